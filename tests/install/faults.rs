@@ -62,6 +62,37 @@ fn add_update_and_remove_happen_whole_or_not_at_all() {
 }
 
 #[test]
+fn a_kill_leaves_no_temporary_file_once_the_next_command_has_run() {
+    let lab = empty_home();
+    release(&lab, "1.0.0");
+    let add = "add echo.mcpb --no-surface --yes";
+    for step in 1.. {
+        lab.shell("rm -rf home");
+        if lab.run_with_fault(add, "signal=KILL", step).status.success() {
+            assert!(step > 4, "too few faults struck");
+            break;
+        }
+        if listed(&lab).is_empty() {
+            lab.run(add).succeeds();
+        }
+        lab.shell("find home -name '.*' -o -name '*.next.*' -o -name '*.draft'").prints_nothing();
+        assert!(lab.path("home/mcp-verify.lock").exists(), "at {step}");
+    }
+}
+
+#[test]
+fn a_draft_is_removed_only_when_its_writer_is_gone() {
+    let lab = Lab::new();
+    lab.tool("echo").shell("true").install();
+    let [abandoned, in_use, foreign] = [".mcp-verify-a.draft", ".mcp-verify-b.draft", ".mcp-verify-backup"]
+        .map(|name| lab.write(format!("home/{name}"), "text"));
+    let writer = std::fs::File::open(&in_use).unwrap();
+    writer.lock().unwrap();
+    lab.run("lock").succeeds();
+    assert_eq!([abandoned, in_use, foreign].map(|path| path.exists()), [false, true, true]);
+}
+
+#[test]
 fn adds_at_the_same_time_all_land() {
     let lab = empty_home();
     release(&lab, "1.0.0");

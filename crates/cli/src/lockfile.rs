@@ -54,13 +54,11 @@ impl Lock {
     /// Gives the lock that is in force its usual name, and removes any that never came into force.
     pub fn settle(home: &Home, config: &str) -> Result<()> {
         let (lock, in_force) = (home.lock(), staged(home, config));
-        let start = in_force.with_extension("");
-        for entry in fs::read_dir(home.resolve(""))? {
-            let path = entry?.path();
+        for path in Self::staged_files(home)? {
             if path == in_force && !lock.is_symlink() {
                 lock.metadata().iter().try_for_each(|old| fs::set_permissions(&path, old.permissions()))?;
                 fs::rename(&path, &lock)?;
-            } else if path.with_extension("") == start {
+            } else {
                 if path == in_force {
                     files::write(&lock, &files::read(&path, MAX_MIB)?)?;
                 }
@@ -68,6 +66,13 @@ impl Lock {
             }
         }
         Ok(())
+    }
+
+    /// The locks that were staged and are not settled yet.
+    pub fn staged_files(home: &Home) -> Result<Vec<PathBuf>> {
+        let start = home.lock().with_added_extension("next");
+        let paths = fs::read_dir(home.resolve(""))?.flatten().map(|entry| entry.path());
+        Ok(paths.filter(|path| path.extension().is_some() && path.with_extension("") == start).collect())
     }
 
     fn write(&self, path: &Path) -> Result<()> {

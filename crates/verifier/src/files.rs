@@ -4,8 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use tempfile::NamedTempFile;
+
 use crate::Error;
 use crate::error::invalid;
+
+const DRAFT_PREFIX: &str = ".mcp-verify-";
+const DRAFT_SUFFIX: &str = ".draft";
 
 /// Opens a regular file for reading. A FIFO is refused, not waited for.
 pub fn open_regular(path: &Path) -> io::Result<File> {
@@ -58,23 +63,62 @@ pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<(), Error> {
     create().map_err(Error::io(path))
 }
 
-fn stage(target: &Path, bytes: &[u8], mode: u32) -> io::Result<tempfile::NamedTempFile> {
+/// Removes the drafts that killed writers left in a folder. Each write does this for its own folder.
+pub fn remove_abandoned_drafts(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        if name.to_str().is_some_and(|name| name.starts_with(DRAFT_PREFIX) && name.ends_with(DRAFT_SUFFIX))
+            && let Ok((draft, metadata)) = open(None, &entry.path(), false)
+            // A writer locks its draft before the first byte, so an empty one may not be locked yet.
+            && metadata.len() > 0
+            && draft.try_lock().is_ok()
+        {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+/// Writes the content to a draft beside `target`. The draft is locked for as long as its writer lives.
+fn stage(target: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
     let folder = folder_of(target);
     fs::create_dir_all(folder)?;
+    remove_abandoned_drafts(folder);
     let existing = fs::metadata(target).ok().map(|metadata| metadata.permissions());
+    // A draft of an existing file is private until it takes that file's mode.
+    let mode = if existing.is_some() { 0o600 } else { mode };
+    let fill = |mut draft: &File| {
+        // On a file system without locks, no other writer can lock the draft to remove it either.
+        let _ = draft.try_lock();
+        draft.write_all(bytes)?;
+        existing.clone().map_or(Ok(()), |permissions| draft.set_permissions(permissions))?;
+        draft.sync_all()
+    };
     let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    if existing.is_none() {
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+    builder.prefix(DRAFT_PREFIX).suffix(DRAFT_SUFFIX);
+    // Linux can fill a file before it has a name, so that a kill meanwhile leaves nothing. That takes
+    // `/proc` and a file system with `O_TMPFILE`.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        if let Ok(unnamed) = rustix::fs::open(folder, flags, Mode::from_raw_mode(mode)).map(File::from) {
+            fill(&unnamed)?;
+            let source = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&unnamed));
+            let name = |path: &Path| {
+                linkat(CWD, source.as_str(), CWD, path, AtFlags::SYMLINK_FOLLOW)?;
+                unnamed.try_clone()
+            };
+            if let Ok(draft) = builder.make_in(folder, name) {
+                return Ok(draft);
+            }
+        }
     }
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
     #[cfg(not(unix))]
     let _ = mode;
-    let mut draft = builder.prefix(".mcp-verify-").tempfile_in(folder)?;
-    draft.write_all(bytes)?;
-    if let Some(permissions) = existing {
-        draft.as_file().set_permissions(permissions)?;
-    }
-    draft.as_file().sync_all()?;
+    let draft = builder.tempfile_in(folder)?;
+    fill(draft.as_file())?;
     Ok(draft)
 }
 

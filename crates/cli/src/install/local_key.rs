@@ -1,6 +1,6 @@
 //! The key that signs what this user has accepted.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -23,10 +23,16 @@ pub fn load(home: &Home) -> Result<SigningKey> {
     let (private, folder) = (public_file(home).with_extension("key"), home.keys().join("local"));
     if !folder.try_exists()? {
         fs::create_dir_all(home.keys())?;
-        let draft = tempfile::tempdir_in(home.keys())?;
-        keygen::generate(&draft.path().join("local.key"), &draft.path().join("local.pem"))?;
+        let keys = File::open(home.keys())?;
+        keys.lock()?;
         // Another process may have been first, and then its key is the one.
-        let _ = fs::rename(draft.path(), &folder);
+        if !folder.try_exists()? {
+            // The name is fixed, so that what a kill left is found and removed.
+            let draft = folder.with_extension("draft");
+            let _ = fs::remove_dir_all(&draft);
+            keygen::generate(&draft.join("local.key"), &draft.join("local.pem"))?;
+            fs::rename(draft, &folder)?;
+        }
     }
     let load = || SigningKey::from_pem(&Zeroizing::new(files::read(&private, 1)?));
     load().context("cannot use the local signing key")
