@@ -7,6 +7,7 @@ mod reading;
 mod rsyslog;
 #[cfg(target_os = "linux")]
 mod syslog;
+mod trust;
 mod verifying;
 mod writing;
 

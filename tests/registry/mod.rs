@@ -73,10 +73,10 @@ impl Site {
         self.lab.run("fetch notes")
     }
 
-    /// A fetch that must change no byte of what the host stores.
+    /// A fetch that must change no byte of what the host stores, apart from its log.
     #[track_caller]
     fn fetch_storing_nothing(&self) -> Outcome {
-        let stored = || self.snapshot("home manifests");
+        let stored = || self.snapshot("home manifests ! -path 'home/log/*'");
         let (before, outcome) = (stored(), self.fetch());
         assert_eq!(stored(), before, "{outcome}");
         outcome

@@ -11,8 +11,10 @@ use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal, Trust, VerifiedTo
 use crate::audit::code::{Blocker, Collector};
 use crate::config::{Config, Tool, ToolName};
 use crate::protected;
+use crate::report::Verdict;
 
-/// There is none for a remote tool.
+/// There is none for a remote tool. A gate logs each refusal itself, so that no command can find a
+/// changed tool without the log and its alerts hearing of it.
 pub struct Gate<'a> {
     pub config: &'a Config,
     pub name: &'a ToolName,
@@ -35,9 +37,13 @@ impl<'a> Gate<'a> {
 
     /// Every demand but the lock's, for the commands that move it.
     pub fn unlocked(config: &'a Config, configured: (&'a ToolName, &'a Tool)) -> Result<Self> {
-        let keys: Vec<_> =
-            configured.1.signers.iter().map(|signer| config.key(signer)).collect::<Result<_>>()?;
-        Self::trusting(config, configured, Trust::new(keys))
+        let (name, tool) = configured;
+        let keys: Result<Vec<_>> = tool.signers.iter().map(|signer| config.key(signer)).collect();
+        keys.and_then(|keys| Self::trusting(config, configured, Trust::new(keys))).inspect_err(|cause| {
+            if tool.url.is_none() {
+                Verdict::unchecked(name.as_str(), cause).record_or_warn(&config.log());
+            }
+        })
     }
 
     /// The same with other signers, for a trial launch.
@@ -78,6 +84,16 @@ impl<'a> Gate<'a> {
     }
 
     pub fn verify_into(&self, sandbox: Option<&Sandbox>) -> Result<VerifiedTool, Refusal> {
+        self.logged(self.judge(sandbox))
+    }
+
+    /// Passes a verdict on this tool through, and logs it if it is a refusal.
+    pub fn logged<T>(&self, verdict: Result<T, Refusal>) -> Result<T, Refusal> {
+        let name = self.name.as_str();
+        verdict.inspect_err(|refusal| Verdict::refused(name, refusal).record_or_warn(&self.config.log()))
+    }
+
+    fn judge(&self, sandbox: Option<&Sandbox>) -> Result<VerifiedTool, Refusal> {
         let tool =
             self.trust().verify_into(&self.path, &self.manifest, sandbox.map(|sandbox| sandbox as _))?;
         if let Some(pinned) = self.pin.and_then(|pin| pin.runtime) {
@@ -92,10 +108,10 @@ impl<'a> Gate<'a> {
         let tool = self.verify()?;
         let sealable = || {
             let sandbox = Sandbox::new(self.profile());
-            self.verify_into(Some(&sandbox)).is_ok_and(|copy| sandbox.has_sealed(&copy))
+            self.judge(Some(&sandbox)).is_ok_and(|copy| sandbox.has_sealed(&copy))
         };
         match tool.require_no_excluded() {
-            Err(refusal) if !sealable() => Err(refusal),
+            Err(refusal) if !sealable() => self.logged(Err(refusal)),
             _ => Ok(tool),
         }
     }

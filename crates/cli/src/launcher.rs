@@ -29,13 +29,8 @@ pub fn start(
     let (name, explain, log) = (gate.name.to_string(), profile.explain, gate.config.log());
     let sanitizer = rules::sanitizer(gate.tool).map_err(|cause| Error::Failed(cause.to_string()))?;
     let sandbox = Sandbox::new(profile).on_event(observer(name.clone(), log.clone(), sanitizer));
-    let verified = gate.verify_into(Some(&sandbox));
-    let verdict = verified
-        .as_ref()
-        .map_or_else(|refusal| Verdict::refused(&name, refusal), |tool| Verdict::passed(&name, tool));
-    let logged = verdict.record(&log);
-    let tool = verified?;
-    logged.map_err(unlogged)?;
+    let tool = gate.verify_into(Some(&sandbox))?;
+    Verdict::passed(&name, &tool).record(&log).map_err(unlogged)?;
 
     let running = sandbox.launch(&tool, &gate.args(args), streams).inspect_err(|cause| {
         record(

@@ -43,6 +43,14 @@ impl<'a> Remote<'a> {
 
     /// Every demand but the lock's, for the commands that move it.
     pub fn unlocked(&self) -> Result<Pin, Refusal> {
+        self.unrevoked().inspect_err(|refusal| self.log_refusal(refusal))
+    }
+
+    fn log_refusal(&self, refusal: &Refusal) {
+        self.verdict(&Err(refusal.clone())).record_or_warn(&self.config.log());
+    }
+
+    fn unrevoked(&self) -> Result<Pin, Refusal> {
         let revoked = self
             .config
             .revocations()
@@ -53,7 +61,7 @@ impl<'a> Remote<'a> {
         Ok(Pin::new(VERSION, self.digest()))
     }
 
-    /// Whether it may be connected to. This reaches no network.
+    /// Whether it may be connected to. This reaches no network. A refusal is logged.
     pub fn admit(&self) -> Result<(), Refusal> {
         let now = self.unlocked()?;
         let why = match self.pin() {
@@ -66,15 +74,16 @@ impl<'a> Remote<'a> {
             }
             _ => return Ok(()),
         };
-        Err(Finding::new(Code::LockMismatch, why).into())
+        let refusal = Finding::new(Code::LockMismatch, why).into();
+        self.log_refusal(&refusal);
+        Err(refusal)
     }
 
     /// Admits it, logs that, and connects.
     pub fn start(&self) -> Result<Connection> {
-        let (log, admitted) = (self.config.log(), self.admit());
-        let logged = self.verdict(&admitted).record(&log);
-        admitted.map_err(Error::Refused)?;
-        logged.map_err(launcher::unlogged)?;
+        self.admit().map_err(Error::Refused)?;
+        let log = self.config.log();
+        self.verdict(&Ok(())).record(&log).map_err(launcher::unlogged)?;
         let connection = self.connect()?;
         let launch =
             json!({"digest": self.digest(), "layers": [], "remote": self.origin(), "code": "unverified"});

@@ -1,5 +1,6 @@
 //! The verdict on some tools as one value. Text and JSON are views of it.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use mcp_verify_gateway::log::Log;
@@ -8,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::status::Status;
-use crate::terminal::{Page, count};
+use crate::terminal::{self, Page, count};
 
 /// What fits a screen. JSON has every finding.
 const SHOWN_FINDINGS: usize = 20;
@@ -123,13 +124,26 @@ impl Verdict {
     /// Logs it, with as many findings as a line should hold.
     pub fn record(&self, log: &Log) -> io::Result<()> {
         let brief = |finding: &Finding| json!({"code": finding.code, "path": finding.path});
-        let findings: Vec<_> = self.findings.iter().take(SHOWN_FINDINGS).map(brief).collect();
+        // Alerts go by the codes, so the first finding of each code is kept however long the list is.
+        let mut codes = BTreeSet::new();
+        let numbered = self.findings.iter().enumerate();
+        let kept = numbered.filter(|(index, finding)| codes.insert(finding.code) || *index < SHOWN_FINDINGS);
+        let findings: Vec<_> = kept.map(|(_, finding)| brief(finding)).collect();
         let mut fields =
             json!({"ok": self.ok, "version": self.version, "digest": self.digest, "findings": findings});
         if let Some(origin) = &self.remote {
             (fields["remote"], fields["code"]) = (origin.as_str().into(), "unverified".into());
         }
         log.record("verification", &self.name, fields)
+    }
+
+    /// Logs it for a command that goes on whether or not the log can be written.
+    pub fn record_or_warn(&self, log: &Log) {
+        if let Err(cause) = self.record(log) {
+            terminal::warn(format_args!(
+                "the security log cannot be written, so launches will be denied: {cause}"
+            ));
+        }
     }
 
     pub fn write(&self, page: &mut Page) {

@@ -18,7 +18,7 @@ pub struct Args {
     /// Configured tools [default: all]; with --manifest, the folder or file to verify
     #[arg(value_name = "NAME|PATH")]
     targets: Vec<String>,
-    /// Verify PATH against this manifest, with no config
+    /// Verify PATH against this manifest; no config is needed
     #[arg(long, value_name = "M", requires = "key")]
     manifest: Option<PathBuf>,
     /// A trusted public key
@@ -49,7 +49,7 @@ struct Place {
 
 pub fn run(args: Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
     let checked = match &args.manifest {
-        Some(manifest) => vec![check_path(&args, manifest)?],
+        Some(manifest) => vec![check_path(&args, manifest, optional_config(home()).as_ref())?],
         None => check_configured(&Config::load(home()?)?, &args.targets)?,
     };
     let (verdicts, places): (Vec<_>, Vec<_>) = checked.into_iter().unzip();
@@ -65,13 +65,22 @@ pub fn run(args: Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
     Ok(report.status())
 }
 
-fn check_path(args: &Args, manifest: &Path) -> Result<(Verdict, Place)> {
+/// A path is checked without a config. Where there is one, its revocations and its log still apply.
+fn optional_config(home: Result<Home>) -> Option<Config> {
+    let warn = |cause: &anyhow::Error| terminal::warn(format_args!("no revocation is applied: {cause:#}"));
+    Config::load(home.ok().filter(|home| home.config.exists())?).inspect_err(warn).ok()
+}
+
+fn check_path(args: &Args, manifest: &Path, config: Option<&Config>) -> Result<(Verdict, Place)> {
     let [path] = args.targets.as_slice() else { bail!("--manifest takes exactly one PATH to verify") };
     for input in [Path::new(path), manifest] {
         input.metadata().with_context(|| format!("cannot read {}", input.display()))?;
     }
     let keys: Vec<_> = args.key.iter().map(|key| PublicKey::load(key)).collect::<Result<_, _>>()?;
     let mut trust = Trust::new(keys).threshold(args.threshold.unwrap_or(NonZeroUsize::MIN));
+    if let Some(config) = config {
+        trust = trust.revoke(&config.revocations()?);
+    }
     if let Some(name) = &args.name {
         trust = trust.name(name);
     }
@@ -88,6 +97,9 @@ fn check_path(args: &Args, manifest: &Path) -> Result<(Verdict, Place)> {
             Verdict::refused(name.unwrap_or(path), &refusal)
         }
     };
+    if let Some(config) = config.filter(|_| !verdict.ok) {
+        verdict.record_or_warn(&config.log());
+    }
     Ok((verdict, Place { path: path.into(), manifest: manifest.into() }))
 }
 
@@ -101,10 +113,9 @@ fn check_configured(config: &Config, names: &[String]) -> Result<Vec<(Verdict, P
                 Err(cause) => Verdict::unchecked(name.as_str(), &cause),
             },
         };
-        if let Err(cause) = verdict.record(&config.log()) {
-            terminal::warn(format_args!(
-                "the security log cannot be written, so launches will be denied: {cause}"
-            ));
+        // A refusal was logged where it was made.
+        if verdict.ok {
+            verdict.record_or_warn(&config.log());
         }
         // All that there is of a remote tool is in the config.
         let [path, manifest] = [&tool.path, &tool.manifest]

@@ -1,12 +1,12 @@
-use std::cmp::Ordering;
-
 use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::registry::{Failure, Store};
-use mcp_verify_verifier::{Envelope, Requirement};
+use mcp_verify_verifier::{Code, Envelope, Finding, Pin, Refusal, Revocations};
+use serde_json::json;
 
 use crate::config::Config;
 use crate::gate::Gate;
 use crate::home::Home;
+use crate::launcher;
 use crate::report::{Report, Verdict};
 use crate::status::Status;
 use crate::terminal::{self, Page};
@@ -26,22 +26,25 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     let (name, tool) = (gate.name.as_str(), gate.tool);
     ensure!(!tool.flat, "{name} has a flat manifest, and a registry holds only those that `sign` writes");
 
-    let (client, store) = (registry.client(&config)?, Store::new(config.home.registry()));
-    let store = store.lock()?;
+    let (client, remembered) = (registry.client(&config)?, Store::new(config.home.registry()));
+    let store = remembered.lock()?;
+    let known = remembered.revocations()?;
     let package = tool.package.as_deref().unwrap_or(name);
     let resolution = match client.fetch(&store, package, tool.version.as_ref(), gate.trust()) {
         Ok(resolution) => resolution,
         Err(Failure::Error(cause)) => return Err(cause.into()),
-        Err(refusal) => {
-            terminal::note(format_args!("refused: {refusal}"));
+        Err(failure) => {
+            Verdict::refused(name, &refusal_of(&failure)).record_or_warn(&config.log());
+            terminal::note(format_args!("refused: {failure}"));
             terminal::note("Nothing was stored.");
             return Ok(Status::REFUSED);
         }
     };
+    log_revocations(&config, name, &known, &resolution.revoked);
     for finding in &resolution.withdrawn {
         terminal::warn(format_args!("passed over: {}", finding.message));
     }
-    let (envelope, manifest) = match resolution.release {
+    let (envelope, manifest) = match gate.logged(resolution.release) {
         Ok(release) => release,
         Err(refusal) => {
             let mut page = Report::new(vec![Verdict::refused(name, &refusal)]).page();
@@ -61,8 +64,10 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         Some((held, digest)) if digest == envelope.digest() => {
             page.line(format_args!("{name} {} is up to date", held.version()));
         }
-        Some((held, _))
-            if Requirement::precedence(held.version(), manifest.version()) == Some(Ordering::Greater) =>
+        // Versions are ordered as the lock orders them, so one that is not semver is kept too.
+        Some((held, digest))
+            if Pin::new(manifest.version(), digest).may_advance_to(held.version())
+                && !Pin::new(held.version(), digest).may_advance_to(manifest.version()) =>
         {
             page.line(format_args!(
                 "kept {name} {}, which is later than the registry's {}",
@@ -74,6 +79,9 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         }
         _ => {
             envelope.save(&path)?;
+            let fetched =
+                json!({"change": "fetched", "version": manifest.version(), "digest": envelope.digest()});
+            launcher::record(&config.log(), "trust", name, fetched);
             page.line(format_args!("fetched {name} {}", manifest.version()));
             page.field("manifest", path.display()).field("digest", envelope.digest());
             if !moves_lock {
@@ -90,4 +98,23 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     }
     page.print()?;
     Ok(Status::PASSED)
+}
+
+fn refusal_of(failure: &Failure) -> Refusal {
+    match failure {
+        Failure::Index(refusal) => refusal.clone(),
+        Failure::Swapped(finding) => finding.clone().into(),
+        other => Finding::new(Code::Unreadable, other.to_string()).into(),
+    }
+}
+
+/// Logs the revocations that this fetch was the first to bring.
+fn log_revocations(config: &Config, name: &str, known: &Revocations, now: &Revocations) {
+    let keys = now.keys.difference(&known.keys).map(ToString::to_string);
+    let digests = now.digests.difference(&known.digests).map(ToString::to_string);
+    let versions = now.versions.difference(&known.versions).map(ToString::to_string);
+    let new: Vec<_> = keys.chain(digests).chain(versions).collect();
+    if !new.is_empty() {
+        launcher::record(&config.log(), "trust", name, json!({"change": "revoked", "revoked": new}));
+    }
 }

@@ -1,5 +1,5 @@
 use anyhow::{Context, Result};
-use mcp_verify_verifier::{Digest, Pin};
+use mcp_verify_verifier::{Code, Digest, Finding, Pin};
 
 use crate::config::{Config, Edit, Tool, ToolName};
 use crate::gate::Gate;
@@ -120,6 +120,7 @@ fn pin_of(
     match (remote.unlocked(), old) {
         (Err(refusal), _) => remote.verdict(&Err(refusal)).write(refusals),
         (Ok(pin), Some(old)) if old.version != pin.version && !args.allow_downgrade => {
+            log_downgrade(config, configured.0);
             refusals.line(format_args!(
                 "refused: {} is locked as a verified release, {}, and is now remote; if you mean it, pass --allow-downgrade",
                 configured.0, old.version
@@ -130,6 +131,11 @@ fn pin_of(
         }
     }
     Ok(None)
+}
+
+fn log_downgrade(config: &Config, name: &ToolName) {
+    let refusal = Finding::new(Code::LockMismatch, "it is not later than the locked release").into();
+    Verdict::refused(name.as_str(), &refusal).record_or_warn(&config.log());
 }
 
 /// The pin for what is installed now, or `None` with the reason written to `refusals`.
@@ -144,6 +150,7 @@ pub fn repin(gate: &Gate<'_>, old: Option<&Pin>, args: &Args, refusals: &mut Pag
     let mut pin = Pin::of(&tool);
     if let Some(old) = old {
         if !old.may_advance_to(&pin.version) && !args.allow_downgrade {
+            log_downgrade(gate.config, gate.name);
             refusals.line(format_args!(
                 "refused: {} {} is not later than the locked {}; if you mean it, pass --allow-downgrade",
                 gate.name, pin.version, old.version

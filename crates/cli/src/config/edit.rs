@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 use toml_edit::DocumentMut;
 
+use super::changes::Trusted;
 use super::{Config, MAX_MIB};
 use crate::home::Home;
 use crate::lockfile::Lock;
@@ -64,8 +65,19 @@ impl Edit {
         self.write(&self.text, lock)
     }
 
-    /// Where both files change, replacing the config is the one step that switches: see [`Lock::stage`].
+    /// Every command saves through here, so every change is logged. The log follows what is on disk,
+    /// because a failure can come after the files were replaced.
     fn write(&self, text: &str, lock: Option<&Lock>) -> Result<()> {
+        let home = &self.config.home;
+        let before = Trusted::read(home, &self.original.text)?;
+        let replaced = self.replace(text, lock);
+        let after = Trusted::read(home, &TextFile::load(&home.config, MAX_MIB)?.text)?;
+        after.log_changes_since(&before, &self.config.log());
+        replaced
+    }
+
+    /// Where both files change, replacing the config is the one step that switches: see [`Lock::stage`].
+    fn replace(&self, text: &str, lock: Option<&Lock>) -> Result<()> {
         let (home, lock) = (&self.config.home, lock.filter(|lock| self.lock.as_ref() != Some(lock)));
         if text == self.original.text {
             return lock.map_or(Ok(()), |lock| lock.save(home));
@@ -79,6 +91,17 @@ impl Edit {
         Lock::settle(home, &TextFile::load(&home.config, MAX_MIB)?.text)?;
         saved
     }
+}
+
+/// Clears what a killed edit left beside the config, unless another edit is under way.
+pub(super) fn finish_interrupted(home: &Home) -> Result<()> {
+    files::remove_abandoned_drafts(&home.resolve(""));
+    if Lock::staged_files(home)?.is_empty() {
+        return Ok(());
+    }
+    let folder = File::open(home.resolve(""))?;
+    folder.try_lock()?;
+    Lock::settle(home, &TextFile::load(&home.config, MAX_MIB)?.text)
 }
 
 impl Config {

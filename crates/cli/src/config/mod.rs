@@ -1,6 +1,7 @@
 //! `mcp-verify.toml`. An unknown key is an error, since it may be a protection that was misspelt.
 
 mod audit;
+mod changes;
 mod code;
 mod edit;
 mod guard;
@@ -63,6 +64,8 @@ pub struct File {
 impl Config {
     pub fn load(home: Home) -> Result<Self> {
         Self::require_file(&home)?;
+        // Readers need no write access, and see the right lock whether or not this succeeds.
+        let _ = edit::finish_interrupted(&home);
         let text = files::read_text(&home.config, MAX_MIB)?;
         let mut config = Self::parse(home, &text)?;
         if config.file.locked {

@@ -96,9 +96,9 @@ impl Candidate {
         // A revoked release, or one that `version` or `code` rules out, is not even tried.
         let (trust, envelope) = trial::self_signed(&self.manifest)?;
         let gate = Gate::trusting(&config, configured, trust)?;
-        gate.trust().verify_manifest(&envelope)?;
+        gate.logged(gate.trust().verify_manifest(&envelope))?;
         if gate.tool.code.is_set() {
-            gate.trust().verify_envelope(&self.root, &envelope, None)?;
+            gate.logged(gate.trust().verify_envelope(&self.root, &envelope, None))?;
         }
         if self.recipe.options.no_surface {
             return Ok(());

@@ -42,6 +42,8 @@ impl Current {
         }
         // The difference is shown against this manifest, so it must be the one that was accepted.
         let gate = Gate::new(config, (name, tool))?;
+        // This comes first so that a changed manifest is logged too.
+        let is_intact = gate.verify().is_ok();
         let envelope = Envelope::load(&gate.manifest)?;
         let lost = || {
             format!("the manifest of {name} is not the one that was pinned; `remove` it, and `add` it again")
@@ -61,7 +63,6 @@ impl Current {
                 },
             },
         };
-        let is_intact = gate.verify().is_ok();
         Ok(Some(Self { manifest, digest: envelope.digest(), root, is_intact, install, recipe }))
     }
 }
@@ -149,7 +150,8 @@ fn previous(
     if let Source::Path { path, .. } = &recipe.source {
         bail!("{name} is pinned where it is; restore the files at {}, and run `update`", path.display());
     }
-    let verified = Gate::unlocked(config, (name, tool))?.trust().verify(&install.tree(), &install.manifest());
+    let gate = Gate::unlocked(config, (name, tool))?;
+    let verified = gate.logged(gate.trust().verify(&install.tree(), &install.manifest()));
     let manifest =
         verified.with_context(|| format!("the earlier install of {name} is refused"))?.manifest().clone();
     Ok(Candidate {

@@ -4,7 +4,7 @@ use serde_json::Value;
 use super::line;
 
 /// The events that this release writes.
-pub const EVENTS: [&str; 12] = [
+pub const EVENTS: [&str; 14] = [
     "verification",
     "launch",
     "call",
@@ -12,6 +12,8 @@ pub const EVENTS: [&str; 12] = [
     "redaction",
     "limit",
     "exit",
+    "approval",
+    "trust",
     "route",
     "reset",
     "checkpoint",
@@ -78,14 +80,17 @@ impl Entry {
 
     /// Whether a verification found other content than was signed or pinned.
     pub(super) fn is_hash_mismatch(&self) -> bool {
-        const CODES: [&str; 9] = [
+        const CODES: [&str; 12] = [
             "file-modified",
             "file-added",
             "file-missing",
             "mode-changed",
             "link-changed",
             "special-file",
+            "manifest-invalid",
             "signature-invalid",
+            "signer-untrusted",
+            "name-mismatch",
             "lock-mismatch",
             "runtime-mismatch",
         ];

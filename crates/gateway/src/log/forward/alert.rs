@@ -27,6 +27,8 @@ pub enum Trigger {
     HashMismatch,
     /// Anything that [`Entry::violation`] names.
     Violations,
+    /// A command changed what is trusted: a tool, its settings, its pin, its manifest or a revocation.
+    TrustChange,
 }
 
 /// A command that runs once for each burst of one tool's events, with the line that began the
@@ -64,12 +66,16 @@ impl Alert {
     }
 
     pub(in crate::log) fn into_queue(self, folder: Folder) -> Queue {
-        let events = ["verification", "denial", "limit", "route", "gap"].map(String::from).to_vec();
+        let events = match self.trigger {
+            Trigger::TrustChange => vec!["trust".into()],
+            _ => ["verification", "denial", "limit", "route", "gap"].map(String::from).to_vec(),
+        };
         let (name, mut bursts) = (self.name(), Bursts::default());
         let deliver = move |entry: &Entry, pending: &Pending| {
             let counts = match self.trigger {
                 Trigger::HashMismatch => entry.is_hash_mismatch(),
                 Trigger::Violations => entry.violation().is_some(),
+                Trigger::TrustChange => true,
             };
             if counts {
                 self.count(&folder, &mut bursts, entry, pending);
