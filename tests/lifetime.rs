@@ -1,4 +1,4 @@
-//! No process, mount or scratch file outlives the launcher.
+//! No process or mount outlives the launcher, and no scratch folder that is empty.
 
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -114,9 +114,8 @@ fn scratch_left_by_a_kill_is_gone_by_the_next_launch_and_scratch_in_use_is_kept(
         let lab = Lab::new();
         lab.tool("next").shell("true").install();
         let _launcher = start(mode, &lab);
-        let on_disk = usize::from(!mode.namespaces);
         mode.run(&lab, "exec next").succeeds();
-        assert_eq!(scratch_folders(&lab), on_disk);
+        assert_eq!(scratch_folders(&lab), 1);
 
         // As in a power cut, no process gets to clean up.
         let victims = processes(&lab);
@@ -125,7 +124,7 @@ fn scratch_left_by_a_kill_is_gone_by_the_next_launch_and_scratch_in_use_is_kept(
             victims.iter().for_each(|&pid| _ = kill_process(pid, signal));
         }
         wait_until_gone(&lab);
-        assert_eq!(scratch_folders(&lab), on_disk);
+        assert_eq!(scratch_folders(&lab), 1);
         mode.run(&lab, "exec next").succeeds();
         assert_eq!(scratch_folders(&lab), 0);
     }

@@ -24,6 +24,52 @@ fn memory_mb_counts_memory_that_a_tool_hides() {
 }
 
 #[test]
+fn memory_mb_counts_shared_pages_that_no_process_shows() {
+    // The wide margin allows for shared memory that other tests free meanwhile.
+    enforced(Mode::both(), "memory_mb", [64, 1024], &["dropped_mapping 600"]);
+}
+
+#[test]
+fn memory_mb_counts_files_in_dev_shm() {
+    let cases = ["shared_memory_files 100", "heap_and_shared_memory_files 80"];
+    enforced(Mode::all().filter(|mode| mode.namespaces), "memory_mb", [64, 512], &cases);
+}
+
+#[test]
+fn memory_mb_is_named_even_where_a_tool_would_survive_a_failed_allocation() {
+    for mode in Mode::all() {
+        held(greedy(mode, &Lab::new(), "memory_mb = 64", "heap_or_carry_on 100"))
+            .mentions("stopped at memory_mb = 64; raise it");
+    }
+}
+
+#[test]
+fn memory_mb_does_not_count_what_is_only_reserved() {
+    for mode in Mode::both() {
+        for case in ["idle_threads 500", "reservations 1500", "deep_stack_allowance 64"] {
+            greedy(mode, &Lab::new(), "", case).finish().succeeds().prints("survived");
+        }
+    }
+}
+
+#[test]
+fn java_and_webassembly_reserve_more_than_memory_mb() {
+    const JAVA: &str = r#"class Main { public static void main(String[] arguments) {
+        System.out.println("hello"); } }"#;
+    const NODE: &str = "const memory = new WebAssembly.Memory({ initial: 24000 });
+        new Uint8Array(memory.buffer)[0] = 1; console.log('hello');";
+    installs::require("java");
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        lab.tool("java").file("Main.java", JAVA).command("java -XX:MaxRAM=64g Main.java").install();
+        lab.tool("node").node(NODE).install();
+        for name in ["java", "node"] {
+            mode.run(&lab, &format!("exec {name}")).succeeds().prints("hello");
+        }
+    }
+}
+
+#[test]
 fn a_memory_file_which_nothing_could_count_needs_memory_mb_lifted() {
     for mode in Mode::all() {
         greedy(mode, &Lab::new(), "memory_mb = 'none'", "memory_file 100")

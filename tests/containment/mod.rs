@@ -7,4 +7,5 @@ mod modes;
 mod ordinary;
 mod processes;
 mod sockets;
+mod temporary;
 mod trial;

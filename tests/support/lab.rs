@@ -34,7 +34,16 @@ impl Lab {
     pub const CONFIG: &str = "home/mcp-verify.toml";
 
     pub fn new() -> Self {
-        let cleanup = TempDir::with_prefix("mcp-lab-").unwrap();
+        Self::inside(&std::env::temp_dir())
+    }
+
+    /// A lab that leaves `/tmp` out of a tool's view, as a real home does.
+    pub fn outside_tmp() -> Self {
+        Self::inside("/var/tmp".as_ref())
+    }
+
+    fn inside(parent: &Path) -> Self {
+        let cleanup = TempDir::with_prefix_in("mcp-lab-", parent).unwrap();
         let lab = Self { root: cleanup.path().canonicalize().unwrap(), _cleanup: cleanup };
         lab.chmod("", 0o755);
         for folder in ["user", "keys", "manifests"] {

@@ -57,6 +57,8 @@ mod unix {
     use crate::unix::Plan;
     use crate::unix::setup::{Failure, Items};
 
+    pub const SAMPLES_MEMORY: bool = false;
+
     pub type EgressSettings = (Vec<(&'static str, OsString)>, Vec<PathBuf>);
 
     pub fn egress_settings(_: Option<&TcpListener>, _: bool) -> io::Result<EgressSettings> {

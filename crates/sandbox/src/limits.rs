@@ -24,7 +24,7 @@ pub enum Preset {
 pub struct Limits {
     /// Share of one core.
     pub cpu_percent: Option<u64>,
-    /// Memory in MiB.
+    /// Memory in use, in MiB. What is only reserved is not counted.
     pub memory_mb: Option<u64>,
     /// Wall time of the whole launch.
     pub timeout_ms: Option<u64>,

@@ -8,6 +8,7 @@ use landlock::{
 
 use super::{mounts, sys};
 use crate::Profile;
+use crate::unix::TMP;
 use crate::view::{Access, View};
 
 /// The newest ABI whose rights are used. What later ones add, seccomp already denies.
@@ -22,7 +23,7 @@ pub fn abi(profile: &Profile) -> io::Result<u8> {
 }
 
 /// Restricts this process to the view. Any right that the kernel would not enforce is an error.
-pub fn restrict(view: &View, abi: u8, private_proc: bool) -> io::Result<()> {
+pub fn restrict(view: &View, abi: u8, private_proc: bool, own_tmp: bool) -> io::Result<()> {
     let abi = ABI::from(i32::from(abi));
     let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     if abi >= ABI::V6 {
@@ -39,7 +40,9 @@ pub fn restrict(view: &View, abi: u8, private_proc: bool) -> io::Result<()> {
             files.map(|file| (proc.join(file), Access::Read)).collect()
         }
     };
-    for (path, access) in view.shares.iter().chain(&own) {
+    // A device's rights, on a folder, let a file be opened in it but give no way to make a name.
+    let tmp = own_tmp.then(|| (TMP.into(), Access::Device));
+    for (path, access) in view.shares.iter().chain(&own).chain(&tmp) {
         // What cannot be opened stays denied.
         let Ok((target, is_folder)) = mounts::open_exactly(path) else { continue };
         let rights = match access {

@@ -29,6 +29,8 @@ use crate::unix::process::CHILDREN;
 use crate::unix::setup::{self, Failure, Item};
 use crate::{Layer, Profile, egress};
 
+pub(crate) const SAMPLES_MEMORY: bool = true;
+
 /// The layers that are known not to work before any is tried.
 pub(crate) fn known_absent(profile: &Profile) -> Vec<(Layer, String)> {
     let landlock = |cause| (Layer::Landlock, format!("the kernel lacks it or has it turned off: {cause}"));
@@ -57,7 +59,7 @@ pub(crate) fn egress_settings(on_host: Option<&TcpListener>, brokered: bool) -> 
 pub(crate) fn restrict_files(plan: &Plan<'_>) -> Result<(), Failure> {
     rustix::thread::set_no_new_privs(true)?;
     if plan.has(Layer::Landlock) {
-        landlock::restrict(&plan.view, plan.landlock_abi, plan.has(Layer::Namespaces))
+        landlock::restrict(&plan.view, plan.landlock_abi, plan.has(Layer::Namespaces), plan.has_own_tmp)
             .map_err(Failure::of(Layer::Landlock))?;
     }
     Ok(())

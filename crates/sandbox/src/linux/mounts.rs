@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::mount::{
     self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
     UnmountFlags,
@@ -15,8 +15,8 @@ use rustix::mount::{
 use super::{seal, sys};
 use crate::error::Doing;
 use crate::limits::mebibytes;
-use crate::unix::Plan;
 use crate::unix::setup::Failure;
+use crate::unix::{Plan, SHARED_MEMORY, TMP};
 use crate::view::{Access, RESOLVER};
 use crate::{Error, Layer};
 
@@ -30,16 +30,16 @@ const LINKS: [(&str, &str); 4] = [
 /// What to mount where.
 type Mounts = Vec<(PathBuf, OwnedFd)>;
 
-/// Builds the root and moves into it. Returns the scratch file system.
+/// Builds the root and moves into it. Returns the file system behind `/dev/shm`.
 ///
 /// Only a step that no tool has a say in may cost the launch this layer. A tool can disturb its
 /// grants, and would otherwise win itself a launch without namespaces or a seal.
 pub fn enter(plan: &Plan<'_>) -> Result<OwnedFd, Failure> {
     let unavailable = Failure::of::<io::Error>(Layer::Namespaces);
-    let (root, proc, scratch) = file_systems(plan).map_err(&unavailable)?;
+    let (root, proc, memory) = file_systems(plan).map_err(&unavailable)?;
     let mut mounts = shares(plan)?;
     mounts.push(("/proc".into(), proc));
-    move_into(&root, &scratch, plan, &mut mounts).map_err(&unavailable)?;
+    move_into(&root, &memory, plan, &mut mounts).map_err(&unavailable)?;
 
     // Every place is made before anything is mounted, so nothing is ever created in a share.
     mounts.sort_by(|left, right| left.0.cmp(&right.0));
@@ -50,15 +50,15 @@ pub fn enter(plan: &Plan<'_>) -> Result<OwnedFd, Failure> {
         attach(source.as_fd(), path).doing(format_args!("mount {}", path.display()))?;
     }
     sys::restrict_mount(root.as_fd(), libc::MOUNT_ATTR_RDONLY, false)?;
-    Ok(scratch)
+    Ok(memory)
 }
 
-/// The root, `/proc` and scratch.
+/// The root, `/proc` and the tool's files in memory.
 fn file_systems(plan: &Plan<'_>) -> io::Result<(OwnedFd, OwnedFd, OwnedFd)> {
     mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
     let proc = new_mount("proc", &[])?;
     sys::restrict_mount(proc.as_fd(), libc::MOUNT_ATTR_RDONLY, false)?;
-    Ok((new_mount("tmpfs", &[("mode", "755".into())])?, proc, scratch(plan)?))
+    Ok((new_mount("tmpfs", &[("mode", "755".into())])?, proc, memory_files(plan)?))
 }
 
 fn shares(plan: &Plan<'_>) -> Result<Mounts, Error> {
@@ -67,7 +67,7 @@ fn shares(plan: &Plan<'_>) -> Result<Mounts, Error> {
     for (path, access) in plan.view.shares.iter().cloned().chain(masks) {
         // A grant inside a sealed tree would put the files on disk back over their copies.
         let sealed = plan.seal.is_some() && access == Access::Read && path.starts_with(plan.tree);
-        if access == Access::List || sealed || plan.scratch_mounts.contains(&path) {
+        if access == Access::List || sealed || path == Path::new(SHARED_MEMORY) {
             continue;
         }
         let source = open_exactly(&path);
@@ -80,12 +80,17 @@ fn shares(plan: &Plan<'_>) -> Result<Mounts, Error> {
     Ok(mounts)
 }
 
-/// Adds scratch and the seal to `mounts`, and leaves the old root for the new.
-fn move_into(root: &OwnedFd, scratch: &OwnedFd, plan: &Plan<'_>, mounts: &mut Mounts) -> io::Result<()> {
+/// Adds the files in memory and the seal to `mounts`, and leaves the old root for the new.
+fn move_into(root: &OwnedFd, memory: &OwnedFd, plan: &Plan<'_>, mounts: &mut Mounts) -> io::Result<()> {
     // Only an attached mount can be copied. The old /proc is a place that goes with the old root.
-    attach(scratch.as_fd(), Path::new("/proc"))?;
-    for path in &plan.scratch_mounts {
-        mounts.push((path.into(), copy_of(scratch.as_fd(), "", Access::Write)?));
+    attach(memory.as_fd(), Path::new("/proc"))?;
+    // Each is a folder of its own, since a Landlock rule holds wherever its folder is mounted.
+    // `/tmp` cannot be listed, so that nobody takes it for the host's and empty.
+    let tmp = plan.has_own_tmp.then_some((TMP, "tmp", 0o1333));
+    for (path, folder, mode) in [(SHARED_MEMORY, "shm", 0o1777)].into_iter().chain(tmp) {
+        rustix::fs::mkdirat(memory, folder, Mode::empty())?;
+        rustix::fs::chmodat(memory, folder, Mode::from(mode), AtFlags::empty())?;
+        mounts.push((path.into(), copy_of(memory.as_fd(), folder, Access::Write)?));
     }
     if let Some(seal) = plan.seal {
         attach(seal, Path::new("/proc"))?;
@@ -124,14 +129,15 @@ pub fn new_mount(kind: &str, options: &[(&str, String)]) -> io::Result<OwnedFd> 
     Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, flags)?)
 }
 
-fn scratch(plan: &Plan<'_>) -> io::Result<OwnedFd> {
-    let quota = plan.profile.limits.scratch_mb.map(mebibytes);
+/// The sampler counts these files towards `memory_mb`. The size holds them between samples.
+fn memory_files(plan: &Plan<'_>) -> io::Result<OwnedFd> {
+    let quota = plan.profile.limits.memory_mb.map(mebibytes);
     // To tmpfs a size of 0 is no limit. Empty files cost memory too, so they are counted as a page each.
     let (size, files) =
-        quota.map_or((0, 0), |bytes| (bytes.clamp(1, 1 << 60), (bytes >> 12).min(1 << 31) + 1));
+        quota.map_or((0, 0), |bytes| (bytes.clamp(1, 1 << 60), (bytes >> 12).min(1 << 31) + 3));
     new_mount(
         "tmpfs",
-        &[("mode", "1777".into()), ("size", size.to_string()), ("nr_inodes", files.to_string())],
+        &[("mode", "755".into()), ("size", size.to_string()), ("nr_inodes", files.to_string())],
     )
 }
 

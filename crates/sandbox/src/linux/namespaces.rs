@@ -70,7 +70,7 @@ pub fn spawn(namespaces: libc::c_int, child: impl FnOnce()) -> io::Result<Pid> {
 fn furnish(plan: &Plan<'_>, setup: &UnixStream) -> Result<(), Failure> {
     // This process is a copy of the launcher, with its environment, and the tool can see it.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    setup::send(setup, Item::Scratch, mounts::enter(plan)?.as_fd())?;
+    setup::send(setup, Item::SharedMemory, mounts::enter(plan)?.as_fd())?;
     if plan.has_gate() {
         sys::raise_loopback(rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd())
             .map_err(Failure::of(Layer::Namespaces))?;

@@ -46,8 +46,12 @@ pub fn stat(pid: Pid) -> Option<Stat> {
 
 /// The sum of some `Name: number` lines of a file such as `status`; `None` if none is there.
 pub fn sum(pid: Pid, file: &str, names: &[&str]) -> Option<u64> {
-    let bytes = fs::read(format!("/proc/{pid}/{file}")).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
+    sum_in(&fs::read(format!("/proc/{pid}/{file}")).ok()?, names)
+}
+
+/// The same, of a file that has been read.
+pub fn sum_in(content: &[u8], names: &[&str]) -> Option<u64> {
+    let text = String::from_utf8_lossy(content);
     let values =
         text.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| names.contains(name));
     values

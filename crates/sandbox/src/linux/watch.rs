@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::process::Pid;
 
 use super::broker::Broker;
-use super::sampler::{Disk, Family, IDLE, Sampler};
+use super::sampler::{Family, IDLE, Memory, Sampler};
 use crate::egress::Gate;
 use crate::event::Events;
 use crate::unix::Plan;
@@ -25,14 +25,15 @@ pub struct Watch {
 
 impl Watch {
     pub fn start(plan: &mut Plan<'_>, warden: Pid, items: Items, events: &Events) -> io::Result<Self> {
-        let [_, scratch, listener, resolver, filter] = items;
+        let [_, shared_memory, listener, resolver, filter] = items;
         let (profile, limits) = (plan.profile, plan.profile.limits);
         let start_gate = |listener| {
             Gate::start(profile.network.clone(), &limits, listener, resolver.map(Into::into), events.clone())
         };
         let gate = plan.gate.take().or(listener.map(Into::into)).map(start_gate).transpose()?.map(Arc::new);
         let hears_forks = filter.is_some() && limits.processes.is_some();
-        let family = Arc::new(Family::new(warden, plan.has(Layer::Namespaces), hears_forks)?);
+        let memory = Memory::new(shared_memory);
+        let family = Arc::new(Family::new(warden, plan.has(Layer::Namespaces), hears_forks, memory)?);
         let masks = plan.view.masks.iter().map(|mask| (mask.clone(), inode(mask))).collect();
         if let Some(filter) = filter {
             let (family, gate, events) = (family.clone(), gate.clone(), events.clone());
@@ -46,13 +47,8 @@ impl Watch {
             };
             std::thread::Builder::new().name("broker".into()).spawn(move || broker.serve(&filter))?;
         }
-        let folder = plan.scratch.as_ref().map(|scratch| Disk::Folder(scratch.path.clone()));
-        let disk = scratch
-            .map(Disk::Mounted)
-            .or(folder)
-            .ok_or_else(|| io::Error::other("the sandbox has no scratch"))?;
         Ok(Self {
-            sampler: Sampler::new(family, limits, disk, events.clone()),
+            sampler: Sampler::new(family, limits, plan.scratch.path.clone(), events.clone()),
             masks,
             events: events.clone(),
             _gate: gate,
@@ -76,7 +72,7 @@ impl Watch {
     }
 
     pub fn finish(self) {
-        self.sampler.notice_full_scratch();
+        self.sampler.notice_full_memory();
     }
 }
 

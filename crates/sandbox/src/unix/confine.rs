@@ -15,7 +15,7 @@ use crate::{Error, Layer, Limits, kernel};
 
 /// Node's module loader keeps hundreds of files open at once; no server measured nears this.
 const DESCRIPTORS: u64 = 4096;
-/// The usual default. Without a cap, a stack would be a way around the memory limit.
+/// The usual default. Where `RLIMIT_DATA` holds memory, a stack without a cap would be a way around it.
 const STACK_MB: u64 = 8;
 
 pub fn and_execute(plan: &Plan<'_>, setup: &UnixStream) -> Result<Infallible, Failure> {
@@ -47,16 +47,18 @@ fn execute(plan: &Plan<'_>) -> io::Error {
 }
 
 /// `RLIMIT_AS` and `RLIMIT_NPROC` are left alone: Node reserves gigabytes of address space, and
-/// the kernel counts threads as processes.
+/// the kernel counts threads as processes. `RLIMIT_DATA` also counts memory that is never touched,
+/// so it is used only on systems where nothing samples the memory in use.
 fn set_limits(limits: &Limits) -> Result<(), Error> {
+    let unsampled_mb = limits.memory_mb.filter(|_| !kernel::SAMPLES_MEMORY);
     for (resource, value, grace) in [
         (Resource::Core, Some(0), 0),
         (Resource::Nofile, Some(DESCRIPTORS), 0),
-        (Resource::Stack, Some(mebibytes(STACK_MB)), 0),
+        (Resource::Stack, unsampled_mb.map(|_| mebibytes(STACK_MB)), 0),
         (Resource::Fsize, limits.file_size_mb.map(mebibytes), 0),
         // SIGXCPU comes first and names the cause; SIGKILL follows a second later.
         (Resource::Cpu, limits.cpu_seconds, 1),
-        (Resource::Data, limits.memory_mb.map(mebibytes), 0),
+        (Resource::Data, unsampled_mb.map(mebibytes), 0),
     ] {
         let Some(value) = value else { continue };
         let ceiling = getrlimit(resource).maximum.unwrap_or(u64::MAX);

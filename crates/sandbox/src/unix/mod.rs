@@ -12,6 +12,7 @@ mod folders;
 mod launch;
 mod plan;
 pub(crate) mod process;
+mod scratch;
 pub(crate) mod setup;
 mod supervisor;
 mod warden;
@@ -21,6 +22,8 @@ use std::ffi::OsString;
 pub(crate) use launch::start;
 use mcp_verify_verifier::{Kind, VerifiedTool};
 pub(crate) use plan::{Plan, Subject};
+#[cfg(target_os = "linux")]
+pub(crate) use plan::{SHARED_MEMORY, TMP};
 pub(crate) use supervisor::Control;
 
 use crate::command::Command;

@@ -1,14 +1,20 @@
+use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use super::folders::{self, Scratch};
+use super::folders;
+use super::scratch::Scratch;
 use crate::command::Command;
 use crate::error::Doing;
 use crate::view::{Access, View};
 use crate::{Error, Layer, Profile, kernel};
+
+pub const TMP: &str = "/tmp";
+/// Where the C library keeps shared memory and semaphores. With namespaces, a tool has its own.
+pub const SHARED_MEMORY: &str = "/dev/shm";
 
 /// What is to be launched.
 pub struct Subject<'a> {
@@ -31,10 +37,10 @@ pub struct Plan<'a> {
     pub view: View,
     pub tree: &'a Path,
     pub seal: Option<BorrowedFd<'a>>,
-    /// Scratch on disk, where it cannot be a private mount.
-    pub scratch: Option<Scratch>,
-    /// Where the private scratch is mounted otherwise. The first is `TMPDIR`.
-    pub scratch_mounts: Vec<PathBuf>,
+    pub scratch: Scratch,
+    /// Whether the tool gets a `/tmp` of its own. It takes only files that have no name, as C's
+    /// `tmpfile` makes them: a named one would seem to be saved where the host cannot find it.
+    pub has_own_tmp: bool,
     /// The egress gate's socket on the host's loopback, where there is no private network.
     pub gate: Option<TcpListener>,
 }
@@ -52,7 +58,7 @@ impl<'a> Plan<'a> {
         };
 
         Scratch::sweep(&profile.scratch);
-        let scratch = (!private).then(|| Scratch::new(profile)).transpose()?;
+        let scratch = Scratch::new(profile)?;
         let runtimes = &subject.command.runtimes;
         let mut view = View::new(profile, subject.tree, runtimes, &certificates, private && has_gate)?;
         if let Some(mask) = view.masks.first().filter(|_| !private) {
@@ -67,13 +73,16 @@ impl<'a> Plan<'a> {
         view.add(subject.tree, Access::Read);
         view.add(&state, Access::Write);
         view.links.extend(crate::paths::resolve(&profile.state).doing("find the state folder")?.links);
-        let scratch_mounts = if private { scratch_mounts(&view) } else { Vec::new() };
-        let scratch_paths: Vec<_> =
-            scratch.iter().map(|scratch| &scratch.path).chain(&scratch_mounts).collect();
         let scratch_access = if profile.limits.scratch_mb == Some(0) { Access::Read } else { Access::Write };
-        scratch_paths.iter().for_each(|path| view.add(path, scratch_access));
+        view.add(&scratch.path, scratch_access);
+        if private {
+            view.add(SHARED_MEMORY.as_ref(), Access::Write);
+        }
+        // Landlock is what refuses the names.
+        let has_own_tmp =
+            private && has(Layer::Landlock) && scratch_access == Access::Write && is_unshared(&view, TMP);
 
-        let base = if subject.is_folder { subject.tree } else { scratch_paths[0] };
+        let base = if subject.is_folder { subject.tree } else { &scratch.path };
         let cwd = profile.cwd.as_ref().map_or(Ok(base.to_owned()), |cwd| base.join(cwd).canonicalize());
         let cwd = cwd.doing("use `cwd`")?;
         if !view.allows(&cwd, Access::List) {
@@ -82,7 +91,10 @@ impl<'a> Plan<'a> {
                 cwd.display()
             )));
         }
-        let env = subject.command.environment(profile, &state, scratch_paths[0], variables);
+        let mut env = subject.command.environment(profile, &state, &scratch.path, variables);
+        if !view.allows(TMP.as_ref(), Access::Write) {
+            point_java_at(&scratch.path, &mut env);
+        }
         Ok(Self {
             profile,
             landlock_abi: if has(Layer::Landlock) { kernel::landlock_abi(profile).unwrap_or(1) } else { 0 },
@@ -94,7 +106,7 @@ impl<'a> Plan<'a> {
             cwd,
             view,
             scratch,
-            scratch_mounts,
+            has_own_tmp,
             gate,
         })
     }
@@ -114,12 +126,23 @@ fn wants_gate(profile: &Profile, layers: &[Layer]) -> bool {
     can_hold && (profile.explain || !profile.network.is_empty())
 }
 
-/// Many programs ignore `TMPDIR`, so scratch is also the usual places, where no share is in the way.
-fn scratch_mounts(view: &View) -> Vec<PathBuf> {
-    let places = view.shares.iter().map(|(path, _)| path).chain(view.links.iter().map(|(link, _)| link));
-    let is_free = |usual: &&str| !places.clone().any(|place| place.starts_with(usual));
-    let tmp = ["/tmp"].into_iter().find(is_free).unwrap_or("/.scratch");
-    [tmp].into_iter().chain(["/dev/shm"].into_iter().filter(is_free)).map(PathBuf::from).collect()
+/// Whether the view holds nothing at, above or below a folder.
+fn is_unshared(view: &View, folder: &str) -> bool {
+    let mut places = view.shares.iter().map(|(path, _)| path).chain(view.links.iter().map(|(link, _)| link));
+    !places.any(|place| place.starts_with(folder) || Path::new(folder).starts_with(place))
+}
+
+/// Java ignores `TMPDIR` and would fail on `/tmp`. The person's own options come later, and so win.
+fn point_java_at(scratch: &Path, env: &mut BTreeMap<OsString, OsString>) {
+    // Java splits the variable at spaces outside quotes, and has no escape for a quote.
+    let quote = if scratch.to_string_lossy().contains('"') { "'" } else { "\"" };
+    let mut options = OsString::from("-Djava.io.tmpdir=");
+    options.extend([quote.as_ref(), scratch.as_os_str(), quote.as_ref()]);
+    let variable = env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+    if !variable.is_empty() {
+        options.extend([" ".as_ref(), variable.as_os_str()]);
+    }
+    *variable = options;
 }
 
 fn c_strings(list: impl Iterator<Item = OsString>) -> Result<Vec<CString>, Error> {

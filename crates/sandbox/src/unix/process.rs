@@ -65,6 +65,12 @@ pub fn close_all_but(keep: &[BorrowedFd<'_>]) -> io::Result<()> {
     Ok(())
 }
 
+/// Closes one descriptor, under the same rule as [`close_all_but`].
+pub fn close(fd: BorrowedFd<'_>) {
+    // SAFETY: nothing in this process uses the descriptor again.
+    unsafe { libc::close(fd.as_raw_fd()) };
+}
+
 /// Lets go of standard input and output. A copy held here would hide from the other end that the
 /// tool has closed its own.
 pub fn release_streams() {

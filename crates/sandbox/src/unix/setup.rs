@@ -20,7 +20,7 @@ use crate::Layer;
 #[derive(Clone, Copy)]
 pub enum Item {
     Seal,
-    Scratch,
+    SharedMemory,
     Gate,
     Resolver,
     Filter,

@@ -18,18 +18,20 @@ pub type Report = (u8, Usage);
 
 /// The body of the warden's process.
 pub fn run(plan: &Plan<'_>, streams: &[Option<OwnedFd>; 3], control: &UnixStream, setup: UnixStream) {
-    let needed = [control.as_fd(), setup.as_fd()].into_iter().chain(plan.seal);
-    let needed: Vec<_> = needed.chain(plan.scratch.iter().map(|scratch| scratch.lock.as_fd())).collect();
+    let lock = plan.scratch.lock.as_fd();
+    let needed: Vec<_> = [control.as_fd(), setup.as_fd(), lock].into_iter().chain(plan.seal).collect();
     match detach(streams, &needed) {
         Ok(()) if plan.has(Layer::Namespaces) => {
-            kernel::enter_namespaces(plan, setup, |setup| keep(plan, control, setup))
+            kernel::enter_namespaces(plan, setup, |setup| {
+                // No process in the namespaces may hold a folder of the host's.
+                process::close(lock);
+                keep(plan, control, setup)
+            })
         }
         Ok(()) => keep(plan, control, setup),
         Err(error) => fail(&setup, &error.into()),
     }
-    if let Some(scratch) = &plan.scratch {
-        scratch.remove();
-    }
+    plan.scratch.release();
     // The descriptors that were closed above must not be closed again by their owners.
     process::exit();
 }
@@ -43,6 +45,10 @@ fn detach([stdin, stdout, stderr]: &[Option<OwnedFd>; 3], needed: &[BorrowedFd<'
     stderr.as_ref().map(rustix::stdio::dup2_stderr).transpose().doing("pipe standard error")?;
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(Pid::INIT)).doing("adopt orphans")?;
+    // Memory is sampled, so a tool can pass its limit for a moment. If the machine runs out just
+    // then, the kernel should end the tool and not the person's other programs.
+    #[cfg(target_os = "linux")]
+    let _ = std::fs::write("/proc/self/oom_score_adj", "500");
     process::close_all_but(needed).doing("close descriptors")
 }
 

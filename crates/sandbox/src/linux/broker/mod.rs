@@ -22,7 +22,7 @@ use super::seccomp::calls;
 use super::{procfs, sys};
 use crate::egress::Gate;
 use crate::event::Events;
-use crate::limits::{breach, mebibytes};
+use crate::limits::breach;
 use crate::view::View;
 use crate::{Event, Limits};
 
@@ -74,7 +74,10 @@ impl Broker {
                 let _ = restart_after_handler(call);
                 Ok(Answer::Proceed)
             }
-            libc::SYS_mmap => self.share_memory(call.args[1]),
+            libc::SYS_mmap => {
+                self.family.memory.announce_mapping(call.args[1], || self.family.members());
+                Ok(Answer::Proceed)
+            }
             libc::SYS_connect => self.connect(call),
             libc::SYS_socket => {
                 self.events.report(Event::Socket);
@@ -107,15 +110,6 @@ impl Broker {
         *processes += 1;
         self.family.announce_fork();
         Ok(Answer::Proceed)
-    }
-
-    /// Shared memory is charged in full when it is mapped: pages that a process has let go of
-    /// stay allocated, and show in nobody's size.
-    fn share_memory(&self, length: u64) -> io::Result<Answer> {
-        let over = |limit| !self.family.charge(length, mebibytes(limit));
-        let Some(breach) = breach!(self.limits, memory_mb, over) else { return Ok(Answer::Proceed) };
-        self.events.report(Event::Limit(breach));
-        Err(Errno::NOMEM.into())
     }
 
     fn connect(&self, call: &Call<'_>) -> io::Result<Answer> {

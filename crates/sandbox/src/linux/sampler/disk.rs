@@ -1,25 +1,14 @@
+//! Measures a tool's scratch folder.
+
 use std::collections::HashSet;
 use std::fs;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::process::Pid;
 
 use crate::linux::procfs;
-
-/// Where a tool's scratch space is.
-pub enum Disk {
-    /// A tmpfs, whose size the kernel enforces.
-    Mounted(OwnedFd),
-    /// A plain folder, which has to be measured.
-    Folder(PathBuf),
-}
-
-pub(super) fn is_full(mount: &OwnedFd) -> bool {
-    rustix::fs::fstatfs(mount).is_ok_and(|room| room.f_bavail == 0 || room.f_ffree == 0)
-}
 
 /// Whether a folder holds more than `limit` bytes, counting files that are deleted but still open.
 /// A part that cannot be read could hold anything, so it counts as too much.

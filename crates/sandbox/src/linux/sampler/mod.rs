@@ -1,17 +1,19 @@
-//! The limits that no rlimit can hold, because they span processes: they are sampled.
+//! The limits that no rlimit can hold, because they span processes or count only what is used: they are sampled.
 
 mod alarm;
 mod disk;
 mod family;
+mod memory;
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use alarm::Alarm;
-pub use disk::Disk;
 pub use family::Family;
+pub use memory::Memory;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{procfs, sys};
@@ -20,6 +22,10 @@ use crate::limits::{breach, mebibytes};
 use crate::{Breach, Event, Limits};
 
 const BUSY: Duration = Duration::from_millis(20);
+/// The shortest pause, for a tool that is close to `memory_mb`.
+const CLOSE: Duration = Duration::from_millis(4);
+/// About as fast as one core can touch new memory, in bytes a millisecond.
+const FILL_RATE: u64 = 4 << 20;
 /// The longest pause while a tool is idle, if nothing would announce that it runs again.
 pub const IDLE: Duration = Duration::from_millis(100);
 /// The longest otherwise. An alarm misses a process that runs only between scheduler ticks.
@@ -32,7 +38,7 @@ const DEFIANCE: f64 = 3.0;
 pub struct Sampler {
     family: Arc<Family>,
     limits: Limits,
-    disk: Disk,
+    scratch: PathBuf,
     events: Events,
     /// Each process's CPU time at the last sample.
     clocks: HashMap<Pid, Duration>,
@@ -42,7 +48,8 @@ pub struct Sampler {
     reaped: Duration,
     credit: f64,
     paused: bool,
-    memory_strikes: u8,
+    /// Since when every sample has found the tool above `memory_mb`.
+    over_since: Option<Instant>,
     sampled: Instant,
     next_disk_check: Instant,
     /// Whether the last sample found nothing changed and nothing left to do.
@@ -51,18 +58,18 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(family: Arc<Family>, limits: Limits, disk: Disk, events: Events) -> Self {
+    pub fn new(family: Arc<Family>, limits: Limits, scratch: PathBuf, events: Events) -> Self {
         Self {
             family,
             limits,
-            disk,
+            scratch,
             events,
             clocks: HashMap::new(),
             seen: Duration::ZERO,
             reaped: Duration::ZERO,
             credit: BURST,
             paused: false,
-            memory_strikes: 0,
+            over_since: None,
             sampled: Instant::now(),
             next_disk_check: Instant::now(),
             idle: false,
@@ -83,19 +90,17 @@ impl Sampler {
         self.read_clocks(keeper, &members);
         let used = self.seen.max(self.reaped);
 
-        // Between `vfork` and `exec` two processes show the same memory, so one sample proves nothing.
-        let memory = breach!(self.limits, memory_mb, |limit| self.family.exceeds(&members, mebibytes(limit)));
-        self.memory_strikes = if memory.is_some() { self.memory_strikes + 1 } else { 0 };
-        let breach = (memory.filter(|_| self.memory_strikes > 1))
-            .or(breach!(self.limits, cpu_seconds, |limit| used.as_secs() >= limit))
+        let pause = self.check_memory(&members)?;
+        let breach = breach!(self.limits, cpu_seconds, |limit| used.as_secs() >= limit)
             .or(breach!(self.limits, processes, |limit| members.len() as u64 > limit))
             .or_else(|| self.check_disk(&members))
             .or_else(|| self.throttle(used - before, &members));
         self.sampled = Instant::now();
         // Only if no clock has moved is the list whole: a child may be born just after it was read.
         let still = !clocks.is_empty() && clocks == self.clocks;
-        self.idle = still && disk_is_due && !self.paused && self.memory_strikes == 0;
-        breach.map_or(Ok(BUSY), Err)
+        self.idle = still && disk_is_due && !self.paused && self.over_since.is_none();
+        // `throttle` needs a whole pause to tell that a tool runs while it should not.
+        breach.map_or(Ok(if self.paused { BUSY } else { pause }), Err)
     }
 
     /// What becomes readable if a sample is wanted before the pause is over.
@@ -112,13 +117,23 @@ impl Sampler {
         self.sampled.elapsed().clamp(BUSY, if self.alarm.is_some() { ASLEEP } else { IDLE })
     }
 
-    /// Names a full scratch mount, which the tool sees only as a full disk.
-    pub fn notice_full_scratch(&self) {
-        if let Disk::Mounted(mount) = &self.disk
-            && let Some(breach) = breach!(self.limits, scratch_mb, |limit| limit > 0 && disk::is_full(mount))
-        {
+    /// Names a full `/dev/shm`, for a tool that ended on it before a sample could stop it.
+    pub fn notice_full_memory(&self) {
+        if let Some(breach) = breach!(self.limits, memory_mb, |_| self.family.memory.is_full()) {
             self.events.report(Event::Limit(breach));
         }
+    }
+
+    /// Returns when to look again, which is sooner where the tool has little room left.
+    fn check_memory(&mut self, members: &[Pid]) -> Result<Duration, Breach> {
+        let Some(limit) = self.limits.memory_mb.map(mebibytes) else { return Ok(BUSY) };
+        let reading = self.family.memory.read(members, limit);
+        // Processes are read one after another, so a sum can count twice what a fork has just shared.
+        let has_lasted = self.over_since.is_some_and(|since| since.elapsed() >= BUSY);
+        self.over_since = (reading.total > limit).then(|| self.over_since.unwrap_or_else(Instant::now));
+        let is_over = reading.certain > limit || reading.total > limit && has_lasted;
+        let pause = Duration::from_millis(limit.saturating_sub(reading.total) / FILL_RATE).clamp(CLOSE, BUSY);
+        breach!(self.limits, memory_mb, |_| is_over).map_or(Ok(pause), Err)
     }
 
     fn read_clocks(&mut self, keeper: Pid, members: &[Pid]) {
@@ -141,14 +156,12 @@ impl Sampler {
     }
 
     fn check_disk(&mut self, members: &[Pid]) -> Option<Breach> {
-        self.notice_full_scratch();
         let started = Instant::now();
-        let Disk::Folder(folder) = &self.disk else { return None };
         if started < self.next_disk_check {
             return None;
         }
         let breach =
-            breach!(self.limits, scratch_mb, |limit| disk::exceeds(folder, members, mebibytes(limit)));
+            breach!(self.limits, scratch_mb, |limit| disk::exceeds(&self.scratch, members, mebibytes(limit)));
         // A slow walk is repeated less often, so that measuring takes a tenth of a core at most.
         let took = started.elapsed();
         self.next_disk_check = if took > BUSY / 10 { started + took * 10 } else { started };

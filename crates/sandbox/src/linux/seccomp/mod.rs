@@ -70,10 +70,9 @@ fn processes(filter: &mut Program, plan: &Plan<'_>) {
         filter.rule(calls::FORKS, &[], Ask);
     }
     if limits.memory_mb.is_some() {
-        // RLIMIT_DATA counts neither shared memory nor stacks, and a memory file is in no process's size.
+        // The pages of a shared mapping or of a memory file need not be in any process's size.
         let shared = MAP_SHARED | MAP_ANONYMOUS;
         filter.rule(&[SYS_mmap], &[Masked(3, shared, shared)], Ask);
-        filter.rule(&[SYS_mmap], &[HasAny(3, MAP_GROWSDOWN)], Fail(EPERM));
         filter.rule(&[SYS_memfd_create, SYS_memfd_secret], &[], Fail(ENOSYS));
     }
     // A namespace shields its first process from signals, but not from having its limits lowered.

@@ -1,0 +1,135 @@
+//! A launch's `TMPDIR`. It is a folder on disk with the same path inside and outside the sandbox,
+//! because tools hand out paths in it, such as that of a screenshot, for the host to open.
+//!
+//! ```text
+//! scratch/TOOL-RANDOM/        locked while the launch runs, and out of the tool's reach
+//!                     tmp/    TMPDIR
+//!                     size    written when the launch has ended: the bytes that it left
+//! ```
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use mcp_verify_verifier::Digest;
+
+use super::folders::{hand_over, make_parent};
+use crate::error::Doing;
+use crate::{Error, Profile};
+
+/// How long the files of an ended launch are kept. Systems clear their own `/tmp` after about as long.
+const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+/// What is kept for one tool at most, so that no tool can push out the files of another.
+const KEPT_LAUNCHES: usize = 100;
+const KEPT_BYTES: u64 = 1 << 30;
+
+const CONTENT: &str = "tmp";
+const SIZE: &str = "size";
+
+pub struct Scratch {
+    /// The tool's `TMPDIR`.
+    pub path: PathBuf,
+    pub lock: File,
+    outer: PathBuf,
+}
+
+impl Scratch {
+    pub fn new(profile: &Profile) -> Result<Self, Error> {
+        let make = || {
+            make_parent(&profile.scratch)?;
+            // Keeps a sweep away from a folder that is made but not yet locked.
+            let parent = File::open(&profile.scratch)?;
+            parent.lock_shared()?;
+            // The name is short, since the path of a Unix socket in it may have only 107 bytes.
+            let tool = format!("{:.6}-", Digest::of(&profile.name));
+            let outer =
+                tempfile::Builder::new().prefix(&tool).tempdir_in(profile.scratch.canonicalize()?)?.keep();
+            let scratch = Self { lock: File::open(&outer)?, path: outer.join(CONTENT), outer };
+            scratch.lock.lock()?;
+            parent.unlock()?;
+            // The tool can change the mode of its own folder, so this one is what keeps other users out.
+            let mode = if profile.account.is_some() { 0o711 } else { 0o700 };
+            fs::set_permissions(&scratch.outer, Permissions::from_mode(mode))?;
+            DirBuilder::new().mode(0o700).create(&scratch.path)?;
+            hand_over(&scratch.path, profile).map(|()| scratch)
+        };
+        make().doing(format_args!("make a scratch folder in {}", profile.scratch.display()))
+    }
+
+    /// Marks the launch as ended. A folder with nothing in it is removed at once.
+    pub fn release(&self) {
+        leftover(&self.outer);
+    }
+
+    /// Removes what ended launches have left, where it is too old or its tool has left too much since.
+    pub fn sweep(parent: &Path) {
+        let Some(_alone) = File::open(parent).ok().filter(|parent| parent.try_lock().is_ok()) else { return };
+        let mut ended: Vec<_> = (fs::read_dir(parent).into_iter().flatten().flatten())
+            .filter(|entry| entry.file_type().is_ok_and(|found| found.is_dir()))
+            .filter(|entry| File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()))
+            .filter_map(|entry| Some((leftover(&entry.path())?, entry)))
+            .collect();
+        ended.sort_by_key(|(left, _)| Reverse(left.ended));
+        let mut totals: HashMap<String, (usize, u64)> = HashMap::new();
+        for (left, entry) in ended {
+            let tool = entry.file_name().to_string_lossy().split('-').next().unwrap_or_default().to_owned();
+            let (launches, bytes) = totals.entry(tool).or_default();
+            (*launches, *bytes) = (*launches + 1, bytes.saturating_add(left.bytes));
+            // The newest is kept whatever its size, since `scratch_mb` allowed it.
+            let is_surplus = *launches > KEPT_LAUNCHES || *launches > 1 && *bytes > KEPT_BYTES;
+            if is_surplus || left.ended.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+/// The files that an ended launch has left.
+struct Leftover {
+    ended: SystemTime,
+    bytes: u64,
+}
+
+/// Describes the folder of an ended launch, or removes it if it is empty. The size is recorded,
+/// so that later launches need not measure it again.
+fn leftover(outer: &Path) -> Option<Leftover> {
+    let (content, record) = (outer.join(CONTENT), outer.join(SIZE));
+    if fs::remove_dir(&content).err().is_none_or(|cause| cause.kind() == io::ErrorKind::NotFound) {
+        let _ = fs::remove_dir_all(outer);
+        return None;
+    }
+    let recorded = fs::read_to_string(&record).ok().and_then(|text| text.parse().ok());
+    let bytes = recorded.unwrap_or_else(|| {
+        let bytes = open_up_and_measure(&content);
+        let _ = fs::write(&record, bytes.to_string());
+        bytes
+    });
+    // On a full disk there may be no record.
+    let ended = record.metadata().or_else(|_| outer.metadata()).and_then(|found| found.modified());
+    Some(Leftover { ended: ended.ok()?, bytes })
+}
+
+/// The bytes in a folder. Each folder in it is made the owner's alone, which shuts out other users
+/// and gives back a right to enter that the tool may have taken away.
+fn open_up_and_measure(folder: &Path) -> u64 {
+    let (mut folders, mut bytes) = (vec![folder.to_owned()], 0);
+    while let Some(next) = folders.pop() {
+        let _ = fs::set_permissions(&next, Permissions::from_mode(0o700));
+        for entry in fs::read_dir(next).into_iter().flatten().flatten() {
+            let Ok(found) = entry.metadata() else { continue };
+            bytes += (found.blocks() * 512).max(4096);
+            folders.extend(found.is_dir().then(|| entry.path()));
+        }
+    }
+    bytes
+}
