@@ -94,8 +94,8 @@ fn a_schema_that_cannot_be_used_blocks_that_tool_alone() {
     let broken = [
         (json!({"minProperties": "one"}), "not valid"),
         (json!({"$ref": local}), "points to nothing inside"),
-        (json!({"$schema": "http://json-schema.org/draft-04/schema#"}), "only draft 2020-12 and draft-07"),
-        (json!({"$dynamicRef": "#node"}), "$dynamicRef is not supported"),
+        (json!({"$schema": "http://json-schema.org/draft-03/schema#"}), "only draft-04 to draft 2020-12"),
+        (json!({"$dynamicRef": "#node"}), "$dynamicRef points to nothing inside"),
         (json!({"$ref": "#/$defs/0", "$defs": chain}), "more than 64 subschemas"),
         (json!({"anyOf": vec![json!({}); 5000]}), "more than 5000 subschemas"),
     ];

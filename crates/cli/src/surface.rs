@@ -5,7 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use mcp_verify_policy::surface::Surface;
+use mcp_verify_policy::contract::Schema;
+use mcp_verify_policy::surface::{Surface, item_key};
 use mcp_verify_verifier::{Digest, Pin, files};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -38,6 +39,25 @@ pub fn summary(definitions: &Definitions) -> String {
         .chain(["tool", "prompt", "template"].into_iter().filter_map(of_kind))
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+/// A warning for each schema that the guard cannot use, and for which it will block the tool.
+pub fn unusable_schemas(server: &str, definitions: &Definitions) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (key, definition) in definitions {
+        let Some(tool) = item_key(key).strip_prefix("tool:") else { continue };
+        for side in ["input", "output"] {
+            let schema = &definition[format!("{side}Schema")];
+            if let Some(Err(why)) = (!schema.is_null()).then(|| Schema::compile(schema, false)) {
+                let tool = toml_edit::Key::new(tool);
+                warnings.push(format!(
+                    "the {side}Schema of {key} cannot be used, so the tool is blocked: {why}. To replace it with \
+                     your own, set contracts.{tool}.{side} = \"FILE\" under [tools.{server}.guard]"
+                ));
+            }
+        }
+    }
+    warnings
 }
 
 /// Manifests and locks are shared, so no definition in one may repeat a passed variable's value.
@@ -101,6 +121,28 @@ impl Reviewed {
         let pins = Surface::pinned(self.all());
         shown.retain(|key, definition| !pins.holds(key, definition));
         shown
+    }
+
+    /// What was last reviewed of each of these items, to show how they differ from it.
+    pub fn counterparts(&self, fresh: &Definitions) -> Definitions {
+        let latest = self.latest();
+        let counterpart = |key: &String| latest.get(key).or_else(|| latest.get(item_key(key))).cloned();
+        fresh.keys().filter_map(|key| Some((key.clone(), counterpart(key)?))).collect()
+    }
+
+    /// What the lock must take in to approve `fresh`. An approval replaces the last one under its
+    /// key, so whatever else is still `shown` and had only that pin is recorded again.
+    pub fn approving(&self, fresh: &Definitions, mut shown: Definitions) -> Definitions {
+        let mut recorded = fresh.clone();
+        loop {
+            let kept = self.approved.iter().filter(|(key, _)| !recorded.contains_key(*key));
+            let pins = Surface::pinned(self.signed.iter().flatten().chain(kept).chain(&recorded));
+            let lost: Vec<_> = shown.extract_if(.., |key, definition| !pins.holds(key, definition)).collect();
+            if lost.is_empty() {
+                return recorded;
+            }
+            recorded.extend(lost);
+        }
     }
 
     fn all(&self) -> impl Iterator<Item = (&String, &Value)> {

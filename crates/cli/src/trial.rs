@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use mcp_verify_gateway::{Connection, capture};
+use mcp_verify_gateway::{Connection, capture_all};
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::{Profile, Running, Sandbox, Streams};
 use mcp_verify_verifier::{Envelope, Manifest, SigningKey, Trust};
@@ -39,10 +39,15 @@ pub fn surface(
     let unnamed = private.iter().map(|value| ("an argument".into(), value.clone()));
     let secrets: Vec<_> = secret.iter().filter_map(value_of).chain(unnamed).collect();
     let sanitizer = Sanitizer::default().known_secrets(secrets.iter().map(|(_, value)| value.clone()));
-    let mut running = launch(root, manifest, profile, &args, Streams::PipeAll, &sanitizer)?;
+    let mut running = launch(root, manifest, profile.clone(), &args, Streams::PipeAll, &sanitizer)?;
     let mask = Mask::new(private, &sanitizer);
     let errors = running.stderr.take_if(|_| !private.is_empty()).map(|errors| mask.relay(errors));
-    let shown = capture(Connection::local(running)?, &sanitizer);
+    // Whatever the sandbox has to say about the tool, it has said at the first launch.
+    let relaunch = || {
+        let sandbox = Sandbox::new(profile.clone());
+        Connection::local(start(root, manifest, sandbox, &args, Streams::PipeAll).ok()?).ok()
+    };
+    let shown = capture_all(Connection::local(running)?, relaunch, &sanitizer);
     errors.into_iter().for_each(|errors| _ = errors.join());
     let shown = shown
         .map_err(|cause| anyhow!(mask.text(&cause.to_string())))
@@ -62,11 +67,21 @@ pub fn launch(
     streams: Streams,
     sanitizer: &Sanitizer,
 ) -> Result<Running> {
-    let (trust, envelope) = self_signed(manifest)?;
     let (name, cleaner) = (profile.name.clone(), sanitizer.clone());
     let sandbox = Sandbox::new(profile).on_event(move |event| {
         terminal::note(format_args!("mcp-verify: {}", cleaner.text(&launcher::describe(&name, event)).0))
     });
+    start(root, manifest, sandbox, args, streams)
+}
+
+fn start(
+    root: &Path,
+    manifest: &Manifest,
+    sandbox: Sandbox,
+    args: &[OsString],
+    streams: Streams,
+) -> Result<Running> {
+    let (trust, envelope) = self_signed(manifest)?;
     let tool = trust.verify_envelope(root, &envelope, Some(&sandbox))?;
     Ok(sandbox.launch(&tool, args, streams)?)
 }

@@ -15,11 +15,12 @@ mod hub;
 mod journal;
 pub mod log;
 mod mcp;
+mod pager;
 mod remote;
 mod rules;
 mod wire;
 
-pub use capture::capture;
+pub use capture::{capture, capture_all};
 pub use connection::{Connection, Server};
 pub use filter::filter;
 pub use gateway::Gateway;

@@ -46,9 +46,6 @@ pub fn listing_for(call: &Call) -> Option<&'static Listing> {
     }
 }
 
-/// Ends a listing whose server never stops giving cursors.
-pub const MAX_PAGES: usize = 1000;
-
 /// Of all definitions together, which a manifest must hold and a person should read.
 pub const MAX_SURFACE_BYTES: usize = 16 << 20;
 

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use mcp_verify_gateway::capture;
-use mcp_verify_policy::surface::canonical;
+use mcp_verify_gateway::capture_all;
+use mcp_verify_policy::surface::{canonical, variant_key};
 use mcp_verify_verifier::Digest;
 use serde_json::json;
 
@@ -38,11 +38,17 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
         Ok(started) => started,
         Err(failure) => return launcher::refuse(name.as_str(), failure.downcast()?).map(|_| Status::REFUSED),
     };
-    let shown = capture(connection, &rules::sanitizer(tool)?)
+    let reconnect = || server.connect(&config).ok().map(|started| started.connection);
+    let shown = capture_all(connection, reconnect, &rules::sanitizer(tool)?)
         .with_context(|| format!("cannot list what {name} shows"))?;
     let withheld = Withheld::new(&config.home, name.as_str(), digest).load();
-    let mut fresh = reviewed.lacks(withheld.definitions.clone());
-    fresh.extend(reviewed.lacks(shown));
+    let mut fresh = reviewed.lacks(shown.clone());
+    for (key, definition) in reviewed.lacks(withheld.definitions.clone()) {
+        // What the server still shows under this key keeps its pin, beside what some host was shown.
+        if !fresh.contains_key(&key) {
+            fresh.insert(if shown.contains_key(&key) { variant_key("seen", &key) } else { key }, definition);
+        }
+    }
     let passed = tool.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
     ensure_no_secret(&fresh, passed)?;
 
@@ -51,9 +57,7 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
         page.line(format_args!("{name} shows nothing that is not pinned")).print()?;
         return Ok(Status::PASSED);
     }
-    let mut before = reviewed.latest();
-    before.retain(|key, _| fresh.contains_key(key));
-    definition::changes(&before, &fresh)
+    definition::changes(&reviewed.counterparts(&fresh), &fresh)
         .iter()
         .flat_map(|change| change.lines())
         .for_each(|line| _ = page.line(line));
@@ -63,7 +67,7 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
     if !terminal::confirm(&format!("Let the model read {total} of {name} as shown?"), args.yes)? {
         return Ok(Status::REFUSED);
     }
-    if !record(config.home.clone(), name.as_str(), digest, &fresh)? {
+    if !record(config.home.clone(), name.as_str(), digest, &reviewed.approving(&fresh, shown))? {
         return Ok(Status::REFUSED);
     }
     withheld.clear();

@@ -130,19 +130,17 @@ fn repin(config: &Config, name: &ToolName, remote: &Remote<'_>, args: &Args) -> 
     proposal.try_out()?;
 
     let (mut page, moves) = (Page::default(), proposal.pin().digest != remote.digest() || admitted.is_err());
-    if !moves && remote.pin() == Some(proposal.pin()) {
+    let before = Reviewed::new(None, remote.pin())?.latest();
+    let after = Reviewed::new(None, Some(proposal.pin()))?.latest();
+    let changes = definition::changes(&before, &after);
+    if !moves && remote.pin().is_some() && changes.is_empty() {
         page.line(format_args!("{name} shows what is pinned; its code is unverified")).print()?;
         return Ok(Status::PASSED);
     }
-    let before = Reviewed::new(None, remote.pin())?.latest();
-    let after = Reviewed::new(None, Some(proposal.pin()))?.latest();
     if moves {
         page.line(format_args!("{name} moves to another URL"));
     }
-    definition::changes(&before, &after)
-        .iter()
-        .flat_map(|change| change.lines())
-        .for_each(|line| _ = page.line(line));
+    changes.iter().flat_map(|change| change.lines()).for_each(|line| _ = page.line(line));
     proposal.cautions(&mut page);
     page.print()?;
     if !terminal::confirm(&format!("Pin {name} as shown?"), args.yes)? {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use mcp_verify_policy::surface::is_same;
 use serde::Serialize;
 use serde_json::Value;
 use similar::{Algorithm, ChangeTag};
@@ -22,7 +23,7 @@ pub fn changes<'a>(
     let items: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let both =
         items.into_iter().map(|item| DefinitionChange { item, old: old.get(item), new: new.get(item) });
-    both.filter(|change| change.old != change.new).collect()
+    both.filter(|change| !change.old.zip(change.new).is_some_and(|(old, new)| is_same(old, new))).collect()
 }
 
 impl DefinitionChange<'_> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use mcp_verify_gateway::capture;
+use mcp_verify_gateway::capture_all;
 use mcp_verify_policy::surface::canonical;
 use mcp_verify_verifier::Pin;
 use mcp_verify_verifier::http::Endpoint;
@@ -89,7 +89,7 @@ impl Proposal {
     pub fn try_out(&mut self) -> Result<()> {
         let (remote, tool) = self.remote()?;
         terminal::note(format_args!("connecting to {}, to list its definitions", remote.origin()));
-        self.shown = capture(remote.connect()?, &rules::sanitizer(tool)?)
+        self.shown = capture_all(remote.connect()?, || remote.connect().ok(), &rules::sanitizer(tool)?)
             .with_context(|| format!("cannot list what {} shows, so nothing was changed", self.name))?;
         self.pin.approved = self.shown.iter().map(|(key, shown)| (key.clone(), canonical(shown))).collect();
         Ok(())

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use mcp_verify_policy::contract::Schema;
 use serde_json::Value;
 
+use crate::Contract;
+
 /// What one server's listings may spend on compiling. After that, only a call finds a bad schema.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -16,6 +18,8 @@ pub struct Item {
     schemas: OnceCell<Result<Schemas, String>>,
     /// The TypeScript client compiles each `outputSchema` of a list, and loses the list if one fails.
     pub unlistable: Option<String>,
+    /// Whether it is served under its pinned text, which has then been reported.
+    pub is_reworded: bool,
 }
 
 pub struct Schemas {
@@ -29,19 +33,22 @@ impl Item {
         let start = Instant::now();
         let unlistable = if *spent < PATIENCE { compile("outputSchema", &output, false).err() } else { None };
         *spent += start.elapsed();
-        Self { input, output, schemas: OnceCell::new(), unlistable }
+        Self { input, output, schemas: OnceCell::new(), unlistable, is_reworded: false }
     }
 
     pub fn is_for(&self, definition: &Value) -> bool {
         self.input == definition["inputSchema"] && self.output == definition["outputSchema"]
     }
 
-    pub fn schemas(&self, strict: bool) -> Result<&Schemas, &String> {
+    /// The server's schemas. One that cannot be used is left out if the operator has one in its place.
+    pub fn schemas(&self, strict: bool, own: Option<&Contract>) -> Result<&Schemas, &String> {
+        let usable = |which, schema, replacement: Option<&Schema>| {
+            compile(which, schema, strict).or_else(|why| replacement.map(|_| None).ok_or(why))
+        };
         let compile_both = || {
-            Ok(Schemas {
-                input: compile("inputSchema", &self.input, strict)?,
-                output: compile("outputSchema", &self.output, strict)?,
-            })
+            let input = usable("inputSchema", &self.input, own.and_then(|own| own.input.as_ref()))?;
+            let output = usable("outputSchema", &self.output, own.and_then(|own| own.output.as_ref()))?;
+            Ok(Schemas { input, output: output.map(Schema::allowing_any_case) })
         };
         self.schemas.get_or_init(compile_both).as_ref()
     }

@@ -10,6 +10,7 @@ mod requests;
 mod results;
 mod server_calls;
 mod tasks;
+mod typing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -56,7 +57,8 @@ struct Open {
     /// The tool whose output the answer may hold.
     tool: Option<String>,
     progress: Option<Value>,
-    is_first_page: bool,
+    /// The page of a listing that was asked for, unless it is the first.
+    cursor: Option<String>,
     deadline: Option<Instant>,
 }
 
@@ -183,7 +185,7 @@ impl Guard {
             modern: mcp::is_modern(&call),
             tool,
             progress: call.params["_meta"].get("progressToken").cloned(),
-            is_first_page: call.params["cursor"].is_null(),
+            cursor: call.params["cursor"].as_str().map(str::to_owned),
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
         };
         self.next_id += 1;

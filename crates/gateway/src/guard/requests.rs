@@ -220,9 +220,9 @@ impl Guard {
 
     pub(super) fn schemas(&self, tool: &str) -> Result<&super::item::Schemas, String> {
         match self.catalog.get(Kind::Tool, tool) {
-            Some(Ok(item)) => {
-                item.schemas(self.rules.strict).map_err(|why| format!("the tool {tool} is blocked: {why}"))
-            }
+            Some(Ok(item)) => item
+                .schemas(self.rules.strict, self.rules.contracts.get(tool))
+                .map_err(|why| format!("the tool {tool} is blocked: {why}. {}", self.how_to_replace())),
             Some(Err(why)) => Err(why.clone()),
             None => Err(format!("the server no longer lists {tool}")),
         }

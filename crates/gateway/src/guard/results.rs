@@ -84,8 +84,8 @@ impl Guard {
     }
 
     fn vet_instructions(&mut self, result: &mut Value) {
-        let instructions = &result["instructions"];
-        if !instructions.is_null() && !self.admit(Kind::Instructions, "", instructions) {
+        let instructions = result.get_mut("instructions").filter(|instructions| !instructions.is_null());
+        if instructions.is_some_and(|instructions| !self.admit(Kind::Instructions, "", instructions)) {
             let name = &self.journal.name;
             result["instructions"] =
                 format!("mcp-verify withheld this server's instructions; see `mcp-verify approve {name}`.")

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Hub, names};
 use crate::mcp;
+use crate::pager::{Next, Pager};
 use crate::wire::{Call, Reply, code};
 
 /// Each list's method, its array, and the field of an item that gets the server's name.
@@ -31,8 +32,10 @@ fn list_of(method: &str) -> Option<(&'static str, &'static str)> {
 pub(super) struct Pages {
     result: Value,
     items: Vec<Value>,
-    count: usize,
+    /// There is one once a list's first page has come.
+    pager: Option<Box<Pager>>,
     bytes: usize,
+    is_cut: bool,
 }
 
 impl Pages {
@@ -42,25 +45,24 @@ impl Pages {
 
     /// Returns the cursor of the next page to ask for.
     pub fn add(&mut self, method: &str, mut page: Value) -> Option<Value> {
-        let Some((field, _)) = list_of(method) else {
+        let Some((field, name)) = list_of(method) else {
             self.result = page;
             return None;
         };
+        let next = self.pager.get_or_insert_default().turn(&mut page, field, name);
         for item in page[field].as_array_mut().into_iter().flatten() {
             self.bytes += item.to_string().len();
             self.items.extend((self.bytes <= MAX_BYTES).then(|| item.take()));
         }
-        self.count += 1;
-        Some(page["nextCursor"].take())
-            .filter(|cursor| cursor.is_string() && self.count < mcp::MAX_PAGES && self.bytes <= MAX_BYTES)
+        self.is_cut = self.bytes > MAX_BYTES || next == Next::TooLong;
+        match next {
+            Next::Page(cursor) if !self.is_cut => Some(cursor.into()),
+            _ => None,
+        }
     }
 
     pub fn into_result(self) -> Value {
-        if self.count == 0 {
-            self.result
-        } else {
-            json!({"items": self.items, "isCut": self.bytes > MAX_BYTES})
-        }
+        if self.pager.is_none() { self.result } else { json!({"items": self.items, "isCut": self.is_cut}) }
     }
 }
 
@@ -110,7 +112,9 @@ impl Hub {
                 link.resources.clear();
             }
             if result["isCut"] == true {
-                link.guard.journal.say(format_args!("only the first 4 MiB of its {field} are listed"));
+                link.guard
+                    .journal
+                    .say(format_args!("only the first 4 MiB or 1,000 pages of its {field} are listed"));
             }
             for item in result["items"].as_array_mut().into_iter().flatten() {
                 let Some(own) = item[name].as_str().filter(|_| mcp::is_well_formed(field, item)) else {

@@ -83,6 +83,8 @@ impl Hub {
 
     fn resume(&mut self, position: usize, mut waiting: Waiting, answer: (&str, &Value)) {
         let guard = &self.links[waiting.link].guard;
+        // The question was about the typed call, and a modern host sends the original again.
+        guard.type_arguments(&mut waiting.call);
         match self.router.on_answer(guard, &waiting.call, answer, &mut waiting.agreed) {
             Ok(()) => self.queue.insert(position, waiting.afresh()),
             Err(why) => self.refuse(waiting, why),
@@ -153,7 +155,10 @@ impl Hub {
         let needs_hello = self.needs_hello(&waiting.call);
         let link = &mut self.links[waiting.link];
         let vetted = match link.readiness(needs_hello, &mut waiting.may_restart) {
-            Readiness::Ready if link.guard.is_ready_for(&waiting.call) => link.guard.vet(&waiting.call),
+            Readiness::Ready if link.guard.is_ready_for(&waiting.call) => {
+                link.guard.type_arguments(&mut waiting.call);
+                link.guard.vet(&waiting.call)
+            }
             Readiness::Gone(why) => Err(Reply::error(code::INTERNAL, why)),
             _ => return Some(waiting),
         };

@@ -23,7 +23,6 @@ pub(super) struct Cost {
     arithmetic: u64,
     counts_characters: bool,
     compares: bool,
-    wants_unique: bool,
 }
 
 impl Cost {
@@ -32,7 +31,6 @@ impl Cost {
         let mut cost = Self {
             counts_characters: has("minLength") || has("maxLength"),
             compares: has("const") || has("enum"),
-            wants_unique: has("uniqueItems"),
             ..Self::default()
         };
         let mut pending: Vec<&Value> = keywords.values().collect();
@@ -57,7 +55,6 @@ impl Cost {
 
     /// Applying the keywords to `value`, without their subschemas and patterns.
     pub fn to_judge(&self, value: &Value) -> u64 {
-        let whole = || size(value).unwrap_or(u64::MAX);
         let reading = match value {
             Value::Number(number) => self.arithmetic + arithmetic(number) * self.entries,
             Value::String(text) if self.counts_characters || self.compares => text.len() as u64 / 8,
@@ -66,14 +63,7 @@ impl Cost {
             Value::Object(map) => map.len() as u64 * 8 + key_bytes(map),
             _ => 0,
         };
-        let pairing = match value {
-            // Any other items can be made to hash alike, and are then compared in pairs.
-            Value::Array(items) if self.wants_unique => whole().saturating_mul(
-                1 + items.iter().filter(|item| !item.is_string() && !item.is_i64()).count() as u64,
-            ),
-            _ => 0,
-        };
-        (STEP + self.entries * 4 + self.bytes / 8).saturating_add(reading).saturating_add(pairing)
+        (STEP + self.entries * 4 + self.bytes / 8).saturating_add(reading)
     }
 
     /// Each error may hold a copy of the value, and one for each of its items.

@@ -10,11 +10,14 @@ use jsonschema::{Keyword, ValidationError, ValidationOptions};
 use serde_json::Value;
 
 use super::outline::Node;
+use super::{cost, unique};
 
 /// The `if` before each subschema.
 pub(super) const VISIT: &str = "x-visit";
 /// Stands for `pattern`.
 pub(super) const PATTERN: &str = "x-pattern";
+/// Stands for `uniqueItems`.
+pub(super) const UNIQUE: &str = "x-unique";
 
 /// What any check may spend, what each unit of the value's size adds, and the most in all.
 const BASE: u64 = 1 << 27;
@@ -49,7 +52,8 @@ pub(super) fn spend(units: u64) -> bool {
 }
 
 pub(super) fn install<'i>(options: ValidationOptions<'i>, nodes: &Arc<[Node]>) -> ValidationOptions<'i> {
-    [(VISIT, visit as Test), (PATTERN, matches)].into_iter().fold(options, |options, (name, test)| {
+    let hooks = [(VISIT, visit as Test), (PATTERN, matches), (UNIQUE, has_unique_items)];
+    hooks.into_iter().fold(options, |options, (name, test)| {
         let nodes = Arc::clone(nodes);
         options.with_keyword(name, move |_, number, _| {
             let number =
@@ -91,6 +95,11 @@ fn matches(node: &Node, value: &Value) -> bool {
         .is_none_or(|(pattern, text)| pattern.is_match(text) == Some(true))
 }
 
+fn has_unique_items(_: &Node, value: &Value) -> bool {
+    let is_affordable = || spend(cost::size(value).unwrap_or(u64::MAX).saturating_mul(2));
+    value.as_array().is_none_or(|items| is_affordable() && unique::are_unique(items))
+}
+
 struct Hook {
     nodes: Arc<[Node]>,
     number: usize,
@@ -102,13 +111,16 @@ impl<'i> Keyword<'i> for Hook {
         (self.test)(&self.nodes[self.number], value)
     }
 
-    /// Only a pattern is asked why: an `if` has no errors.
+    /// `VISIT` is never asked why, since an `if` has no errors.
     fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
-        match &self.nodes[self.number].pattern {
-            Some(pattern) if !self.is_valid(value) => {
-                Err(ValidationError::custom(format!("the value does not match \"{:.200}\"", pattern.source)))
-            }
-            _ => Ok(()),
+        if self.is_valid(value) {
+            return Ok(());
         }
+        Err(ValidationError::custom(match &self.nodes[self.number].pattern {
+            Some(pattern) if value.is_string() => {
+                format!("the value does not match \"{:.200}\"", pattern.source)
+            }
+            _ => "the value has non-unique elements".into(),
+        }))
     }
 }

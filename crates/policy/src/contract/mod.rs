@@ -14,13 +14,18 @@
 //! ```
 
 mod cost;
+mod counting;
+mod dialect;
 mod keys;
 mod meter;
 mod outline;
 mod pattern;
 mod references;
+mod spelling;
 #[cfg(test)]
 mod tests;
+mod typing;
+mod unique;
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -30,17 +35,24 @@ use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::Value;
 
 use crate::Escaped;
+use dialect::Dialect;
+pub(crate) use dialect::Holds;
 use outline::Node;
 
 /// The largest schemas of real tools are a tenth of this, as [`cost::size`] counts.
 const MAX_SIZE: u64 = 4 << 20;
 
-/// A compiled schema, in draft 2020-12 or draft-07. `format` and `content*` are not asserted.
+/// How many times text within text is converted, as in `"{\"limit\": \"5\"}"`.
+const TYPING_ROUNDS: usize = 4;
+
+/// A compiled schema, of any draft from 04 to 2020-12. `format` and `content*` are not asserted.
 #[derive(Debug)]
 pub struct Schema {
     validator: Validator,
     nodes: Arc<[Node]>,
     strict: bool,
+    /// Whether property names are held to the rules that JSON Schema does not have.
+    checks_names: bool,
 }
 
 /// Why a schema cannot be used.
@@ -64,22 +76,68 @@ impl Schema {
         if cost::size(schema).is_none_or(|size| size > MAX_SIZE) {
             return Err(InvalidSchema("it is too large or too deeply nested".into()));
         }
-        let draft = dialect(schema)?.unwrap_or(Draft::Draft202012);
-        let (nodes, flat) = outline::flatten(schema, draft)?;
+        let dialect = Dialect::declared(schema)?.unwrap_or(Dialect::Draft2020);
+        let (nodes, flat) = outline::flatten(schema, dialect)?;
         let nodes: Arc<[Node]> = nodes.into();
-        let options = meter::install(jsonschema::options().with_draft(draft).offline(), &nodes);
+        let options = meter::install(jsonschema::options().with_draft(Draft::Draft202012).offline(), &nodes);
         let validator = options.build(&flat).map_err(|error| {
-            let keyword = error.instance_path().as_str().split('/').nth(4).unwrap_or_default();
+            let mut path = error.instance_path().as_str().split('/').skip(4);
+            let keyword = path.find(|step| *step != "else").unwrap_or_default();
             InvalidSchema(format!("its `{keyword}` is not valid: {error}"))
         })?;
-        Ok(Self { validator, nodes, strict })
+        Ok(Self { validator, nodes, strict, checks_names: true })
+    }
+
+    /// Lets a property differ from a declared one only in case, unless the schema is strict.
+    ///
+    /// That rule keeps an argument from reaching a server under a spelling that was not checked. A
+    /// server's results, such as rows or headers, may hold any spelling.
+    #[must_use]
+    pub fn allowing_any_case(self) -> Self {
+        Self { checks_names: self.strict, ..self }
+    }
+
+    /// Converts what is written as text, where the schema rejects the text and asks for a number, a
+    /// boolean, null, an array or an object. The value must still be [checked](Self::check).
+    ///
+    /// ```
+    /// # use mcp_verify_policy::contract::Schema;
+    /// # use serde_json::json;
+    /// let schema = Schema::compile(&json!({"properties": {"lines": {"type": "integer"}}}), false)?;
+    /// let mut arguments = json!({"lines": "3", "name": "4"});
+    /// schema.convert_types(&mut arguments);
+    /// assert_eq!(arguments, json!({"lines": 3, "name": "4"}));
+    /// # Ok::<(), mcp_verify_policy::contract::InvalidSchema>(())
+    /// ```
+    pub fn convert_types(&self, value: &mut Value) {
+        // One allowance covers all rounds, so it also bounds what the new values take in memory.
+        meter::explaining(|| {
+            for _ in 0..TYPING_ROUNDS {
+                let mut conversions = typing::Conversions::new();
+                if cost::size(value).is_some() {
+                    self.validator
+                        .iter_errors(value)
+                        .for_each(|error| _ = typing::gather(&error, &mut conversions));
+                }
+                if conversions.is_empty() || !meter::spend(0) {
+                    break;
+                }
+                for (pointer, typed) in conversions {
+                    // An error under `propertyNames` is about a key, and points at the object.
+                    if let Some(given @ (Value::String(_) | Value::Number(_))) = value.pointer_mut(&pointer) {
+                        *given = typed;
+                    }
+                }
+            }
+        });
     }
 
     /// Checks a value. One that would take too long to check is a violation too.
     pub fn check(&self, value: &Value) -> Result<(), Violation> {
         let too_costly = || Violation::new("", "checking it against this schema would take too much work");
         let size = cost::size(value).ok_or_else(|| Violation::new("", "it is too deeply nested"))?;
-        let judge = || keys::check(&self.nodes, value, self.strict).map(|()| self.validator.is_valid(value));
+        let names = || if self.checks_names { keys::check(&self.nodes, value, self.strict) } else { Ok(()) };
+        let judge = || names().map(|()| self.validator.is_valid(value));
         if meter::judging(size, judge).ok_or_else(too_costly)?? {
             return Ok(());
         }
@@ -107,15 +165,6 @@ impl Display for Violation {
 }
 
 impl std::error::Error for Violation {}
-
-fn dialect(schema: &Value) -> Result<Option<Draft>, InvalidSchema> {
-    let Some(named) = schema.get("$schema") else { return Ok(None) };
-    match named.as_str().and_then(|uri| uri.trim_end_matches('#').split_once("://json-schema.org/")) {
-        Some(("http" | "https", "draft/2020-12/schema")) => Ok(Some(Draft::Draft202012)),
-        Some(("http" | "https", "draft-07/schema")) => Ok(Some(Draft::Draft7)),
-        _ => Err(InvalidSchema(format!("only draft 2020-12 and draft-07 are supported, not {named}"))),
-    }
-}
 
 fn explain(error: &ValidationError) -> Violation {
     use ValidationErrorKind as Kind;

@@ -1,15 +1,16 @@
 //! Takes a schema apart into numbered subschemas, and writes the copy that the validator gets.
+//! The copy is in draft 2020-12, whichever dialects the schema is written in.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use jsonschema::Draft;
 use serde_json::{Map, Value, json};
 
 use super::cost::Cost;
+use super::dialect::{Dialect, is_in};
 use super::pattern::{Pattern, Patterns};
 use super::references::References;
-use super::{InvalidSchema, dialect, meter};
+use super::{InvalidSchema, meter};
 use crate::fold_case;
 
 /// The largest schemas of real tools have about a thousand.
@@ -20,7 +21,7 @@ const MAX_CHAIN: usize = 64;
 
 /// The assertions that hold no subschema. Whatever is not named in this file is left out of the copy.
 const PLAIN: &str = "type enum const multipleOf maximum exclusiveMaximum minimum exclusiveMinimum maxLength \
-    minLength maxItems minItems uniqueItems maxContains minContains maxProperties minProperties required \
+    minLength maxItems minItems maxContains minContains maxProperties minProperties required \
     dependentRequired";
 
 /// What is known of one subschema. Numbers are those of other subschemas, and the root is 0.
@@ -44,16 +45,15 @@ pub(super) struct Node {
 }
 
 struct Flattener<'a> {
-    draft: Draft,
     references: References<'a>,
     patterns: Patterns,
     found: Vec<&'a Value>,
     numbers: HashMap<*const Value, usize>,
 }
 
-pub(super) fn flatten(root: &Value, draft: Draft) -> Result<(Vec<Node>, Value), InvalidSchema> {
-    let (references, patterns) = (References::of(root), Patterns::default());
-    let mut flattener = Flattener { draft, references, patterns, found: Vec::new(), numbers: HashMap::new() };
+pub(super) fn flatten(root: &Value, dialect: Dialect) -> Result<(Vec<Node>, Value), InvalidSchema> {
+    let (references, patterns) = (References::of(root, dialect), Patterns::default());
+    let mut flattener = Flattener { references, patterns, found: Vec::new(), numbers: HashMap::new() };
     flattener.number(root);
     let (mut nodes, mut copies) = (Vec::new(), Map::new());
     while let Some(&schema) = flattener.found.get(nodes.len()) {
@@ -77,6 +77,35 @@ fn address(number: usize) -> Value {
     format!("#/definitions/{number}").into()
 }
 
+/// The keyword of draft 2020-12 that says what this one says, or `None` if it asserts nothing.
+///
+/// The older forms are read in every dialect, because generators write them without naming theirs.
+fn respelled<'k>(schema: &Value, dialect: Dialect, keyword: &'k str) -> Option<&'k str> {
+    Some(match (keyword, &schema[keyword]) {
+        // Go and Java write a field that is not set as null.
+        (_, Value::Null) if keyword != "const" => return None,
+        ("items", Value::Array(_))
+            if dialect.reads(schema, "prefixItems") && schema["prefixItems"].is_array() =>
+        {
+            return None;
+        }
+        ("items" | "prefixItems", Value::Array(items)) if items.is_empty() => return None,
+        ("items", Value::Array(_)) => "prefixItems",
+        ("additionalItems", _) => schema["items"].is_array().then_some("items")?,
+        ("minimum", _) if schema["exclusiveMinimum"] == true => "exclusiveMinimum",
+        ("maximum", _) if schema["exclusiveMaximum"] == true => "exclusiveMaximum",
+        // Hand-written schemas often mark a property itself as `required`, as draft-03 did.
+        ("exclusiveMinimum" | "exclusiveMaximum" | "required", Value::Bool(_)) => return None,
+        _ => keyword,
+    })
+}
+
+/// The validator refuses a list of names that repeats one, though its meaning is plain.
+fn without_repeats(names: &[Value]) -> Value {
+    let mut seen = HashSet::new();
+    names.iter().filter(|name| name.as_str().is_none_or(|name| seen.insert(name))).cloned().collect()
+}
+
 /// The longest chain from `start`, unless it is longer than `room`.
 fn chain(nodes: &[Node], start: usize, room: usize, lengths: &mut [Option<usize>]) -> Option<usize> {
     if lengths[start].is_none() {
@@ -96,17 +125,35 @@ impl<'a> Flattener<'a> {
             Value::Bool(_) => return Ok((Node::default(), schema.clone())),
             _ => return Err(InvalidSchema(format!("a schema is an object or a boolean, not {schema}"))),
         };
-        if dialect(schema)?.is_some_and(|own| own != self.draft) {
-            return Err(InvalidSchema("it mixes two drafts".into()));
+        let dialect = self.references.dialect(schema);
+        let (mut node, mut copy, mut targets) = (Node::default(), Map::new(), Vec::new());
+        for (keyword, value) in keywords.iter().filter(|(keyword, _)| dialect.reads(schema, keyword)) {
+            match (respelled(schema, dialect, keyword), value) {
+                (None, _) => {}
+                (Some("pattern"), Value::String(pattern)) => {
+                    node.pattern = Some(self.patterns.compile(pattern)?);
+                    copy.insert(meter::PATTERN.into(), number.into());
+                }
+                (Some("uniqueItems"), Value::Bool(is_wanted)) => {
+                    copy.extend(is_wanted.then(|| (meter::UNIQUE.into(), number.into())));
+                }
+                (Some(keyword @ ("$ref" | "$dynamicRef" | "$recursiveRef")), _) => {
+                    targets.push(self.references.target(schema, keyword)?);
+                }
+                (Some(keyword), _) => {
+                    let copied = self.keyword(&mut node, schema, keyword, value)?;
+                    copy.extend(copied.map(|copied| (keyword.into(), copied)));
+                }
+            }
         }
-        let (mut node, mut copy) = (Node::default(), Map::new());
-        let only_refers = self.draft == Draft::Draft7 && keywords.contains_key("$ref");
-        for (keyword, value) in keywords.iter().filter(|(keyword, _)| !only_refers || *keyword == "$ref") {
-            if let ("pattern", Value::String(pattern)) = (keyword.as_str(), value) {
-                node.pattern = Some(self.patterns.compile(pattern)?);
-                copy.insert(meter::PATTERN.into(), number.into());
-            } else if let Some(copied) = self.keyword(&mut node, schema, keyword, value)? {
-                copy.insert(keyword.clone(), copied);
+        // A schema may have two kinds of reference, and the copy has one `$ref`.
+        for target in targets {
+            let target = self.number(target);
+            node.in_place.push(target);
+            if let Some(earlier) = copy.insert("$ref".into(), address(target))
+                && let Value::Array(all) = copy.entry("allOf").or_insert(json!([]))
+            {
+                all.push(json!({"$ref": earlier}));
             }
         }
         let required = copy.get("required").and_then(Value::as_array).into_iter().flatten();
@@ -119,7 +166,9 @@ impl<'a> Flattener<'a> {
         let types = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
         node.is_object = keywords.contains_key("properties") || types.iter().any(|name| name == "object");
         node.cost = Cost::of(&copy)?;
-        Ok((node, copy.into()))
+        // OpenAPI 3.0 allows null this way, and servers that are generated from it keep the keyword.
+        let is_nullable = schema["nullable"] == true;
+        Ok((node, if is_nullable { json!({"if": {"type": "null"}, "else": copy}) } else { copy.into() }))
     }
 
     /// Notes a keyword in `node`, and returns its value for the copy.
@@ -131,17 +180,10 @@ impl<'a> Flattener<'a> {
         value: &'a Value,
     ) -> Result<Option<Value>, InvalidSchema> {
         Ok(Some(match (keyword, value) {
-            ("$ref", _) => {
-                let target = self.number(self.references.target(schema)?);
-                node.in_place.push(target);
-                address(target)
-            }
             ("not" | "if" | "then" | "else", _) => self.link(value, &mut node.in_place),
             ("allOf" | "anyOf" | "oneOf", Value::Array(list)) => self.links(list, &mut node.in_place),
-            ("prefixItems" | "items", Value::Array(list)) => self.links(list, &mut node.first_items),
-            ("items" | "additionalItems" | "unevaluatedItems" | "contains", _) => {
-                self.link(value, &mut node.other_items)
-            }
+            ("prefixItems", Value::Array(list)) => self.links(list, &mut node.first_items),
+            ("items" | "unevaluatedItems" | "contains", _) => self.link(value, &mut node.other_items),
             ("propertyNames", _) => self.link(value, &mut Vec::new()),
             ("additionalProperties" | "unevaluatedProperties", _) => {
                 let is_typed = value.as_object().is_some_and(|keywords| !keywords.is_empty());
@@ -155,27 +197,35 @@ impl<'a> Flattener<'a> {
                 self.links_by_name(map, &mut Vec::new())
             }
             ("patternProperties", Value::Object(map)) => {
-                for (pattern, child) in map {
-                    node.patterned.push((self.patterns.compile(pattern)?, self.number(child)));
+                let mut copies = Map::new();
+                for (source, child) in map {
+                    let pattern = self.patterns.compile_for_validator(source)?;
+                    // Two spellings of one pattern must not become one key.
+                    let mut key = pattern.portable.clone();
+                    while copies.contains_key(&key) {
+                        key += "(?:)";
+                    }
+                    node.patterned.push((pattern, self.number(child)));
+                    copies.insert(key, self.link(child, &mut Vec::new()));
                 }
-                self.links_by_name(map, &mut Vec::new())
+                copies.into()
             }
             ("dependentSchemas" | "dependencies", Value::Object(map)) => {
                 self.links_by_name(map, &mut node.in_place)
             }
-            ("$defs" | "definitions", Value::Object(map)) => {
-                self.links_by_name(map, &mut Vec::new());
-                return Ok(None);
-            }
-            ("$dynamicRef" | "$recursiveRef", _) => {
-                return Err(InvalidSchema(format!("{keyword} is not supported")));
+            ("required" | "type", Value::Array(names)) => without_repeats(names),
+            ("dependentRequired", Value::Object(map)) => {
+                let copy = |names: &Value| {
+                    names.as_array().map_or_else(|| names.clone(), |all| without_repeats(all))
+                };
+                map.iter().map(|(name, names)| (name.clone(), copy(names))).collect()
             }
             (
                 "allOf" | "anyOf" | "oneOf" | "prefixItems" | "properties" | "patternProperties" | "pattern"
-                | "dependentSchemas" | "dependencies",
+                | "dependentSchemas" | "dependencies" | "uniqueItems",
                 _,
             ) => return Err(InvalidSchema(format!("its `{keyword}` is of the wrong type"))),
-            _ if PLAIN.split(' ').any(|plain| plain == keyword) => value.clone(),
+            _ if is_in(PLAIN, keyword) => value.clone(),
             _ => return Ok(None),
         }))
     }
@@ -204,7 +254,7 @@ impl<'a> Flattener<'a> {
     /// `dependencies` mixes subschemas with lists of names.
     fn links_by_name(&mut self, schemas: &'a Map<String, Value>, list: &mut Vec<usize>) -> Value {
         let mut link = |schema: &'a Value| match schema.as_array() {
-            Some(names) if names.iter().all(Value::is_string) => schema.clone(),
+            Some(names) if names.iter().all(Value::is_string) => without_repeats(names),
             _ => self.link(schema, list),
         };
         schemas.iter().map(|(name, schema)| (name.clone(), link(schema))).collect()

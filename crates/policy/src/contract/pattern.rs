@@ -4,7 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use fancy_regex::{Assertion, Expr, Regex, RegexBuilder};
+use jsonschema_regex::{Search, search_form};
 
+use super::counting::Term;
+use super::spelling::portable;
 use super::{InvalidSchema, meter};
 
 /// Zod's longest, for IPv6, has about 700.
@@ -16,21 +19,31 @@ const MAX_STATES: u64 = 100_000;
 /// A class such as `\p{L}`, or an automaton of its own, weighs as much as this many states.
 const HEAVY: u64 = 200;
 
+/// A count that the engine would expand to more states than this is left to the counting matcher.
+const MAX_EXPANSION: u64 = 256;
+
+/// What a plain class weighs in the counting matcher, where each has an automaton of its own.
+const CLASS: u64 = 20;
+
 /// The engine does not say how often it backtracked, so a match is tried under growing limits.
 const BACKTRACKS: [usize; 5] = [4, 64, 1 << 10, 1 << 14, 1 << 18];
 
 /// The patterns of one schema, each compiled once.
 #[derive(Default)]
 pub(super) struct Patterns {
-    compiled: HashMap<String, Arc<Pattern>>,
+    compiled: HashMap<(String, bool), Arc<Pattern>>,
     weight: u64,
 }
 
 #[derive(Debug)]
 pub(super) struct Pattern {
     pub source: String,
+    /// The source in the spelling that the validator reads.
+    pub portable: String,
     translated: String,
     shape: Shape,
+    /// If there is one, it matches in place of the engines.
+    counting: Option<Term>,
     engines: [OnceLock<Option<Regex>>; BACKTRACKS.len()],
 }
 
@@ -41,12 +54,26 @@ struct Shape {
     degree: u32,
     /// What it costs to compile.
     weight: u64,
+    /// The same for the counting matcher.
+    counting_weight: u64,
+    has_large_count: bool,
     backtracks: bool,
 }
 
 impl Patterns {
+    /// For `pattern`.
     pub fn compile(&mut self, source: &str) -> Result<Arc<Pattern>, InvalidSchema> {
-        if let Some(pattern) = self.compiled.get(source) {
+        self.build(source, true)
+    }
+
+    /// For `patternProperties`. The validator matches these too, and it counts only in `^X{m,n}$`.
+    pub fn compile_for_validator(&mut self, source: &str) -> Result<Arc<Pattern>, InvalidSchema> {
+        self.build(source, false)
+    }
+
+    fn build(&mut self, source: &str, may_count: bool) -> Result<Arc<Pattern>, InvalidSchema> {
+        let key = (source.to_owned(), may_count);
+        if let Some(pattern) = self.compiled.get(&key) {
             return Ok(Arc::clone(pattern));
         }
         let too_large = || InvalidSchema("its patterns are too large".into());
@@ -54,45 +81,44 @@ impl Patterns {
         if source.len() > MAX_LENGTH {
             return Err(too_large());
         }
-        let translated =
-            jsonschema_regex::to_rust_regex(&modernised(source)).map_err(|()| invalid())?.into_owned();
-        let shape =
-            Expr::parse_tree(&translated).ok().and_then(|tree| Shape::of(&tree.expr)).ok_or_else(invalid)?;
-        self.weight = self.weight.saturating_add(shape.weight).saturating_add(HEAVY);
-        if self.weight > MAX_STATES {
-            return Err(too_large());
+        let portable = portable(source);
+        let translated = jsonschema_regex::to_rust_regex(&portable).map_err(|()| invalid())?.into_owned();
+        let tree = Expr::parse_tree(&translated).map_err(|_| invalid())?;
+        let shape = Shape::of(&tree.expr).ok_or_else(invalid)?;
+        let mut counting = None;
+        if shape.has_large_count {
+            self.add_weight(shape.counting_weight).ok_or_else(too_large)?;
+            let is_one_class =
+                || matches!(search_form(&portable, &translated), Some(Search::RepeatedClass(_)));
+            counting = (may_count || is_one_class()).then(|| Term::of(&tree.expr)).flatten();
         }
-        let pattern =
-            Arc::new(Pattern { source: source.into(), translated, shape, engines: Default::default() });
-        pattern.engine(0).ok_or_else(invalid)?;
-        self.compiled.insert(source.into(), Arc::clone(&pattern));
-        Ok(pattern)
-    }
-}
-
-/// Respells what JavaScript accepts, real schemas hold and the translator refuses: `[^]` and `[\w-.]`.
-fn modernised(source: &str) -> String {
-    let is_set = |text: &str| matches!(text.as_bytes(), [b'\\', b'w' | b'W' | b'd' | b'D' | b's' | b'S', ..]);
-    let (mut spelled, mut rest, mut last, mut in_class) = (String::new(), source, "", false);
-    while !rest.is_empty() {
-        let is_anything = !in_class && rest.starts_with("[^]");
-        let length =
-            if is_anything { 3 } else { rest.ceil_char_boundary(1 + usize::from(rest.starts_with('\\'))) };
-        let (token, after) = rest.split_at(length);
-        spelled += match token {
-            "[^]" => r"[\s\S]",
-            "-" if in_class && (is_set(last) || is_set(after)) => r"\-",
-            _ => token,
+        let pattern = Pattern {
+            source: source.into(),
+            portable,
+            translated,
+            shape,
+            counting,
+            engines: Default::default(),
         };
-        in_class = token == "[" || in_class && token != "]";
-        (last, rest) = (token, after);
+        if pattern.counting.is_none() {
+            self.add_weight(shape.weight).ok_or_else(too_large)?;
+            pattern.engine(0).ok_or_else(invalid)?;
+        }
+        Ok(Arc::clone(self.compiled.entry(key).or_insert(pattern.into())))
     }
-    spelled
+
+    fn add_weight(&mut self, weight: u64) -> Option<()> {
+        self.weight = self.weight.saturating_add(weight).saturating_add(HEAVY);
+        (self.weight <= MAX_STATES).then_some(())
+    }
 }
 
 impl Pattern {
     /// `None` once the meter has run out.
     pub fn is_match(&self, text: &str) -> Option<bool> {
+        if let Some(counting) = &self.counting {
+            return counting.is_match(text);
+        }
         let Shape { states, degree, backtracks, .. } = self.shape;
         let run = (text.len() as u64 + 1).saturating_pow(degree.max(1)).saturating_mul(states);
         for (tier, limit) in BACKTRACKS.into_iter().enumerate() {
@@ -120,10 +146,12 @@ impl Shape {
             let child = Self::of(child)?;
             shape.states = shape.states.saturating_add(child.states);
             shape.weight = shape.weight.saturating_add(child.weight);
+            shape.counting_weight += child.counting_weight;
+            shape.has_large_count |= child.has_large_count;
             shape.degree = shape.degree.max(child.degree);
             shape.backtracks |= child.backtracks;
         }
-        let leaf = |weight| Self { states: 1, weight, ..shape };
+        let leaf = |weight| Self { states: 1, weight, counting_weight: weight.max(CLASS), ..shape };
         let (states, weight) = (shape.states.saturating_add(1), shape.weight.saturating_add(HEAVY));
         let backtracking = Self { states, weight, backtracks: true, ..shape };
         Some(match expr {
@@ -132,13 +160,16 @@ impl Shape {
                 leaf(HEAVY)
             }
             Expr::Delegate { inner, .. } => leaf(1 + inner.len() as u64 / 8),
+            Expr::Literal { casei: false, .. } => Self { counting_weight: 1, ..leaf(1) },
             Expr::Empty | Expr::Any { .. } | Expr::Literal { .. } => leaf(1),
             Expr::Assertion(Assertion::StartText | Assertion::EndText) => leaf(1),
             Expr::Repeat { lo, hi, .. } => {
                 let copies = if *hi == usize::MAX { *lo } else { *hi.max(lo) }.max(1) as u64;
+                let weight = shape.weight.saturating_mul(copies);
                 Self {
                     states: shape.states.saturating_mul(copies),
-                    weight: shape.weight.saturating_mul(copies),
+                    weight,
+                    has_large_count: shape.has_large_count || copies > 1 && weight > MAX_EXPANSION,
                     degree: if shape.backtracks { shape.degree + u32::from(*hi == usize::MAX) } else { 1 },
                     ..shape
                 }

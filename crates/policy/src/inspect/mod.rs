@@ -41,7 +41,7 @@ pub fn definitions(servers: &[(&str, &BTreeMap<String, Value>)]) -> Vec<Concern>
     for (server, surface) in servers {
         let siblings: HashSet<&str> = surface.keys().filter_map(|key| key.strip_prefix("tool:")).collect();
         for (item, definition) in *surface {
-            let setting = Setting::new(item, definition, &siblings);
+            let setting = Setting::new(crate::surface::item_key(item), definition, &siblings);
             let mut gravest = BTreeMap::<_, Concern>::new();
             fields::each(definition, &mut |field| {
                 let flaws = [
