@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{LOCK, LOG, TOKEN, assert_fails, logged};
+use super::{LOCK, LOG, TOKEN, logged};
 use crate::support::{Client, Era, HttpServer, Lab, Launch, Rpc, Sdk, call, text_of};
 
 fn added() -> (Lab, HttpServer) {
@@ -83,17 +83,23 @@ fn a_poisoned_description_and_a_written_out_token_draw_warnings() {
     outcome.prints("X-Api-Key is written to the config").omits("hush");
 }
 
+fn first_description(lab: &Lab) -> Value {
+    let mut listing = Rpc::initialized(lab.command("run far")).request("tools/list", json!({}));
+    assert_eq!(listing["result"]["tools"][0]["name"], "ok");
+    listing["result"]["tools"][0]["description"].take()
+}
+
 #[test]
 fn update_shows_a_changed_definition_and_pins_it_in_place_of_the_old() {
     let (lab, _server) = added();
     text_of(&call_ok(&lab)["result"]);
     lab.write("description", "Now it does more");
     lab.run("update far").exits(1).prints("tool:ok changed").prints("Now it does more");
-    assert_fails(&call_ok(&lab), "withheld");
+    assert_eq!(first_description(&lab), Value::Null);
     lab.run("update far --yes").succeeds();
-    text_of(&call_ok(&lab)["result"]);
+    assert_eq!(first_description(&lab), "Now it does more");
     lab.shell("rm description");
-    assert_fails(&call_ok(&lab), "withheld");
+    assert_eq!(first_description(&lab), "Now it does more");
     lab.run("update far --rollback --yes").exits(2).mentions("remote");
 }
 

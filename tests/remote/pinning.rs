@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{BEARER, LOCK, assert_fails, logged};
+use super::{BEARER, LOCK, logged};
 use crate::support::{HttpServer, Lab, Rpc, text_of};
 
 /// Only for commands that reach no network.
@@ -79,8 +79,10 @@ fn approved_definitions_hold_across_connections() {
     text_of(&call()["result"]);
 
     lab.write("description", "Now it does more");
-    assert_fails(&call(), "mcp-verify approve far");
+    let listing = || Rpc::initialized(lab.command("run far")).request("tools/list", json!({})).to_string();
+    assert!(listing().contains("endless_json") && !listing().contains("Now it does more"));
     lab.run("approve far --yes").succeeds().prints("Now it does more");
+    assert!(listing().contains("Now it does more"));
     text_of(&call()["result"]);
     assert_eq!(logged(&lab, "launch")[0]["code"], "unverified");
 }

@@ -18,7 +18,7 @@ use crate::commands::{lock, show};
 use crate::config::{Config, Edit, ToolName};
 use crate::gate::Gate;
 use crate::home::Home;
-use crate::surface::Definitions;
+use crate::surface::{Definitions, unusable_schemas};
 use crate::terminal::{self, Page, count};
 use crate::{launcher, review, trial};
 
@@ -228,8 +228,11 @@ impl Candidate {
     }
 }
 
-/// Warns of definitions that look poisoned.
+/// Warns of definitions that look poisoned, or whose schemas cannot be used.
 pub fn concerns(name: &ToolName, surface: Option<&Definitions>, page: &mut Page) {
+    for warning in surface.iter().flat_map(|surface| unusable_schemas(name.as_str(), surface)) {
+        page.field("warning", warning);
+    }
     let surface = surface.map(|surface| (name.as_str(), surface));
     for concern in
         inspect::definitions(surface.as_slice()).iter().filter(|concern| concern.severity > Severity::Low)

@@ -101,6 +101,11 @@ impl Guard {
         false
     }
 
+    /// The names of the tools that the server has listed, those that are withheld included.
+    pub fn listed_tools(&self) -> impl Iterator<Item = &str> {
+        self.catalog.items.keys().filter(|(kind, _)| *kind == Kind::Tool).map(|(_, name)| name.as_str())
+    }
+
     pub fn is_allowed(&self, tool: &str) -> bool {
         let named = |list: &Vec<String>| list.iter().any(|name| name == tool);
         !named(&self.rules.deny) && self.rules.allow.as_ref().is_none_or(named)
