@@ -42,6 +42,7 @@ mod policy;
 mod real_servers;
 mod registry;
 mod remote;
+mod revoking;
 mod sanitize;
 #[cfg(target_os = "linux")]
 mod seal;

@@ -114,6 +114,40 @@ fn a_tree_that_holds_the_signing_key_is_not_signed() {
 }
 
 #[test]
+fn the_signing_key_is_found_in_a_tree_however_it_is_given_or_saved() {
+    let lab = lab_with_tree();
+    sign(&lab, "").succeeds();
+    let key = lab.read("keys/release.key");
+    // `$(cat release.key)` and CI secrets drop the last line end.
+    let run = |arguments: &str| lab.command(arguments).env("KEY", key.trim_end()).finish();
+    let elsewhere = "--key keys/release.pem --sign-command 'openssl pkeyutl -sign -rawin -inkey keys/release.key -in /dev/stdin'";
+    for copy in [key.clone(), key.replace('\n', "\r\n"), format!("A=1\nKEY={key:?}\n")] {
+        lab.write("tree/.env", copy);
+        for flags in ["--key env:KEY", "--key env:KEY --exclude .env", "--key keys/release.key", elsewhere] {
+            run(&format!("sign tree --out other.json {flags}"))
+                .exits(2)
+                .mentions("own signing key")
+                .mentions(".env");
+        }
+    }
+    lab.run("keygen unrelated").succeeds();
+    lab.run("sign tree --key unrelated.key --out other.json").succeeds();
+    run("countersign tree --manifest other.json --key env:KEY").exits(2).mentions("own signing key");
+}
+
+#[test]
+fn a_trial_launch_is_not_passed_the_signing_key() {
+    let lab = lab_with_tree();
+    lab.write("tree/main.sh", "true");
+    let mut command = lab.command("sign tree --key env:KEY --surface --pass-env KEY -- sh main.sh");
+    command
+        .env("KEY", lab.read("keys/release.key"))
+        .finish()
+        .exits(2)
+        .mentions("give the server the signing key");
+}
+
+#[test]
 fn a_failed_sign_leaves_the_old_manifest_whole() {
     let lab = lab_with_tree();
     sign(&lab, "").succeeds();

@@ -162,3 +162,28 @@ fn one_key_cannot_serve_a_flat_tool_and_the_registry() {
     site.lab.shell("cp keys/index.pem keys/next.pem");
     site.fetch().exits(2).mentions("can forge an index");
 }
+
+#[test]
+fn a_later_manifest_is_kept_where_versions_are_not_semver() {
+    let site = Site::new();
+    site.lab.replace(Lab::CONFIG, "version = \"^1\"", "");
+    site.release("1.9");
+    site.lab.shell(&format!("cp {} {MANIFEST}", site.sign("1.10", "")));
+    site.fetch().succeeds().prints("kept notes 1.10");
+}
+
+#[test]
+fn a_fetch_logs_what_it_changes_and_what_it_refuses() {
+    let site = Site::new();
+    site.publish(&format!("{} --revoke notes@1.0.0", site.sign("1.1.0", ""))).succeeds();
+    site.fetch().succeeds();
+    site.fetch().succeeds().prints("up to date");
+    site.forge("next", |_| {});
+    site.fetch().exits(1);
+    let log = site.lab.run("log show --tool notes --format json").stdout;
+    let lines: Vec<serde_json::Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(lines.len(), 3, "{log}");
+    assert_eq!(lines[0]["revoked"], json!(["notes@1.0.0"]));
+    assert_eq!(json!([lines[1]["change"], lines[1]["version"]]), json!(["fetched", "1.1.0"]));
+    assert_eq!(lines[2]["findings"][0]["code"], "signature-invalid");
+}

@@ -87,3 +87,67 @@ fn a_registry_that_would_serve_its_own_key_is_refused() {
     site.lab.shell("cp keys/index.key site");
     site.lab.run("publish --registry site --key site/index.key").exits(2).mentions("its own signing key");
 }
+
+#[test]
+fn a_registry_that_holds_a_copy_of_its_key_is_refused_however_the_key_is_given() {
+    let site = Site::new();
+    site.lab.shell("cp keys/index.key site/backup");
+    site.publish("").exits(2).mentions("site/backup");
+    let mut publish = site.lab.command("publish --registry site --key env:KEY");
+    publish.env("KEY", site.lab.read("keys/index.key")).finish().exits(2).mentions("site/backup");
+}
+
+#[test]
+fn the_sha256sum_of_a_published_file_withdraws_its_release() {
+    let site = Site::new();
+    site.release("1.1.0");
+    let served = site.served("releases/1.1.0.json");
+    let sum = site.lab.openssl(&format!("dgst -sha256 -r {served}")).stdout;
+    site.publish(&format!("--revoke {}", &sum[..64])).succeeds();
+    // A mirror can save the file in another way.
+    site.lab.replace(&served, "keyid\": \"", "keyid\": \"other");
+    site.fetch().succeeds().prints("1.0.0 is up to date").mentions("1.1.0 is revoked");
+}
+
+#[test]
+fn a_revoked_dependency_withdraws_the_releases_that_hold_it() {
+    let site = Site::new();
+    for version in ["1.1.0", "1.2.0"] {
+        let package = r#"{"name": "zod", "version": "4.6.7"}"#;
+        site.lab.write(format!("releases/{version}/node_modules/zod/package.json"), package);
+    }
+    site.release("1.1.0");
+    let revoked = site.publish("--revoke zod@4.6.7").succeeds();
+    site.fetch().succeeds().prints("1.0.0 is up to date").mentions("zod 4.6.7 is revoked");
+    revoked.prints("notes 1.1.0");
+    site.publish(&site.sign("1.2.0", "")).exits(2).mentions("no host would accept");
+}
+
+#[test]
+fn a_revocation_that_matches_nothing_is_refused_unless_that_is_meant() {
+    let site = Site::new();
+    let before = site.snapshot("site");
+    for item in
+        ["ab".repeat(32), format!("SHA256:{}", "A".repeat(43)), "note@1.0.0".into(), "notes@1.0.1".into()]
+    {
+        site.publish(&format!("--revoke notes@1.0.0 --revoke {item}"))
+            .exits(2)
+            .mentions(&format!("matches {item},"));
+    }
+    assert_eq!(site.snapshot("site"), before);
+    site.publish("--revoke notes@1.0.1 --allow-unmatched").succeeds();
+    site.publish("--revoke notes@1.0.1").succeeds();
+    assert_eq!(site.index()["revoked"]["versions"], json!(["notes@1.0.1"]));
+}
+
+#[test]
+fn a_release_that_only_a_revoked_key_signed_is_not_published() {
+    let site = Site::new();
+    let key = &site.show(MANIFEST)["claimed_signers"][0];
+    let revoked = site.publish(&format!("--revoke {key}")).succeeds();
+    let manifest = site.sign("1.1.0", "");
+    site.publish(&manifest).exits(2).mentions("each key that signed it is revoked");
+    revoked.mentions("only revoked keys signed notes 1.0.0");
+    site.lab.run(&format!("countersign releases/1.1.0 --manifest {manifest} --key keys/next.key")).succeeds();
+    site.publish(&manifest).succeeds();
+}

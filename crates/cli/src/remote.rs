@@ -55,7 +55,11 @@ impl<'a> Remote<'a> {
             .config
             .revocations()
             .map_err(|cause| Finding::new(Code::Unreadable, format!("{cause:#}")))?;
-        if revoked.digests.contains(&self.digest()) {
+        // A person hashes the URL with or without the `/` that parsing adds, and `echo` adds a line end.
+        let url = self.url.url().as_str();
+        let spellings = [url, url.strip_suffix('/').unwrap_or(url)];
+        let mut digests = spellings.iter().flat_map(|url| [Digest::of(url), Digest::of(format!("{url}\n"))]);
+        if digests.any(|digest| revoked.digests.contains(&digest)) {
             return Err(Finding::new(Code::Revoked, "the digest of its URL is revoked").into());
         }
         Ok(Pin::new(VERSION, self.digest()))

@@ -2,14 +2,25 @@ use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine as _;
-use mcp_verify_verifier::{Content, Digest, Envelope, Manifest, PublicKey, SigningKey};
+use mcp_verify_verifier::{Envelope, PublicKey, SigningKey, files};
+use regex::bytes::Regex;
 use zeroize::Zeroizing;
 
 /// Far above the 6 KB of the largest RSA key, and any signature.
 const MAX_BYTES: usize = 64 << 10;
+
+/// The largest file that is searched for the key. A key file, `.env` or CI config is far smaller.
+const MAX_SEARCHED_MIB: u64 = 1;
+
+/// A PEM private key, whose line ends may be escaped, as they are in JSON and in `.env` files.
+static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)-----BEGIN ((?:EC |RSA )?PRIVATE KEY)-----([A-Za-z0-9+/=\s\\]+)-----END")
+        .expect("a valid pattern")
+});
 
 #[derive(clap::Args)]
 pub struct KeyArgs {
@@ -22,16 +33,8 @@ pub struct KeyArgs {
 }
 
 pub enum Signer {
-    Key {
-        key: Box<SigningKey>,
-        file: Option<PathBuf>,
-        /// Finds a copy of the key among signed files.
-        pem_digest: Digest,
-    },
-    Command {
-        command: String,
-        key: PublicKey,
-    },
+    Key { key: Box<SigningKey>, file: Option<PathBuf> },
+    Command { command: String, key: PublicKey },
 }
 
 impl KeyArgs {
@@ -56,11 +59,7 @@ impl KeyArgs {
         };
         let signer = match self.sign_command.clone() {
             Some(command) => PublicKey::from_pem(&pem).map(|key| Signer::Command { command, key }),
-            None => SigningKey::from_pem(&pem).map(|key| Signer::Key {
-                key: Box::new(key),
-                file,
-                pem_digest: Digest::of(&*pem),
-            }),
+            None => SigningKey::from_pem(&pem).map(|key| Signer::Key { key: Box::new(key), file }),
         };
         signer.with_context(|| self.key.clone())
     }
@@ -93,16 +92,34 @@ impl Signer {
         matches!(self, Self::Key { file: Some(file), .. } if file.starts_with(root))
     }
 
-    /// Refuses a tree that would ship the key that signs it.
-    pub fn ensure_absent(&self, root: &Path, manifest: &Manifest) -> Result<()> {
-        let Self::Key { pem_digest, .. } = self else { return Ok(()) };
-        let is_key =
-            |content: &Content| matches!(content, Content::File { sha256, .. } if sha256 == pem_digest);
-        if let Some(copy) = manifest.entries().iter().find(|entry| is_key(&entry.content)) {
-            bail!("the tree holds its own signing key, as {}; move the key out of it", copy.path);
+    /// Refuses a tree that would ship the key that signs it, even in an excluded path.
+    pub fn ensure_absent(&self, root: &Path) -> Result<()> {
+        match self.find_key(root, |_| false) {
+            Some(copy) => {
+                bail!("the tree holds its own signing key, as {}; move the key out of it", copy.display())
+            }
+            None => Ok(()),
         }
-        ensure!(!self.is_stored_under(root), "the tree holds its own signing key; move the key out of it");
-        Ok(())
+    }
+
+    /// A file under `root` that holds the private key. The key is known by its public half, so it is
+    /// found however it was given to us and however the copy is encoded as PEM.
+    pub fn find_key(&self, root: &Path, is_skipped: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+        let paths = walkdir::WalkDir::new(root).into_iter().flatten().map(walkdir::DirEntry::into_path);
+        paths.filter(|path| !is_skipped(path)).find(|path| {
+            files::read(path, MAX_SEARCHED_MIB).is_ok_and(|text| self.is_key_in(&Zeroizing::new(text)))
+        })
+    }
+
+    /// Whether this text holds the private key.
+    pub fn is_key_in(&self, text: &[u8]) -> bool {
+        PRIVATE_KEY.captures_iter(text).any(|block| {
+            let (tag, body) = (String::from_utf8_lossy(&block[1]), String::from_utf8_lossy(&block[2]));
+            let body: String =
+                body.replace("\\n", "").replace("\\r", "").replace('\\', "").split_whitespace().collect();
+            let pem = Zeroizing::new(format!("-----BEGIN {tag}-----\n{body}\n-----END {tag}-----\n"));
+            SigningKey::from_pem(pem.as_bytes()).is_ok_and(|key| key.public_key() == self.public_key())
+        })
     }
 }
 

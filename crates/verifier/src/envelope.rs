@@ -114,7 +114,16 @@ impl Envelope {
 
     /// Writes the file atomically.
     pub fn save(&self, path: &Path) -> Result<(), Error> {
-        let signatures = self.signatures.iter().map(|signature| StoredSignature {
+        files::write(path, &self.to_json(&self.signatures)?)
+    }
+
+    /// The digests of the files that [`Self::save`] wrote as one signature was added after another.
+    pub(crate) fn saved_digests(&self) -> impl Iterator<Item = Digest> {
+        (1..=self.signatures.len()).flat_map(|count| self.to_json(&self.signatures[..count])).map(Digest::of)
+    }
+
+    fn to_json(&self, signatures: &[Signature]) -> Result<Vec<u8>, Error> {
+        let signatures = signatures.iter().map(|signature| StoredSignature {
             keyid: Some(signature.hint.clone()),
             sig: STANDARD.encode(&signature.bytes),
         });
@@ -125,7 +134,7 @@ impl Envelope {
         };
         let mut json = serde_json::to_vec_pretty(&stored).map_err(|cause| invalid!("{cause}"))?;
         json.push(b'\n');
-        files::write(path, &json)
+        Ok(json)
     }
 
     pub(crate) fn payload(&self) -> &[u8] {

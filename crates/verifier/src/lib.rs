@@ -46,6 +46,7 @@ mod manifest;
 mod packages;
 pub mod registry;
 mod revocation;
+mod revoked_versions;
 mod spelling;
 mod survey;
 #[cfg(all(test, unix))]
@@ -64,7 +65,8 @@ pub use key::{Fingerprint, PublicKey, SigningKey};
 pub use lock::Pin;
 pub use manifest::{Kind, Manifest};
 pub use packages::{Ecosystem, Owners, Package};
-pub use revocation::{Revocations, RevokedVersions};
+pub use revocation::Revocations;
+pub use revoked_versions::RevokedVersions;
 pub use survey::Survey;
 pub use tree::{Inspector, Mirror};
 pub use trust::{Trust, VerifiedTool};

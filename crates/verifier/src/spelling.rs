@@ -12,6 +12,8 @@ pub(crate) struct Spelling<'a> {
 impl<'a> Spelling<'a> {
     pub fn of(version: &'a str) -> Self {
         let version = version.split('+').next().unwrap_or(version).trim();
+        // PEP 440's default epoch may be written out.
+        let version = version.strip_prefix("0!").unwrap_or(version);
         let mut spelling = Self { numbers: Vec::new(), suffix: version };
         let mut rest = Some(version.strip_prefix(['v', 'V']).unwrap_or(version));
         while let Some(text) = rest {
@@ -37,8 +39,42 @@ impl<'a> Spelling<'a> {
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
-        let letters = |suffix: &str| suffix.replace(['.', '-', '_'], "").to_lowercase();
-        self.starts_with(other) && other.starts_with(self) && letters(self.suffix) == letters(other.suffix)
+        self.starts_with(other) && other.starts_with(self) && self.labels() == other.labels()
+    }
+
+    /// The semver versions that a version such as PEP 440's `2.9.0.post0` lies between.
+    pub fn neighbours(&self) -> Option<[Version; 2]> {
+        if !self.is_numbered() || self.suffix.starts_with('!') {
+            return None;
+        }
+        let release = Version::new(self.number(0), self.number(1), self.number(2));
+        let is_later = self.numbers.len() > 3 || self.labels().starts_with("post");
+        let patch = release.patch.checked_add(is_later.into())?;
+        Some([Version { patch, pre: Prerelease::new("0").ok()?, ..release.clone() }, release])
+    }
+
+    /// The suffix with PEP 440's synonyms made one, and without separators, leading zeros or a
+    /// number that is 0.
+    fn labels(&self) -> String {
+        let suffix = self.suffix.to_lowercase();
+        let runs = suffix.as_bytes().chunk_by(|left, right| {
+            left.is_ascii_digit() == right.is_ascii_digit()
+                && left.is_ascii_punctuation() == right.is_ascii_punctuation()
+        });
+        let mut labels = Vec::new();
+        for run in runs.flat_map(str::from_utf8).filter(|run| !run.starts_with(['.', '-', '_'])) {
+            if labels.is_empty() && run.starts_with(|c: char| c.is_ascii_digit()) {
+                labels.push("post");
+            }
+            labels.push(match run {
+                "alpha" => "a",
+                "beta" => "b",
+                "c" | "pre" | "preview" => "rc",
+                "rev" | "r" => "post",
+                other => other.trim_start_matches('0'),
+            });
+        }
+        labels.concat()
     }
 
     pub fn semver(&self) -> Option<Version> {

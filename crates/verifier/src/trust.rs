@@ -42,6 +42,8 @@ struct Signed {
     manifest: Manifest,
     digest: Digest,
     signers: BTreeSet<Fingerprint>,
+    /// The digest of the manifest's file, if that is revoked.
+    revoked_file: Option<Digest>,
 }
 
 impl Trust {
@@ -110,8 +112,15 @@ impl Trust {
         manifest: &Path,
         mirror: Option<&dyn Mirror>,
     ) -> Result<VerifiedTool, Refusal> {
-        let open =
-            || if self.flat { self.open_flat(path, manifest) } else { self.open(&Envelope::load(manifest)?) };
+        let open = || {
+            let signed = if self.flat {
+                self.open_flat(path, manifest)
+            } else {
+                self.open(&Envelope::load(manifest)?)
+            }?;
+            let revoked_file = signed.revoked_file.or_else(|| self.revoked.of_file(manifest));
+            Ok(Signed { revoked_file, ..signed })
+        };
         self.judge(path, open, mirror)
     }
 
@@ -183,13 +192,13 @@ impl Trust {
     fn open(&self, envelope: &Envelope) -> Result<Signed, Refusal> {
         let signers = self.quorum(envelope.message(), &envelope.signatures)?;
         let (manifest, digest) = rayon::join(|| envelope.unverified_manifest(), || envelope.digest());
-        Ok(Signed { manifest: manifest?, digest, signers })
+        Ok(Signed { manifest: manifest?, digest, signers, revoked_file: self.revoked.of_saved(envelope) })
     }
 
     fn open_flat(&self, path: &Path, manifest: &Path) -> Result<Signed, Refusal> {
         let Claim { bytes, signatures, manifest, digest } =
             Claim::load(path, manifest, self.name.as_deref())?;
-        Ok(Signed { signers: self.quorum(&bytes, &signatures)?, manifest, digest })
+        Ok(Signed { signers: self.quorum(&bytes, &signatures)?, manifest, digest, revoked_file: None })
     }
 
     /// The one place where signatures are counted. It counts keys, not signatures or names, so
@@ -244,7 +253,7 @@ impl Trust {
         }
     }
 
-    fn objections(&self, Signed { manifest, digest, .. }: &Signed) -> Vec<Finding> {
+    fn objections(&self, Signed { manifest, digest, revoked_file, .. }: &Signed) -> Vec<Finding> {
         let mut findings = Vec::new();
         if let Some(name) = self.name.as_deref().filter(|name| *name != manifest.name()) {
             let message = format!("the manifest is for {}, not for {name}", manifest.name());
@@ -259,6 +268,12 @@ impl Trust {
             findings.push(Finding::new(Code::Expired, format!("the manifest expired at {expiry}")));
         }
         findings.extend(self.revoked.findings(manifest, *digest));
+        if let Some(file) = revoked_file.filter(|_| !self.revoked.digests.contains(digest)) {
+            let message = format!(
+                "the manifest's file {file} is revoked; to refuse it however it is saved, revoke {digest} too"
+            );
+            findings.push(Finding::new(Code::Revoked, message));
+        }
         findings.extend(match &self.lock {
             Some(Some(pin)) => pin.objection(manifest.version(), *digest),
             Some(None) => {

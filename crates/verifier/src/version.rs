@@ -36,6 +36,14 @@ impl Requirement {
     /// Whether a version lies in the set as a revocation reads it: by precedence, so that no
     /// prerelease slips past, and however either is spelt. `None` if the two cannot be compared.
     pub(crate) fn covers(&self, version: &str) -> Option<bool> {
+        // As a range, `1.4.1, 1.4.2` would leave out the first, and `=1.4.1, =1.4.2` both.
+        let listed: Vec<_> = self.0.split(',').map(str::trim).collect();
+        if listed.len() > 1
+            && listed.iter().all(|part| matches!(parse(part), Ok(Parsed::Exactly(_))))
+            && listed.iter().any(|part| Self((*part).into()).covers(version) == Some(true))
+        {
+            return Some(true);
+        }
         let version = Spelling::of(version);
         let range = match parse(&self.0).ok()? {
             Parsed::Range(range) => range,
@@ -52,6 +60,58 @@ impl Requirement {
         }
         let version = version.semver()?;
         Some(range.comparators.iter().all(|bound| within(bound, &version)))
+    }
+
+    /// Like [`Self::covers`], for a version that nobody can sign anew as semver. One that cannot be
+    /// compared is covered unless its neighbours on both sides are not.
+    pub(crate) fn covers_dependency(&self, version: &str) -> bool {
+        self.covers(version).unwrap_or_else(|| {
+            let neighbours = Spelling::of(version).neighbours();
+            // A bound that is itself a prerelease can lie between the neighbours.
+            let is_near_prerelease = |bound: &Comparator| {
+                !bound.pre.is_empty()
+                    && neighbours
+                        .iter()
+                        .flatten()
+                        .any(|near| near.major == bound.major && Some(near.minor) == bound.minor)
+            };
+            self.bounds().iter().any(is_near_prerelease)
+                || neighbours
+                    .is_none_or(|both| both.iter().any(|near| self.covers(&near.to_string()) != Some(false)))
+        })
+    }
+
+    /// Whether it is `*`.
+    pub(crate) fn is_any(&self) -> bool {
+        matches!(parse(&self.0), Ok(Parsed::Range(range)) if range.comparators.is_empty())
+    }
+
+    /// Whether its bounds exclude each other, as in `<1, >2`. A range that is not empty holds one
+    /// of its bounds, or the first version after one.
+    pub(crate) fn is_contradictory(&self) -> bool {
+        let near = |bound: &Comparator| {
+            let (major, minor, patch) = (bound.major, bound.minor.unwrap_or(0), bound.patch.unwrap_or(0));
+            let next = |number: u64| number.saturating_add(1);
+            [
+                format!("{major}.{minor}.{patch}"),
+                format!("{major}.{minor}.{patch}-0"),
+                format!("{major}.{minor}.{patch}-{}", bound.pre),
+                format!("{major}.{minor}.{patch}-{}.0", bound.pre),
+                format!("{major}.{minor}.{}-0", next(patch)),
+                format!("{major}.{}.0-0", next(minor)),
+                format!("{}.0.0-0", next(major)),
+                "0.0.0-0".into(),
+            ]
+        };
+        let bounds = self.bounds();
+        bounds.len() > 1 && !bounds.iter().flat_map(near).any(|version| self.covers(&version) == Some(true))
+    }
+
+    fn bounds(&self) -> Vec<Comparator> {
+        match parse(&self.0) {
+            Ok(Parsed::Range(range)) => range.comparators,
+            _ => Vec::new(),
+        }
     }
 
     /// The order of two versions, if both are semver.
@@ -163,6 +223,14 @@ mod tests {
             ("1.4.0-rc.1", "1.4RC1", Some(true)),
             ("1.0.post1", "1.0.post1+local", Some(true)),
             ("1.0.post1", "1.0.post2", Some(false)),
+            ("1.0.0-alpha.1", "1.0a01", Some(true)),
+            ("1.0c1", "0!1.0rc1", Some(true)),
+            ("1.0-1", "1.0.rev1", Some(true)),
+            ("1.0.post", "1.0.post0", Some(true)),
+            ("1.0", "1.0.post0", Some(true)),
+            ("1.0.0", "1.0.post0", Some(false)),
+            ("=1.4.1, =1.4.2", "1.4.1", Some(true)),
+            ("=1.4.1, =1.4.2", "1.4.3", Some(false)),
             ("nightly", "Nightly", Some(true)),
             ("=1.4", "1.4.7-rc.1", Some(true)),
             ("=1.4", "1.40.0", Some(false)),
@@ -180,6 +248,39 @@ mod tests {
                 covers,
                 "{revoked} {version}"
             );
+        }
+    }
+
+    #[test]
+    fn a_dependency_that_is_not_semver_is_placed_between_its_neighbours() {
+        for (revoked, version, covers) in [
+            ("<2.9", "2.9.0.post0", false),
+            ("<3", "2.9.0.post0", true),
+            (">2.9.0", "2.9.0.post0", true),
+            ("<2.9.0", "2.9.0rc1", true),
+            (">=3", "2.9.0rc1", false),
+            (">2.9.0-b.1, <2.9.0-rc.2", "2.9.0rc1", true),
+            ("<4.8", "4.8.0.76", false),
+            ("<2", "1!3.0", true),
+        ] {
+            assert_eq!(
+                revoked.parse::<Requirement>().unwrap().covers_dependency(version),
+                covers,
+                "{revoked} {version}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_bounds_that_exclude_each_other_are_contradictory() {
+        for (range, expected) in [
+            ("<1, >2", true),
+            (">1.2, <1.2.5", true),
+            (">1.2.3, <1.2.5", false),
+            ("=1.0.0, =2.0.0", false),
+            (">1.0.0-a, <1.0.0-b", false),
+        ] {
+            assert_eq!(range.parse::<Requirement>().unwrap().is_contradictory(), expected, "{range}");
         }
     }
 

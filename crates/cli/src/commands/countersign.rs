@@ -37,7 +37,7 @@ pub fn run(args: &Args) -> Result<Status> {
         Report::new(vec![Verdict::refused(manifest.name(), &refusal)]).page().print_to_stderr();
         return Ok(Status::REFUSED);
     }
-    signer.ensure_absent(&root, &manifest)?;
+    signer.ensure_absent(&root)?;
     review(&manifest)?;
     signer.sign(&mut envelope)?;
     envelope.save(&args.manifest)?;

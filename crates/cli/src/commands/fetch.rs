@@ -110,10 +110,7 @@ fn refusal_of(failure: &Failure) -> Refusal {
 
 /// Logs the revocations that this fetch was the first to bring.
 fn log_revocations(config: &Config, name: &str, known: &Revocations, now: &Revocations) {
-    let keys = now.keys.difference(&known.keys).map(ToString::to_string);
-    let digests = now.digests.difference(&known.digests).map(ToString::to_string);
-    let versions = now.versions.difference(&known.versions).map(ToString::to_string);
-    let new: Vec<_> = keys.chain(digests).chain(versions).collect();
+    let new = &now.items() - &known.items();
     if !new.is_empty() {
         launcher::record(&config.log(), "trust", name, json!({"change": "revoked", "revoked": new}));
     }

@@ -1,9 +1,9 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use mcp_verify_verifier::registry::Publication;
-use mcp_verify_verifier::{Code, Envelope, PublicKey, Revocations, RevokedVersions};
+use mcp_verify_verifier::{Code, Envelope, PublicKey, Revocations};
 
 use crate::signer::KeyArgs;
 use crate::status::Status;
@@ -26,6 +26,9 @@ pub struct Args {
     /// Revoke for good: a key's fingerprint, a manifest's or file's digest, or NAME@VERSIONS
     #[arg(long, value_name = "X")]
     revoke: Vec<String>,
+    /// Accept a revocation that matches nothing in this registry yet
+    #[arg(long, requires = "revoke")]
+    allow_unmatched: bool,
     /// When hosts stop accepting this index: 2027-06-01, 2027-06-01T12:00:00Z or 7d
     #[arg(long, value_name = "WHEN", value_parser = when::parse, default_value = "30d")]
     expires: Timestamp,
@@ -38,11 +41,12 @@ pub fn run(args: &Args) -> Result<Status> {
     let envelope = args.manifest.as_deref().map(Envelope::load).transpose()?;
     let mut revoked = Revocations::default();
     args.revoke.iter().try_for_each(|item| revoked.add(item))?;
-    if let Ok(folder) = args.registry.canonicalize() {
-        ensure!(
-            !signer.is_stored_under(&folder),
-            "the registry would serve its own signing key; move the key out of it"
-        );
+    revoked.versions.iter().try_for_each(|versions| versions.require_matchable())?;
+    // The manifests can be many, and each was written by `publish`.
+    let manifests = args.registry.join("manifests");
+    let is_manifest = |path: &Path| path.starts_with(&manifests) && path.extension() == Some("json".as_ref());
+    if let Some(copy) = signer.find_key(&args.registry, is_manifest) {
+        bail!("the registry would serve its own signing key, as {}; move the key out of it", copy.display());
     }
 
     let mut publication = match Publication::begin(&args.registry, signer.public_key(), &previous) {
@@ -61,8 +65,14 @@ pub fn run(args: &Args) -> Result<Status> {
             return Ok(Status::REFUSED);
         }
     };
-    publication.revoke(&revoked);
+    let withdrawal = publication.withdraw(&revoked);
     let published = envelope.map(|envelope| publication.add(envelope)).transpose()?;
+    ensure!(
+        withdrawal.unmatched.is_empty() || args.allow_unmatched,
+        "nothing in this registry matches {}, so nothing was published. `mcp-verify show MANIFEST` prints a \
+         release's version, digest and signers; to revoke what the registry does not hold, pass --allow-unmatched",
+        Vec::from_iter(withdrawal.unmatched).join(", ")
+    );
     let index = publication.commit(args.expires, |index| signer.sign(index))?;
 
     let mut page = Page::default();
@@ -76,12 +86,14 @@ pub fn run(args: &Args) -> Result<Status> {
     for item in &args.revoke {
         page.field("revoked", item);
     }
+    for release in &withdrawal.releases {
+        page.field("withdrawn", release);
+    }
     page.field("key", signer.public_key().fingerprint()).print()?;
-    let is_known = |versions: &&RevokedVersions| index.packages.keys().any(|name| versions.names(name));
-    for versions in revoked.versions.iter().filter(|versions| !is_known(versions)) {
+    for release in &withdrawal.unsigned {
         terminal::warn(format_args!(
-            "{versions} is revoked, but this registry has no package {}",
-            versions.name()
+            "only revoked keys signed {release}, so a fetch that chooses it fails; revoke it, or \
+             countersign it and publish it again"
         ));
     }
     if index.expires <= Timestamp::now() {

@@ -75,7 +75,7 @@ pub fn run(args: Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
     draft.exclude = args.exclude;
     draft.command = args.command.into_iter().map(|word| within(&root, word)).collect();
     let mut manifest = draft.scan(&root)?;
-    signer.ensure_absent(&root, &manifest)?;
+    signer.ensure_absent(&root)?;
     review(&manifest)?;
     if args.surface {
         let surface = capture(home()?, &root, &manifest, &args.grants, &signer)?;
@@ -106,6 +106,10 @@ fn capture(
     grants: &Grants,
     signer: &Signer,
 ) -> Result<Definitions> {
+    for name in &grants.pass_env {
+        let is_key = std::env::var_os(name).is_some_and(|value| signer.is_key_in(value.as_encoded_bytes()));
+        ensure!(!is_key, "--pass-env {name} would give the server the signing key");
+    }
     let folder = tempfile::tempdir()?;
     let mut profile = Profile::new(
         package::file_stem(manifest.name()),

@@ -19,7 +19,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcp_verify_gateway::log::Log;
-use mcp_verify_verifier::registry::Store;
 use mcp_verify_verifier::{PublicKey, Revocations, files};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -128,13 +127,6 @@ impl Config {
             }
         }
         Ok(())
-    }
-
-    /// `[revoked]`, and all that was ever fetched, even if `[registry]` has gone since.
-    pub fn revocations(&self) -> Result<Revocations> {
-        let mut revoked = Store::new(self.home.registry()).revocations()?;
-        revoked.merge(&self.revocations);
-        Ok(revoked)
     }
 
     /// The security log.

@@ -1,8 +1,11 @@
 use anyhow::{Context, Result};
+use mcp_verify_verifier::registry::Store;
 use mcp_verify_verifier::{Digest, Revocations, RevokedVersions};
 use serde::Deserialize;
 
 use super::Config;
+use crate::install::store;
+use crate::remote::Remote;
 use crate::terminal;
 
 /// `[revoked]`.
@@ -30,11 +33,33 @@ impl Revoked {
         }
         revoked.digests.extend(&self.digests);
         for versions in &self.versions {
+            versions.require_matchable().context("[revoked] versions")?;
             // The operator may know a tool by its own name rather than its package's.
-            let tool = config.file.tools.iter().find(|(name, _)| versions.names(name.as_str()));
-            let package = tool.and_then(|(_, tool)| tool.package.as_deref());
-            revoked.versions.extend(package.map(|package| versions.renamed(package)));
+            for (name, tool) in config.file.tools.iter().filter(|(name, _)| versions.names(name.as_str())) {
+                revoked.versions.extend(tool.package.as_deref().map(|package| versions.renamed(package)));
+                // A remote server has no version, so only `NAME@*` can mean it.
+                let remote = Remote::new(config, (name, tool)).filter(|_| versions.is_total());
+                revoked.digests.extend(remote.map(|remote| remote.digest()));
+            }
             revoked.versions.insert(versions.clone());
+        }
+        Ok(revoked)
+    }
+}
+
+impl Config {
+    /// `[revoked]`, and all that was ever fetched, even if `[registry]` has gone since. Where one of
+    /// them is the digest of a key file or of an installed bundle, that key or install is revoked.
+    pub fn revocations(&self) -> Result<Revocations> {
+        let mut revoked = Store::new(self.home.registry()).revocations()?;
+        revoked.merge(&self.revocations);
+        if !revoked.keys.is_empty() || !revoked.digests.is_empty() {
+            for path in self.file.keys.values() {
+                // A key that cannot be read verifies nothing, and is reported where it is needed.
+                let _ = revoked.recognise_key(&self.home.resolve(path));
+            }
+            let manifests = store::manifests_of_bundles(&self.home, &revoked.digests);
+            revoked.digests.extend(manifests);
         }
         Ok(revoked)
     }

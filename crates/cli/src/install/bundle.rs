@@ -5,18 +5,24 @@ use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use mcp_verify_verifier::{TreePath, files};
+use mcp_verify_verifier::{Digest, TreePath, files};
 use zip::ZipArchive;
 
 use super::installer::progress;
+use super::store::Install;
+use crate::config::Config;
 
 /// Bundles that hold a whole runtime take some 300 MiB and 30,000 files.
 const MAX_MIB: u64 = 1024;
 const MAX_ENTRIES: usize = 200_000;
 const MAX_LINK_BYTES: u64 = 4096;
 
-/// Links are made, and never followed. The caller refuses those that lead out of the tree.
-pub fn unpack(bundle: &Path, root: &Path) -> Result<()> {
+/// Unpacks a bundle that is not revoked. Links are made, and never followed: the caller refuses
+/// those that lead out of the tree.
+pub fn install(config: &Config, bundle: &Path, install: &Install) -> Result<()> {
+    let (digest, root) = (Digest::of_file(bundle)?, &install.tree());
+    ensure!(!config.revocations()?.digests.contains(&digest), "the bundle {} is revoked", bundle.display());
+    install.set_bundle(digest)?;
     let _step = progress(format_args!("unpacking {}", bundle.display()));
     let open = || extract(BufReader::new(files::open_regular(bundle)?), root, MAX_MIB);
     open().with_context(|| format!("the bundle {} is refused", bundle.display()))

@@ -98,6 +98,7 @@ pub fn prepare(home: &Home, mut request: Request) -> Result<Candidate> {
     );
     let recipe = Recipe { source: request.source.clone(), options: request.options.clone() };
     let (install, mut tree) = recipe.install(&config, &name, request.runtime.as_deref())?;
+    request.args = tree.arguments.fill(std::mem::take(&mut request.args), &mut tree.notes);
     let suggested = tree.env.iter().filter(|(variable, _)| !request.env.contains_key(*variable));
     tree.notes.extend(suggested.map(|(variable, value)| format!("`env` gets {variable}={value}")));
     let change = Change::Add(entry::new_table(&request, &mut tree)?);

@@ -80,6 +80,7 @@ pub fn install(
         root,
         command,
         notes,
+        ..Tree::default()
     })
 }
 

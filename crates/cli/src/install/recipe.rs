@@ -52,6 +52,8 @@ pub struct Tree {
     pub runtime: Option<PathBuf>,
     /// Settings that the package suggests. None widens the sandbox, and the person's own win.
     pub env: BTreeMap<String, String>,
+    /// The arguments that follow `command` and that the person can set, for a bundle.
+    pub arguments: mcpb::Arguments,
     /// What the person should know.
     pub notes: Vec<String>,
 }
@@ -76,7 +78,7 @@ impl Recipe {
             }
             Source::Pypi { .. } => pypi::install(config, &install, self, runtime)?,
             Source::Bundle(file) => {
-                bundle::unpack(file, &install.tree())?;
+                bundle::install(config, file, &install)?;
                 mcpb::read(&install.tree(), runtime)?
             }
             Source::Path { path, command } => folder::read(path, command, options, runtime)?,

@@ -3,18 +3,19 @@
 //! ```text
 //! store/NAME-RANDOM/tree/            absent for a tool that is pinned where it is
 //!                   manifest.json
+//!                   bundle.sha256    the digest of the bundle that it was unpacked from, if any
 //!                   install.json     without it, the install is unfinished or retired
 //!                   in-use           locked by whoever installs or runs it
 //! ```
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
-use mcp_verify_verifier::files;
+use mcp_verify_verifier::{Digest, Envelope, files};
 use serde::{Deserialize, Serialize};
 
 use super::Recipe;
@@ -22,6 +23,8 @@ use crate::config::{Config, Tool, ToolName};
 use crate::home::Home;
 
 const RECORD: &str = "install.json";
+const MANIFEST: &str = "manifest.json";
+const BUNDLE_DIGEST: &str = "bundle.sha256";
 const IN_USE: &str = "in-use";
 
 /// One folder of the store, held against removal. If it is unfinished, dropping it removes it.
@@ -86,11 +89,16 @@ impl Install {
     }
 
     pub fn manifest(&self) -> PathBuf {
-        self.folder.join("manifest.json")
+        self.folder.join(MANIFEST)
     }
 
     pub fn sources(&self) -> PathBuf {
         self.folder.join("sources")
+    }
+
+    /// Remembers which bundle the tree came from, so that revoking that file revokes the install.
+    pub fn set_bundle(&self, digest: Digest) -> Result<()> {
+        Ok(files::write(&self.folder.join(BUNDLE_DIGEST), digest.to_string().as_bytes())?)
     }
 
     /// An empty standard input that holds the install, for an installer that may outlive us.
@@ -186,6 +194,15 @@ pub fn tidy(config: &Config, name: &ToolName) {
         }
     }
     sweep(&store);
+}
+
+/// The digests of the manifests of the installs that were unpacked from these bundles.
+pub fn manifests_of_bundles(home: &Home, bundles: &BTreeSet<Digest>) -> Vec<Digest> {
+    let manifest = |folder: PathBuf| {
+        bundles.get(&files::read_text(&folder.join(BUNDLE_DIGEST), 1).ok()?.parse::<Digest>().ok()?)?;
+        Some(Envelope::load(&folder.join(MANIFEST)).ok()?.digest())
+    };
+    folders(&home.store()).filter_map(manifest).collect()
 }
 
 fn folder_name(home: &Home, tool: &Tool) -> Option<String> {

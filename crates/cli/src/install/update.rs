@@ -95,6 +95,11 @@ pub fn prepare_update(
     for (variable, value) in tree.env.iter().filter(|(variable, _)| is_unset(*variable)) {
         tree.notes.push(format!("it suggests {variable}={value}, which `update` does not add to `env`"));
     }
+    let wanted = tree.arguments.fill(tool.args.clone(), &mut Vec::new());
+    if wanted.iter().any(|word| !tool.args.contains(word)) {
+        let wanted = terminal::command_line(&wanted);
+        tree.notes.push(format!("it suggests the arguments {wanted}, and `update` does not change `args`"));
+    }
     let mut candidate = Candidate::scan(&config.home, name.clone(), install, recipe, tree, change)?;
     candidate.allow_downgrade = allow_downgrade;
     candidate.previous = current.install.as_ref().map(Install::name);

@@ -34,7 +34,7 @@ impl Algorithm {
 }
 
 /// The one key in a PEM file. `openssl ecparam -genkey` puts the curve's name before it.
-fn only_key(text: &[u8]) -> Result<pem::Pem, Error> {
+pub(crate) fn only_key(text: &[u8]) -> Result<pem::Pem, Error> {
     let mut blocks = pem::parse_many(text).map_err(malformed)?;
     blocks.retain(|block| block.tag() != "EC PARAMETERS");
     match <[pem::Pem; 1]>::try_from(blocks) {

@@ -109,7 +109,7 @@ impl PublicKey {
 
 /// A key's OpenSSH fingerprint, `SHA256:` and unpadded base64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Fingerprint(Digest);
+pub struct Fingerprint(pub(crate) Digest);
 
 impl FromStr for Fingerprint {
     type Err = Error;

@@ -23,7 +23,7 @@ const MAX_METADATA_MIB: u64 = 16;
 pub enum Ecosystem {
     /// A `package.json` at the root or in `node_modules`.
     Npm,
-    /// A `*.dist-info` folder.
+    /// A `*.dist-info` or `*.egg-info` folder.
     Pypi,
 }
 

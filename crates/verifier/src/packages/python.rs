@@ -13,10 +13,11 @@ struct Distribution<'a> {
 pub(super) fn scan(tree: &Hashed<'_>) -> Result<Vec<Package>, Error> {
     let mut distributions = Vec::new();
     for path in tree.paths() {
-        if let (folder, "METADATA") = split(path)
-            && folder.ends_with(".dist-info")
+        let (folder, file) = split(path);
+        if file == "METADATA" && folder.ends_with(".dist-info")
+            || file == "PKG-INFO" && folder.ends_with(".egg-info")
         {
-            distributions.extend(Distribution::read(tree, folder)?);
+            distributions.extend(Distribution::read(tree, folder, file)?);
         }
     }
     let mut users: HashMap<(&str, &str), BTreeSet<&str>> = HashMap::new();
@@ -42,8 +43,8 @@ pub(super) fn scan(tree: &Hashed<'_>) -> Result<Vec<Package>, Error> {
 }
 
 impl<'a> Distribution<'a> {
-    fn read(tree: &Hashed<'a>, dist_info: &'a str) -> Result<Option<Self>, Error> {
-        let metadata = tree.read(&join(dist_info, "METADATA"))?;
+    fn read(tree: &Hashed<'a>, dist_info: &'a str, file: &str) -> Result<Option<Self>, Error> {
+        let metadata = tree.read(&join(dist_info, file))?;
         let metadata = String::from_utf8_lossy(&metadata);
         let (Some(name), Some(version)) = (header(&metadata, "Name"), header(&metadata, "Version")) else {
             return Ok(None);

@@ -20,7 +20,7 @@ pub use client::{Client, Resolution};
 #[cfg(any(test, fuzzing))]
 pub(crate) use index::parse_versioned;
 pub use index::{Index, Release};
-pub use publication::Publication;
+pub use publication::{Publication, Withdrawal};
 pub use store::{LockedStore, Store};
 
 use crate::{Digest, Error, Finding, Refusal};

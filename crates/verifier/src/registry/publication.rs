@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -7,7 +8,10 @@ use super::index::{Index, MAX_MIB, Release, VerifiedIndex};
 use super::{INDEX_FILE, MANIFESTS, is_present, lock, manifest_file};
 use crate::envelope::MAX_SIGNATURES;
 use crate::error::invalid;
-use crate::{Envelope, Error, Manifest, PublicKey, Refusal, Requirement, Revocations, Trust, files};
+use crate::revocation::why_revoked;
+use crate::{
+    Envelope, Error, Fingerprint, Manifest, PublicKey, Refusal, Requirement, Revocations, Trust, files,
+};
 
 /// The next index of a registry's folder. Other publishers wait until it is dropped, and nothing
 /// is written before [`Self::commit`].
@@ -15,9 +19,22 @@ use crate::{Envelope, Error, Manifest, PublicKey, Refusal, Requirement, Revocati
 pub struct Publication {
     folder: PathBuf,
     key: PublicKey,
+    previous: Vec<Fingerprint>,
     index: Index,
     manifests: Vec<Envelope>,
     _lock: File,
+}
+
+/// What some revocations do to a registry. Releases are given as `NAME VERSION`.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Withdrawal {
+    /// The releases that hosts will pass over.
+    pub releases: Vec<String>,
+    /// The releases that only revoked keys have signed. A fetch that chooses one fails.
+    pub unsigned: Vec<String>,
+    /// The new revocations that name no key, release, package or file of the registry.
+    pub unmatched: BTreeSet<String>,
 }
 
 impl Publication {
@@ -34,12 +51,53 @@ impl Publication {
             Index::empty()
         };
         index.counter = index.counter.checked_add(1).ok_or_else(|| invalid!("its counter is exhausted"))?;
-        Ok(Self { folder: folder.into(), key: key.clone(), index, manifests: Vec::new(), _lock })
+        let previous = previous.iter().map(PublicKey::fingerprint).collect();
+        Ok(Self { folder: folder.into(), key: key.clone(), previous, index, manifests: Vec::new(), _lock })
     }
 
     /// Revokes these too, for good.
     pub fn revoke(&mut self, revoked: &Revocations) {
         self.index.revoked.merge(revoked);
+    }
+
+    /// Like [`Self::revoke`], and compares the revocations with every release. The `sha256sum` of a
+    /// manifest's file revokes that manifest's own digest too, which no mirror can change.
+    pub fn withdraw(&mut self, revoked: &Revocations) -> Withdrawal {
+        let mut effect =
+            Withdrawal { unmatched: &revoked.items() - &self.index.revoked.items(), ..Withdrawal::default() };
+        if *revoked == Revocations::default() {
+            return effect;
+        }
+        self.revoke(revoked);
+        for key in self.previous.iter().chain([&self.key.fingerprint()]) {
+            effect.unmatched.remove(&key.to_string());
+        }
+        for (name, releases) in &self.index.packages {
+            for Release { version, digest } in releases {
+                // The index alone must do for a release whose file was deleted.
+                let versions =
+                    revoked.versions.iter().filter(|versions| why_revoked(versions, name, version).is_some());
+                let mut items: Vec<_> = versions.map(ToString::to_string).collect();
+                items.extend(revoked.digests.get(digest).map(ToString::to_string));
+                let (path, mut is_unsigned) = (self.folder.join(manifest_file(*digest)), false);
+                if let Some(envelope) = Envelope::load(&path).ok().filter(|found| found.digest() == *digest) {
+                    if let Some(file) = revoked.of_file(&path).or_else(|| revoked.of_saved(&envelope)) {
+                        self.index.revoked.digests.insert(*digest);
+                        items.push(file.to_string());
+                    }
+                    if let Ok(manifest) = envelope.unverified_manifest() {
+                        items.extend(revoked.matches(&manifest, *digest).into_iter().map(|found| found.item));
+                        is_unsigned = self.has_only_revoked_signers(&envelope)
+                            && self.index.revoked.findings(&manifest, *digest).is_empty();
+                    }
+                    envelope.claimed_signers().for_each(|signer| _ = effect.unmatched.remove(signer));
+                }
+                items.iter().for_each(|item| _ = effect.unmatched.remove(item));
+                effect.releases.extend((!items.is_empty()).then(|| format!("{name} {version}")));
+                effect.unsigned.extend(is_unsigned.then(|| format!("{name} {version}")));
+            }
+        }
+        effect
     }
 
     /// Adds a release. Publishing one again can only add signatures to it.
@@ -52,19 +110,36 @@ impl Publication {
         if let Some(finding) = self.index.revoked.findings(&manifest, digest).first() {
             return Err(invalid!("no host would accept {name} {version}: {}", finding.message));
         }
-        let releases = self.index.packages.entry(name.into()).or_default();
+        if let Some(file) = self.index.revoked.of_saved(&envelope) {
+            return Err(invalid!("no host would accept {name} {version}: its file {file} is revoked"));
+        }
+        let releases = self.index.packages.get(name).map_or(&[][..], Vec::as_slice);
         let same_version = |release: &&Release| {
             release.version == version
                 || Requirement::precedence(&release.version, version).is_some_and(|order| order.is_eq())
         };
-        match releases.iter().find(same_version) {
-            None => releases.push(Release { version: version.into(), digest }),
+        let published = releases.iter().find(same_version);
+        match published {
+            None => {}
             Some(published) if published.digest == digest => self.keep_signatures(&mut envelope)?,
             Some(Release { version, digest }) => {
                 return Err(invalid!(
                     "{name} {version} is already published, as {digest}, and is never replaced; sign a new version"
                 ));
             }
+        }
+        if self.has_only_revoked_signers(&envelope) {
+            return Err(invalid!(
+                "no host would accept {name} {version}: each key that signed it is revoked; \
+                 sign or countersign it with another"
+            ));
+        }
+        if published.is_none() {
+            self.index
+                .packages
+                .entry(name.into())
+                .or_default()
+                .push(Release { version: version.into(), digest });
         }
         self.manifests.push(envelope);
         Ok(manifest)
@@ -90,6 +165,13 @@ impl Publication {
         }
         signed.save(&self.folder.join(INDEX_FILE))?;
         Ok(self.index)
+    }
+
+    /// The publisher lacks the signers' keys, so this goes by what each signature claims.
+    fn has_only_revoked_signers(&self, envelope: &Envelope) -> bool {
+        envelope
+            .claimed_signers()
+            .all(|signer| signer.parse().is_ok_and(|key| self.index.revoked.keys.contains(&key)))
     }
 
     /// A published copy that is lost or damaged has none to keep, and is repaired.

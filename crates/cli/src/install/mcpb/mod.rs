@@ -1,0 +1,87 @@
+//! The launch command and settings in an MCPB `manifest.json`.
+
+mod arguments;
+mod environment;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+pub use arguments::Arguments;
+
+use super::installer;
+use super::recipe::Tree;
+use crate::package;
+use variables::{Variables, scalar};
+
+pub fn is_bundle(root: &Path) -> bool {
+    package::json(&root.join("manifest.json")).is_ok_and(|manifest| manifest["server"].is_object())
+}
+
+pub fn read(root: &Path, runtime: Option<&Path>) -> Result<Tree> {
+    let manifest = package::json(&root.join("manifest.json")).context("a bundle needs a manifest.json")?;
+    let text = |value: &Value, name: &str| {
+        value
+            .as_str()
+            .map(str::to_owned)
+            .with_context(|| format!("the bundle's manifest.json has no `{name}`"))
+    };
+    let server = &manifest["server"];
+    ensure!(
+        server["type"] != "uv",
+        "a bundle of type uv lacks its dependencies; unpack it, run `uv sync` there, and add the folder"
+    );
+    let platform = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };
+    let (general, special) = (&server["mcp_config"], &server["mcp_config"]["platform_overrides"][platform]);
+    let setting = |key: &str| if special[key].is_null() { &general[key] } else { &special[key] };
+    let mut words = match setting("command") {
+        Value::Null => {
+            let runtime = server["type"].as_str().filter(|kind| ["node", "python"].contains(kind));
+            runtime
+                .map(Into::into)
+                .into_iter()
+                .chain([text(&server["entry_point"], "entry_point")?])
+                .collect()
+        }
+        command => vec![text(command, "command")?],
+    };
+    if !setting("args").is_null() {
+        let args =
+            setting("args").as_array().and_then(|args| args.iter().map(scalar).collect::<Option<Vec<_>>>());
+        words.extend(args.context("`args` in the bundle's manifest.json is not a list of strings")?);
+    }
+    let variables = Variables::new(&manifest);
+    let (command, arguments) = arguments::split(&words, &variables)?;
+    let mut tree = Tree {
+        root: root.into(),
+        package: text(&manifest["name"], "name")?,
+        version: text(&manifest["version"], "version")?,
+        arguments,
+        ..Tree::default()
+    };
+    // A platform's variables are added to the general ones, where its command and arguments replace them.
+    let env: BTreeMap<_, _> =
+        [general, special].into_iter().filter_map(|part| part["env"].as_object()).flatten().collect();
+    for (name, value) in env {
+        environment::set(&mut tree, name, scalar(value).map(|value| variables.expand(&value)));
+    }
+    if root.join(&command[0]).is_file() && !Path::new(&command[0]).is_absolute() {
+        make_executable(root, &command[0])?;
+    } else if !command[0].contains('/') {
+        tree.runtime = Some(installer::runtime(&command[0], runtime)?);
+    }
+    tree.command = command;
+    Ok(tree)
+}
+
+/// Bundles that were packed on Windows have no modes.
+fn make_executable(root: &Path, program: &str) -> Result<()> {
+    let path = root.join(program).canonicalize()?;
+    ensure!(path.starts_with(root.canonicalize()?), "the bundle's program {program} is outside of it");
+    #[cfg(unix)]
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    Ok(())
+}

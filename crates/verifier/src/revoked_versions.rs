@@ -1,0 +1,103 @@
+//! `NAME@VERSIONS`, in the spellings that package managers and advisories use.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{invalid, serde_as_text};
+use crate::{Ecosystem, Error, Package, Requirement};
+
+/// The prefixes of `add`'s sources and of package URLs.
+const PREFIXES: [(&str, Ecosystem); 4] = [
+    ("npm:", Ecosystem::Npm),
+    ("pkg:npm/", Ecosystem::Npm),
+    ("pypi:", Ecosystem::Pypi),
+    ("pkg:pypi/", Ecosystem::Pypi),
+];
+
+/// Words that a person writes for "whichever is installed", and that no package has as its version.
+const TAGS: [&str; 4] = ["latest", "next", "all", "any"];
+
+/// Some versions of one package, written `name@requirement`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RevokedVersions {
+    name: String,
+    pub(crate) versions: Requirement,
+}
+
+impl RevokedVersions {
+    /// The package's name, as it was written.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it is about this package. As on PyPI, letter case and `-`, `_` or `.` make no difference.
+    pub fn names(&self, package: &str) -> bool {
+        normalise(&self.name).1 == normalise(package).1
+    }
+
+    /// The same versions of another package.
+    pub fn renamed(&self, name: &str) -> Self {
+        Self { name: name.into(), versions: self.versions.clone() }
+    }
+
+    /// Whether it revokes every version.
+    pub fn is_total(&self) -> bool {
+        self.versions.is_any()
+    }
+
+    /// Fails if no package could ever match. Parsing does not ask this, because an index or a
+    /// host's store may hold such an entry for good, and must still open.
+    pub fn require_matchable(&self) -> Result<(), Error> {
+        if self.name.contains(['*', '?']) {
+            return Err(invalid!("{self} has a wildcard in its name; list each package by itself"));
+        }
+        if TAGS.iter().any(|tag| self.versions.to_string().eq_ignore_ascii_case(tag)) {
+            return Err(invalid!("{self} names no version; write its number, or {}@* for all", self.name));
+        }
+        if self.versions.is_contradictory() {
+            return Err(invalid!("no version meets every bound of {self}; list each range by itself"));
+        }
+        Ok(())
+    }
+
+    /// Whether it revokes a package that is installed in a tree. In doubt, it does.
+    pub(crate) fn covers(&self, package: &Package) -> bool {
+        self.names(&package.name)
+            && normalise(&self.name).0.is_none_or(|ecosystem| ecosystem == package.ecosystem)
+            && self.versions.covers_dependency(&package.version)
+    }
+}
+
+/// The ecosystem that a name's prefix gives, and the name without that prefix, Python's extras or
+/// the `@` of an npm scope, folded as in PEP 503.
+pub(crate) fn normalise(name: &str) -> (Option<Ecosystem>, String) {
+    let name = name.to_lowercase().replace("%40", "@").replace("%2f", "/");
+    let prefixed =
+        PREFIXES.iter().find_map(|(prefix, ecosystem)| Some((*ecosystem, name.strip_prefix(prefix)?)));
+    let bare = prefixed.map_or(name.as_str(), |(_, rest)| rest).trim_start_matches('@');
+    let bare = bare.split_once('[').map_or(bare, |(package, _extras)| package);
+    let words: Vec<_> = bare.trim().split(['-', '_', '.']).filter(|word| !word.is_empty()).collect();
+    (prefixed.map(|(ecosystem, _)| ecosystem), words.join("-"))
+}
+
+impl FromStr for RevokedVersions {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let text = text.trim();
+        match text.rsplit_once('@').or_else(|| text.split_once("==")) {
+            Some((name, versions)) if !name.is_empty() => {
+                Ok(Self { name: name.trim_end().into(), versions: versions.parse()? })
+            }
+            _ => Err(invalid!("{text:?} names no versions; write NAME@=1.4.1, NAME@<2 or NAME@*")),
+        }
+    }
+}
+
+impl fmt::Display for RevokedVersions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.name, self.versions)
+    }
+}
+
+serde_as_text!(RevokedVersions);
