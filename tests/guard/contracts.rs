@@ -1,5 +1,8 @@
 //! Arguments and results, held to the server's schemas and the operator's.
 
+mod schemas;
+mod typing;
+
 use serde_json::{Value, json};
 
 use super::stage::*;

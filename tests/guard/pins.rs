@@ -1,5 +1,9 @@
 //! Pinned definitions, `approve`, and `allow` and `deny`.
 
+mod drift;
+mod hosts;
+mod paging;
+
 use serde_json::{Value, json};
 
 use super::stage::*;

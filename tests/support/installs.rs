@@ -39,6 +39,16 @@ pub fn time_server() -> Server {
     python_server("bin/python3 -m mcp_server_time")
 }
 
+/// The folder whose `node_modules` holds the TypeScript server SDK and the sequential-thinking server.
+pub fn typescript_servers() -> PathBuf {
+    npm_tree("typescript-servers", "tests/servers/sdk")
+}
+
+/// A virtual environment with FastMCP.
+pub fn fastmcp() -> PathBuf {
+    venv("fastmcp", "tests/servers/fastmcp.txt")
+}
+
 /// The folder whose `node_modules` holds both TypeScript SDKs.
 pub fn node_clients() -> PathBuf {
     npm_tree("node-clients", "tests/clients")

@@ -15,6 +15,7 @@ mod modes;
 mod outcome;
 mod process;
 mod rpc;
+pub mod sdk;
 mod tool;
 
 pub use client::{Client, Era, Sdk, call, get_prompt, list, read_resource, text_of};
