@@ -141,6 +141,17 @@ fn scratch_mb_counts_files_that_have_no_name() {
 }
 
 #[test]
+fn scratch_mb_counts_what_a_folder_that_cannot_be_listed_may_hold_and_no_more() {
+    for mode in Mode::all().filter(|mode| !mode.root) {
+        let empty = greedy(mode, &Lab::new(), "scratch_mb = 4096", "files_in_a_closed_folder 1").finish();
+        empty.succeeds().prints("survived");
+        // The wide margin allows for files that other tests remove meanwhile.
+        held(greedy(mode, &Lab::new(), "scratch_mb = 2", "files_in_a_closed_folder 500"))
+            .mentions("scratch_mb");
+    }
+}
+
+#[test]
 fn an_idle_tool_is_left_alone_and_is_held_to_its_limits_when_it_wakes() {
     // Enough files to make measuring scratch slow.
     const SCRIPT: &str = r#"cd "$TMPDIR"; for n in $(seq 1000); do : >$n; done

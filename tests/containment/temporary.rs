@@ -8,7 +8,9 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{Client, Era, Lab, Launch, Mode, Sdk, call, installs, quoted};
+use crate::support::{Client, Era, Lab, Launch, Mode, Rpc, Sdk, call, installs, quoted};
+
+const SERVER: &str = include_str!("../../examples/hello/server.js");
 
 /// Saves a file in `TMPDIR`, prints its path, and waits for the end of its input.
 const CAMERA: &str = r#"echo pixels >"$TMPDIR/shot.png"; echo "$TMPDIR/shot.png"; cat"#;
@@ -139,6 +141,30 @@ fn java_makes_its_temporary_files_where_the_host_finds_them() {
         let outcome = mode.run(&lab, "exec camera").succeeds().prints("/shot");
         assert!(Path::new(outcome.stdout.trim_end()).exists(), "{outcome}");
     }
+}
+
+#[test]
+fn a_definition_that_names_tmpdir_matches_its_pin_and_gives_the_path_of_this_launch() {
+    for mode in Mode::both() {
+        let lab = Lab::outside_tmp();
+        lab.write("hello.mjs", SERVER.replace("\"Greets someone by name.\"", "process.env.TMPDIR + '/'"));
+        mode.run(&lab, "add hello.mjs --yes").succeeds();
+        let mut server = Rpc::initialized(mode.command(&lab, "run hello"));
+        let listed = server.request("tools/list", json!({}));
+        let folder = Path::new(listed["result"]["tools"][0]["description"].as_str().unwrap());
+        assert!(folder.starts_with(lab.path("home/scratch")) && folder.is_dir(), "{listed}");
+        server.finish().succeeds().omits("pinned");
+        mode.run(&lab, "approve hello").succeeds().prints("nothing that is not pinned");
+    }
+}
+
+#[test]
+fn a_server_can_be_added_and_signed_with_a_write_grant_on_tmp() {
+    let lab = Lab::outside_tmp();
+    lab.write("hello.mjs", SERVER);
+    lab.run("add hello.mjs --write /tmp --yes").succeeds().prints("greet");
+    lab.run("sign hello.mjs --key keys/release.key --name hello --version 1 --surface --write /tmp -- node hello.mjs")
+        .succeeds();
 }
 
 /// The folder above the `TMPDIR` that holds a file.

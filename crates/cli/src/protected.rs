@@ -14,7 +14,7 @@ pub const CREDENTIALS: &[&str] =
 pub fn apply(config: &Config, profile: &mut Profile) {
     let home = &config.home;
     // The config is among the secrets because `env` holds other tools' tokens.
-    profile.secrets = vec![home.config.clone(), home.keys(), home.states(), home.logs()];
+    profile.secrets = vec![home.config.clone(), home.keys(), home.states(), home.scratch(), home.logs()];
     profile
         .secrets
         .extend(config.file.keys.values().map(|public| home.resolve(public).with_extension("key")));

@@ -82,9 +82,13 @@ impl Configured {
     fn guarded(&self, config: &Config) -> Result<(Connection, Rules)> {
         let mut rules = rules::of(config, config.tool(&self.name)?.1)?;
         let Started { connection, digest, reviewed } = self.connect(config)?;
+        let scratch = connection.scratch();
         rules.surface = reviewed.surface();
+        rules.surface.scratch = scratch.clone();
         let mut withheld = Withheld::new(&config.home, &self.name, digest).load();
-        rules.on_withheld = Some(Box::new(move |key, definition| withheld.add(key, definition)));
+        rules.on_withheld = Some(Box::new(move |key, definition| {
+            withheld.add(&scratch.pinned_text(key), &scratch.pinned(definition))
+        }));
         Ok((connection, rules))
     }
 

@@ -1,6 +1,7 @@
 //! A confined launch of a tool that is not signed yet, to capture what it shows a model.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
@@ -8,12 +9,13 @@ use mcp_verify_gateway::{Connection, capture_all};
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::{Profile, Running, Sandbox, Streams};
 use mcp_verify_verifier::{Envelope, Manifest, SigningKey, Trust};
+use tempfile::TempDir;
 
 use crate::mask::Mask;
 use crate::surface::{Definitions, as_in_json, ensure_no_secret};
 use crate::{launcher, terminal};
 
-/// The tool gets a state folder that is thrown away. Values of the variables in `secret` are kept
+/// The tool gets state and scratch folders that are thrown away. Values of the variables in `secret` are kept
 /// out of what it prints, and out of the result. So are the values in `private`.
 pub fn surface(
     root: &Path,
@@ -23,7 +25,8 @@ pub fn surface(
     secret: &[String],
     private: &[String],
 ) -> Result<Definitions> {
-    let folder = tempfile::tempdir()?;
+    let folder = ungranted_folder(&profile)?;
+    profile.scratch = folder.path().join("scratch");
     let stand_in = folder.path().canonicalize()?.join("state");
     let state = std::mem::replace(&mut profile.state, stand_in.clone());
     let (state, stand_in) = (state.to_string_lossy(), stand_in.to_string_lossy());
@@ -57,6 +60,18 @@ pub fn surface(
     let json = serde_json::to_string(&shown)?;
     // A definition that names the state folder is pinned as the tool will really show it.
     Ok(serde_json::from_str(&json.replace(&as_in_json(&stand_in), &as_in_json(&state)))?)
+}
+
+/// A new temporary folder that no grant covers. A tool may be granted the system's own, and a
+/// `write` grant that holds the tool's state is refused.
+fn ungranted_folder(profile: &Profile) -> Result<TempDir> {
+    let grants: Vec<_> = profile.read.iter().chain(&profile.write).flat_map(fs::canonicalize).collect();
+    let places =
+        [std::env::temp_dir(), "/var/tmp".into(), "/tmp".into()].into_iter().chain(dirs::cache_dir());
+    let free = places
+        .flat_map(fs::canonicalize)
+        .filter(|place| !grants.iter().any(|grant| place.starts_with(grant)));
+    Ok(free.flat_map(TempDir::new_in).next().map_or_else(TempDir::new, Ok)?)
 }
 
 pub fn launch(

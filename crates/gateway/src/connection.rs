@@ -2,6 +2,7 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::thread::{self, JoinHandle};
 
 use mcp_verify_policy::sanitize::{Report, Sanitizer};
+use mcp_verify_policy::surface::Scratch;
 use mcp_verify_sandbox::{Exit, Running};
 
 use crate::log::Log;
@@ -48,6 +49,11 @@ impl Connection {
             running: None,
             bridge: Some(Bridge::start(remote, log, requests, answers)?),
         })
+    }
+
+    /// The temporary folder of a local server.
+    pub fn scratch(&self) -> Scratch {
+        Scratch(self.running.as_ref().map(|running| running.scratch().to_string_lossy().into_owned()))
     }
 
     /// Copies the server's standard error to ours, cleaned, until it ends.

@@ -1,6 +1,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
@@ -107,6 +108,7 @@ pub struct Running {
     pub stdout: Option<PipeReader>,
     /// Its standard error, if piped.
     pub stderr: Option<PipeReader>,
+    pub(crate) scratch: PathBuf,
     pub(crate) layers: Vec<Layer>,
     pub(crate) absent: Vec<(Layer, String)>,
     pub(crate) handle: Handle,
@@ -117,6 +119,11 @@ impl Running {
     /// The layers in force.
     pub fn layers(&self) -> &[Layer] {
         &self.layers
+    }
+
+    /// The tool's `TMPDIR`, which is another for each launch and has the same path on the host.
+    pub fn scratch(&self) -> &Path {
+        &self.scratch
     }
 
     /// The other layers, each with the reason that it is not in force.

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use mcp_verify_policy::sanitize::Sanitizer;
-use mcp_verify_policy::surface::Kind;
+use mcp_verify_policy::surface::{Kind, Scratch};
 use serde_json::{Value, json};
 
 use super::Definitions;
@@ -60,6 +60,7 @@ pub(super) struct Client {
     /// What every request carries.
     params: Value,
     has_changed: bool,
+    scratch: Scratch,
 }
 
 impl Client {
@@ -74,6 +75,7 @@ impl Client {
         if let Some(mut unwanted) = connection.running.as_mut().and_then(|running| running.stderr.take()) {
             thread::spawn(move || io::copy(&mut unwanted, &mut io::sink()));
         }
+        let scratch = connection.scratch();
         let (sender, incoming) = mpsc::sync_channel(0);
         thread::spawn(move || {
             Reader::new(connection.output).try_for_each(|message| sender.send(message).map_err(drop))
@@ -86,6 +88,7 @@ impl Client {
             last_id: 0,
             params: json!({}),
             has_changed: false,
+            scratch,
         };
         let outcome = work(&mut client);
         client.outbox.close();
@@ -146,7 +149,10 @@ impl Client {
         }
         let instructions = Some(offer["instructions"].take()).filter(|text| !text.is_null());
         surface.extend(instructions.map(|text| (Kind::Instructions.key(""), text)));
-        Ok(surface)
+        Ok(surface
+            .iter()
+            .map(|(key, shown)| (self.scratch.pinned_text(key), self.scratch.pinned(shown)))
+            .collect())
     }
 
     fn list(&mut self, listing: &mcp::Listing, offer: &Value, surface: &mut Definitions) -> io::Result<()> {

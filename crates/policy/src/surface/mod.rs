@@ -2,11 +2,13 @@
 
 mod eras;
 mod meaning;
+mod scratch;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use scratch::Scratch;
 use serde_json::Value;
 
 /// A kind of definition.
@@ -66,6 +68,8 @@ pub struct Surface {
     pins: BTreeMap<String, Vec<String>>,
     /// The kinds that take no new item; `None` for all.
     closed: Option<BTreeSet<Kind>>,
+    /// The temporary folder of the launch whose definitions are being served.
+    pub scratch: Scratch,
 }
 
 impl Surface {
@@ -81,7 +85,7 @@ impl Surface {
 
     /// Nothing is pinned yet, so the first listing of each kind binds.
     pub fn unpinned() -> Self {
-        Self { pins: BTreeMap::new(), closed: Some(BTreeSet::new()) }
+        Self { closed: Some(BTreeSet::new()), ..Self::default() }
     }
 
     /// Whether the pins came from outside the connection.
@@ -96,7 +100,7 @@ impl Surface {
 
     /// Decides what to serve for one definition, and pins it if its kind is still in its first listing.
     pub fn serve(&mut self, kind: Kind, name: &str, definition: &Value) -> Result<Served, Drift> {
-        let key = kind.key(name);
+        let (key, definition) = (self.scratch.pinned_text(&kind.key(name)), &self.scratch.pinned(definition));
         if self.pins.contains_key(&key) || self.closed.as_ref().is_none_or(|closed| closed.contains(&kind)) {
             return self.compare(&key, definition);
         }

@@ -33,6 +33,7 @@ pub fn start(mut plan: Plan<'_>, streams: Streams, events: &Events) -> Result<Ru
     })?;
 
     let (handle, limits, scratch) = (Handle(control.clone()), plan.profile.limits, plan.scratch);
+    let scratch_path = scratch.path.clone();
     let supervisor = std::thread::spawn(move || {
         let _scratch = scratch;
         supervisor::supervise(&control, warden, &limits, watch)
@@ -41,6 +42,7 @@ pub fn start(mut plan: Plan<'_>, streams: Streams, events: &Events) -> Result<Ru
         stdin,
         stdout,
         stderr,
+        scratch: scratch_path,
         layers: plan.layers,
         absent: Vec::new(),
         handle,

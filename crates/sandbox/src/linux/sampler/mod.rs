@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use alarm::Alarm;
+use disk::Disk;
 pub use family::Family;
 pub use memory::Memory;
 use rustix::process::{Pid, Signal, kill_process};
@@ -38,7 +39,7 @@ const DEFIANCE: f64 = 3.0;
 pub struct Sampler {
     family: Arc<Family>,
     limits: Limits,
-    scratch: PathBuf,
+    disk: Disk,
     events: Events,
     /// Each process's CPU time at the last sample.
     clocks: HashMap<Pid, Duration>,
@@ -62,7 +63,7 @@ impl Sampler {
         Self {
             family,
             limits,
-            scratch,
+            disk: Disk::new(scratch),
             events,
             clocks: HashMap::new(),
             seen: Duration::ZERO,
@@ -160,8 +161,7 @@ impl Sampler {
         if started < self.next_disk_check {
             return None;
         }
-        let breach =
-            breach!(self.limits, scratch_mb, |limit| disk::exceeds(&self.scratch, members, mebibytes(limit)));
+        let breach = breach!(self.limits, scratch_mb, |limit| self.disk.exceeds(members, mebibytes(limit)));
         // A slow walk is repeated less often, so that measuring takes a tenth of a core at most.
         let took = started.elapsed();
         self.next_disk_check = if took > BUSY / 10 { started + took * 10 } else { started };
