@@ -1,5 +1,6 @@
 //! `run` and the guard: against real servers, and against one that says whatever a test scripts.
 
+mod answers;
 mod arguments;
 mod conformance;
 mod contracts;

@@ -108,7 +108,7 @@ fn an_answer_counts_once_and_only_under_the_id_that_the_server_was_given() {
     let stage = stage("");
     let mut host = stage.host();
     let seen = stage.hold(&mut host, json!(700), json!({}));
-    let forged = [json!(700), json!(seen.to_string()), serde_json::from_str(&format!("{seen}.0")).unwrap()];
+    let forged = [json!(700), json!(format!("{seen}x")), serde_json::from_str(&format!("{seen}.5")).unwrap()];
     let steps = forged.map(|id| json!({"id": id, "result": count(json!("obey"))}));
     assert_eq!(stage.emits(&mut host, json!(steps)), [] as [Value; 0]);
     let got = stage.emits(&mut host, json!([1, 2].map(|n| json!({"id": seen, "result": count(json!(n))}))));

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | an object with `result`, `error` or `method` | sends it, adding `jsonrpc` and, to an answer, the `id` |
 //! | a string | prints it, with `$ID` as the request's id and `$MIB` as a mebibyte of text |
-//! | `{"stderr": TEXT}`, `{"exit": STATUS}`, `{"freeze": true}` | does that; frozen, it reads no more |
+//! | `{"stderr": TEXT}`, `{"exit": STATUS}`, `{"close_input": true}`, `{"freeze": true}` | does that; frozen, it reads no more |
 
 use std::process::Command;
 

@@ -43,6 +43,30 @@ fn a_broken_answer_fails_its_call_alone_and_the_call_is_not_repeated() {
 }
 
 #[test]
+fn a_garbled_answer_on_a_stream_that_stays_open_still_ends_its_call() {
+    let (lab, _server) = hostile("");
+    let mut rpc = Rpc::initialized(lab.command("run far"));
+    assert_eq!(text_of(&rpc.call("text_id", json!({}))["result"]), "ok");
+    for data in [
+        r#"Loading...{"jsonrpc":"2.0","id":$ID,"result":{"content":[]}}"#,
+        r#"{"jsonrpc":"2.0","id":$ID}"#,
+        r#"{"jsonrpc":"2.0","result":{"content":["#,
+    ] {
+        assert_fails(&rpc.call("garbled", json!({"data": data})), "its answer is refused");
+    }
+    assert_works(&mut rpc);
+}
+
+#[test]
+fn an_invalid_request_of_the_servers_gets_an_error() {
+    let (lab, mut server) = hostile("");
+    let rpc = Rpc::initialized(lab.command("run far"));
+    let data = r#"{"jsonrpc":"2.0","id":"own","method":"roots/list","params":[]}"#;
+    begin(&rpc, "tools/call", json!({"name": "garbled", "arguments": {"data": data}}));
+    server.report(|request| request["body"]["id"] == "own" && request["body"]["error"]["code"] == -32600);
+}
+
+#[test]
 fn one_stream_cannot_answer_the_request_of_another() {
     let (lab, mut server) = hostile("");
     let mut rpc = Rpc::initialized(lab.command("run far"));

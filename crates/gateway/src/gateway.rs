@@ -12,7 +12,7 @@ use mcp_verify_sandbox::Running;
 
 use crate::hub::Hub;
 use crate::log::Log;
-use crate::wire::{HostOutput, Incoming, Outbox, Reader};
+use crate::wire::{HostOutput, Incoming, Noise, Outbox, Reader};
 use crate::{Routing, Server};
 
 /// How many lines may wait for a host that is not reading, before we stop reading it.
@@ -127,22 +127,32 @@ impl Shared {
     }
 
     /// One life of one server.
-    fn tend(&self, index: usize, server: &dyn Server) {
+    fn tend(self: &Arc<Self>, index: usize, server: &dyn Server) {
         let (mut connection, rules) = match server.start() {
             Ok(started) => started,
             Err(why) => return self.announce(|hub| hub.on_ended(index, &why)),
         };
         let errors = connection.relay_errors(&rules.sanitizer);
         let (mut strays, mut cleaned) = (Lines::new(&rules.sanitizer), Report::default());
-        let outbox = match Outbox::new(connection.input) {
+        let shared = Arc::downgrade(self);
+        let on_broken = move || {
+            if let Some(shared) = shared.upgrade() {
+                shared.announce(|hub| hub.on_input_closed(index));
+            }
+        };
+        let outbox = match Outbox::watched(connection.input, on_broken) {
             Ok(outbox) => outbox,
             Err(cause) => return self.announce(|hub| hub.on_ended(index, &cause.to_string())),
         };
         let handle = connection.running.as_ref().map(Running::handle);
         self.announce(|hub| hub.on_started(index, rules, outbox, handle));
 
+        let mut noise = Noise::default();
         for incoming in Reader::new(connection.output) {
             if let Incoming::Stray(line) = incoming {
+                for found in noise.messages(&line) {
+                    self.with_hub(|hub| hub.on_message_in_noise(index, found));
+                }
                 let line = line + "\n";
                 let (text, report) = strays.clean(&line);
                 let text = if report.is_blocked() { format!("[{report}]\n").into() } else { text };
@@ -176,7 +186,9 @@ impl Shared {
 
     fn with_hub<T>(&self, action: impl FnOnce(&mut Hub) -> T) -> T {
         let _on_panic = Alarm(self);
+        let now = Instant::now();
         let mut state = self.state();
+        state.hub.set_time(now);
         let outcome = action(&mut state.hub);
         self.post(&mut state);
         let is_sooner = |deadline| state.alarm.is_none_or(|alarm| deadline < alarm);

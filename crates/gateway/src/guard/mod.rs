@@ -6,6 +6,7 @@
 mod catalog;
 mod cleaning;
 mod item;
+mod recovery;
 mod requests;
 mod results;
 mod server_calls;
@@ -43,6 +44,7 @@ pub(crate) struct Guard {
     /// Requests that the host has yet to answer, by the id that it saw.
     asked: HashMap<String, server_calls::Asked>,
     tasks: tasks::Tasks,
+    recovery: recovery::Recovery,
     /// Tasks that the host runs for the server.
     host_tasks: Vec<String>,
     file_operations: u64,
@@ -73,6 +75,7 @@ impl Guard {
             deadlines: BTreeSet::new(),
             asked: HashMap::new(),
             tasks: tasks::Tasks::default(),
+            recovery: recovery::Recovery::default(),
             host_tasks: Vec::new(),
             file_operations: 0,
             next_id: 0,
@@ -93,26 +96,23 @@ impl Guard {
 
     pub fn on_server(&mut self, incoming: Incoming) {
         match incoming {
+            Incoming::Message(Message::Response(Id::Unknown, reply)) => self.on_answer_without_id(reply),
             Incoming::Message(Message::Response(id, reply)) => match self.take_open(&id) {
                 Some(open) => self.on_reply(open, reply),
                 // A late answer to a cancelled call is ordinary.
                 None if id.as_u64().is_some_and(|id| id <= self.next_id) => {}
                 None => self.journal.complaint("protocol", "", &"dropped a response to no request"),
             },
-            Incoming::Message(Message::Request(id, call)) => self.on_server_request(id, call),
-            Incoming::Message(Message::Notification(call)) => self.on_server_notification(call),
-            Incoming::Invalid { id, is_request, why } => {
-                let why = format!("refused a message from the server: {why}");
-                self.journal.complaint("protocol", "", &why);
-                if is_request && id != Id::Unknown {
-                    self.output.push(Output::Server(Message::Response(id, Reply::error(code::REQUEST, why))));
-                } else if let Some(open) = self.take_open(&id) {
-                    self.fail(open, &why);
-                }
+            Incoming::Message(Message::Request(id, call)) => {
+                self.recovery.on_request(&id);
+                self.on_server_request(id, call)
             }
+            Incoming::Message(Message::Notification(call)) => self.on_server_notification(call),
+            Incoming::Invalid { id, is_request, method, why } => self.on_invalid(id, is_request, method, why),
             // The link's reader sends these to standard error.
             Incoming::Stray(_) => {}
         }
+        self.match_answers_without_id();
     }
 
     /// Gives up on a request of the caller's, if it is open.
@@ -123,10 +123,16 @@ impl Guard {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.deadlines.first().map(|(deadline, _)| *deadline)
+        self.deadlines
+            .first()
+            .map(|(deadline, _)| *deadline)
+            .into_iter()
+            .chain(self.recovery.deadline())
+            .min()
     }
 
     pub fn expire(&mut self, now: Instant) {
+        self.release_held_messages(Some(now));
         while let Some(&(_, id)) = self.deadlines.first().filter(|(deadline, _)| *deadline <= now) {
             let Some(open) = self.abandon(id, &"timed out".into()) else { continue };
             let why =
@@ -195,7 +201,8 @@ impl Guard {
     }
 
     fn take_open(&mut self, id: &Id) -> Option<Open> {
-        self.close(id.as_u64()?)
+        let id = id.as_u64()?;
+        self.close(id).inspect(|_| self.recovery.on_answered(id))
     }
 
     fn close(&mut self, id: u64) -> Option<Open> {
@@ -205,6 +212,7 @@ impl Guard {
     }
 
     fn abandon(&mut self, id: u64, reason: &Value) -> Option<Open> {
+        self.recovery.on_abandoned(id);
         let mut params = json!({"requestId": id});
         if reason.is_string() {
             params["reason"] = reason.clone();

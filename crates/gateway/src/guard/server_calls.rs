@@ -18,7 +18,7 @@ const NOTIFICATIONS: &str = "notifications/message notifications/resources/list_
     notifications/elicitation/complete notifications/subscriptions/acknowledged";
 
 pub(super) struct Asked {
-    id: Id,
+    pub id: Id,
     progress: Option<Value>,
 }
 

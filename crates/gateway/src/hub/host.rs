@@ -17,13 +17,31 @@ impl Hub {
             Incoming::Message(Message::Request(id, call)) => self.on_request(id, call),
             Incoming::Message(Message::Notification(call)) => self.on_notification(call),
             Incoming::Message(Message::Response(id, reply)) => self.on_host_reply(&id, reply),
-            Incoming::Invalid { id, is_request: true, why } => {
+            Incoming::Invalid { id, is_request: true, method, why } => {
+                // With neither a method nor a result, it may have been meant as an answer.
+                if method.is_none() {
+                    self.on_host_reply(&id, Reply::error(code::REQUEST, why));
+                }
                 self.journal.denial("protocol", "", &format_args!("refused a message from the host: {why}"));
                 self.answer(id, Reply::error(code::REQUEST, why));
             }
             Incoming::Invalid { id, why, .. } => self.on_host_reply(&id, Reply::error(code::REQUEST, why)),
-            Incoming::Stray(_) => {
-                self.answer(Id::Unknown, Reply::error(code::PARSE, "the line is not a JSON-RPC message"))
+            Incoming::Stray(line) => self.on_stray_line(&line),
+        }
+    }
+
+    /// Nothing in such a line is acted on, but whoever waits for a message in it gets an error.
+    fn on_stray_line(&mut self, line: &str) {
+        let error = || Reply::error(code::PARSE, "the line is not a JSON-RPC message");
+        let found = self.noise.messages(line);
+        if found.is_empty() {
+            self.answer(Id::Unknown, error());
+        }
+        for incoming in found {
+            match incoming {
+                Incoming::Message(Message::Request(id, _))
+                | Incoming::Invalid { id, is_request: true, .. } => self.answer(id, error()),
+                other => other.id().into_iter().for_each(|id| self.on_host_reply(id, error())),
             }
         }
     }

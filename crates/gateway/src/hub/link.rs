@@ -28,6 +28,8 @@ pub(super) struct Link {
     pub is_late: bool,
     /// It has answered something in its present or last life.
     pub has_answered: bool,
+    /// It closed its input while it was still running.
+    pub has_closed_input: bool,
     /// When its present or last life began.
     pub launched: Option<Instant>,
     is_restarted: bool,
@@ -82,6 +84,7 @@ impl Link {
             spoke_modern: false,
             is_late: false,
             has_answered: false,
+            has_closed_input: false,
             launched: None,
             is_restarted: false,
             standing: Standing::default(),
@@ -105,7 +108,8 @@ impl Link {
     }
 
     pub fn end(&mut self, why: &str) {
-        let why = format!("the server {} is not running: {why}", self.name());
+        let cause = if std::mem::take(&mut self.has_closed_input) { "it closed its input, and " } else { "" };
+        let why = format!("the server {} is not running: {cause}{why}", self.name());
         self.guard.fail_all(&why);
         (self.hello, self.spoke_modern) = (Hello::Unsent, false);
         self.state = match &self.state {
@@ -150,7 +154,10 @@ impl Link {
         }
     }
 
-    pub fn send(&self, message: Message) {
+    pub fn send(&mut self, message: Message) {
+        if matches!(message, Message::Notification(_)) {
+            self.guard.note_notification();
+        }
         if let Some(outbox) = self.outbox().filter(|outbox| !outbox.is_stalled()) {
             outbox.send(message.into_line());
         }

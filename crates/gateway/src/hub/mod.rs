@@ -23,7 +23,7 @@ use crate::Routing;
 use crate::guard::Output;
 use crate::journal::Journal;
 use crate::log::Log;
-use crate::wire::{Call, Id, Message, Reply};
+use crate::wire::{Call, Id, Message, Noise, Reply};
 
 pub(crate) struct Hub {
     links: Vec<Link>,
@@ -45,6 +45,10 @@ pub(crate) struct Hub {
     /// Once the host has gone, when to stop waiting for open calls.
     closing: Option<Instant>,
     to_host: Vec<Message>,
+    /// The host's lines that are not messages.
+    noise: Noise,
+    /// When the latest event came.
+    now: Instant,
 }
 
 impl Hub {
@@ -69,6 +73,8 @@ impl Hub {
             is_open: false,
             closing: None,
             to_host: Vec::new(),
+            noise: Noise::default(),
+            now: Instant::now(),
         }
     }
 

@@ -22,6 +22,10 @@ impl Hub {
         }
     }
 
+    pub fn on_message_in_noise(&mut self, index: usize, incoming: Incoming) {
+        self.links[index].guard.on_message_in_noise(incoming, self.now);
+    }
+
     pub fn on_started(&mut self, index: usize, rules: Rules, outbox: Outbox, handle: Option<Handle>) {
         let was_missed = self.links[index].launched.is_some() || self.links[index].is_late || self.is_open;
         self.links[index].begin(rules, outbox, handle);
@@ -32,7 +36,18 @@ impl Hub {
     }
 
     pub fn on_output_closed(&mut self, index: usize) {
+        self.links[index].guard.release_held_messages(None);
         self.links[index].stop();
+    }
+
+    /// A server that can be sent nothing more is stopped, which answers its open calls. The report may
+    /// come from an earlier life of the server.
+    pub fn on_input_closed(&mut self, index: usize) {
+        let link = &mut self.links[index];
+        if link.outbox().is_some_and(Outbox::is_broken) {
+            link.has_closed_input = true;
+            link.stop();
+        }
     }
 
     pub fn on_errors_cleaned(&mut self, index: usize, report: &Report) {
@@ -43,7 +58,12 @@ impl Hub {
         self.links[index].end(why);
     }
 
+    pub fn set_time(&mut self, now: Instant) {
+        self.now = self.now.max(now);
+    }
+
     pub fn on_time(&mut self, now: Instant) {
+        self.set_time(now);
         self.links.iter_mut().for_each(|link| link.on_time(now));
     }
 

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::peer::Peer;
 use crate::mcp;
-use crate::wire::{Call, Id, Message, Reply, code};
+use crate::wire::{Call, Id, Incoming, Message, Reply, code};
 
 /// Each open request may be buffering a message, so this bounds memory. Further ones wait.
 const MAX_REQUESTS: usize = 64;
@@ -20,7 +20,7 @@ const MAX_NOTICES: u32 = 8;
 const FAREWELL: Duration = Duration::from_millis(1500);
 
 pub enum Event {
-    Message(Message),
+    Incoming(Incoming),
     End(Result<(), String>),
 }
 
@@ -47,8 +47,7 @@ pub async fn run(
     };
     let outcome = loop {
         match inbox.recv().await {
-            Some(Event::Message(Message::Request(id, call))) => dispatcher.request(id, call),
-            Some(Event::Message(other)) => dispatcher.notice(other).await,
+            Some(Event::Incoming(incoming)) => dispatcher.dispatch(incoming).await,
             Some(Event::End(outcome)) => break outcome,
             None => break Ok(()),
         }
@@ -60,6 +59,19 @@ pub async fn run(
 }
 
 impl Dispatcher {
+    async fn dispatch(&mut self, incoming: Incoming) {
+        match incoming {
+            Incoming::Message(Message::Request(id, call)) => self.request(id, call),
+            Incoming::Message(other) => self.notice(other).await,
+            // A message that was within the limits can pass them once the guard has written it anew.
+            Incoming::Invalid { id, is_request, why, .. } if id != Id::Unknown => {
+                let error = Message::Response(id, Reply::error(code::REQUEST, why));
+                if is_request { self.peer.deliver(error).await } else { self.notice(error).await }
+            }
+            _ => {}
+        }
+    }
+
     fn request(&mut self, id: Id, call: Call) {
         let (peer, events, requests) = (self.peer.clone(), self.events.clone(), self.requests.clone());
         let (key, is_modern) = (id.clone(), mcp::is_modern(&call));

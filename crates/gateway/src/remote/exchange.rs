@@ -12,7 +12,7 @@ use super::body::{Body, Resume};
 use super::failure::Failure;
 use super::peer::Peer;
 use crate::mcp;
-use crate::wire::{Call, Id, Incoming, Message, Reply, code};
+use crate::wire::{Call, Id, Incoming, Message, Noise, Reply, code};
 
 /// How often in a row a stream is taken up again without bringing a new event.
 const MAX_RESUMES: usize = 3;
@@ -92,12 +92,18 @@ impl Peer {
 
     async fn find_answer(&self, own: &Id, body: &mut Body) -> Result<Option<Reply>, Failure> {
         while let Some(incoming) = body.next().await? {
+            let is_own = |id: &Id| id == own || id.as_u64().is_some_and(|id| own.as_u64() == Some(id));
             match incoming {
-                Incoming::Message(Message::Response(id, reply)) if id == *own || id == Id::Unknown => {
+                Incoming::Message(Message::Response(id, reply)) if is_own(&id) || id == Id::Unknown => {
                     return Ok(Some(reply));
                 }
-                Incoming::Invalid { id, is_request: false, why } if id == *own => {
+                Incoming::Invalid { id, method: None, why, .. } if is_own(&id) || id == Id::Unknown => {
                     return Err(Failure::Malformed(why));
+                }
+                Incoming::Stray(text)
+                    if Noise::default().messages(&text).iter().filter_map(Incoming::id).any(is_own) =>
+                {
+                    return Err(Failure::Malformed("there is other text around the JSON"));
                 }
                 other => self.pass(other).await,
             }

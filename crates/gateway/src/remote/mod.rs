@@ -20,7 +20,7 @@ use mcp_verify_verifier::http::reqwest::header::HeaderMap;
 use tokio::sync::mpsc;
 
 use crate::log::Log;
-use crate::wire::{Incoming, Reader};
+use crate::wire::Reader;
 use dispatch::Event;
 use peer::Peer;
 
@@ -61,9 +61,7 @@ impl Bridge {
         let reader = events.clone();
         thread::spawn(move || {
             for incoming in Reader::new(input) {
-                if let Incoming::Message(message) = incoming {
-                    let _ = reader.blocking_send(Event::Message(message));
-                }
+                let _ = reader.blocking_send(Event::Incoming(incoming));
             }
             let _ = reader.blocking_send(Event::End(Ok(())));
         });

@@ -16,7 +16,7 @@ use super::session::{SESSION, Session};
 use super::{Remote, body};
 use crate::journal::Journal;
 use crate::log::Log;
-use crate::wire::{Incoming, Message};
+use crate::wire::{Id, Incoming, Message, Reply, code};
 
 /// As in the sanitiser: a shorter value may be an ordinary word.
 const SHORTEST_SECRET: usize = 16;
@@ -122,6 +122,10 @@ impl Peer {
         let why = match incoming {
             Incoming::Message(Message::Response(..)) => "it answers no request of that stream",
             Incoming::Message(message) => return self.deliver(message).await,
+            Incoming::Invalid { id, is_request: true, why, .. } if id != Id::Unknown => {
+                let _ = self.post_notice(Message::Response(id, Reply::error(code::REQUEST, why))).await;
+                why
+            }
             Incoming::Invalid { why, .. } => why,
             Incoming::Stray(_) => "it is not JSON-RPC",
         };

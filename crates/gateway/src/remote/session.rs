@@ -164,9 +164,13 @@ impl Peer {
                         }
                     };
                     if let Err(failure @ Failure::Malformed(_)) = end {
-                        return drop(self.report(&failure));
+                        self.report(&failure);
+                        // Later requests of the server's need the stream. Resuming it would repeat this event.
+                        resume = Resume::default();
+                        backoff = (backoff * 2 + resume.pause).min(LONGEST_PAUSE);
+                    } else {
+                        (resume, backoff) = (body.resume, Duration::ZERO);
                     }
-                    (resume, backoff) = (body.resume, Duration::ZERO);
                 }
                 // With 409, the server has not yet noticed that the last stream is gone.
                 Err(Failure::Status(status, _)) if !matches!(status.as_u16(), 409 | 429 | 502..=504) => {
@@ -181,7 +185,7 @@ impl Peer {
         }
     }
 
-    async fn post_notice(&self, message: Message) -> Result<(), Failure> {
+    pub async fn post_notice(&self, message: Message) -> Result<(), Failure> {
         let sent = timeout(PATIENCE, self.send(Method::POST, self.session_headers(), Some(message))).await;
         sent.map_err(|_| Failure::Dropped)?.map(drop)
     }

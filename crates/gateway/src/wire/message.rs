@@ -31,6 +31,8 @@ pub enum Id {
     Text(String),
     /// A request of the gateway's own, which no peer can name.
     Own(u64),
+    /// A host's id that was already in use, with a serial number that tells the two requests apart.
+    Repeated(u64, Box<Id>),
     /// Of an error about a message whose id could not be read.
     Unknown,
 }
@@ -68,14 +70,23 @@ impl Id {
         }
     }
 
+    /// The number of a request of ours. Some servers answer `2` as `"2"` or `2.0`, and the official
+    /// clients accept that.
     pub fn as_u64(&self) -> Option<u64> {
-        if let Self::Number(number) = self { number.as_u64() } else { None }
+        let text = match self {
+            Self::Number(number) => number.as_str(),
+            Self::Text(text) => text,
+            _ => return None,
+        };
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
     }
 
     pub fn to_value(&self) -> Value {
         match self {
             Self::Number(number) => number.clone().into(),
             Self::Text(text) => text.clone().into(),
+            Self::Repeated(_, id) => id.to_value(),
             Self::Own(_) | Self::Unknown => Value::Null,
         }
     }
@@ -122,7 +133,9 @@ impl Message {
         let well_formed =
             |part: &Value| part.is_object() && (part["_meta"].is_null() || part["_meta"].is_object());
         let known_id = || id.as_ref().and_then(Id::parse).ok_or("an id must be a string or a number");
-        match (method, result, error.filter(|error| !error.is_null())) {
+        // Some serialisers write every field of a message, with null for those that it lacks.
+        let [method, result, error] = [method, result, error].map(|part| part.filter(|part| !part.is_null()));
+        match (method, result, error) {
             (Some(Value::String(method)), None, None) => {
                 let call = Call { method, params: params.unwrap_or_default(), extra };
                 if !call.params.is_null() && !well_formed(&call.params) {

@@ -9,11 +9,13 @@ pub(crate) mod fuzz;
 mod host_output;
 mod json;
 mod message;
+mod noise;
 mod outbox;
 mod reader;
 mod skim;
 
 pub(crate) use host_output::HostOutput;
 pub(crate) use message::{Call, Id, Message, Reply, code, has_disguised_key};
+pub(crate) use noise::Noise;
 pub(crate) use outbox::Outbox;
 pub(crate) use reader::{Incoming, Reader};

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 /// Above this backlog, senders are held back.
 const HIGH_WATER: usize = 4 << 20;
+/// How often an idle pipe is checked for a reader. A request that was written before the server
+/// closed its input causes no failed write.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A server's input. Sending never blocks, so one server that stops reading holds up no other.
 #[derive(Clone)]
@@ -22,17 +25,34 @@ struct State {
     /// Bytes not yet written, those that the thread holds included.
     backlog: usize,
     stalled: bool,
+    is_broken: bool,
 }
 
 impl Outbox {
     pub fn new(pipe: PipeWriter) -> io::Result<Self> {
+        Self::watched(pipe, || {})
+    }
+
+    /// Calls `on_broken` once, on a thread of its own, if the server closes its end.
+    pub fn watched(pipe: PipeWriter, on_broken: impl FnOnce() + Send + 'static) -> io::Result<Self> {
         #[cfg(unix)]
         rustix::io::ioctl_fionbio(&pipe, true)?;
         let pipe = Arc::new(pipe);
-        let state = State { pipe: Some(pipe.clone()), queue: VecDeque::new(), backlog: 0, stalled: false };
+        let state = State {
+            pipe: Some(pipe.clone()),
+            queue: VecDeque::new(),
+            backlog: 0,
+            stalled: false,
+            is_broken: false,
+        };
         let outbox = Self(Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() }));
         let writer = outbox.clone();
-        std::thread::Builder::new().name("outbox".into()).spawn(move || writer.drain(&pipe))?;
+        std::thread::Builder::new().name("outbox".into()).spawn(move || {
+            if writer.drain(&pipe).is_err() {
+                writer.discard();
+                on_broken();
+            }
+        })?;
         Ok(outbox)
     }
 
@@ -59,6 +79,11 @@ impl Outbox {
         self.state().stalled
     }
 
+    /// Whether the server has closed its end.
+    pub fn is_broken(&self) -> bool {
+        self.state().is_broken
+    }
+
     /// Back-pressure: waits until the backlog is small, or has not shrunk for `patience`.
     pub fn wait_for_room(&self, patience: Duration) {
         let mut state = self.state();
@@ -77,17 +102,23 @@ impl Outbox {
         self.0.changed.notify_all();
     }
 
-    fn drain(&self, pipe: &PipeWriter) {
+    /// Writes the queue until we close the pipe, and fails if the server does.
+    fn drain(&self, pipe: &PipeWriter) -> io::Result<()> {
         loop {
             let idle = |state: &mut State| state.queue.is_empty() && state.pipe.is_some();
-            let mut state =
-                self.0.changed.wait_while(self.state(), idle).unwrap_or_else(PoisonError::into_inner);
-            let Some(line) = state.queue.pop_front() else { return };
+            let waited = self.0.changed.wait_timeout_while(self.state(), CHECK_INTERVAL, idle);
+            let (mut state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+            let next = state.queue.pop_front();
             drop(state);
+            let line = match next {
+                Some(line) => line,
+                None if !wait.timed_out() => return Ok(()),
+                None if has_reader(pipe) => continue,
+                None => return Err(io::ErrorKind::BrokenPipe.into()),
+            };
             let mut rest = line.as_slice();
             while !rest.is_empty() {
-                // Nobody will read what is left for a server that has closed its input.
-                let written = write_some(pipe, rest).unwrap_or(rest.len());
+                let written = write_some(pipe, rest)?;
                 rest = &rest[written..];
                 let mut state = self.state();
                 (state.backlog, state.stalled) = (state.backlog - written, false);
@@ -96,9 +127,30 @@ impl Outbox {
         }
     }
 
+    /// Nobody will read what is left for a server that has closed its input.
+    fn discard(&self) {
+        *self.state() =
+            State { pipe: None, queue: VecDeque::new(), backlog: 0, stalled: false, is_broken: true };
+        self.0.changed.notify_all();
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+#[cfg(unix)]
+fn has_reader(pipe: &PipeWriter) -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let mut polled = [PollFd::new(pipe, PollFlags::OUT)];
+    poll(&mut polled, Some(&Timespec::default())).is_err()
+        || !polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+}
+
+/// Here only a failed write shows that the reader has gone.
+#[cfg(not(unix))]
+fn has_reader(_: &PipeWriter) -> bool {
+    true
 }
 
 fn write_some(mut pipe: &PipeWriter, bytes: &[u8]) -> io::Result<usize> {

@@ -21,11 +21,26 @@ pub enum Incoming {
     /// It was meant as a message, and is refused.
     Invalid {
         id: Id,
+        /// False only if it has a `result` or an `error`, and no `method`.
         is_request: bool,
+        /// Empty if it has one that could not be read.
+        method: Option<String>,
         why: &'static str,
     },
     /// It is not JSON-RPC at all, such as a server's logging.
     Stray(String),
+}
+
+impl Incoming {
+    /// The id, if it has a readable one.
+    pub fn id(&self) -> Option<&Id> {
+        match self {
+            Self::Message(Message::Request(id, _) | Message::Response(id, _)) | Self::Invalid { id, .. } => {
+                Some(id).filter(|id| **id != Id::Unknown)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// The messages on a stream, with batches taken apart.
@@ -120,11 +135,14 @@ fn parse(line: &[u8], separators: usize) -> Result<Value, Box<Incoming>> {
     let whole = without_lone_surrogates(&text);
     let mut json = serde_json::Deserializer::from_str(&whole);
     json.disable_recursion_limit();
-    Value::deserialize(&mut json).and_then(|value| json.end().map(|()| value)).map_err(|_| match skim.id {
-        // A line such as `Sending {"id": 1, …}` is logging, and must not fail the call that it quotes.
-        Some(_) if line.starts_with(b"{") => refuse(skim, "the message is not valid JSON").into(),
-        _ => Incoming::Stray(text.to_string()).into(),
-    })
+    let stray = || Incoming::Stray(text.to_string()).into();
+    // A line such as `Sending {"id": 1, …}` is logging, and must not fail the call that it quotes.
+    let is_message = line.starts_with(b"{") && (skim.id.is_some() || skim.has_version && skim.has_outcome);
+    match Value::deserialize(&mut json) {
+        Ok(value) => json.end().map(|()| value).map_err(|_| stray()),
+        Err(_) if is_message => Err(refuse(skim, "the message is not valid JSON").into()),
+        Err(_) => Err(stray()),
+    }
 }
 
 /// JavaScript writes half of a pair whenever a string is cut through an emoji.
@@ -141,17 +159,23 @@ fn without_lone_surrogates(text: &str) -> std::borrow::Cow<'_, str> {
 fn classify(value: Value) -> Incoming {
     // Structured logging has keys such as `method` and `id` too, but seldom both.
     let has = |key: &str| value.get(key).is_some();
-    if !(has("jsonrpc") || has("id") && (has("method") || has("result"))) {
+    if !(has("jsonrpc")
+        || has("id") && (has("method") || has("result") || value["error"]["code"].is_number()))
+    {
         return Incoming::Stray(value.to_string());
     }
     let id = Id::parse(&value["id"]).unwrap_or(Id::Unknown);
-    let is_request = has("method") || !(has("result") || has("error"));
-    Message::parse(value).map_or_else(|why| Incoming::Invalid { id, is_request, why }, Incoming::Message)
+    let method =
+        (!value["method"].is_null()).then(|| value["method"].as_str().unwrap_or_default().to_owned());
+    let is_request = method.is_some() || !(has("result") || has("error"));
+    let invalid = |why| Incoming::Invalid { id, is_request, method, why };
+    Message::parse(value).map_or_else(invalid, Incoming::Message)
 }
 
 fn refuse(skim: Skim, why: &'static str) -> Incoming {
     Incoming::Invalid {
-        is_request: skim.has_method || skim.id.is_none(),
+        is_request: skim.has_method || !skim.has_outcome,
+        method: skim.has_method.then(String::new),
         id: skim.id.unwrap_or(Id::Unknown),
         why,
     }

@@ -3,7 +3,7 @@ use super::Id;
 /// Reads a line that cannot be parsed, in constant memory, to learn which call it belongs to.
 #[derive(Default)]
 pub struct Skim {
-    depth: usize,
+    pub depth: usize,
     in_string: bool,
     escaped: bool,
     /// The start of the current top-level key or value.
@@ -13,6 +13,9 @@ pub struct Skim {
     pub values: usize,
     pub id: Option<Id>,
     pub has_method: bool,
+    /// Whether it has a `result` or an `error`.
+    pub has_outcome: bool,
+    pub has_version: bool,
 }
 
 impl Skim {
@@ -30,7 +33,12 @@ impl Skim {
                 }
                 b':' if was_top => {
                     self.key = std::mem::take(&mut self.token);
-                    self.has_method |= self.key.trim_ascii() == b"\"method\"";
+                    match self.key.trim_ascii() {
+                        b"\"method\"" => self.has_method = true,
+                        b"\"result\"" | b"\"error\"" => self.has_outcome = true,
+                        b"\"jsonrpc\"" => self.has_version = true,
+                        _ => {}
+                    }
                     continue;
                 }
                 b',' | b'}' | b']' => {
