@@ -1,8 +1,8 @@
 //! Asking the person, in both eras.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{ERAS, Host, assert_fails, lab, logged, no, seen, yes};
+use super::{ERAS, Host, assert_fails, lab, logged, marionette, no, seen, yes};
 use crate::support::{Client, Era, Sdk, call, get_prompt, read_resource, text_of};
 
 #[test]
@@ -48,6 +48,46 @@ fn anything_but_a_yes_denies_the_call() {
             json!(["allow", "ask", "declined", "ask", "declined", "ask", "deny", "ask", "consented"]);
         assert_eq!(logged(&lab, "route", "verdict"), verdicts);
     }
+}
+
+#[test]
+fn a_form_that_the_host_fills_in_unseen_is_no_consent() {
+    let lab = lab(&["b"], "ask = ['*::b::send']");
+    marionette(&lab, "a", json!({})).set("guard.turn_limit = 0").install();
+    for (era, tool) in ERAS.into_iter().flat_map(|era| [(era, "a__read"), (era, "b__send")]) {
+        let mut host = Host::new(&lab, "serve", era);
+        let fillers: [fn(&Value) -> Option<&Value>; 3] =
+            [|_| None, |field| field.get("default"), |field| field["enum"].get(0)];
+        for fill in fillers {
+            let question = host.is_asked(tool, json!({}));
+            let fields = question.form["properties"].as_object().unwrap().iter();
+            let content =
+                Value::from_iter(fields.filter_map(|(name, field)| Some((name, fill(field)?.clone()))));
+            assert_fails(
+                &host.answer(&question, json!({"action": "accept", "content": content})),
+                "is denied",
+            );
+            assert_eq!(question.form["required"], json!(["scope"]));
+        }
+        host.agrees(tool, "once");
+    }
+    assert_eq!([seen(&lab, "a", "tools/call").len(), seen(&lab, "b", "tools/call").len()], [2, 2]);
+}
+
+#[test]
+fn a_call_that_is_stopped_counts_as_one_violation() {
+    let lab = lab(&["b"], "ask = ['*::b::send']");
+    marionette(&lab, "a", json!({})).set("guard.turn_limit = 0").install();
+    Host::with(&lab, "serve", Era::Legacy, json!({})).is_denied("b__send", "cannot ask");
+    let mut host = Host::new(&lab, "serve", Era::Legacy);
+    for tool in ["b__send", "a__read"] {
+        let question = host.is_asked(tool, json!({}));
+        assert_fails(&host.answer(&question, no()), "did not allow");
+    }
+    let stats = lab.run("log stats --format json").succeeds().json();
+    let types = json!(["limit/turn_limit", "route/declined", "route/deny"]);
+    assert_eq!(super::each(&stats["violations"], "type"), types);
+    assert_eq!(super::each(&stats["violations"], "count"), json!([1, 1, 1]));
 }
 
 #[test]

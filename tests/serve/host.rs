@@ -23,6 +23,7 @@ pub struct Host {
 #[derive(Clone)]
 pub struct Question {
     pub text: String,
+    pub form: Value,
     /// The elicitation's id, or the `requestState`.
     pub token: Value,
     pub call: Value,
@@ -145,7 +146,8 @@ impl Host {
         };
         assert_eq!(request["method"], "elicitation/create", "{tool}: {message}");
         let text = request["params"]["message"].as_str().unwrap().into();
-        Question { text, token: token.clone(), call: json!({"name": tool, "arguments": arguments}), id }
+        let form = request["params"]["requestedSchema"].clone();
+        Question { text, form, token: token.clone(), call: json!({"name": tool, "arguments": arguments}), id }
     }
 
     /// Gives the person's answer, and returns what becomes of the call.

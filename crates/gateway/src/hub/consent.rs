@@ -29,7 +29,7 @@ pub(super) struct Question {
 
 #[derive(PartialEq)]
 pub(super) enum Answer {
-    /// The host failed, or sent something else.
+    /// The host failed, or accepted the form with no choice made.
     Missing,
     No,
     Once,
@@ -65,17 +65,21 @@ impl Question {
         if arguments.len() > ARGUMENTS {
             line(format_args!("  … and {} more arguments", arguments.len() - ARGUMENTS));
         }
-        let mut schema = json!({"type": "object", "properties": {}});
-        if self.route.is_some() {
-            schema["properties"]["scope"] = json!({
-                "type": "string",
-                "title": "Allow",
-                "description": "Only this call, or calls like it for the rest of the conversation",
-                "enum": ["once", "conversation"],
-                "default": "once",
-            });
-        }
-        Call::new("elicitation/create", json!({"message": text, "requestedSchema": schema}))
+        Call::new("elicitation/create", json!({"message": text, "requestedSchema": self.form()}))
+    }
+
+    /// Some hosts accept a form without showing it, and send no values, the defaults, or the first of
+    /// each list. So the form has a required choice with no default, and its first value refuses.
+    fn form(&self) -> Value {
+        let (choices, description) = match self.route {
+            Some(_) => (
+                json!(["no", "once", "conversation"]),
+                "No, only this call, or calls like it for the rest of the conversation",
+            ),
+            None => (json!(["no", "once"]), "No, or go on once more until the limit is reached again"),
+        };
+        let scope = json!({"type": "string", "title": "Allow", "description": description, "enum": choices});
+        json!({"type": "object", "properties": {"scope": scope}, "required": ["scope"]})
     }
 }
 
@@ -94,8 +98,8 @@ impl Answer {
     pub fn read(result: &Value) -> Self {
         match (result["action"].as_str(), result["content"]["scope"].as_str()) {
             (Some("accept"), Some("conversation")) => Self::ForConversation,
-            (Some("accept"), _) => Self::Once,
-            (Some("decline" | "cancel"), _) => Self::No,
+            (Some("accept"), Some("once")) => Self::Once,
+            (Some("accept"), Some("no")) | (Some("decline" | "cancel"), _) => Self::No,
             _ => Self::Missing,
         }
     }

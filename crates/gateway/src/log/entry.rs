@@ -67,6 +67,8 @@ impl Entry {
     pub fn violation(&self) -> Option<String> {
         let detail = match self.event.as_str() {
             "verification" if self.fields["ok"] != true => &self.fields["findings"][0]["code"],
+            // These give the reason for the `route` or `limit` line before them, which is the one counted.
+            "denial" if matches!(self.fields["rule"].as_str(), Some("route" | "consent")) => return None,
             "denial" => &self.fields["rule"],
             "limit" => &self.fields["key"],
             "route" if matches!(self.fields["verdict"].as_str(), Some("deny" | "declined")) => {

@@ -60,12 +60,12 @@ impl Router {
         agreed: &mut Agreed,
     ) -> Result<(), String> {
         let action = mcp::action(call);
-        let deny = |why: String| record::denial(guard, "consent", action, why);
         let bound = binding(&guard.journal.name, call).to_string();
         let count = self.tokens.redeem(token.strip_prefix(PREFIX).unwrap_or(token), bound.as_bytes());
         let (count, question) =
             count.and_then(|count| Some((count, self.close_question(token)?))).ok_or_else(|| {
-                deny("this consent has been used, has lapsed, or was for another call or conversation".into())
+                let why = "this consent has been used, has lapsed, or was for another call or conversation";
+                record::denial(guard, "consent-token", action, why.into())
             })?;
         let answer = Answer::read(answer);
         let (verdict, refusal) = match answer {
@@ -76,9 +76,16 @@ impl Router {
         question.route.iter().for_each(|decision| record::route(guard, action, verdict, decision));
         if let Some(refusal) = refusal {
             let turns = question.turns.map(|turns| format!(" after {turns} calls in a row (turn_limit)"));
-            let fix = question.route.as_ref().map(record::fix);
-            let (turns, fix) = (turns.unwrap_or_default(), fix.unwrap_or_default());
-            return Err(deny(format!("{}::{action} is denied{turns}. {refusal}{fix}", question.target)));
+            let mut fix = question.route.as_ref().map(record::fix).unwrap_or_default();
+            if turns.is_some() {
+                fix += &format!(
+                    " They can run `mcp-verify reset`, or raise turn_limit under [tools.{}.guard].",
+                    question.target
+                );
+            }
+            let turns = turns.unwrap_or_default();
+            let why = format!("{}::{action} is denied{turns}. {refusal}{fix}", question.target);
+            return Err(record::denial(guard, "consent", action, why));
         }
         if question.turns.is_some() {
             (self.renewed_at, agreed.to_go_on) = (self.renewed_at.max(count), true);
