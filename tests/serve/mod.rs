@@ -2,13 +2,17 @@
 
 mod consent;
 mod conversations;
+mod eras;
 mod failures;
 mod forgery;
 mod host;
 mod lists;
+mod names;
+mod quotas;
 mod real;
 mod remapping;
 mod routes;
+mod spelling;
 mod turns;
 
 use host::{ERAS, Host};

@@ -62,7 +62,7 @@ pub fn is_path(value: &str) -> bool {
 pub fn routing(config: &Config) -> Routing {
     let routes = &config.file.routes;
     let mut routing = Routing::default();
-    routing.routes = routes.engine();
+    routing.routes = config.file.routes_in_force();
     routing.quota = Quota::new(routes.conversation_tokens, routes.source_tokens);
     routing.idle = routes.idle_minutes.map(|minutes| minutes.0);
     routing.reset_file = Some(config.home.reset());

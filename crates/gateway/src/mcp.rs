@@ -11,6 +11,7 @@ pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 pub const TASKS: &str = "io.modelcontextprotocol/tasks";
+pub const APPS: &str = "io.modelcontextprotocol/ui";
 pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 
 /// The revisions with a handshake, newest first, and the one without.
@@ -82,6 +83,11 @@ pub fn own_info() -> Value {
 /// Since 2026-07-28 there is no handshake, and each request states its revision.
 pub fn is_modern(call: &Call) -> bool {
     call.params["_meta"].get(VERSION).is_some()
+}
+
+/// Whether a result of `server/discover` offers the revision that we speak.
+pub fn speaks_modern(offer: &Value) -> bool {
+    offer["supportedVersions"].as_array().is_some_and(|all| all.contains(&MODERN.into()))
 }
 
 /// The parameters for a request of our own, made in the era and with the capabilities of `cause`.

@@ -11,8 +11,10 @@ pub mod inspect;
 pub mod network;
 pub mod routes;
 pub mod sanitize;
+mod spelling;
 pub mod surface;
 pub mod turns;
 
 pub use escape::Escaped;
 pub use fold::fold_case;
+pub use spelling::is_misspelling;

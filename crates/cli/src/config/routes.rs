@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use mcp_verify_policy::is_misspelling;
 use mcp_verify_policy::routes::{Route, Routes, Unlisted};
 use serde::Deserialize;
 
@@ -48,7 +49,34 @@ impl File {
         self.tools.get(server).is_some_and(|server| server.guard.untrusted.iter().any(|name| name == tool))
     }
 
-    /// Why routes can never match. A misspelt `ask` would protect nothing.
+    /// The routes in force. An `ask` route that names no configured server, or no untrusted tool, also holds
+    /// for the servers that it may have been meant for.
+    pub fn routes_in_force(&self) -> Routes {
+        let meant = |written: &str| -> Vec<String> {
+            let server = match written.split_once('/') {
+                Some((server, tool)) if !self.is_untrusted(server, tool) => server,
+                _ => written,
+            };
+            if self.tools.contains_key(server) {
+                return vec![server.into()];
+            }
+            let near = self.tools.keys().filter(|name| is_misspelling(server, name.as_str()));
+            near.map(ToString::to_string).chain([written.into()]).collect()
+        };
+        let mut routes = self.routes.engine();
+        for Listed(route) in &self.routes.ask {
+            for source in meant(route.source()) {
+                for target in meant(route.target()) {
+                    if let Ok(route) = format!("{source}::{target}::{}", route.action()).parse() {
+                        routes.add_ask(route);
+                    }
+                }
+            }
+        }
+        routes
+    }
+
+    /// Why routes can never match as they are written.
     pub fn dead_routes(&self) -> BTreeSet<String> {
         let routes = self.routes.allow.iter().chain(&self.routes.ask);
         let names: BTreeSet<_> = routes.flat_map(|Listed(route)| [route.source(), route.target()]).collect();

@@ -36,6 +36,8 @@ pub struct Catalog {
     begun: HashSet<Kind>,
     /// The tools that rules name and the first listing has not shown yet.
     unseen: BTreeSet<String>,
+    /// The tools that the server has listed and the rules hide.
+    hidden: HashSet<String>,
 }
 
 impl Catalog {
@@ -101,6 +103,11 @@ impl Guard {
         false
     }
 
+    /// Whether the server has listed a tool, be it shown, hidden or withheld.
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.catalog.get(Kind::Tool, name).is_some() || self.catalog.hidden.contains(name)
+    }
+
     /// The names of the tools that the server has listed, those that are withheld included.
     pub fn listed_tools(&self) -> impl Iterator<Item = &str> {
         self.catalog.items.keys().filter(|(kind, _)| *kind == Kind::Tool).map(|(_, name)| name.as_str())
@@ -140,7 +147,15 @@ impl Guard {
                 return false;
             };
             self.catalog.unseen.remove(name);
-            (listing.kind != Kind::Tool || self.is_allowed(name)) && self.admit(listing.kind, name, item)
+            let is_hidden = listing.kind == Kind::Tool && !self.is_allowed(name);
+            if is_hidden
+                && !self.catalog.hidden.contains(name)
+                && self.catalog.hidden.len() < MAX_ITEMS
+                && self.catalog.make_room(&name.as_str().into())
+            {
+                self.catalog.hidden.insert(name.into());
+            }
+            !is_hidden && self.admit(listing.kind, name, item)
         });
         result[listing.field] = items.into();
 

@@ -102,6 +102,12 @@ impl Guard {
         self.output.extend(verdict.ok().map(|()| Output::Host(Message::Notification(call))));
     }
 
+    /// The tool of the open call that a progress notification is about.
+    pub fn tool_in_progress(&self, call: &Call) -> Option<&str> {
+        let token = call.params.get("progressToken")?;
+        self.open.values().find(|open| open.progress.as_ref() == Some(token))?.tool.as_deref()
+    }
+
     /// The modern era's way to sample, elicit and list roots.
     pub(super) fn vet_input_requests(&mut self, result: &Value) -> Result<(), String> {
         match &result["inputRequests"] {

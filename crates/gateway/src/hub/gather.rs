@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::era::Era;
 use super::link::{Hello, Link, Readiness, State};
 use super::{Hub, merge};
 use crate::mcp;
@@ -86,13 +87,25 @@ impl Hub {
     pub(super) fn advance_gathers(&mut self) {
         for (key, mut gather) in std::mem::take(&mut self.gathers) {
             let is_opening = gather.call.method == "initialize";
+            let is_discovery = gather.call.method == "server/discover";
             let needs_hello = self.needs_hello(&gather.call);
             for (part, link) in gather.parts.iter_mut().zip(&mut self.links) {
                 let Part::Due { may_restart } = part else { continue };
+                let is_legacy =
+                    link.era == Era::Legacy || link.era == Era::PresumedLegacy && self.opening.is_some();
+                if is_discovery && is_legacy {
+                    *part = Part::Refused;
+                    continue;
+                }
                 *part = match (link.readiness(needs_hello && !is_opening, may_restart), &link.hello) {
                     (Readiness::Gone(_), _) => Part::Absent,
                     (Readiness::Ready, Hello::Answered(result) | Hello::Confirmed(result)) if is_opening => {
                         Part::Done(merge::Pages::of(result.clone()))
+                    }
+                    (Readiness::Ready, Hello::Confirmed(offer)) if is_discovery && link.is_bridged => {
+                        let mut offer = offer.clone();
+                        offer["supportedVersions"] = [mcp::MODERN].as_slice().into();
+                        Part::Done(merge::Pages::of(offer))
                     }
                     (Readiness::Ready, _) if !is_opening => {
                         link.spoke_modern |= mcp::is_modern(&gather.call);
@@ -116,7 +129,7 @@ impl Hub {
         }
     }
 
-    pub(super) fn on_part(&mut self, index: usize, key: u64, reply: Reply) {
+    pub(super) fn on_part(&mut self, index: usize, key: u64, mut reply: Reply) {
         let link = &mut self.links[index];
         let is_up = link.outbox().is_some();
         let was_late = is_up && std::mem::take(&mut link.is_late);
@@ -129,6 +142,9 @@ impl Hub {
         let Part::Asked(mut pages) = std::mem::replace(&mut gather.parts[index], Part::Absent) else {
             return;
         };
+        if reply.outcome.is_ok() {
+            self.router.on_other_reply(&link.guard, &gather.call.method, &mut reply);
+        }
         gather.parts[index] = match reply.outcome {
             Ok(page) => match pages.add(&gather.call.method, page) {
                 Some(cursor) => {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Hub;
-use super::link::Hello;
+use super::link::{Hello, Link};
 use crate::mcp;
 use crate::wire::{Call, Id, Message, Reply};
 
@@ -12,6 +12,8 @@ pub(super) const HELLO: u64 = 0;
 
 impl Hub {
     pub(super) fn on_initialize(&mut self, call: &Call) {
+        // A bridged server was told of fewer capabilities than this host has.
+        self.links.iter_mut().filter(|link| link.is_bridged).for_each(Link::start_over);
         let opening = self.opening.insert(call.clone());
         // A server must not be left out for agreeing to a revision that we do not know.
         if let Some(asked) = opening.params.get_mut("protocolVersion")
@@ -26,22 +28,18 @@ impl Hub {
     }
 
     pub(super) fn greet(&mut self) {
+        self.probe();
         let Some(opening) = self.opening.as_ref().filter(|_| self.is_merged) else { return };
-        let unconfirmed = self.links.iter_mut().filter(|link| !matches!(link.hello, Hello::Confirmed(_)));
-        for link in unconfirmed.filter(|link| link.outbox().is_some()) {
-            link.hello = match std::mem::replace(&mut link.hello, Hello::Sent) {
+        for link in self.links.iter_mut().filter(|link| link.outbox().is_some()) {
+            match link.hello {
                 Hello::Unsent => {
                     link.guard.relay(Id::Own(HELLO), opening.clone());
-                    Hello::Sent
+                    link.hello = Hello::Sent;
                 }
                 // A server may ask for roots as soon as it is confirmed, which the host must be ready for.
-                Hello::Answered(result) if self.is_open => {
-                    link.guard.on_host_notification(Call::new("notifications/initialized", Value::Null));
-                    link.standing.replay(&mut link.guard);
-                    Hello::Confirmed(result)
-                }
-                other => other,
-            };
+                Hello::Answered(_) if self.is_open => link.confirm(),
+                _ => {}
+            }
         }
     }
 
@@ -49,6 +47,9 @@ impl Hub {
         let link = &mut self.links[index];
         if link.outbox().is_none() {
             return;
+        }
+        if link.is_bridged {
+            return self.on_bridged_hello(index, reply);
         }
         match reply.outcome {
             Ok(result) if mcp::LEGACY.iter().any(|known| result["protocolVersion"] == *known) => {

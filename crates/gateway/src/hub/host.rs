@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::era::Era;
+use super::link::{Hello, Link};
 use super::{Hub, consent, merge};
 use crate::mcp;
 use crate::wire::{Call, Id, Incoming, Message, Reply, code};
@@ -46,7 +48,15 @@ impl Hub {
         }
     }
 
-    fn on_request(&mut self, id: Id, mut call: Call) {
+    fn on_request(&mut self, mut id: Id, mut call: Call) {
+        if self.unanswered.contains_key(&id) {
+            self.repeated_ids += 1;
+            id = Id::Repeated(self.repeated_ids, id.into());
+        }
+        self.unanswered.insert(id.clone(), call.method.clone());
+        if self.is_merged && mcp::is_modern(&call) {
+            self.on_modern_request(&call);
+        }
         match call.method.as_str() {
             "initialize" => self.on_initialize(&call),
             "subscriptions/listen" => self.on_activity(),
@@ -76,7 +86,14 @@ impl Hub {
             "notifications/cancelled" => self.cancel(&call),
             // Each server gets its own, when its own handshake is done.
             "notifications/initialized" if self.is_merged => {}
-            _ => self.links.iter_mut().for_each(|link| link.guard.on_host_notification(call.clone())),
+            _ => {
+                // Some servers exit on any message that comes before the handshake.
+                let is_ready = |link: &&mut Link| {
+                    !self.is_merged || link.era == Era::Modern || matches!(link.hello, Hello::Confirmed(_))
+                };
+                let ready = self.links.iter_mut().filter(is_ready);
+                ready.for_each(|link| link.guard.on_host_notification(call.clone()));
+            }
         }
     }
 
@@ -84,6 +101,7 @@ impl Hub {
         let Some(id) = Id::parse(&notice.params["requestId"]) else { return };
         let (reason, mut ids) = (&notice.params["reason"], vec![id.clone()]);
         self.withdraw(&id);
+        self.unanswered.remove(&id);
         self.router.forget(&id);
         self.subscriptions.retain(|subscription| subscription.id != id);
         ids.extend(self.gathers.extract_if(.., |_, gather| gather.id == id).map(|(key, _)| Id::Own(key)));

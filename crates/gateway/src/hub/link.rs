@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 use mcp_verify_sandbox::Handle;
 use serde_json::Value;
 
+use super::era::{self, Era, PROBE};
 use super::standing::Standing;
+use super::views::Views;
 use crate::Rules;
 use crate::guard::{Guard, Output};
 use crate::journal::Journal;
-use crate::wire::{Message, Outbox};
+use crate::wire::{Call, Id, Message, Outbox};
 
 /// The time for each step of a shutdown. The official clients allow the same.
 const GRACE: Duration = Duration::from_secs(2);
@@ -22,6 +24,11 @@ pub(super) struct Link {
     pub guard: Guard,
     pub state: State,
     pub hello: Hello,
+    pub era: Era,
+    /// In its present life it was sent our `server/discover`, and has not answered that or a handshake.
+    pub owes_probe: bool,
+    /// In its present life we made the handshake in a modern host's place.
+    pub is_bridged: bool,
     /// It took a modern request, after which some servers refuse `initialize`.
     pub spoke_modern: bool,
     /// It missed a deadline, so merged lists no longer wait for it.
@@ -36,6 +43,7 @@ pub(super) struct Link {
     pub standing: Standing,
     /// The URIs that it last listed. They stay its own while it is down.
     pub resources: HashSet<String>,
+    pub views: Views,
 }
 
 pub(super) enum State {
@@ -81,6 +89,9 @@ impl Link {
             guard: Guard::new(Rules::default(), journal),
             state: State::Wanted,
             hello: Hello::Unsent,
+            era: Era::Unknown,
+            owes_probe: false,
+            is_bridged: false,
             spoke_modern: false,
             is_late: false,
             has_answered: false,
@@ -89,6 +100,7 @@ impl Link {
             is_restarted: false,
             standing: Standing::default(),
             resources: HashSet::new(),
+            views: Views::default(),
         }
     }
 
@@ -107,15 +119,37 @@ impl Link {
         self.state = State::Up(Process { outbox, handle, stop: None, again: false });
     }
 
-    pub fn end(&mut self, why: &str) {
+    pub fn end(&mut self, why: &str, is_closing: bool) {
         let cause = if std::mem::take(&mut self.has_closed_input) { "it closed its input, and " } else { "" };
         let why = format!("the server {} is not running: {cause}{why}", self.name());
         self.guard.fail_all(&why);
-        (self.hello, self.spoke_modern) = (Hello::Unsent, false);
+        // Some legacy servers exit on any request that comes before `initialize`.
+        let died_of_probe =
+            self.owes_probe && matches!(self.state, State::Up(Process { handle: Some(_), .. }));
+        if died_of_probe {
+            self.era = Era::PresumedLegacy;
+        } else if self.owes_probe
+            || self.is_bridged && self.era != Era::Modern && matches!(self.hello, Hello::Sent)
+        {
+            self.era = Era::Unknown;
+        }
+        (self.hello, self.spoke_modern, self.owes_probe, self.is_bridged) =
+            (Hello::Unsent, false, false, false);
         self.state = match &self.state {
-            State::Up(Process { again: true, .. }) => State::Wanted,
+            State::Up(Process { again, .. }) if (*again || died_of_probe) && !is_closing => State::Wanted,
             _ => State::Down { why, since: Instant::now() },
         };
+    }
+
+    /// Ends a handshake that the server has answered.
+    pub fn confirm(&mut self) {
+        let Hello::Answered(offer) = &mut self.hello else { return };
+        self.hello = Hello::Confirmed(offer.take());
+        self.guard.on_host_notification(Call::new("notifications/initialized", Value::Null));
+        if std::mem::take(&mut self.owes_probe) {
+            self.guard.cancel(&Id::Own(PROBE), &Value::Null);
+        }
+        self.standing.replay(&mut self.guard);
     }
 
     /// A restart is announced, and hosts answer that with a listing, which must not restart it without end.
@@ -142,6 +176,7 @@ impl Link {
                 Readiness::Gone(format!("the server {} has stopped reading its input", self.name()))
             }
             State::Up(_) if needs_hello && !matches!(self.hello, Hello::Confirmed(_)) => Readiness::Waiting,
+            State::Up(_) if self.is_finding_era() => Readiness::Waiting,
             State::Up(_) => Readiness::Ready,
         }
     }
@@ -154,7 +189,10 @@ impl Link {
         }
     }
 
-    pub fn send(&mut self, message: Message) {
+    pub fn send(&mut self, mut message: Message) {
+        if self.is_bridged {
+            era::to_legacy(&mut message);
+        }
         if matches!(message, Message::Notification(_)) {
             self.guard.note_notification();
         }
@@ -192,7 +230,10 @@ impl Link {
         match &self.state {
             State::Up(Process { stop: Some((Step::Done, _)), .. }) => None,
             State::Up(Process { stop: Some((_, when)), .. }) => Some(*when),
-            _ => self.guard.deadline(),
+            _ => match self.era {
+                Era::Probing { until } => Some(self.guard.deadline().map_or(until, |own| own.min(until))),
+                _ => self.guard.deadline(),
+            },
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Hub, names};
+use super::{Hub, names, views};
 use crate::mcp;
 use crate::pager::{Next, Pager};
 use crate::wire::{Call, Reply, code};
@@ -69,7 +69,13 @@ impl Pages {
 impl Hub {
     pub(super) fn merge(&mut self, call: &Call, results: Vec<(usize, Value)>) -> Reply {
         let mut merged = match (call.method.as_str(), list_of(&call.method)) {
-            (_, Some((field, name))) => json!({field: self.merge_items(field, name, results)}),
+            (_, Some((field, name))) => {
+                let mut items = self.merge_items(field, name, results);
+                if field == "tools" && self.shows_views(call) {
+                    items.extend(self.tools_for_views(&items));
+                }
+                json!({field: items})
+            }
             ("initialize", _) => {
                 let asked = mcp::LEGACY.into_iter().find(|known| call.params["protocolVersion"] == *known);
                 let spoken =
@@ -80,12 +86,7 @@ impl Hub {
                 merged
             }
             ("server/discover", _) => {
-                let speaks = |result: &Value| {
-                    result["supportedVersions"]
-                        .as_array()
-                        .is_some_and(|all| all.contains(&mcp::MODERN.into()))
-                };
-                if !results.iter().all(|(_, result)| speaks(result)) {
+                if !results.iter().all(|(_, result)| mcp::speaks_modern(result)) {
                     return Reply::error(
                         code::METHOD,
                         "the servers share no revision that has `server/discover`",
@@ -110,6 +111,8 @@ impl Hub {
             let link = &mut self.links[index];
             if field == "resources" {
                 link.resources.clear();
+            } else if field == "tools" {
+                self.router.on_tools_listed(&link.guard);
             }
             if result["isCut"] == true {
                 link.guard
@@ -124,7 +127,14 @@ impl Hub {
                 if field == "resources" {
                     link.resources.insert(own.into());
                 }
-                item[name] = names::qualified(link.name(), name, own).into();
+                let shown = if field == "tools" {
+                    link.views.learn(item);
+                    names::of_tool(link.name(), own)
+                } else {
+                    names::qualified(link.name(), name, own)
+                };
+                item[name] = shown.into();
+                views::qualify_links(link.name(), item);
                 merged.push(item.take());
             }
         }
@@ -145,15 +155,16 @@ impl Hub {
             ("/logging", json!({"logging": {}})),
             ("/completions", json!({"completions": {}})),
             ("/tasks", json!({"tasks": {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}})),
-            (
-                "/extensions/io.modelcontextprotocol~1tasks",
-                json!({"extensions": {"io.modelcontextprotocol/tasks": {}}}),
-            ),
         ] {
             if let (Some(offered), Value::Object(offer), true) =
                 (offered.as_object_mut(), offer, any(pointer))
             {
                 offered.extend(offer);
+            }
+        }
+        for extension in [mcp::TASKS, mcp::APPS] {
+            if results.iter().any(|(_, result)| result["capabilities"]["extensions"][extension].is_object()) {
+                offered["extensions"][extension] = json!({});
             }
         }
         let section = |(index, result): &(usize, Value)| {

@@ -2,6 +2,7 @@
 //! may go on. Like the guards it has no thread of its own; events come in as calls.
 
 mod consent;
+mod era;
 mod gather;
 mod handshake;
 mod host;
@@ -11,10 +12,12 @@ mod names;
 mod queue;
 mod router;
 mod servers;
+mod spelling;
 mod standing;
 mod subscriptions;
+mod views;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Instant;
 
 use link::Link;
@@ -42,6 +45,12 @@ pub(crate) struct Hub {
     opening: Option<Call>,
     /// Whether the host has had its answer to that.
     is_open: bool,
+    /// Under a merged hub, once the host has sent a modern request.
+    modern_host: Option<era::ModernHost>,
+    /// The method of each of the host's requests that is still to be answered.
+    unanswered: HashMap<Id, String>,
+    /// How many requests came under an id that was in use.
+    repeated_ids: u64,
     /// Once the host has gone, when to stop waiting for open calls.
     closing: Option<Instant>,
     to_host: Vec<Message>,
@@ -71,6 +80,9 @@ impl Hub {
             subscriptions: Vec::new(),
             opening: None,
             is_open: false,
+            modern_host: None,
+            unanswered: HashMap::new(),
+            repeated_ids: 0,
             closing: None,
             to_host: Vec::new(),
             noise: Noise::default(),
@@ -94,6 +106,11 @@ impl Hub {
         if self.closing.is_some_and(|limit| !self.is_busy() || limit <= Instant::now()) {
             self.links.iter_mut().for_each(Link::stop);
         }
+        for message in &self.to_host {
+            if let Message::Response(id, _) = message {
+                self.unanswered.remove(id);
+            }
+        }
         self.to_host.drain(..)
     }
 
@@ -105,18 +122,54 @@ impl Hub {
                     Output::Host(Message::Response(Id::Own(handshake::HELLO), reply)) => {
                         self.on_hello(index, reply)
                     }
+                    Output::Host(Message::Response(Id::Own(era::PROBE), reply)) => {
+                        self.on_probe(index, &reply)
+                    }
                     Output::Host(Message::Response(Id::Own(standing::REPLAY), _)) => {}
                     Output::Host(Message::Response(Id::Own(key), reply)) => self.on_part(index, key, reply),
                     Output::Host(message) if self.is_subscription_upkeep(&message) => {}
-                    Output::Host(mut message) => {
-                        self.router.on_output(&self.links[index].guard, &mut message);
-                        if self.is_merged {
-                            names::qualify(self.links[index].name(), &mut message);
-                        }
-                        self.to_host.push(message);
+                    Output::Host(message) => self.pass_on(index, message),
+                }
+            }
+        }
+    }
+
+    /// Counts a server's message against the quotas, and gives it to the host under the host's names.
+    fn pass_on(&mut self, index: usize, mut message: Message) {
+        let link = &mut self.links[index];
+        match &mut message {
+            Message::Response(id, reply) => {
+                let method = self.unanswered.get(id).map_or("", String::as_str);
+                self.router.on_response(&link.guard, id, method, reply);
+                if let ("tools/list", Ok(page)) = (method, &reply.outcome) {
+                    page["tools"].as_array().into_iter().flatten().for_each(|tool| link.views.learn(tool));
+                    if !page["nextCursor"].is_string() {
+                        self.router.on_tools_listed(&link.guard);
                     }
                 }
             }
+            Message::Notification(call) => {
+                if !self.router.admits_notification(&link.guard, call) {
+                    return;
+                }
+            }
+            Message::Request(id, call) => {
+                let verdict = if link.is_bridged {
+                    Err(era::answer_for_host(call))
+                } else {
+                    self.router.admit_request(&link.guard, call)
+                };
+                if let (Id::Text(shown), Err(reply)) = (id, verdict) {
+                    return link.guard.on_host_reply(shown, reply);
+                }
+            }
+        }
+        if self.is_merged {
+            names::qualify(link.name(), &mut message);
+        }
+        match message {
+            Message::Notification(call) if link.is_bridged => self.pass_on_bridged(call),
+            message => self.to_host.push(message),
         }
     }
 

@@ -2,28 +2,67 @@
 //! holds no `_`, `+` or `:`, so no server can spell a name of another's.
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
-use super::Hub;
+use super::link::Link;
+use super::{Hub, views};
+use crate::guard::Guard;
 use crate::mcp;
 use crate::wire::{Call, Message, Reply, code};
+
+/// The longest name of a tool that model APIs take.
+const MAX_TOOL_NAME: usize = 64;
+
+/// The name that the host sees for a tool. One that is too long ends in a hash of the tool's own name, so
+/// it is the same in every connection, whichever other tools there are.
+pub(super) fn of_tool(server: &str, own: &str) -> String {
+    let name = qualified(server, "name", own);
+    if name.chars().count() <= MAX_TOOL_NAME {
+        return name;
+    }
+    let hash = base16ct::lower::encode_string(&Sha256::digest(own)[..4]);
+    format!("{name:.kept$}_{hash}", kept = MAX_TOOL_NAME - 1 - hash.len())
+}
+
+/// Gives a call to a shortened name the tool's own, once the server has listed it. Rules, routes and the
+/// log know a tool only by that.
+pub(super) fn restore_tool(guard: &Guard, call: &mut Call) {
+    let (server, name) = (&guard.journal.name, call.text("name"));
+    let shown = qualified(server, "name", name);
+    if call.method == "tools/call"
+        && shown.chars().count() == MAX_TOOL_NAME
+        && !guard.has_tool(name)
+        && let Some(own) = guard.listed_tools().find(|own| of_tool(server, own) == shown)
+    {
+        call.params["name"] = own.into();
+    }
+}
 
 /// The name that the host sees for the value of a field.
 pub(super) fn qualified(server: &str, field: &str, own: &str) -> String {
     match field {
         "name" => format!("{server}__{own}"),
         "taskId" => format!("{server}:{own}"),
-        // Still a valid URI: the prefix joins the scheme.
-        _ => format!("mcp-{server}+{own}"),
+        _ => match own.strip_prefix(views::SCHEME) {
+            // Hosts know a view by its scheme, so the prefix joins the authority.
+            Some(rest) => format!("{}mcp-{server}+{rest}", views::SCHEME),
+            // Still a valid URI: the prefix joins the scheme.
+            None => format!("mcp-{server}+{own}"),
+        },
     }
 }
 
 /// The reverse: the server, and its own name for the thing.
-pub(super) fn split<'a>(field: &str, shown: &'a str) -> Option<(&'a str, &'a str)> {
-    match field {
-        "name" => shown.split_once("__"),
-        "taskId" => shown.split_once(':'),
-        _ => shown.strip_prefix("mcp-")?.split_once('+'),
-    }
+pub(super) fn split<'a>(field: &str, shown: &'a str) -> Option<(&'a str, String)> {
+    let (scheme, (server, own)) = match field {
+        "name" => ("", shown.split_once("__")?),
+        "taskId" => ("", shown.split_once(':')?),
+        _ => {
+            let scheme = if shown.starts_with(views::SCHEME) { views::SCHEME } else { "" };
+            (scheme, shown[scheme.len()..].strip_prefix("mcp-")?.split_once('+')?)
+        }
+    };
+    Some((server, format!("{scheme}{own}")))
 }
 
 impl Hub {
@@ -42,31 +81,43 @@ impl Hub {
                 ));
             }
         };
+        let is_tool = call.method == "tools/call";
         let field = pointer.rsplit('/').next().unwrap_or_default();
         let Some(Value::String(shown)) = call.params.pointer_mut(pointer) else {
             return Err(Reply::error(code::PARAMS, format_args!("`{field}` must be a string")));
         };
-        let (index, own) = self.locate(field, shown).ok_or_else(|| {
+        let of_view = || Some((self.owner_of_view_tool(shown).filter(|_| is_tool)?, shown.clone()));
+        let (index, own) = self.locate(field, shown).or_else(of_view).ok_or_else(|| {
             let form = qualified("SERVER", field, "…");
             Reply::error(
                 code::PARAMS,
                 format_args!("no server has {shown:.200}; a {field} here looks like {form}"),
             )
         })?;
-        *shown = own.to_owned();
+        *shown = own;
+        restore_tool(&self.links[index].guard, call);
         Ok(index)
     }
 
     /// A bare URI, as a tool's text may give it, is understood if exactly one server lists it.
-    pub(super) fn locate<'a>(&self, field: &str, shown: &'a str) -> Option<(usize, &'a str)> {
+    pub(super) fn locate(&self, field: &str, shown: &str) -> Option<(usize, String)> {
         match split(field, shown) {
             Some((server, own)) => Some((self.index_of(server)?, own)),
             None => {
-                let lists_it = |index: &usize| field == "uri" && self.links[*index].resources.contains(shown);
-                let mut owners = (0..self.links.len()).filter(lists_it);
-                Some((owners.next().filter(|_| owners.next().is_none())?, shown))
+                let is_only_choice = self.links.len() == 1 && shown.starts_with(views::SCHEME);
+                let lists_it = |link: &Link| link.resources.contains(shown) || link.views.has(shown);
+                Some((
+                    self.only_link(|link| field == "uri" && (is_only_choice || lists_it(link)))?,
+                    shown.into(),
+                ))
             }
         }
+    }
+
+    /// The one server of which this holds, if there is exactly one.
+    pub(super) fn only_link(&self, holds: impl Fn(&Link) -> bool) -> Option<usize> {
+        let mut owners = (0..self.links.len()).filter(|index| holds(&self.links[*index]));
+        owners.next().filter(|_| owners.next().is_none())
     }
 }
 
@@ -92,6 +143,7 @@ pub(super) fn qualify(server: &str, message: &mut Message) {
 fn qualify_body(server: &str, body: &mut Value) {
     rename(server, Some(body), "uri");
     rename(server, Some(body), "taskId");
+    views::qualify_links(server, body);
     for (key, value) in body.as_object_mut().into_iter().flatten() {
         match (key.as_str(), value) {
             ("task", task) => rename(server, Some(task), "taskId"),

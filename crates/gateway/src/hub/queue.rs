@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::link::Readiness;
 use super::router::{Agreed, PERSON_PATIENCE, Ruling};
-use super::{Hub, consent};
+use super::{Hub, consent, names, spelling};
 use crate::mcp;
 use crate::wire::{Call, Id, Message, Reply, code};
 
@@ -156,17 +156,20 @@ impl Hub {
         let link = &mut self.links[waiting.link];
         let vetted = match link.readiness(needs_hello, &mut waiting.may_restart) {
             Readiness::Ready if link.guard.is_ready_for(&waiting.call) => {
+                if self.is_merged {
+                    names::restore_tool(&link.guard, &mut waiting.call);
+                }
                 link.guard.type_arguments(&mut waiting.call);
-                link.guard.vet(&waiting.call)
+                spelling::check(&link.guard, &waiting.call).and_then(|()| link.guard.vet(&waiting.call))
             }
             Readiness::Gone(why) => Err(Reply::error(code::INTERNAL, why)),
             _ => return Some(waiting),
         };
         let vetted = match vetted {
             Ok(vetted) => vetted,
-            Err(reply) => {
+            Err(mut reply) => {
                 if link.guard.listing_error(&waiting.call).is_some() {
-                    self.router.on_unrouted_error(&link.guard);
+                    self.router.on_unrouted_error(&link.guard, &waiting.call, &mut reply);
                 }
                 self.answer(waiting.id, reply);
                 return None;
@@ -174,10 +177,12 @@ impl Hub {
         };
         let can_ask = self.closing.is_none() && consent::can_ask(self.opening.as_ref(), &waiting.call);
         let link = &mut self.links[waiting.link];
+        waiting.agreed.is_due_view = link.views.is_due(&waiting.call);
         match self.router.rule(&link.guard, &waiting.call, &waiting.agreed, can_ask) {
             Ruling::Go(passage) => {
-                link.spoke_modern |= mcp::is_modern(&waiting.call);
+                link.spoke_modern |= mcp::is_modern(&waiting.call) && !link.is_bridged;
                 link.standing.note(&waiting.call);
+                link.views.on_allowed(&waiting.call);
                 match link.guard.forward(waiting.id.clone(), waiting.call, vetted) {
                     Ok(()) => {
                         // The server starts work while the router takes its notes.

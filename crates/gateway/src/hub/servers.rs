@@ -55,7 +55,7 @@ impl Hub {
     }
 
     pub fn on_ended(&mut self, index: usize, why: &str) {
-        self.links[index].end(why);
+        self.links[index].end(why, self.closing.is_some());
     }
 
     pub fn set_time(&mut self, now: Instant) {

@@ -3,6 +3,8 @@
 
 use serde_json::{Value, json};
 
+use super::era::Era;
+use super::standing::REPLAY;
 use super::{Hub, names};
 use crate::mcp;
 use crate::wire::{Call, Id, Message};
@@ -37,7 +39,7 @@ impl Hub {
                 };
                 let guard = &self.links[index].guard;
                 // A bare URI could come to mean another server's before a restart sends it again.
-                *uri = names::qualified(&guard.journal.name, "uri", own).into();
+                *uri = names::qualified(&guard.journal.name, "uri", &own).into();
                 *verdicts[index].get_or_insert_with(|| self.router.admits_subscription(guard))
             });
         }
@@ -56,7 +58,9 @@ impl Hub {
     }
 
     fn subscribe_to(&mut self, index: usize, subscription: usize) {
-        if self.links[index].outbox().is_none() {
+        let link = &self.links[index];
+        let is_known = self.opening.is_some() || link.era == Era::Modern || link.is_bridged;
+        if link.outbox().is_none() || !is_known || link.is_finding_era() {
             return;
         }
         let Subscription { id, call } = &self.subscriptions[subscription];
@@ -73,8 +77,37 @@ impl Hub {
                 *names = located.filter(|(owner, _)| *owner == index).map(|(_, own)| own).collect();
             }
         }
-        self.links[index].spoke_modern = true;
-        self.links[index].guard.relay(id, call);
+        let link = &mut self.links[index];
+        if link.is_bridged {
+            for uri in call.params["notifications"]["resourceSubscriptions"].as_array().into_iter().flatten()
+            {
+                link.guard.relay(Id::Own(REPLAY), Call::new("resources/subscribe", json!({"uri": uri})));
+            }
+        } else {
+            link.spoke_modern = true;
+            link.guard.relay(id, call);
+        }
+    }
+
+    /// Passes on a bridged server's notification. A modern host hears of changes only by subscription.
+    pub(super) fn pass_on_bridged(&mut self, call: Call) {
+        let changed =
+            call.method.strip_prefix("notifications/").and_then(|rest| rest.strip_suffix("/list_changed"));
+        if changed.is_none() && call.method != "notifications/resources/updated" {
+            return self.to_host.push(Message::Notification(call));
+        }
+        for subscription in &self.subscriptions {
+            let uris = subscription.call.params["notifications"]["resourceSubscriptions"].as_array();
+            let mut params = subscription.stamp();
+            match changed {
+                Some(list) if subscription.wants_changes_of(list) => {}
+                None if uris.is_some_and(|uris| uris.contains(&call.params["uri"])) => {
+                    params["uri"] = call.params["uri"].clone()
+                }
+                _ => continue,
+            }
+            self.to_host.push(Message::Notification(Call::new(&call.method, params)));
+        }
     }
 
     /// Whether a server's message only opens or ends its part of a subscription.

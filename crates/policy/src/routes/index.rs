@@ -14,11 +14,19 @@ pub(super) struct Matching<'a>(Vec<&'a ByName<Route>>);
 impl Index {
     pub fn of(routes: impl IntoIterator<Item = Route>) -> Self {
         let mut index = Self::default();
-        for route in routes {
-            let actions = index.0.entry(route.target().into()).or_default();
-            actions.entry(route.action().into()).or_default().insert(route.source().into(), route);
-        }
+        routes.into_iter().for_each(|route| _ = index.insert(route));
         index
+    }
+
+    /// Returns whether the route is new.
+    pub fn insert(&mut self, route: Route) -> bool {
+        let actions = self.0.entry(route.target().into()).or_default();
+        actions.entry(route.action().into()).or_default().insert(route.source().into(), route).is_none()
+    }
+
+    /// The routes whose target is written exactly so.
+    pub fn to(&self, target: &str) -> impl Iterator<Item = &Route> + use<'_> {
+        self.0.get(target).into_iter().flat_map(HashMap::values).flat_map(HashMap::values)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Route> {

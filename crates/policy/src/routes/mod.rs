@@ -91,6 +91,21 @@ impl Routes {
         })
     }
 
+    /// The routes that name this server as their target.
+    pub fn to(&self, server: &str) -> impl Iterator<Item = &Route> + use<'_> {
+        self.allow.to(server).chain(self.ask.to(server))
+    }
+
+    /// The `ask` routes that bear on calls to this server.
+    pub fn asking_about(&self, server: &str) -> impl Iterator<Item = &Route> + use<'_> {
+        self.ask.to(server).chain(self.ask.to(ANY))
+    }
+
+    /// Adds an `ask` route, and returns whether it is new.
+    pub fn add_ask(&mut self, route: Route) -> bool {
+        self.ask.insert(route)
+    }
+
     /// What becomes of a call that no route speaks of.
     pub fn unlisted(&self) -> Unlisted {
         self.unlisted

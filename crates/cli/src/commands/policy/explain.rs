@@ -44,7 +44,7 @@ pub fn run(config: &Config, args: &Args) -> Result<Status> {
             "`untrusted` under [tools.{server}.guard] lacks {tool}, so its source is {server}"
         ));
     }
-    let routes = config.file.routes.engine();
+    let routes = config.file.routes_in_force();
     let (page, view) = match &args.source {
         Some(source) => reach(&routes, source),
         None => sequence(&routes, &args.calls, |call| {

@@ -3,14 +3,26 @@
 use std::time::Instant;
 
 use mcp_verify_policy::budget;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Flight, Router, record, remember, source};
 use crate::guard::Guard;
 use crate::mcp;
-use crate::wire::{Call, Message, Reply};
+use crate::wire::{Call, Id, Reply, code};
 
-const FIX: &str =
+/// The requests that are answered with definitions.
+const DEFINITIONS: [&str; 6] = [
+    "initialize",
+    "server/discover",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+];
+/// Enough for an empty result or the protocol's own errors, which a host needs when no tokens are left.
+const BARE_TOKENS: u64 = 128;
+
+pub(super) const FIX: &str =
     "the person can run `mcp-verify reset`, or raise conversation_tokens or source_tokens under [routes]";
 
 impl Router {
@@ -22,27 +34,42 @@ impl Router {
         Err(record::denial(guard, "quota", action, why))
     }
 
-    pub fn on_output(&mut self, guard: &Guard, message: &mut Message) {
-        match message {
-            Message::Response(id, reply) => {
-                if let Some(flight) = self.open.remove(id) {
-                    self.on_reply(guard, &flight, reply);
-                }
-            }
-            Message::Notification(call) => self.on_task_news(guard, call),
-            Message::Request(..) => {}
+    /// A server's answer to the host's request of `method`.
+    pub fn on_response(&mut self, guard: &Guard, id: &Id, method: &str, reply: &mut Reply) {
+        match self.open.remove(id) {
+            Some(flight) => self.on_reply(guard, &flight, reply),
+            None => self.on_other_reply(guard, method, reply),
+        }
+    }
+
+    /// The answer to a request that takes no route. Definitions count against no quota, since a host can
+    /// do nothing without them, and nor does a bare acknowledgement or error.
+    pub fn on_other_reply(&mut self, guard: &Guard, method: &str, reply: &mut Reply) {
+        let source = source(guard, None);
+        if self.routing.quota.remaining(&source).is_none() {
+            return;
+        }
+        let (Ok(body) | Err(body)) = &reply.outcome;
+        let is_definition = reply.outcome.is_ok() && DEFINITIONS.contains(&method);
+        if is_definition || budget::tokens(body) <= BARE_TOKENS {
+            self.charge_extra(&source, &mut reply.extra);
+        } else if let Err(why) = self.charge_reply(guard, &source, None, reply) {
+            *reply = Reply::error(code::REFUSED, why);
         }
     }
 
     /// A call that was never forwarded is answered in the server's own words.
-    pub fn on_unrouted_error(&mut self, guard: &Guard) {
-        self.conversation.add_source(&source(guard, None));
+    pub fn on_unrouted_error(&mut self, guard: &Guard, call: &Call, reply: &mut Reply) {
+        let source = source(guard, None);
+        self.conversation.add_source(&source);
+        if let Err(why) = self.charge_reply(guard, &source, None, reply) {
+            *reply = mcp::refusal(&call.method, mcp::is_modern(call), why);
+        }
     }
 
     fn on_reply(&mut self, guard: &Guard, flight: &Flight, reply: &mut Reply) {
         self.stay_awake();
-        let (Ok(body) | Err(body)) = &mut reply.outcome;
-        if let Err(why) = self.charge(guard, &flight.source, flight.tool.as_deref(), body) {
+        if let Err(why) = self.charge_reply(guard, &flight.source, flight.tool.as_deref(), reply) {
             *reply = mcp::refusal(&flight.method, flight.binding.is_some(), why);
         }
         let (Ok(Value::Object(result)), Some(binding)) = (&mut reply.outcome, flight.binding) else { return };
@@ -58,18 +85,31 @@ impl Router {
         }
     }
 
-    fn on_task_news(&mut self, guard: &Guard, call: &mut Call) {
-        let Some(tool) = guard.tool_of(call).map(str::to_owned) else { return };
-        let source = source(guard, Some(&tool));
-        self.conversation.add_source(&source);
-        if let Some(output) = call.params.get_mut("result")
-            && let Err(why) = self.charge(guard, &source, Some(&tool), output)
-        {
-            *output = json!({"content": [mcp::text_block(&why)], "isError": true});
+    fn charge_reply(
+        &mut self,
+        guard: &Guard,
+        source: &str,
+        tool: Option<&str>,
+        reply: &mut Reply,
+    ) -> Result<(), String> {
+        let (Ok(body) | Err(body)) = &mut reply.outcome;
+        self.charge(guard, source, tool, body)?;
+        self.charge_extra(source, &mut reply.extra);
+        Ok(())
+    }
+
+    /// The fields beside a message's own are dropped if they do not fit.
+    pub(super) fn charge_extra(&mut self, source: &str, extra: &mut Map<String, Value>) {
+        let Some(left) = self.routing.quota.remaining(source).filter(|_| !extra.is_empty()) else { return };
+        let fields = Value::Object(std::mem::take(extra));
+        let size = budget::tokens(&fields);
+        if let (Value::Object(fields), true) = (fields, size <= left) {
+            self.routing.quota.spend(source, size);
+            *extra = fields;
         }
     }
 
-    fn charge(
+    pub(super) fn charge(
         &mut self,
         guard: &Guard,
         source: &str,

@@ -37,6 +37,7 @@ impl Router {
     fn start_over(&mut self) {
         self.conversation.reset();
         self.routing.quota.reset();
+        self.silenced.clear();
         self.tokens.reset();
         self.questions.clear();
         self.continuations.clear();

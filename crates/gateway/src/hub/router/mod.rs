@@ -4,8 +4,10 @@ mod answers;
 mod ending;
 mod questions;
 mod record;
+mod spelling;
+mod unasked;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Instant, SystemTime};
 
 use mcp_verify_policy::routes::{Conversation, Decision, Verdict};
@@ -35,6 +37,10 @@ pub(super) struct Router {
     open: HashMap<Id, Flight>,
     /// Calls that a server answered with `input_required`, and when. Sending one again is the same call.
     continuations: VecDeque<(Digest, Instant)>,
+    /// The sources that have had a message dropped at a quota in this conversation, which is logged once.
+    silenced: HashSet<String>,
+    /// The servers whose tools the routes have been compared with.
+    compared: HashSet<String>,
     last_active: Instant,
     last_reset: Option<SystemTime>,
 }
@@ -77,6 +83,8 @@ impl Router {
             questions: VecDeque::new(),
             open: HashMap::new(),
             continuations: VecDeque::new(),
+            silenced: HashSet::new(),
+            compared: HashSet::new(),
             last_active: Instant::now(),
         }
     }
@@ -97,10 +105,11 @@ impl Router {
             return Ruling::Deny(why);
         }
         // The output of a call's task, or the rest of a call that was allowed.
-        if !mcp::is_routed(&call.method) || self.take_continuation(call, &flight) {
+        if !mcp::is_routed(&call.method) || agreed.is_due_view || self.take_continuation(call, &flight) {
             return Ruling::Go(Passage { flight: Some(flight), ..Passage::default() });
         }
 
+        self.correct_spelling(guard, action);
         let decision = self.conversation.decide(&self.routing.routes, target, action);
         let is_cleared = agreed.route.as_ref().is_some_and(|agreed| agreed.covers(&decision));
         let wants_route = decision.verdict == Verdict::Ask && !is_cleared;
@@ -128,6 +137,7 @@ impl Router {
     /// Decides a resource of `subscriptions/listen`, for which nobody can be asked.
     pub fn admits_subscription(&mut self, guard: &Guard) -> bool {
         const ACTION: &str = "resources/subscribe";
+        self.correct_spelling(guard, ACTION);
         let decision = self.conversation.decide(&self.routing.routes, &guard.journal.name, ACTION);
         if decision.verdict != Verdict::Allow {
             record::route_denial(guard, ACTION, &decision);

@@ -26,6 +26,8 @@ pub struct Agreed {
     /// The decision that they were shown.
     pub(super) route: Option<Decision>,
     pub(super) to_go_on: bool,
+    /// It reads the view of a call that was allowed, and so is part of that call.
+    pub is_due_view: bool,
 }
 
 impl Router {
