@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::support::{Rpc, quoted};
+use crate::support::{Launch, Rpc, quoted};
 
 /// Each case is a schema, a value that it allows and one that it does not. They are tried as a
 /// property of the arguments and of the result.
@@ -32,6 +32,13 @@ fn patterns_with_large_counts_are_held_to_them() {
         (json!({"pattern": pattern}), json!("a".repeat(most)), json!("a".repeat(most + 1)))
     };
     assert_held_to(json!({}), cases.map(case).into());
+}
+
+#[test]
+fn a_lookahead_at_every_character_is_affordable_on_a_long_text() {
+    let page = "word ".repeat(4000);
+    let case = (json!({"pattern": "^((?!<script).)*$"}), json!(page), json!(page + "<script>"));
+    assert_held_to(json!({}), vec![case]);
 }
 
 #[test]
@@ -88,6 +95,7 @@ fn add_names_an_invalid_schema_and_a_contract_replaces_it() {
     let schema = |kind: &str| json!({"type": "object", "properties": {"count": {"type": kind}}});
     stage.lists(&[taking("takes", schema("int")), with(tool("gives"), "outputSchema", schema("int"))]);
     stage.answers("tools/call", count(json!(1)));
+    stage.sign_surface("").finish().succeeds().mentions("the outputSchema of tool:gives cannot be used");
     let (python, folder) = (quoted(installs::python()), quoted(stage.lab.path("stage")));
     let added = stage
         .lab

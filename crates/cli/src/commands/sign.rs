@@ -90,6 +90,7 @@ pub fn run(args: Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
     page.line(format_args!("signed {} {} ({files})", manifest.name(), manifest.version()));
     if let Some(definitions) = manifest.surface() {
         page.field("surface", surface::summary(definitions));
+        surface::unusable_schemas("NAME", definitions).iter().for_each(terminal::warn);
     }
     page.field("manifest", out.display())
         .field("digest", envelope.digest())

@@ -1,4 +1,4 @@
-//! A matcher for patterns with large counts, such as `^\p{L}{1,256}$`.
+//! A matcher for patterns with large counts, such as `^\p{L}{1,256}$`, or with lookarounds.
 //!
 //! The regex engine compiles `X{1,n}` to n copies of `X`, which honest schemas take past any limit.
 //! This one keeps a count as a count. It maps a set of positions in the text to the set at which a
@@ -105,7 +105,12 @@ impl Term {
                 });
             }
             Self::Sequence(parts) => {
-                return parts.iter().try_fold(positions, |from, part| part.ends(text, from));
+                for part in parts {
+                    positions = part.ends(text, positions)?;
+                    if positions.is_empty() {
+                        break;
+                    }
+                }
             }
             Self::Choice(choices) => {
                 let ends = choices.iter().map(|choice| choice.ends(text, positions.clone()));

@@ -22,6 +22,10 @@ const HEAVY: u64 = 200;
 /// A count that the engine would expand to more states than this is left to the counting matcher.
 const MAX_EXPANSION: u64 = 256;
 
+/// On a text up to this long, the counting matcher takes lookarounds too. It pays for the steps that
+/// it takes, where the engine must pay for its worst case.
+const SHORT_TEXT: usize = 1 << 16;
+
 /// What a plain class weighs in the counting matcher, where each has an automaton of its own.
 const CLASS: u64 = 20;
 
@@ -42,8 +46,8 @@ pub(super) struct Pattern {
     pub portable: String,
     translated: String,
     shape: Shape,
-    /// If there is one, it matches in place of the engines.
-    counting: Option<Term>,
+    /// If there is one, it matches in place of the engines, on texts up to this length.
+    counting: Option<(Term, usize)>,
     engines: [OnceLock<Option<Regex>>; BACKTRACKS.len()],
 }
 
@@ -56,7 +60,8 @@ struct Shape {
     weight: u64,
     /// The same for the counting matcher.
     counting_weight: u64,
-    has_large_count: bool,
+    /// Whether it has a large count, or repeats something that backtracks.
+    has_costly_repeat: bool,
     backtracks: bool,
 }
 
@@ -86,12 +91,14 @@ impl Patterns {
         let tree = Expr::parse_tree(&translated).map_err(|_| invalid())?;
         let shape = Shape::of(&tree.expr).ok_or_else(invalid)?;
         let mut counting = None;
-        if shape.has_large_count {
+        if shape.has_costly_repeat || may_count && shape.backtracks {
             self.add_weight(shape.counting_weight).ok_or_else(too_large)?;
             let is_one_class =
                 || matches!(search_form(&portable, &translated), Some(Search::RepeatedClass(_)));
             counting = (may_count || is_one_class()).then(|| Term::of(&tree.expr)).flatten();
         }
+        let counting =
+            counting.map(|term| (term, if shape.has_costly_repeat { usize::MAX } else { SHORT_TEXT }));
         let pattern = Pattern {
             source: source.into(),
             portable,
@@ -100,7 +107,7 @@ impl Patterns {
             counting,
             engines: Default::default(),
         };
-        if pattern.counting.is_none() {
+        if pattern.counting.is_none() || !shape.has_costly_repeat {
             self.add_weight(shape.weight).ok_or_else(too_large)?;
             pattern.engine(0).ok_or_else(invalid)?;
         }
@@ -116,7 +123,7 @@ impl Patterns {
 impl Pattern {
     /// `None` once the meter has run out.
     pub fn is_match(&self, text: &str) -> Option<bool> {
-        if let Some(counting) = &self.counting {
+        if let Some((counting, _)) = self.counting.as_ref().filter(|(_, longest)| text.len() <= *longest) {
             return counting.is_match(text);
         }
         let Shape { states, degree, backtracks, .. } = self.shape;
@@ -147,7 +154,7 @@ impl Shape {
             shape.states = shape.states.saturating_add(child.states);
             shape.weight = shape.weight.saturating_add(child.weight);
             shape.counting_weight += child.counting_weight;
-            shape.has_large_count |= child.has_large_count;
+            shape.has_costly_repeat |= child.has_costly_repeat;
             shape.degree = shape.degree.max(child.degree);
             shape.backtracks |= child.backtracks;
         }
@@ -169,7 +176,9 @@ impl Shape {
                 Self {
                     states: shape.states.saturating_mul(copies),
                     weight,
-                    has_large_count: shape.has_large_count || copies > 1 && weight > MAX_EXPANSION,
+                    has_costly_repeat: shape.has_costly_repeat
+                        || *hi > 1 && shape.backtracks
+                        || copies > 1 && weight > MAX_EXPANSION,
                     degree: if shape.backtracks { shape.degree + u32::from(*hi == usize::MAX) } else { 1 },
                     ..shape
                 }

@@ -25,6 +25,10 @@ pub(super) fn portable(source: &str) -> String {
             r"\<" | r"\>" => token[1..].into(),
             // Python reads a count with no lower bound as one from zero.
             _ if token.starts_with("{,") => format!("{{0{}", &token[1..]).into(),
+            // No text holds half a character. The unassigned one before the halves keeps a range valid.
+            _ if code_unit(token).is_some_and(|unit| char::from_u32(unit.into()).is_none()) => {
+                r"\uD7FF".into()
+            }
             _ => joined_surrogates(token).map_or(Cow::Borrowed(token), Cow::Owned),
         };
         let opens_class = matches!(token, "[" | "[]") || token == "[^]" && after.starts_with(']');
@@ -46,6 +50,7 @@ fn token_length(rest: &str, in_class: bool) -> usize {
     let length = match rest.as_bytes() {
         [b'\\', b'p' | b'P' | b'u' | b'x', b'{', ..] => braced(),
         [b'\\', ..] if rest.get(..12).and_then(joined_surrogates).is_some() => Some(12),
+        [b'\\', ..] if rest.get(..6).and_then(code_unit).is_some() => Some(6),
         [b'\\', ..] => Some(rest.ceil_char_boundary(2)),
         _ if in_class => None,
         [b'{', ..] => braced().filter(is_count),
@@ -54,9 +59,13 @@ fn token_length(rest: &str, in_class: bool) -> usize {
     length.unwrap_or_else(|| rest.ceil_char_boundary(1))
 }
 
+fn code_unit(token: &str) -> Option<u16> {
+    u16::from_str_radix(token.strip_prefix(r"\u")?, 16).ok()
+}
+
 /// The character that two escapes such as `\uD83D\uDE00` stand for.
 fn joined_surrogates(token: &str) -> Option<String> {
-    let (high, low) = token.strip_prefix(r"\u")?.split_once(r"\u")?;
-    let units = [u16::from_str_radix(high, 16).ok()?, u16::from_str_radix(low, 16).ok()?];
+    let (high, low) = token.split_at_checked(6)?;
+    let units = [code_unit(high)?, code_unit(low)?];
     String::from_utf16(&units).ok().filter(|text| text.chars().count() == 1)
 }

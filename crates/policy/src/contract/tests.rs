@@ -166,6 +166,7 @@ fn patterns_mean_what_they_mean_in_javascript() {
         ),
         (r"^P(?:\d+W|(?!.*W)(?=\d|T\d)(\d+D)?(T(?=\d)(\d+H)?)?)$", "P1DT2H", "P1DT"),
         (r"^(?!\s*$).+", &long, "  "),
+        (r"^((?!<script).)*$", &long[..100_000], "a <script>"),
         (r"^[\p{L} ]{1,100}$", "Zoë 文", "1"),
         (r#"^(['"]).*\1$"#, "'a'", "'a\""),
         (r"^[\w-.]+@[.-\d][^]$", "a-.@-\n", "a,@-\n"),
@@ -174,6 +175,7 @@ fn patterns_mean_what_they_mean_in_javascript() {
         (r"^{[a-z]}{,2}]$", "{a}}]", "{a}}}]"),
         (r"\A(?P<tag>\<[^]]+\>)[]x]\Z", "<a>]", "<]>]"),
         (r"^[\uD83D\uDE00-\uD83D\uDE4F]\u{41}$", "😁A", "aA"),
+        (r"^[^\uD800-\uDFFF<]*$", "a", "<"),
     ] {
         says(&json!({"pattern": pattern}), json!(good), "ok");
         says(&json!({"pattern": pattern}), json!(bad), "does not match \"");
@@ -311,7 +313,7 @@ fn text_that_stands_for_too_many_values_stays_text() {
 
 #[test]
 fn a_pattern_that_runs_away_is_a_violation_even_under_not() {
-    for (pattern, length) in [(r"^((?=a)a|a)*$", 60), (r"(?=.*x)a", 1 << 20), (r"^((?=.*!).)*$", 1 << 20)] {
+    for (pattern, length) in [(r"^((?=a)a|a)*\1$", 60), (r"(?=.*x)a", 1 << 20), (r"^((?=.*!).)*$", 1 << 20)] {
         let text = "a".repeat(length) + "!";
         says(&json!({"not": {"pattern": pattern}}), json!(text), TOO_COSTLY);
         says(&json!({"patternProperties": {pattern: {}}}), json!({text: 1}), TOO_COSTLY);

@@ -9,6 +9,7 @@ use super::concern::Flaw;
 use super::hidden::is_invisible;
 use super::{Concern, Severity, Surface, fields};
 use crate::Escaped;
+use crate::surface::item_key;
 
 const LOOK_ALIKE: &str = "look-alike-name";
 const SHADOWED: &str = "shadowed-name";
@@ -19,7 +20,7 @@ pub(super) fn check(servers: &[(&str, &Surface)]) -> Vec<Concern> {
     let mut concerns = Vec::new();
     for &(server, surface) in servers {
         for (item, definition) in surface {
-            let Some((kind @ ("tool" | "prompt"), name)) = item.split_once(':') else { continue };
+            let Some((kind @ ("tool" | "prompt"), name)) = item_key(item).split_once(':') else { continue };
             let earlier = *first_with_look.entry((kind, look(name))).or_insert((server, name));
             let flaws =
                 [prefixed(server, name, &server_names), clash((server, name), earlier), disguised(name)];
