@@ -72,6 +72,25 @@ fn a_revocation_refuses_what_it_names_and_nothing_else() {
 }
 
 #[test]
+fn a_revocation_reaches_a_dependency_the_subject_and_the_saved_file() {
+    let tool = Tool::of(&["a"]);
+    tool.write("node_modules/dep/package.json", r#"{"name": "dep", "version": "2.0.0"}"#);
+    let (envelope, file) = (tool.signed(draft()), tool.folder.path().join("saved.json"));
+    envelope.save(&file).unwrap();
+    for (item, is_revoked) in [
+        ("dep@2.0.0".into(), true),
+        ("npm:dep@<3".into(), true),
+        ("pypi:dep@<3".into(), false),
+        ("dep@<2".into(), false),
+        (envelope.unverified_manifest().unwrap().subject().to_string(), true),
+        (Digest::of_file(&file).unwrap().to_string(), true),
+    ] {
+        let verdict = tool.trust().revoke(&revoking(&item)).verify_manifest(&envelope);
+        assert_eq!(codes(verdict), Vec::from_iter(is_revoked.then_some(Revoked)), "{item}");
+    }
+}
+
+#[test]
 fn a_version_that_cannot_be_compared_counts_as_revoked() {
     let tool = Tool::of(&["a"]);
     let envelope = tool.signed(Draft::new("my-tool", "nightly"));
