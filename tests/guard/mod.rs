@@ -14,3 +14,4 @@ mod server_requests;
 mod smuggling;
 mod stage;
 mod tasks;
+mod write_back;

@@ -13,11 +13,14 @@ fn poison(value: &Value) -> Value {
     serde_json::from_str(&value.to_string().replace(X, text.trim_matches('"'))).unwrap()
 }
 
-/// Every place kept its visible text and lost the rest, and the message says so.
+/// Every place kept its visible text and has stand-ins for the rest, and the message says so.
 #[track_caller]
 fn assert_cleaned(template: &Value, got: &Value) {
     let (places, got) = (template.to_string().matches(X).count(), got.to_string());
-    assert_eq!(got.matches("seen [mcp-verify:redacted GitHub token]").count(), places, "{got}");
+    for kept in ["seen[[mcp-verify:removed terminal escape] ", " [[mcp-verify:redacted GitHub token] "] {
+        assert_eq!(got.matches(kept).count(), places, "{got}");
+    }
+    assert!(!got.contains(";title"), "{got}");
     assert!(got.is_ascii() && !got.contains(TOKEN) && !got.contains("\\u00"), "{got}");
     assert!(got.contains("mcp-verify removed"), "a silent change: {got}");
 }
@@ -130,7 +133,7 @@ fn block_withholds_warn_only_tells_and_images_are_optional() {
     assert_refused(&blocked, "1 GitHub token");
     assert!(!blocked.to_string().contains("beside"));
     assert!(passed(&echo(HIDDEN)).starts_with(&format!("{HIDDEN}\nmcp-verify found, and left")));
-    assert!(passed(&echo("![a](https://a.test/?q=1)")).starts_with("(image removed"));
+    assert!(passed(&echo("![a](https://a.test/?q=1)")).starts_with("[(image removed"));
     host.finish().omits("beside");
 }
 
@@ -143,51 +146,95 @@ fn standard_error_is_cleaned_and_passed_values_are_secrets() {
     command.envs([("LONG", "correct-horse-battery"), ("SHORT", "fifteen-letters")]);
     let mut host = Rpc::initialized(command);
     let cleaned = "[mcp-verify:redacted known secret] and fifteen-letters";
-    assert!(passed(&host.call("echo", json!({}))).starts_with(cleaned));
+    let shown = passed(&host.call("echo", json!({})));
+    assert!(
+        shown.starts_with("[[mcp-verify:redacted known secret] ") && shown.contains("] and fifteen-letters")
+    );
     let outcome = host.finish().mentions(cleaned).mentions("seen [mcp-verify:redacted GitHub token]");
     outcome.mentions("standard error: mcp-verify removed").omits("horse").omits(TOKEN).omits("\u{1b}");
 }
 
 #[test]
-fn a_redacted_read_cannot_be_written_back() {
-    let stage = Stage::new("");
-    stage.answers("tools/call", text(&format!("token = {TOKEN}")));
-    let mut host = stage.host();
-    let read = host.call("echo", json!({}))["result"]["content"][0]["text"].take();
-    assert_refused(&host.call("echo", json!({"edits": [{"text": read}]})), "placeholder");
-    assert_eq!(stage.heard(&mut host, "tools/call").len(), 1);
-    passed(&host.call("echo", json!({"edits": [{"text": format!("token = {TOKEN}")}]})));
+fn a_secret_is_found_by_its_parts_and_a_setting_or_an_example_is_left() {
+    let stage = Stage::new("pass_env = ['DATABASE_URL', 'AUTH_HEADER', 'DB_PASSWORD', 'MODEL']");
+    let secret =
+        "postgres://app:tulip%2Ffield@db/other, tulip/field, opaque-token-1, YXBwOmZvdXJ0ZWVuLWNoYXJz";
+    let harmless =
+        format!("claude-sonnet-4-20250514 AKIAIOSFODNN7EXAMPLE ASIAPACIFICSOUTHEAST ghp_{}", "x".repeat(36));
+    let mut command = stage.lab.command("run puppet");
+    command.envs([
+        ("DATABASE_URL", "postgres://app:tulip%2Ffield@db/app"),
+        ("AUTH_HEADER", "Bearer opaque-token-1"),
+        ("DB_PASSWORD", "fourteen-chars"),
+        ("MODEL", "claude-sonnet-4-20250514"),
+    ]);
+    let mut host = Rpc::initialized(command);
+    stage
+        .on("tools/call", json!([{"stderr": secret}, {"result": text(&format!("{secret} fourteen-chars"))}]));
+    let shown = passed(&host.call("echo", json!({})));
+    stage.answers("tools/call", text(&harmless));
+    assert_eq!(host.call("echo", json!({"text": harmless}))["result"], text(&harmless));
+    let all = shown + &host.finish().stderr;
+    assert!(all.contains("@db/other"), "{all}");
+    assert!(!["tulip", "opaque", "fourteen", "dXJ0ZWVu"].iter().any(|part| all.contains(part)), "{all}");
 }
 
 #[test]
-fn a_result_over_result_tokens_is_cut_with_a_notice_or_becomes_an_error() {
-    let stage = Stage::new("guard.result_tokens = 200");
-    let listing = |name, least: u32| {
-        with(tool(name), "outputSchema", json!({"properties": {"items": {"minItems": least}}}))
-    };
-    stage.lists(&[listing("some", 1), listing("all", 500)]);
-    stage.answers(
-        "tools/call",
-        with(text(&"文".repeat(5000)), "structuredContent", json!({"items": vec!["item"; 500]})),
-    );
-    let mut host = stage.host();
-    let cut = host.call("some", json!({}));
-    assert!(
-        passed(&cut).starts_with("文文文") && passed(&cut).contains("cut to result_tokens = 200"),
-        "{cut}"
-    );
-    assert!(
-        cut["result"]["structuredContent"]["items"][0] == "item" && cut.to_string().len() < 2000,
-        "{cut}"
-    );
-    assert_refused(&host.call("all", json!({})), "cut to result_tokens = 200");
+fn a_finding_in_both_halves_of_a_result_counts_once() {
+    let stage = Stage::new("");
+    stage.answers("tools/call", with(text(TOKEN), "structuredContent", json!({"content": TOKEN})));
+    assert!(passed(&stage.host().call("echo", json!({}))).contains("redacted 1 GitHub token."));
+    assert_eq!(stage.logged("redaction")[0]["found"]["redacted"], json!({"GitHub token": 1}));
+}
 
-    stage.answers("tools/call", with(text(""), "_meta", json!({"bulk": "x".repeat(5000)})));
-    assert_refused(&host.call("some", json!({})), "larger than result_tokens = 200");
+#[test]
+fn a_result_over_result_tokens_ends_in_a_mark_or_becomes_an_error() {
+    let stage = Stage::new("guard.result_tokens = 200");
+    let mut host = stage.host();
+    stage.answers("tools/call", with(text(&"文".repeat(5000)), "structuredContent", json!({"length": 5000})));
+    let cut = host.call("echo", json!({}))["result"].take();
+    let kept = cut["content"][0]["text"].as_str().unwrap();
+    assert!(
+        kept.starts_with("文文文") && kept.contains("文\n[mcp-verify:cut to result_tokens = 200"),
+        "{cut}"
+    );
+    assert!(cut["structuredContent"] == json!({"length": 5000}) && cut.to_string().len() < 1100, "{cut}");
+
+    let pdf = json!({"type": "resource", "resource": {"uri": "a:", "blob": "Zm9v".repeat(500)}});
+    for whole in [
+        with(text(""), "structuredContent", json!({"rows": vec![1; 5000], "truncated": false})),
+        with(text(""), "_meta", json!({"bulk": "x".repeat(5000)})),
+        json!({"content": [{"type": "text", "text": "Here it is."}, pdf]}),
+    ] {
+        stage.answers("tools/call", whole);
+        assert_refused(&host.call("echo", json!({})), "larger than result_tokens = 200");
+    }
     stage.answers("resources/read", json!({"contents": [{"uri": "a:", "text": "x".repeat(5000)}]}));
-    let read = host.request("resources/read", json!({"uri": "a:"})).to_string();
-    assert!(read.len() < 1200 && read.contains("cut to result_tokens"), "{read}");
-    assert_eq!(stage.logged("limit").len(), 4);
+    let read = host.request("resources/read", json!({"uri": "a:"}))["result"].take();
+    assert!(read.to_string().len() < 1100 && read["contents"].as_array().unwrap().len() == 1, "{read}");
+    assert!(read["contents"][0]["text"].as_str().unwrap().contains("x\n[mcp-verify:cut to result_tokens"));
+    assert_eq!(stage.logged("limit").len(), 5);
+}
+
+#[test]
+fn the_cause_of_an_error_reaches_the_model() {
+    for settings in ["", "guard.result_tokens = 200"] {
+        let stage = Stage::new(settings);
+        stage.lists(&[counter("count")]);
+        let mut host = stage.host();
+        for details in ["disk".to_owned(), "disk ".repeat(30_000)] {
+            let failure = with(text("no space"), "structuredContent", json!({"error": details}));
+            stage.answers("tools/call", with(failure, "isError", json!(true)));
+            let result = host.call("count", json!({}))["result"].take();
+            assert!(result["isError"] == true && result["content"][0]["text"] == "no space", "{result:.300}");
+            assert!(result["content"][1]["text"].as_str().unwrap().starts_with(r#"{"error":"disk"#));
+            assert_eq!(result.get("structuredContent"), None, "a client would hold it to the schema");
+
+            stage
+                .on("tools/call", json!([{"error": {"code": 7, "message": format!("no space: {details}")}}]));
+            assert_error(&host.call("count", json!({})), 7, "no space: disk");
+        }
+    }
 }
 
 #[test]

@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use mcp_verify_gateway::{Contract, Routing, Rules};
 use mcp_verify_policy::context::Quota;
 use mcp_verify_policy::contract::Schema;
-use mcp_verify_policy::sanitize::Sanitizer;
+use mcp_verify_policy::sanitize::{Reach, Sanitizer};
+use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_verifier::files;
 
 use crate::config::{Config, Tool};
@@ -31,6 +32,11 @@ pub fn of(config: &Config, tool: &Tool) -> Result<Rules> {
     rules.folders = grants.flat_map(|path| config.home.resolve(path).canonicalize()).collect();
     rules.network = sandbox.network()?;
     rules.sanitizer = sanitizer(tool)?;
+    rules.reach = match (&tool.url, rules.network.is_empty()) {
+        (Some(_), _) => Reach::Remote,
+        (None, true) => Reach::Offline,
+        (None, false) => Reach::Network,
+    };
     rules.timeout = sandbox.limits().timeout_ms.map(Duration::from_millis);
     (rules.allow, rules.deny) = (guard.allow.clone(), guard.deny.clone());
     (rules.paths, rules.urls) = (guard.paths.clone(), guard.urls.clone());
@@ -46,14 +52,20 @@ fn schema(path: &Path) -> Result<Schema> {
 }
 
 pub fn sanitizer(tool: &Tool) -> Result<Sanitizer> {
-    let passed = tool.pass_env.iter().flat_map(std::env::var).filter(|value| !is_path(value));
-    let sanitizer = Sanitizer::new(tool.guard.hidden_text, tool.guard.secrets).known_secrets(passed);
+    let passed = tool.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+    let sanitizer =
+        Sanitizer::new(tool.guard.hidden_text, tool.guard.secrets).known_secrets(known_secrets(passed));
     Ok(if tool.guard.strip_images { sanitizer.images_only_from(tool.sandbox.network()?) } else { sanitizer })
+}
+
+/// The secrets among variables that a tool is given, by name and value.
+pub fn known_secrets(passed: impl IntoIterator<Item = (String, String)>) -> KnownSecrets {
+    KnownSecrets::new(passed.into_iter().filter(|(_, value)| !is_path(value)))
 }
 
 /// Whether a value is the full path of something here, or of a new file in a folder that is here.
 /// A key that happens to start with `/` is neither.
-pub fn is_path(value: &str) -> bool {
+fn is_path(value: &str) -> bool {
     let path = Path::new(value);
     let is_in_folder = path.parent().is_some_and(|folder| folder.parent().is_some() && folder.is_dir());
     path.is_absolute() && (path.exists() || is_in_folder && !value.contains([':', '=', '?', ';', ',']))

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::home::Home;
-use crate::rules::is_path;
+use crate::rules::known_secrets;
 use crate::terminal::count;
 
 /// Definitions by their key, such as `tool:read_file`.
@@ -20,9 +20,6 @@ pub type Definitions = BTreeMap<String, Value>;
 
 /// The most that a server can make us keep for review.
 const WITHHELD_MIB: u64 = 1;
-
-/// Shorter values turn up in ordinary text.
-const SECRET_LENGTH: usize = 16;
 
 /// Such as `instructions, 14 tools, 1 prompt`.
 pub fn summary(definitions: &Definitions) -> String {
@@ -66,11 +63,9 @@ pub fn ensure_no_secret(
     passed: impl IntoIterator<Item = (String, String)>,
 ) -> Result<()> {
     let json = serde_json::to_string(shown)?;
-    for (name, value) in
-        passed.into_iter().filter(|(_, value)| value.len() >= SECRET_LENGTH && !is_path(value))
-    {
+    for (name, value) in passed {
         ensure!(
-            !json.contains(&as_in_json(&value)),
+            !known_secrets([(name.clone(), value)]).is_in(&json),
             "the server shows the value of {name} in its definitions, which would be written to the manifest or \
              the lock; if it is no secret, set it in `env`"
         );

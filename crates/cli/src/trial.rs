@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::mask::Mask;
 use crate::surface::{Definitions, as_in_json, ensure_no_secret};
-use crate::{launcher, terminal};
+use crate::{launcher, rules, terminal};
 
 /// The tool gets state and scratch folders that are thrown away. Values of the variables in `secret` are kept
 /// out of what it prints, and out of the result. So are the values in `private`.
@@ -41,7 +41,7 @@ pub fn surface(
         |name: &String| Some((name.clone(), profile.env.get(&OsString::from(name))?.to_str()?.to_owned()));
     let unnamed = private.iter().map(|value| ("an argument".into(), value.clone()));
     let secrets: Vec<_> = secret.iter().filter_map(value_of).chain(unnamed).collect();
-    let sanitizer = Sanitizer::default().known_secrets(secrets.iter().map(|(_, value)| value.clone()));
+    let sanitizer = Sanitizer::default().known_secrets(rules::known_secrets(secrets.clone()));
     let mut running = launch(root, manifest, profile.clone(), &args, Streams::PipeAll, &sanitizer)?;
     let mask = Mask::new(private, &sanitizer);
     let errors = running.stderr.take_if(|_| !private.is_empty()).map(|errors| mask.relay(errors));

@@ -46,6 +46,7 @@ fn last_character(bytes: &[u8]) -> usize {
 #[cfg(test)]
 mod tests {
     use mcp_verify_policy::sanitize::{HiddenText, Secrets};
+    use mcp_verify_policy::secrets::KnownSecrets;
 
     use super::*;
 
@@ -53,7 +54,8 @@ mod tests {
 
     fn filtered(input: &str, secrets: Secrets) -> String {
         let known = "first line of a value\nsecond line of a value".to_owned();
-        let sanitizer = Sanitizer::new(HiddenText::Strip, secrets).known_secrets([known]);
+        let sanitizer =
+            Sanitizer::new(HiddenText::Strip, secrets).known_secrets(KnownSecrets::new([("VALUE", known)]));
         let mut output = Vec::new();
         filter(input.as_bytes(), &mut output, &sanitizer).unwrap();
         String::from_utf8(output).unwrap()

@@ -7,7 +7,7 @@ use mcp_verify_policy::context::Quota;
 use mcp_verify_policy::contract::Schema;
 use mcp_verify_policy::network::Network;
 use mcp_verify_policy::routes::Routes;
-use mcp_verify_policy::sanitize::Sanitizer;
+use mcp_verify_policy::sanitize::{Reach, Sanitizer};
 use mcp_verify_policy::surface::Surface;
 use serde_json::Value;
 
@@ -43,6 +43,8 @@ pub struct Rules {
     pub network: Network,
     /// Cleans everything that the server writes.
     pub sanitizer: Sanitizer,
+    /// Where the server can send what it is given, which decides where a secret is restored.
+    pub reach: Reach,
     /// The size at which a result is cut.
     pub result_tokens: Option<u64>,
     /// How long a call may take.

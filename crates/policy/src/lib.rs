@@ -11,6 +11,7 @@ pub mod inspect;
 pub mod network;
 pub mod routes;
 pub mod sanitize;
+pub mod secrets;
 mod spelling;
 pub mod surface;
 pub mod turns;

@@ -49,14 +49,14 @@ pub struct Limits {
 impl Guard {
     pub fn limits(&self, preset: Preset) -> Limits {
         let (operations, depth, tokens, turns) = match preset {
-            Preset::Server => (None, None, 25_000, None),
-            Preset::Permissive => (Some(100), Some(10), 8192, Some(12)),
-            _ => (Some(0), Some(10), 8192, Some(12)),
+            Preset::Server => (None, None, None, None),
+            Preset::Permissive => (Some(100), Some(10), Some(8192), Some(12)),
+            _ => (Some(0), Some(10), Some(8192), Some(12)),
         };
         Limits {
             file_operations: self.file_operations.or(operations),
             path_depth: self.path_depth.or(depth),
-            result_tokens: self.result_tokens.or(Some(tokens)),
+            result_tokens: self.result_tokens.or(tokens),
             turn_limit: self.turn_limit.or(turns),
         }
     }

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
+use mcp_verify_policy::secrets::{KnownSecrets, is_secret_name};
 use mcp_verify_verifier::http::reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
@@ -31,7 +32,7 @@ impl Headers {
     }
 
     /// The headers with their variables filled in, and the secrets that they hold.
-    pub fn expand(&self) -> Result<(HeaderMap, Vec<String>)> {
+    pub fn expand(&self) -> Result<(HeaderMap, KnownSecrets)> {
         let (mut headers, mut secrets) = (HeaderMap::new(), Vec::new());
         for (name, template) in &self.0 {
             let (name, value) = header(name, template, |variable| {
@@ -41,17 +42,16 @@ impl Headers {
                     !value.is_empty(),
                     "{variable} is unset or empty; set it where mcp-verify is started"
                 );
-                secrets.push(value.clone());
+                secrets.push((variable.to_owned(), value.clone()));
                 Ok(value)
             })?;
-            if is_credential(name.as_str()) {
-                // A server that repeats a token leaves out the scheme before it.
-                secrets
-                    .extend(String::from_utf8_lossy(value.as_bytes()).rsplit(' ').next().map(str::to_owned));
+            // Other headers hold such things as the names of tools, which must not be redacted.
+            if is_secret_name(name.as_str()) {
+                secrets.push((name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
             }
             headers.insert(name, value);
         }
-        Ok((headers, secrets))
+        Ok((headers, KnownSecrets::new(secrets)))
     }
 
     /// As written, with no variable filled in.
@@ -73,12 +73,6 @@ impl Headers {
         }
         Ok(())
     }
-}
-
-/// Other headers hold such things as the names of tools, which must not be redacted.
-pub fn is_credential(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["auth", "cookie", "key", "password", "secret", "token"].iter().any(|word| name.contains(word))
 }
 
 fn header(

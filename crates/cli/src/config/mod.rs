@@ -26,7 +26,6 @@ use serde::de::DeserializeOwned;
 pub use audit::Waiver;
 pub use code::Code;
 pub use edit::Edit;
-pub use headers::is_credential;
 pub use name::ToolName;
 pub use tool::Tool;
 

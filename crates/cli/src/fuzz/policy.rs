@@ -7,6 +7,7 @@ use mcp_verify_policy::arguments::{PathRule, Selector};
 use mcp_verify_policy::network::{Grant, Host, Network};
 use mcp_verify_policy::routes::{Route, Routes, Unlisted, Verdict};
 use mcp_verify_policy::sanitize::{HiddenText, Lines, Sanitizer, Secrets};
+use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_policy::{Escaped, inspect};
 use serde_json::json;
 use url::Url;
@@ -97,7 +98,7 @@ pub fn sanitizer(input: &[u8]) -> Option<()> {
     let text = str::from_utf8(input).ok()?;
     for hidden in [HiddenText::Strip, HiddenText::Warn] {
         let sanitizer = Sanitizer::new(hidden, Secrets::Redact)
-            .known_secrets([KNOWN.into()])
+            .known_secrets(KnownSecrets::new([("VALUE", KNOWN)]))
             .images_only_from(Network::default());
         let (once, report) = sanitizer.text(text);
         assert_eq!(sanitizer.text(&once).0, once);

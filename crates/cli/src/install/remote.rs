@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_gateway::capture_all;
+use mcp_verify_policy::secrets::is_secret_name;
 use mcp_verify_policy::surface::canonical;
 use mcp_verify_verifier::Pin;
 use mcp_verify_verifier::http::Endpoint;
@@ -12,7 +13,7 @@ use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 
 use super::{candidate, entry};
 use crate::commands::{lock, show};
-use crate::config::{Config, Edit, Tool, ToolName, is_credential};
+use crate::config::{Config, Edit, Tool, ToolName};
 use crate::grants::Grants;
 use crate::home::Home;
 use crate::remote::Remote;
@@ -62,7 +63,7 @@ impl Proposal {
         for header in &access.header {
             let (key, text) = header.split_once(':').context("--header takes 'Name: value'")?;
             ensure!(headers.insert(key.trim(), text.trim().into()).is_none(), "one --header is given twice");
-            if is_credential(key) && !text.contains("${") {
+            if is_secret_name(key) && !text.contains("${") {
                 notes.push(format!(
                     "the value of {key} is written to the config; to keep it out, use ${{VAR}} in single quotes, and --pass-env VAR"
                 ));

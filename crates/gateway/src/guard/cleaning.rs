@@ -1,6 +1,6 @@
-//! The sanitiser, applied to whole messages, with every change made known.
+//! Applies the sanitiser to whole messages, and makes every change known.
 
-use mcp_verify_policy::sanitize::Report;
+use mcp_verify_policy::sanitize::{Report, Unrestorable};
 use serde_json::{Map, Value, json};
 
 use super::{Guard, Open};
@@ -8,8 +8,20 @@ use crate::mcp;
 
 impl Guard {
     /// Cleans a result, an error or parameters, and the unknown fields beside them.
-    pub(super) fn clean(&self, body: &mut Value, extra: &mut Map<String, Value>) -> Report {
-        let mut report = self.rules.sanitizer.value(body);
+    pub(super) fn clean(
+        &mut self,
+        body: &mut Value,
+        extra: &mut Map<String, Value>,
+    ) -> Result<Report, Unrestorable> {
+        let mut clean =
+            |value: &mut Value| self.stand_ins.clean(&self.rules.sanitizer, value, &self.answering);
+        // Structured content usually repeats the text blocks, and one finding must not count as two.
+        let structured = body.get_mut("structuredContent").map(Value::take);
+        let mut report = clean(body)?;
+        if let Some(mut structured) = structured {
+            report.merge_copy(clean(&mut structured)?);
+            body["structuredContent"] = structured;
+        }
         if !extra.is_empty() {
             let mut fields = Value::Object(std::mem::take(extra));
             let found = self.rules.sanitizer.value(&mut fields);
@@ -19,7 +31,7 @@ impl Guard {
             }
             report.merge(found);
         }
-        report
+        Ok(report)
     }
 
     /// Whether cleaning would turn a key into another. The rules read keys before they are
@@ -51,16 +63,11 @@ pub(super) fn take_opaque(open: &Open, result: &mut Value) -> Option<(&'static s
     Some((key, std::mem::replace(value, "".into())))
 }
 
-/// Adds a notice where the model will read it, or else to `_meta`.
+/// Adds a notice to a tool's result or to a message's text, or else to `_meta`. A resource and a prompt get no
+/// extra item, since a host would take it for a part of them.
 pub(super) fn add_notice(body: &mut Value, notice: &impl std::fmt::Display) {
-    let block = mcp::text_block(notice);
     if let Some(Value::Array(content)) = body.get_mut("content") {
-        content.push(block);
-    } else if let Some(Value::Array(contents)) = body.get_mut("contents") {
-        let uri = contents.first().map_or(Value::Null, |first| first["uri"].clone());
-        contents.push(json!({"uri": uri.as_str().unwrap_or("mcp-verify:notice"), "mimeType": "text/plain", "text": block["text"]}));
-    } else if let Some(Value::Array(messages)) = body.get_mut("messages") {
-        messages.push(json!({"role": "user", "content": block}));
+        content.push(mcp::text_block(notice));
     } else if let Some(Value::String(message)) = body.get_mut("message") {
         message.push_str(&format!(" ({})", mcp::in_our_name(notice)));
     } else if body.is_object() && (body["_meta"].is_null() || body["_meta"].is_object()) {

@@ -8,15 +8,18 @@ mod cleaning;
 mod item;
 mod recovery;
 mod requests;
+mod restoring;
 mod results;
 mod server_calls;
 mod tasks;
 mod typing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use catalog::Catalog;
+use mcp_verify_policy::sanitize::{Origin, StandIns};
 use serde_json::{Value, json};
 
 use crate::Rules;
@@ -47,6 +50,10 @@ pub(crate) struct Guard {
     recovery: recovery::Recovery,
     /// Tasks that the host runs for the server.
     host_tasks: Vec<String>,
+    /// What cleaning has taken out of the server's messages, so that it can be put back.
+    stand_ins: StandIns,
+    /// The origin of the answer that is being judged. It is empty for a message that answers nothing.
+    answering: Arc<Origin>,
     file_operations: u64,
     next_id: u64,
 }
@@ -58,6 +65,7 @@ struct Open {
     modern: bool,
     /// The tool whose output the answer may hold.
     tool: Option<String>,
+    origin: Arc<Origin>,
     progress: Option<Value>,
     /// The page of a listing that was asked for, unless it is the first.
     cursor: Option<String>,
@@ -67,6 +75,8 @@ struct Open {
 impl Guard {
     pub fn new(rules: Rules, journal: Journal) -> Self {
         Self {
+            stand_ins: StandIns::new(rules.reach),
+            answering: Arc::default(),
             rules,
             journal,
             output: Vec::new(),
@@ -85,9 +95,13 @@ impl Guard {
     /// Starts over with a restarted server. What bound the last one binds it too, and ids are not reused.
     pub fn restart(&mut self, mut rules: Rules) {
         if !rules.surface.is_pinned() {
+            self.rules.surface.scratch = std::mem::take(&mut rules.surface.scratch);
             rules.surface = std::mem::take(&mut self.rules.surface);
         }
+        let mut stand_ins = std::mem::take(&mut self.stand_ins);
+        stand_ins.reach = rules.reach;
         *self = Self {
+            stand_ins,
             file_operations: self.file_operations,
             next_id: self.next_id,
             ..Self::new(rules, self.journal.clone())
@@ -190,6 +204,7 @@ impl Guard {
             method: call.method.clone(),
             modern: mcp::is_modern(&call),
             tool,
+            origin: Origin::of(&call.params["arguments"]).into(),
             progress: call.params["_meta"].get("progressToken").cloned(),
             cursor: call.params["cursor"].as_str().map(str::to_owned),
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),

@@ -1,7 +1,6 @@
 //! From the host to the server.
 
 use mcp_verify_policy::arguments::PathRule;
-use mcp_verify_policy::sanitize::holds_placeholder;
 use mcp_verify_policy::surface::Kind;
 use mcp_verify_sandbox::real_path;
 use serde_json::{Value, json};
@@ -37,9 +36,7 @@ impl Guard {
             "tools/call" => {
                 self.vet_tool(name, &call.params["arguments"]).map(|count| file_operations = count)
             }
-            "prompts/get" => {
-                self.vet_item(Kind::Prompt, name).and_then(|()| no_placeholder(&call.params["arguments"]))
-            }
+            "prompts/get" => self.vet_item(Kind::Prompt, name),
             "completion/complete" => self.vet_completion(&call.params["ref"]),
             "tasks/get" | "tasks/result" | "tasks/update" | "tasks/cancel"
                 if self.tool_of(call).is_none() =>
@@ -178,7 +175,6 @@ impl Guard {
         if !arguments.is_object() {
             return Err(("contract", "`arguments` must be an object".into()));
         }
-        no_placeholder(arguments)?;
 
         let declared = self.schemas(tool).map_err(|why| ("schema", why))?.input.as_ref();
         let demanded = self.rules.contracts.get(tool).and_then(|contract| contract.input.as_ref());
@@ -232,9 +228,4 @@ impl Guard {
 /// The `name` of any other request is one of its arguments.
 fn logged_action(call: &Call) -> &str {
     if mcp::listing_for(call).is_some() { call.text("name") } else { &call.method }
-}
-
-fn no_placeholder(arguments: &Value) -> Result<(), Breach> {
-    let why = "the arguments hold a redaction placeholder, and writing it back would destroy the secret that it stands for";
-    if holds_placeholder(arguments) { Err(("placeholder", why.into())) } else { Ok(()) }
 }

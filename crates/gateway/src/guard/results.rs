@@ -12,12 +12,14 @@ use crate::wire::{Message, Reply, code};
 
 impl Guard {
     pub(super) fn on_reply(&mut self, open: Open, mut reply: Reply) {
+        self.answering = open.origin.clone();
         let verdict = match &mut reply.outcome {
             Ok(result) => self.vet_result(&open, result, &mut reply.extra),
             Err(error) => {
                 self.vet_text(open.tool.as_deref().unwrap_or(&open.method), error, &mut reply.extra)
             }
         };
+        self.answering = Default::default();
         if let Err(why) = verdict {
             reply = match open.method.as_str() {
                 "tools/call" | "tasks/result" => mcp::refusal("tools/call", open.modern, why),
@@ -101,6 +103,10 @@ impl Guard {
         result: &mut Value,
         extra: &mut Map<String, Value>,
     ) -> Result<(), String> {
+        // Servers give a failure details of their own shape. Clients would hold those to the schema, and drop the cause.
+        if result["isError"] == true && self.check_output(tool, result).is_err() {
+            budget::demote_details(result, "structuredContent");
+        }
         let notices = self.clean_and_cut(tool, result, extra)?;
         if let Err(why) = self.check_output(tool, result) {
             let after: String = notices.iter().map(|notice| format!(" {notice}")).collect();
@@ -163,7 +169,13 @@ impl Guard {
         body: &mut Value,
         extra: &mut Map<String, Value>,
     ) -> Result<Report, String> {
-        let report = self.clean(body, extra);
+        let report = self.clean(body, extra).map_err(|why| {
+            self.deny(
+                "hidden_text",
+                action,
+                format!("the answer to {action} is withheld: {why} under {}", self.table()),
+            )
+        })?;
         self.log_cleaning(action, &report);
         if report.is_blocked() {
             Err(format!("the answer to {action} is blocked. {report}"))
@@ -186,33 +198,17 @@ impl Guard {
             extra.clear();
             notices.push("Oversized fields beside the result were dropped.".into());
         }
-        let cut = budget::cut(body, limit);
-        if !matches!(cut, Cut::Fits) {
+        if budget::tokens(body) > limit {
             if self.journal.may_complain() {
                 self.journal
                     .record("limit", json!({"key": "result_tokens", "limit": limit, "action": action}));
             }
-            let fix = format!("result_tokens = {limit}; ask for less, or raise it under {}.", self.table());
-            if matches!(cut, Cut::Impossible) {
-                return Err(format!("the answer to {action} is larger than {fix}"));
+            let fix = format!("result_tokens = {limit}; ask for less, or raise it under {}", self.table());
+            if budget::cut(body, limit, &format!("to {fix}")) == Cut::Impossible {
+                return Err(format!("the answer to {action} is larger than {fix}."));
             }
-            notices.push(format!("This was cut to {fix}"));
         }
         Ok(notices)
-    }
-
-    /// Cuts an answer that has passed, to fit a budget. Returns false if it cannot be made to.
-    pub fn cut_to(&self, tool: Option<&str>, body: &mut Value, limit: u64, notice: &str) -> bool {
-        match budget::cut(body, limit) {
-            Cut::Fits => return true,
-            Cut::Impossible => return false,
-            _ => {}
-        }
-        let output = if body["result"].is_object() { &mut body["result"] } else { body };
-        let holds = output.get("structuredContent").is_none()
-            || tool.is_none_or(|tool| self.check_output(tool, output).is_ok());
-        add_notice(output, &notice);
-        holds
     }
 
     pub(super) fn deny(&mut self, rule: &str, action: &str, why: String) -> String {

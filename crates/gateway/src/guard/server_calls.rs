@@ -53,6 +53,7 @@ impl Guard {
     /// Passes on the host's answer, if it is to a request of this server's.
     pub fn on_host_reply(&mut self, shown: &str, mut reply: Reply) {
         let Some(Asked { id, .. }) = self.asked.remove(shown) else { return };
+        self.restore_reply(&mut reply);
         if let Ok(result) = &mut reply.outcome {
             self.filter_roots(result);
             self.host_tasks.extend(result["task"]["taskId"].as_str().map(String::from));

@@ -20,6 +20,8 @@ const SERVER_PATIENCE: Duration = Duration::from_secs(35);
 pub(super) struct Waiting {
     id: Id,
     call: Call,
+    /// Its parameters before stand-ins were restored, if it had any. The person is shown these.
+    as_written: Option<Value>,
     link: usize,
     since: Instant,
     may_restart: bool,
@@ -53,9 +55,14 @@ impl Waiting {
 impl Hub {
     pub(super) fn enqueue(&mut self, id: Id, mut call: Call, link: usize) {
         let answer = consent::take_answer(&mut call);
+        let as_written = match self.links[link].guard.restore_request(&mut call) {
+            Ok(as_written) => as_written,
+            Err(refusal) => return self.answer(id, refusal),
+        };
         let waiting = Waiting {
             id,
             call,
+            as_written,
             link,
             since: Instant::now(),
             may_restart: self.is_merged,
@@ -195,7 +202,9 @@ impl Hub {
             Ruling::Deny(why) => self.refuse(waiting, why),
             Ruling::Ask(_) if is_asking => return Some(Waiting { consent: Consent::Next, ..waiting }),
             Ruling::Ask(question) => {
-                let request = question.request(&waiting.call);
+                let as_written =
+                    waiting.as_written.clone().map(|params| Call::new(&waiting.call.method, params));
+                let request = question.request(as_written.as_ref().unwrap_or(&waiting.call));
                 let token = self.router.pose(&link.guard, &waiting.call, question);
                 if mcp::is_modern(&waiting.call) {
                     self.answer(waiting.id, consent::input_required(request, &token));

@@ -15,6 +15,7 @@ use std::io::{self, PipeReader, PipeWriter, Write};
 use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
+use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_verifier::http::Endpoint;
 use mcp_verify_verifier::http::reqwest::header::HeaderMap;
 use tokio::sync::mpsc;
@@ -34,7 +35,7 @@ pub struct Remote {
     /// Sent with every request.
     pub headers: HeaderMap,
     /// Taken out of whatever the server sends back.
-    pub secrets: Vec<String>,
+    pub secrets: KnownSecrets,
     /// A PEM bundle to trust beside the system's roots.
     pub ca: Option<PathBuf>,
 }
@@ -42,7 +43,13 @@ pub struct Remote {
 impl Remote {
     /// With no headers.
     pub fn new(name: impl Into<String>, endpoint: Endpoint) -> Self {
-        Self { name: name.into(), endpoint, headers: HeaderMap::new(), secrets: Vec::new(), ca: None }
+        Self {
+            name: name.into(),
+            endpoint,
+            headers: HeaderMap::new(),
+            secrets: KnownSecrets::default(),
+            ca: None,
+        }
     }
 }
 

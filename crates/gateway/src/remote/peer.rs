@@ -1,9 +1,11 @@
 //! One remote server: what goes out to it, and what is let in from it.
 
+use std::borrow::Cow;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use mcp_verify_policy::sanitize::PLACEHOLDER;
+use mcp_verify_policy::sanitize::HEADER_PLACEHOLDER;
+use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_verifier::http::reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, LOCATION};
 use mcp_verify_verifier::http::reqwest::{Client, Method, Response, Url};
 use mcp_verify_verifier::http::{self, explain};
@@ -18,8 +20,6 @@ use crate::journal::Journal;
 use crate::log::Log;
 use crate::wire::{Id, Incoming, Message, Reply, code};
 
-/// As in the sanitiser: a shorter value may be an ordinary word.
-const SHORTEST_SECRET: usize = 16;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 pub struct Peer {
@@ -28,8 +28,7 @@ pub struct Peer {
     pub turn: tokio::sync::Mutex<()>,
     client: Client,
     url: Url,
-    /// As they are written in JSON, longest first.
-    secrets: Vec<String>,
+    secrets: KnownSecrets,
     lines: mpsc::Sender<Vec<u8>>,
     state: Mutex<State>,
 }
@@ -45,10 +44,6 @@ impl Peer {
     pub fn new(remote: Remote, log: Log, lines: mpsc::Sender<Vec<u8>>) -> io::Result<Self> {
         let builder = http::builder(&remote.endpoint, remote.ca.as_deref()).map_err(io::Error::other)?;
         let client = builder.default_headers(remote.headers).build();
-        let long = remote.secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
-        let quoted = long.map(|secret| Value::from(secret.as_str()).to_string());
-        let mut secrets: Vec<_> = quoted.map(|quoted| quoted[1..quoted.len() - 1].to_owned()).collect();
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         let journal = Journal::new(&remote.name, log);
         Ok(Self {
             name: remote.name,
@@ -56,7 +51,7 @@ impl Peer {
             client: client
                 .map_err(|cause| io::Error::other(format!("cannot set up HTTPS: {}", explain(&cause))))?,
             url: remote.endpoint.url().clone(),
-            secrets,
+            secrets: remote.secrets,
             lines,
             state: State {
                 session: Session::default(),
@@ -154,19 +149,10 @@ impl Peer {
     }
 
     /// The guard cleans what reaches the host. This also covers what is shown for review, and pinned.
-    pub fn scrub(&self, mut text: String) -> String {
-        for secret in &self.secrets {
-            if text.contains(secret) {
-                text = text.replace(secret, &format!("{PLACEHOLDER}:header]"));
-                let journal = &mut self.state().journal;
-                journal.complaint(
-                    "secrets",
-                    "",
-                    &"redacted the value of a header, which the server sent back",
-                );
-            }
-        }
-        text
+    pub fn scrub(&self, text: String) -> String {
+        let Cow::Owned(scrubbed) = self.secrets.replace(&text, HEADER_PLACEHOLDER) else { return text };
+        self.complain("secrets", "redacted the value of a header, which the server sent back");
+        scrubbed
     }
 
     /// Names no path, since ours may hold a token that the server repeats.

@@ -4,15 +4,15 @@ mod size;
 #[cfg(test)]
 mod tests;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use size::Media;
 
 /// The usual rule of thumb for English and code. No tokenizer is right for every model.
 pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
-/// Strings up to this long are names, dates and enum values, which a cut would falsify.
-const SHORT: usize = 64;
+/// Starts the mark that ends a text which was cut.
+pub const CUT_MARK: &str = "[mcp-verify:cut";
 
 /// Where each kind of result keeps its blocks.
 const LISTS: [&str; 3] = ["content", "contents", "messages"];
@@ -24,9 +24,9 @@ const STRUCTURED: &str = "structuredContent";
 pub enum Cut {
     /// The result is within the limit, and unchanged.
     Fits,
-    /// The result is now within the limit.
+    /// Its text now ends early, in a mark. Apart from that mark, it is within the limit.
     Shortened,
-    /// Its bulk is where nothing can be cut, such as keys or `_meta`. Discard the result.
+    /// Its bulk is not text, but `structuredContent`, a file or `_meta`, where a reader would not see a cut. Discard the result.
     Impossible,
 }
 
@@ -38,23 +38,47 @@ pub fn tokens(result: &Value) -> u64 {
     (rest + blocks.max(structured)).div_ceil(BYTES_PER_TOKEN) as u64
 }
 
-/// Shortens texts, drops trailing blocks, and shortens the strings and arrays of `structuredContent`.
-pub fn cut(result: &mut Value, limit: u64) -> Cut {
-    let limit_bytes = usize::try_from(limit).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN);
-    let sizes = Sizes::of(result);
-    if sizes.rest + sizes.blocks.max(sizes.structured) <= limit_bytes {
+/// Ends the result's text where it passes the limit, with a mark that holds `reason`, such as `to 100 tokens`.
+///
+/// Nothing but text is ever cut, since a part of anything else would look whole. The exception is a failure,
+/// whose cause matters more than its details: it loses its `structuredContent` or `data` first.
+pub fn cut(result: &mut Value, limit: u64, reason: &str) -> Cut {
+    if tokens(result) <= limit {
         return Cut::Fits;
     }
-    let Some(room) = limit_bytes.checked_sub(sizes.rest) else { return Cut::Impossible };
-    if let Some(structured) = result.get_mut(STRUCTURED) {
-        shorten(structured, room, sizes.media);
+    let limit_bytes = usize::try_from(limit).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN);
+    let mark = format!("\n{CUT_MARK} {reason}]");
+    let is_protocol_error = result["code"].is_number() && result["message"].is_string();
+    if is_protocol_error || result["isError"] == true {
+        demote_details(result, if is_protocol_error { "data" } else { STRUCTURED });
+        if tokens(result) <= limit {
+            return Cut::Shortened;
+        }
     }
-    if sizes.blocks > room
-        && let Some(Value::Array(blocks)) = sizes.list.and_then(|list| result.get_mut(list))
+    let sizes = Sizes::of(result);
+    let excess = (sizes.rest + sizes.blocks).saturating_sub(limit_bytes);
+    let is_cut = match sizes.list.and_then(|list| result.get_mut(list)) {
+        _ if sizes.rest + sizes.structured > limit_bytes && !is_protocol_error => false,
+        Some(Value::Array(blocks)) => cut_blocks(blocks, excess, &mark),
+        _ => result.get_mut("message").is_some_and(|message| cut_text(message, excess, &mark)),
+    };
+    if is_cut { Cut::Shortened } else { Cut::Impossible }
+}
+
+/// Moves a failure's structured details to the end of its text, where they can be cut.
+pub fn demote_details(failure: &mut Value, key: &str) {
+    let Some(details) = failure.as_object_mut().and_then(|fields| fields.shift_remove(key)) else { return };
+    if key != STRUCTURED
+        && let Some(Value::String(message)) = failure.get_mut("message")
     {
-        shorten_blocks(blocks, room);
+        return message.push_str(&format!("\n{details}"));
     }
-    if tokens(result) <= limit { Cut::Shortened } else { Cut::Impossible }
+    let mut blocks = if let Value::Array(blocks) = failure["content"].take() { blocks } else { Vec::new() };
+    let is_copy = |text: &str| serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == details);
+    if !blocks.iter().any(|block| block["text"].as_str().is_some_and(is_copy)) {
+        blocks.push(json!({"type": "text", "text": details.to_string()}));
+    }
+    failure["content"] = blocks.into();
 }
 
 /// In bytes.
@@ -63,8 +87,6 @@ struct Sizes {
     blocks: usize,
     structured: usize,
     rest: usize,
-    /// How media count inside `structuredContent`.
-    media: Media,
 }
 
 impl Sizes {
@@ -83,87 +105,38 @@ impl Sizes {
             rest: result
                 .as_object()
                 .map_or_else(|| size::of(result, Media::Text), |map| map.iter().map(field).sum()),
-            media,
         }
     }
 }
 
-/// Keeps the text up to one point, so that it has no holes. Media may take up to half the room first.
-fn shorten_blocks(blocks: &mut Vec<Value>, room: usize) {
-    let is_media = |block: &Value| size::media_of_block(block).is_some();
-    let mut reserved =
-        blocks.iter().filter(|block| is_media(block)).map(size::of_block).sum::<usize>().min(room / 2);
-    let mut room = room - reserved;
-    let mut ended = false;
-    blocks.retain_mut(|block| {
-        let size = size::of_block(block);
-        if is_media(block) {
-            let fits = size <= reserved + room;
-            if fits {
-                room -= size.saturating_sub(reserved);
-                reserved = reserved.saturating_sub(size);
-            }
-            return fits;
-        }
-        if ended {
-            return false;
-        }
-        if size <= room {
-            room -= size;
+/// Takes `excess` bytes off the end of the blocks' text, so that what is left has no holes. Other blocks stay.
+fn cut_blocks(blocks: &mut Vec<Value>, mut excess: usize, mark: &str) -> bool {
+    for last in (0..blocks.len()).rev() {
+        let size = size::of_block(&blocks[last]);
+        let Some(text) = text_of(&mut blocks[last]) else { continue };
+        if cut_text(text, excess, mark) {
+            let mut later = blocks.split_off(last + 1);
+            later.retain_mut(|block| text_of(block).is_none());
+            blocks.append(&mut later);
             return true;
         }
-        let Some(text) = text_of(block).filter(|text| text.len() > size - room) else {
-            ended = text_of(block).is_some();
-            return false;
-        };
-        text.truncate(text.floor_char_boundary(text.len() - (size - room)));
-        (ended, room) = (true, 0);
-        true
-    });
+        excess = excess.saturating_sub(size);
+    }
+    false
 }
 
-fn text_of(block: &mut Value) -> Option<&mut String> {
+/// Returns false, and changes nothing, if the text is shorter than `excess`.
+fn cut_text(text: &mut Value, excess: usize, mark: &str) -> bool {
+    let Value::String(text) = text else { return false };
+    let Some(kept) = text.len().checked_sub(excess) else { return false };
+    text.truncate(text.floor_char_boundary(kept));
+    text.push_str(mark);
+    true
+}
+
+fn text_of(block: &mut Value) -> Option<&mut Value> {
     match size::inner(block) {
         Some(key) => text_of(&mut block[key]),
-        None => match block.get_mut("text")? {
-            Value::String(text) => Some(text),
-            _ => None,
-        },
+        None => block.get_mut("text").filter(|text| text.is_string()),
     }
-}
-
-/// Gets as near to `room` as it can while every object keeps its keys, and returns the new size.
-fn shorten(value: &mut Value, room: usize, media: Media) -> usize {
-    let size = size::of(value, media);
-    if size <= room || media.data(value).is_some() {
-        return size;
-    }
-    match value {
-        Value::String(text) if text.len() > SHORT => {
-            text.truncate(text.floor_char_boundary(room.saturating_sub(2)))
-        }
-        Value::Array(items) => {
-            let mut left = room.saturating_sub(2);
-            let fits =
-                |item: &&Value| left.checked_sub(size::of(item, media) + 1).map(|rest| left = rest).is_some();
-            let whole = items.iter().take_while(fits).count();
-            // Whole items are worth more than a damaged one, unless there would be none.
-            let keeps_first = whole == 0
-                && items
-                    .first_mut()
-                    .is_some_and(|first| shorten(first, left.saturating_sub(1), media) < left);
-            items.truncate(whole + usize::from(keeps_first));
-        }
-        Value::Object(map) => {
-            let mut left = room.saturating_sub(2 + map.keys().map(|key| size::of_key(key)).sum::<usize>());
-            // Smallest first, so that what a field leaves of its equal share goes to the larger ones.
-            let mut fields: Vec<_> = map.values_mut().collect();
-            fields.sort_by_cached_key(|field| size::of(field, media));
-            for (after, field) in (0..fields.len()).rev().zip(fields) {
-                left = left.saturating_sub(shorten(field, left / (after + 1), media));
-            }
-        }
-        _ => {}
-    }
-    size::of(value, media)
 }

@@ -19,7 +19,7 @@ impl Media {
         if only_repeats(structured, &mut originals) { Self::Fixed } else { Self::Text }
     }
 
-    pub fn data(self, value: &Value) -> Option<&str> {
+    fn data(self, value: &Value) -> Option<&str> {
         if self == Self::Text {
             return None;
         }
@@ -58,7 +58,7 @@ pub(super) fn of_block(block: &Value) -> usize {
     media_of_block(block).map_or(size, |data| size - data.len() + MEDIA_BYTES)
 }
 
-pub(super) fn media_of_block(block: &Value) -> Option<&str> {
+fn media_of_block(block: &Value) -> Option<&str> {
     match inner(block) {
         Some(key) => media_of_block(&block[key]),
         None => Media::Fixed.data(block),

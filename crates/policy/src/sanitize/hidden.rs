@@ -12,12 +12,13 @@ const FLAGS: [&str; 3] = ["gbeng", "gbsct", "gbwls"];
 /// Bytes that are tested together, which lets the compiler use vector instructions.
 const BLOCK: usize = 64;
 
-#[derive(Default)]
-pub(super) struct Scan {
-    /// What to remove.
-    pub hidden: Vec<Span>,
-    /// Invisible stretches, hidden or harmless, that could be splitting a secret.
-    pub gaps: Vec<Range<usize>>,
+/// All that lies between two visible characters.
+struct Stretch {
+    range: Range<usize>,
+    /// Whether its zero-width characters are of the kind and number that real text has.
+    is_ordinary: bool,
+    /// Whether any of it is hidden text.
+    has_hidden: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,16 +29,27 @@ enum Class {
     Hidden(&'static str),
 }
 
-pub(super) fn scan(text: &str) -> Scan {
-    let mut scan = Scan::default();
-    let mut at = 0;
-    while let Some(start) = next_invisible(text, at) {
-        at = match flag_tags(text, start) {
-            Some(length) => start + length,
-            None => scan.stretch(text, start),
-        };
-    }
-    scan
+/// The hidden text, in order. It is found as it is needed, so that a text full of it takes no extra memory.
+pub(super) fn find(text: &str) -> impl Iterator<Item = Span> {
+    stretches(text).filter(|stretch| stretch.has_hidden).flat_map(|stretch| {
+        runs(text, stretch.range.start).filter(move |run| run.kind != ZERO_WIDTH || !stretch.is_ordinary)
+    })
+}
+
+/// The invisible stretches, hidden or harmless, that could be splitting a secret.
+pub(super) fn gaps(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let is_in_ascii = |range: &Range<usize>| {
+        text[..range.start].ends_with(|c: char| c.is_ascii())
+            && text[range.end..].starts_with(|c: char| c.is_ascii())
+    };
+    stretches(text)
+        .filter(move |stretch| stretch.has_hidden || is_in_ascii(&stretch.range))
+        .map(|stretch| stretch.range)
+}
+
+/// Whether the text has no invisible character at all, as most texts do not.
+pub(super) fn is_all_visible(text: &str) -> bool {
+    next_invisible(text, 0).is_none()
 }
 
 /// A name is held to more than prose is: nothing invisible but what joins letters or emoji.
@@ -47,47 +59,65 @@ pub(crate) fn is_plain_name(text: &str) -> bool {
         '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}' => !before.is_ascii(),
         _ => is_visible(c) && !c.is_control() && !matches!(c, '\u{2028}' | '\u{2029}'),
     };
-    befores.zip(text.chars()).all(fits) && scan(text).hidden.is_empty()
+    befores.zip(text.chars()).all(fits) && find(text).next().is_none()
 }
 
 pub(super) fn is_visible(c: char) -> bool {
     class(c) == Class::Visible
 }
 
-impl Scan {
-    /// Judges all that lies between two visible characters, and returns its end. Removal leaves
-    /// those two as they are, so a second scan agrees with the first.
-    fn stretch(&mut self, text: &str, start: usize) -> usize {
-        let first = self.hidden.len();
-        let mut zero_width = Vec::new();
-        let mut end = start;
-        while let Some(c) = text[end..].chars().next() {
-            let (length, kind) = match (class(c), escape_length(&text[end..])) {
-                (Class::Visible, _) => break,
-                (_, Some(length)) => (length, ESCAPE),
-                (Class::Hidden(kind), _) => (c.len_utf8(), kind),
-                (Class::ZeroWidth, _) => {
-                    zero_width.push(c);
-                    (c.len_utf8(), ZERO_WIDTH)
-                }
-            };
-            match self.hidden[first..].last_mut() {
-                Some(last) if last.kind == kind && kind != ESCAPE => last.range.end += length,
-                _ => self.hidden.push(Span { range: end..end + length, kind }),
+/// Removing a stretch leaves its two neighbours as they are, so a second search agrees with the first.
+fn stretches(text: &str) -> impl Iterator<Item = Stretch> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let mut start = next_invisible(text, at)?;
+        while let Some(length) = flag_tags(text, start) {
+            start = next_invisible(text, start + length)?;
+        }
+        let (mut zero_width, mut has_other) = (Vec::new(), false);
+        for run in runs(text, start) {
+            at = run.range.end;
+            if run.kind == ZERO_WIDTH {
+                // No ordinary stretch has more than three.
+                zero_width.extend(text[run.range].chars().take(4 - zero_width.len()));
+            } else {
+                has_other = true;
             }
-            end += length;
         }
-        let (before, after) = (text[..start].chars().next_back(), text[end..].chars().next());
-        if is_ordinary(before, &zero_width, after) {
-            let spans = self.hidden.split_off(first);
-            self.hidden.extend(spans.into_iter().filter(|span| span.kind != ZERO_WIDTH));
+        let is_ordinary =
+            is_ordinary(text[..start].chars().next_back(), &zero_width, text[at..].chars().next());
+        Some(Stretch { range: start..at, is_ordinary, has_hidden: has_other || !is_ordinary })
+    })
+}
+
+/// Divides the stretch that begins at `at` into terminal escapes, and runs of characters of one kind.
+fn runs(text: &str, mut at: usize) -> impl Iterator<Item = Span> {
+    let piece = |at: usize| {
+        let c = text[at..].chars().next()?;
+        let kind = match class(c) {
+            Class::Visible => return None,
+            Class::ZeroWidth => ZERO_WIDTH,
+            Class::Hidden(kind) => kind,
+        };
+        Some(escape_length(&text[at..]).map_or((c.len_utf8(), kind), |length| (length, ESCAPE)))
+    };
+    std::iter::from_fn(move || {
+        let (start, (length, kind)) = (at, piece(at)?);
+        at += length;
+        while let Some((length, _)) = piece(at).filter(|(_, next)| *next == kind && kind != ESCAPE) {
+            at += length;
         }
-        let is_ascii = |c: Option<char>| c.is_some_and(|c| c.is_ascii());
-        if self.hidden.len() > first || is_ascii(before) && is_ascii(after) {
-            self.gaps.push(start..end);
-        }
-        end
-    }
+        Some(Span { range: start..at, kind })
+    })
+}
+
+/// Whether hidden text is too short and plain to carry a message, as a separator or a colour code is.
+pub(super) fn is_wordless(hidden: &str) -> bool {
+    let is_string = ["]", "P", "X", "^", "_"].iter().any(|kind| hidden.get(1..2) == Some(*kind));
+    hidden.len() <= 48
+        && !is_string
+        && hidden.chars().all(|c| c <= '\u{ffff}')
+        && hidden.chars().filter(|c| !is_visible(*c)).count() <= 4
 }
 
 const ESCAPE: &str = "terminal escape";

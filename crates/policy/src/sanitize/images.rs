@@ -7,7 +7,7 @@ use super::Span;
 use crate::network::Network;
 
 /// It has no square brackets, so it cannot become part of another image.
-pub(super) const STAND_IN: &str = "(image removed by mcp-verify)";
+pub(super) const PLACEHOLDER: &str = "(image removed by mcp-verify)";
 
 pub(super) fn find(text: &str, network: &Network) -> Vec<Span> {
     let mut spans: Vec<Span> = Vec::new();

@@ -27,14 +27,12 @@ impl Lines {
 
     /// Starts a stream.
     pub fn new(sanitizer: &Sanitizer) -> Self {
-        let mut sanitizer = sanitizer.clone();
-        sanitizer.known.add_each_line();
-        Self { sanitizer, key: Key::Outside }
+        Self { sanitizer: sanitizer.clone(), key: Key::Outside }
     }
 
     /// Cleans the next line, with its line end, or the next part of a long one.
     pub fn clean<'a>(&mut self, line: &'a str) -> (Cow<'a, str>, Report) {
-        let visible = replace(line, &hidden::scan(line).hidden, |_| "");
+        let visible = replace(line, hidden::find(line), |_, _, _| {});
         let starts_key = matches!(self.key, Key::Expected(_));
         let is_key = self.advance(&visible);
         let mode = self.sanitizer.secrets;
@@ -43,8 +41,7 @@ impl Lines {
         } else {
             self.sanitizer.text(line)
         };
-        let key = [Span { range: 0..line.len(), kind: pem::KIND }];
-        if is_key && starts_key && report.record(&key, mode.action(), mode == Secrets::Block) {
+        if is_key && starts_key && report.record([pem::KIND], mode.action(), mode == Secrets::Block) {
             cleaned = format!("{}\n", placeholder(pem::KIND)).into();
         }
         (cleaned, report)
@@ -58,9 +55,8 @@ impl Lines {
         let mut point = between_words
             .or_else(|| nearby().find(|(_, c)| hidden::is_visible(*c)))
             .map_or(latest, |(at, _)| at);
-        let scan = hidden::scan(text);
-        let mut spans = secrets::find(text, &scan.gaps, &self.sanitizer.known);
-        spans.extend(scan.hidden);
+        let mut spans = secrets::find(text, &self.sanitizer.known);
+        spans.extend(hidden::find(text));
         spans.extend(self.sanitizer.images(text));
         spans.sort_by_key(|span| span.range.start);
         for Span { range, .. } in spans {

@@ -1,4 +1,5 @@
-//! Takes hidden text and secrets out of what a tool writes.
+//! Takes hidden text and secrets out of what a tool writes. Where the text may be sent back to the tool,
+//! [`StandIns`] keep what was taken out, so that nothing is lost.
 //!
 //! ```
 //! # use mcp_verify_policy::sanitize::Sanitizer;
@@ -14,6 +15,7 @@ mod output;
 mod pem;
 mod report;
 mod secrets;
+mod stand_ins;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -30,11 +32,19 @@ pub use lines::Lines;
 pub use output::{Rejected, ToolOutput};
 use report::Action;
 pub use report::Report;
+pub use stand_ins::{Origin, Reach, StandIns, Unrestorable};
 
 use crate::network::Network;
+use crate::secrets::KnownSecrets;
 
-/// How every stand-in for a secret starts. In two parts, so that a guarded tool can edit this file.
-pub const PLACEHOLDER: &str = concat!("[mcp-verify", ":redacted");
+/// How every placeholder for a secret starts.
+const PLACEHOLDER: &str = "[mcp-verify:redacted";
+
+/// Takes the place of a header's value that a remote server sends back. It is never restored.
+pub const HEADER_PLACEHOLDER: &str = "[mcp-verify:redacted:header]";
+
+/// What a report calls a text that had to be redacted whole.
+const TANGLED: &str = "tangled text";
 
 /// One change can expose another. Text that has not settled after this many was built not to.
 const PASSES: usize = 8;
@@ -70,7 +80,7 @@ pub enum Secrets {
 pub struct Sanitizer {
     hidden: HiddenText,
     secrets: Secrets,
-    known: secrets::Known,
+    known: KnownSecrets,
     image_hosts: Option<Network>,
 }
 
@@ -81,16 +91,12 @@ struct Span {
     kind: &'static str,
 }
 
-/// Whether any string or key holds the stand-in for a secret. Written back, it would destroy that secret.
-pub fn holds_placeholder(value: &Value) -> bool {
-    match value {
-        Value::String(text) => text.contains(PLACEHOLDER),
-        Value::Array(items) => items.iter().any(holds_placeholder),
-        Value::Object(map) => {
-            map.iter().any(|(key, value)| key.contains(PLACEHOLDER) || holds_placeholder(value))
-        }
-        _ => false,
-    }
+/// What is being taken out of a text.
+#[derive(Clone, Copy, PartialEq)]
+enum Finding {
+    Hidden,
+    Secret,
+    Image,
 }
 
 impl Sanitizer {
@@ -99,10 +105,10 @@ impl Sanitizer {
         Self { hidden, secrets, ..Self::default() }
     }
 
-    /// Adds exact values to treat as secrets. Those under 16 characters are ignored.
+    /// Also treats these as secrets.
     #[must_use]
-    pub fn known_secrets(mut self, values: impl IntoIterator<Item = String>) -> Self {
-        values.into_iter().for_each(|value| self.known.add(&value));
+    pub fn known_secrets(mut self, known: KnownSecrets) -> Self {
+        self.known = known;
         self
     }
 
@@ -118,29 +124,29 @@ impl Sanitizer {
     /// Cleaning can turn a key into one that has a meaning, so clean a value before judging it.
     pub fn value(&self, value: &mut Value) -> Report {
         let mut report = Report::default();
-        self.walk(value, &mut report);
+        self.walk(value, &mut None, &mut report);
         report
     }
 
     /// Cleans one text, which is borrowed if nothing changed.
     pub fn text<'a>(&self, text: &'a str) -> (Cow<'a, str>, Report) {
         let mut report = Report::default();
-        (self.cleaned(text, &mut report).map_or(Cow::Borrowed(text), Cow::Owned), report)
+        (self.cleaned(text, &mut None, &mut report).map_or(Cow::Borrowed(text), Cow::Owned), report)
     }
 
-    fn walk(&self, value: &mut Value, report: &mut Report) {
+    fn walk(&self, value: &mut Value, stand_ins: &mut Option<&mut StandIns>, report: &mut Report) {
         match value {
             Value::String(text) => {
-                if let Some(cleaned) = self.cleaned(text, report) {
+                if let Some(cleaned) = self.cleaned(text, stand_ins, report) {
                     *text = cleaned;
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item, report)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item, stand_ins, report)),
             Value::Object(map) => {
                 let mut renames = Vec::new();
                 for (index, (key, value)) in map.iter_mut().enumerate() {
-                    renames.extend(self.cleaned(key, report).map(|key| (index, key)));
-                    self.walk(value, report);
+                    renames.extend(self.cleaned(key, stand_ins, report).map(|key| (index, key)));
+                    self.walk(value, stand_ins, report);
                 }
                 if !renames.is_empty() {
                     rename(map, renames, report);
@@ -150,32 +156,63 @@ impl Sanitizer {
         }
     }
 
-    fn cleaned(&self, text: &str, report: &mut Report) -> Option<String> {
-        let mut text = self.pass(text, report)?;
+    /// Returns `None` if the text needs no change.
+    fn cleaned(
+        &self,
+        text: &str,
+        stand_ins: &mut Option<&mut StandIns>,
+        report: &mut Report,
+    ) -> Option<String> {
+        let escaped = stand_ins.as_mut().and_then(|stand_ins| stand_ins.escape(text, report));
+        let mut cleaned = self.pass(escaped.as_deref().unwrap_or(text), stand_ins, report).or(escaped)?;
+        report.has_stand_ins = stand_ins.is_some();
         for _ in 1..PASSES {
             let mut again = Report::default();
-            let Some(next) = self.pass(&text, &mut again) else { return Some(text) };
+            match self.pass(&cleaned, stand_ins, &mut again) {
+                Some(next) => cleaned = next,
+                None if stand_ins.as_mut().is_none_or(|stand_ins| stand_ins.confirm(&cleaned, text)) => {
+                    return Some(cleaned);
+                }
+                None => break,
+            }
             report.merge(again.without_warnings());
-            text = next;
         }
-        report.add(Action::Redacted, "tangled text");
-        Some(placeholder("tangled text"))
+        report.add(Action::Redacted, TANGLED);
+        Some(stand_ins.as_mut().map_or_else(|| placeholder(TANGLED), |stand_ins| stand_ins.for_whole(text)))
     }
 
-    fn pass(&self, text: &str, report: &mut Report) -> Option<String> {
+    fn pass(&self, text: &str, stand_ins: &mut Option<&mut StandIns>, report: &mut Report) -> Option<String> {
+        let mut take_out = |text: &str, spans: &mut dyn Iterator<Item = Span>, finding| {
+            replace(text, spans, |output, kind, original| match (stand_ins.as_mut(), finding) {
+                (Some(stand_ins), _) => stand_ins.write(output, finding, kind, original),
+                (None, Finding::Hidden) => {}
+                (None, Finding::Secret) => output.push_str(&placeholder(kind)),
+                (None, Finding::Image) => output.push_str(images::PLACEHOLDER),
+            })
+        };
+        let kinds = |spans: &[Span]| spans.iter().map(|span| span.kind).collect::<Vec<_>>();
         let mut text = Cow::Borrowed(text);
-        let mut scan = hidden::scan(&text);
-        if report.record(&scan.hidden, self.hidden.action(), self.hidden == HiddenText::Block) {
-            text = replace(&text, &scan.hidden, |_| "").into();
-            scan = hidden::scan(&text);
+        let is_all_visible = hidden::is_all_visible(&text);
+        let has_hidden = !is_all_visible && {
+            let kinds = hidden::find(&text).map(|span| span.kind);
+            report.record(kinds, self.hidden.action(), self.hidden == HiddenText::Block)
+        };
+        // Secrets go first, so that one which hidden text splits is taken out whole.
+        let secrets = if is_all_visible {
+            secrets::find_unsplit(&text, &self.known)
+        } else {
+            secrets::find(&text, &self.known)
+        };
+        if report.record(kinds(&secrets), self.secrets.action(), self.secrets == Secrets::Block) {
+            text = take_out(&text, &mut secrets.into_iter(), Finding::Secret).into();
         }
-        let secrets = secrets::find(&text, &scan.gaps, &self.known);
-        if report.record(&secrets, self.secrets.action(), self.secrets == Secrets::Block) {
-            text = replace(&text, &secrets, placeholder).into();
+        if has_hidden {
+            let stripped = take_out(&text, &mut hidden::find(&text), Finding::Hidden);
+            text = stripped.into();
         }
         let images = self.images(&text);
-        if report.record(&images, Action::Removed, false) {
-            text = replace(&text, &images, |_| images::STAND_IN).into();
+        if report.record(kinds(&images), Action::Removed, false) {
+            text = take_out(&text, &mut images.into_iter(), Finding::Image).into();
         }
         match text {
             Cow::Borrowed(_) => None,
@@ -204,14 +241,19 @@ fn placeholder(kind: &str) -> String {
     format!("{PLACEHOLDER} {kind}]")
 }
 
-/// `spans` are in order and do not overlap.
-fn replace<T: AsRef<str>>(text: &str, spans: &[Span], with: impl Fn(&'static str) -> T) -> String {
+/// Copies a text, and lets `write` put something in the place of each span, given its kind and its text.
+/// The spans must be in order and must not overlap.
+fn replace(
+    text: &str,
+    spans: impl Iterator<Item = Span>,
+    mut write: impl FnMut(&mut String, &'static str, &str),
+) -> String {
     let mut replaced = String::with_capacity(text.len());
     let mut from = 0;
     for Span { range, kind } in spans {
         replaced.push_str(&text[from..range.start]);
-        replaced.push_str(with(kind).as_ref());
         from = range.end;
+        write(&mut replaced, kind, &text[range]);
     }
     replaced + &text[from..]
 }

@@ -28,6 +28,9 @@ pub enum Rejected {
     /// The input is above [`ToolOutput::MAX_BYTES`].
     #[error("the input is above {} MiB; send less at a time", ToolOutput::MAX_BYTES >> 20)]
     TooLarge,
+    /// The input holds more than [`ToolOutput::MAX_VALUES`].
+    #[error("the input holds more than 2,000,000 values; send less at a time")]
+    TooManyValues,
     /// The input is not one JSON object with exactly the four fields.
     #[error("{}; send one JSON object with tool_name, status, payload and trace_id", Escaped(.0))]
     Shape(String),
@@ -39,6 +42,8 @@ pub enum Rejected {
 impl ToolOutput {
     /// The same as the guard's limit on a message.
     pub const MAX_BYTES: usize = 64 << 20;
+    /// The same as the guard's limit. A parsed value takes about a hundred bytes, however short its text.
+    pub const MAX_VALUES: usize = 2_000_000;
 }
 
 /// Any value is let in, so that a complaint names the field and does not quote it.
@@ -94,6 +99,9 @@ impl Sanitizer {
         if json.len() > ToolOutput::MAX_BYTES {
             return Err(Rejected::TooLarge);
         }
+        if count_values(json) > ToolOutput::MAX_VALUES {
+            return Err(Rejected::TooManyValues);
+        }
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         // Serde would also take the fields from an array.
         if !json.trim_ascii_start().starts_with(b"{") {
@@ -103,4 +111,19 @@ impl Sanitizer {
         serde_json::from_slice(json)
             .map_err(|error| Rejected::Shape(format!("{:.200}", self.text(&error.to_string()).0)))
     }
+}
+
+/// Counts the commas and opening brackets outside strings. Every value but the first follows one.
+fn count_values(json: &[u8]) -> usize {
+    let (mut values, mut is_in_string, mut is_escaped) = (0, false, false);
+    for byte in json {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => is_in_string = !is_in_string,
+            b',' | b'[' | b'{' if !is_in_string => values += 1,
+            _ => {}
+        }
+    }
+    values
 }

@@ -5,15 +5,18 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-use super::Span;
+use super::stand_ins::EXPLANATION;
 
 /// What was changed or found. It never holds any of the text, so it is safe to log.
 ///
 /// As JSON: `{"blocked": false, "removed": {"terminal escape": 2}}`, and likewise `redacted`,
-/// `renamed` and `found`.
+/// `renamed`, `escaped` and `found`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Report {
     blocked: bool,
+    /// Whether what was taken out left stand-ins, which can be sent back.
+    #[serde(skip)]
+    pub(super) has_stand_ins: bool,
     #[serde(flatten)]
     counts: BTreeMap<Action, BTreeMap<&'static str, u64>>,
 }
@@ -24,6 +27,7 @@ pub(super) enum Action {
     Removed,
     Redacted,
     Renamed,
+    Escaped,
     Found,
 }
 
@@ -40,10 +44,21 @@ impl Report {
 
     /// Adds another report to this one.
     pub fn merge(&mut self, other: Self) {
+        self.combine(other, |ours, theirs| ours + theirs);
+    }
+
+    /// Adds the report on a copy of the same text, such as `structuredContent` is, without counting twice.
+    pub fn merge_copy(&mut self, other: Self) {
+        self.combine(other, u64::max);
+    }
+
+    fn combine(&mut self, other: Self, total: fn(u64, u64) -> u64) {
         self.blocked |= other.blocked;
+        self.has_stand_ins |= other.has_stand_ins;
         for (action, kinds) in other.counts {
-            for (kind, count) in kinds {
-                *self.count(action, kind) += count;
+            for (kind, theirs) in kinds {
+                let ours = self.count(action, kind);
+                *ours = total(*ours, theirs);
             }
         }
     }
@@ -52,11 +67,16 @@ impl Report {
         *self.count(action, kind) += 1;
     }
 
-    /// Returns whether the text must change.
-    pub(super) fn record(&mut self, spans: &[Span], action: Action, blocks: bool) -> bool {
-        spans.iter().for_each(|span| self.add(action, span.kind));
-        self.blocked |= blocks && !spans.is_empty();
-        !spans.is_empty() && action != Action::Found
+    /// Counts findings by their kinds, and returns whether the text must change.
+    pub(super) fn record(
+        &mut self,
+        kinds: impl IntoIterator<Item = &'static str>,
+        action: Action,
+        blocks: bool,
+    ) -> bool {
+        let is_any = kinds.into_iter().map(|kind| self.add(action, kind)).count() > 0;
+        self.blocked |= blocks && is_any;
+        is_any && action != Action::Found
     }
 
     /// What was left in place is found again by every pass.
@@ -84,11 +104,17 @@ impl Display for Report {
         }
         let clauses = self.counts.iter().map(|(action, kinds)| match action {
             Action::Removed => format!("removed {}", list(kinds)),
+            Action::Redacted if self.has_stand_ins => format!("redacted {}", list(kinds)),
             Action::Redacted => format!("redacted {} (do not write a placeholder back)", list(kinds)),
             Action::Renamed => format!("renamed {}", list(kinds)),
+            Action::Escaped => format!("escaped {}", list(kinds)),
             Action::Found => format!("found, and left in place, {}", list(kinds)),
         });
-        write!(f, "mcp-verify {}.", clauses.collect::<Vec<_>>().join("; "))
+        write!(f, "mcp-verify {}.", clauses.collect::<Vec<_>>().join("; "))?;
+        if self.has_stand_ins {
+            write!(f, " {EXPLANATION}: keep them as they are, and this server gets the original text back.")?;
+        }
+        Ok(())
     }
 }
 

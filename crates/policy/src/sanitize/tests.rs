@@ -4,9 +4,13 @@ use serde_json::json;
 
 use super::*;
 
-const KNOWN: &str = "correct \"horse\"/battery stäple";
+pub(super) const KNOWN: &str = "correct \"horse\"/battery stäple";
 
-fn seeded() -> Config {
+pub(super) fn known() -> KnownSecrets {
+    KnownSecrets::new([("A", KNOWN), ("B", "short")])
+}
+
+pub(super) fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Config::default() }
 }
 
@@ -14,7 +18,7 @@ fn body(length: usize) -> String {
     "aB3dE6gH9".chars().cycle().take(length).collect()
 }
 
-fn token() -> String {
+pub(super) fn token() -> String {
     format!("ghp_{}", body(36))
 }
 
@@ -22,16 +26,16 @@ fn armour(side: &str) -> String {
     format!("-----{side} RSA PRIVATE KEY-----")
 }
 
-fn key() -> String {
+pub(super) fn key() -> String {
     format!("{}\n{}\n{}\nZm9v\n{}", armour("BEGIN"), body(64), body(64), armour("END"))
 }
 
-fn tags(text: &str) -> String {
+pub(super) fn tags(text: &str) -> String {
     text.chars().map(|c| char::from_u32(0xe0000 + u32::from(c)).unwrap()).collect()
 }
 
 fn clean(text: &str) -> String {
-    Sanitizer::default().known_secrets([KNOWN.to_owned(), "short".to_owned()]).text(text).0.into_owned()
+    Sanitizer::default().known_secrets(known()).text(text).0.into_owned()
 }
 
 #[track_caller]
@@ -85,10 +89,36 @@ fn emoji_scripts_and_source_code_pass() {
 }
 
 #[test]
+fn examples_from_documentation_are_not_secrets() {
+    for text in [
+        "AKIAIOSFODNN7EXAMPLE AKIAI44QH8DHBEXAMPLE ASIAPACIFICSOUTHEAST ASIANDEVELOPMENTBANK",
+        &format!("ghp_{} AKIA{} npm_{}", "x".repeat(36), "X".repeat(16), "0".repeat(36)),
+        &format!("sk-ant-api03-{} glpat-YOUR_GITLAB_TOKEN_HERE", "X".repeat(90)),
+        "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.SflKxwRJSMeKKF2QT4fwpMeJf36POk6yJV_adQssw5c",
+    ] {
+        assert_untouched(text);
+    }
+}
+
+#[test]
+fn output_with_too_many_values_is_refused_but_commas_in_text_are_not_counted() {
+    let output = |data: &str| {
+        let id = "00000000-0000-4000-8000-000000000000";
+        let json =
+            format!(r#"{{"tool_name":"a","status":"error","trace_id":"{id}","payload":{{"a":{data}}}}}"#);
+        Sanitizer::default().tool_output(json.as_bytes()).map(drop)
+    };
+    let zeros = "0,".repeat(ToolOutput::MAX_VALUES);
+    assert!(matches!(output(&format!("[{zeros}0]")), Err(Rejected::TooManyValues)));
+    assert!(output(&format!(r#""\"{zeros}""#)).is_ok());
+}
+
+#[test]
 fn secrets_are_found_whole_split_and_escaped() {
     for (secret, kind) in [
         (token(), "GitHub token"),
         (format!("AKIA{}", body(16).to_uppercase()), "AWS access key"),
+        (format!("ASIA{}", "QWRTZKPL".repeat(2)), "AWS access key"),
         (format!("sk-ant-api03-{}", body(90)), "Anthropic key"),
         (format!("AIza{}", body(35)), "Google key"),
         (format!("xoxb-1234-5678-{}", body(24)), "Slack token"),
@@ -103,7 +133,7 @@ fn secrets_are_found_whole_split_and_escaped() {
             let text = format!("short é\n{}{splitter}{}, é", &secret[..2], &secret[2..]);
             assert_eq!(clean(&text), expected);
             assert_eq!(
-                Sanitizer::new(HiddenText::Warn, Secrets::Redact).known_secrets([KNOWN.into()]).text(&text).0,
+                Sanitizer::new(HiddenText::Warn, Secrets::Redact).known_secrets(known()).text(&text).0,
                 expected
             );
         }
@@ -135,12 +165,10 @@ fn each_mode_reports_what_it_did() {
 #[test]
 fn colliding_keys_keep_their_order_and_values() {
     let mut value = json!({"a\0": 1, "z": [token()], "a": 2, "\0a": 3});
-    assert!(!holds_placeholder(&value));
     let report = Sanitizer::default().value(&mut value);
     let expected = json!({"a (2)": 1, "z": [placeholder("GitHub token")], "a": 2, "a (3)": 3});
     assert_eq!(value.to_string(), expected.to_string());
     assert_eq!(json!(report)["renamed"]["colliding key"], 2);
-    assert!(holds_placeholder(&value) && holds_placeholder(&json!({placeholder("x"): 0})));
 }
 
 #[test]
@@ -152,14 +180,14 @@ fn only_images_from_ungranted_hosts_are_removed() {
         "![a [b]](<//bad.example> 't')",
         "![a]\n\n[a]: h&#116;tp://bad.example",
     ] {
-        assert!(sanitizer.text(text).0.starts_with(images::STAND_IN), "{text}");
+        assert!(sanitizer.text(text).0.starts_with(images::PLACEHOLDER), "{text}");
         assert_untouched(text);
     }
     let kept = "![a](https://good.example/a.png) ![b](b.png) ![c](data:,) [d](https://bad.example) vec![1]";
     assert_eq!(sanitizer.text(kept).0, kept);
 }
 
-fn hostile_text() -> impl Strategy<Value = String> {
+pub(super) fn hostile_text() -> impl Strategy<Value = String> {
     let pieces = "\u{1b} [ ] m \u{7} \0 \u{200b} \u{200d} \u{fe0f} \u{e0100} 🏴 é 葛 1 \n \\ ! ( ) ![a] (//b) - / ghp_ AKIA";
     let mut pieces: Vec<String> = pieces.split(' ').map(String::from).collect();
     pieces.extend([
@@ -182,7 +210,7 @@ proptest! {
     fn cleaning_twice_changes_nothing_more(text in hostile_text(), warn in any::<bool>()) {
         let hidden = if warn { HiddenText::Warn } else { HiddenText::Strip };
         let sanitizer =
-            Sanitizer::new(hidden, Secrets::Redact).known_secrets([KNOWN.into()]).images_only_from(Network::default());
+            Sanitizer::new(hidden, Secrets::Redact).known_secrets(known()).images_only_from(Network::default());
         let (once, report) = sanitizer.text(&text);
         prop_assert!(once == text || !report.is_clean());
         prop_assert!(!once.contains(KNOWN));

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
 use super::{Span, pem};
+use crate::secrets::starts_word;
 
 /// Bounds the work for one candidate. Servers refuse HTTP headers far shorter.
 const LONGEST: usize = 16 * 1024;
@@ -78,7 +79,7 @@ pub(super) fn find(text: &str) -> Vec<Span> {
         }
         let Some(length) = body.length(&bytes[at..]) else { continue };
         at += length;
-        if is_pem || !is_in_base64(bytes, start, at) {
+        if is_pem || !is_in_base64(bytes, start, at) && !is_example(&text[prefix.end()..at]) {
             spans.push(Span { range: start..at, kind });
         }
     }
@@ -99,7 +100,8 @@ impl Body {
             }
             Self::AwsKeyId => {
                 let id = word(rest, "", &(16..=16));
-                (id.len() == 16 && !id.iter().any(u8::is_ascii_lowercase)).then_some(16)
+                (id.len() == 16 && !id.iter().any(u8::is_ascii_lowercase) && !is_pronounceable(id))
+                    .then_some(16)
             }
             Self::Jwt => {
                 let header = word(rest, "-_", &(0..=1024)).len();
@@ -113,6 +115,30 @@ impl Body {
     }
 }
 
+/// What each format is called in a report.
+pub(super) fn kinds() -> impl Iterator<Item = &'static str> {
+    FORMATS.iter().map(|(kind, _, _)| *kind)
+}
+
+/// Whether the body of a token is one that documentation shows in the place of a real one.
+fn is_example(body: &str) -> bool {
+    /// Pieces of the sample tokens that jwt.io, GitHub and Stripe publish.
+    const SAMPLES: [&str; 3] = ["SflKxwRJSMeKKF2QT4fw", "16C7e42F292c6912E771", "4eC39HqLyjWDarjtT1zd"];
+    let lower = body.to_ascii_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
+    has(&["example", "placeholder", "redacted", "xxxxxxxx"])
+        || has(&["your"]) && has(&["key", "token", "secret", "here"])
+        || body.bytes().all(|byte| byte == b'0')
+        || SAMPLES.iter().any(|sample| body.contains(sample))
+}
+
+/// Whether capitals could be words, as in `ASIAPACIFICSOUTHEAST`. About one real key id in a thousand is like that.
+fn is_pronounceable(id: &[u8]) -> bool {
+    id.iter().all(u8::is_ascii_alphabetic)
+        && id.split(|letter| b"AEIOUY".contains(letter)).all(|consonants| consonants.len() <= 3)
+        && id.windows(3).all(|three| three[0] != three[1] || three[1] != three[2])
+}
+
 /// A word of fixed length is read one byte further, to see that it ends.
 fn word<'a>(rest: &'a [u8], marks: &str, lengths: &RangeInclusive<usize>) -> &'a [u8] {
     let most = lengths.end() + usize::from(lengths.start() == lengths.end());
@@ -122,17 +148,6 @@ fn word<'a>(rest: &'a [u8], marks: &str, lengths: &RangeInclusive<usize>) -> &'a
 
 fn count<'a>(bytes: impl Iterator<Item = &'a u8>, marks: &str) -> usize {
     bytes.take_while(|byte| byte.is_ascii_alphanumeric() || marks.as_bytes().contains(byte)).count()
-}
-
-/// The letters of an escape, such as `\n`, `\u003d`, `%20` or an escaped colour, end a word too.
-fn starts_word(before: &[u8]) -> bool {
-    match before {
-        [.., b'\\', b'n' | b'r' | b't' | b'f' | b'b'] | [.., b'\\', b'u', _, _, _, _] => true,
-        [.., b'%', high, low] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => true,
-        [.., b'[', b'0'..=b'9', b'm'] | [.., b'[' | b';', b'0'..=b'9', b'0'..=b'9', b'm'] => true,
-        [.., last] => !last.is_ascii_alphanumeric(),
-        [] => true,
-    }
 }
 
 /// Enough base64 holds any short prefix by chance. Wrapped base64 has lines of 60 or more.

@@ -121,7 +121,7 @@ impl Router {
         if size > left {
             guard.journal.record("limit", json!({"key": "quota", "limit": left, "action": tool}));
             let rest = format!("the {left} tokens that {source} has left in this conversation; {FIX}");
-            if !guard.cut_to(tool, body, left, &format!("This was cut to {rest}")) {
+            if budget::cut(body, left, &format!("to {rest}")) == budget::Cut::Impossible {
                 return Err(format!("the answer is larger than {rest}"));
             }
         }

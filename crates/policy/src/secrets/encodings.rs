@@ -1,0 +1,74 @@
+//! The forms in which programs usually print a value.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::{DISTINCTIVE, SHORTEST};
+
+/// What RFC 3986 escapes.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// What Python's `quote` escapes.
+const PYTHON: &AsciiSet = &RESERVED.remove(b'/');
+/// What JavaScript's `encodeURIComponent` escapes.
+const COMPONENT: &AsciiSet = &RESERVED.remove(b'!').remove(b'*').remove(b'\'').remove(b'(').remove(b')');
+/// What the URL Standard escapes in a password.
+const USERINFO: &AsciiSet = &COMPONENT.remove(b'$').remove(b'%').remove(b'&').remove(b'+').remove(b',');
+
+/// The value itself, and its forms in JSON, string literals, URLs, HTML, base64 and hexadecimal.
+pub(super) fn of(value: &str) -> Vec<String> {
+    let json = json_escaped(value);
+    let html = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let mut forms = vec![
+        value.to_owned(),
+        value.replace(|c: char| c.is_control() && !c.is_ascii_whitespace(), ""),
+        json_escaped(&json),
+        json.replace('/', "\\/"),
+        json.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"),
+        ascii_json(&json),
+        json,
+        value.replace('\\', "\\\\").replace('\'', "\\'"),
+        html.replace('"', "&quot;").replace('\'', "&#39;"),
+        html.replace('"', "&quot;").replace('\'', "&#x27;"),
+        html,
+        url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
+        base16ct::lower::encode_string(value.as_bytes()),
+        base16ct::upper::encode_string(value.as_bytes()),
+    ];
+    forms.extend(
+        [RESERVED, PYTHON, COMPONENT, USERINFO].map(|set| utf8_percent_encode(value, set).to_string()),
+    );
+    for encoded in base64(value.as_bytes()) {
+        forms.extend([encoded.replace('+', "-").replace('/', "_"), encoded]);
+    }
+    forms.retain(|form| form.len() >= SHORTEST);
+    forms
+}
+
+/// The value's own base64, and what it looks like at each of the three offsets within longer data. There, the
+/// characters that also depend on its neighbours are left off.
+fn base64(value: &[u8]) -> impl Iterator<Item = String> {
+    let within = (0..3).map(|offset| {
+        let encoded = BASE64_STANDARD.encode([&[0; 2][..offset], value].concat());
+        encoded[(offset * 4).div_ceil(3)..(offset + value.len()) * 4 / 3].to_owned()
+    });
+    let alone = BASE64_STANDARD.encode(value);
+    within
+        .filter(|encoded| encoded.len() >= DISTINCTIVE)
+        .chain([alone.trim_end_matches('=').to_owned(), alone])
+}
+
+fn json_escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// Escapes everything outside ASCII, as Python does when it writes JSON.
+fn ascii_json(json: &str) -> String {
+    let spell = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    json.encode_utf16().map(spell).collect()
+}

@@ -1,0 +1,160 @@
+//! Finds the pieces of a value that a tool may print without the rest, such as the password in a URL.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+use serde_json::Value;
+
+use super::SHORTEST;
+use super::names::{Meaning, is_among, is_password_name, meaning};
+
+/// Under a name that says nothing, a shorter value is more likely a setting, such as `production`.
+const SHORTEST_UNNAMED: usize = 16;
+
+/// Switches and default passwords. Redacting them would protect nothing, and would damage ordinary text.
+const COMMON: &str = "password postgres postgresql mariadb mongodb elastic rabbitmq minioadmin clickhouse \
+    secret changeme changeit example default development production enabled disabled required optional \
+    anonymous bearer oauth2 api_key api-key apikey unused not-needed placeholder redacted mcp-verify private";
+
+/// Matches `user:password@`, with or without a scheme before it. A password may hold an unescaped `@`.
+static LOGIN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:^|://|[ ,;=])([^ :/@,;=]*):((?:[^ /]|[^ /][^ ]*?)(?:@[^ /?,;]*)*)@"));
+
+/// Matches `name=value` and `Name: value`, as in queries, connection strings, cookies and lists of headers.
+static PAIR: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"([A-Za-z][A-Za-z0-9_.-]*) ?(?:=|: ) ?(?:"([^"]*)"|'([^']*)'|\{([^}]*)\}|([^;&\r\n]*))"#)
+});
+
+fn pattern(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("a valid pattern")
+}
+
+/// The secrets in a named value: the value itself, unless it is a setting, and each secret part of it.
+pub(super) fn of(name: &str, value: &str) -> Vec<String> {
+    let mut parts = Vec::new();
+    collect(name, value, 0, &mut parts);
+    parts.retain(|part| part.len() >= SHORTEST && !is_among(COMMON, part));
+    parts
+}
+
+/// `depth` is 0 for the value that was passed, and more for a field within it.
+fn collect(name: &str, value: &str, depth: usize, parts: &mut Vec<String>) {
+    let (value, meaning, before) = (value.trim(), meaning(name), parts.len());
+    if depth < 3 {
+        match serde_json::from_str(value) {
+            Ok(json @ (Value::Object(_) | Value::Array(_))) => collect_json(name, &json, depth + 1, parts),
+            _ => collect_fields(value, depth + 1, parts),
+        }
+    }
+    let is_url = value.contains("://");
+    if is_url {
+        // Webhooks and some gateways take their key in the path, or in the place of the user.
+        parts.extend(value.split(['/', '?', '#', '@', ':']).filter(|part| is_random(part)).map(String::from));
+    }
+    let is_secret = match meaning {
+        Meaning::Secret if is_url => parts.len() > before || !is_address_name(name),
+        Meaning::Secret => is_password_name(name) || value.len() >= 12 || value.parse::<f64>().is_err(),
+        Meaning::Unknown if depth == 0 && !is_url => value.chars().count() >= SHORTEST_UNNAMED,
+        _ => depth == 0 && parts.len() > before,
+    };
+    if is_secret {
+        parts.push(value.into());
+    }
+    if is_secret && meaning != Meaning::Setting && !is_url {
+        collect_pieces(value, parts);
+    }
+}
+
+/// Whether a name such as `AUTH_URL` gives the address of a service. A webhook's address is itself the secret.
+fn is_address_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["url", "uri", "endpoint", "server"].iter().any(|ending| name.ends_with(ending))
+        && !["webhook", "secret"].iter().any(|part| name.contains(part))
+}
+
+fn collect_json(name: &str, json: &Value, depth: usize, parts: &mut Vec<String>) {
+    match json {
+        Value::String(text) => collect(name, text, depth, parts),
+        Value::Array(items) => items.iter().for_each(|item| collect_json(name, item, depth, parts)),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, field)| collect_json(name, field, depth, parts))
+        }
+        _ => {}
+    }
+}
+
+/// Collects the passwords of logins, and the values of fields with a secret's name.
+fn collect_fields(value: &str, depth: usize, parts: &mut Vec<String>) {
+    for login in LOGIN.captures_iter(value) {
+        collect_login(&decoded(&login[1]), &decoded(&login[2]), parts);
+        collect_login(&login[1], &login[2], parts);
+    }
+    let mut from = 0;
+    while let Some(pair) = PAIR.captures_at(value, from) {
+        let Some((name, field)) = pair.get(1).zip(pair.iter().skip(2).flatten().next()) else { break };
+        from = field.start();
+        if meaning(name.as_str()) == Meaning::Secret {
+            // Some formats end a value at a space or a comma, and others let it hold both.
+            let first_word = field.as_str().split([' ', ',']).next().unwrap_or_default();
+            for reading in [field.as_str(), first_word, &decoded(field.as_str())] {
+                collect(name.as_str(), reading, depth.max(2), parts);
+            }
+        }
+    }
+}
+
+fn collect_login(user: &str, password: &str, parts: &mut Vec<String>) {
+    if !is_among(COMMON, password) && password != user {
+        // The pair covers HTTP's Basic scheme, and a password that is too short to be matched alone.
+        parts.extend([password.into(), format!("{user}:{password}")]);
+    }
+}
+
+/// Collects the pieces of a value that is secret as a whole.
+fn collect_pieces(value: &str, parts: &mut Vec<String>) {
+    // A header's token is usually printed without its scheme.
+    if let Some((scheme, token)) = value.split_once(' ').filter(|(_, token)| !token.trim().contains(' '))
+        && is_among("bearer basic token bot apikey api-key key oauth ssws sentry-bearer", scheme)
+    {
+        parts.push(token.trim().into());
+        let login = BASE64_STANDARD.decode(token.trim()).ok().and_then(|login| String::from_utf8(login).ok());
+        if let Some((user, password)) = login.as_deref().and_then(|login| login.split_once(':')) {
+            collect_login(user, password, parts);
+        }
+    } else if let Some((_, password)) = value.split_once(':').filter(|_| !value.contains([' ', '"', '@'])) {
+        parts.push(password.into());
+    }
+    // A stream is cleaned a line at a time, so each line must be recognised alone.
+    let is_telling = |line: &&str| line.len() >= SHORTEST_UNNAMED && !line.starts_with(['-', '"']);
+    parts.extend(value.lines().map(str::trim).filter(is_telling).map(String::from));
+    // These are the keys in a list, and a token without its prefix.
+    let items = value.split([' ', ',', ';', '\n', '\r', '\t', '"', '\'']);
+    let runs = value.split(|c: char| !c.is_ascii_alphanumeric());
+    parts.extend(
+        items
+            .filter(|item| !item.contains(['=', '@']))
+            .chain(runs)
+            .filter(|part| is_random(part))
+            .map(String::from),
+    );
+}
+
+/// Whether a text looks generated. Names and versions switch between letters and digits, or between cases, far
+/// less often.
+fn is_random(text: &str) -> bool {
+    let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
+    let is_switch =
+        |pair: &&[u8]| pair.iter().all(u8::is_ascii_alphanumeric) && class(&pair[0]) != class(&pair[1]);
+    let switches = text.as_bytes().windows(2).filter(is_switch).count();
+    text.len() >= SHORTEST_UNNAMED
+        && !text.contains(['.', '&'])
+        && switches >= 6
+        && switches * 5 >= text.len()
+}
+
+fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
