@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use mcp_verify_policy::contract::Schema;
-use mcp_verify_policy::surface::{Surface, item_key};
+use mcp_verify_policy::surface::{Surface, item_key, variant_key};
 use mcp_verify_verifier::{Digest, Pin, files};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -116,6 +116,21 @@ impl Reviewed {
         let pins = Surface::pinned(self.all());
         shown.retain(|key, definition| !pins.holds(key, definition));
         shown
+    }
+
+    /// What there is to review, of what a server shows now and what a guard has withheld from a host.
+    pub fn awaiting(&self, shown: &Definitions, withheld: Definitions) -> Definitions {
+        let mut fresh = self.lacks(shown.clone());
+        for (key, definition) in self.lacks(withheld) {
+            if !shown.contains_key(&key) {
+                fresh.insert(key, definition);
+            } else if !fresh.contains_key(&key) {
+                // The server still shows the pinned one, so this is a variant for some other host.
+                let mut keys = (1..).map(|number| variant_key(&format!("seen-{number}"), &key));
+                fresh.extend(keys.find(|key| !self.approved.contains_key(key)).map(|key| (key, definition)));
+            }
+        }
+        fresh
     }
 
     /// What was last reviewed of each of these items, to show how they differ from it.

@@ -60,14 +60,16 @@ fn pins_that_were_taken_from_one_legacy_host_serve_the_others() {
 fn approving_what_one_host_was_shown_keeps_the_pin_of_the_others() {
     let stage = Stage::new("");
     stage.lab.run("approve puppet --yes").succeeds();
-    let [usual, special] = [tool("echo"), changes()[1].clone()];
+    let [usual, special, other] = [tool("echo"), changes()[1].clone(), changes()[0].clone()];
     let served = |definition: &Value| {
         stage.lists(std::slice::from_ref(definition));
         stage.host().request("tools/list", json!({}))["result"]["tools"] == json!([definition])
     };
     assert!(!served(&special) && served(&usual));
     stage.lab.run("approve puppet --yes").succeeds().prints("ssh_key");
-    assert!(served(&special) && served(&usual));
+    assert!(served(&special) && !served(&other) && served(&usual));
+    stage.lab.run("approve puppet --yes").succeeds().prints("readOnlyHint");
+    assert!(served(&special) && served(&other) && served(&usual));
 }
 
 #[test]

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use mcp_verify_gateway::capture_all;
-use mcp_verify_policy::surface::{canonical, variant_key};
+use mcp_verify_policy::surface::canonical;
 use mcp_verify_verifier::Digest;
 use serde_json::json;
 
@@ -42,13 +42,7 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
     let shown = capture_all(connection, reconnect, &rules::sanitizer(tool)?)
         .with_context(|| format!("cannot list what {name} shows"))?;
     let withheld = Withheld::new(&config.home, name.as_str(), digest).load();
-    let mut fresh = reviewed.lacks(shown.clone());
-    for (key, definition) in reviewed.lacks(withheld.definitions.clone()) {
-        // What the server still shows under this key keeps its pin, beside what some host was shown.
-        if !fresh.contains_key(&key) {
-            fresh.insert(if shown.contains_key(&key) { variant_key("seen", &key) } else { key }, definition);
-        }
-    }
+    let fresh = reviewed.awaiting(&shown, withheld.definitions.clone());
     let passed = tool.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
     ensure_no_secret(&fresh, passed)?;
 

@@ -76,9 +76,10 @@ impl Surface {
     /// Exactly these definitions, by key. Of two for one item, the later was reviewed later.
     pub fn pinned<'a>(definitions: impl IntoIterator<Item = (&'a String, &'a Value)>) -> Self {
         let mut surface = Self::default();
-        for (key, definition) in definitions {
-            let pins = surface.pins.entry(item_key(key).into()).or_default();
-            pins.insert(if key == item_key(key) { pins.len() } else { 0 }, definition.to_string());
+        let (items, variants): (Vec<_>, Vec<_>) =
+            definitions.into_iter().partition(|(key, _)| *key == item_key(key));
+        for (key, definition) in variants.into_iter().chain(items) {
+            surface.pins.entry(item_key(key).into()).or_default().push(definition.to_string());
         }
         surface
     }
