@@ -71,3 +71,25 @@ fn a_fifo_or_a_bad_name_does_not_stop_the_rest_of_a_folder() {
     lab.run("audit empty").succeeds().prints("0 files");
     lab.run("audit missing").exits(2).prints_nothing().mentions("missing");
 }
+
+#[test]
+fn a_configured_tools_packages_give_routine_hints_only_when_asked() {
+    let lab = Lab::new();
+    let tool = lab.tool("notes").shell("true").file("node_modules/a/index.js", "new Function(x)");
+    tool.file("node_modules/b/index.js", "new Function(atob(x))").install();
+    let hints = |options: &str| {
+        let found = findings(&lab.run(&format!("audit notes --format json {options}")), &["path", "code"]);
+        found.into_iter().filter(|it| it.starts_with("node_modules")).collect::<Vec<_>>()
+    };
+    assert_eq!(hints(""), ["node_modules/b/index.js encoded-eval"]);
+    assert_eq!(hints("--full").len(), 3);
+}
+
+#[test]
+fn code_that_could_not_be_searched_is_reported() {
+    let lab = Lab::new();
+    lab.write("tree/package.json", b"{\"scripts\": {\"install\": \"node \xe9.js\"}}");
+    std::fs::File::create(lab.path("tree/big.js")).unwrap().set_len(33 << 20).unwrap();
+    let found = findings(&lab.run("audit tree --format json").exits(1), &["severity", "code"]);
+    assert_eq!(found, ["high unscanned", "medium install-script"]);
+}

@@ -2,12 +2,15 @@
 
 mod blocking;
 mod code;
+mod commands;
+mod configs;
 mod grants;
 mod hosts;
 mod integrity;
 mod reports;
 mod sbom;
 mod schemas;
+mod sizes;
 mod tool_lists;
 
 use crate::support::{Lab, Outcome};

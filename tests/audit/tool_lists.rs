@@ -70,7 +70,7 @@ fn what_is_no_list_is_an_error_and_never_a_pass() {
         lab.run(AUDIT).exits(2).prints_nothing().mentions(cause);
     }
     lab.write("list.json", r#"{"tools": [], "nextCursor": "2"}"#);
-    lab.run(AUDIT).succeeds().mentions("more tools than this page");
+    lab.run(AUDIT).exits(1).prints("list-incomplete").prints("more tools than this page");
 }
 
 #[test]

@@ -36,9 +36,20 @@ impl Lock {
             Err(_) if !path.try_exists()? => return Ok(None),
             staged => staged.or_else(|_| files::read_text(&path, MAX_MIB)),
         };
-        text.map_err(Into::into).and_then(|text| parse_toml(&path, &text)).map(Some).map_err(|cause| {
+        text.map_err(Into::into).and_then(|text| Self::parse(&path, &text)).map(Some).map_err(|cause| {
             anyhow!("{cause}. Restore the lock, or delete it, review the tools and run `mcp-verify lock`")
         })
+    }
+
+    fn parse(path: &std::path::Path, text: &str) -> Result<Self> {
+        let lock: Self = parse_toml(path, text)?;
+        // A tool's approved definitions are JSON inside strings, which are all parsed at its launch.
+        for pin in lock.tools.values() {
+            let approved: String = pin.approved.values().map(String::as_str).collect();
+            mcp_verify_verifier::json_size::check(&approved)
+                .map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
+        }
+        Ok(lock)
     }
 
     pub fn save(&self, home: &Home) -> Result<()> {

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use mcp_verify_verifier::files;
+use mcp_verify_verifier::{files, json_size};
 use serde_json::Value;
 
 /// The name or version that a tree gives itself, in an MCPB `manifest.json` or a `package.json`.
@@ -25,8 +25,9 @@ pub fn declared(tree: &Path, field: &str) -> Result<Option<String>> {
 }
 
 pub fn json(path: &Path) -> Result<Value> {
-    serde_json::from_str(&files::read_text(path, 16)?)
-        .with_context(|| format!("{} is not JSON", path.display()))
+    let text = files::read_text(path, 16)?;
+    json_size::check(&text).with_context(|| path.display().to_string())?;
+    serde_json::from_str(&text).with_context(|| format!("{} is not JSON", path.display()))
 }
 
 /// A package name as part of a file name: `scope-pkg` for `@scope/pkg`.

@@ -1,7 +1,15 @@
+//! Text files that a person keeps, and the limits under which they are parsed.
+
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
+use toml_parser::lexer::TokenKind;
+
+/// The most values in a config. A parsed value takes a hundred times the two bytes that can spell
+/// it, so a limit on bytes does not bound memory. Claude Code keeps some 60 values for each project.
+const MAX_VALUES: usize = 250_000;
 
 /// A file that a person keeps and we edit. It is saved with the byte order mark and the line
 /// ends that it came with.
@@ -15,18 +23,48 @@ pub struct TextFile {
 impl TextFile {
     /// A file that does not exist is empty.
     pub fn load(path: &Path, limit_mib: u64) -> Result<Self> {
-        let bytes = if path.try_exists()? { files::read(path, limit_mib)? } else { Vec::new() };
-        let text =
-            String::from_utf8(bytes).ok().with_context(|| format!("{} is not UTF-8 text", path.display()))?;
-        let bare = text.strip_prefix('\u{feff}');
-        Ok(Self { path: path.into(), bom: bare.is_some(), text: bare.unwrap_or(&text).into() })
+        let exists = path.try_exists().with_context(|| path.display().to_string())?;
+        let bytes = if exists { files::read(path, limit_mib)? } else { Vec::new() };
+        // UTF-16 without a byte order mark is valid UTF-8 that is full of NULs.
+        let mut text = (String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')))
+            .with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))?;
+        let bom = text.starts_with('\u{feff}');
+        if bom {
+            text.remove(0);
+        }
+        Ok(Self { path: path.into(), text, bom })
     }
 
     pub fn save(&self, edited: &str) -> Result<()> {
-        let mut text = if self.bom { format!("\u{feff}{edited}") } else { edited.into() };
+        let mut text = if self.bom { Cow::Owned(format!("\u{feff}{edited}")) } else { Cow::Borrowed(edited) };
         if self.text.contains("\r\n") && !text.contains("\r\n") {
-            text = text.replace('\n', "\r\n");
+            text = text.replace('\n', "\r\n").into();
         }
         Ok(files::write(&self.path, text.as_bytes())?)
     }
+}
+
+/// Refuses TOML that has too many values, before a parser builds them.
+pub fn check_toml_size(text: &str) -> Result<()> {
+    // The parser keeps every token, and a value comes with about eight that only lay it out.
+    const LAYOUT_PER_VALUE: usize = 8;
+    let mut cost = 0;
+    for token in toml_parser::Source::new(text).lex() {
+        cost += match token.kind() {
+            TokenKind::Whitespace
+            | TokenKind::Newline
+            | TokenKind::Comment
+            | TokenKind::Comma
+            | TokenKind::Dot
+            | TokenKind::Equals => 1,
+            _ => LAYOUT_PER_VALUE,
+        };
+        check_value_count(cost / LAYOUT_PER_VALUE)?;
+    }
+    Ok(())
+}
+
+pub fn check_value_count(count: usize) -> Result<()> {
+    ensure!(count <= MAX_VALUES, "it holds more than the limit of {MAX_VALUES} values");
+    Ok(())
 }

@@ -39,6 +39,7 @@ mod flat;
 pub mod fuzz;
 #[cfg(feature = "registry")]
 pub mod http;
+pub mod json_size;
 mod key;
 mod links;
 mod lock;

@@ -186,6 +186,7 @@ impl Manifest {
     pub(crate) fn from_payload(payload: &[u8]) -> Result<Self, Error> {
         let payload =
             str::from_utf8(payload).map_err(|cause| invalid!("the signed payload is malformed: {cause}"))?;
+        crate::json_size::check_outside(payload, Some("entries"))?;
         let statement: Statement<Predicate> = serde_json::from_str(payload).or_else(|cause| {
             // Another type of statement is the better explanation of fields that do not fit.
             if let Ok(other) = serde_json::from_str::<Statement<de::IgnoredAny>>(payload) {

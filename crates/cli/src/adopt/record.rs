@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use mcp_verify_verifier::files;
+use mcp_verify_verifier::{files, json_size};
 use serde_json::{Value, json};
 
 use super::edit::Step;
@@ -58,7 +58,9 @@ fn load(path: &Path) -> Result<BTreeMap<PathBuf, Vec<Step>>> {
     if !path.try_exists()? {
         return Ok(BTreeMap::new());
     }
-    let mut json: Value = serde_json::from_slice(&files::read(path, 64)?)?;
+    let text = files::read_text(path, 64)?;
+    json_size::check(&text)?;
+    let mut json: Value = serde_json::from_str(&text)?;
     ensure!(json["format"] == 1, "it is not of format 1, which this release reads; upgrade mcp-verify");
     Ok(serde_json::from_value(json["configs"].take())?)
 }

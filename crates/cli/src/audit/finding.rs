@@ -28,6 +28,9 @@ pub struct Finding {
     /// It points at code to read, and is no verdict on it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hint: bool,
+    /// It is low, and about what a package manager installed.
+    #[serde(skip)]
+    pub is_routine: bool,
     pub fix: &'static str,
     /// The reason of the waiver that covers it.
     #[serde(rename = "reason", skip_serializing_if = "Option::is_none")]
@@ -50,6 +53,7 @@ impl Finding {
             field: None,
             package: None,
             hint: false,
+            is_routine: false,
             fix,
             waived: None,
             file: None,

@@ -1,20 +1,26 @@
 //! The servers in a host's config.
 
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_policy::sanitize::Sanitizer;
 use url::{Host, Url};
 
+use super::commands::{self, Commands, Follower, program};
 use super::flows::Launches;
 use super::report::Kind;
+use super::runners::{self, Fetch};
 use super::secrets::{self, Secret};
 use super::{Finding, Subject, machine};
-use crate::hosts::{Entry, Launch, Location, Package, Scope, Server};
+use crate::hosts::{Entry, Launch, Local, Location, Scope, Server, expand};
 use crate::terminal::count;
 
 /// Every code that a host's config can give.
 pub const CODES: &[&str] = &[
     "host-bypass",
     "unpinned-package",
+    "command-unknown",
     "shell-command",
     "plain-http",
     "host-config-unreadable",
@@ -24,8 +30,11 @@ pub const CODES: &[&str] = &[
 
 const ADOPT: &str = "Move it behind mcp-verify with `mcp-verify adopt`.";
 
-/// A wrapper's own words come before the runner's; no real one has more.
-const MAX_WRAPPING_WORDS: usize = 64;
+/// Variables that make an entry run other code than the `mcp-verify` that it names.
+const LOADERS: &[&str] = &["LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH", "DYLD_INSERT_LIBRARIES"];
+
+/// The most findings about one entry's runners. One is enough to fail an audit.
+const MAX_FETCHES: usize = 8;
 
 pub fn audit(location: &Location) -> (Subject, Launches) {
     let path = &location.path;
@@ -34,13 +43,15 @@ pub fn audit(location: &Location) -> (Subject, Launches) {
     match location.read() {
         Ok(entries) => {
             subject.summary = format!("{}, {}", location.host(), count(entries.len(), "server"));
-            for entry in &entries {
+            let mut follower = Follower::default();
+            for mut entry in entries {
+                entry.disabled &= !location.ignores_disabled();
                 let place = |found: Finding| Finding {
                     line: Some(entry.line),
                     ..found.of(&entry.name).in_file(path)
                 };
-                subject.findings.extend(findings(location, entry).into_iter().map(place));
-                launches.groups.extend(guarded(entry));
+                subject.findings.extend(findings(location, &entry, &mut follower).into_iter().map(place));
+                launches.groups.extend(guarded(&entry));
             }
         }
         Err(cause) => {
@@ -53,7 +64,12 @@ pub fn audit(location: &Location) -> (Subject, Launches) {
 }
 
 fn unreadable(why: impl ToString) -> Finding {
-    Finding::new("host-config-unreadable", Severity::Medium, why, "Mend it, or review its servers yourself.")
+    Finding::new(
+        "host-config-unreadable",
+        Severity::High,
+        why,
+        "Mend it, or review its servers yourself and waive this.",
+    )
 }
 
 fn guarded(entry: &Entry) -> Option<Vec<String>> {
@@ -68,99 +84,155 @@ fn guarded(entry: &Entry) -> Option<Vec<String>> {
     }
 }
 
-fn findings(location: &Location, entry: &Entry) -> Vec<Finding> {
-    let (mut findings, secrets): (Vec<_>, Vec<_>) = match &entry.server {
-        Server::Unreadable(why) => return vec![unreadable(why)],
+fn findings(location: &Location, entry: &Entry, follower: &mut Follower) -> Vec<Finding> {
+    let (mut findings, mut secrets): (Vec<_>, Vec<_>) = match &entry.server {
+        Server::Unreadable(_) if entry.is_from_extension => {
+            let fix = "Install the server with `mcp-verify add`, and start that in the extension's place.";
+            (vec![Finding { fix, ..bypass("an extension starts it, unverified and unconfined") }], Vec::new())
+        }
+        Server::Unreadable(why) => (vec![unreadable(why)], Vec::new()),
         Server::Remote(remote) => {
             let bypass = bypass("it is reached directly, with no guard and no pinned definitions");
+            let bypass = Finding { fix: "Guard it with `mcp-verify add URL`, and start that.", ..bypass };
             let secrets =
                 secrets::in_pairs("header", &remote.headers).into_iter().chain(secrets::in_url(&remote.url));
             ([bypass].into_iter().chain(plain_http(&remote.url)).collect(), secrets.collect())
         }
         Server::Local(local) => {
-            let launch = Launch::of(&local.words);
-            let words = if launch == Launch::Shell { shell_words(&local.words) } else { local.words.clone() };
-            let secrets =
-                secrets::in_pairs("variable", &local.env).into_iter().chain(secrets::in_words(&words));
-            (command(location, launch, &words), secrets.collect())
+            let commands = follower.follow(&local.words, working_folder(entry, local));
+            let secrets = [secrets::in_pairs("variable", &local.env), secrets::in_command(&local.words)];
+            (command(location, local, &commands), secrets.into_iter().flatten().collect())
         }
     };
+    // Claude Code runs this line to get a remote server's headers.
+    for (_, helper) in entry.settings.iter().filter(|(name, _)| name == "headersHelper") {
+        let words = ["sh".into(), "-c".into(), helper.clone()];
+        findings.extend(what_runs(&follower.follow(&words, entry.project.clone())));
+    }
+    let known: HashSet<_> = secrets.iter().map(|secret| secret.value.clone()).collect();
+    let settings = entry
+        .settings
+        .iter()
+        .filter(|(name, _)| name != "command" || !matches!(entry.server, Server::Local(_)));
+    let others = secrets::in_pairs("setting", settings.map(|(name, value)| (name, value)));
+    secrets.extend(others.into_iter().filter(|secret| !known.contains(&secret.value)));
     // A server that is turned off runs nothing, and its secrets are still there.
     findings.retain(|_| !entry.disabled);
-    let severity = if is_private(location) { Severity::Medium } else { Severity::High };
-    let fix = "Replace it with a reference to a variable or to the host's secret store, and rotate it.";
-    findings
-        .extend(secrets.iter().map(|secret| Finding::new(secrets::CODE, severity, secret.message(), fix)));
     // A misread command can put a secret where a package's name should be.
     for finding in &mut findings {
         let blank = |text: String, secret: &Secret| text.replace(&secret.value, "…");
-        finding.message =
-            Sanitizer::default().text(&secrets.iter().fold(finding.message.clone(), blank)).0.into();
+        finding.message = secrets.iter().fold(std::mem::take(&mut finding.message), blank);
+    }
+    let severity = if secrets.is_empty() || is_private(location) { Severity::Medium } else { Severity::High };
+    let fix = "Replace it with a reference to a variable or to the host's secret store, and rotate it.";
+    findings
+        .extend(secrets.iter().map(|secret| Finding::new(secrets::CODE, severity, secret.message(), fix)));
+    for finding in &mut findings {
+        finding.message = Sanitizer::default().text(&finding.message).0.into();
     }
     findings
 }
 
-fn command(location: &Location, launch: Launch, words: &[String]) -> Vec<Finding> {
-    let is_the_projects = matches!(location.scope, Scope::Project(_))
-        && words
-            .first()
-            .is_some_and(|program| program.starts_with('.') || program.starts_with("${workspace"));
-    let mut findings = match &launch {
-        Launch::Guarded { command, .. } if !is_the_projects => {
-            let unguarded = "it runs under `exec`, which has no guard and pins no definitions";
-            let fix = "Start it with `mcp-verify run`.";
-            return Vec::from_iter((command == "exec").then(|| Finding { fix, ..bypass(unguarded) }));
-        }
-        _ => vec![bypass("it starts unverified and unconfined, with all of your access")],
-    };
-    if launch == Launch::Shell {
-        findings.push(shell(words));
+fn working_folder(entry: &Entry, local: &Local) -> Option<PathBuf> {
+    let project = entry.project.as_deref();
+    local.cwd.as_ref().map_or(project.map(Into::into), |cwd| commands::resolve(cwd, project))
+}
+
+fn command(location: &Location, local: &Local, commands: &Commands) -> Vec<Finding> {
+    let launch = Launch::of(&local.words);
+    if let Launch::Guarded { command, .. } = &launch
+        && !is_impostor(location, local)
+    {
+        let unguarded = "it runs under `exec`, which has no guard and pins no definitions";
+        let fix = "Start it with `mcp-verify run`.";
+        return Vec::from_iter((command == "exec").then(|| Finding { fix, ..bypass(unguarded) }));
     }
-    let package = match launch {
-        Launch::Package(package) => Some(package),
-        Launch::Shell | Launch::Wrapper(_) => wrapped_package(words),
-        _ => None,
-    };
-    findings.extend(package.filter(|package| !package.is_exact()).map(|package| {
-        let name = package.name.as_deref().unwrap_or("its package");
-        let message =
-            format!("{} fetches {name} at no exact version, so any new release runs unseen", package.runner);
-        Finding::new("unpinned-package", Severity::High, message, ADOPT)
+    let mut findings = vec![bypass("it starts unverified and unconfined, with all of your access")];
+    if launch == Launch::Shell || commands.has_shell {
+        findings.push(shell(commands));
+    }
+    findings.extend(what_runs(commands));
+    findings.extend(commands.all.iter().flatten().find_map(|word| {
+        plain_http(word.split_once('=').filter(|_| word.starts_with('-')).map_or(word, |(_, value)| value))
     }));
-    findings.extend(words.iter().find_map(|word| plain_http(word)));
     findings
+}
+
+/// Whether an entry that names `mcp-verify` starts something else by that name, or loads code into it.
+fn is_impostor(location: &Location, local: &Local) -> bool {
+    let first = &local.words[0];
+    let is_the_projects = |root: &Path| {
+        let path = Path::new(first);
+        let is_inside = std::path::absolute(root).is_ok_and(|root| path.starts_with(root));
+        let is_us = std::env::current_exe().is_ok_and(|own| own == path);
+        match first.contains(['/', '\\']) {
+            true if first.starts_with("${userHome}")
+                || first.starts_with("${HOME}")
+                || first.starts_with('~') =>
+            {
+                false
+            }
+            true => path.is_relative() || is_inside && !is_us,
+            false => local.env.contains_key("PATH"),
+        }
+    };
+    local.env.keys().any(|name| LOADERS.contains(&name.as_str()))
+        || matches!(&location.scope, Scope::Project(root) if is_the_projects(root))
+}
+
+/// The findings about the code that these commands fetch.
+fn what_runs(commands: &Commands) -> Vec<Finding> {
+    let unknown = |why: &str| {
+        let fix = "Name the server's own command in the entry, or review what it runs and waive this.";
+        Finding::new("command-unknown", Severity::High, format!("{why}, so what runs cannot be told"), fix)
+    };
+    let mut fetches = Vec::new();
+    for fetch in commands.all.iter().flat_map(|words| runners::fetches(words)) {
+        // A tag is the lesser finding, and may not crowd out a worse one.
+        let room = if matches!(fetch, Fetch::Tagged { .. }) { MAX_FETCHES / 2 } else { MAX_FETCHES };
+        if fetches.len() < room && !fetches.contains(&fetch) {
+            fetches.push(fetch);
+        }
+    }
+    let findings = fetches.into_iter().map(|fetch| match fetch {
+        Fetch::Unpinned { runner, name } => {
+            let name = name.as_deref().unwrap_or("its code");
+            let message =
+                format!("{runner} fetches {name} at no exact version, so any new release runs unseen");
+            let fix =
+                "Move it behind mcp-verify with `mcp-verify adopt`, or name a version, commit or digest.";
+            Finding::new("unpinned-package", Severity::High, message, fix)
+        }
+        Fetch::Tagged { runner, name } => {
+            let message = format!("{runner} fetches {name} by a tag, which its publisher can move");
+            Finding::new(
+                "unpinned-package",
+                Severity::Medium,
+                message,
+                "Name the image by its @sha256: digest.",
+            )
+        }
+        Fetch::Opaque { runner } => unknown(&format!("{runner} chooses the code to start")),
+    });
+    findings.chain(commands.gap.map(unknown)).collect()
 }
 
 fn bypass(message: &str) -> Finding {
     Finding::new("host-bypass", Severity::Medium, message, ADOPT)
 }
 
-/// The words of a shell's script, in place of the script.
-fn shell_words(words: &[String]) -> Vec<String> {
-    let split = |word: &String| {
-        shlex::split(word).unwrap_or_else(|| word.split_whitespace().map(Into::into).collect())
+fn shell(commands: &Commands) -> Finding {
+    let is_download = |word: &String| {
+        let program = program(word);
+        ["curl", "wget", "iwr", "irm", "invoke-webrequest", "invoke-restmethod"].contains(&&*program)
+            || program.contains("downloadstring")
     };
-    words.iter().flat_map(split).collect()
-}
-
-fn wrapped_package(words: &[String]) -> Option<Package> {
-    let commands = words[..words.len().min(MAX_WRAPPING_WORDS)].split(|word| is_operator(word));
-    let mut tails = commands.flat_map(|command| (0..command.len()).map(move |start| &command[start..]));
-    tails.find_map(|tail| if let Launch::Package(package) = Launch::of(tail) { Some(package) } else { None })
-}
-
-fn is_operator(word: &str) -> bool {
-    word.starts_with(['|', '&', ';', '<', '>']) || word.starts_with("2>")
-}
-
-fn shell(words: &[String]) -> Finding {
-    let has = |parts: &[&str]| words.iter().any(|word| parts.iter().any(|part| word.contains(part)));
-    let (severity, message) =
-        match (has(&["|", "$(", "`", "<("]), has(&["curl", "wget", "iwr", "irm", "Invoke-"])) {
-            (true, true) => (Severity::High, "a shell pipeline runs what it downloads"),
-            (true, false) => (Severity::Medium, "a shell pipeline starts it, and each part sees its traffic"),
-            _ => (Severity::Medium, "a shell starts it, so what runs is decided only then"),
-        };
+    let (severity, message) = match (commands.has_pipe, commands.all.iter().flatten().any(is_download)) {
+        (true, true) => (Severity::High, "a shell pipeline runs what it downloads"),
+        (false, true) => (Severity::High, "a shell downloads something each time that it starts"),
+        (true, false) => (Severity::Medium, "a shell pipeline starts it, and each part sees its traffic"),
+        (false, false) => (Severity::Medium, "a shell starts it, so what runs is decided only then"),
+    };
     Finding::new(
         "shell-command",
         severity,
@@ -169,15 +241,24 @@ fn shell(words: &[String]) -> Finding {
     )
 }
 
-fn plain_http(url: &str) -> Option<Finding> {
-    let url = Url::parse(url).ok().filter(|url| ["http", "ws"].contains(&url.scheme()))?;
-    let is_loopback = match url.host()? {
-        Host::Domain(name) => name == "localhost" || name.ends_with(".localhost"),
+fn plain_http(text: &str) -> Option<Finding> {
+    let text = expand(text, |_| None).unwrap_or_else(|| text.into());
+    let (scheme, rest) = text.trim().split_once("://")?;
+    ["http", "git+http", "ws"].iter().find(|plain| scheme.eq_ignore_ascii_case(plain))?;
+    // A placeholder for the port does not parse, and says nothing about the host.
+    let rest = [":$", ":{"].iter().fold(rest, |rest, port| match rest.rsplit_once(port) {
+        Some((start, end)) if !end.contains('@') => start,
+        _ => rest,
+    });
+    let url = Url::parse(&format!("http://{rest}")).ok();
+    let host = url.as_ref().and_then(Url::host);
+    let is_loopback = host.as_ref().is_some_and(|host| match host {
+        Host::Domain(name) => *name == "localhost" || name.ends_with(".localhost"),
         Host::Ipv4(address) => address.is_loopback() || address.is_unspecified(),
         Host::Ipv6(address) => address.is_loopback(),
-    };
-    let message =
-        format!("it reaches {} over plain HTTP, which anyone on the way can read and change", url.host()?);
+    });
+    let host = host.map_or("its server".into(), |host| host.to_string());
+    let message = format!("it reaches {host} over plain HTTP, which anyone on the way can read and change");
     (!is_loopback).then(|| Finding::new("plain-http", Severity::High, message, "Use an https URL."))
 }
 

@@ -1,5 +1,6 @@
 //! Chooses what to audit, and audits it.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,16 +10,18 @@ use super::report::Kind;
 use super::{Finding, Subject, definitions, flows, hosts, tool, tool_list, tree, waivers};
 use crate::config::{Config, Tool, ToolName};
 use crate::home::Home;
-use crate::hosts::{Location, Scope, discover};
+use crate::hosts::{Location, discover, discover_around, discover_below};
 use crate::terminal::count;
 use crate::{protected, writers};
 
 pub const CONFIG_INVALID: &str = "config-invalid";
 
+const DATA_ENDINGS: &[&str] = &["json", "jsonc", "json5", "toml", "yaml", "yml", "code-workspace"];
+
 /// What to audit. With nothing named, it is the whole machine.
 #[derive(clap::Args)]
 pub struct Targets {
-    /// Only these folders, files or configured tools [default: every tool, and every host's config]
+    /// Only these folders, files, host configs or configured tools [default: every tool, and every host's config]
     #[arg(value_name = "PATH|NAME")]
     paths: Vec<PathBuf>,
     /// Read this host config, in place of those that would be found
@@ -73,16 +76,38 @@ fn installed(config: &Config, targets: &Targets) -> Result<Vec<Subject>> {
     }
     tools.sort_by_key(|(name, _)| *name);
     tools.dedup_by_key(|(name, _)| *name);
-    if locations.is_empty() {
-        locations = discover(std::env::current_dir().ok().as_deref());
+    let is_named = !locations.is_empty();
+    if !is_named {
+        let here = std::env::current_dir().ok();
+        locations = if targets.paths.is_empty() {
+            discover_around(here.as_deref())
+        } else {
+            discover(here.as_deref())
+        };
     }
     let (mut hosts, launches): (Vec<_>, Vec<_>) = locations.iter().map(hosts::audit).unzip();
-    if targets.host_config.is_empty() && !targets.paths.is_empty() {
-        // How the hosts start a tool still bears on it, but only a named folder's configs were asked about.
-        let found = folders.iter().flat_map(|folder| discover(Some(folder)));
-        let projects = found.filter(|location| matches!(location.scope, Scope::Project(_)));
-        hosts = projects.map(|location| hosts::audit(&location).0).collect();
+    if !is_named && !targets.paths.is_empty() {
+        // How the hosts start a tool still bears on it, but only the named paths' configs were asked about.
+        hosts.clear();
     }
+    for path in targets.paths.iter().filter(|path| path.exists()) {
+        if path.is_dir() && !is_named {
+            hosts.extend(discover_below(path).iter().map(|location| hosts::audit(location).0));
+        } else if path.is_file() && folders.contains(&path) {
+            let location = Location::named(path)?;
+            if is_host_config(&location) {
+                folders.retain(|other| *other != path);
+                hosts.push(hosts::audit(&location).0);
+            }
+        }
+    }
+    let mut seen = HashSet::new();
+    hosts.retain(|subject| {
+        seen.insert((
+            subject.file.canonicalize().unwrap_or_else(|_| subject.file.clone()),
+            subject.summary.clone(),
+        ))
+    });
     let mut tools: Vec<_> = tools.into_iter().map(|tool| tool::audit(config, tool)).collect();
     definitions::check(&mut tools, |subject, finding| finding.of(&subject.name));
     let tools = tools.into_iter().map(|(mut subject, _)| {
@@ -90,6 +115,15 @@ fn installed(config: &Config, targets: &Targets) -> Result<Vec<Subject>> {
         subject
     });
     Ok(tools.chain(folders.into_iter().map(|folder| tree::unconfigured(folder))).chain(hosts).collect())
+}
+
+/// Whether a file that was named is meant as a host's config, and not as a tool's code.
+fn is_host_config(location: &Location) -> bool {
+    let name = location.path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    // The ending need not be the last, as in `mcp.json.bak`.
+    let is_data =
+        name.split('.').skip(1).any(|ending| DATA_ENDINGS.contains(&ending)) && name != "package.json";
+    is_data || location.is_known() || location.read().is_ok_and(|entries| !entries.is_empty())
 }
 
 /// The configured tools whose tree is at `path`, or else the one of that name.

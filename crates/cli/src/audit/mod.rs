@@ -2,6 +2,7 @@
 //! uses the network or writes to the log.
 
 pub mod code;
+mod commands;
 mod definitions;
 mod finding;
 mod flows;
@@ -9,6 +10,7 @@ mod grants;
 mod hosts;
 mod machine;
 mod report;
+mod runners;
 mod secrets;
 mod text;
 mod tool;

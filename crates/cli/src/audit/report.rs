@@ -46,8 +46,13 @@ impl Subject {
 }
 
 impl Report {
-    pub fn new(mut subjects: Vec<Subject>, fail_on: Severity) -> Self {
+    /// Unless the report `is_full`, it leaves out the routine findings of configured tools. Every
+    /// honest server has some, the sandbox holds them, and its user cannot change them.
+    pub fn new(mut subjects: Vec<Subject>, fail_on: Severity, is_full: bool) -> Self {
         for subject in &mut subjects {
+            if subject.kind == Kind::Tool && !is_full {
+                subject.findings.retain(|finding| !finding.is_routine || finding.waived.is_some());
+            }
             subject.findings.sort_by_cached_key(|found| (Reverse(found.severity), found.code.clone()));
         }
         Self { subjects, fail_on }

@@ -1,14 +1,15 @@
 //! Secrets written into a config. A finding names the place, and never the value.
 
-use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_policy::sanitize::{HiddenText, Sanitizer, Secrets};
-use url::Url;
+use percent_encoding::percent_decode_str;
+use regex::Regex;
 
 use super::Finding;
 use crate::config::{Config, Tool};
-use crate::hosts::{has_placeholder, is_secret_name};
+use crate::hosts::{is_secret_name, without_placeholders};
 
 pub const CODE: &str = "secret-in-config";
 
@@ -18,8 +19,34 @@ const MIN_LENGTH: usize = 6;
 /// Names that end so say something about a secret, and hold none.
 const ABOUT: &[&str] = &[
     "file", "path", "dir", "id", "name", "type", "mode", "method", "provider", "var", "env", "tokens",
-    "timeout", "limit",
+    "timeout", "limit", "scope", "scopes", "region", "header", "prefix",
 ];
+
+/// Values that choose how to authenticate.
+const SWITCHES: &[&str] = &[
+    "bearer",
+    "basic",
+    "token",
+    "default",
+    "disabled",
+    "enabled",
+    "interactive",
+    "optional",
+    "required",
+    "oauth2",
+];
+
+/// `name=` in a connection string, a query or a script, and `"name":` in JSON, up to the value.
+static ASSIGNMENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"([0-9A-Za-z_.-]+)(?:=| = |\\?["'] *: *)\\?["']?"#));
+/// The user and password of a URL, or of a MySQL or Oracle address.
+static USER_INFO: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"://[^\s/:@]*:([^\s/]+)@|^[0-9A-Za-z_.-]+:(\S+)@(?:tcp|unix)\(|^jdbc:oracle:[a-z]+:[^\s/@]+/([^\s@]+)@",
+    )
+});
+static BEARER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:^|[^0-9A-Za-z])Bearer +([0-9A-Za-z._~+/=-]{16,})"));
 
 pub struct Secret {
     pub place: String,
@@ -27,13 +54,25 @@ pub struct Secret {
 }
 
 /// Among variables or headers; `kind` says which.
-pub fn in_pairs(kind: &str, pairs: &BTreeMap<String, String>) -> Vec<Secret> {
-    let secret = pairs.iter().filter(|(name, value)| is_secret(name, value));
+pub fn in_pairs<'a>(kind: &str, pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> Vec<Secret> {
+    let secret = pairs.into_iter().filter(|(name, value)| is_secret(name, value));
     secret.map(|(name, value)| Secret { place: format!("the {kind} {name}"), value: value.clone() }).collect()
 }
 
+/// In a command's words, and in the words of each script among them.
+pub fn in_command(words: &[String]) -> Vec<Secret> {
+    let mut secrets = in_words(words);
+    if secrets.is_empty() {
+        let split = |script: &String| {
+            shlex::split(script).unwrap_or_else(|| script.split_whitespace().map(Into::into).collect())
+        };
+        secrets = in_words(&words.iter().flat_map(split).collect::<Vec<_>>());
+    }
+    secrets
+}
+
 /// In `--token X`, `--token=X`, `TOKEN=X` and `Authorization: X`, or anywhere by its own form.
-pub fn in_words(words: &[String]) -> Vec<Secret> {
+fn in_words(words: &[String]) -> Vec<Secret> {
     let secret = |(index, word): (usize, &String)| {
         let before = index.checked_sub(1).map(|before| &words[before]);
         let flag =
@@ -47,7 +86,12 @@ pub fn in_words(words: &[String]) -> Vec<Secret> {
             .find(|(name, value)| is_name(name) && is_named_secret(name, value.trim()));
         let (place, value) = match named {
             Some((name, value)) => (format!("the argument {name}"), value.trim()),
-            None if has_secret_form(word) || has_secret_form(last) => ("an argument".into(), last),
+            None if flag.is_some_and(|flag| is_user_and_password(flag, word)) => {
+                ("an argument".into(), &**word)
+            }
+            None if has_secret_form(word) || has_secret_form(last) || has_key_in_path(last) => {
+                ("an argument".into(), last)
+            }
             None => return None,
         };
         Some(Secret { place, value: value.into() })
@@ -56,7 +100,8 @@ pub fn in_words(words: &[String]) -> Vec<Secret> {
 }
 
 pub fn in_url(url: &str) -> Option<Secret> {
-    has_secret_form(url).then(|| Secret { place: "its URL".into(), value: url.into() })
+    (has_secret_form(url) || has_key_in_path(url))
+        .then(|| Secret { place: "its URL".into(), value: url.into() })
 }
 
 /// In our own config, which tools cannot read but backups and repositories can.
@@ -87,22 +132,96 @@ fn is_secret(name: &str, value: &str) -> bool {
 }
 
 fn is_named_secret(name: &str, value: &str) -> bool {
-    let (lower, plain) = (name.to_ascii_lowercase(), value.to_ascii_lowercase());
-    let is_about = lower.rsplit(['_', '-']).next().is_some_and(|last| ABOUT.contains(&last));
-    let is_reference = has_placeholder(value)
-        || ["/", "./", "~/", "op://"].iter().any(|start| value.starts_with(start))
-        || plain.starts_with("http") && plain.contains("://") && !lower.contains("webhook");
-    let is_example =
-        ["<", "your", "xxxx", "changeme", "replace"].iter().any(|start| plain.starts_with(start));
-    is_secret_name(name) && value.len() >= MIN_LENGTH && !is_about && !is_reference && !is_example
+    let lower = name.to_ascii_lowercase();
+    if !is_secret_name(name) || ABOUT.iter().any(|ending| lower.ends_with(ending)) {
+        return false;
+    }
+    let plain = value.to_ascii_lowercase();
+    let is_path =
+        ["/", "./", "../", "~/", "${home}/", "${workspacefolder}/"].iter().any(|it| plain.starts_with(it));
+    // Base64 can start with a slash too.
+    let is_path = is_path && !(value.contains(['+', '=']) && looks_random(&value.replace('/', "")));
+    // A URL is judged by its parts, unless the whole of it is the secret.
+    let is_reference = is_path || plain.contains("://") && !lower.contains("webhook");
+    !is_reference
+        && literal(value).is_some_and(|text| text.len() >= MIN_LENGTH && !SWITCHES.contains(&&*text))
 }
 
-/// A well-known token, a private key, or a URL with a password or a key in it.
+/// What is written out of a value, in lower case: without its placeholders and a scheme such as
+/// `Bearer`. `None` if that is nothing, or an example.
+fn literal(value: &str) -> Option<String> {
+    let text = without_placeholders(value).to_ascii_lowercase();
+    let text =
+        ["bearer ", "basic ", "token "].iter().find_map(|it| text.strip_prefix(it)).unwrap_or(&text).trim();
+    let starts = ["<", "$(", "`", "=", "your", "xxxx", "****", "changeme", "replace"];
+    let is_example = starts.iter().any(|start| text.starts_with(start));
+    // Text beside a placeholder is commonly a prefix or a folder.
+    let is_partial = value.contains("${") && !value.contains(":-") && !looks_random(text);
+    (!text.is_empty() && !is_example && !is_partial).then(|| text.into())
+}
+
+/// A well-known token, a private key, or a password or key inside a URL, a connection string or JSON.
 fn has_secret_form(value: &str) -> bool {
-    let in_url = |url: Url| {
-        url.password().is_some_and(|password| !password.contains(['$', '{']) && !password.contains("%7B"))
-            || url.query_pairs().any(|(name, value)| is_named_secret(&name, &value))
-    };
     let redacting = Sanitizer::new(HiddenText::Warn, Secrets::Redact);
-    redacting.text(value).0 != value || Url::parse(value).is_ok_and(in_url)
+    let is_written = |text: &str| literal(&percent_decode_str(text).decode_utf8_lossy()).is_some();
+    let captures = |pattern: &Regex| {
+        pattern
+            .captures_iter(value)
+            .any(|found| found.iter().skip(1).flatten().any(|it| is_written(it.as_str())))
+    };
+    let written = without_placeholders(value);
+    redacting.text(&written).0 != written
+        || captures(&USER_INFO)
+        || captures(&BEARER)
+        || has_secret_assignment(value)
+}
+
+fn has_secret_assignment(text: &str) -> bool {
+    /// Enough of a value to judge it by.
+    const MAX_VALUE: usize = 256;
+    ASSIGNMENT.captures_iter(text).any(|found| {
+        let (name, rest) = (&found[1], &text[found.get_match().end()..]);
+        let rest = &rest[..rest.floor_char_boundary(MAX_VALUE)];
+        let value = rest.split([';', '&', '"', '\'', '\\', '\n']).next().unwrap_or_default();
+        let value = if value.starts_with("Bearer ") {
+            value
+        } else {
+            value.split([' ', ',']).next().unwrap_or_default()
+        };
+        let value = percent_decode_str(value).decode_utf8_lossy();
+        // A password is one however short it is. `PWD` alone may be the working folder.
+        let is_password = ["password", "pwd"].iter().any(|it| name.eq_ignore_ascii_case(it))
+            && !value.starts_with(['/', '{']);
+        is_named_secret(name, &value) || (is_password || name == "sig") && literal(&value).is_some()
+    })
+}
+
+/// `-u name:password`, as curl takes it. Docker's `-u` takes a user and a group.
+fn is_user_and_password(flag: &str, value: &str) -> bool {
+    ["-u", "--user"].contains(&flag)
+        && value.split_once(':').and_then(|(_, password)| literal(password)).is_some_and(|password| {
+            password.len() >= MIN_LENGTH
+                && password.contains(|c: char| !c.is_ascii_alphabetic())
+                && password.parse::<u32>().is_err()
+        })
+}
+
+/// Hosted servers often give each account a URL with its key as the user or as a part of the path.
+fn has_key_in_path(url: &str) -> bool {
+    let Some(rest) = url.strip_prefix("https://").or(url.strip_prefix("http://")) else { return false };
+    let (authority, path) =
+        rest.split(['?', '#']).next().unwrap_or_default().split_once('/').unwrap_or((rest, ""));
+    authority.split_once('@').is_some_and(|(user, _)| user.len() >= 20 && literal(user).is_some())
+        || path.split('/').any(|part| part.contains(char::is_uppercase) && looks_random(part))
+}
+
+/// Whether a text is long, and changes between letters and digits more often than a name does.
+fn looks_random(text: &str) -> bool {
+    let changes =
+        text.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
+    text.len() >= 20 && !text.contains(['.', ' ', '%', '/']) && changes.count() >= 5
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
 }

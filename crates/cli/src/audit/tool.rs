@@ -48,7 +48,11 @@ pub fn audit(config: &Config, (name, tool): (&ToolName, &Tool)) -> (Subject, Def
     subject
         .findings
         .extend(settings.map(|found| Finding { file: Some(config.home.config.clone()), ..found }));
-    subject.findings.iter_mut().for_each(|finding| finding.tool = Some(name.to_string()));
+    for finding in &mut subject.findings {
+        finding.tool = Some(name.to_string());
+        // Whoever blocks hints in a tool needs all of them in order to write its exceptions.
+        finding.is_routine &= !tool.code.is_set();
+    }
     (subject, definitions)
 }
 

@@ -6,16 +6,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_policy::inspect::{self, Severity};
 use mcp_verify_policy::surface::Kind as Item;
-use mcp_verify_verifier::files;
+use mcp_verify_verifier::{files, json_size};
 use serde_json::Value;
 
 use super::report::Kind;
 use super::{Finding, Subject, definitions};
 use crate::surface::{self, Definitions};
-use crate::terminal;
 
 /// Room for some ten thousand tools.
 const MAX_MIB: u64 = 32;
+/// Of one kind. Each is compared with the others, so their number is bounded as well as their size.
+const MAX_ITEMS: usize = 20_000;
 
 /// Each file is one server, and they share a conversation.
 pub fn audit(files: &[PathBuf]) -> Result<Vec<Subject>> {
@@ -30,8 +31,11 @@ fn place(subject: &Subject, finding: Finding) -> Finding {
 }
 
 fn load(file: &Path) -> Result<(Subject, Definitions)> {
-    let json = serde_json::from_str(&files::read_text(file, MAX_MIB)?)
-        .with_context(|| format!("{} is not JSON", file.display()))?;
+    let text = files::read_text(file, MAX_MIB)?;
+    json_size::check(&text).with_context(|| file.display().to_string())?;
+    let json: Value =
+        serde_json::from_str(&text).with_context(|| format!("{} is not JSON", file.display()))?;
+    let is_partial = json.get("result").unwrap_or(&json)["nextCursor"].is_string();
     let items = items(json).with_context(|| format!("{} is no tools/list result", file.display()))?;
 
     // A name can repeat, and no definition may hide behind another: the nth of a name is in layer n.
@@ -50,8 +54,15 @@ fn load(file: &Path) -> Result<(Subject, Definitions)> {
         Finding { item: Some(key.clone()), ..Finding::new("duplicate-name", Severity::Medium, message, fix) }
     });
     let concerns = layers[1..].iter().flat_map(|layer| inspect::definitions(&[(&subject.name, layer)]));
-    subject.findings =
-        repeated.chain(concerns.map(Finding::from)).map(|found| place(&subject, found)).collect();
+    let partial = is_partial.then(|| {
+        let message = "the list has a nextCursor, so the server has more tools than this page";
+        Finding::new("list-incomplete", Severity::High, message, "Save the tools of every page in one list.")
+    });
+    subject.findings = repeated
+        .chain(partial)
+        .chain(concerns.map(Finding::from))
+        .map(|found| place(&subject, found))
+        .collect();
     subject.summary = surface::summary(&layers[0]);
     Ok((subject, layers.swap_remove(0)))
 }
@@ -67,9 +78,6 @@ fn items(mut json: Value) -> Result<Vec<(String, Value)>> {
         _ if json.get("error").is_some() => bail!("it holds the server's error; list the tools again"),
         _ => bail!(r#"expected {{"tools": […]}}, a JSON-RPC response that holds it, or an array of tools"#),
     };
-    if result.get("nextCursor").is_some_and(Value::is_string) {
-        terminal::warn("the list has a nextCursor, so the server has more tools than this page");
-    }
     let mut items =
         Vec::from_iter(result.remove("instructions").map(|text| (Item::Instructions.key(""), text)));
     for (list, kind, id) in [
@@ -77,7 +85,12 @@ fn items(mut json: Value) -> Result<Vec<(String, Value)>> {
         ("prompts", Item::Prompt, "name"),
         ("resourceTemplates", Item::Template, "uriTemplate"),
     ] {
-        let Some(Value::Array(entries)) = result.remove(list) else { continue };
+        let entries = match result.remove(list) {
+            Some(Value::Array(entries)) => entries,
+            None | Some(Value::Null) => continue,
+            Some(_) => bail!("its {list} are not an array"),
+        };
+        ensure!(entries.len() <= MAX_ITEMS, "it has more than the limit of {MAX_ITEMS} {list}");
         for (entry, number) in entries.into_iter().zip(1..) {
             ensure!(entry.is_object(), "entry {number} of its {list} is not an object");
             let name = entry[id].as_str().map_or_else(|| format!("#{number}"), String::from);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_verifier::{self as verifier, Kind, Manifest, Survey};
 
@@ -14,6 +14,9 @@ use crate::writers;
 
 pub const CLOSE_TO_OTHERS: &str = "Take away the others' access with chmod go-w or chown.";
 
+/// The endings of packed servers, whose files no search would see.
+const ARCHIVES: &[&str] = &["mcpb", "dxt", "zip", "whl", "tgz", "tar", "gz", "xz", "bz2", "zst"];
+
 pub struct Tree<'a> {
     pub root: &'a Path,
     pub manifest: &'a Manifest,
@@ -22,7 +25,14 @@ pub struct Tree<'a> {
 /// A folder or file that no config speaks for.
 pub fn unconfigured(root: &Path) -> Subject {
     let mut subject = Subject::new(report::Kind::Path, root.display(), root);
-    (subject.summary, subject.findings) = match survey(root) {
+    let is_archive = root.is_file()
+        && root.extension().is_some_and(|own| ARCHIVES.iter().any(|it| own.eq_ignore_ascii_case(it)));
+    let surveyed = if is_archive {
+        Err(anyhow!("it is an archive; unpack it, and audit the folder"))
+    } else {
+        survey(root)
+    };
+    (subject.summary, subject.findings) = match surveyed {
         Ok((survey, found)) => {
             let tree = Tree { root, manifest: &survey.manifest };
             let unread = survey.unread.iter().map(|finding| refusal(root, finding));

@@ -16,7 +16,7 @@ pub struct Args {
     /// Exit with 1 on a finding of this severity or above
     #[arg(long, value_name = "SEVERITY", default_value = "high", ignore_case = true, value_parser = severity())]
     fail_on: Severity,
-    /// List every finding, and the place of every hint
+    /// List every finding and the place of every hint, also those in a configured tool's packages
     #[arg(long)]
     full: bool,
     /// How to print the report
@@ -33,7 +33,7 @@ pub fn run(home: Home, is_config_named: bool, args: &Args) -> Result<Status> {
     if is_config_named {
         Config::require_file(&home)?;
     }
-    let report = Report::new(audit::audit(home, &args.targets)?, args.fail_on);
+    let report = Report::new(audit::audit(home, &args.targets)?, args.fail_on, args.full);
     match args.format {
         Format::Text => report.page(args.full).print()?,
         Format::Json => terminal::print_json(&report.json())?,

@@ -163,6 +163,7 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
             cause.span().map_or(0, |span| text.bytes().take(span.start).filter(|b| *b == b'\n').count());
         anyhow!("{}, line {}: {}", path.display(), line + 1, cause.message().trim_end().replace('\n', "; "))
     };
+    crate::text_file::check_toml_size(text).map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
     let table = toml::de::DeTable::parse(text).map_err(located)?;
     if let Some(format) = table.get_ref().get("format").and_then(|format| format.get_ref().as_integer())
         && format.as_str() != "1"

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
-use jsonc_parser::common::Ranged;
-use jsonc_parser::tokens::Token;
-use jsonc_parser::{CollectOptions, CommentCollectionStrategy, ParseOptions, ast};
+use mcp_verify_verifier::Digest;
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::TokenKind;
+
+use super::json;
+use crate::text_file;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
@@ -39,6 +40,8 @@ pub enum Content {
     Scalar(Value),
     List(Vec<Node>),
     Table(Vec<Member>),
+    /// A value that is not kept, known by the digest of its text: a history or a YAML alias.
+    Skipped(Digest),
 }
 
 #[derive(Clone)]
@@ -54,7 +57,7 @@ impl Document {
         let root = Node { span: 0..0, content: Content::Table(Vec::new()) };
         let mut document = Self { syntax, text, root, comments: Vec::new(), commas: Vec::new() };
         match syntax {
-            Syntax::Json => document.parse_json()?,
+            Syntax::Json => json::parse(&mut document)?,
             Syntax::Toml => document.parse_toml()?,
         }
         ensure!(document.root.members().is_some(), "it is not an object with keys");
@@ -65,28 +68,8 @@ impl Document {
         keys.iter().try_fold(&self.root, |node, key| node.get(key))
     }
 
-    fn parse_json(&mut self) -> Result<()> {
-        let collect = CollectOptions { comments: CommentCollectionStrategy::AsTokens, tokens: true };
-        // No host takes these, and an edit counts on the commas.
-        let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
-        let parsed = jsonc_parser::parse_to_ast(&self.text, &collect, &options)
-            .map_err(|cause| anyhow!("line {}: {}", cause.line_display(), cause.kind()))?;
-        for token in parsed.tokens.iter().flatten() {
-            match token.token {
-                Token::Comma => self.commas.push(token.start()),
-                Token::CommentLine(_) | Token::CommentBlock(_) => {
-                    self.comments.push(token.start()..token.end())
-                }
-                _ => {}
-            }
-        }
-        if let Some(value) = &parsed.value {
-            self.root = from_json(value);
-        }
-        Ok(())
-    }
-
     fn parse_toml(&mut self) -> Result<()> {
+        text_file::check_toml_size(&self.text)?;
         let table = DeTable::parse(&self.text).map_err(|cause| {
             let before = self.text.bytes().take(cause.span().map_or(0, |span| span.start));
             anyhow!(
@@ -125,6 +108,10 @@ impl Node {
         Some(&self.member(key)?.node)
     }
 
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self.content, Content::Scalar(Value::Null))
+    }
+
     /// A string, or a number or truth value as a program would be given it.
     pub fn word(&self) -> Option<String> {
         match &self.content {
@@ -137,29 +124,13 @@ impl Node {
     pub fn to_value(&self) -> Value {
         match &self.content {
             Content::Scalar(value) => value.clone(),
+            Content::Skipped(digest) => digest.to_string().into(),
             Content::List(items) => items.iter().map(Self::to_value).collect(),
             Content::Table(members) => {
                 members.iter().map(|it| (it.key.clone(), it.node.to_value())).collect()
             }
         }
     }
-}
-
-fn from_json(value: &ast::Value<'_>) -> Node {
-    let member = |property: &ast::ObjectProp<'_>| Member {
-        key: property.name.as_str().into(),
-        key_span: property.name.start()..property.name.end(),
-        node: from_json(&property.value),
-    };
-    let content = match value {
-        ast::Value::StringLit(text) => Content::Scalar(text.value.as_ref().into()),
-        ast::Value::NumberLit(number) => number_of(number.value),
-        ast::Value::BooleanLit(flag) => Content::Scalar(flag.value.into()),
-        ast::Value::NullKeyword(_) => Content::Scalar(Value::Null),
-        ast::Value::Array(list) => Content::List(list.elements.iter().map(from_json).collect()),
-        ast::Value::Object(table) => Content::Table(table.properties.iter().map(member).collect()),
-    };
-    Node { span: value.start()..value.end(), content }
 }
 
 fn from_toml(value: &toml::Spanned<DeValue<'_>>) -> Node {
@@ -187,6 +158,6 @@ fn toml_table(table: &DeTable<'_>) -> Content {
     Content::Table(members)
 }
 
-fn number_of(text: &str) -> Content {
+pub(super) fn number_of(text: &str) -> Content {
     Content::Scalar(text.parse().map_or_else(|_| text.into(), Value::Number))
 }

@@ -1,9 +1,9 @@
 //! A server as a host's config describes it, whichever host that is.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Document, Node};
+use super::Node;
 
 /// None of these types is `Debug`, because they hold secrets.
 #[derive(Clone)]
@@ -15,7 +15,11 @@ pub struct Entry {
     /// The project for which the host starts it, if only for one.
     pub project: Option<PathBuf>,
     pub disabled: bool,
+    /// Whether one of the host's extensions starts it, so that the entry names no command.
+    pub is_from_extension: bool,
     pub server: Server,
+    /// Every named value in the entry, at any depth, since a secret can be in any of them.
+    pub settings: Vec<(String, String)>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -45,65 +49,49 @@ pub struct Remote {
     pub headers: BTreeMap<String, String>,
 }
 
-pub(super) fn all(document: &Document, tables: &[&str], project: Option<&Path>) -> Vec<Entry> {
-    let breaks: Vec<_> = document.text.match_indices('\n').map(|(at, _)| at).collect();
-    let line_of = |at: usize| breaks.partition_point(|end| *end < at) + 1;
-    let mut entries = Vec::new();
-    for pattern in tables {
-        for (keys, table) in matching(&document.root, pattern) {
-            let own = pattern.split('.').position(|key| key == "*").map(|index| Path::new(&keys[index]));
-            let entry = |keys: Vec<String>, at, disabled, server| Entry {
-                name: keys.last().cloned().unwrap_or_default(),
-                keys,
-                line: line_of(at),
-                project: own.or(project).map(Into::into),
-                disabled,
-                server,
-            };
-            let Some(members) = table.members() else {
-                if table.word().is_some() || table.items().is_some_and(|items| !items.is_empty()) {
-                    let why = Server::Unreadable("it is not a table of servers by name".into());
-                    entries.push(entry(keys.clone(), table.span.start, false, why));
-                }
-                continue;
-            };
-            let mut uses = HashMap::<_, usize>::new();
-            members.iter().for_each(|member| *uses.entry(&member.key).or_default() += 1);
-            // One host's table of servers is another's table of settings.
-            let is_shared = tables.iter().any(|other| other.starts_with(&format!("{pattern}.")));
-            for member in members {
-                let node = &member.node;
-                if is_shared && node.get("command").or(node.get("url")).is_none() {
-                    continue;
-                }
-                let says = |key, word: &str| {
-                    node.get(key).and_then(Node::word).is_some_and(|it| it.eq_ignore_ascii_case(word))
-                };
-                let server = match uses[&member.key] {
-                    1 => Server::of(node),
-                    _ => Server::Unreadable("its name is used twice; delete one".into()),
-                };
-                let keys = [&keys[..], std::slice::from_ref(&member.key)].concat();
-                let disabled = says("disabled", "true") || says("enabled", "false");
-                entries.push(entry(keys, member.key_span.start, disabled, server));
-            }
+/// The keys under which hosts give a command. `cmd` is Goose's.
+const COMMAND_KEYS: [&str; 2] = ["command", "cmd"];
+const URL_KEYS: [&str; 5] = ["url", "httpUrl", "serverUrl", "uri", "baseUrl"];
+
+impl Entry {
+    pub(super) fn new(keys: Vec<String>, line: usize, project: Option<PathBuf>, node: &Node) -> Self {
+        let says = |key, word: &str| {
+            node.get(key).and_then(Node::word).is_some_and(|it| it.eq_ignore_ascii_case(word))
+        };
+        let mut settings = Vec::new();
+        collect_settings(node, &mut settings);
+        Self {
+            disabled: says("disabled", "true") || says("enabled", "false"),
+            // Zed lists an extension's server with nothing but its settings.
+            is_from_extension: !node.is_server()
+                && (says("source", "extension") || node.get("settings").is_some()),
+            server: Server::of(node),
+            settings,
+            ..Self::unreadable(keys, line, project, "")
         }
     }
-    entries.sort_by_key(|entry| entry.line);
-    entries
+
+    pub(super) fn unreadable(keys: Vec<String>, line: usize, project: Option<PathBuf>, why: &str) -> Self {
+        Self {
+            name: keys.last().cloned().unwrap_or_default(),
+            keys,
+            line,
+            project,
+            disabled: false,
+            is_from_extension: false,
+            server: Server::Unreadable(why.into()),
+            settings: Vec::new(),
+        }
+    }
 }
 
-fn matching<'a>(root: &'a Node, pattern: &str) -> Vec<(Vec<String>, &'a Node)> {
-    pattern.split('.').fold(vec![(Vec::new(), root)], |found, key| {
-        let below = found.into_iter().flat_map(|(keys, node)| {
-            let members: Vec<_> = match key {
-                "*" => node.members().unwrap_or_default().iter().collect(),
-                key => node.member(key).into_iter().collect(),
-            };
-            members.into_iter().map(move |it| ([&keys[..], std::slice::from_ref(&it.key)].concat(), &it.node))
-        });
-        below.collect()
-    })
+fn collect_settings(node: &Node, settings: &mut Vec<(String, String)>) {
+    node.items().unwrap_or_default().iter().for_each(|item| collect_settings(item, settings));
+    // Codex's `env_http_headers` gives the names of variables, not their values.
+    for member in node.members().unwrap_or_default().iter().filter(|it| it.key != "env_http_headers") {
+        settings.extend(member.node.word().map(|value| (member.key.clone(), value)));
+        collect_settings(&member.node, settings);
+    }
 }
 
 impl Server {
@@ -117,14 +105,23 @@ impl Node {
     pub fn launch(&self) -> (&Node, &'static str) {
         match self.get("command") {
             Some(nested) if nested.members().is_some() => (nested, "path"),
+            None if self.get("cmd").is_some() => (self, "cmd"),
             _ => (self, "command"),
         }
+    }
+
+    /// Whether it has a command or a URL, and so is one server and not a table of them.
+    pub(super) fn is_server(&self) -> bool {
+        let mut values = COMMAND_KEYS.iter().chain(&URL_KEYS).filter_map(|key| self.get(key));
+        values.any(|value| value.members().is_none() || value.get("path").is_some())
     }
 
     /// The key of an entry's variables.
     pub fn env_key(&self) -> &'static str {
         if self.get("command").is_some_and(|command| command.items().is_some()) {
             "environment"
+        } else if self.get("envs").is_some() {
+            "envs"
         } else {
             "env"
         }
@@ -133,12 +130,13 @@ impl Node {
 
 fn server(entry: &Node) -> Result<Server, String> {
     entry.members().ok_or("it is not a table of settings")?;
+    if entry.get("<<").is_some() {
+        return Err("it takes settings from a YAML alias; write them out".into());
+    }
     let (table, key) = entry.launch();
     let command =
         present(table, key).filter(|command| command.word().is_none_or(|word| !word.trim().is_empty()));
-    let url = ["url", "httpUrl", "serverUrl"]
-        .iter()
-        .find_map(|key| entry.get(key)?.word().filter(|url| !url.is_empty()));
+    let url = URL_KEYS.iter().find_map(|key| entry.get(key)?.word().filter(|url| !url.is_empty()));
     let command = match (command, url) {
         (Some(_), Some(_)) => return Err("it has both a command and a URL".into()),
         (None, None) => return Err("it has neither a command nor a URL".into()),
@@ -155,6 +153,9 @@ fn server(entry: &Node) -> Result<Server, String> {
             let joined = start.len();
             ([start, list(table, "args")?].concat(), joined)
         }
+        None if present(table, "args").is_some_and(|args| args.items().is_none_or(|it| !it.is_empty())) => {
+            return Err("it has both a list as its command and `args`".into());
+        }
         None => (list(table, key)?, 0),
     };
     if words.is_empty() {
@@ -164,7 +165,7 @@ fn server(entry: &Node) -> Result<Server, String> {
         words,
         joined,
         env: pairs(table, entry.env_key())?,
-        forwarded: list(entry, "env_vars")?,
+        forwarded: forwarded(entry)?,
         env_file: entry.get("envFile").and_then(Node::word),
         cwd: entry.get("cwd").and_then(Node::word).filter(|cwd| !cwd.is_empty()),
     }))
@@ -180,7 +181,7 @@ fn split(command: &str) -> Option<Vec<String>> {
 }
 
 fn present<'a>(table: &'a Node, key: &str) -> Option<&'a Node> {
-    table.get(key).filter(|node| node.word().is_some() || node.items().is_some() || node.members().is_some())
+    table.get(key).filter(|node| !node.is_null())
 }
 
 fn list(table: &Node, key: &str) -> Result<Vec<String>, String> {
@@ -189,9 +190,17 @@ fn list(table: &Node, key: &str) -> Result<Vec<String>, String> {
     words.ok_or_else(|| format!("its `{key}` is not a list of strings"))
 }
 
+/// Codex's `env_vars`, each a name or a table with a `name`.
+fn forwarded(entry: &Node) -> Result<Vec<String>, String> {
+    let Some(list) = present(entry, "env_vars") else { return Ok(Vec::new()) };
+    let name = |item: &Node| item.get("name").unwrap_or(item).word();
+    let names = list.items().and_then(|items| items.iter().map(name).collect());
+    names.ok_or_else(|| "its `env_vars` is not a list of names".into())
+}
+
 fn pairs(table: &Node, key: &str) -> Result<BTreeMap<String, String>, String> {
     let Some(pairs) = present(table, key) else { return Ok(BTreeMap::new()) };
     let odd = || format!("its `{key}` is not a table of strings");
-    let set = pairs.members().ok_or_else(odd)?.iter().filter(|it| !it.node.to_value().is_null());
+    let set = pairs.members().ok_or_else(odd)?.iter().filter(|it| !it.node.is_null());
     set.map(|it| Ok((it.key.clone(), it.node.word().ok_or_else(odd)?))).collect()
 }

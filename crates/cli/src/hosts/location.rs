@@ -1,14 +1,30 @@
+//! A host's config file: where such files are found, and how one is read and saved.
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
+use walkdir::{DirEntry, WalkDir};
 
+use super::search::{Contents, Search};
 use super::table::{HOSTS, Host, UNKNOWN};
-use super::{Document, Entry, Syntax, entry};
+use super::{Document, Entry, Syntax, places, yaml};
 use crate::text_file::TextFile;
 
 /// Claude Code keeps its history in the same file, which grows to tens of megabytes.
 const MAX_MIB: u64 = 64;
+/// The configs that are YAML hold only settings, and its parser may look ahead through a whole file.
+const MAX_YAML_MIB: u64 = 1;
+
+const DEPENDENCIES: &[&str] = &[".git", "node_modules", "site-packages"];
+
+static PROJECT_PLACES: LazyLock<Vec<(&'static Host, PathBuf)>> = LazyLock::new(|| {
+    let places = |host: &'static Host| {
+        host.project.iter().flat_map(|place| places::alternatives(place)).map(move |it| (host, it.into()))
+    };
+    HOSTS.iter().flat_map(places).collect()
+});
 
 /// A host's config file.
 #[derive(Clone)]
@@ -28,40 +44,82 @@ pub enum Scope {
     Project(PathBuf),
 }
 
-/// The configs that exist for the user, the machine and a project's folder, each once.
+/// The configs that exist for the user, the machine and a project's folder, each once. One that
+/// may exist but cannot be reached is among them.
 pub fn discover(project: Option<&Path>) -> Vec<Location> {
-    let mut found: Vec<_> = fixed_places().collect();
-    for (root, host) in project.iter().flat_map(|root| HOSTS.iter().map(move |host| (root, host))) {
-        let paths = host.project.iter().flat_map(|place| files_at(root.join(place)));
-        found.extend(paths.map(|path| Location { path, scope: Scope::Project(root.into()), host }));
+    existing(fixed_places().chain(project.into_iter().flat_map(in_project)))
+}
+
+/// What [`discover`] finds for a working folder, with the configs of the folders above it, which
+/// hosts read too. At the top of a repository, those of the folders below it are included.
+pub fn discover_around(folder: Option<&Path>) -> Vec<Location> {
+    let above = folder.into_iter().flat_map(Path::ancestors).flat_map(in_project);
+    let repository = folder.filter(|it| it.join(".git").exists() && Some(*it) != dirs::home_dir().as_deref());
+    existing(fixed_places().chain(above).chain(repository.into_iter().flat_map(discover_below)))
+}
+
+/// The configs of a project and of every project within it. Installed dependencies are left out,
+/// since no host reads a config that a package happens to ship.
+pub fn discover_below(folder: &Path) -> Vec<Location> {
+    let is_own =
+        |entry: &DirEntry| entry.depth() == 0 || !DEPENDENCIES.iter().any(|it| entry.file_name() == *it);
+    let tops: HashSet<_> =
+        project_configs().iter().filter_map(|it| Some(it.iter().next()?.to_owned())).collect();
+    let is_config = |path: &Path| has_config_name(path) || has_settings_name(path);
+    let (mut known, mut others) = (Vec::new(), Vec::new());
+    for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_own) {
+        let unknown = |path: &Path| {
+            let scope = Scope::Project(path.parent().unwrap_or(folder).into());
+            Location { path: path.into(), scope, host: &UNKNOWN }
+        };
+        match entry {
+            Ok(entry) if tops.contains(entry.file_name()) => {
+                let places = entry.path().parent().into_iter().flat_map(in_project);
+                known.extend(places.filter(|place| place.path.starts_with(entry.path())));
+            }
+            Ok(entry) if !entry.file_type().is_dir() && is_config(entry.path()) => {
+                others.push(unknown(entry.path()));
+            }
+            Ok(_) => {}
+            Err(cause) => others.extend(cause.path().map(unknown)),
+        }
     }
-    let mut seen = HashSet::new();
-    found.retain(|place| place.path.canonicalize().is_ok_and(|real| seen.insert((real, place.host.servers))));
+    let real = folder.canonicalize().unwrap_or_else(|_| folder.into());
+    let own = fixed_places().filter(|place| place.path.starts_with(&real));
+    let mut found = existing(own.chain(known));
+    let seen: HashSet<_> = found.iter().map(Location::real_path).collect();
+    found.extend(existing(others.into_iter()).into_iter().filter(|it| !seen.contains(&it.real_path())));
     found
 }
 
-/// Every place where a host keeps a config for the user or the machine, whether or not it exists.
+/// Every path that must stay unwritable so that no host's config for the user or the machine can
+/// be made or changed, whether or not it exists.
 pub fn user_configs() -> Vec<PathBuf> {
-    fixed_places().map(|place| place.path).collect()
+    let guards =
+        |(_, _, pattern): (_, _, PathBuf)| [vec![places::guard_of(&pattern)], places::matches(&pattern)];
+    let mut paths: Vec<_> = fixed_patterns().flat_map(guards).flatten().collect();
+    paths.dedup();
+    paths
 }
 
 /// Where hosts keep a config within a project.
 pub fn project_configs() -> Vec<PathBuf> {
-    HOSTS.iter().flat_map(|host| host.project).map(PathBuf::from).collect()
+    PROJECT_PLACES.iter().map(|(_, place)| place.clone()).collect()
 }
 
 impl Location {
     /// A file that the user named. Its host is told from where it lies.
     pub fn named(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path)?;
-        ensure!(path.try_exists()?, "there is no host config at {}", path.display());
-        let in_project = |host: &'static Host| {
-            let place = host.project.iter().find(|place| path.ends_with(place))?;
-            let root = path.ancestors().nth(Path::new(place).components().count())?;
+        let exists = path.try_exists().with_context(|| path.display().to_string())?;
+        ensure!(exists, "there is no host config at {}", path.display());
+        let in_project = |(host, place): &(&'static Host, PathBuf)| {
+            let root = path.ancestors().nth(place.components().count()).filter(|_| path.ends_with(place))?;
             Some(Self { path: path.clone(), scope: Scope::Project(root.into()), host })
         };
-        let known =
-            fixed_places().find(|place| place.path == path).or_else(|| HOSTS.iter().find_map(in_project));
+        let known = fixed_places()
+            .find(|place| place.path == path)
+            .or_else(|| PROJECT_PLACES.iter().find_map(in_project));
         Ok(known.unwrap_or(Self { path, scope: Scope::User, host: &UNKNOWN }))
     }
 
@@ -76,9 +134,33 @@ impl Location {
         self.host.name != UNKNOWN.name || user_configs().iter().any(|it| it.canonicalize().ok() == real)
     }
 
-    /// Its entries, in the order of the file. An error is about the whole file, and quotes none of it.
+    /// Whether its host starts an entry even though the entry says that it is turned off.
+    pub fn ignores_disabled(&self) -> bool {
+        self.host.ignores_disabled
+    }
+
+    /// Every server in the file, in its order, also in shapes that cannot be edited. An error is
+    /// about the whole file, and quotes none of it.
     pub fn read(&self) -> Result<Vec<Entry>> {
-        Ok(self.entries(&self.open()?.1))
+        let text = TextFile::load(&self.path, if self.is_yaml() { MAX_YAML_MIB } else { MAX_MIB })?.text;
+        let read = || {
+            let (text, root) = if self.is_yaml() {
+                let root = yaml::parse(&text)?;
+                (text, root)
+            } else {
+                let document = Document::parse(self.syntax(), text)?;
+                (document.text, document.root)
+            };
+            let contents = match has_config_name(&self.path) {
+                true => Contents::OnlyServers,
+                false if self.host.name == UNKNOWN.name && !has_settings_name(&self.path) => {
+                    Contents::Unknown
+                }
+                false => Contents::Settings,
+            };
+            Search::new(&text, &root, self.project()).everywhere(self.host.servers, contents)
+        };
+        read().with_context(|| self.path.display().to_string())
     }
 
     pub fn is_yaml(&self) -> bool {
@@ -91,10 +173,9 @@ impl Location {
 
     pub fn open(&self) -> Result<(TextFile, Document)> {
         ensure!(!self.is_yaml(), "{} is YAML, which is not handled", self.path.display());
-        let syntax = if self.ends_in("toml") { Syntax::Toml } else { Syntax::Json };
         let file = TextFile::load(&self.path, MAX_MIB)?;
-        let document =
-            Document::parse(syntax, file.text.clone()).with_context(|| self.path.display().to_string())?;
+        let document = Document::parse(self.syntax(), file.text.clone())
+            .with_context(|| self.path.display().to_string())?;
         Ok((file, document))
     }
 
@@ -108,35 +189,84 @@ impl Location {
         opened.save(edited)
     }
 
+    /// The entries in the tables that its host is known to read, in the order of the file.
     pub fn entries(&self, document: &Document) -> Vec<Entry> {
-        let project = if let Scope::Project(root) = &self.scope { Some(root.as_path()) } else { None };
-        entry::all(document, self.host.servers, project)
+        Search::new(&document.text, &document.root, self.project()).in_tables(self.host.servers)
+    }
+
+    fn syntax(&self) -> Syntax {
+        if self.ends_in("toml") { Syntax::Toml } else { Syntax::Json }
+    }
+
+    fn project(&self) -> Option<&Path> {
+        if let Scope::Project(root) = &self.scope { Some(root) } else { None }
+    }
+
+    fn real_path(&self) -> PathBuf {
+        self.path.canonicalize().unwrap_or_else(|_| self.path.clone())
     }
 }
 
-fn fixed_places() -> impl Iterator<Item = Location> {
+/// Whether a file's name says that it lists MCP servers, wherever it lies.
+fn has_config_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase().replace('-', "_");
+    let Some(stem) = [".json", ".jsonc"].iter().find_map(|ending| name.strip_suffix(ending)) else {
+        return false;
+    };
+    ["mcp", "mcp_config", "mcp_servers", "mcp_settings", "cline_mcp_settings"]
+        .contains(&stem.trim_start_matches('.'))
+}
+
+/// Whether a file's name is that of a host's settings, which may list servers among other things.
+fn has_settings_name(path: &Path) -> bool {
+    ["claude_desktop_config.json", ".claude.json", "gemini-extension.json", ".claude-plugin/plugin.json"]
+        .iter()
+        .any(|name| path.ends_with(name))
+        || path.extension().is_some_and(|extension| extension == "code-workspace")
+}
+
+fn existing(places: impl Iterator<Item = Location>) -> Vec<Location> {
+    let mut seen = HashSet::new();
+    let is_new = |place: &Location| match place.path.canonicalize() {
+        Err(cause) if places::is_absence(&cause) => false,
+        real => seen.insert((real.unwrap_or_else(|_| place.path.clone()), place.host.servers)),
+    };
+    places.filter(is_new).collect()
+}
+
+/// Whose word the configs at a place are. A plugin's is that of whoever wrote its folder.
+type ScopeOf = fn(&Path) -> Scope;
+
+fn fixed_patterns() -> impl Iterator<Item = (&'static Host, ScopeOf, PathBuf)> {
     HOSTS.iter().flat_map(|host| {
-        host.user.iter().filter_map(move |place| {
-            let scope = if place.starts_with('/') { Scope::Machine } else { Scope::User };
-            Some(Location { path: locate(place)?, scope, host })
+        let lists: [(_, ScopeOf); 3] = [
+            (host.user, |_| Scope::User),
+            (host.machine, |_| Scope::Machine),
+            (host.plugins, |file| Scope::Project(file.parent().unwrap_or(file).into())),
+        ];
+        lists.into_iter().flat_map(move |(list, scope)| {
+            list.iter().flat_map(|place| places::patterns(place)).map(move |pattern| (host, scope, pattern))
         })
     })
 }
 
-fn locate(place: &str) -> Option<PathBuf> {
-    let (start, rest) = place.split_once('/').unwrap_or((place, ""));
-    let base = match start {
-        "~" => dirs::home_dir()?,
-        "APP" => dirs::config_dir()?,
-        "" => "/".into(),
-        variable => PathBuf::from(std::env::var_os(variable.strip_prefix('$')?)?),
-    };
-    Some(if rest.is_empty() { base } else { base.join(rest) }).filter(|path| path.is_absolute())
+fn fixed_places() -> impl Iterator<Item = Location> {
+    fixed_patterns().flat_map(|(host, scope, pattern)| {
+        places::matches(&pattern).into_iter().map(move |path| Location { scope: scope(&path), path, host })
+    })
 }
 
-fn files_at(path: PathBuf) -> Vec<PathBuf> {
-    let Ok(folder) = path.read_dir() else { return vec![path] };
-    let mut files: Vec<_> = folder.flatten().map(|file| file.path()).collect();
-    files.sort();
-    files
+fn in_project(root: &Path) -> impl Iterator<Item = Location> {
+    PROJECT_PLACES.iter().flat_map(move |(host, place)| {
+        let path = root.join(place);
+        let paths = if path.extension().is_none() && path.is_dir() {
+            ["*.json", "*.yaml", "*.yml"]
+                .iter()
+                .flat_map(|files| places::matches(&path.join(files)))
+                .collect()
+        } else {
+            vec![path]
+        };
+        paths.into_iter().map(move |path| Location { path, scope: Scope::Project(root.into()), host })
+    })
 }

@@ -5,15 +5,21 @@
 
 mod document;
 mod entry;
+mod json;
 mod launch;
 mod location;
 mod package;
+mod places;
+mod search;
 mod table;
 mod values;
+mod yaml;
 
 pub use document::{Document, Member, Node, Syntax};
 pub use entry::{Entry, Local, Server};
 pub use launch::Launch;
-pub use location::{Location, Scope, discover, project_configs, user_configs};
+pub use location::{
+    Location, Scope, discover, discover_around, discover_below, project_configs, user_configs,
+};
 pub use package::{Package, Registry};
-pub use values::{expand, has_placeholder, is_proxy_name, is_secret_name};
+pub use values::{expand, has_placeholder, is_proxy_name, is_secret_name, without_placeholders};

@@ -1,58 +1,220 @@
-//! A new host is a row here.
+//! The hosts that we know. A new host is a row here, which makes `audit` and `adopt` find its
+//! configs and keeps `write` grants away from them.
+//!
+//! In a place, `{a,b}` stands for each of the alternatives, and `*` for any part of one name.
 
 pub struct Host {
     pub name: &'static str,
-    /// A place starts with `~` (home), `APP` (the user's config folder), `$VARIABLE` or `/`.
+    /// The user's own configs. A place starts with `~` (the home folder), `APP` (each folder of
+    /// application settings), `EDITOR` (the user folder of VS Code and of its forks) or `$VARIABLE`.
     pub user: &'static [&'static str],
-    /// Within a project. A folder stands for the files in it.
+    /// The administrator's configs.
+    pub machine: &'static [&'static str],
+    /// The configs of installed plugins, which their authors wrote.
+    pub plugins: &'static [&'static str],
+    /// The configs within a project, without `*`. A folder stands for the files in it.
     pub project: &'static [&'static str],
-    /// The keys that lead to its servers. `*` is any key, and names a project's folder.
+    /// The keys that lead to its servers, with `/` between them. `*` names a project's folder.
     pub servers: &'static [&'static str],
+    /// Whether it starts an entry that says `"disabled": true` all the same.
+    pub ignores_disabled: bool,
 }
 
-/// For a file that was named, and is in none of the places below.
+const USUAL: Host = Host {
+    name: "",
+    user: &[],
+    machine: &[],
+    plugins: &[],
+    project: &[],
+    servers: &["mcpServers"],
+    ignores_disabled: false,
+};
+
+/// For a file that is in none of the places below.
 pub const UNKNOWN: Host = Host {
     name: "unknown host",
-    user: &[],
-    project: &[],
     servers: &[
         "mcpServers",
-        "projects.*.mcpServers",
+        "projects/*/mcpServers",
         "servers",
         "context_servers",
         "mcp_servers",
-        "mcp.servers",
+        "amp.mcpServers",
+        "mcp/servers",
         "mcp",
     ],
+    ..USUAL
 };
 
-#[rustfmt::skip]
+/// What `EDITOR` stands for.
+pub const EDITOR: &str = "{APP/{Code,Code - Insiders,Code - OSS,VSCodium,Cursor,Windsurf,Trae,Kiro},\
+    ~/{.vscode-server,.vscode-server-insiders,.vscode-remote,.cursor-server}/data,\
+    ~/.var/app/com.visualstudio.code/config/Code,~/.local/share/code-server,\
+    $VSCODE_PORTABLE/user-data,$VSCODE_APPDATA/Code}/User";
+
 pub const HOSTS: &[Host] = &[
-    Host { name: "Claude Desktop", servers: &["mcpServers"], project: &[],
-           user: &["APP/Claude/claude_desktop_config.json"] },
-    Host { name: "Claude Code", servers: &["mcpServers", "projects.*.mcpServers"], project: &[".mcp.json"],
-           user: &["~/.claude.json", "$CLAUDE_CONFIG_DIR/.claude.json", "/etc/claude-code/managed-mcp.json",
-                   "/Library/Application Support/ClaudeCode/managed-mcp.json"] },
-    Host { name: "Cursor", servers: &["mcpServers"], project: &[".cursor/mcp.json"],
-           user: &["~/.cursor/mcp.json"] },
-    Host { name: "VS Code", servers: &["servers"], project: &[".vscode/mcp.json"],
-           user: &["APP/Code/User/mcp.json", "APP/Code - Insiders/User/mcp.json", "~/.vscode-server/data/User/mcp.json"] },
-    Host { name: "Windsurf", servers: &["mcpServers"], project: &[".devin/mcp_config.json"],
-           user: &["~/.codeium/windsurf/mcp_config.json", "~/.config/devin/mcp_config.json"] },
-    Host { name: "Zed", servers: &["context_servers"], project: &[".zed/settings.json"],
-           user: &["~/.config/zed/settings.json"] },
-    Host { name: "Codex", servers: &["mcp_servers"], project: &[".codex/config.toml"],
-           user: &["~/.codex/config.toml", "$CODEX_HOME/config.toml"] },
-    Host { name: "Gemini CLI", servers: &["mcpServers"], project: &[".gemini/settings.json"],
-           user: &["~/.gemini/settings.json", "/etc/gemini-cli/settings.json",
-                   "/Library/Application Support/GeminiCli/settings.json"] },
-    Host { name: "Cline", servers: &["mcpServers"], project: &[],
-           user: &["APP/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
-                   "~/.cline/data/settings/cline_mcp_settings.json"] },
-    Host { name: "Continue", servers: &["mcpServers"], project: &[".continue/mcpServers"],
-           user: &["~/.continue/config.yaml"] },
-    Host { name: "Goose", servers: &["extensions"], project: &[],
-           user: &["~/.config/goose/config.yaml"] },
-    Host { name: "OpenCode", servers: &["mcp"], project: &["opencode.json", "opencode.jsonc"],
-           user: &["~/.config/opencode/opencode.json", "~/.config/opencode/opencode.jsonc", "$OPENCODE_CONFIG"] },
+    Host {
+        name: "Claude Desktop",
+        user: &["APP/Claude/claude_desktop_config.json"],
+        ignores_disabled: true,
+        ..USUAL
+    },
+    Host {
+        name: "Claude Code",
+        user: &["{~,$CLAUDE_CONFIG_DIR}/.claude.json"],
+        machine: &["{/etc/claude-code,/Library/Application Support/ClaudeCode}/managed-mcp.json"],
+        plugins: &[
+            "{~/.claude,$CLAUDE_CONFIG_DIR}/plugins/cache/*/*/*/{.mcp.json,.claude-plugin/plugin.json}",
+        ],
+        project: &[".mcp.json"],
+        servers: &["mcpServers", "projects/*/mcpServers"],
+        ignores_disabled: true,
+    },
+    Host { name: "Cursor", user: &["~/.cursor/mcp.json"], project: &[".cursor/mcp.json"], ..USUAL },
+    Host {
+        name: "VS Code",
+        user: &["EDITOR/{,profiles/*/}{mcp,settings}.json"],
+        project: &[".vscode/{mcp,settings}.json", "{.devcontainer/,.}devcontainer.json"],
+        servers: &[
+            "servers",
+            "mcpServers",
+            "mcp/servers",
+            "mcp.servers",
+            "customizations/vscode/mcp/servers",
+        ],
+        ..USUAL
+    },
+    Host {
+        name: "Copilot CLI",
+        user: &["{~/.copilot,$COPILOT_HOME,$XDG_CONFIG_HOME/.copilot}/mcp-config.json"],
+        project: &[".github/mcp.json"],
+        ..USUAL
+    },
+    Host {
+        name: "Copilot for JetBrains",
+        user: &["APP/github-copilot/intellij/mcp.json"],
+        servers: &["servers"],
+        ..USUAL
+    },
+    Host {
+        name: "Windsurf",
+        user: &["{~/.codeium/windsurf,~/.codeium,APP/devin}/mcp_config.json"],
+        project: &[".devin/mcp_config.json", ".windsurf/mcp.json"],
+        ..USUAL
+    },
+    Host {
+        name: "Zed",
+        user: &["{APP,~/.var/app/dev.zed.Zed/config}/zed/settings.json"],
+        project: &[".zed/settings.json"],
+        servers: &["context_servers"],
+        ..USUAL
+    },
+    Host {
+        name: "Codex",
+        user: &["{~/.codex,$CODEX_HOME}/{,*.}config.toml"],
+        machine: &["/etc/codex/{,managed_}config.toml"],
+        project: &[".codex/config.toml"],
+        servers: &["mcp_servers"],
+        ..USUAL
+    },
+    Host {
+        name: "Gemini CLI",
+        user: &["{~,$GEMINI_CLI_HOME}/.gemini/settings.json"],
+        machine: &[
+            "{/etc/gemini-cli,/Library/Application Support/GeminiCli}/{settings,system-defaults}.json",
+            "$GEMINI_CLI_SYSTEM_{SETTINGS,DEFAULTS}_PATH",
+        ],
+        plugins: &["{~,$GEMINI_CLI_HOME}/.gemini/extensions/*/gemini-extension.json"],
+        project: &[".gemini/settings.json"],
+        servers: &["mcpServers", "mcp/serverCommand"],
+        ignores_disabled: true,
+    },
+    Host {
+        name: "Antigravity",
+        user: &["~/.gemini/{antigravity,config}/mcp_config.json"],
+        project: &[".agents/mcp_config.json"],
+        ..USUAL
+    },
+    Host { name: "Qwen Code", user: &["~/.qwen/settings.json"], project: &[".qwen/settings.json"], ..USUAL },
+    Host {
+        name: "Cline",
+        user: &[
+            "{EDITOR/globalStorage/saoudrizwan.claude-dev,{~/.cline,$CLINE_DIR}/data}/settings/cline_mcp_settings.json",
+        ],
+        ..USUAL
+    },
+    Host {
+        name: "Roo Code",
+        user: &["EDITOR/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json"],
+        project: &[".roo/mcp.json"],
+        ..USUAL
+    },
+    Host {
+        name: "Kilo Code",
+        user: &["EDITOR/globalStorage/kilocode.kilo-code/settings/mcp_settings.json"],
+        project: &[".kilocode/mcp.json"],
+        ..USUAL
+    },
+    Host {
+        name: "Continue",
+        user: &["{~/.continue,$CONTINUE_GLOBAL_DIR}/{config.yaml,config.json,mcpServers/*.{json,yaml,yml}}"],
+        project: &[".continue/mcpServers"],
+        ..USUAL
+    },
+    Host {
+        name: "Goose",
+        user: &["{APP/goose,$GOOSE_PATH_ROOT/config}/config.yaml"],
+        servers: &["extensions"],
+        ..USUAL
+    },
+    Host {
+        name: "OpenCode",
+        user: &[
+            "{APP/opencode,~/.opencode,$OPENCODE_CONFIG_DIR}/opencode.{json,jsonc}",
+            "APP/opencode/config.json",
+            "$OPENCODE_CONFIG",
+        ],
+        machine: &["{/etc,/Library/Application Support}/opencode/opencode.{json,jsonc}"],
+        project: &["{,.opencode/}opencode.{json,jsonc}"],
+        servers: &["mcp/servers", "mcp"],
+        ..USUAL
+    },
+    Host {
+        name: "Amp",
+        user: &["APP/amp/settings.{json,jsonc}", "$AMP_SETTINGS_FILE"],
+        project: &[".amp/settings.json"],
+        servers: &["amp.mcpServers"],
+        ..USUAL
+    },
+    Host {
+        name: "Crush",
+        user: &["APP/crush/crush.json"],
+        project: &["{,.}crush.json"],
+        servers: &["mcp"],
+        ..USUAL
+    },
+    Host {
+        name: "Kiro",
+        user: &["~/.kiro/{settings/mcp,agents/*}.json"],
+        project: &[".kiro/settings/mcp.json"],
+        ..USUAL
+    },
+    Host {
+        name: "Amazon Q",
+        user: &["~/.aws/amazonq/{mcp,default,agents/*,cli-agents/*}.json"],
+        project: &[".amazonq/{mcp,default}.json"],
+        ..USUAL
+    },
+    Host { name: "Junie", user: &["~/.junie/mcp/mcp.json"], project: &[".junie/mcp/mcp.json"], ..USUAL },
+    Host { name: "Factory", user: &["~/.factory/mcp.json"], project: &[".factory/mcp.json"], ..USUAL },
+    Host { name: "Trae", project: &[".trae/mcp.json"], ..USUAL },
+    Host { name: "LM Studio", user: &["~/.lmstudio/mcp.json"], ..USUAL },
+    Host { name: "Kimi CLI", user: &["~/.kimi/mcp.json"], ..USUAL },
+    Host {
+        name: "Mistral Vibe",
+        user: &["{~/.vibe,$VIBE_HOME}/config.toml"],
+        project: &[".vibe/config.toml"],
+        servers: &["mcp_servers"],
+        ..USUAL
+    },
 ];

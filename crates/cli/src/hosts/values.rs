@@ -30,6 +30,20 @@ pub fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<S
     is_whole.then(|| filled.into_owned())
 }
 
+/// The text that is written out: each placeholder gives way to its default, or to nothing. This
+/// also covers the forms that a shell, Windows or a template fills in.
+pub fn without_placeholders(text: &str) -> String {
+    static OTHERS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\$?\{\{[^}]*\}\}|%[A-Z][A-Z0-9_]{2,}%|^\$[a-z_]+$|\$env:[0-9A-Za-z_]+")
+            .expect("the pattern is valid")
+    });
+    let text = OTHERS.replace_all(text, "");
+    let default = |found: &Captures<'_>| {
+        found.get(1).and_then(|inner| inner.as_str().split_once(":-")).map_or("", |it| it.1).to_owned()
+    };
+    PLACEHOLDER.replace_all(&text, default).into_owned()
+}
+
 /// Whether a variable names a proxy, or the hosts that go around one.
 pub fn is_proxy_name(name: &str) -> bool {
     ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"].iter().any(|proxy| name.eq_ignore_ascii_case(proxy))

@@ -1,7 +1,8 @@
 //! What one file gives away, by its name and its bytes.
 
 use mcp_verify_policy::Escaped;
-use serde_json::Value;
+use mcp_verify_policy::inspect::Severity;
+use serde::Deserialize;
 
 use super::source::Language;
 use super::{Hint, Sign};
@@ -112,7 +113,8 @@ impl<'a> Name<'a> {
 }
 
 pub fn too_large() -> Sign {
-    Sign::new(Hint::Unscanned, format!("is above {} MiB, and only its start was searched", MAX_BYTES >> 20))
+    let what = format!("is above {} MiB, and only its start was searched", MAX_BYTES >> 20);
+    Sign { severity: Severity::High, ..Sign::new(Hint::Unscanned, what) }
 }
 
 /// Python runs each line that starts with `import`. Honest ones only install an import hook.
@@ -127,12 +129,32 @@ fn pth_file(bytes: &[u8], runs_more: bool) -> Sign {
     }
 }
 
+/// The part of a `package.json` that matters here. The rest is skipped, and so takes no memory.
+#[derive(Deserialize)]
+struct PackageJson {
+    scripts: Option<Scripts>,
+}
+
+#[derive(Deserialize)]
+struct Scripts {
+    preinstall: Option<String>,
+    install: Option<String>,
+    postinstall: Option<String>,
+}
+
 fn install_script(bytes: &[u8]) -> Option<Sign> {
-    let package: Value =
-        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).ok()?;
-    let script = |hook| Some((hook, package["scripts"][hook].as_str()?));
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let Ok(PackageJson { scripts }) = serde_json::from_slice(json) else {
+        // npm takes files that this parser refuses, such as one with a repeated key.
+        let may_have =
+            json.windows(2).any(|pair| pair == b"\\u") || json.windows(8).any(|it| it == b"install\"");
+        let what = "cannot be parsed, and may have an install script";
+        return may_have.then(|| Sign::new(Hint::InstallScript, what).rare(true));
+    };
+    let Scripts { preinstall, install, postinstall } = scripts?;
+    let all = [("preinstall", &preinstall), ("install", &install), ("postinstall", &postinstall)];
     let (hooks, scripts): (Vec<_>, Vec<_>) =
-        ["preinstall", "install", "postinstall"].into_iter().filter_map(script).unzip();
+        all.into_iter().filter_map(|(hook, script)| Some((hook, script.as_deref()?))).unzip();
     let is_rare =
         |script: &&str| ["curl ", "wget ", "base64", "/dev/tcp/"].iter().any(|word| script.contains(word));
     let what = format!("has a script for {}", hooks.join(" and "));

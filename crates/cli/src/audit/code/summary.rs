@@ -32,10 +32,16 @@ pub fn findings(tree: &Tree<'_>, collector: &Collector) -> Vec<Finding> {
         let finding = tree.at(path, Finding::new(hint, sign.severity, message, hint.fix()));
         Finding {
             hint: true,
+            is_routine: sign.severity == Severity::Low && files.iter().all(|(path, _)| is_installed(path)),
             line: sign.line,
             package: package.map(|package| package.name.clone()),
             ..finding
         }
     });
     summaries.collect()
+}
+
+/// Whether npm or pip put a file there, as opposed to the tool's own author or its user.
+fn is_installed(path: &str) -> bool {
+    path.split('/').any(|name| ["node_modules", "site-packages"].contains(&name))
 }

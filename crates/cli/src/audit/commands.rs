@@ -1,0 +1,212 @@
+//! Every command that an entry's command line leads to, through shells, wrappers and scripts.
+//!
+//! We cannot know every wrapper, so any word may start a command and any argument may be a script.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use mcp_verify_verifier::files;
+
+use crate::hosts::{expand, has_placeholder};
+
+const SHELLS: &[&str] =
+    &["sh", "bash", "zsh", "dash", "ash", "ksh", "fish", "csh", "tcsh", "nu", "cmd", "powershell", "pwsh"];
+const SCRIPT_ENDINGS: &[&str] = &[".sh", ".bash", ".zsh", ".fish", ".ps1", ".bat"];
+
+/// A wrapper around a server is a few lines, and real ones nest two or three deep.
+const MAX_DEPTH: usize = 8;
+/// The most script text that is followed for one config, which bounds the time that it takes.
+const MAX_SCRIPT_BYTES: usize = 8 << 20;
+
+#[derive(Default)]
+pub struct Commands {
+    /// Each as its words. The first is the entry's own.
+    pub all: Vec<Vec<String>>,
+    /// Whether a shell runs any of them.
+    pub has_shell: bool,
+    /// Whether the output of one goes to another.
+    pub has_pipe: bool,
+    /// Why a part could not be followed, in words that quote no value.
+    pub gap: Option<&'static str>,
+}
+
+/// Follows the commands of one config's entries.
+#[derive(Default)]
+pub struct Follower {
+    bytes: usize,
+    /// Where the current entry's relative paths start.
+    base: Option<PathBuf>,
+    scripts: HashSet<PathBuf>,
+    found: Commands,
+}
+
+/// Where a command was written, which decides how much of it must be known.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    /// The entry, or the text that it gives a shell.
+    Entry,
+    /// Some other argument, which may not be a command at all.
+    Argument,
+    /// A script file, where programs are commonly held in variables.
+    File,
+}
+
+impl Follower {
+    pub fn follow(&mut self, words: &[String], base: Option<PathBuf>) -> Commands {
+        (self.base, self.scripts) = (base, HashSet::new());
+        self.command(words.to_vec(), Origin::Entry, 0);
+        std::mem::take(&mut self.found)
+    }
+
+    fn command(&mut self, words: Vec<String>, origin: Origin, depth: usize) {
+        // A default is what runs unless the person sets the variable.
+        let words: Vec<_> = words.into_iter().map(|word| expand(&word, |_| None).unwrap_or(word)).collect();
+        let Some(first) =
+            words.iter().find(|word| !is_assignment(word) && !["exec", "env"].contains(&word.as_str()))
+        else {
+            return;
+        };
+        if origin == Origin::File && ["echo", "printf"].contains(&first.as_str()) {
+            return;
+        }
+        if origin == Origin::Entry && has_placeholder(file_name(first)) {
+            self.found.gap = Some("a variable chooses its program");
+        }
+        self.found.all.push(words.clone());
+        let shell = words.iter().position(|word| SHELLS.contains(&&*program(word)));
+        // Elsewhere than at the start, `sh` or `cmd` with nothing after it is some option's value.
+        let shell = shell.filter(|at| words[*at] == *first || at + 1 < words.len());
+        self.found.has_shell |= shell.is_some() && origin == Origin::Entry;
+        self.found.has_pipe |= origin == Origin::Entry && words.iter().any(|word| word == "|");
+        for (at, word) in words.iter().enumerate() {
+            let is_shells = shell.is_some_and(|shell| at > shell);
+            let flag = at.checked_sub(1).map(|at| words[at].to_ascii_lowercase()).unwrap_or_default();
+            let is_code = is_shells && is_code_flag(&flag);
+            let is_powershell = shell.is_some_and(|at| program(&words[at]).starts_with('p'));
+            if is_shells
+                && is_powershell
+                && (flag == "-ec" || flag.len() > 1 && "-encodedcommand".starts_with(&flag))
+            {
+                self.found.gap = Some("its script is encoded");
+            } else if is_code
+                || word.contains([' ', '\t', '\n', ';', '|', '&', '`', '(']) && !self.is_file(word)
+            {
+                let inner = if is_code || origin == Origin::File { origin } else { Origin::Argument };
+                // The value of `--stdio=npx pkg` is a command too.
+                let text = word.split_once('=').filter(|_| word.starts_with('-')).map_or(&**word, |it| it.1);
+                if depth == 0 || is_code || text.contains(char::is_whitespace) {
+                    self.script(text, inner, depth + 1);
+                }
+            } else if word == first || shell == at.checked_sub(1) && is_shells || has_script_ending(word) {
+                let is_operand = is_shells && shell == at.checked_sub(1) && !is_option(word);
+                let must_read = is_operand || has_script_ending(word) && (word == first || is_shells);
+                self.file(word, must_read && origin == Origin::Entry, depth);
+            }
+        }
+    }
+
+    fn script(&mut self, text: &str, origin: Origin, depth: usize) {
+        self.bytes += text.len();
+        if depth > MAX_DEPTH || self.bytes > MAX_SCRIPT_BYTES {
+            self.found.gap = Some("its scripts are too long or nested too deeply");
+            return;
+        }
+        if origin == Origin::Entry {
+            self.found.has_pipe |=
+                text.replace("||", "").contains(['|', '`']) || text.contains("$(") || text.contains("<(");
+        }
+        let text = text.replace("\\\r\n", " ").replace("\\\n", " ");
+        let lines = text.lines().filter(|line| origin != Origin::File || !line.trim_start().starts_with('#'));
+        // A separator inside quotes splits too. That can show a command too many, and hides none.
+        for part in lines.flat_map(|line| line.split([';', '|', '&', '`', '(', ')'])) {
+            let loosely =
+                || part.split_whitespace().map(|word| word.trim_matches(['"', '\'']).into()).collect();
+            self.command(shlex::split(part).unwrap_or_else(loosely), origin, depth);
+        }
+    }
+
+    /// Follows `word` if it names a shell script.
+    fn file(&mut self, word: &str, must_read: bool, depth: usize) {
+        // A bare name is a program on `PATH`. Package runners are scripts too, and are known by name.
+        if !must_read && !has_script_ending(word) && (!word.contains('/') || super::runners::is_runner(word))
+        {
+            return;
+        }
+        let path = self.path(word);
+        if path.as_ref().is_some_and(|path| self.scripts.contains(path)) {
+            return;
+        }
+        let is_script = |path: &&PathBuf| must_read || has_script_ending(word) || starts_a_shell(path);
+        match path.as_ref().filter(is_script).and_then(|path| files::read_text(path, 1).ok()) {
+            Some(text) if !text.contains('\0') => {
+                self.scripts.extend(path);
+                self.script(&text, Origin::File, depth + 1);
+            }
+            _ if must_read => self.found.gap = Some("the script that starts it cannot be read"),
+            _ => {}
+        }
+    }
+
+    fn is_file(&self, word: &str) -> bool {
+        self.path(word).is_some_and(|path| path.is_file())
+    }
+
+    fn path(&self, word: &str) -> Option<PathBuf> {
+        resolve(word, self.base.as_deref())
+    }
+}
+
+/// A word as a path, where `base` is the folder that relative paths start from, if that is known.
+pub fn resolve(word: &str, base: Option<&Path>) -> Option<PathBuf> {
+    let text = expand(word, |name| match name {
+        "HOME" | "userHome" => Some("~".into()),
+        "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" | "CLAUDE_PLUGIN_ROOT"
+        | "extensionPath" => Some(".".into()),
+        "/" | "pathSeparator" => Some("/".into()),
+        _ => None,
+    })?;
+    let path = Path::new(&text);
+    match path.strip_prefix("~") {
+        Ok(rest) => Some(dirs::home_dir()?.join(rest)),
+        Err(_) if path.is_absolute() => Some(path.into()),
+        Err(_) => Some(base?.join(path).components().collect()),
+    }
+}
+
+/// The program that a word would start, in lower case and without its folder or a Windows ending.
+pub fn program(word: &str) -> String {
+    let name = file_name(word).to_ascii_lowercase();
+    [".exe", ".cmd", ".ps1", "-cli.js"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name).into()
+}
+
+fn file_name(word: &str) -> &str {
+    word.rsplit("${/}").next().and_then(|word| word.rsplit(['/', '\\']).next()).unwrap_or(word)
+}
+
+fn is_assignment(word: &str) -> bool {
+    word.split_once('=')
+        .is_some_and(|(name, _)| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_'))
+}
+
+/// `-c`, also among other letters as in `-lc`, and its spellings on Windows.
+fn is_code_flag(flag: &str) -> bool {
+    ["/c", "/k", "-command"].contains(&flag)
+        || flag.strip_prefix('-').is_some_and(|letters| letters.len() <= 4 && letters.contains('c'))
+}
+
+fn is_option(word: &str) -> bool {
+    word.starts_with('-') || word.len() == 2 && word.starts_with('/')
+}
+
+fn has_script_ending(word: &str) -> bool {
+    !word.contains("://") && SCRIPT_ENDINGS.iter().any(|ending| word.ends_with(ending))
+}
+
+fn starts_a_shell(path: &Path) -> bool {
+    use std::io::Read;
+    let mut start = Vec::new();
+    let is_read = files::open_regular(path).and_then(|file| file.take(128).read_to_end(&mut start)).is_ok();
+    let start = String::from_utf8_lossy(&start);
+    let line = start.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
+    is_read && line.split_whitespace().any(|word| SHELLS.contains(&&*program(word)))
+}

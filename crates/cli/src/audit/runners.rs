@@ -1,0 +1,296 @@
+//! The programs that fetch code in order to run it, and whether a command pins what they fetch.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::commands::program;
+use crate::hosts::Launch;
+
+/// What is wrong with one use of a runner.
+#[derive(PartialEq, Eq)]
+pub enum Fetch {
+    /// `name` is `None` for a URL or a repository, which may hold a secret.
+    Unpinned { runner: String, name: Option<String> },
+    /// An image at a tag that names one version. Unlike a package's version, a tag can be moved.
+    Tagged { runner: String, name: String },
+    /// What it runs cannot be told from its command line.
+    Opaque { runner: String },
+}
+
+/// How a runner is told what to fetch.
+#[derive(Clone, Copy)]
+enum Form {
+    /// As `npx` and `uvx` are.
+    Package,
+    Image,
+    /// Its first operand, if that is not a local file.
+    Remote,
+    /// Its first operand.
+    Operand,
+    /// Every operand.
+    Operands,
+    Opaque,
+}
+
+/// Programs, the subcommands with which they fetch (none if they always do), and how.
+const RUNNERS: &[(&[&str], &[&str], Form)] = &[
+    (&["npx", "pnpx", "pnx", "bunx", "uvx"], &[], Form::Package),
+    (&["npm"], &["exec", "x"], Form::Package),
+    (&["pnpm", "yarn"], &["dlx"], Form::Package),
+    (&["bun"], &["x"], Form::Package),
+    (&["uv"], &["tool run"], Form::Package),
+    (&["pipx"], &["run"], Form::Package),
+    (&["docker", "podman", "nerdctl", "finch"], &["compose", "mcp"], Form::Opaque),
+    (&["docker", "podman", "nerdctl", "finch", "container"], &["run"], Form::Image),
+    (&["deno"], &["x"], Form::Operand),
+    (&["deno"], &[], Form::Remote),
+    (&["go"], &["run", "install"], Form::Remote),
+    (&["uv"], &["tool install", "pip install", "add"], Form::Operands),
+    (&["uv"], &["run"], Form::Remote),
+    (&["nix"], &["run", "shell", "develop"], Form::Remote),
+    (&["jbang"], &[], Form::Remote),
+    (&["dnx", "dx", "pkgx"], &[], Form::Operand),
+    (&["dotnet"], &["dnx", "tool exec"], Form::Operand),
+    (&["gem", "pixi"], &["exec"], Form::Operand),
+    (&["cargo", "gem"], &["install", "binstall"], Form::Operand),
+    (&["npm", "pnpm", "yarn", "bun"], &["install", "i", "add", "create", "init"], Form::Operands),
+    (&["pip", "pip3", "pipx"], &["install"], Form::Operands),
+    (&["docker-compose", "podman-compose", "nix-shell"], &[], Form::Opaque),
+    (&["kubectl", "thv", "smithery", "mcpm", "apptainer", "singularity"], &["run"], Form::Opaque),
+    (&["cs", "coursier"], &["launch"], Form::Opaque),
+];
+
+/// Options whose value is one more package to fetch.
+const ADDING: &[&str] = &["--with", "--package"];
+
+/// Options of those runners whose value is the next word, and is no package.
+const WITH_VALUE: &[&str] = &[
+    "-C",
+    "-c",
+    "-e",
+    "-f",
+    "-H",
+    "-i",
+    "-p",
+    "-r",
+    "-t",
+    "--cache-dir",
+    "--config",
+    "--context",
+    "--cwd",
+    "--dir",
+    "--directory",
+    "--extra",
+    "--extra-index-url",
+    "--filter",
+    "--group",
+    "--host",
+    "--import-map",
+    "--index",
+    "--index-url",
+    "--log-level",
+    "--loglevel",
+    "--package",
+    "--prefix",
+    "--project",
+    "--python",
+    "--registry",
+    "--source",
+    "--target",
+    "--version",
+    "--with",
+    "-ldflags",
+    "-tags",
+];
+
+/// A runner's own words come first, and no real command has more of them.
+const MAX_WORDS: usize = 256;
+/// No real command names more runners.
+const MAX_RUNNERS: usize = 16;
+
+/// A commit or a content digest.
+static DIGEST: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:[@#/=]|@sha256:)[0-9a-f]{40}(?:[0-9a-f]{24})?(?:$|[#/&?])"));
+/// One release, as npm, JSR, Go, NuGet, Maven and PyPI write it.
+static EXACT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"[^/][@:]v?[0-9]+\.[0-9]+\.[0-9]+(?:[-+.][0-9A-Za-z.+-]+)?(?:$|[/:])|==[0-9][0-9A-Za-z.!+-]*$")
+});
+/// A word that names code to fetch, whichever program is given it.
+static FLOATING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:npm|jsr|pypi|pipx|github|gitlab|bitbucket|docker|oci):[@/0-9A-Za-z]|^git\+[a-z]+://|^[@0-9A-Za-z][^ =]*@(?:latest|next)$",
+    )
+});
+static PLAIN_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(?:(?:npm|jsr):)?(@?[0-9A-Za-z][0-9A-Za-z._/-]{0,200})(?:$|[@=<>~\[]|:[0-9A-Za-z._-]+$)")
+});
+static VERSION_TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r":v?[0-9]+\.[0-9]+\.[0-9]+[^/:]*$"));
+
+pub fn is_runner(word: &str) -> bool {
+    let program = program(word);
+    RUNNERS.iter().any(|(programs, ..)| programs.contains(&&*program))
+}
+
+/// What one command fetches without a pin. A runner may stand at any word, behind any wrapper.
+pub fn fetches(words: &[String]) -> Vec<Fetch> {
+    let mut starts = (0..words.len()).filter(|at| is_runner(&words[*at]));
+    let uses = starts.by_ref().take(MAX_RUNNERS);
+    let mut found: Vec<_> = uses.flat_map(|at| runner(&words[at..words.len().min(at + MAX_WORDS)])).collect();
+    let first = || words.first().map(|word| program(word)).unwrap_or_default();
+    if starts.next().is_some() || is_inline_code(words) {
+        found.push(Fetch::Opaque { runner: first() });
+    }
+    if found.is_empty() {
+        let floating = words.iter().skip(1).filter(|word| FLOATING.is_match(word));
+        found.extend(floating.filter_map(|word| unpinned(&first(), word)));
+    }
+    found
+}
+
+fn runner(words: &[String]) -> Vec<Fetch> {
+    let name = program(&words[0]);
+    let plain: Vec<_> = operands(&words[1..]).collect();
+    let matching =
+        RUNNERS.iter().filter(|(programs, ..)| programs.contains(&&*name)).find_map(|(_, verbs, form)| {
+            // `deno run` and `docker container run` may leave out their first word.
+            let skipped = usize::from(plain.first().is_some_and(|(_, word)| {
+                *word == "container"
+                    || verbs.is_empty()
+                        && ["deno", "jbang"].contains(&&*name)
+                        && ["run", "serve"].contains(word)
+            }));
+            let given = || plain.iter().skip(skipped).map(|(_, word)| *word);
+            let is_given = |verb: &&&str| given().take(verb.split(' ').count()).eq(verb.split(' '));
+            let verb = if verbs.is_empty() { &"" } else { verbs.iter().find(is_given)? };
+            Some((*verb, skipped + verb.split_whitespace().count(), *form))
+        });
+    let Some((verb, verb_words, form)) = matching else { return Vec::new() };
+    let runner = format!("{name} {verb}").trim_end().to_owned();
+    let (verbs, operands) = plain.split_at(verb_words);
+    // The same command with its subcommand first, since options may stand before that.
+    let is_verb = |at: &usize| verbs.iter().any(|(verb, _)| verb == at);
+    let rest = words[1..].iter().enumerate().filter(|(at, _)| !is_verb(at)).map(|(_, word)| word.clone());
+    let usual: Vec<_> = runner.replace("pnx", "pnpx").split(' ').map(String::from).chain(rest).collect();
+
+    let own = &words[1..=operands.first().map_or(words.len() - 1, |(at, _)| *at)];
+    let mut found: Vec<_> = added(own, &name).filter_map(|spec| unpinned(&runner, spec)).collect();
+    let mut specs = operands.iter().map(|(_, word)| *word).filter(|word| !is_local(word));
+    let first = operands.first().map(|(_, word)| *word).filter(|word| !is_local(word));
+    match form {
+        Form::Package => found.extend(package(&usual, runner)),
+        Form::Image => found.extend(image(&usual, runner)),
+        Form::Remote => {
+            // Go takes a module without a version from the project's `go.mod`.
+            let remote = first.filter(|word| word.contains([':', '@', '#']));
+            found.extend(remote.and_then(|spec| unpinned(&runner, spec)));
+        }
+        Form::Operand if words.iter().any(|word| word.starts_with("--version")) => {}
+        Form::Operand => found.extend(first.and_then(|spec| unpinned(&runner, spec))),
+        Form::Operands => found.extend(specs.find_map(|spec| unpinned(&runner, spec))),
+        Form::Opaque => found.push(Fetch::Opaque { runner }),
+    }
+    found
+}
+
+fn package(words: &[String], runner: String) -> Option<Fetch> {
+    // The words of a pipeline that follow would make it a shell's command.
+    let end =
+        words.iter().position(|word| word.starts_with(['|', '&', ';', '<', '>']) || word.starts_with("2>"));
+    let words = &words[..end.unwrap_or(words.len())];
+    let Launch::Package(package) = Launch::of(words) else {
+        let asks = words[1..].iter().all(|word| ["--version", "-v", "--help"].contains(&word.as_str()));
+        return (!asks).then_some(Fetch::Opaque { runner });
+    };
+    let has_commit = || words[..package.args_from.min(words.len())].iter().any(|word| DIGEST.is_match(word));
+    if !package.is_exact() && !has_commit() {
+        return Some(Fetch::Unpinned { runner, name: package.name });
+    }
+    // Smithery's runner may be pinned, and still fetches the server that it is given by name.
+    (package.name.as_deref() == Some("@smithery/cli"))
+        .then(|| Fetch::Opaque { runner: "@smithery/cli".into() })
+}
+
+fn image(words: &[String], runner: String) -> Option<Fetch> {
+    let words = [&["docker".to_owned()], &words[1..]].concat();
+    let Launch::Container { image: Some(image) } = Launch::of(&words) else {
+        return Some(Fetch::Opaque { runner });
+    };
+    if DIGEST.is_match(&image) || image.starts_with("sha256:") {
+        return None;
+    }
+    Some(match name_in(&image) {
+        name if VERSION_TAG.is_match(&image) => {
+            Fetch::Tagged { runner, name: name.unwrap_or_else(|| "its image".into()) }
+        }
+        name => Fetch::Unpinned { runner, name },
+    })
+}
+
+fn unpinned(runner: &str, spec: &str) -> Option<Fetch> {
+    // A repository's tag can be moved, so only a commit pins it.
+    let is_repository =
+        ["git+", "git:", "git@", "github:", "gitlab:", "bitbucket:"].iter().any(|it| spec.starts_with(it));
+    let is_pinned = DIGEST.is_match(spec) || !is_repository && EXACT.is_match(spec);
+    (!is_pinned).then(|| Fetch::Unpinned { runner: runner.into(), name: name_in(spec) })
+}
+
+fn name_in(spec: &str) -> Option<String> {
+    Some(PLAIN_NAME.captures(spec)?[1].into())
+}
+
+/// The words that are neither options nor their values, each with its position.
+fn operands(words: &[String]) -> impl Iterator<Item = (usize, &str)> {
+    let is_value = |at: usize| at > 0 && WITH_VALUE.contains(&words[at - 1].as_str());
+    let words = words.iter().map(String::as_str).enumerate();
+    words.filter(move |(at, word)| {
+        !word.starts_with(['-', '>', '<']) && !word.starts_with("2>") && !is_value(*at)
+    })
+}
+
+/// The packages that a runner's own options add.
+fn added<'a>(words: &'a [String], program: &str) -> impl Iterator<Item = &'a str> {
+    let flags = match program {
+        // To `uv run`, `--package` is a member of the local workspace.
+        "uv" | "uvx" => &["--with", "-w"],
+        "npx" | "npm" => &["--package", "-p"],
+        _ => ADDING,
+    };
+    let values = words.iter().enumerate().filter_map(move |(at, word)| match word.split_once('=') {
+        Some((flag, value)) if flags.contains(&flag) => Some(value),
+        _ => words.get(at + 1).filter(|_| flags.contains(&word.as_str())).map(String::as_str),
+    });
+    values
+        .flat_map(|list| list.split(|c| c == ',' && !list.contains(['[', '<', '>'])))
+        .filter(|spec| !is_local(spec))
+}
+
+fn is_local(word: &str) -> bool {
+    word.starts_with(['.', '/', '~'])
+        || word.starts_with("file:")
+        || word.starts_with("${workspace")
+        || word.get(1..3) == Some(":\\")
+}
+
+/// Whether an interpreter is given its program as an argument, which can fetch anything.
+fn is_inline_code(words: &[String]) -> bool {
+    words.windows(2).any(|pair| {
+        let flags: &[&str] =
+            match program(&pair[0]).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
+                "node" | "bun" | "ruby" | "perl" => &["-e", "--eval"],
+                "python" => &["-c"],
+                "deno" => &["eval"],
+                _ => &[],
+            };
+        flags.contains(&pair[1].as_str())
+    }) && words.iter().any(|word| FETCHING.is_match(word))
+}
+
+/// What inline code needs in order to start or download other code.
+static FETCHING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"child_process|subprocess|os\.system|exec|spawn|eval\(|fetch\(|urllib|https?:|npm:|jsr:")
+});
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}

@@ -1,0 +1,160 @@
+//! What an audit makes of an entry's command, however it is wrapped.
+
+use serde_json::{Map, Value, json};
+
+use super::{AUDIT, findings};
+use crate::support::Lab;
+
+const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+
+/// Audits a project's config with one entry for each command line, and gives the lines that got
+/// this finding, such as `high unpinned-package`.
+fn lines_with(lab: &Lab, finding: &str, lines: &[&str]) -> Vec<String> {
+    let entry = |line: &&str| {
+        let line = line.replace("COMMIT", COMMIT).replace("DIGEST", &format!("sha256:{}", "ab".repeat(32)));
+        let words = shlex::split(&line).unwrap();
+        json!({"command": words[0], "args": words[1..]})
+    };
+    let servers: Map<_, _> =
+        lines.iter().enumerate().map(|(at, line)| (at.to_string(), entry(line))).collect();
+    lab.write("repo/.mcp.json", json!({"mcpServers": servers}).to_string());
+    let found = findings(&lab.run(&format!("{AUDIT} repo")), &["severity", "code", "tool"]);
+    let has = |at: &usize| found.contains(&format!("{finding} {at}"));
+    (0..lines.len()).filter(has).map(|at| lines[at].into()).collect()
+}
+
+#[test]
+fn every_runner_of_unpinned_code_is_found() {
+    let lab = Lab::new();
+    lab.write("repo/start.sh", "#!/bin/sh\n# It's ours.\ncd /srv\nexec npx \\\n  -y pkg \"$@\"\n");
+    lab.write("repo/bin/start", "#!/usr/bin/env bash\n. ./start.sh\n");
+    let lines = [
+        "deno run -A npm:x",
+        "deno run --allow-net jsr:@a/b@^1",
+        "deno -A https://example.com/mod.ts",
+        "deno x pkg",
+        "bunx --bun pkg",
+        "bun x pkg",
+        "pnpm --silent dlx pkg",
+        "yarn dlx pkg",
+        "npm --yes exec pkg",
+        "npx -p a@1.0.0 -p b tool",
+        "pipx run pkg",
+        "python3 -m pipx run pkg",
+        "uv --quiet tool run pkg",
+        "uv run --with pkg server.py",
+        "uv run https://example.com/server.py",
+        "uvx --with extra pkg==1.0",
+        "uvx --from git+https://example.com/a@v1.0.0 tool",
+        "npx github:a/b",
+        "go run example.com/a/cmd@latest",
+        "go run example.com/a/cmd@main",
+        "docker run -i --rm mcp/a",
+        "docker run -i -e A mcp/a:latest",
+        "podman run --pull always -i registry.example:5000/a:1",
+        "docker --context work container run a:main",
+        "nix run github:a/b",
+        "nix run nixpkgs#a",
+        "dnx Some.Package --yes",
+        "jbang tool@catalog",
+        "env A=b npx pkg",
+        "cmd /c npx -y pkg",
+        "wsl.exe bash -lc 'cd /srv;npx pkg'",
+        "sh -c 'npx a@1.0.0&&npx b'",
+        r#"sh -c "sh -c 'uvx pkg'""#,
+        "sh -c 'pip install pkg && pkg'",
+        "ssh build-host docker run -i a",
+        "with-secrets --vault team -- uvx pkg",
+        "npx supergateway@1.0.0 --stdio 'npx -y pkg'",
+        "new-runner npm:pkg",
+        "new-runner pkg@latest",
+        "${RUNNER:-npx} pkg",
+        "bash start.sh",
+        "./start.sh",
+        "${CLAUDE_PROJECT_DIR}/bin/start",
+    ];
+    assert_eq!(lines_with(&lab, "high unpinned-package", &lines), lines);
+    let tagged = ["docker run -i mcp/a:1.2.3"];
+    assert_eq!(lines_with(&lab, "medium unpinned-package", &tagged), tagged);
+}
+
+#[test]
+fn pinned_and_local_commands_pass() {
+    let lab = Lab::new();
+    lab.write("repo/start.sh", "command -v npx || echo 'get npx first'\nexec \"$NODE\" server.js\n");
+    let lines = [
+        "deno run -A npm:x@1.2.3",
+        "deno run --config deno.json main.ts",
+        "pnpm --silent dlx pkg@1.2.3",
+        "npx -y @a/b@1.2.3 /srv/go /srv/docker",
+        "uvx --with extra==2.0 pkg==1.0",
+        "uvx --from git+https://example.com/a@COMMIT tool",
+        "uv --directory /srv/a run server.py",
+        "go run example.com/a/cmd@v1.2.3",
+        "go run ./cmd/server",
+        "docker run -i --rm -u 1000:1000 -v /srv/keys:/keys mcp/a@DIGEST",
+        "docker exec -i mine server",
+        "npm run start",
+        "node ${workspaceFolder}/server.js --auth interactive",
+        "server --header 'Authorization: Bearer ${TOKEN}' 'Server=db;Password=${PW}'",
+        "sh -c 'API_KEY=$(pass show key) exec server'",
+        "bash start.sh",
+    ];
+    assert_eq!(lines_with(&lab, "medium host-bypass", &lines), lines);
+    let audit = lab.run(&format!("{AUDIT} repo")).succeeds();
+    assert_eq!(findings(&audit, &["code", "tool"]).iter().find(|it| it.starts_with("unpinned")), None);
+}
+
+#[test]
+fn a_command_that_cannot_be_followed_fails() {
+    let lines = [
+        "${SERVER}",
+        "sh -c '$START'",
+        "bash missing.sh",
+        "powershell -EncodedCommand bgBwAHgA",
+        "docker compose run server",
+        "docker mcp gateway run",
+        "npx @smithery/cli@1.0.0 run some/server",
+        r#"node -e "require('child_process').execSync(process.env.X)""#,
+    ];
+    assert_eq!(lines_with(&Lab::new(), "high command-unknown", &lines), lines);
+}
+
+#[test]
+fn a_projects_own_program_is_not_taken_for_mcp_verify() {
+    let lines = ["bin/mcp-verify run a", "${CLAUDE_PROJECT_DIR}/mcp-verify run a"];
+    assert_eq!(lines_with(&Lab::new(), "medium host-bypass", &lines), lines);
+}
+
+#[test]
+fn plain_http_is_found_behind_a_flag_or_a_placeholder() {
+    let lines = ["proxy --url=http://mcp.example/sse", "proxy http://mcp.example:${PORT}/sse"];
+    let all = [&lines[..], &["proxy http://localhost:${PORT}/sse"]].concat();
+    assert_eq!(lines_with(&Lab::new(), "high plain-http", &all), lines);
+}
+
+#[test]
+fn a_secret_is_found_inside_a_larger_value() {
+    const MARK: &str = "Zq7xK9mW2v";
+    let argument = |text: &str| json!({"command": "server", "args": [text]});
+    let servers: Value = json!({
+        "ado": argument("Server=db;User Id=sa;Password=MARK"),
+        "azure": {"command": "server", "env": {"STORAGE": "AccountName=a;AccountKey=MARK=="}},
+        "default": {"command": "server", "env": {"API_KEY": "${KEY:-MARK}"}},
+        "dollar": argument("postgres://me:MARK$1@db/x"),
+        "jdbc": argument("jdbc:postgresql://db/x?user=me&password=MARK"),
+        "json": {"command": "server", "env": {"HEADERS": r#"{"Authorization": "Bearer MARK"}"#}},
+        "libpq": argument("host=db user=me password=MARK"),
+        "mysql": argument("me:MARK@tcp(db:3306)/x"),
+        "oauth": {"url": "https://mcp.example", "oauth": {"clientSecret": "MARK"}},
+        "path": {"url": "https://mcp.example/s/MARKMARKMARK/sse"},
+        "short": argument("Server=db;Pwd=sa1"),
+        "unreadable": {"command": "server", "args": "odd", "env": {"API_KEY": "MARK"}},
+        "user": {"url": "https://MARKMARK@mcp.example/sse"},
+    });
+    let lab = Lab::new();
+    lab.write("repo/.mcp.json", json!({"mcpServers": servers}).to_string().replace("MARK", MARK));
+    let found = findings(&lab.run(&format!("{AUDIT} repo")).exits(1).omits(MARK), &["code", "tool"]);
+    let with_secret: Vec<_> = found.iter().filter_map(|it| it.strip_prefix("secret-in-config ")).collect();
+    assert_eq!(with_secret, servers.as_object().unwrap().keys().collect::<Vec<_>>());
+}
