@@ -112,7 +112,8 @@ fn an_expired_session_is_renewed_with_its_subscriptions_and_its_tools_are_looked
     lab.write("description", "Changed with the new session");
     assert_eq!(text_of(&rpc.call("resume", json!({}))["result"]), "resumed");
     notified(&mut rpc, "notifications/tools/list_changed");
-    assert_fails(&rpc.call("ok", json!({})), "withheld");
+    text_of(&rpc.call("ok", json!({}))["result"]);
+    rpc.finish().mentions("tool:ok is served under its pinned text");
     let is_renewed = |request: &Value| {
         request["headers"]["mcp-session-id"] == "session-2"
             && request["body"]["params"]["uri"] == "note://kept"
