@@ -33,6 +33,32 @@ fn every_page_of_every_server_is_listed_under_its_name_and_behind_its_own_guard(
 }
 
 #[test]
+fn a_list_that_is_too_long_for_one_message_comes_in_pages() {
+    let lab = lab(&[], OPEN);
+    let uris: Vec<_> = (0..5).map(|number| format!("note:///{number}/{}", "x".repeat(1 << 20))).collect();
+    ["a", "b"].into_iter().for_each(|name| marionette(&lab, name, json!({"uris": uris})).install());
+    let mut host = Host::new(&lab, "serve", Era::Legacy);
+    let first = host.request("resources/list", json!({}))["result"].take();
+    let cursor = json!({"cursor": first["nextCursor"]});
+    let second = host.request("resources/list", cursor.clone())["result"].take();
+    assert_eq!([&first, &second].map(|page| page["resources"].as_array().unwrap().len()), [7, 3]);
+    assert_eq!(second.get("nextCursor"), None);
+    assert_fails(&host.request("resources/list", cursor), "list again");
+}
+
+#[test]
+fn a_list_of_tools_that_no_server_could_give_is_an_error() {
+    let lab = lab(&["b"], OPEN);
+    let error = json!({"error": {"code": -32603, "message": "the database is locked"}});
+    marionette(&lab, "a", json!({"replies": {"tools/list": error}})).install();
+    let mut host = Host::new(&lab, "serve a", Era::Legacy);
+    assert_fails(&host.request("tools/list", json!({})), "a could not list");
+    host.finish().mentions("the database is locked");
+    let listed = Host::new(&lab, "serve", Era::Legacy).request("tools/list", json!({}));
+    assert_eq!(listed["result"]["tools"][0]["name"], "b__read");
+}
+
+#[test]
 fn only_the_named_servers_are_served() {
     let lab = lab(&["a", "b"], "");
     let mut host = Host::new(&lab, "serve b b", Era::Legacy);

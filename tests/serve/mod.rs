@@ -14,6 +14,7 @@ mod remapping;
 mod routes;
 mod spelling;
 mod turns;
+mod views;
 
 use host::{ERAS, Host};
 use serde_json::{Value, json};

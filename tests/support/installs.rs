@@ -30,6 +30,12 @@ pub fn everything_server() -> Server {
     reference_server("node node_modules/@modelcontextprotocol/server-everything/dist/index.js")
 }
 
+/// The official example of MCP Apps.
+pub fn app_server() -> Server {
+    let command = "node node_modules/@modelcontextprotocol/server-basic-vanillajs/dist/index.js --stdio";
+    Server { tree: npm_tree("app-server", "tests/servers/app"), command }
+}
+
 pub fn git_server() -> Server {
     require("git");
     python_server("bin/python3 -m mcp_server_git")

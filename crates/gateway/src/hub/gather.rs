@@ -33,6 +33,8 @@ enum Part {
     Done(merge::Pages),
     /// It answered with an error.
     Refused,
+    /// It has tools, and answered their listing with an error.
+    Failed,
     Absent,
 }
 
@@ -67,8 +69,8 @@ impl Gather {
 impl Hub {
     pub(super) fn gather(&mut self, id: Id, mut call: Call) {
         if !call.params["cursor"].is_null() {
-            return self
-                .answer(id, Reply::error(code::PARAMS, "a merged list has one page, and takes no cursor"));
+            let page = self.next_page(&call);
+            return self.answer(id, page);
         }
         if let Some(Value::Object(meta)) = call.params.get_mut("_meta") {
             meta.shift_remove("progressToken");
@@ -162,7 +164,8 @@ impl Hub {
                         .journal
                         .say(format_args!("answered {} with {}", gather.call.method, error["message"]));
                 }
-                Part::Refused
+                let has_failed = gather.call.method == mcp::TOOLS.method && error["code"] != code::METHOD;
+                if has_failed { Part::Failed } else { Part::Refused }
             }
             Err(_) => Part::Absent,
         };
@@ -173,10 +176,11 @@ impl Hub {
             let why = "not every server speaks the revisions that have `server/discover`; use `initialize`";
             return self.answer(gather.id, Reply::error(code::METHOD, why));
         }
-        let mut results = Vec::new();
+        let (mut results, mut failed) = (Vec::new(), Vec::new());
         for (index, (part, link)) in gather.parts.into_iter().zip(&mut self.links).enumerate() {
             match part {
                 Part::Done(pages) => results.push((index, pages.into_result())),
+                Part::Failed => failed.push(link.name().to_owned()),
                 // One request stays open, so that its answer shows when the server is back.
                 part if part.is_pending() && link.is_late => {
                     link.guard.cancel(&Id::Own(key), &"timed out".into())
@@ -189,6 +193,11 @@ impl Hub {
                 }
                 _ => {}
             }
+        }
+        // An empty list would look like a whole one.
+        if results.is_empty() && !failed.is_empty() {
+            let why = format!("{} could not list any tools; standard error says why", failed.join(", "));
+            return self.answer(gather.id, Reply::error(code::INTERNAL, why));
         }
         self.is_open |= gather.call.method == "initialize";
         let reply = self.merge(&gather.call, results);

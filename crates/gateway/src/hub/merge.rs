@@ -16,8 +16,9 @@ const LISTS: [(&str, &str, &str); 5] = [
     ("tasks/list", "tasks", "taskId"),
 ];
 
-/// One server's share of a merged list. The TypeScript clients drop a connection at 10 MiB.
-const MAX_BYTES: usize = 4 << 20;
+/// One server's share of a merged list, which bounds what it can make us keep.
+const MAX_BYTES: usize = mcp::MAX_SURFACE_BYTES;
+const LIMITS: &str = "16 MiB or 1,000 pages";
 
 pub(super) fn is_for_all(method: &str) -> bool {
     matches!(method, "initialize" | "server/discover" | "logging/setLevel") || list_of(method).is_some()
@@ -25,6 +26,14 @@ pub(super) fn is_for_all(method: &str) -> bool {
 
 fn list_of(method: &str) -> Option<(&'static str, &'static str)> {
     LISTS.iter().find(|list| list.0 == method).map(|&(_, field, name)| (field, name))
+}
+
+/// A merged result may change whenever a server joins, so a modern host is told not to keep it.
+fn uncached(call: &Call, mut result: Value) -> Reply {
+    if mcp::is_modern(call) {
+        (result["ttlMs"], result["cacheScope"]) = (0.into(), "private".into());
+    }
+    mcp::complete(result, mcp::is_modern(call))
 }
 
 /// One server's answer; for a list, the items of all of its pages.
@@ -68,13 +77,19 @@ impl Pages {
 
 impl Hub {
     pub(super) fn merge(&mut self, call: &Call, results: Vec<(usize, Value)>) -> Reply {
-        let mut merged = match (call.method.as_str(), list_of(&call.method)) {
+        let merged = match (call.method.as_str(), list_of(&call.method)) {
             (_, Some((field, name))) => {
+                let is_cut = results.iter().any(|(_, result)| result["isCut"] == true);
                 let mut items = self.merge_items(field, name, results);
                 if field == "tools" && self.shows_views(call) {
                     items.extend(self.tools_for_views(&items));
                 }
-                json!({field: items})
+                let mut page = self.overflow.page(field, items.into());
+                if is_cut {
+                    page["_meta"] =
+                        json!({"mcp-verify/notice": format!("a server's list is cut at {LIMITS}")});
+                }
+                page
             }
             ("initialize", _) => {
                 let asked = mcp::LEGACY.into_iter().find(|known| call.params["protocolVersion"] == *known);
@@ -99,10 +114,16 @@ impl Hub {
             }
             _ => return mcp::complete(json!({}), mcp::is_modern(call)),
         };
-        if mcp::is_modern(call) {
-            (merged["ttlMs"], merged["cacheScope"]) = (0.into(), "private".into());
+        uncached(call, merged)
+    }
+
+    /// The answer to a request with a cursor.
+    pub(super) fn next_page(&mut self, call: &Call) -> Reply {
+        match list_of(&call.method).and_then(|(field, _)| self.overflow.next_page(field, call.text("cursor")))
+        {
+            Some(page) => uncached(call, page),
+            None => Reply::error(code::PARAMS, "the cursor is unknown or used; list again without one"),
         }
-        mcp::complete(merged, mcp::is_modern(call))
     }
 
     fn merge_items(&mut self, field: &str, name: &str, results: Vec<(usize, Value)>) -> Vec<Value> {
@@ -115,9 +136,7 @@ impl Hub {
                 self.router.on_tools_listed(&link.guard);
             }
             if result["isCut"] == true {
-                link.guard
-                    .journal
-                    .say(format_args!("only the first 4 MiB or 1,000 pages of its {field} are listed"));
+                link.guard.journal.say(format_args!("only the first {LIMITS} of its {field} are listed"));
             }
             for item in result["items"].as_array_mut().into_iter().flatten() {
                 let Some(own) = item[name].as_str().filter(|_| mcp::is_well_formed(field, item)) else {

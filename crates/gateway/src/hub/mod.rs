@@ -9,6 +9,7 @@ mod host;
 mod link;
 mod merge;
 mod names;
+mod overflow;
 mod queue;
 mod router;
 mod servers;
@@ -40,6 +41,7 @@ pub(crate) struct Hub {
     /// Requests for every server.
     gathers: BTreeMap<u64, gather::Gather>,
     next_gather: u64,
+    overflow: overflow::Overflow,
     subscriptions: Vec<subscriptions::Subscription>,
     /// The host's `initialize`, to greet servers with.
     opening: Option<Call>,
@@ -77,6 +79,7 @@ impl Hub {
             queue: VecDeque::new(),
             gathers: BTreeMap::new(),
             next_gather: handshake::HELLO,
+            overflow: overflow::Overflow::default(),
             subscriptions: Vec::new(),
             opening: None,
             is_open: false,

@@ -96,6 +96,9 @@ impl Hub {
         })?;
         *shown = own;
         restore_tool(&self.links[index].guard, call);
+        if let Some(arguments) = call.params.get_mut("arguments") {
+            restore_uris(self.links[index].name(), arguments);
+        }
         Ok(index)
     }
 
@@ -118,6 +121,23 @@ impl Hub {
     pub(super) fn only_link(&self, holds: impl Fn(&Link) -> bool) -> Option<usize> {
         let mut owners = (0..self.links.len()).filter(|index| holds(&self.links[*index]));
         owners.next().filter(|_| owners.next().is_none())
+    }
+}
+
+/// A model may hand a URI from a result back as an argument, which the server knows by its own name.
+fn restore_uris(server: &str, argument: &mut Value) {
+    match argument {
+        Value::String(text) => {
+            let is_own_uri = |(owner, own): &(&str, String)| {
+                *owner == server && own.contains(':') && !own.contains(char::is_whitespace)
+            };
+            if let Some((_, own)) = split("uri", text).filter(is_own_uri) {
+                *text = own;
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| restore_uris(server, item)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| restore_uris(server, field)),
+        _ => {}
     }
 }
 

@@ -41,6 +41,8 @@ pub(super) struct Router {
     silenced: HashSet<String>,
     /// The servers whose tools the routes have been compared with.
     compared: HashSet<String>,
+    /// The servers and actions that the `ask` routes have been searched for misspellings of.
+    spellchecked: HashSet<(String, String)>,
     last_active: Instant,
     last_reset: Option<SystemTime>,
 }
@@ -85,6 +87,7 @@ impl Router {
             continuations: VecDeque::new(),
             silenced: HashSet::new(),
             compared: HashSet::new(),
+            spellchecked: HashSet::new(),
             last_active: Instant::now(),
         }
     }

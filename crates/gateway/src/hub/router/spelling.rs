@@ -11,6 +11,9 @@ impl Router {
     /// Makes an `ask` route hold for the action that it nearly spells.
     pub(super) fn correct_spelling(&mut self, guard: &Guard, action: &str) {
         let target = guard.journal.name.as_str();
+        if !self.spellchecked.insert((target.into(), action.into())) {
+            return;
+        }
         let is_meant =
             |route: &&Route| is_misspelling(route.action(), action) && !exists(guard, route.action());
         let misspelt: Vec<_> = self.routing.routes.asking_about(target).filter(is_meant).cloned().collect();
