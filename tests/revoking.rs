@@ -38,7 +38,8 @@ fn a_revoked_dependency_is_refused_by_every_command() {
     lab.check("notes").finds(&["revoked node_modules/a/node_modules/alias"]);
     lab.run("exec notes").exits(126).mentions("zod 4.6.7 is revoked");
     let by_path = format!("check tools/notes --manifest {MANIFEST} --key keys/release.pem");
-    for command in ["audit", "lock", &by_path] {
+    lab.shell("cp -R tools/notes unconfigured");
+    for command in ["audit", "audit unconfigured", "lock", &by_path] {
         lab.run(command).exits(1).mentions("zod 4.6.7 is revoked");
     }
     lab.run("add tools/notes --name copy --command 'sh main.sh' --yes")

@@ -114,7 +114,10 @@ fn installed(config: &Config, targets: &Targets) -> Result<Vec<Subject>> {
         subject.findings.extend(flows::finding(config, &subject.name, &launches));
         subject
     });
-    Ok(tools.chain(folders.into_iter().map(|folder| tree::unconfigured(folder))).chain(hosts).collect())
+    Ok(tools
+        .chain(folders.into_iter().map(|folder| tree::unconfigured(folder, config)))
+        .chain(hosts)
+        .collect())
 }
 
 /// Whether a file that was named is meant as a host's config, and not as a tool's code.

@@ -9,6 +9,7 @@ use mcp_verify_verifier::{self as verifier, Kind, Manifest, Survey};
 
 use super::code::{self, Collector};
 use super::{Finding, Subject, report};
+use crate::config::Config;
 use crate::terminal::count;
 use crate::writers;
 
@@ -22,15 +23,19 @@ pub struct Tree<'a> {
     pub manifest: &'a Manifest,
 }
 
-/// A folder or file that no config speaks for.
-pub fn unconfigured(root: &Path) -> Subject {
+/// A folder or file that is no configured tool. Revocations apply to it all the same.
+pub fn unconfigured(root: &Path, config: &Config) -> Subject {
     let mut subject = Subject::new(report::Kind::Path, root.display(), root);
     let is_archive = root.is_file()
         && root.extension().is_some_and(|own| ARCHIVES.iter().any(|it| own.eq_ignore_ascii_case(it)));
     let surveyed = if is_archive {
         Err(anyhow!("it is an archive; unpack it, and audit the folder"))
     } else {
-        survey(root)
+        survey(root).and_then(|(survey, mut found)| {
+            let revoked = config.revocations()?.in_tree(&survey.manifest);
+            found.extend(revoked.iter().map(|finding| refusal(root, finding)));
+            Ok((survey, found))
+        })
     };
     (subject.summary, subject.findings) = match surveyed {
         Ok((survey, found)) => {
