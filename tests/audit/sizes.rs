@@ -61,3 +61,11 @@ fn a_command_of_too_many_words_is_refused() {
     lab.write("host.json", json!({"mcpServers": {"a": {"command": "a ".repeat(3_000_000)}}}).to_string());
     capped(&lab, "audit --host-config host.json").exits(1).prints("limit of 4 MiB");
 }
+
+#[test]
+fn a_script_of_too_many_commands_is_not_passed() {
+    let lab = Lab::new();
+    let entry = json!({"command": "sh", "args": ["-c", "a;".repeat(1_000_000)]});
+    lab.write("host.json", json!({"mcpServers": {"a": entry}}).to_string());
+    capped(&lab, "audit --host-config host.json").exits(1).prints("its scripts are too long");
+}

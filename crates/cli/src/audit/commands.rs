@@ -16,7 +16,9 @@ const SCRIPT_ENDINGS: &[&str] = &[".sh", ".bash", ".zsh", ".fish", ".ps1", ".bat
 /// A wrapper around a server is a few lines, and real ones nest two or three deep.
 const MAX_DEPTH: usize = 8;
 /// The most script text that is followed for one config, which bounds the time that it takes.
-const MAX_SCRIPT_BYTES: usize = 8 << 20;
+const MAX_SCRIPT_BYTES: usize = 4 << 20;
+/// What each command counts as beside its text, which leaves room for some 30,000.
+const COMMAND_BYTES: usize = 128;
 
 #[derive(Default)]
 pub struct Commands {
@@ -106,9 +108,7 @@ impl Follower {
     }
 
     fn script(&mut self, text: &str, origin: Origin, depth: usize) {
-        self.bytes += text.len();
-        if depth > MAX_DEPTH || self.bytes > MAX_SCRIPT_BYTES {
-            self.found.gap = Some("its scripts are too long or nested too deeply");
+        if !self.can_afford(text.len(), depth) {
             return;
         }
         if origin == Origin::Entry {
@@ -119,10 +119,22 @@ impl Follower {
         let lines = text.lines().filter(|line| origin != Origin::File || !line.trim_start().starts_with('#'));
         // A separator inside quotes splits too. That can show a command too many, and hides none.
         for part in lines.flat_map(|line| line.split([';', '|', '&', '`', '(', ')'])) {
+            if !self.can_afford(COMMAND_BYTES, depth) {
+                return;
+            }
             let loosely =
                 || part.split_whitespace().map(|word| word.trim_matches(['"', '\'']).into()).collect();
             self.command(shlex::split(part).unwrap_or_else(loosely), origin, depth);
         }
+    }
+
+    fn can_afford(&mut self, bytes: usize, depth: usize) -> bool {
+        self.bytes += bytes;
+        let is_within = depth <= MAX_DEPTH && self.bytes <= MAX_SCRIPT_BYTES;
+        if !is_within {
+            self.found.gap = Some("its scripts are too long or nested too deeply");
+        }
+        is_within
     }
 
     /// Follows `word` if it names a shell script.
@@ -136,10 +148,14 @@ impl Follower {
         if path.as_ref().is_some_and(|path| self.scripts.contains(path)) {
             return;
         }
+        if !self.can_afford(COMMAND_BYTES, depth) {
+            return;
+        }
         let is_script = |path: &&PathBuf| must_read || has_script_ending(word) || starts_a_shell(path);
         match path.as_ref().filter(is_script).and_then(|path| files::read_text(path, 1).ok()) {
             Some(text) if !text.contains('\0') => {
                 self.scripts.extend(path);
+                self.found.has_shell = true;
                 self.script(&text, Origin::File, depth + 1);
             }
             _ if must_read => self.found.gap = Some("the script that starts it cannot be read"),

@@ -85,6 +85,7 @@ fn guarded(entry: &Entry) -> Option<Vec<String>> {
 }
 
 fn findings(location: &Location, entry: &Entry, follower: &mut Follower) -> Vec<Finding> {
+    let mut in_scripts = Vec::new();
     let (mut findings, mut secrets): (Vec<_>, Vec<_>) = match &entry.server {
         Server::Unreadable(_) if entry.is_from_extension => {
             let fix = "Install the server with `mcp-verify add`, and start that in the extension's place.";
@@ -100,6 +101,7 @@ fn findings(location: &Location, entry: &Entry, follower: &mut Follower) -> Vec<
         }
         Server::Local(local) => {
             let commands = follower.follow(&local.words, working_folder(entry, local));
+            in_scripts.extend(commands.all.iter().skip(1).flat_map(|words| secrets::in_words(words)));
             let secrets = [secrets::in_pairs("variable", &local.env), secrets::in_command(&local.words)];
             (command(location, local, &commands), secrets.into_iter().flatten().collect())
         }
@@ -121,7 +123,7 @@ fn findings(location: &Location, entry: &Entry, follower: &mut Follower) -> Vec<
     // A misread command can put a secret where a package's name should be.
     for finding in &mut findings {
         let blank = |text: String, secret: &Secret| text.replace(&secret.value, "…");
-        finding.message = secrets.iter().fold(std::mem::take(&mut finding.message), blank);
+        finding.message = secrets.iter().chain(&in_scripts).fold(std::mem::take(&mut finding.message), blank);
     }
     let severity = if secrets.is_empty() || is_private(location) { Severity::Medium } else { Severity::High };
     let fix = "Replace it with a reference to a variable or to the host's secret store, and rotate it.";

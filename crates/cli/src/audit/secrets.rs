@@ -72,7 +72,7 @@ pub fn in_command(words: &[String]) -> Vec<Secret> {
 }
 
 /// In `--token X`, `--token=X`, `TOKEN=X` and `Authorization: X`, or anywhere by its own form.
-fn in_words(words: &[String]) -> Vec<Secret> {
+pub fn in_words(words: &[String]) -> Vec<Secret> {
     let secret = |(index, word): (usize, &String)| {
         let before = index.checked_sub(1).map(|before| &words[before]);
         let flag =
