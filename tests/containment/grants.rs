@@ -98,7 +98,7 @@ fn a_grant_through_a_link_that_a_tool_can_rewrite_is_refused() {
 }
 
 #[test]
-fn a_projects_host_config_is_masked_under_namespaces_and_refused_without() {
+fn a_project_with_a_host_config_can_be_edited_but_for_that_config() {
     const SCRIPT: &str = r#"cd "$1"; echo edited >notes; echo planted >new
         echo planted >"$2"; mv new "$2"; rm -f "$2"; echo planted >"$2"
         mv .vscode moved; mkdir -p .vscode; echo planted >"$2"; true"#;
@@ -109,12 +109,8 @@ fn a_projects_host_config_is_masked_under_namespaces_and_refused_without() {
             mode.tool(&lab, "editor").shell(SCRIPT).writes("project").install();
             let arguments = format!("{} {file}", quoted(lab.path("project")));
             let outcome = mode.run(&lab, &format!("exec editor -- {arguments}"));
-            if mode.namespaces {
-                outcome.succeeds();
-                assert_eq!(lab.read("project/notes"), "edited\n");
-            } else {
-                outcome.exits(126).mentions(file);
-            }
+            outcome.succeeds().mentions("mcp-verify: editor").mentions(config.to_str().unwrap());
+            assert_eq!(lab.read("project/notes"), "edited\n");
             assert_eq!(lab.read(&config), "{}");
 
             lab.shell(&format!("sh tools/editor/main.sh {arguments}"));

@@ -23,7 +23,9 @@ pub enum Event {
     Private(String),
     /// A granted connection was refused or failed, for this reason.
     Connection(String),
-    /// A host config that a mount kept read-only was replaced from outside, so the tool is stopped.
+    /// It tried to make or change this file in a `write` grant, which another program would run unasked.
+    Protected(PathBuf),
+    /// This granted path was replaced from outside and the new one cannot be shared, so the tool is stopped.
     Unmasked(PathBuf),
     /// It ran into a limit, and goes on running.
     Limit(Breach),

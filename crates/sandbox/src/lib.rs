@@ -5,6 +5,8 @@
 
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
+#[cfg(unix)]
+mod autorun;
 mod command;
 #[cfg(target_os = "linux")]
 mod egress;

@@ -31,7 +31,8 @@ pub struct Profile {
     pub protected: Vec<PathBuf>,
     /// Protected paths that no `read` grant shows either.
     pub secrets: Vec<PathBuf>,
-    /// Relative paths, such as `.mcp.json`, that stay read-only where they exist at the top of a `write` grant.
+    /// Relative paths, such as `.mcp.json`, that the tool may not write at any depth of a `write` grant.
+    /// They add to a built-in list of the files that Git, shells, editors and hosts run.
     pub project_configs: Vec<PathBuf>,
     /// Hosts that it may connect to.
     pub network: Network,

@@ -1,5 +1,6 @@
 //! Which paths a tool can see, and how. Landlock and the private mounts both enforce this one list.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -41,6 +42,30 @@ pub(crate) enum Access {
     /// Reading and writing a device, but not changing it.
     Device,
     Write,
+    /// The kernel allows reading, and the broker makes the changes.
+    Brokered,
+}
+
+/// A `read` or `write` grant.
+#[derive(Clone, Debug)]
+pub(crate) struct Grant {
+    /// Canonical.
+    pub path: PathBuf,
+    pub is_writable: bool,
+    /// What it was at launch. A path that did not exist yet is neither.
+    pub is_file: bool,
+    pub is_folder: bool,
+}
+
+/// What a tool is shown at one path.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Share {
+    /// A file, or a folder with all that it holds. `id` is its device and inode.
+    Whole { is_folder: bool, id: (u64, u64) },
+    /// A folder with something hidden below it. Landlock cannot subtract, so each entry is a share of its own.
+    Listed,
+    /// A link in such a folder, with its target.
+    Link(PathBuf),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -49,8 +74,13 @@ pub(crate) struct View {
     pub shares: Vec<(PathBuf, Access)>,
     /// The links on the way to them.
     pub links: Vec<(PathBuf, PathBuf)>,
-    /// Paths inside `write` grants that a mount must keep read-only.
-    pub masks: Vec<PathBuf>,
+    pub grants: Vec<Grant>,
+    /// What the grants led to at launch.
+    pub granted: BTreeMap<PathBuf, Share>,
+    /// The shares that come from no grant, and so stay as they were at launch.
+    pub fixed: Vec<PathBuf>,
+    /// What no share shows.
+    pub hidden: Vec<PathBuf>,
 }
 
 impl View {
@@ -61,6 +91,7 @@ impl View {
         runtimes: &[Resolved],
         extra: &[PathBuf],
         own_resolver: bool,
+        has_broker: bool,
     ) -> Result<Self, Error> {
         let mut view = Self::default();
         let secrets: Vec<_> =
@@ -69,6 +100,7 @@ impl View {
         hidden.extend(["/proc", "/dev"].map(Path::new));
         let unreadable = hidden.clone();
         hidden.extend(RESOLVER.iter().filter(|_| own_resolver).map(|(path, _)| Path::new(path)));
+        view.hidden = hidden.into_iter().map(PathBuf::from).collect();
 
         let system = SYSTEM.split_ascii_whitespace().map(PathBuf::from).chain(runtime::java_settings());
         let libraries: Vec<_> =
@@ -76,7 +108,11 @@ impl View {
         let needed = system.chain(libraries.iter().cloned()).chain(extra.iter().cloned());
         for found in needed.flat_map(|path| paths::resolve(&path)).chain(runtimes.iter().cloned()) {
             if found.path.exists() && !found.links.iter().any(|(link, _)| profile.is_tainted(link)) {
-                view.share_around(&found.path, &hidden);
+                let mut shares = BTreeMap::new();
+                view.survey_path(&found.path, &mut shares);
+                view.share_all(&shares);
+                let whole = shares.into_iter().filter(|(_, share)| *share != Share::Listed);
+                view.fixed.extend(whole.map(|(path, _)| path));
                 view.links.extend(found.links);
             }
         }
@@ -91,8 +127,7 @@ impl View {
                     format!("lies in {}, which no tool may read", secret.display()),
                 ));
             }
-            view.share_around(&found.path, &hidden);
-            view.links.extend(found.links);
+            view.grant(found, false);
         }
         for grant in &profile.write {
             let found = granted(profile, "write", grant)?;
@@ -109,76 +144,122 @@ impl View {
                     return Err(refusal("write", grant, why));
                 }
             }
-            view.mask(profile, grant, &found.path)?;
-            view.share(&found.path, Access::Write);
-            view.links.extend(found.links);
+            view.grant(found, true);
         }
+        view.granted = view.survey(&[]);
+        for grant in view.grants.clone().into_iter().filter(|grant| grant.is_writable) {
+            view.share(&grant.path, if has_broker { Access::Brokered } else { Access::Write });
+        }
+        view.share_all(&view.granted.clone());
         runtime::require_untainted(profile, &libraries)?;
         Ok(view)
     }
 
     pub fn add(&mut self, path: &Path, access: Access) {
-        self.shares
-            .insert(self.shares.partition_point(|(other, _)| other.as_path() <= path), (path.into(), access));
-    }
-
-    fn share(&mut self, path: &Path, access: Access) {
-        if !self.allows(path, access) {
-            self.add(path, access);
-        }
+        self.fixed.push(path.into());
+        self.insert(path, access);
     }
 
     pub fn allows(&self, path: &Path, wanted: Access) -> bool {
-        let masked = wanted > Access::Read && self.masks.iter().any(|mask| path.starts_with(mask));
-        !masked && self.shares.iter().any(|(shared, access)| *access >= wanted && path.starts_with(shared))
+        self.shares.iter().any(|(shared, access)| *access >= wanted && path.starts_with(shared))
     }
 
-    /// Shares `path` for reading, less what is hidden. Landlock cannot subtract, so a folder
-    /// with something hidden below it is shared child by child.
-    fn share_around(&mut self, path: &Path, hidden: &[&Path]) {
-        if hidden.iter().any(|secret| path.starts_with(secret)) {
+    /// The innermost `write` grant that covers a canonical path.
+    pub fn write_grant(&self, path: &Path) -> Option<&Grant> {
+        let covers = |grant: &&Grant| path == grant.path || !grant.is_file && path.starts_with(&grant.path);
+        let is_own =
+            || self.shares.iter().any(|(own, access)| *access == Access::Write && path.starts_with(own));
+        let grants = self.grants.iter().filter(|grant| grant.is_writable).filter(covers);
+        grants.max_by_key(|grant| grant.path.as_os_str().len()).filter(|_| !is_own())
+    }
+
+    pub fn is_brokered(&self, path: &Path) -> bool {
+        self.write_grant(path).is_some()
+    }
+
+    /// What the grants, and these files beside them, lead to now.
+    pub fn survey(&self, beside: &[PathBuf]) -> BTreeMap<PathBuf, Share> {
+        let grants = self.grants.iter().map(|grant| (&grant.path, grant.is_file));
+        let mut roots: Vec<_> = grants.chain(beside.iter().map(|path| (path, true))).collect();
+        roots.sort();
+        let mut shares = BTreeMap::new();
+        for (path, is_file) in roots {
+            // A grant does not widen by becoming a link, or a folder where it was a file.
+            let fits =
+                path.symlink_metadata().is_ok_and(|now| !(now.is_symlink() || is_file && now.is_dir()));
+            if fits && !path.ancestors().any(|above| shares.contains_key(above)) {
+                self.survey_path(path, &mut shares);
+            }
+        }
+        shares
+    }
+
+    /// Adds the shares that show `path`, less what is hidden or would be once it exists.
+    fn survey_path(&self, path: &Path, shares: &mut BTreeMap<PathBuf, Share>) {
+        let Ok(found) = path.symlink_metadata() else { return };
+        if self.hidden.iter().any(|secret| path.starts_with(secret)) {
             return;
         }
-        if !hidden.iter().any(|secret| secret.starts_with(path) && secret.exists()) {
-            return self.share(path, Access::Read);
+        if found.is_symlink() {
+            shares.extend(path.read_link().map(|target| (path.into(), Share::Link(target))));
+        } else if found.is_dir() && self.hidden.iter().any(|secret| secret.starts_with(path)) {
+            shares.insert(path.into(), Share::Listed);
+            for child in fs::read_dir(path).into_iter().flatten().flatten() {
+                self.survey_path(&child.path(), shares);
+            }
+        } else {
+            shares.insert(path.into(), Share::Whole { is_folder: found.is_dir(), id: identity(&found) });
         }
-        self.share(path, Access::List);
-        for child in fs::read_dir(path).into_iter().flatten().flatten().map(|child| child.path()) {
-            match child.read_link() {
-                Ok(target) => self.links.push((child, target)),
-                Err(_) => self.share_around(&child, hidden),
+    }
+
+    fn grant(&mut self, found: Resolved, is_writable: bool) {
+        let is_folder = found.path.is_dir();
+        let is_file = !is_folder && found.path.exists();
+        self.grants.push(Grant { path: found.path, is_writable, is_file, is_folder });
+        self.links.extend(found.links);
+    }
+
+    fn share_all(&mut self, shares: &BTreeMap<PathBuf, Share>) {
+        for (path, share) in shares {
+            match share {
+                Share::Whole { .. } => self.share(path, Access::Read),
+                Share::Listed => self.share(path, Access::List),
+                Share::Link(target) => self.links.push((path.clone(), target.clone())),
             }
         }
     }
 
-    /// Finds the hosts' project configs in a `write` grant. The top of each is masked, since a
-    /// mount on the file alone would move along with a renamed folder.
-    fn mask(&mut self, profile: &Profile, grant: &Path, root: &Path) -> Result<(), Error> {
-        for config in &profile.project_configs {
-            let inside = root.join(config);
-            let top = root.join(config.iter().next().unwrap_or_default());
-            let direct = root.ends_with(config)
-                || config
-                    .parent()
-                    .is_some_and(|folder| !folder.as_os_str().is_empty() && root.ends_with(folder));
-            if direct || inside.exists() && paths::resolve(&inside).is_ok_and(|found| !found.links.is_empty())
-            {
-                return Err(refusal(
-                    "write",
-                    grant,
-                    format!("would let the tool change a host's {}", config.display()),
-                ));
-            }
-            if inside.exists() && !self.masks.contains(&top) {
-                self.masks.push(top);
-            }
+    /// A listed folder is recorded even inside another, since a private root has to make each one.
+    fn share(&mut self, path: &Path, access: Access) {
+        if !self.allows(path, access.max(Access::Read)) {
+            self.insert(path, access);
         }
-        Ok(())
+    }
+
+    fn insert(&mut self, path: &Path, access: Access) {
+        self.shares
+            .insert(self.shares.partition_point(|(other, _)| other.as_path() <= path), (path.into(), access));
     }
 }
 
+#[cfg(unix)]
+fn identity(file: &fs::Metadata) -> (u64, u64) {
+    use std::os::unix::fs::MetadataExt;
+    (file.dev(), file.ino())
+}
+
+/// Only Linux follows a replaced grant.
+#[cfg(not(unix))]
+fn identity(_: &fs::Metadata) -> (u64, u64) {
+    (0, 0)
+}
+
 fn granted(profile: &Profile, kind: &str, grant: &Path) -> Result<Resolved, Error> {
-    let found = paths::resolve(grant).and_then(|found| found.path.metadata().map(|_| found));
+    // A tool may create what it is granted to write, so there only the folder above must exist.
+    let found = paths::resolve(grant).and_then(|found| {
+        let needed = found.path.parent().filter(|_| kind == "write").unwrap_or(&found.path);
+        needed.metadata().map(drop).map(|()| found)
+    });
     let found = found.doing(format_args!("use the `{kind}` grant {}", grant.display()))?;
     match found.links.iter().find(|(link, _)| profile.is_tainted(link)) {
         Some((link, _)) => Err(refusal(
@@ -190,6 +271,6 @@ fn granted(profile: &Profile, kind: &str, grant: &Path) -> Result<Resolved, Erro
     }
 }
 
-fn refusal(kind: &str, grant: &Path, why: String) -> Error {
+pub(crate) fn refusal(kind: &str, grant: &Path, why: String) -> Error {
     Error::Unsafe(format!("the `{kind}` grant {} {why}; grant a narrower path", grant.display()))
 }

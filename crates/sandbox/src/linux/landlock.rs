@@ -34,7 +34,8 @@ pub fn restrict(view: &View, abi: u8, private_proc: bool, own_tmp: bool) -> io::
 
     let proc = Path::new("/proc");
     let own = match private_proc {
-        true => vec![(proc.into(), Access::Read), ("/".into(), Access::List), ("/etc".into(), Access::Read)],
+        // The private root holds only what is shared, and a replaced grant is mounted there anew.
+        true => vec![(proc.into(), Access::Read), ("/".into(), Access::Read)],
         false => {
             let files = HOST_PROC.map(String::from).into_iter().chain([std::process::id().to_string()]);
             files.map(|file| (proc.join(file), Access::Read)).collect()
@@ -47,7 +48,7 @@ pub fn restrict(view: &View, abi: u8, private_proc: bool, own_tmp: bool) -> io::
         let Ok((target, is_folder)) = mounts::open_exactly(path) else { continue };
         let rights = match access {
             Access::List => AccessFs::ReadDir.into(),
-            Access::Read => AccessFs::from_read(abi),
+            Access::Read | Access::Brokered => AccessFs::from_read(abi),
             Access::Device => AccessFs::from_file(abi) & !AccessFs::Execute,
             Access::Write => {
                 AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev)

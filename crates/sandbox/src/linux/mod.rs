@@ -5,6 +5,7 @@ mod landlock;
 mod mounts;
 mod namespaces;
 mod procfs;
+mod remount;
 mod sampler;
 mod seal;
 mod seccomp;

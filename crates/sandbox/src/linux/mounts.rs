@@ -63,16 +63,15 @@ fn file_systems(plan: &Plan<'_>) -> io::Result<(OwnedFd, OwnedFd, OwnedFd)> {
 
 fn shares(plan: &Plan<'_>) -> Result<Mounts, Error> {
     let mut mounts = Vec::new();
-    let masks = plan.view.masks.iter().map(|mask| (mask.clone(), Access::Read));
-    for (path, access) in plan.view.shares.iter().cloned().chain(masks) {
+    for (path, access) in plan.view.shares.iter().cloned() {
         // A grant inside a sealed tree would put the files on disk back over their copies.
         let sealed = plan.seal.is_some() && access == Access::Read && path.starts_with(plan.tree);
         if access == Access::List || sealed || path == Path::new(SHARED_MEMORY) {
             continue;
         }
         let source = open_exactly(&path);
-        // What cannot be opened stays out of sight, but a mask that is left out hides nothing.
-        if source.is_ok() || access == Access::Write || plan.view.masks.contains(&path) {
+        // What cannot be opened stays out of sight. A `write` grant may be yet to be made.
+        if source.is_ok() || access >= Access::Write && path.symlink_metadata().is_ok() {
             let copy = source.and_then(|(source, _)| copy_of(source.as_fd(), "", access));
             mounts.push((path.clone(), copy.doing(format_args!("share {}", path.display()))?));
         }
@@ -141,7 +140,7 @@ fn memory_files(plan: &Plan<'_>) -> io::Result<OwnedFd> {
     )
 }
 
-fn copy_of(source: BorrowedFd<'_>, below: &str, access: Access) -> io::Result<OwnedFd> {
+pub fn copy_of(source: BorrowedFd<'_>, below: &str, access: Access) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE
@@ -152,7 +151,7 @@ fn copy_of(source: BorrowedFd<'_>, below: &str, access: Access) -> io::Result<Ow
     Ok(copy)
 }
 
-fn attach(source: BorrowedFd<'_>, path: &Path) -> io::Result<()> {
+pub fn attach(source: BorrowedFd<'_>, path: &Path) -> io::Result<()> {
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     Ok(mount::move_mount(source, "", open_exactly(path)?.0, "", flags)?)
 }
@@ -162,6 +161,9 @@ fn lay_out(plan: &Plan<'_>, mounts: &[(PathBuf, OwnedFd)]) -> io::Result<()> {
     for (path, source) in mounts {
         make_parent(path)?;
         if is_folder(source.as_fd())? { fs::create_dir_all(path) } else { fs::write(path, "") }?;
+    }
+    for (path, access) in &plan.view.shares {
+        if *access == Access::List { fs::create_dir_all(path) } else { make_parent(path) }?;
     }
     for (path, content) in RESOLVER {
         make_parent(path.as_ref())?;

@@ -22,9 +22,23 @@ pub fn fork_into(namespaces: libc::c_int, child: impl FnOnce()) -> io::Result<Pi
     process::after_fork(pid as libc::pid_t, child)
 }
 
+/// Gives this thread its own mounts, or its own working folder and umask.
+pub fn unshare(what: libc::c_int) -> io::Result<()> {
+    // SAFETY: the call reads no memory, and the descriptor table, which Rust's types rely on, stays shared.
+    checked(unsafe { libc::unshare(what & !libc::CLONE_FILES) }.into()).map(drop)
+}
+
 /// Sets flags on a mount, and on all below it if `recursive`.
 pub fn restrict_mount(mount: BorrowedFd<'_>, flags: u64, recursive: bool) -> io::Result<()> {
-    let attributes = libc::mount_attr { attr_set: flags, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    change_mount(mount, flags, 0, recursive)
+}
+
+pub fn make_writable(mount: BorrowedFd<'_>) -> io::Result<()> {
+    change_mount(mount, 0, libc::MOUNT_ATTR_RDONLY, false)
+}
+
+fn change_mount(mount: BorrowedFd<'_>, attr_set: u64, attr_clr: u64, recursive: bool) -> io::Result<()> {
+    let attributes = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
     let scope = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     let (path, size) = (c"".as_ptr(), size_of_val(&attributes));
     // SAFETY: the kernel reads an empty string and `size` bytes of `attributes`, both alive here.
@@ -92,6 +106,39 @@ pub fn is_waiting(listener: BorrowedFd<'_>, id: u64) -> bool {
 pub fn answer_call(listener: BorrowedFd<'_>, answer: &libc::seccomp_notif_resp) {
     // SAFETY: this request reads one `seccomp_notif_resp`.
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, answer) };
+}
+
+/// Asks that the broker and its caller take turns on one CPU, which makes a round trip several times faster.
+/// Kernels before 6.6 refuse, and work without it.
+pub fn wake_in_turn(listener: BorrowedFd<'_>) {
+    const SYNC_WAKE_UP: libc::c_ulong = 1;
+    // SAFETY: this request takes its flags by value.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+}
+
+/// Gives the waiting caller a copy of `source`, and returns its number there.
+pub fn add_descriptor(
+    listener: BorrowedFd<'_>,
+    id: u64,
+    source: BorrowedFd<'_>,
+    flags: i32,
+) -> io::Result<i64> {
+    let add = |how: libc::c_ulong| {
+        let request = libc::seccomp_notif_addfd {
+            id,
+            flags: how as u32,
+            srcfd: source.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: (flags & libc::O_CLOEXEC) as u32,
+        };
+        // SAFETY: this request reads one `seccomp_notif_addfd`.
+        checked(
+            unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) }.into(),
+        )
+    };
+    // Since 5.14 this can answer the call as well. A second answer is then ignored.
+    add(libc::SECCOMP_ADDFD_FLAG_SEND)
+        .or_else(|cause| if cause.kind() == io::ErrorKind::InvalidInput { add(0) } else { Err(cause) })
 }
 
 /// Puts `source` in place of one of the waiting caller's descriptors.

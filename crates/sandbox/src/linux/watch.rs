@@ -1,25 +1,21 @@
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::Pid;
 
-use super::broker::Broker;
-use super::sampler::{Family, IDLE, Memory, Sampler};
+use super::broker::{Broker, Files};
+use super::sampler::{Family, Memory, Sampler};
 use crate::egress::Gate;
 use crate::event::Events;
 use crate::unix::Plan;
 use crate::unix::setup::Items;
-use crate::{Breach, Event, Layer};
+use crate::{Breach, Layer};
 
 /// The launcher's side of a running tool: the broker, the egress gate and the sampler.
 pub struct Watch {
     sampler: Sampler,
-    masks: Vec<(PathBuf, Option<u64>)>,
-    events: Events,
     _gate: Option<Arc<Gate>>,
 }
 
@@ -34,36 +30,29 @@ impl Watch {
         let hears_forks = filter.is_some() && limits.processes.is_some();
         let memory = Memory::new(shared_memory);
         let family = Arc::new(Family::new(warden, plan.has(Layer::Namespaces), hears_forks, memory)?);
-        let masks = plan.view.masks.iter().map(|mask| (mask.clone(), inode(mask))).collect();
         if let Some(filter) = filter {
             let (family, gate, events) = (family.clone(), gate.clone(), events.clone());
+            let files = Files::new(profile, &plan.view).map_err(io::Error::other)?;
             let broker = Broker {
                 family,
                 view: std::mem::take(&mut plan.view),
                 limits,
                 account: profile.account,
+                explains: profile.explain,
                 gate,
                 events,
             };
-            std::thread::Builder::new().name("broker".into()).spawn(move || broker.serve(&filter))?;
+            std::thread::Builder::new().name("broker".into()).spawn(move || broker.serve(&filter, files))?;
         }
         Ok(Self {
             sampler: Sampler::new(family, limits, plan.scratch.path.clone(), events.clone()),
-            masks,
-            events: events.clone(),
             _gate: gate,
         })
     }
 
     /// Returns when to sample again, or that the tool must be stopped, with the limit if one is the cause.
     pub fn sample(&mut self) -> Result<Duration, Option<Breach>> {
-        // Replacing a path from outside takes away the mount that kept it read-only.
-        if let Some((path, _)) = self.masks.iter().find(|(path, original)| inode(path) != *original) {
-            self.events.report(Event::Unmasked(path.clone()));
-            return Err(None);
-        }
-        let pause = self.sampler.sample().map_err(Some)?;
-        Ok(if self.masks.is_empty() { pause } else { pause.min(IDLE) })
+        self.sampler.sample().map_err(Some)
     }
 
     /// What becomes readable if a sample is wanted sooner.
@@ -74,8 +63,4 @@ impl Watch {
     pub fn finish(self) {
         self.sampler.notice_full_memory();
     }
-}
-
-fn inode(path: &Path) -> Option<u64> {
-    path.symlink_metadata().ok().map(|metadata| metadata.ino())
 }

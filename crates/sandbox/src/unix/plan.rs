@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::folders;
 use super::scratch::Scratch;
+use crate::autorun::Rules;
 use crate::command::Command;
 use crate::error::Doing;
-use crate::view::{Access, View};
+use crate::view::{Access, View, refusal};
 use crate::{Error, Layer, Profile, kernel};
 
 pub const TMP: &str = "/tmp";
@@ -60,15 +61,15 @@ impl<'a> Plan<'a> {
         Scratch::sweep(&profile.scratch);
         let scratch = Scratch::new(profile)?;
         let runtimes = &subject.command.runtimes;
-        let mut view = View::new(profile, subject.tree, runtimes, &certificates, private && has_gate)?;
-        if let Some(mask) = view.masks.first().filter(|_| !private) {
-            let mut configs = profile.project_configs.iter().map(|config| mask.with_file_name(config));
-            let config = configs.find(|config| config.starts_with(mask) && config.exists());
-            return Err(Error::Unsafe(format!(
-                "a `write` grant holds the host config {}, and only the namespaces layer can keep that \
-                 read-only; grant a narrower path",
-                config.as_ref().unwrap_or(mask).display()
-            )));
+        let own_resolver = private && has_gate;
+        let mut view =
+            View::new(profile, subject.tree, runtimes, &certificates, own_resolver, has(Layer::Seccomp))?;
+        let rules = Rules::new(&profile.project_configs);
+        if let Some(grant) =
+            view.grants.iter().find(|grant| grant.is_writable && rules.forbid_grant(&grant.path))
+        {
+            let why = "would let the tool change what Git, a shell, an editor or a host runs unasked";
+            return Err(refusal("write", &grant.path, why.into()));
         }
         view.add(subject.tree, Access::Read);
         view.add(&state, Access::Write);

@@ -7,10 +7,12 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
+use super::Answer;
 use crate::linux::{procfs, sys};
 
 /// A system call that a thread of the tool is waiting in.
@@ -40,7 +42,7 @@ impl<'a> Call<'a> {
 
     /// Passes on something that was found by the caller's id, if that id has not been reused.
     pub fn confirm<T>(&self, found: T) -> io::Result<T> {
-        if sys::is_waiting(self.listener, self.id) { Ok(found) } else { Err(Errno::SRCH.into()) }
+        if self.is_waiting() { Ok(found) } else { Err(Errno::SRCH.into()) }
     }
 
     /// Copies up to `length` bytes from where an argument points.
@@ -96,6 +98,25 @@ impl<'a> Call<'a> {
         let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         rustix::io::ioctl_fionbio(&socket, flags & libc::O_NONBLOCK != 0)?;
         sys::replace_descriptor(self.listener, self.id, socket.as_fd(), fd, flags).map(|()| socket)
+    }
+
+    /// Makes an open file the result of the call.
+    pub(super) fn give(&self, file: &OwnedFd, flags: OFlags) -> io::Result<Answer> {
+        sys::add_descriptor(self.listener, self.id, file.as_fd(), flags.bits() as i32).map(Answer::Value)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        sys::is_waiting(self.listener, self.id)
+    }
+
+    pub fn umask(&self) -> io::Result<Mode> {
+        // The first line holds a name whose bytes the caller chooses, with any newline escaped.
+        let mut status = [0; 256];
+        let length = File::open(format!("/proc/{}/status", self.thread))?.read_at(&mut status, 0)?;
+        let status = String::from_utf8_lossy(&status[..length]);
+        let umask =
+            status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
+        self.confirm(Mode::from_bits_truncate(umask.ok_or(Errno::SRCH)?))
     }
 
     /// The link in `/proc` for a descriptor, or for the working directory.

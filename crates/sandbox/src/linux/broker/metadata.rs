@@ -1,37 +1,69 @@
-//! Changes a file's mode, owner, times or length for the tool, if the file is one that it may write.
+//! Changes a file's mode, owner, times, length or extended attributes for the tool, if it may write the file.
 
+use std::ffi::OsString;
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
-use rustix::fs::{AtFlags, Gid, Mode, OFlags, ResolveFlags, Timespec, Timestamps, Uid};
+use rustix::fs::{AtFlags, Gid, Mode, OFlags, ResolveFlags, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
 
-use super::{Broker, Call};
+use super::credentials::as_tool;
+use super::place::{self, handle};
+use super::writes::Writes;
+use super::{Answer, Broker, Call};
 use crate::Event;
 use crate::limits::{breach, mebibytes};
-use crate::linux::drop_capabilities;
 use crate::linux::seccomp::calls::FCHMODAT2;
 use crate::view::Access;
+
+/// The kernel's limit on the value of an extended attribute.
+const ATTRIBUTE_LIMIT: u64 = 65536;
+
+/// The file that a call names: a descriptor, a path from there, and `AT_` flags.
+type Subject = (i32, PathBuf, i32);
 
 enum Change {
     Mode(u32),
     Owner(u32, u32),
     Times(Timestamps),
     Length(u64),
+    SetAttribute(OsString, Vec<u8>, XattrFlags),
+    RemoveAttribute(OsString),
 }
 
-pub fn change(broker: &Broker, call: &Call<'_>) -> io::Result<()> {
-    let (file, change) = decode(call)?;
+pub fn change(broker: &Broker, call: &Call<'_>, writes: Option<&mut Writes>) -> io::Result<Answer> {
+    let (subject, change) = decode(call)?;
     // The check and the change both go through this one descriptor, so nothing can be swapped between them.
-    let handle = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
+    let file = match (&writes, broker.family.is_private) {
+        (Some(writes), true) => match open_in_grant(broker, call, writes, &subject)? {
+            Some(file) => file,
+            // Read-only mounts keep the kernel from changing anything but the tool's own files.
+            None => return Ok(Answer::Proceed),
+        },
+        _ => open(call, &subject)?,
+    };
+    let handle = handle(&file);
     let path = handle.read_link()?;
-    if !broker.view.allows(&path, Access::Write) {
-        if path.is_absolute() {
-            broker.events.report(Event::Write(path));
+    match writes.and_then(|writes| Some((writes.place(broker, path.clone())?, writes))) {
+        Some((place, writes)) => {
+            let mode = match change {
+                Change::Mode(mode) => Some(mode),
+                // An access control list can set any mode, so it is judged as the worst one.
+                Change::SetAttribute(..) => Some(0),
+                _ => None,
+            };
+            writes.check_attributes(broker, &place, &file.metadata()?, mode)?;
         }
-        return Err(Errno::ACCESS.into());
+        None if broker.view.allows(&path, Access::Write) => {}
+        None => {
+            if path.is_absolute() {
+                broker.events.report(Event::Write(path));
+            }
+            return Err(Errno::ACCESS.into());
+        }
     }
     if let Change::Length(length) = change
         && let Some(breach) = breach!(broker.limits, file_size_mb, |limit| length > mebibytes(limit))
@@ -39,22 +71,10 @@ pub fn change(broker: &Broker, call: &Call<'_>) -> io::Result<()> {
         broker.events.report(Event::Limit(breach));
         return Err(Errno::FBIG.into());
     }
-    // A thread of its own takes the tool's credentials, so the kernel allows no more than it would the tool.
-    let as_tool = || {
-        if let Some((uid, gid)) = broker.account {
-            rustix::thread::set_thread_groups(&[])?;
-            rustix::thread::set_thread_gid(Gid::from_raw(gid))?;
-            rustix::thread::set_thread_uid(Uid::from_raw(uid))?;
-        }
-        drop_capabilities()?;
-        Ok(apply(&file, &handle, change)?)
-    };
-    std::thread::scope(|scope| {
-        std::thread::Builder::new().spawn_scoped(scope, as_tool)?.join().unwrap_or(Err(Errno::IO.into()))
-    })
+    as_tool(broker.account, || Ok(apply(&file, &handle, change)?)).map(|()| Answer::Done)
 }
 
-fn apply(file: &OwnedFd, handle: &Path, change: Change) -> rustix::io::Result<()> {
+fn apply(file: &File, handle: &Path, change: Change) -> rustix::io::Result<()> {
     match change {
         Change::Mode(mode) => rustix::fs::chmod(handle, Mode::from_bits_truncate(mode)),
         Change::Owner(uid, gid) => {
@@ -68,6 +88,8 @@ fn apply(file: &OwnedFd, handle: &Path, change: Change) -> rustix::io::Result<()
             )
         }
         Change::Times(times) => rustix::fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH),
+        Change::SetAttribute(name, value, flags) => rustix::fs::setxattr(handle, name, &value, flags),
+        Change::RemoveAttribute(name) => rustix::fs::removexattr(handle, name),
         Change::Length(length) => {
             let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
             rustix::fs::ftruncate(rustix::fs::open(handle, flags, Mode::empty())?, length)
@@ -75,10 +97,10 @@ fn apply(file: &OwnedFd, handle: &Path, change: Change) -> rustix::io::Result<()
     }
 }
 
-fn decode(call: &Call<'_>) -> io::Result<(OwnedFd, Change)> {
-    let by_descriptor = || open(call, call.int(0), Path::new(""), AT_EMPTY_PATH);
-    let by_path = |flags| open(call, AT_FDCWD, &call.path(0)?, flags);
-    let at = |flags| open(call, call.int(0), &call.path(1)?, flags);
+fn decode(call: &Call<'_>) -> io::Result<(Subject, Change)> {
+    let by_descriptor = || io::Result::Ok((call.int(0), PathBuf::new(), AT_EMPTY_PATH));
+    let by_path = |flags| call.path(0).map(|path| (AT_FDCWD, path, flags));
+    let at = |flags| call.path(1).map(|path| (call.int(0), path, flags));
     let at_or_descriptor = |flags| if call.args[1] == 0 { by_descriptor() } else { at(flags) };
     let mode = |index: usize| Change::Mode(call.args[index] as u32);
     let owner = |index: usize| Change::Owner(call.args[index] as u32, call.args[index + 1] as u32);
@@ -90,6 +112,12 @@ fn decode(call: &Call<'_>) -> io::Result<(OwnedFd, Change)> {
         libc::SYS_fchownat => (at(call.int(4))?, owner(2)),
         libc::SYS_utimensat => (at_or_descriptor(call.int(3))?, times(call, 2, Some(1))?),
         libc::SYS_truncate => (by_path(0)?, Change::Length(call.args[1])),
+        libc::SYS_setxattr => (by_path(0)?, attribute(call)?),
+        libc::SYS_lsetxattr => (by_path(AT_SYMLINK_NOFOLLOW)?, attribute(call)?),
+        libc::SYS_removexattr => (by_path(0)?, Change::RemoveAttribute(call.path(1)?.into())),
+        libc::SYS_lremovexattr => {
+            (by_path(AT_SYMLINK_NOFOLLOW)?, Change::RemoveAttribute(call.path(1)?.into()))
+        }
         #[cfg(target_arch = "x86_64")]
         old => match old {
             libc::SYS_chmod => (by_path(0)?, mode(1)),
@@ -103,6 +131,14 @@ fn decode(call: &Call<'_>) -> io::Result<(OwnedFd, Change)> {
         #[cfg(not(target_arch = "x86_64"))]
         _ => return Err(Errno::NOSYS.into()),
     })
+}
+
+fn attribute(call: &Call<'_>) -> io::Result<Change> {
+    if call.args[3] > ATTRIBUTE_LIMIT {
+        return Err(Errno::TOOBIG.into());
+    }
+    let value = call.read(2, call.args[3] as usize)?;
+    Ok(Change::SetAttribute(call.path(1)?.into(), value, XattrFlags::from_bits_retain(call.args[4] as _)))
 }
 
 /// Two times, each of seconds and, unless `fraction` is `None`, of units of that many nanoseconds.
@@ -123,11 +159,32 @@ fn times(call: &Call<'_>, index: usize, fraction: Option<i64>) -> io::Result<Cha
     Ok(Change::Times(Timestamps { last_access: time(0)?, last_modification: time(1)? }))
 }
 
-/// Finds a file as the caller would, without opening its content.
-fn open(call: &Call<'_>, folder: i32, path: &Path, flags: i32) -> io::Result<OwnedFd> {
+/// Finds a file of a `write` grant on the host's own mounts, since the tool's are read-only.
+fn open_in_grant(
+    broker: &Broker,
+    call: &Call<'_>,
+    writes: &Writes,
+    subject: &Subject,
+) -> io::Result<Option<File>> {
+    let (folder, named, flags) = subject;
+    let found =
+        place::locate(broker, call, *folder, named, *flags).and_then(|path| writes.place(broker, path));
+    let Some(place) = found else { return Ok(None) };
+    let found = place.entry(broker).and_then(|entry| entry.found.ok_or(Errno::NOENT.into()));
+    if !named.as_os_str().is_empty() {
+        return found.map(|(file, _)| Some(file));
+    }
+    // A descriptor's file may have lost its name, or another may have taken it.
+    let held = call.link_to(*folder).metadata()?;
+    Ok(found.ok().filter(|(_, now)| (now.dev(), now.ino()) == (held.dev(), held.ino())).map(|(file, _)| file))
+}
+
+/// Finds a file as a caller without private mounts would, without opening its content.
+fn open(call: &Call<'_>, &(folder, ref path, flags): &Subject) -> io::Result<File> {
     let locate = OFlags::PATH | OFlags::CLOEXEC;
     let theirs = |fd| {
         call.confirm(rustix::fs::open(call.link_to(fd), locate, Mode::empty()).map_err(|_| Errno::BADF)?)
+            .map(File::from)
     };
     // The C library spells some calls this way, and `self` would be the launcher here.
     if let Some(fd) = path.to_str().and_then(|path| path.strip_prefix("/proc/self/fd/")?.parse().ok()) {
@@ -138,5 +195,5 @@ fn open(call: &Call<'_>, folder: i32, path: &Path, flags: i32) -> io::Result<Own
         return Ok(start);
     }
     let locate = if flags & AT_SYMLINK_NOFOLLOW == 0 { locate } else { locate | OFlags::NOFOLLOW };
-    Ok(rustix::fs::openat2(start, path, locate, Mode::empty(), ResolveFlags::NO_MAGICLINKS)?)
+    Ok(rustix::fs::openat2(start, path, locate, Mode::empty(), ResolveFlags::NO_MAGICLINKS)?.into())
 }

@@ -4,15 +4,23 @@
 //! judged by its registers, or is only being observed; otherwise the broker makes it, on its own copy.
 
 mod call;
+mod companions;
+mod credentials;
 mod explain;
+mod files;
+mod follow;
 mod metadata;
+mod place;
+mod request;
+mod writes;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use call::Call;
-use rustix::event::{PollFd, PollFlags, poll};
+pub use call::Call;
+pub use files::Files;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::process::Pid;
@@ -26,11 +34,15 @@ use crate::limits::breach;
 use crate::view::View;
 use crate::{Event, Limits};
 
+/// How long a call that cannot be made yet waits for its next try.
+const RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+
 pub struct Broker {
     pub family: Arc<Family>,
     pub view: View,
     pub limits: Limits,
     pub account: Option<(u32, u32)>,
+    pub explains: bool,
     pub gate: Option<Arc<Gate>>,
     pub events: Events,
 }
@@ -40,34 +52,48 @@ enum Answer {
     Proceed,
     /// The broker made it.
     Done,
+    /// The broker made it, with this result.
+    Value(i64),
+    /// It would block the broker, so it is tried again.
+    Later,
 }
 
 impl Broker {
     /// Serves until the last process under the filter has gone.
-    pub fn serve(&self, listener: &OwnedFd) {
+    pub fn serve(&self, listener: &OwnedFd, mut files: Files) {
+        sys::wake_in_turn(listener.as_fd());
         // Never below the true number: it grows with each fork, and is counted again at the limit.
         let mut processes = 1;
+        let mut calls: Vec<Call<'_>> = Vec::new();
         loop {
             let mut waiting = [PollFd::new(listener, PollFlags::IN)];
-            match poll(&mut waiting, None) {
-                Ok(_) if waiting[0].revents().contains(PollFlags::IN) => {}
-                Err(Errno::INTR) => continue,
+            let ready = poll(&mut waiting, (!calls.is_empty()).then_some(&RETRY));
+            calls.retain(Call::is_waiting);
+            match ready {
+                Ok(_) if waiting[0].revents().contains(PollFlags::IN) => {
+                    calls.extend(Call::receive(listener.as_fd()));
+                }
+                Ok(0) | Err(Errno::INTR) => {}
                 _ => return,
             }
-            let Some(call) = Call::receive(listener.as_fd()) else { continue };
-            let (error, flags) = match self.decide(&call, &mut processes) {
-                Ok(Answer::Proceed) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-                Ok(Answer::Done) => (0, 0),
-                Err(cause) => (-cause.raw_os_error().unwrap_or(libc::EACCES), 0),
-            };
-            sys::answer_call(
-                listener.as_fd(),
-                &libc::seccomp_notif_resp { id: call.id, val: 0, error, flags },
-            );
+            calls.retain(|call| {
+                let (val, error, flags) = match self.decide(call, &mut processes, &mut files) {
+                    Ok(Answer::Later) => return true,
+                    Ok(Answer::Proceed) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+                    Ok(Answer::Done) => (0, 0, 0),
+                    Ok(Answer::Value(value)) => (value, 0, 0),
+                    Err(cause) => (0, -cause.raw_os_error().unwrap_or(libc::EACCES), 0),
+                };
+                sys::answer_call(
+                    listener.as_fd(),
+                    &libc::seccomp_notif_resp { id: call.id, val, error, flags },
+                );
+                false
+            });
         }
     }
 
-    fn decide(&self, call: &Call<'_>, processes: &mut u64) -> io::Result<Answer> {
+    fn decide(&self, call: &Call<'_>, processes: &mut u64, files: &mut Files) -> io::Result<Answer> {
         match call.number {
             number if calls::FORKS.contains(&number) => self.fork(processes),
             libc::SYS_rt_sigaction => {
@@ -85,17 +111,8 @@ impl Broker {
             }
             libc::SYS_kill if call.int(0) < 0 => self.reach_group(call.int(0).wrapping_neg()),
             libc::SYS_setpriority | libc::SYS_ioprio_set => self.reach(call.int(1)),
-            number if number == libc::SYS_truncate || calls::METADATA.contains(&number) => {
-                metadata::change(self, call).map(|()| Answer::Done)
-            }
-            number => match calls::PATH_USES.iter().find(|(watched, ..)| *watched == number) {
-                Some(&(_, path, purpose)) => {
-                    explain::observe(self, call, path, purpose);
-                    Ok(Answer::Proceed)
-                }
-                // The rest are the signalling and tuning calls, which name a process first.
-                None => self.reach(call.int(0)),
-            },
+            // What is not about files is a signalling or tuning call, which names a process first.
+            _ => files.answer(self, call).unwrap_or_else(|| self.reach(call.int(0))),
         }
     }
 

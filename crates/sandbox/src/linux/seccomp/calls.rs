@@ -3,6 +3,7 @@
 use libc::*;
 
 pub const FCHMODAT2: c_long = 452;
+pub const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 pub const MSEAL: c_long = 462;
 pub const F_SETOWN_EX: i32 = 15;
 
@@ -29,6 +30,18 @@ pub const METADATA: &[c_long] = family![
     SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat,
 ];
 
+/// The calls, other than the opens, that add, move or remove a name.
+pub const NAMINGS: &[c_long] = family![
+    SYS_mkdirat, SYS_mknodat, SYS_symlinkat, SYS_linkat, RENAMEAT, SYS_renameat2, SYS_unlinkat;
+    SYS_creat, SYS_mkdir, SYS_mknod, SYS_symlink, SYS_link, SYS_rename, SYS_unlink, SYS_rmdir,
+];
+
+/// With the index of the mode that is asked about.
+pub const ACCESS_CHECKS: &[(c_long, u32)] = family![(SYS_faccessat, 2), (SYS_faccessat2, 2); (SYS_access, 1)];
+
+/// The calls that change an extended attribute by path.
+pub const ATTRIBUTES: &[c_long] = &[SYS_setxattr, SYS_lsetxattr, SYS_removexattr, SYS_lremovexattr];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Look,
@@ -38,7 +51,7 @@ pub enum Purpose {
     Change,
 }
 
-/// What `explain` watches: the call, the index of its path (after a folder's descriptor if not 0), and its purpose.
+/// The calls that look up a path: the call, the index of its path (after a folder's descriptor if not 0), and its purpose.
 pub const PATH_USES: &[(c_long, usize, Purpose)] = family![
     (SYS_openat, 1, Purpose::Open), (SYS_execve, 0, Purpose::Run), (SYS_chdir, 0, Purpose::Look),
     (SYS_newfstatat, 1, Purpose::Look), (SYS_statx, 1, Purpose::Look), (SYS_readlinkat, 1, Purpose::Look),

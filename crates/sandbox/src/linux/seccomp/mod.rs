@@ -27,11 +27,11 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
         outside_processes(&mut filter, plan.landlock_abi);
         file_metadata(&mut filter, plan.landlock_abi);
     }
-    if plan.profile.explain {
-        // Without private mounts, looking at a path is never refused.
-        let uses =
-            calls::PATH_USES.iter().filter(|(.., purpose)| private || *purpose != calls::Purpose::Look);
-        filter.rule(&uses.map(|(call, ..)| *call).collect::<Vec<_>>(), &[], Ask);
+    if plan.view.grants.iter().any(|grant| grant.is_writable) {
+        changes(&mut filter);
+    }
+    if plan.profile.explain || !plan.view.grants.is_empty() {
+        lookups(&mut filter, private, plan.profile.explain);
     }
     sys::install_filter(&filter.build())
 }
@@ -131,6 +131,28 @@ fn files(filter: &mut Program) {
         let creates = HasAny(flags, O_CREAT | (O_TMPFILE & !O_DIRECTORY));
         filter.rule(&[call], &[creates, HasAny(flags + 1, S_ISUID as i32)], Fail(EPERM));
     }
+}
+
+/// The broker makes the changes in a `write` grant. Opens reach it as [`lookups`].
+fn changes(filter: &mut Program) {
+    filter.rule(&[calls::NAMINGS, calls::METADATA, calls::ATTRIBUTES, &[SYS_truncate]].concat(), &[], Ask);
+    for &(call, mode) in calls::ACCESS_CHECKS {
+        filter.rule(&[call], &[HasAny(mode, W_OK)], Ask);
+    }
+}
+
+/// Before a path is looked up, the broker brings the grants up to date and notes what `explain` should name.
+fn lookups(filter: &mut Program, private: bool, explains: bool) {
+    // This is how the C library spells `fstat`.
+    filter.rule(&[SYS_newfstatat], &[HasAny(3, AT_EMPTY_PATH)], Allow);
+    filter.rule(&[SYS_statx], &[HasAny(2, AT_EMPTY_PATH)], Allow);
+    let uses = calls::PATH_USES.iter().filter(|(.., purpose)| match purpose {
+        // Without private mounts, looking at a path is never refused and never out of date.
+        calls::Purpose::Look => private,
+        calls::Purpose::Change => explains,
+        calls::Purpose::Open | calls::Purpose::Run => true,
+    });
+    filter.rule(&uses.map(|(call, ..)| *call).collect::<Vec<_>>(), &[], Ask);
 }
 
 /// With no private process ids, any of the user's processes can be named.

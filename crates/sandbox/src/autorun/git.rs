@@ -1,0 +1,204 @@
+//! What Git runs from a repository's own folder, and which changes there add no command.
+
+use std::path::Path;
+
+use super::Standing;
+use super::names::fold;
+
+/// The entries of a repository's folder that can hold commands.
+const ACTIVE: [&str; 4] = ["config", "hooks", "rebase-merge", "sequencer"];
+
+/// The keys that `init`, `clone`, `branch` and `config user.name` write. None of them names a program.
+const PLAIN_KEYS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
+    core.ignorecase core.symlinks core.precomposeunicode core.autocrlf extensions.objectformat \
+    extensions.refstorage user.name user.email branch.merge branch.rebase branch.description \
+    branch.vscode-merge-base remote.fetch remote.tagopt pull.rebase pull.ff push.default init.defaultbranch";
+
+/// The steps of a rebase, less `exec`.
+const PLAIN_STEPS: &str = "pick p reword r edit e squash s fixup f drop d break b label l reset t merge m \
+    update-ref u noop";
+
+/// The hooks of githooks(5).
+pub const HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit \
+    prepare-commit-msg commit-msg post-commit pre-rebase post-checkout post-merge pre-push pre-receive update \
+    proc-receive post-receive post-update reference-transaction push-to-checkout pre-auto-gc post-rewrite \
+    sendemail-validate fsmonitor-watchman post-index-change";
+
+/// A file that Git replaces whole in ordinary work, and whose new text can therefore be checked.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Document {
+    Config,
+    RebaseSteps,
+}
+
+impl Document {
+    /// Whether replacing `old` with `new` leaves the commands that Git runs as they were.
+    pub fn permits(self, old: &str, new: &str) -> bool {
+        match self {
+            Self::Config => {
+                // A changed address would redirect the person's next push, so only a first one may be set.
+                let may_add_remote = !settings(old).any(|(key, _)| key == "remote.url");
+                significant_lines(old, may_add_remote) == significant_lines(new, may_add_remote)
+            }
+            Self::RebaseSteps => new
+                .lines()
+                .filter_map(|line| line.split_ascii_whitespace().next())
+                .all(|step| step.starts_with('#') || is_listed(PLAIN_STEPS, step)),
+        }
+    }
+}
+
+/// How a path stands if it lies in a repository's own folder, given its folded names from there on.
+pub fn standing(inside: &[String]) -> Standing {
+    match inside.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["config"] => Standing::Checked(Document::Config),
+        ["rebase-merge", "git-rebase-todo"] => Standing::Checked(Document::RebaseSteps),
+        ["hooks" | "rebase-merge" | "sequencer"] => Standing::Holder,
+        ["hooks", name] if name.ends_with(".sample") => Standing::Ordinary,
+        ["hooks", ..] | ["rebase-merge", "strategy"] | ["sequencer", "opts"] => Standing::Protected,
+        _ => Standing::Ordinary,
+    }
+}
+
+/// Whether Git would take a folder for a repository's own, now or once it is filled.
+pub fn is_repository(folder: &Path) -> bool {
+    is_named_as_repository(folder) || has_markers(|name| holds(folder, name))
+}
+
+/// Whether making or removing this entry would turn a folder with a config or hooks into a repository, or
+/// back. Otherwise a tool could write those first, and complete the repository afterwards.
+pub fn decides_repository(path: &Path) -> bool {
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name().map(fold)) else { return false };
+    let is_with = |present| {
+        has_markers(|marker| if marker.eq_ignore_ascii_case(&name) { present } else { holds(folder, marker) })
+    };
+    matches!(&*name, "head" | "objects" | "commondir")
+        && !is_named_as_repository(folder)
+        && is_with(true) != is_with(false)
+        && ACTIVE.iter().any(|entry| holds(folder, entry))
+}
+
+/// Each `section.key` of a config, in lower case and without its subsection, with its value.
+pub fn settings(text: &str) -> impl Iterator<Item = (String, String)> {
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace("\\\n", "");
+    let (mut section, mut found) = (String::new(), Vec::new());
+    for mut line in text.lines().map(str::trim) {
+        if let Some(header) = line.strip_prefix('[') {
+            section = header.split([' ', '\t', '.', ']']).next().unwrap_or_default().to_ascii_lowercase();
+            line = header.split_once("\"]").or(header.split_once(']')).map_or("", |(_, rest)| rest);
+        }
+        if let Some((key, value)) = line.split_once('=') {
+            found.push((format!("{section}.{}", key.trim().to_ascii_lowercase()), unquote(value)));
+        }
+    }
+    found.into_iter()
+}
+
+fn unquote(value: &str) -> String {
+    let (mut plain, mut is_quoted, mut letters) = (String::new(), false, value.chars());
+    while let Some(letter) = letters.next() {
+        match letter {
+            '"' => is_quoted = !is_quoted,
+            '\\' => plain.extend(letters.next()),
+            '#' | ';' if !is_quoted => break,
+            _ => plain.push(letter),
+        }
+    }
+    plain.trim().into()
+}
+
+/// Every line that is not plainly harmless, with the header above it. This does not try to parse all that
+/// Git does: a line in any unusual form is significant, and so must stay exactly as it is.
+fn significant_lines(text: &str, may_add_remote: bool) -> Vec<(&str, &str)> {
+    let (mut header, mut is_continued, mut found) = ("", false, Vec::new());
+    for line in text.lines().map(|line| line.trim_matches([' ', '\t'])) {
+        let is_simple = !is_continued && !line.contains(['\\', '\r', '\0']);
+        let is_harmless = if line.starts_with('[') {
+            header = if is_simple { line } else { "" };
+            section_of(header).is_some()
+        } else {
+            let is_plain = |section| is_plain_setting(section, line, may_add_remote);
+            is_simple && (line.is_empty() || section_of(header).is_some_and(is_plain))
+        };
+        if !is_harmless {
+            found.push((header, line));
+        }
+        is_continued = line.ends_with('\\');
+    }
+    found
+}
+
+/// The section of a line that is exactly `[section]` or `[section "name"]`.
+fn section_of(header: &str) -> Option<&str> {
+    let inside = header.strip_prefix('[')?.strip_suffix(']')?;
+    let (section, name) = inside.split_once(" \"").unwrap_or((inside, "\""));
+    let is_simple = !name.strip_suffix('"')?.contains('"');
+    (is_simple && section.bytes().all(|byte| byte.is_ascii_alphabetic())).then_some(section)
+}
+
+fn is_plain_setting(section: &str, line: &str, may_add_remote: bool) -> bool {
+    let Some((key, value)) = line.split_once('=') else { return false };
+    match &*format!("{section}.{}", key.trim_end_matches([' ', '\t'])).to_ascii_lowercase() {
+        // `helper::address` starts a program.
+        "remote.url" => may_add_remote && !value.contains("::") && !value.contains('"'),
+        // This takes an address as well as the name of a remote.
+        "branch.remote" => !value.contains([':', '/']),
+        key => is_listed(PLAIN_KEYS, key),
+    }
+}
+
+fn is_listed(list: &str, word: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed == word)
+}
+
+fn is_named_as_repository(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| fold(name).ends_with(".git"))
+}
+
+fn has_markers(holds: impl Fn(&str) -> bool) -> bool {
+    holds("HEAD") && (holds("objects") || holds("commondir"))
+}
+
+fn holds(folder: &Path, name: &str) -> bool {
+    folder.join(name).symlink_metadata().is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Document, settings};
+
+    const OLD: &str = "[core]\n\tbare = false\n\thooksPath = /dev/null\n[remote \"origin\"]\n\turl = a:b\n\
+                       [alias]\n\tx = !echo \\\n  hello\n";
+
+    #[test]
+    fn a_config_may_gain_and_lose_only_settings_that_name_no_program() {
+        let with = |more: &str| Document::Config.permits(OLD, &format!("{OLD}{more}"));
+        assert!(with("[branch \"a/b\"]\n\tremote = origin\n\tmerge = refs/heads/a\n[user]\r\n name = N\r\n"));
+        for more in [
+            "[core]\nfsmonitor = x\n",
+            "[core] fsmonitor = x\n",
+            "[user \"]\"] [core \"]\nname = x\n",
+            "name = !x\n",
+            "[user]\nname = a\\\n[user]\n",
+            "[user]\nname = a\r[core]\rpager = x\n",
+            "[include]\npath = x\n",
+            "[remote \"origin\"]\nurl = c:d\n",
+            "[branch \"main\"]\nremote = c:d\n",
+        ] {
+            assert!(!with(more), "{more}");
+        }
+        for (from, to) in
+            [("\thooksPath = /dev/null\n", ""), ("\\\n", "\\\n[user]\n"), ("[alias]", "[pager]")]
+        {
+            assert!(!Document::Config.permits(OLD, &OLD.replace(from, to)), "{from}");
+        }
+    }
+
+    #[test]
+    fn settings_are_read_as_people_write_them() {
+        let text =
+            "\u{feff}[Core] HooksPath = \"my #hooks\" ; why\r\n[includeIf \"gitdir:[a]/\"]\r\npath=a\\\r\nb";
+        let expected = [("core.hookspath", "my #hooks"), ("includeif.path", "ab")];
+        assert_eq!(Vec::from_iter(settings(text)), expected.map(|(key, value)| (key.into(), value.into())));
+    }
+}
