@@ -48,7 +48,7 @@ fn the_environment_holds_only_the_basics_and_what_the_config_names() {
     ]);
     let env = launch.finish().succeeds().omits("hunter2").omits("--bad").json();
 
-    assert_eq!([&env["GRANTED"], &env["FIXED"], &env["TZ"]], ["token", "value", "UTC"]);
+    assert_eq!([&env["GRANTED"], &env["FIXED"], &env["TZ"]], ["token", "value", "Asia/Tokyo"]);
     for name in ["HOME", "TMPDIR", "PATH", "LANG"] {
         assert!(env[name].is_string(), "no {name} in {env}");
     }

@@ -94,5 +94,6 @@ fn a_projects_folder_named_by_a_bare_word_is_found_and_a_choice_is_not() {
     lab.run(&format!("{ADOPT} --host-config project/.mcp.json")).succeeds();
     let tool = &tools(&lab)["a"];
     assert_eq!(tool["args"], json!(["server", "--mode", "test", "--data-dir", data]));
-    assert_eq!(tool["sandbox"], json!({"write": [data]}));
+    assert_eq!(tool["sandbox"], json!({"read": [lab.path("project")], "write": [data]}));
+    assert_eq!(tool["cwd"], json!(lab.path("project")));
 }

@@ -4,9 +4,12 @@ mod crashes;
 mod forms;
 mod gateway;
 mod grants;
+mod host_rules;
+mod personal;
 mod placeholders;
 mod races;
 mod real_servers;
+mod same_answers;
 mod secrets;
 mod undoing;
 

@@ -1,5 +1,6 @@
 //! `add`, `update`, `list` and `remove`, with the real npm, pip and uv.
 
+mod adopting;
 mod bundle_settings;
 mod bundles;
 mod faults;

@@ -10,8 +10,9 @@ use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal, Trust, VerifiedTo
 
 use crate::audit::code::{Blocker, Collector};
 use crate::config::{Config, Tool, ToolName};
-use crate::protected;
+use crate::personal::locale;
 use crate::report::Verdict;
+use crate::{protected, saved_files};
 
 /// There is none for a remote tool. A gate logs each refusal itself, so that no command can find a
 /// changed tool without the log and its alerts hearing of it.
@@ -149,7 +150,12 @@ impl<'a> Gate<'a> {
         let passed =
             self.tool.pass_env.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
         let fixed = self.tool.env.iter().map(|(name, value)| (name.into(), self.expand(value)));
-        profile.env = fixed.chain(passed).collect();
+        let own = self.tool.locale.iter().flat_map(locale::following);
+        profile.env = own.chain(fixed).chain(passed).collect();
+        if let Some(folder) = &self.tool.saves_beside {
+            let tree = self.path.parent().filter(|_| self.path.is_file()).unwrap_or(&self.path);
+            saved_files::redirect(&mut profile, home, &tree.join(folder));
+        }
         profile
     }
 
@@ -159,7 +165,7 @@ impl<'a> Gate<'a> {
     }
 
     fn state(&self) -> PathBuf {
-        self.config.home.states().join(self.name.as_str())
+        self.config.home.states().join(self.tool.state.as_ref().unwrap_or(self.name).as_str())
     }
 
     fn expand(&self, text: &str) -> OsString {

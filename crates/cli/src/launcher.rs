@@ -12,13 +12,15 @@ use serde_json::{Value, json};
 use crate::config::{Config, Tool, ToolName};
 use crate::gate::Gate;
 use crate::install::store;
+use crate::personal::{self, locale};
 use crate::report::{FLAT_CAVEAT, Report, Verdict};
 use crate::status::Status;
-use crate::{rules, terminal};
+use crate::surface::Reviewed;
+use crate::{rules, saved_files, terminal};
 
 pub fn start(
     gate: &Gate<'_>,
-    profile: Profile,
+    mut profile: Profile,
     args: &[OsString],
     streams: Streams,
 ) -> Result<(VerifiedTool, Running), Error> {
@@ -28,9 +30,15 @@ pub fn start(
     }
     let (name, explain, log) = (gate.name.to_string(), profile.explain, gate.config.log());
     let sanitizer = rules::sanitizer(gate.tool).map_err(|cause| Error::Failed(cause.to_string()))?;
-    let sandbox = Sandbox::new(profile).on_event(observer(name.clone(), log.clone(), sanitizer));
+    prepare(gate, &mut profile).map_err(|cause| Error::Failed(format!("{cause:#}")))?;
+    let mut sandbox = Sandbox::new(profile).on_event(observer(name.clone(), log.clone(), sanitizer));
     let tool = gate.verify_into(Some(&sandbox))?;
     Verdict::passed(&name, &tool).record(&log).map_err(unlogged)?;
+    if gate.tool.locale.is_none() {
+        let reviewed = Reviewed::new(tool.manifest().surface(), gate.pin);
+        let pinned = reviewed.map_err(|cause| Error::Failed(format!("{cause:#}")))?.latest();
+        sandbox = sandbox.with_defaults(locale::zone_only(&pinned));
+    }
 
     let running = sandbox.launch(&tool, &gate.args(args), streams).inspect_err(|cause| {
         record(
@@ -51,6 +59,15 @@ pub fn start(
         }
     }
     Ok((tool, running))
+}
+
+fn prepare(gate: &Gate<'_>, profile: &mut Profile) -> Result<()> {
+    if gate.tool.saves_beside.is_some() {
+        saved_files::write_modules(&gate.config.home)?;
+    }
+    // A tool with no grant on a path can reach no repository, so it does not learn who the person is.
+    let grants = &gate.tool.sandbox;
+    if grants.read.is_empty() && grants.write.is_empty() { Ok(()) } else { personal::provide(profile) }
 }
 
 pub fn unlogged(cause: std::io::Error) -> Error {

@@ -36,6 +36,9 @@ pub fn surface(
     profile.cwd = profile.cwd.map(|cwd| redirect(&cwd.into()).into());
     let args: Vec<_> = args.iter().map(redirect).collect();
     (profile.limits.timeout_ms, profile.limits.cpu_seconds) = (None, None);
+    if !profile.read.is_empty() || !profile.write.is_empty() {
+        crate::personal::provide(&mut profile)?;
+    }
 
     let value_of =
         |name: &String| Some((name.clone(), profile.env.get(&OsString::from(name))?.to_str()?.to_owned()));

@@ -81,12 +81,17 @@ impl Command {
             ("PYTHONNOUSERSITE", "1".into()),
             ("PYTHONDONTWRITEBYTECODE", "1".into()),
         ];
-        if let Some(tree) = &self.module_path {
+        if self.module_path.is_some() {
             // `python -m` looks in the working directory first, and that one is not signed.
-            variables.extend([("PYTHONSAFEPATH", "1".into()), ("PYTHONPATH", tree.into())]);
+            variables.push(("PYTHONSAFEPATH", "1".into()));
         }
         let variables = variables.into_iter().chain(more).map(|(name, value)| (name.into(), value));
         let mut variables: BTreeMap<OsString, OsString> = variables.chain(profile.env.clone()).collect();
+        if let Some(tree) = &self.module_path {
+            let modules = variables.entry("PYTHONPATH".into()).or_default();
+            modules.push(if modules.is_empty() { "" } else { ":" });
+            modules.push(tree);
+        }
         let node_options = variables.entry("NODE_OPTIONS".into()).or_default();
         node_options.push(if node_options.is_empty() { "" } else { " " });
         node_options.push("--no-global-search-paths");

@@ -47,6 +47,12 @@ impl Sandbox {
         Self { events: Events::new(observer), ..self }
     }
 
+    /// Sets those of `variables` that the profile does not, for values that depend on the verified manifest.
+    pub fn with_defaults(mut self, variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        self.profile.env = variables.into_iter().chain(std::mem::take(&mut self.profile.env)).collect();
+        self
+    }
+
     /// Whether this holds a sealed copy of the tool.
     pub fn has_sealed(&self, tool: &VerifiedTool) -> bool {
         self.seal_of(tool).is_ok()

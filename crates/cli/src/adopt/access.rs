@@ -21,8 +21,9 @@ const STARTUP: &[&str] = &[
 ];
 
 /// What an entry says about all of its paths.
+#[derive(Clone, Copy, Default)]
 pub struct Policy<'a> {
-    is_read_only: bool,
+    pub is_read_only: bool,
     /// A host's config that the sandbox does not know, and so does not protect.
     exposed: Option<&'a Path>,
 }
@@ -85,7 +86,7 @@ impl<'a> Policy<'a> {
     }
 
     /// Why writing in a folder would reach beyond the sandbox.
-    fn danger(&self, folder: &Path) -> Option<&'static str> {
+    pub fn danger(&self, folder: &Path) -> Option<&'static str> {
         let folder = real(folder);
         let overlaps = |place: &&str| {
             let place = dirs::home_dir().map(|home| real(&real(&home).join(place)));

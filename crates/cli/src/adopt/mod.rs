@@ -4,9 +4,12 @@
 //! step. So whenever a run is cut short, every entry starts, and every change can be undone.
 
 mod access;
+mod data;
 mod edit;
 #[cfg(test)]
 pub mod fuzz;
+mod host_rules;
+mod npx;
 mod plain;
 mod program;
 mod proposal;
@@ -15,6 +18,7 @@ mod rewrite;
 mod surroundings;
 mod tools;
 mod undo;
+mod uvx;
 
 use anyhow::Result;
 
@@ -25,9 +29,11 @@ use crate::home::Home;
 use crate::hosts::{Entry, Launch, Local, Location, Server};
 use crate::status::Status;
 use crate::terminal::{self, Page, command_line, count};
+use data::WouldLoseData;
+use host_rules::HostRules;
 use proposal::Proposal;
 use record::Record;
-use rewrite::{Invocation, Move, Rewrite};
+use rewrite::{Context, Invocation, Move, Rewrite};
 use tools::Tools;
 
 #[derive(Clone, Copy)]
@@ -40,6 +46,7 @@ pub struct Options {
 struct Adoption<'a> {
     tools: Tools<'a>,
     invocation: Invocation,
+    locations: &'a [Location],
     record: Record,
     options: Options,
     page: Page,
@@ -51,12 +58,20 @@ pub fn adopt(home: Home, locations: &[Location], options: Options) -> Result<Sta
     let Options { gateway, yes, .. } = options;
     let record = Record::open(&home)?;
     let config = Config::load_or_empty(home)?;
-    let (tools, invocation) = (Tools::new(&config), Invocation::new(&config)?);
-    let mut adoption =
-        Adoption { tools, invocation, record, options, page: Page::default(), left: 0, has_failed: false };
+    let (tools, invocation) = (Tools::new(&config)?, Invocation::new(&config)?);
+    let mut adoption = Adoption {
+        tools,
+        invocation,
+        locations,
+        record,
+        options,
+        page: Page::default(),
+        left: 0,
+        has_failed: false,
+    };
     let changes: Vec<_> =
         locations.iter().filter_map(|location| Some((location, adoption.plan(location)?))).collect();
-    let Adoption { tools, invocation, mut record, mut page, left, mut has_failed, .. } = adoption;
+    let Adoption { mut tools, invocation, mut record, mut page, left, mut has_failed, .. } = adoption;
     let left = if left == 0 {
         String::new()
     } else {
@@ -97,7 +112,8 @@ pub fn adopt(home: Home, locations: &[Location], options: Options) -> Result<Sta
             }
         }
         if gateway {
-            has_failed |= !rewrite.gather(location, &invocation, &mut Page::default());
+            let context = Context { location, locations, invocation: &invocation, tools: &tools };
+            has_failed |= !rewrite.gather(&context, &mut Page::default());
         }
         if rewrite.document.text != file.text {
             record.save(&location.path, rewrite.steps)?;
@@ -124,6 +140,8 @@ impl Adoption<'_> {
             }
         };
         let entries = location.entries(&document);
+        // An entry keeps its name, so settings that cannot be read matter only to a gateway.
+        let rules = HostRules::of(location, &document, self.locations).unwrap_or_default();
         let mut rewrite = Rewrite { document, steps: self.record.steps(&location.path) };
         let mut moves = Vec::new();
         for entry in &entries {
@@ -138,7 +156,10 @@ impl Adoption<'_> {
                     self.page.line(format_args!("{name} (line {line}) is behind mcp-verify already"));
                     continue;
                 }
-                Server::Local(local) => match self.take(location, entry, local, &mut rewrite) {
+                Server::Local(local) => match rules
+                    .require_adoptable(entry, &local.words)
+                    .and_then(|()| self.take(location, entry, local, &mut rewrite))
+                {
                     Ok(change) => {
                         moves.push(change);
                         continue;
@@ -153,7 +174,13 @@ impl Adoption<'_> {
             self.page.line("it names no servers");
         }
         if self.options.gateway {
-            self.has_failed |= !rewrite.gather(location, &self.invocation, &mut self.page);
+            let context = Context {
+                location,
+                locations: self.locations,
+                invocation: &self.invocation,
+                tools: &self.tools,
+            };
+            self.has_failed |= !rewrite.gather(&context, &mut self.page);
         }
         self.page.line("");
         (rewrite.document.text != file.text).then_some(moves)
@@ -166,15 +193,15 @@ impl Adoption<'_> {
         local: &Local,
         rewrite: &mut Rewrite,
     ) -> Result<Move> {
-        let Proposal { mut request, replaced, online, notes } = Proposal::new(entry, local, location)?;
+        let Proposal { mut request, data, replaced, online, notes } = Proposal::new(entry, local, location)?;
         request.trial.explain = self.options.explain;
         let copied: Vec<_> = request.env.keys().map(String::as_str).collect();
         let copied = (!copied.is_empty())
             .then(|| format!("mcp-verify's config now sets {}; change it there", copied.join(", ")));
         let tool = self
             .tools
-            .provide(&entry.name, request, &mut self.page)
-            .inspect_err(|_| self.has_failed = true)?;
+            .provide(request, &data, &mut self.page)
+            .inspect_err(|cause| self.has_failed |= !cause.is::<WouldLoseData>())?;
         let change = Move { keys: entry.keys.clone(), local: local.clone(), replaced, tool };
         rewrite.redirect(&change, &self.invocation)?;
 

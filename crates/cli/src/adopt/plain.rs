@@ -64,6 +64,25 @@ pub fn is_setting(name: &str, value: &str) -> bool {
         && (VERBS.contains(&value) || ADDRESS.is_match(value) || is_choice && SETTING.is_match(value))
 }
 
+/// Whether a word of `NODE_OPTIONS` only tunes Node, and loads nothing.
+pub fn is_node_setting(word: &str) -> bool {
+    const STARTS: &[&str] = &[
+        "--max-",
+        "--no-",
+        "--use-",
+        "--dns-",
+        "--tls-",
+        "--trace-",
+        "--enable-source-maps",
+        "--experimental-sqlite",
+        "--experimental-vm-modules",
+        "--experimental-fetch",
+        "--openssl-legacy-provider",
+        "--disable-warning",
+    ];
+    STARTS.iter().any(|start| word.starts_with(start))
+}
+
 /// The host of an address that holds no secret.
 pub fn host_of<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     Some(ADDRESS.captures(value).filter(|_| !is_secret_name(name))?.get(1)?.as_str())

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::access::is_narrow;
 use super::surroundings::Surroundings;
+use super::{npx, uvx};
 use crate::hosts::{Launch, Package, Registry, has_placeholder};
-use crate::install::{Request, Source, on_path};
+use crate::install::{FileUse, IndexOf, Request, Source, on_path};
 
 /// An interpreter's options that load nothing and take no value.
 const NODE_OPTIONS: &[&str] =
@@ -17,8 +18,15 @@ const PYTHON_OPTIONS: &[&str] = &["-u", "-B", "-O", "-s", "-E", "-I"];
 const NODE_PROJECT: &[&str] = &["node_modules"];
 const PYTHON_PROJECT: &[&str] = &["pyproject.toml", "requirements.txt", "setup.py"];
 
-/// The request, and where the server's own arguments start.
-pub fn request(words: &[String], around: &Surroundings<'_>) -> Result<(Request, usize)> {
+pub struct Program {
+    pub request: Request,
+    /// Where the server's own arguments start.
+    pub args_from: usize,
+    /// The folder of a runner's own copy of the code, in which the server may have saved data.
+    pub cached: Option<PathBuf>,
+}
+
+pub fn of(words: &[String], around: &Surroundings<'_>) -> Result<Program> {
     // `${NODE}` is told by its value, and a link by its target. Taken for a program of its own, an
     // interpreter would be pinned in place of its script.
     let first = around
@@ -31,8 +39,10 @@ pub fn request(words: &[String], around: &Surroundings<'_>) -> Result<(Request, 
         Launch::Binary => Launch::of(&as_if(&program()?.canonicalize()?.to_string_lossy())),
         launch => launch,
     };
-    match launch {
-        Launch::Package(package) => Ok((from_registry(&package, words, around)?, package.args_from)),
+    let (request, args_from) = match launch {
+        Launch::Package(package) => {
+            return in_context(&package, from_registry(&package, words, around)?, around);
+        }
         Launch::Node => node(program()?, words, around),
         Launch::Python => python(program()?, words, around),
         Launch::Binary => Ok((binary(&program()?.canonicalize()?)?, 1)),
@@ -44,7 +54,43 @@ pub fn request(words: &[String], around: &Surroundings<'_>) -> Result<(Request, 
         }
         Launch::Wrapper(name) => bail!("`{name}` chooses what runs; pin that with `mcp-verify add`"),
         Launch::Guarded { .. } => bail!("it is behind mcp-verify already"),
-    }
+    }?;
+    Ok(Program { request, args_from, cached: None })
+}
+
+/// Holds a request for a package to what its runner would really start, where the host starts it.
+fn in_context(package: &Package, mut request: Request, around: &Surroundings<'_>) -> Result<Program> {
+    let (name, args_from) = (package.name.as_deref().unwrap_or_default(), package.args_from);
+    // Saved files are told from code by comparing with a fresh install, which must be of the same version.
+    let may_save = |code: &Path| FileUse::of(code).locates_itself;
+    let cached = if package.registry == Registry::Npm {
+        match npx::resolve(package, name, request.runtime.as_deref(), around)? {
+            npx::Resolved::Program(program) => {
+                let request = Request { runtime: request.runtime, ..binary(&program.canonicalize()?)? };
+                return Ok(Program { request, args_from, cached: None });
+            }
+            npx::Resolved::Registry { tag, cached } => {
+                let cached = cached.filter(|folder| may_save(folder));
+                let ran =
+                    cached.as_ref().map(|it| crate::package::json(&it.join("package.json"))).transpose()?;
+                if let Some(version) = ran.as_ref().and_then(|it| it["version"].as_str()).or(tag.as_deref()) {
+                    request.source = request.source.at(Some(version))?;
+                }
+                cached
+            }
+        }
+    } else {
+        request.options.index_of =
+            Some(if package.runner.starts_with("uv") { IndexOf::Uv } else { IndexOf::Pip });
+        let latest = uvx::environments(package, name, around)?.pop();
+        let ran =
+            latest.filter(|it| it.is_installed_tool || it.modules.iter().any(|module| may_save(module)));
+        if let Some(ran) = &ran {
+            request.source = request.source.at(Some(&ran.version))?;
+        }
+        ran.map(|ran| ran.site_packages)
+    };
+    Ok(Program { request, args_from, cached })
 }
 
 fn find(program: &str, around: &Surroundings<'_>) -> Option<PathBuf> {

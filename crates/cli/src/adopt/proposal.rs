@@ -5,23 +5,42 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use super::access::{self, Access, Policy};
+use super::data::Whereabouts;
+use super::plain;
+use super::program::{self, Program};
 use super::surroundings::Surroundings;
-use super::{plain, program};
 use crate::hosts::{Entry, Local, Location, has_placeholder, is_proxy_name, is_secret_name};
 use crate::install::{Request, Source};
+use crate::personal::{GIT_VARIABLES, locale};
 
 /// The sandbox sets these itself, or they would load code that is not pinned.
-const WITHHELD: &[&str] = &[
-    "PATH",
-    "HOME",
-    "TMPDIR",
-    "NODE_OPTIONS",
-    "NODE_PATH",
-    "PYTHONPATH",
-    "PYTHONHOME",
-    "VIRTUAL_ENV",
-    "LD_LIBRARY_PATH",
-    "DYLD_LIBRARY_PATH",
+const WITHHELD: &[&str] =
+    &["PATH", "HOME", "TMPDIR", "NODE_OPTIONS", "VIRTUAL_ENV", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"];
+
+/// The server would import other code, or none, without these.
+const SEARCH_PATHS: &[&str] = &["NODE_PATH", "PYTHONPATH", "PYTHONHOME"];
+
+/// The starts of installers' variables, and the parts of those that change what is installed.
+const INSTALLERS: &[&str] = &["NPM_CONFIG_", "PNPM_CONFIG_", "BUN_CONFIG_", "YARN_", "UV_", "PIP_", "PIPX_"];
+const CHOOSING: &[&str] = &[
+    "REGISTRY",
+    "INDEX",
+    "FIND_LINKS",
+    "CONFIG_FILE",
+    "USERCONFIG",
+    "GLOBALCONFIG",
+    "NO_CONFIG",
+    "CONSTRAINT",
+    "OVERRIDE",
+    "EXCLUDE",
+    "PRERELEASE",
+    "RESOLUTION",
+    "BEFORE",
+    "RELEASE_AGE",
+    "_TAG",
+    "_PACKAGE",
+    "PIP_PRE_",
+    "UV_PYTHON_",
 ];
 
 /// The host would give these to mcp-verify itself, which runs outside the sandbox.
@@ -37,8 +56,9 @@ const ONLINE: &[&str] =
 /// Given in the trial launch for a value that only the host knows. As a path, it is the tool's own folder.
 const STAND_IN: &str = ".";
 
-pub struct Proposal {
+pub struct Proposal<'a> {
     pub request: Request,
+    pub data: Whereabouts<'a>,
     /// How many of the entry's words it takes the place of. The others stay with the host.
     pub replaced: usize,
     /// Why it seems to need the network.
@@ -46,13 +66,25 @@ pub struct Proposal {
     pub notes: Vec<String>,
 }
 
-impl Proposal {
+impl<'a> Proposal<'a> {
     /// An error says why the entry is left alone, and quotes no value that may be secret.
-    pub fn new(entry: &Entry, local: &Local, config: &Location) -> Result<Self> {
+    pub fn new(entry: &'a Entry, local: &Local, config: &'a Location) -> Result<Self> {
         let policy = Policy::new(local, (!config.is_known()).then_some(&config.path));
         let around = Surroundings::new(entry, local)?;
-        let (request, replaced) = program::request(&local.words, &around)?;
-        let mut proposal = Self { request, replaced, online: Vec::new(), notes: Vec::new() };
+        around.written.keys().try_for_each(|name| require_same_source(name))?;
+        let Program { request, args_from: replaced, cached } = program::of(&local.words, &around)?;
+        // A host starts a project's servers in that project.
+        let project = around.base().filter(|project| project.is_dir() && access::is_narrow(project));
+        let working_folder = around.cwd.as_deref().or(project);
+        let data = Whereabouts {
+            entry: &entry.name,
+            policy,
+            cached,
+            working_folder: working_folder.map(Into::into),
+            follows_project: config.host() != "Claude Desktop",
+            has_own_home: around.variable("HOME").map(PathBuf::from) != dirs::home_dir(),
+        };
+        let mut proposal = Self { request, data, replaced, online: Vec::new(), notes: Vec::new() };
         match &proposal.request.source {
             Source::Path { path, .. } => ensure!(
                 !config.path.canonicalize()?.starts_with(path),
@@ -65,11 +97,11 @@ impl Proposal {
                     .extend(ONLINE.iter().any(|part| name.contains(part)).then(|| "its name".into()));
             }
         }
-        if let Some(cwd) = &around.cwd {
+        if let Some(cwd) = working_folder {
             proposal.start_in(cwd)?;
         }
         proposal.take_arguments(&local.words[replaced..], &around, &policy)?;
-        proposal.take_variables(local, &around, &policy)?;
+        proposal.take_variables(&around, &policy)?;
         Ok(proposal)
     }
 
@@ -119,35 +151,25 @@ impl Proposal {
 
     /// Every variable stays in the host's entry, and is passed on from there. A path or an address
     /// is set in our config instead, where `update` finds it and the guard does not take it for a secret.
-    fn take_variables(
-        &mut self,
-        local: &Local,
-        around: &Surroundings<'_>,
-        policy: &Policy<'_>,
-    ) -> Result<()> {
-        let from_file =
-            local.env_file.as_ref().map(|file| around.variables_in(file)).transpose()?.unwrap_or_default();
-        let forwarded = local.forwarded.iter().map(|name| (name.clone(), format!("${{{name}}}")));
-        let all: std::collections::BTreeMap<_, _> =
-            forwarded.chain(from_file).chain(local.env.clone()).collect();
-        for (name, value) in &all {
-            let upper = name.to_ascii_uppercase();
-            let is_installer = ["NPM_CONFIG_", "UV_", "PIP_"].iter().any(|start| upper.starts_with(start));
-            if is_installer
-                && ["REGISTRY", "INDEX", "FIND_LINKS", "CONFIG_FILE", "USERCONFIG"]
-                    .iter()
-                    .any(|it| upper.contains(it))
-            {
-                bail!(
-                    "its {name} chooses where packages come from; set it yourself, and use `mcp-verify add`"
-                );
-            }
+    fn take_variables(&mut self, around: &Surroundings<'_>, policy: &Policy<'_>) -> Result<()> {
+        for (name, value) in &around.written {
             ensure!(
                 !PRELOADING.contains(&name.as_str()),
                 "its {name} would load code into mcp-verify itself"
             );
             if is_proxy_name(name) {
                 self.notes.push(format!("mcp-verify follows its {name}, for the hosts that it is granted"));
+                continue;
+            }
+            if SEARCH_PATHS.contains(&name.as_str()) {
+                self.take_search_path(name, value, around)?;
+                continue;
+            }
+            let is_personal = locale::is_variable(name) || GIT_VARIABLES[..4].contains(&name.as_str());
+            let is_node_setting =
+                name == "NODE_OPTIONS" && value.split_whitespace().all(plain::is_node_setting);
+            if (is_personal || is_node_setting) && !has_placeholder(value) {
+                self.request.env.insert(name.clone(), value.clone());
                 continue;
             }
             if WITHHELD.contains(&name.as_str()) {
@@ -159,6 +181,8 @@ impl Proposal {
             let filled = around.expand(value);
             let is_full = filled.as_ref().is_some_and(|value| value.starts_with('/'));
             let fixed = match &path {
+                // The working folder is kept, and a server may take a relative path to start at its own code.
+                Some(_) if !value.starts_with(['/', '~']) && !has_placeholder(value) => Some(value.clone()),
                 Some(path) if !has_placeholder(value) || !is_full => path.to_str().map(String::from),
                 _ => plain::host_of(name, value).map(|_| value.clone()),
             };
@@ -170,6 +194,21 @@ impl Proposal {
             self.request.trial.env.insert(name.clone(), filled.unwrap_or_else(|| STAND_IN.into()));
             self.request.grants.pass_env.push(name.clone());
         }
+        Ok(())
+    }
+
+    /// Folders to import from are kept if they are part of what is pinned.
+    fn take_search_path(&mut self, name: &str, value: &str, around: &Surroundings<'_>) -> Result<()> {
+        let tree = if let Source::Path { path, .. } = &self.request.source { Some(path) } else { None };
+        let pinned = |part: &str| {
+            let folder = around.path(part)?.canonicalize().ok()?;
+            folder.starts_with(tree?).then(|| folder.to_str().map(String::from))?
+        };
+        let parts = around.expand(value).filter(|_| name != "PYTHONHOME" || value.is_empty());
+        let folders: Option<Vec<_>> =
+            parts.and_then(|it| it.split(':').filter(|it| !it.is_empty()).map(pinned).collect());
+        let Some(folders) = folders else { bail!("its {name} loads code from outside what would be pinned") };
+        self.request.env.extend((!folders.is_empty()).then(|| (name.into(), folders.join(":"))));
         Ok(())
     }
 
@@ -256,4 +295,15 @@ impl Proposal {
             self.online.push(sign);
         }
     }
+}
+
+fn require_same_source(variable: &str) -> Result<()> {
+    let upper = format!("{}_", variable.to_ascii_uppercase().replace('-', "_"));
+    // Of uv's variables about Python, only UV_PYTHON itself chooses one.
+    let chooses = |part: &&str| if *part == "UV_PYTHON_" { upper == *part } else { upper.contains(part) };
+    ensure!(
+        !INSTALLERS.iter().any(|start| upper.starts_with(start)) || !CHOOSING.iter().any(chooses),
+        "its {variable} chooses what is installed, or from where; set it yourself, and use `mcp-verify add`"
+    );
+    Ok(())
 }

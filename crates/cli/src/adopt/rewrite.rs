@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 use super::edit::{GATEWAY, Gathering, Guarded, Respell, Step};
+use super::host_rules::HostRules;
+use super::tools::Tools;
 use crate::config::{Config, ToolName};
-use crate::hosts::{Document, Local, Location, Server};
+use crate::hosts::{Document, Local, Location, Scope, Server};
 use crate::terminal::{Page, command_line};
 
 /// With any of these set, here or in an entry, a host would not find our files unless it is told.
@@ -25,6 +27,15 @@ pub struct Invocation {
     program: String,
     places: Vec<String>,
     is_relocated: bool,
+}
+
+/// What a gateway is made with.
+pub struct Context<'a> {
+    pub location: &'a Location,
+    /// Every config that is being adopted.
+    pub locations: &'a [Location],
+    pub invocation: &'a Invocation,
+    pub tools: &'a Tools<'a>,
 }
 
 pub struct Rewrite {
@@ -77,13 +88,13 @@ impl Rewrite {
 
     /// Gives each table of servers one gateway, and says on `page` what that changes. False if
     /// one cannot have a gateway.
-    pub fn gather(&mut self, location: &Location, invocation: &Invocation, page: &mut Page) -> bool {
+    pub fn gather(&mut self, context: &Context<'_>, page: &mut Page) -> bool {
         let mut is_whole = true;
-        let entries = location.entries(&self.document);
+        let entries = context.location.entries(&self.document);
         let tables: BTreeSet<_> =
             entries.iter().filter_map(|entry| Some(entry.keys.split_last()?.1)).collect();
         for table in tables {
-            if let Err(cause) = self.gather_in(table, location, invocation, page) {
+            if let Err(cause) = self.gather_in(table, context, page) {
                 page.line(format_args!("no gateway is made, since {cause:#}"));
                 is_whole = false;
             }
@@ -91,37 +102,54 @@ impl Rewrite {
         is_whole
     }
 
-    fn gather_in(
-        &mut self,
-        table: &[String],
-        location: &Location,
-        invocation: &Invocation,
-        page: &mut Page,
-    ) -> Result<()> {
+    fn gather_in(&mut self, table: &[String], context: &Context<'_>, page: &mut Page) -> Result<()> {
+        let Context { location, invocation, .. } = context;
+        let keys = |name: &str| [table, &[name.into()]].concat();
         // A gateway takes in more servers by being taken apart and made again.
-        let gateway = [table, &[GATEWAY.into()]].concat();
-        let mut folds =
-            self.steps.iter().rev().filter(|step| matches!(step, Step::Serve(_)) && step.keys() == gateway);
-        let apart = folds.find_map(|step| step.undo(&self.document).transpose()).transpose()?;
+        let is_fold = |step: &&Step| {
+            matches!(step, Step::Serve(_)) && step.keys().split_last().is_some_and(|(_, own)| own == table)
+        };
+        let mut folds = self.steps.iter().rev().filter(is_fold);
+        let earlier = folds
+            .find_map(|step| Some((step.keys().last()?.clone(), step.undo(&self.document).transpose()?)));
+        let (existing, apart) = earlier.unzip();
+        let apart = apart.transpose()?;
         let document = apart.as_ref().unwrap_or(&self.document);
 
+        let rules = HostRules::of(location, document, context.locations)
+            .context("the host's rules cannot be read")?;
+        let mut entries = location.entries(document);
+        entries.retain(|it| !it.disabled && it.keys[..it.keys.len() - 1] == *table);
+        let project = entries.first().and_then(|entry| entry.project.clone());
+        // Hosts merge their scopes by name, so the gateway of each scope needs a name of its own.
+        let stem = match (&location.scope, &project) {
+            (Scope::Project(_), _) => format!("{GATEWAY}-project"),
+            (Scope::Machine, _) => format!("{GATEWAY}-machine"),
+            (Scope::User, Some(_)) => format!("{GATEWAY}-local"),
+            (Scope::User, None) => GATEWAY.into(),
+        };
+        let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
+        let is_free = |name: &String| !rules.is_taken(&location.path, &keys(name), project.as_deref());
+        let name = existing.or_else(|| names.find(is_free)).unwrap_or(stem);
+        let is_listed = rules.is_listed(&keys(&name), project.as_deref());
+
         let (mut gathering, mut members) = (Gathering::new(document, table), BTreeMap::new());
-        for entry in location
-            .entries(document)
-            .into_iter()
-            .filter(|it| !it.disabled && it.keys[..it.keys.len() - 1] == *table)
-        {
+        gathering.name.clone_from(&name);
+        for entry in entries {
             let Some(guarded) = Guarded::at(document, &entry.keys, "run") else { continue };
-            let is_ours = guarded.local.words.starts_with(&invocation.words(
-                "run",
-                guarded.tools.iter().map(|it| &**it),
-                &[&guarded.local],
-            ));
-            match if is_ours {
+            let mut join = || {
+                let tools = guarded.tools.iter().map(|it| &**it);
+                let words = invocation.words("run", tools.clone(), &[&guarded.local]);
+                ensure!(guarded.local.words.starts_with(&words), "it starts mcp-verify in another way");
+                // Rules that were written for a server which is in the gateway already use its new name.
+                if self.document.at(&entry.keys).is_some() {
+                    ensure!(!is_listed, "what a rule says about {name} would then apply to it");
+                    let offered: Vec<_> = tools.flat_map(|tool| context.tools.offered_by(tool)).collect();
+                    rules.require_unnamed(&location.path, &entry, &offered)?;
+                }
                 gathering.add(&entry.name)
-            } else {
-                Err(anyhow::anyhow!("it starts mcp-verify in another way"))
-            } {
+            };
+            match join() {
                 Ok(()) => _ = members.insert(entry.name, guarded.local),
                 Err(why) => {
                     _ = page.line(format_args!(
@@ -144,7 +172,7 @@ impl Rewrite {
         );
         let (document, step) = gathering.fold(&words)?;
         page.line(format_args!(
-            "{GATEWAY}: one entry, with their variables, takes the place of {}",
+            "{name}: one entry, with their variables, takes the place of {}",
             joining.join(", ")
         ));
         page.line(format_args!("  + {}", command_line(&words)));

@@ -14,17 +14,33 @@ pub struct Surroundings<'a> {
     pub cwd: Option<PathBuf>,
     /// The entry's own `PATH`.
     search: Option<&'a str>,
+    /// The entry's variables as it writes them, with those of its `envFile` and those that the host forwards.
+    pub written: BTreeMap<String, String>,
 }
 
 impl<'a> Surroundings<'a> {
     pub fn new(entry: &'a Entry, local: &'a Local) -> Result<Self> {
         let search = local.env.get("PATH").map(String::as_str);
-        let mut around = Self { project: entry.project.as_deref(), cwd: None, search };
+        let mut around =
+            Self { project: entry.project.as_deref(), cwd: None, search, written: BTreeMap::new() };
         if let Some(cwd) = &local.cwd {
             let folder = around.path(cwd).filter(|folder| folder.is_dir());
             around.cwd = Some(folder.context("its `cwd` is no folder, or one that only the host knows")?);
         }
+        let from_file = local.env_file.as_ref().map(|file| around.variables_in(file)).transpose()?;
+        let forwarded = local.forwarded.iter().map(|name| (name.clone(), format!("${{{name}}}")));
+        around.written = forwarded.chain(from_file.unwrap_or_default()).chain(local.env.clone()).collect();
         Ok(around)
+    }
+
+    /// The entry's variables whose values are known here.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, String)> {
+        self.written.iter().filter_map(|(name, value)| Some((name.as_str(), self.expand(value)?)))
+    }
+
+    /// The value that the entry gives a variable, or else ours.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.written.get(name).map_or_else(|| std::env::var(name).ok(), |value| self.expand(value))
     }
 
     /// Where relative paths start, if that is known.
@@ -63,7 +79,7 @@ impl<'a> Surroundings<'a> {
     }
 
     /// The variables of an `envFile`.
-    pub fn variables_in(&self, file: &str) -> Result<BTreeMap<String, String>> {
+    fn variables_in(&self, file: &str) -> Result<BTreeMap<String, String>> {
         let path = self.path(file).context("only the host knows where its `envFile` is")?;
         let text = files::read_text(&path, 1).context("its `envFile` cannot be read")?;
         let assignment = |line: &str| {

@@ -3,17 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
+use mcp_verify_verifier::{Envelope, Manifest};
 
+use super::data::{Origin, Transfers, Whereabouts, WouldLoseData};
 use crate::config::{Config, Tool, ToolName};
 use crate::gate::Gate;
 use crate::install::store::Install;
-use crate::install::{self, Candidate, Request, Source};
+use crate::install::{self, Candidate, FileUse, OwnCode, Request, Source};
 use crate::terminal::Page;
 
 pub struct Tools<'a> {
     config: &'a Config,
     fresh: BTreeMap<ToolName, (Candidate, Likeness)>,
+    transfers: Transfers<'a>,
+    /// The saved files that each tool is to be given.
+    origins: BTreeMap<ToolName, Origin>,
 }
 
 /// What makes two entries the same server.
@@ -30,42 +35,126 @@ struct Likeness {
 }
 
 impl<'a> Tools<'a> {
-    pub fn new(config: &'a Config) -> Self {
-        Self { config, fresh: BTreeMap::new() }
+    pub fn new(config: &'a Config) -> Result<Self> {
+        Ok(Self {
+            config,
+            fresh: BTreeMap::new(),
+            transfers: Transfers::load(&config.home)?,
+            origins: BTreeMap::new(),
+        })
     }
 
     /// Installs and tries a server unless there is a tool for it, and describes it on `page`.
-    pub fn provide(&mut self, entry: &str, mut request: Request, page: &mut Page) -> Result<ToolName> {
+    pub fn provide(
+        &mut self,
+        mut request: Request,
+        data: &Whereabouts<'_>,
+        page: &mut Page,
+    ) -> Result<ToolName> {
         let wanted = Likeness::of(&request);
-        let is_same = |name: &ToolName| match self.fresh.get(name) {
-            Some((_, likeness)) => Some(*likeness == wanted),
-            None => {
-                self.config.file.tools.get_key_value(name).map(|configured| self.serves(configured, &wanted))
-            }
-        };
-        let stem = stem(entry);
+        let stem = stem(data.entry);
         let names =
             std::iter::once(stem.clone()).chain((2..1000).map(|number| format!("{stem:.28}-{number}")));
-        let mut verdicts = names.flat_map(ToolName::try_from).map(|name| (is_same(&name), name));
-        let (is_same, name) =
-            verdicts.find(|(is_same, _)| *is_same != Some(false)).context("its name is taken")?;
-        if is_same.is_some() {
-            page.line(format_args!("{name}: the same tool serves this entry too"));
-            return Ok(name);
+        for name in names.flat_map(ToolName::try_from) {
+            let is_same = match (self.fresh.get(&name), self.config.file.tools.get_key_value(&name)) {
+                (Some((_, likeness)), _) => *likeness == wanted,
+                (None, Some(configured)) => {
+                    self.serves(configured, &wanted) && self.keeps_data(configured, &request, data)?
+                }
+                (None, None) => {
+                    request.name = Some(name.clone());
+                    let candidate = self.install(&name, request, data)?;
+                    candidate.describe(page)?;
+                    self.fresh.insert(name.clone(), (candidate, wanted));
+                    return Ok(name);
+                }
+            };
+            if is_same {
+                page.line(format_args!("{name}: the same tool serves this entry too"));
+                return Ok(name);
+            }
         }
-        request.name = Some(name.clone());
-        let candidate = install::prepare(&self.config.home, request)?;
-        candidate.describe(page)?;
-        self.fresh.insert(name.clone(), (candidate, wanted));
-        Ok(name)
+        bail!("its name is taken")
     }
 
-    /// Signs and configures what was installed, and gives those that could not be.
-    pub fn commit(self) -> BTreeMap<ToolName, anyhow::Error> {
-        self.fresh
-            .into_iter()
-            .filter_map(|(name, (candidate, _))| Some((name, candidate.commit().err()?)))
-            .collect()
+    /// Copies their data, signs and configures what was installed, and gives those that could not be.
+    pub fn commit(&mut self) -> BTreeMap<ToolName, anyhow::Error> {
+        let mut lost: BTreeMap<_, _> = (self.origins.iter())
+            .filter_map(|(name, origin)| Some((name.clone(), self.transfers.copy_in(origin).err()?)))
+            .collect();
+        for (name, (candidate, _)) in std::mem::take(&mut self.fresh) {
+            if !lost.contains_key(&name) {
+                lost.extend(candidate.commit().err().map(|cause| (name, cause)));
+            }
+        }
+        lost
+    }
+
+    /// The names under which a host knows a tool's own tools.
+    pub fn offered_by(&self, name: &str) -> Vec<String> {
+        let names = |manifest: &Manifest| -> Vec<String> {
+            let keys = manifest.surface().into_iter().flat_map(|surface| surface.keys());
+            keys.filter_map(|key| key.strip_prefix("tool:")).map(Into::into).collect()
+        };
+        if let Some((candidate, _)) = self.fresh.get(name) {
+            return names(&candidate.manifest);
+        }
+        // A tool that was committed a moment ago is not in the config that was loaded before.
+        let pinned = || -> Result<_> {
+            let config = Config::load(self.config.home.clone())?;
+            let gate = Gate::new(&config, config.tool(name)?)?;
+            Ok(names(&gate.trust().verify_manifest(&Envelope::load(&gate.manifest)?)?))
+        };
+        pinned().unwrap_or_default()
+    }
+
+    fn install(&mut self, name: &ToolName, request: Request, data: &Whereabouts<'_>) -> Result<Candidate> {
+        let mut origin = None;
+        let candidate = install::prepare_with(&self.config.home, request, |request, own, used, notes| {
+            origin = data.provide_for(request, own, used, notes).map_err(WouldLoseData)?;
+            let state = origin.as_ref().map(|origin| self.transfers.assign(origin, name));
+            request.state = state.filter(|state| state != name.as_str());
+            notes
+                .extend(request.state.iter().map(|state| format!("it shares its state folder with {state}")));
+            Ok(())
+        })?;
+        self.origins.extend(origin.map(|origin| (name.clone(), origin)));
+        Ok(candidate)
+    }
+
+    /// Whether an earlier tool can take over what the unconfined server has saved since it was added.
+    fn keeps_data(
+        &mut self,
+        configured: (&ToolName, &Tool),
+        wanted: &Request,
+        data: &Whereabouts<'_>,
+    ) -> Result<bool> {
+        let ((name, tool), gate) = (configured, Gate::new(self.config, configured)?);
+        let manifest = gate.trust().verify_manifest(&Envelope::load(&gate.manifest)?)?;
+        let own = OwnCode::of(&gate.path, manifest.command());
+        let mut request = Request {
+            grants: wanted.grants.clone(),
+            cwd: wanted.cwd.clone(),
+            ..Request::new(wanted.source.clone())
+        };
+        let origin = data
+            .provide_for(&mut request, &own, &FileUse::of(&own.code), &mut Vec::new())
+            .map_err(WouldLoseData)?;
+        let written: Vec<_> = tool.sandbox.write.iter().map(|path| self.config.home.resolve(path)).collect();
+        let is_granted = |path| wanted.grants.write.contains(path) || written.contains(path);
+        if !request.grants.write.iter().all(is_granted)
+            || request.saves_beside.is_some() && tool.saves_beside.is_none()
+        {
+            return Ok(false);
+        }
+        if let Some(origin) = origin.filter(|_| tool.saves_beside.is_some()) {
+            let state = tool.state.as_ref().unwrap_or(name);
+            if self.transfers.assign(&origin, state) != state.as_str() {
+                return Ok(false);
+            }
+            self.origins.insert(name.clone(), origin);
+        }
+        Ok(true)
     }
 
     /// A tool may have gained settings and grants since it was added.

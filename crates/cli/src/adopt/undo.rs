@@ -1,11 +1,14 @@
 //! Gives entries back the commands that they had.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
 
+use super::data::{Owner, Transfers};
 use super::edit::{Guarded, Step};
 use super::record::Record;
+use crate::config::Config;
 use crate::home::Home;
 use crate::hosts::{Document, Location};
 use crate::status::Status;
@@ -14,6 +17,8 @@ use crate::terminal::{self, Page, command_line, count};
 struct Undone {
     document: Document,
     restored: usize,
+    /// The tools whose entries were restored.
+    tools: Vec<String>,
     /// Steps that are still in the file, and may be undone once the person has mended it.
     remaining: Vec<Step>,
 }
@@ -24,12 +29,15 @@ pub fn undo(home: &Home, named: Vec<Location>, yes: bool) -> Result<Status> {
     let paths =
         if named.is_empty() { record.configs() } else { named.into_iter().map(|it| it.path).collect() };
     let (mut page, mut total, mut is_whole, mut readable) = (Page::default(), 0, true, Vec::new());
+    let (mut tools, mut staying) = (Vec::new(), Vec::new());
     for path in paths.iter().filter(|path| path.exists()) {
         page.line(path.display());
         match Location::named(path)?.open() {
             Ok((_, document)) => {
                 let undone = take_back(document, &record.steps(path), &mut page);
                 (total, is_whole) = (total + undone.restored, is_whole && undone.remaining.is_empty());
+                tools.extend(undone.tools);
+                staying.extend(undone.remaining);
                 readable.push(path);
             }
             Err(cause) => {
@@ -42,16 +50,44 @@ pub fn undo(home: &Home, named: Vec<Location>, yes: bool) -> Result<Status> {
         page.line("Nothing to undo.").print()?;
         return Ok(Status::passed_if(is_whole));
     }
+    let is_undone =
+        |config: &Path| readable.iter().any(|it| it.canonicalize().ok() == config.canonicalize().ok());
+    staying.extend(
+        record.configs().iter().filter(|it| it.exists() && !is_undone(it)).flat_map(|it| record.steps(it)),
+    );
+    let (mut transfers, owners) = (Transfers::load(home)?, owners(home, &tools, &staying));
+    owners.iter().try_for_each(|owner| transfers.describe(owner, &mut page))?;
     page.print()?;
     let servers = count(total, "server");
     if !terminal::confirm(&format!("Let {servers} run unpinned and unconfined again?"), yes)? {
         return Ok(Status::REFUSED);
     }
+    owners.iter().try_for_each(|owner| transfers.copy_back(owner))?;
     readable.into_iter().try_for_each(|path| restore(path, &mut record))?;
     Page::default()
         .line(format_args!("Restored {servers}. The tools stay installed until `mcp-verify remove NAME`."))
         .print()?;
     Ok(Status::passed_if(is_whole))
+}
+
+/// One for each state folder of the `restored` tools. `staying` are the steps that are not undone.
+fn owners(home: &Home, restored: &[String], staying: &[Step]) -> Vec<Owner> {
+    // Undo is the way out of a broken config too, so it goes on without one.
+    let config = match Config::load_or_empty(home.clone()) {
+        Ok(config) => config,
+        Err(cause) => {
+            terminal::warn(format_args!("saved data stays in {}: {cause:#}", home.states().display()));
+            return Vec::new();
+        }
+    };
+    let owner = |name: &String| Some(Owner::new(home, config.file.tools.get_key_value(name.as_str())?));
+    let running =
+        staying.iter().filter_map(|step| if let Step::Run(step) = step { owner(&step.tool) } else { None });
+    let in_use: BTreeSet<_> = running.map(|owner| owner.state).collect();
+    let mut by_state: BTreeMap<_, _> =
+        restored.iter().filter_map(owner).map(|it| (it.state.clone(), it)).collect();
+    by_state.iter_mut().for_each(|(state, owner)| owner.is_released = !in_use.contains(state));
+    by_state.into_values().collect()
 }
 
 /// The file is read again, since its host may have written it while the person was asked.
@@ -66,12 +102,13 @@ fn restore(path: &Path, record: &mut Record) -> Result<()> {
 }
 
 fn take_back(mut document: Document, steps: &[Step], page: &mut Page) -> Undone {
-    let (mut restored, mut skipped) = (0, Vec::new());
+    let (mut restored, mut tools, mut skipped) = (0, Vec::new(), Vec::new());
     for step in steps.iter().rev() {
         let name = step.keys().last().map_or("", String::as_str);
         match (step.undo(&document), step) {
             (Ok(Some(edited)), Step::Run(step)) => {
                 page.line(format_args!("  {name} starts {} again", command_line(&step.old)));
+                tools.push(step.tool.clone());
                 (document, restored) = (edited, restored + 1);
             }
             (Ok(Some(edited)), Step::Serve(step)) => {
@@ -101,5 +138,5 @@ fn take_back(mut document: Document, steps: &[Step], page: &mut Page) -> Undone 
         }
     }
     let remaining = skipped.into_iter().rev().filter(|_| is_stuck).map(|(step, _)| step.clone()).collect();
-    Undone { document, restored, remaining }
+    Undone { document, restored, tools, remaining }
 }

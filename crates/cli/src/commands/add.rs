@@ -28,6 +28,9 @@ pub struct Args {
     /// The Node or Python to use [default: the one on PATH]
     #[arg(long, value_name = "PROGRAM")]
     runtime: Option<PathBuf>,
+    /// The folder to start it in, which it may then read [default: its own]
+    #[arg(long, value_name = "P")]
+    cwd: Option<PathBuf>,
     /// Print each path or host that the trial launch is refused
     #[arg(long)]
     explain: bool,
@@ -48,7 +51,7 @@ pub struct Args {
     access: Access,
 }
 
-pub fn run(home: &Home, args: Args) -> Result<Status> {
+pub fn run(home: &Home, mut args: Args) -> Result<Status> {
     if args.source.split_once("://").is_some_and(|(scheme, _)| !scheme.contains([':', '/'])) {
         return remote(home, args);
     }
@@ -63,6 +66,19 @@ pub fn run(home: &Home, args: Args) -> Result<Status> {
     }
     let env =
         args.env.iter().map(|pair| pair.split_once('=').map(|(name, value)| (name.into(), value.into())));
+    if let Some(cwd) = &args.cwd {
+        let (cwd, grants) = (std::path::absolute(cwd)?, &mut args.grants);
+        ensure!(cwd.is_dir(), "--cwd takes a folder, and {} is none", cwd.display());
+        if !grants
+            .read
+            .iter()
+            .chain(&grants.write)
+            .flat_map(std::path::absolute)
+            .any(|it| cwd.starts_with(it))
+        {
+            grants.read.push(cwd);
+        }
+    }
     let request = Request {
         env: env
             .collect::<Option<_>>()
@@ -71,6 +87,7 @@ pub fn run(home: &Home, args: Args) -> Result<Status> {
         name: args.name,
         grants: args.grants,
         args: args.args,
+        cwd: args.cwd,
         runtime: args.runtime,
         trial: Trial { explain: args.explain, ..Trial::default() },
         ..Request::new(source)
@@ -88,6 +105,7 @@ fn remote(home: &Home, args: Args) -> Result<Status> {
         ("--env", !args.env.is_empty()),
         ("--command", args.command.is_some()),
         ("--runtime", args.runtime.is_some()),
+        ("--cwd", args.cwd.is_some()),
         ("--waive", !args.grants.waive.is_empty()),
         ("an argument after `--`", !args.args.is_empty()),
         ("a flag for installing", args.options != Options { no_surface, ..Options::default() }),

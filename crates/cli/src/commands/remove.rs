@@ -1,6 +1,6 @@
 use std::fs;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use crate::config::{Config, Edit};
 use crate::home::Home;
@@ -21,12 +21,20 @@ pub struct Args {
 }
 
 pub fn run(home: Home, args: &Args) -> Result<Status> {
-    let name = Config::load(home.clone())?.tool(&args.name)?.0.clone();
+    let config = Config::load(home.clone())?;
+    let (name, tool) = config.tool(&args.name)?;
+    let (name, state) = (name.clone(), tool.state.as_ref().unwrap_or(name));
+    let mut others = config.file.tools.iter().filter(|(other, _)| **other != name);
+    if let Some((other, _)) =
+        others.find(|(other, it)| args.purge && it.state.as_ref().unwrap_or(other) == state)
+    {
+        bail!("{other} keeps its data in the same state folder; remove {name} without --purge");
+    }
     let what = if args.purge { "its settings, installs and saved data" } else { "its settings and installs" };
     if !terminal::confirm(&format!("Remove {name}, with {what}?"), args.yes)? {
         return Ok(Status::REFUSED);
     }
-    let state = home.states().join(name.as_str());
+    let state = home.states().join(state.as_str());
     let mut edit = Edit::begin(home)?;
     edit.change(|_, document| {
         document["tools"].as_table_like_mut().and_then(|tools| tools.remove(name.as_str()));

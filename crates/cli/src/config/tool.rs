@@ -10,7 +10,8 @@ use serde::Deserialize;
 use super::guard::Guard;
 use super::headers::Headers;
 use super::sandbox::Sandbox;
-use super::{Code, File};
+use super::{Code, File, ToolName};
+use crate::personal::locale;
 
 /// `[tools.NAME]`: a local tool, with `path`, `manifest` and `signers`, or a remote one, with `url`.
 #[derive(Deserialize)]
@@ -29,6 +30,12 @@ pub struct Tool {
     pub version: Option<Requirement>,
     pub runtime: Option<PathBuf>,
     pub cwd: Option<String>,
+    /// The zone and locale variables that were set when its definitions were listed.
+    pub locale: Option<BTreeMap<String, String>>,
+    /// The folder of its tree below which new files go to its state folder.
+    pub saves_beside: Option<PathBuf>,
+    /// The name of its state folder, where it shares another tool's.
+    pub state: Option<ToolName>,
     #[serde(default)]
     pub flat: bool,
     #[serde(default)]
@@ -67,6 +74,11 @@ impl Tool {
         if variables.any(|name| name.is_empty() || name.contains(['=', '\0'])) {
             bail!("a variable's name is empty or holds `=`; `pass_env` takes names, and `env` takes values");
         }
+        if let Some(name) =
+            self.locale.iter().flatten().map(|(name, _)| name).find(|it| !locale::is_variable(it))
+        {
+            bail!("`locale` takes TZ, LANG, LANGUAGE and the LC_ variables; set {name} in `env`");
+        }
         self.guard.validate(&self.sandbox)?;
         self.url.as_ref().map_or_else(|| self.validate_local(file), |url| self.validate_remote(url))
     }
@@ -96,6 +108,9 @@ impl Tool {
             ("version", self.version.is_some()),
             ("runtime", self.runtime.is_some()),
             ("cwd", self.cwd.is_some()),
+            ("locale", self.locale.is_some()),
+            ("saves_beside", self.saves_beside.is_some()),
+            ("state", self.state.is_some()),
             ("flat", self.flat),
             ("code", self.code.is_set()),
             ("args", !self.args.is_empty()),

@@ -16,6 +16,8 @@ pub struct Package {
     /// Such as `npx` or `pnpm dlx`.
     pub runner: &'static str,
     pub registry: Registry,
+    /// The package as the command spells it, such as `pkg@latest`.
+    pub specifier: String,
     /// With any extras, as in `pkg[cli]`. `None` for a URL, a repository or a folder.
     pub name: Option<String>,
     /// A version, a range or a tag, without `@` or `==`. `latest` is `None`.
@@ -139,6 +141,7 @@ impl Package {
         Some(Self {
             runner,
             registry,
+            specifier: named.unwrap_or(first).into(),
             name,
             version: version.flatten(),
             bin: named.map(|_| first.clone()),

@@ -10,6 +10,7 @@ use super::{Request, local_key};
 use crate::config::{Config, ToolName};
 use crate::grants::Grants;
 use crate::home::Home;
+use crate::personal::locale;
 
 pub enum Change {
     /// A new tool, with the person's settings.
@@ -36,6 +37,13 @@ pub fn new_table(request: &Request, tree: &mut Tree) -> Result<Table> {
     if let Some(cwd) = &request.cwd {
         table["cwd"] = value(absolute(cwd)?);
     }
+    if let Some(folder) = &request.saves_beside {
+        table["saves_beside"] = value(text(folder)?);
+    }
+    if let Some(state) = &request.state {
+        table["state"] = value(state);
+    }
+    table["locale"] = value(locale::current().into_iter().collect::<InlineTable>());
     set_list(&mut table, "pass_env", grants.pass_env.clone());
     let env: InlineTable = std::mem::take(&mut tree.env).into_iter().chain(request.env.clone()).collect();
     if !env.is_empty() {

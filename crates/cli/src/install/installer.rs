@@ -29,11 +29,14 @@ pub fn progress(step: impl Display) -> ProgressBar {
     spinner
 }
 
-/// Runs a program to its end and gives its output. It starts in the install's folder, so that no
-/// repository's `.npmrc`, `uv.toml` or `.python-version` steers it.
+/// Runs a program to its end and gives its output. Unless it has a folder of its own, it starts in
+/// the install's, so that no repository's `.npmrc`, `uv.toml` or `.python-version` steers it.
 pub fn run(install: &Install, command: &mut Command) -> Result<String> {
     let program = Path::new(command.get_program()).display().to_string();
-    let output = command.current_dir(install.folder()).stdin(install.hold_as_input()?).output();
+    if command.get_current_dir().is_none() {
+        command.current_dir(install.folder());
+    }
+    let output = command.stdin(install.hold_as_input()?).output();
     let output = output.with_context(|| format!("cannot start {program}"))?;
     if !output.status.success() {
         show_end(&output.stderr);

@@ -7,6 +7,7 @@ mod bundle;
 mod candidate;
 mod confined;
 mod entry;
+mod file_use;
 mod folder;
 #[cfg(test)]
 pub mod fuzz;
@@ -16,6 +17,7 @@ mod mcpb;
 mod npm;
 mod npm_lock;
 mod pypi;
+mod python_index;
 mod recipe;
 pub mod remote;
 mod source;
@@ -29,8 +31,10 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 pub use candidate::{Candidate, concerns};
+pub use file_use::{FileUse, OwnCode, site_packages};
 pub use installer::on_path;
-pub use npm::command_for;
+pub use npm::{command_for, npm_beside, programs as programs_of};
+pub use python_index::IndexOf;
 pub use recipe::{Options, Recipe};
 pub use source::Source;
 pub use update::{Current, Target, prepare_update};
@@ -50,6 +54,10 @@ pub struct Request {
     /// Written to the config, so never a secret.
     pub env: BTreeMap<String, String>,
     pub cwd: Option<PathBuf>,
+    /// The folder of the tree below which new files go to the state folder. By default the code decides.
+    pub saves_beside: Option<PathBuf>,
+    /// Another tool's state folder, to share.
+    pub state: Option<String>,
     /// The interpreter, in place of the one on `PATH`.
     pub runtime: Option<PathBuf>,
     pub trial: Trial,
@@ -77,13 +85,24 @@ impl Request {
             args: Vec::new(),
             env: BTreeMap::new(),
             cwd: None,
+            saves_beside: None,
+            state: None,
             runtime: None,
             trial: Trial::default(),
         }
     }
 }
 
-pub fn prepare(home: &Home, mut request: Request) -> Result<Candidate> {
+pub fn prepare(home: &Home, request: Request) -> Result<Candidate> {
+    prepare_with(home, request, |_, _, _, _| Ok(()))
+}
+
+/// `adjust` sees the installed code before the trial launch. It can change the request, and add notes.
+pub fn prepare_with(
+    home: &Home,
+    mut request: Request,
+    adjust: impl FnOnce(&mut Request, &OwnCode, &FileUse, &mut Vec<String>) -> Result<()>,
+) -> Result<Candidate> {
     let config = Config::load_or_empty(home.clone())?;
     let name = request.name.take().map_or_else(|| request.source.default_name(), Ok)?;
     require_free(&config, &name)?;
@@ -99,10 +118,20 @@ pub fn prepare(home: &Home, mut request: Request) -> Result<Candidate> {
     let recipe = Recipe { source: request.source.clone(), options: request.options.clone() };
     let (install, mut tree) = recipe.install(&config, &name, request.runtime.as_deref())?;
     request.args = tree.arguments.fill(std::mem::take(&mut request.args), &mut tree.notes);
+    let own = OwnCode::of(&tree.root, &tree.command);
+    let used = FileUse::of(&own.code);
+    if used.saves_beside_itself() {
+        request.saves_beside = Some(own.in_tree());
+    }
+    adjust(&mut request, &own, &used, &mut tree.notes)?;
     let suggested = tree.env.iter().filter(|(variable, _)| !request.env.contains_key(*variable));
     tree.notes.extend(suggested.map(|(variable, value)| format!("`env` gets {variable}={value}")));
     let change = Change::Add(entry::new_table(&request, &mut tree)?);
     let mut candidate = Candidate::scan(home, name, install, recipe, tree, change)?;
+    if request.saves_beside.is_some() {
+        crate::saved_files::write_modules(home)?;
+        candidate.notes.push("files that it saves beside its code go to its state folder".into());
+    }
     if home.states().join(candidate.name.as_str()).exists() {
         candidate.notes.push("it inherits the state folder of an earlier tool of this name".into());
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -28,12 +28,8 @@ const SETTINGS: &[(&str, &str)] = &[
     ("npm_config_script_shell", "/dev/null"),
 ];
 
-const FLAGS: &str = "--ignore-scripts --global=false --save-exact --package-lock --install-links --omit=dev \
+const FLAGS: &str = "--ignore-scripts --global=false --workspaces=false --save-exact --package-lock --install-links --omit=dev \
     --omit-lockfile-registry-resolved=false --no-audit --no-fund --no-update-notifier";
-
-/// Servers that would otherwise keep their data inside their own package, which is read-only.
-const STATE: &[(&str, &str, &str)] =
-    &[("@modelcontextprotocol/server-memory", "MEMORY_FILE_PATH", "${state}/memory.jsonl")];
 
 pub fn install(
     config: &Config,
@@ -45,13 +41,15 @@ pub fn install(
 ) -> Result<Tree> {
     let (root, node) = (install.tree(), installer::runtime("node", runtime)?);
     let beside = Some(node.with_file_name("npm")).filter(|npm| npm.is_file());
-    let npm = installer::on_path("npm").or(beside.clone()).context("npm is not on PATH; install it")?;
+    let npm = npm_beside(Some(&node).filter(|_| runtime.is_some()).map(PathBuf::as_path))?;
     fs::create_dir(&root)?;
     fs::write(root.join("package.json"), "{\"name\": \"installed-tool\", \"private\": true}\n")?;
     let spec = format!("{name}@{}", version.unwrap_or("latest"));
     let step = progress(format_args!("installing {spec} with npm"));
     let mut command = Command::new(&npm);
-    command.arg("install").args(FLAGS.split(' ')).arg("--prefix").arg(&root).args(["--", &spec]);
+    command.arg("install").args(FLAGS.split(' ')).args(["--", &spec]);
+    // `--prefix` would choose the folder too, but npm would then look for its global npmrc there.
+    command.current_dir(&root);
     installer::run(install, command.envs(SETTINGS.iter().copied()))
         .with_context(|| format!("cannot install {spec}"))?;
     drop(step);
@@ -71,17 +69,23 @@ pub fn install(
         ));
     }
     let command = command_for(&root, &program)?;
-    let state = STATE.iter().filter(|(package, ..)| *package == name);
     Ok(Tree {
         package: name.into(),
         version: manifest["version"].as_str().with_context(|| format!("{name} has no version"))?.into(),
         runtime: (command[0] == "node").then_some(node),
-        env: state.map(|(_, variable, value)| ((*variable).into(), (*value).into())).collect(),
         root,
         command,
         notes,
         ..Tree::default()
     })
+}
+
+/// The npm that belongs to a chosen Node, which has its own global settings, or else the one on `PATH`.
+pub fn npm_beside(node: Option<&Path>) -> Result<PathBuf> {
+    let beside = |node: &Path| Some(node.with_file_name("npm")).filter(|npm| npm.is_file());
+    let found = node.and_then(beside).or_else(|| installer::on_path("npm"));
+    let found = found.or_else(|| beside(&installer::runtime("node", None).ok()?));
+    found.context("npm is not on PATH; install it")
 }
 
 /// The `bin` of a `package.json`: paths by program name.

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use super::Source;
 use super::confined::Job;
 use super::installer::{self, progress};
+use super::python_index::Index;
 use super::recipe::{Recipe, Tree};
 use super::store::Install;
 use crate::config::Config;
@@ -47,7 +48,7 @@ pub fn install(config: &Config, install: &Install, recipe: &Recipe, runtime: Opt
     };
     let site = PathBuf::from(environment("create")?.trim_end());
 
-    let (installer_name, mut command) = wheel_installer(&python);
+    let (installer_name, mut command) = wheel_installer(&python, &Index::choose(options.index_of, &python)?)?;
     let wheels = install.folder().join("wheels");
     if options.install_scripts {
         let _step = progress(format_args!("building {} in the sandbox", wanted[0]));
@@ -90,17 +91,20 @@ fn requirement(source: &Source) -> Result<String> {
     }
 }
 
-fn wheel_installer(python: &Path) -> (&'static str, Command) {
-    if let Some(uv) = installer::on_path("uv") {
+fn wheel_installer(python: &Path, index: &Index) -> Result<(&'static str, Command)> {
+    if let Some(uv) = installer::on_path("uv").filter(|_| index.suits_uv) {
         let mut command = Command::new(uv);
+        // uv looks for settings in every folder above its own, and the store is usually below the home folder.
+        command.current_dir("/");
         // By default uv links files to its cache, where a change would reach every install.
         command.args(["pip", "install", "--link-mode", "copy", "--python"]).arg(python);
-        return ("uv", command);
+        return Ok(("uv", command));
     }
     let mut command = Command::new(python);
     let flags = "install --no-user --no-compile --no-input --disable-pip-version-check";
     command.args(["-c", PIP_WITHOUT_BUILDS]).args(flags.split(' ')).env("PIP_REQUIRE_VIRTUALENV", "0");
-    ("pip", command)
+    index.apply_to_pip(&mut command)?;
+    Ok(("pip", command))
 }
 
 /// Makes wheels of everything, so that the install itself is again of wheels alone.

@@ -40,6 +40,10 @@ pub struct Options {
     /// Make no trial launch and pin no definitions, as for a tool that is not an MCP server
     #[arg(long)]
     pub no_surface: bool,
+    /// Whose settings choose the Python index, for a tool that was adopted from that installer's runner.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index_of: Option<super::IndexOf>,
 }
 
 /// An installed tree, and how to start it.
@@ -71,6 +75,9 @@ impl Recipe {
             options.with.is_empty() || matches!(self.source, Source::Pypi { .. }),
             "--with is for pypi: packages"
         );
+        if config.file.tools.get(name).is_some_and(|tool| tool.saves_beside.is_some()) {
+            crate::saved_files::write_modules(&config.home)?;
+        }
         let install = Install::create(&config.home, name)?;
         let tree = match &self.source {
             Source::Npm { name, version } => {

@@ -10,8 +10,9 @@ use super::Guarded;
 use super::respell::anchor;
 use super::splice::{self, Reverse};
 use crate::hosts::{Document, Member, is_proxy_name};
+use crate::personal::{GIT_VARIABLES, locale};
 
-/// The name of the entry that serves the others.
+/// The name of the entry that serves the others, in the person's own config.
 pub const GATEWAY: &str = "mcp-verify";
 
 /// Settings that the gateway's entry takes from the first of those it replaces.
@@ -32,6 +33,8 @@ pub struct Fold {
 pub struct Gathering<'a> {
     document: &'a Document,
     table: &'a [String],
+    /// The gateway's name.
+    pub name: String,
     members: Vec<&'a Member>,
     /// Each value as it is written, or `None` for one that the host forwards.
     variables: BTreeMap<String, Option<&'a str>>,
@@ -40,7 +43,14 @@ pub struct Gathering<'a> {
 
 impl<'a> Gathering<'a> {
     pub fn new(document: &'a Document, table: &'a [String]) -> Self {
-        Self { document, table, members: Vec::new(), variables: BTreeMap::new(), tools: BTreeSet::new() }
+        Self {
+            document,
+            table,
+            name: GATEWAY.into(),
+            members: Vec::new(),
+            variables: BTreeMap::new(),
+            tools: BTreeSet::new(),
+        }
     }
 
     /// Takes an entry, in the order of the file, or says why it must stay on its own.
@@ -67,7 +77,12 @@ impl<'a> Gathering<'a> {
             bail!("another server has a different {name}");
         }
         // mcp-verify reads these itself, so one server's would apply to all.
-        let is_ours = |name: &&String| is_proxy_name(name) || *name == "HOME";
+        let is_ours = |name: &&String| {
+            is_proxy_name(name)
+                || locale::is_variable(name)
+                || GIT_VARIABLES.contains(&name.as_str())
+                || ["HOME", "GIT_CONFIG_GLOBAL"].contains(&name.as_str())
+        };
         let its: BTreeSet<_> = own.iter().map(|(name, _)| name).filter(is_ours).collect();
         let theirs: BTreeSet<_> = self.variables.keys().filter(is_ours).collect();
         if let Some(name) = its.symmetric_difference(&theirs).next().filter(|_| !self.members.is_empty()) {
@@ -82,14 +97,12 @@ impl<'a> Gathering<'a> {
     /// `words` is the command that serves `self.tools`.
     pub fn fold(self, words: &[String]) -> Result<(Document, Fold)> {
         let Self { document, members, .. } = &self;
+        let name = self.name.as_str();
         let (table, (first, others)) =
             document.at(self.table).zip(members.split_first()).context("it is gone")?;
         let mut touched: Vec<_> = members.iter().map(|member| member.key.as_str()).collect();
-        ensure!(
-            touched.contains(&GATEWAY) || table.get(GATEWAY).is_none(),
-            "another entry is named {GATEWAY}"
-        );
-        touched.push(GATEWAY);
+        ensure!(touched.contains(&name) || table.get(name).is_none(), "another entry is named {name}");
+        touched.push(name);
 
         let inherited =
             INHERITED.iter().filter_map(|key| Some((*key, document.source(first.node.get(key)?).into())));
@@ -108,10 +121,10 @@ impl<'a> Gathering<'a> {
         fields.extend((!forwarded.is_empty()).then(|| ("env_vars", document.literal(&forwarded.into()))));
         let fields = fields.into_iter().map(|(key, value)| (key.into(), value)).collect();
 
-        let mut splices = document.replace(self.table, table, first, &[(GATEWAY, fields)]);
+        let mut splices = document.replace(self.table, table, first, &[(name, fields)]);
         splices.extend(document.remove(table, others));
         let edited = splice::apply(document, &mut splices, self.table, &touched)?;
-        let keys = [self.table, &[GATEWAY.into()]].concat();
+        let keys = [self.table, &[name.into()]].concat();
         let values: Vec<_> =
             members.iter().flat_map(|it| variables(it)).map(|it| (it.node.span.clone(), &*it.key)).collect();
         let reverse = splice::reverse(document, &splices, anchor(&edited, &keys)?, &values);

@@ -1,0 +1,118 @@
+//! A server's data, which must be there after `adopt`, and again after `adopt --undo`.
+//!
+//! | Kept | Becomes |
+//! |---|---|
+//! | beside its code | a copy in the tool's saved files, which undo copies back |
+//! | in `HOME` | a `write` grant on that place, which the launcher links into the tool's own `HOME` |
+//! | in its working folder | a `write` grant on that folder |
+
+mod beside;
+mod in_home;
+mod transfer;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+pub use transfer::{Origin, Owner, Transfers};
+
+use super::access::Policy;
+use crate::install::{FileUse, OwnCode, Request, Source};
+
+/// What an entry says about where its server's data may be.
+pub struct Whereabouts<'a> {
+    pub entry: &'a str,
+    pub policy: Policy<'a>,
+    /// The folder of the runner's own copy of the code.
+    pub cached: Option<PathBuf>,
+    /// The folder that the host starts it in, if that is known.
+    pub working_folder: Option<PathBuf>,
+    /// Whether the host starts it in whichever project is open.
+    pub follows_project: bool,
+    /// Whether the entry gives it another `HOME` than the person's.
+    pub has_own_home: bool,
+}
+
+/// Why an entry is left alone although nothing has failed.
+#[derive(Debug)]
+pub struct WouldLoseData(pub anyhow::Error);
+
+impl Whereabouts<'_> {
+    /// Adds to `request` what the server needs to go on using its data, and gives what is to be copied.
+    pub fn provide_for(
+        &self,
+        request: &mut Request,
+        own: &OwnCode,
+        used: &FileUse,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<Origin>> {
+        self.working_folder(request, used, notes)?;
+        if used.uses_home {
+            ensure!(
+                !self.has_own_home,
+                "it keeps files in the HOME that its entry sets, and a tool has its own"
+            );
+            let names = format!("{} {}", self.entry, own.code.file_name().unwrap_or_default().display());
+            for place in in_home::places(used, &names, &self.policy)? {
+                let grants = &mut request.grants;
+                if !grants.write.iter().any(|granted| place.starts_with(granted)) {
+                    notes.push(format!("its code keeps files in {}, so that is granted", place.display()));
+                    grants.write.push(place);
+                }
+            }
+        }
+        let origin = self.origin(&request.source, own, used)?;
+        if let Some(origin) = origin.as_ref().filter(|origin| !origin.files.is_empty()) {
+            request.saves_beside = Some(own.in_tree());
+            notes.push(origin.describe());
+        }
+        Ok(origin)
+    }
+
+    /// The folder in which the unconfined server saves beside its code, with what it has saved there.
+    fn origin(&self, source: &Source, own: &OwnCode, used: &FileUse) -> Result<Option<Origin>> {
+        match (source, &self.cached) {
+            _ if !used.locates_itself => Ok(None),
+            (Source::Path { .. }, _) => beside::in_place(own, used),
+            (_, Some(cached)) => beside::in_cache(cached, own, used),
+            (_, None) => Ok(None),
+        }
+    }
+
+    fn working_folder(&self, request: &mut Request, used: &FileUse, notes: &mut Vec<String>) -> Result<()> {
+        let grants = &mut request.grants;
+        let saved = used.in_working_folder.first().filter(|_| used.writes);
+        let Some(folder) = &self.working_folder else {
+            // A path in the entry usually takes the place of the server's default.
+            let has_folder = grants.read.iter().chain(&grants.write).any(|path| path.is_dir());
+            let looks_there = self.follows_project && used.uses_working_folder && used.reads;
+            ensure!(
+                has_folder || saved.is_none() && !looks_there,
+                "it uses files in the folder that it starts in, which only the host knows; \
+                 give the entry a `cwd`, or move it to a project's config"
+            );
+            return Ok(());
+        };
+        let Some(saved) = saved.filter(|_| !self.policy.is_read_only) else { return Ok(()) };
+        ensure!(
+            request.cwd.is_some() && self.policy.danger(folder).is_none(),
+            "it saves {saved} in {}, which cannot be made writable; give the entry another `cwd`",
+            folder.display()
+        );
+        if !grants.write.contains(folder) {
+            grants.read.retain(|path| path != folder);
+            grants.write.push(folder.clone());
+            notes.push(format!("it may change or delete anything in {}, to save {saved}", folder.display()));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for WouldLoseData {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", self.0)
+    }
+}
+
+impl std::error::Error for WouldLoseData {}

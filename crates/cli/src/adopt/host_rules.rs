@@ -1,0 +1,300 @@
+//! What a host's other settings say about its servers: lists of disabled ones, rules that deny,
+//! allow or ask, filters on tools, and servers of the same name in another scope.
+//!
+//! Each host has its own syntax for these, and it changes. So no rule is interpreted. A setting that
+//! could be about a server is enough to keep that server's name as it is.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use mcp_verify_verifier::files;
+
+use crate::hosts::{self, Document, Entry, Location, Node, Scope, Syntax};
+
+/// Parts of the keys under which rules are kept.
+const RULE_KEYS: &[&str] = &[
+    "mcp",
+    "tool",
+    "permission",
+    "allow",
+    "deny",
+    "denied",
+    "exclude",
+    "disable",
+    "enable",
+    "approv",
+    "matcher",
+    "rule",
+    "polic",
+    "block",
+];
+
+/// The folders in which hosts keep rules, besides that of the config itself. A relative one is
+/// looked for in the home folder and in each project.
+const FOLDERS: &[(&str, &[&str])] = &[
+    ("Claude Code", &[".claude", "/etc/claude-code", "/Library/Application Support/ClaudeCode"]),
+    ("Gemini CLI", &[".gemini", "/etc/gemini-cli", "/Library/Application Support/GeminiCli"]),
+    ("Codex", &[".codex", "/etc/codex"]),
+    ("Cursor", &[".cursor"]),
+    ("VS Code", &[".vscode", ".github/agents"]),
+    ("OpenCode", &[".opencode", ".config/opencode"]),
+];
+
+/// Within such a folder: the words that the names of settings files hold, and the folders of more.
+const FILES: &[&str] =
+    &["settings", "config", "permission", "enablement", "requirements", "defaults", "cli", "hooks"];
+const SUBFOLDERS: &[&str] = &["policies", "agents", "agent", "managed-settings.d"];
+
+#[derive(Default)]
+pub struct HostRules {
+    rules: Vec<Rule>,
+    /// The servers in each of the host's configs.
+    servers: Vec<(PathBuf, Entry)>,
+}
+
+struct Rule {
+    file: PathBuf,
+    /// The project that it is for, if only for one.
+    project: Option<PathBuf>,
+    /// The keys that lead to it, in lower case and joined by dots.
+    keys: String,
+    /// A string or a key. For a rule about a command, that command's words.
+    words: Vec<String>,
+}
+
+impl HostRules {
+    /// `document` is the text of `location`, and `others` are more configs that are being adopted.
+    pub fn of(location: &Location, document: &Document, others: &[Location]) -> Result<Self> {
+        let own = location.entries(document);
+        let mut projects: BTreeSet<_> = own.iter().filter_map(|entry| entry.project.clone()).collect();
+        if !matches!(location.scope, Scope::Project(_)) {
+            // The person's own config applies in every project, and these are the ones that are known.
+            let listed = document.root.get("projects").and_then(Node::members).unwrap_or_default();
+            projects.extend(listed.iter().map(|it| PathBuf::from(&it.key)).filter(|it| it.is_absolute()));
+            projects.extend(std::env::current_dir());
+            projects.extend(others.iter().filter_map(project_of));
+        }
+        let mut found = Self::default();
+        found.add(&location.path, document, project_of(location), own);
+
+        let mut seen = BTreeSet::from([location.path.canonicalize()?]);
+        let in_projects = projects.iter().flat_map(|project| hosts::discover(Some(project)));
+        for other in hosts::discover(None).into_iter().chain(in_projects) {
+            if other.host() == location.host() && !other.is_yaml() && seen.insert(other.path.canonicalize()?)
+            {
+                let (_, document) = other.open()?;
+                found.add(&other.path, &document, project_of(&other), other.entries(&document));
+            }
+        }
+        let home = dirs::home_dir();
+        let roots =
+            home.iter().map(|home| (home, None)).chain(projects.iter().map(|it| (it, Some(it.clone()))));
+        for (root, project) in roots {
+            for file in settings_files(location, root, project.is_some()) {
+                if seen.insert(file.canonicalize()?) {
+                    found.add_file(&file, project.clone())?;
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Fails if the host keeps this entry from starting, or judges it by its command.
+    pub fn require_adoptable(&self, entry: &Entry, words: &[String]) -> Result<()> {
+        for rule in self.applying_to(entry.project.as_deref()) {
+            let (file, last) = (rule.file.display(), rule.keys.rsplit('.').next().unwrap_or_default());
+            ensure!(
+                !last.contains("command")
+                    || rule.words.first() != words.first()
+                    || !words.starts_with(&rule.words),
+                "a rule in {file} names its command, and would no longer match"
+            );
+            let switches_off = ["disabledmcp", "mcp.excluded", "excludemcp", "deniedmcp"];
+            // A server that one project disables still runs in the others.
+            ensure!(
+                rule.project.is_some() && entry.project.is_none()
+                    || !switches_off.iter().any(|key| rule.keys.contains(key))
+                    || rule.words != std::slice::from_ref(&entry.name),
+                "it is disabled in {file}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Fails if a setting may refer to this entry, or to one of its `tools`, by a name that a gateway would change.
+    pub fn require_unnamed(&self, config: &Path, entry: &Entry, tools: &[String]) -> Result<()> {
+        if let Some(file) = self.other_server(config, &entry.keys, entry.project.as_deref()) {
+            anyhow::bail!(
+                "{} has a server of the same name, and one of them hides the other",
+                file.display()
+            );
+        }
+        let names: Vec<_> = [&entry.name].into_iter().chain(tools).collect();
+        let rule = self
+            .applying_to(entry.project.as_deref())
+            .find(|rule| names.iter().any(|name| rule.may_mean(name)));
+        rule.map_or(Ok(()), |rule| {
+            anyhow::bail!(
+                "a rule in {} names it or one of its tools, and would no longer match",
+                rule.file.display()
+            )
+        })
+    }
+
+    /// Whether a rule, or a server in another scope, already has a meaning for the last of these keys.
+    pub fn is_taken(&self, config: &Path, keys: &[String], project: Option<&Path>) -> bool {
+        self.other_server(config, keys, project).is_some() || self.is_listed(keys, project)
+    }
+
+    /// Whether a rule is about the whole of the server at these keys, as a list of allowed servers is.
+    pub fn is_listed(&self, keys: &[String], project: Option<&Path>) -> bool {
+        self.applying_to(project)
+            .any(|rule| keys.last().is_some_and(|name| rule.words == std::slice::from_ref(name)))
+    }
+
+    fn other_server(&self, config: &Path, keys: &[String], project: Option<&Path>) -> Option<&Path> {
+        let is_other = |(file, other): &&(PathBuf, Entry)| {
+            keys.last() == Some(&other.name)
+                && (file != config || other.keys != keys)
+                && overlap(other.project.as_deref(), project)
+        };
+        self.servers.iter().find(is_other).map(|(file, _)| file.as_path())
+    }
+
+    fn applying_to<'a>(&'a self, project: Option<&'a Path>) -> impl Iterator<Item = &'a Rule> {
+        self.rules.iter().filter(move |rule| overlap(rule.project.as_deref(), project))
+    }
+
+    fn add_file(&mut self, file: &Path, project: Option<PathBuf>) -> Result<()> {
+        let text = files::read_text(file, 16)?;
+        let extension = file.extension().unwrap_or_default();
+        if extension == "md" {
+            // An agent's definition lists its tools in a header between two lines of dashes.
+            let header =
+                text.strip_prefix("---").and_then(|rest| rest.split("\n---").next()).unwrap_or_default();
+            let lines =
+                header.lines().filter(|line| !line.starts_with("description") && !line.starts_with("name"));
+            let words =
+                lines.flat_map(|line| line.split([' ', ',', '[', ']', '"', '\''])).filter(|it| it.len() > 1);
+            let rule = |word: &str| Rule {
+                file: file.into(),
+                project: project.clone(),
+                keys: "tools".into(),
+                words: vec![word.into()],
+            };
+            self.rules.extend(words.map(rule));
+            return Ok(());
+        }
+        let syntax = if extension == "toml" { Syntax::Toml } else { Syntax::Json };
+        let document = Document::parse(syntax, text).with_context(|| file.display().to_string())?;
+        self.add(file, &document, project, Vec::new());
+        Ok(())
+    }
+
+    fn add(&mut self, file: &Path, document: &Document, project: Option<PathBuf>, entries: Vec<Entry>) {
+        let skipped: BTreeSet<_> = entries.iter().map(|entry| entry.keys.clone()).collect();
+        // Gemini CLI keeps a file whose top-level keys are the names of servers.
+        let is_list = file.file_name().is_some_and(|name| name.to_string_lossy().contains("enablement"));
+        let mut pending = vec![(Vec::<String>::new(), &document.root)];
+        while let Some((keys, node)) = pending.pop() {
+            let (project, below) = match keys.as_slice() {
+                [first, folder, below @ ..] if first == "projects" => (Some(folder.into()), below),
+                all => (project.clone(), all),
+            };
+            let path = below.join(".").to_ascii_lowercase();
+            let is_rule = is_list || RULE_KEYS.iter().any(|key| path.contains(key));
+            let mut keep = |words| {
+                if is_rule {
+                    self.rules.push(Rule {
+                        file: file.into(),
+                        project: project.clone(),
+                        keys: path.clone(),
+                        words,
+                    });
+                }
+            };
+            match (node.members(), node.items()) {
+                (Some(members), _) => {
+                    for member in members {
+                        let keys = [&keys[..], std::slice::from_ref(&member.key)].concat();
+                        if !skipped.contains(&keys) {
+                            keep(vec![member.key.clone()]);
+                            pending.push((keys, &member.node));
+                        }
+                    }
+                }
+                (_, Some(items)) if path.ends_with("command") => {
+                    keep(items.iter().filter_map(Node::word).collect())
+                }
+                (_, Some(items)) if is_rule => pending.extend(items.iter().map(|item| (keys.clone(), item))),
+                _ => node.word().into_iter().for_each(|word| keep(vec![word])),
+            }
+        }
+        self.servers.extend(entries.into_iter().map(|entry| (file.into(), entry)));
+    }
+}
+
+impl Rule {
+    /// Whether this may refer to a server or tool of that name, in any host's spelling.
+    fn may_mean(&self, name: &str) -> bool {
+        let [text] = self.words.as_slice() else { return false };
+        // `Bash(git *)` is about a shell command, and `Mcp(git:*)` is about a server.
+        let is_other = text.split_once('(').is_some_and(|(kind, _)| {
+            !kind.is_empty() && kind.chars().all(char::is_alphabetic) && !kind.eq_ignore_ascii_case("mcp")
+        });
+        if is_other || text.contains(' ') && !name.contains(' ') || self.keys.ends_with("command") {
+            return false;
+        }
+        let name = format!("_{}_", plain(name));
+        let pieces: Vec<_> = text.split(['*', '?']).map(plain).collect();
+        // Next to a wildcard, a part of the name is enough.
+        let is_part = |piece: &String| {
+            let mut words = piece.split('_').filter(|word| word.len() > 1 && *word != "mcp");
+            pieces.len() > 1 && words.next_back().is_some_and(|word| name.contains(word))
+        };
+        format!("_{}_", plain(text)).contains(&name) || pieces.iter().any(is_part)
+    }
+}
+
+/// Hosts put `_` in the place of characters that a model's API does not take.
+fn plain(text: &str) -> String {
+    text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_")
+}
+
+fn overlap(left: Option<&Path>, right: Option<&Path>) -> bool {
+    left.zip(right).is_none_or(|(left, right)| left.starts_with(right) || right.starts_with(left))
+}
+
+fn project_of(location: &Location) -> Option<PathBuf> {
+    if let Scope::Project(root) = &location.scope { Some(root.clone()) } else { None }
+}
+
+/// The files, below a home or a project, in which this config's host may keep rules.
+fn settings_files(location: &Location, root: &Path, is_project: bool) -> Vec<PathBuf> {
+    let known = FOLDERS.iter().filter(|(host, _)| *host == location.host()).flat_map(|(_, folders)| *folders);
+    let mut folders: Vec<_> = known.map(|folder| root.join(folder)).collect();
+    // A home or a project's top holds the settings of every other program too.
+    let own = location.path.parent().filter(|own| !is_project && location.is_known() && *own != root);
+    folders.extend(own.filter(|own| project_of(location).as_deref() != Some(own)).map(Into::into));
+    let inside = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let has = |file: &Path, extensions: &[&str]| {
+        file.is_file() && file.extension().is_some_and(|own| extensions.iter().any(|it| own == *it))
+    };
+    let mut found = Vec::new();
+    for folder in folders {
+        let is_settings = |file: &PathBuf| {
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            has(file, &["json", "jsonc", "toml"]) && FILES.iter().any(|word| name.contains(word))
+        };
+        found.extend(inside(&folder).filter(is_settings));
+        let more = SUBFOLDERS
+            .iter()
+            .map(|name| folder.join(name))
+            .chain(folder.ends_with("agents").then(|| folder.clone()));
+        found.extend(
+            more.flat_map(|folder| inside(&folder)).filter(|file| has(file, &["json", "toml", "md"])),
+        );
+    }
+    found
+}

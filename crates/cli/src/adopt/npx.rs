@@ -1,0 +1,142 @@
+//! What `npx NAME` runs, which depends on the folder that it starts in and on npm's settings there.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use mcp_verify_verifier::files;
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha512};
+
+use super::surroundings::Surroundings;
+use crate::hosts::Package;
+use crate::install::{npm_beside, programs_of};
+use crate::package;
+
+/// Files in which other runners than npm's name a registry.
+const OTHER_SETTINGS: &[(&str, &[&str])] = &[
+    ("bun", &["bunfig.toml", ".bunfig.toml", ".config/.bunfig.toml"]),
+    ("yarn", &[".yarnrc.yml", ".yarnrc"]),
+    ("pnp", &["pnpm-workspace.yaml", ".config/pnpm/rc", ".config/pnpm/config.yaml"]),
+];
+
+pub enum Resolved {
+    /// A program that is installed globally.
+    Program(PathBuf),
+    Registry {
+        /// The tag that npm's settings put in the place of `latest`.
+        tag: Option<String>,
+        /// The package's folder in the runner's cache, if it has run before.
+        cached: Option<PathBuf>,
+    },
+}
+
+/// An error says why `add npm:NAME` would not install what the entry runs.
+pub fn resolve(
+    package: &Package,
+    name: &str,
+    node: Option<&Path>,
+    around: &Surroundings<'_>,
+) -> Result<Resolved> {
+    // A host that names no folder starts the entry in the open project, which may well be this one.
+    let start = around.base().map(Path::to_path_buf).or_else(|| std::env::current_dir().ok());
+    let folders: Vec<_> = start.iter().flat_map(|start| start.ancestors()).collect();
+    if !["pnp", "yarn"].iter().any(|runner| package.runner.starts_with(runner)) {
+        folders.iter().try_for_each(|folder| require_not_installed(package, name, folder))?;
+    }
+    let home = dirs::home_dir();
+    for (_, names) in OTHER_SETTINGS.iter().filter(|(runner, _)| package.runner.starts_with(runner)) {
+        for file in folders
+            .iter()
+            .copied()
+            .chain(home.as_deref())
+            .flat_map(|it| names.iter().map(|name| it.join(name)))
+        {
+            let text =
+                if file.exists() { files::read_text(&file, 1)?.to_ascii_lowercase() } else { String::new() };
+            ensure!(
+                !text.contains("registr") && !text.contains("scopes"),
+                "{} chooses its registry, and npm does not read that file",
+                file.display()
+            );
+        }
+    }
+
+    let npm = npm_beside(node)?;
+    let ours = settings(Command::new(&npm).current_dir("/"))?;
+    let steering: Vec<_> = around.variables().filter(|(name, _)| steers_npm(name)).collect();
+    let has_file = |folder: &&Path| Some(*folder) != home.as_deref() && folder.join(".npmrc").exists();
+    let theirs = match start.as_ref().filter(|_| folders.iter().any(has_file)) {
+        None if steering.is_empty() => ours.clone(),
+        start => settings(
+            Command::new(&npm).current_dir(start.map_or("/".as_ref(), PathBuf::as_path)).envs(steering),
+        )?,
+    };
+    let chooses_package =
+        |key: &&String| key.ends_with("registry") || ["before", "min-release-age"].contains(&key.as_str());
+    if let Some(key) = ours.keys().chain(theirs.keys()).filter(chooses_package).find(|key| {
+        // npm turns an age into a date, which differs between two runs.
+        let is_derived = *key == "before" && ours.get(*key).is_some_and(|it| !it.is_null());
+        !is_derived && ours.get(*key) != theirs.get(*key)
+    }) {
+        bail!(
+            "npm has another `{key}` where it starts, from a project's .npmrc or its own variables; \
+             set that yourself, and use `mcp-verify add`"
+        );
+    }
+
+    let text = |key: &str| theirs.get(key).and_then(Value::as_str);
+    let is_npm = package.runner.starts_with("np");
+    let global = text("prefix").map(|prefix| Path::new(prefix).join("bin").join(&package.specifier));
+    if let Some(program) = global.filter(|program| is_npm && package.bin.is_none() && program.is_file()) {
+        return Ok(Resolved::Program(program));
+    }
+    // npx names the folder after the specifier as it was written.
+    let hash: String =
+        Sha512::digest(&package.specifier)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    let cached =
+        text("cache").map(|cache| Path::new(cache).join("_npx").join(hash).join("node_modules").join(name));
+    Ok(Resolved::Registry {
+        tag: text("tag").filter(|tag| *tag != "latest" && package.specifier == name).map(Into::into),
+        cached: cached.filter(|folder| is_npm && folder.is_dir()),
+    })
+}
+
+/// A project's own program or dependency comes before the registry's package of that name.
+fn require_not_installed(package: &Package, name: &str, folder: &Path) -> Result<()> {
+    let manifest = |folder: &Path| package::json(&folder.join("package.json")).unwrap_or_default();
+    let program = package.bin.as_ref().unwrap_or(&package.specifier);
+    let is_program = package.bin.is_none()
+        && (folder.join("node_modules/.bin").join(program).exists()
+            || programs_of(&manifest(folder)).contains_key(program));
+    let installed = manifest(&folder.join("node_modules").join(name));
+    let is_dependency = match package.version.as_deref() {
+        _ if installed.is_null() => false,
+        None => package.specifier == name,
+        Some(version) if package.is_exact() => installed["version"] == version,
+        // A tag is always looked up in the registry, and a range is not.
+        Some(version) => !version.starts_with(|first: char| first.is_ascii_alphabetic()),
+    };
+    ensure!(
+        !is_program && !is_dependency,
+        "{} runs the {name} that is installed in {}, and not the registry's; pin that with `mcp-verify add`",
+        package.runner,
+        folder.display()
+    );
+    Ok(())
+}
+
+/// Only variables that move npm's files are given to it, since a project's config may have set them.
+fn steers_npm(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["home", "prefix", "npm_config_cache", "npm_config_prefix", "npm_config_globalconfig"].contains(&&*name)
+}
+
+fn settings(npm: &mut Command) -> Result<Map<String, Value>> {
+    // A project's .npmrc must not send npm to its registry, or have it write or delete logs of its choosing.
+    let flags =
+        ["config", "list", "--json", "--no-update-notifier", "--no-workspaces", "--logs-dir=/dev/null"];
+    let output = npm.args(flags).stdin(Stdio::null()).output().context("cannot start npm")?;
+    let listed = serde_json::from_slice(&output.stdout).ok().filter(|_| output.status.success());
+    listed.context("`npm config list` fails, so it is unknown which registry it uses")
+}

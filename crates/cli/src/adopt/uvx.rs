@@ -1,0 +1,110 @@
+//! What `uvx NAME` and `pipx run NAME` run, and the environments in which they have run it before.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use mcp_verify_verifier::files;
+
+use super::surroundings::Surroundings;
+use crate::hosts::Package;
+use crate::install::site_packages;
+
+/// An environment that holds the package.
+pub struct Environment {
+    pub site_packages: PathBuf,
+    pub version: String,
+    /// The package's own top-level modules.
+    pub modules: BTreeSet<PathBuf>,
+    /// Whether `uv tool install` made it. uvx then runs this version, and does not look for a later one.
+    pub is_installed_tool: bool,
+}
+
+/// The most recently changed comes last. An error says why `add pypi:NAME` would install something else.
+pub fn environments(package: &Package, name: &str, around: &Surroundings<'_>) -> Result<Vec<Environment>> {
+    for (variable, value) in around.variables() {
+        let moves_settings = ["HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"].contains(&variable);
+        ensure!(
+            !moves_settings || std::env::var(variable).is_ok_and(|own| own == value),
+            "its {variable} gives {} other settings than yours; use `mcp-verify add`",
+            package.runner
+        );
+    }
+    let folder = |variable: &str| around.variable(variable).map(PathBuf::from);
+    let home = dirs::home_dir().unwrap_or_default();
+    let cache = folder("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"));
+    let name = normal(name.split('[').next().unwrap_or(name));
+    let holding = |environment: &Path| {
+        let site_packages = site_packages(environment).filter(|_| environment.join("pyvenv.cfg").exists())?;
+        let (version, record) = children(&site_packages).find_map(|path| {
+            let (own, version) = path.file_name()?.to_str()?.strip_suffix(".dist-info")?.split_once('-')?;
+            (normal(own) == name).then(|| (version.to_owned(), path.join("RECORD")))
+        })?;
+        let is_wanted = !package.is_exact() || package.version.as_ref() == Some(&version);
+        let record = files::read_text(&record, 16).ok()?;
+        let tops = record
+            .lines()
+            .filter_map(|line| line.split(['/', ',']).next())
+            .filter(|top| !["", ".."].contains(top));
+        let modules = tops.map(|top| site_packages.join(top)).collect();
+        is_wanted.then_some(Environment { site_packages, version, modules, is_installed_tool: false })
+    };
+
+    let caches = if package.runner.starts_with("uv") {
+        let data = folder("XDG_DATA_HOME").unwrap_or_else(|| home.join(".local/share"));
+        let tool = folder("UV_TOOL_DIR").unwrap_or_else(|| data.join("uv/tools")).join(&name);
+        if let Some(found) = holding(&tool).filter(|_| !package.specifier.ends_with("@latest")) {
+            require_plain(&tool.join("uv-receipt.toml"), &name)?;
+            return Ok(vec![Environment { is_installed_tool: true, ..found }]);
+        }
+        let cache = folder("UV_CACHE_DIR").or_else(configured_cache).unwrap_or_else(|| cache.join("uv"));
+        let is_archive = |path: &PathBuf| {
+            path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"archive-"))
+        };
+        children(&cache).filter(is_archive).collect()
+    } else {
+        let own = folder("PIPX_HOME").unwrap_or_else(|| home.join(".local/pipx"));
+        vec![own.join(".cache"), cache.join("pipx")]
+    };
+    let mut found: Vec<_> =
+        caches.iter().flat_map(|cache| children(cache)).filter_map(|it| holding(&it)).collect();
+    found.sort_by_cached_key(|found| {
+        let entries = walkdir::WalkDir::new(&found.site_packages).into_iter().flatten();
+        entries.filter_map(|entry| entry.metadata().ok()?.modified().ok()).max()
+    });
+    Ok(found)
+}
+
+/// An installed tool may have come from a repository, a folder or an index of its own.
+fn require_plain(receipt: &Path, name: &str) -> Result<()> {
+    let receipt = files::read_text(receipt, 1).ok().and_then(|text| text.parse::<toml::Table>().ok());
+    let tool = receipt.as_ref().and_then(|receipt| receipt.get("tool"));
+    let has_only = |table: &toml::Value, keys: &[&str]| {
+        table.as_table().is_some_and(|table| table.keys().all(|key| keys.contains(&key.as_str())))
+    };
+    let is_plain = tool.is_some_and(|tool| {
+        let requirements = tool.get("requirements").and_then(toml::Value::as_array);
+        matches!(requirements.map(Vec::as_slice), Some([only]) if has_only(only, &["name", "specifier"]))
+            && tool.get("options").is_none_or(|options| has_only(options, &[]))
+    });
+    ensure!(
+        is_plain,
+        "uvx runs the {name} that `uv tool install` took from a source or with options of its own; \
+         pin that with `mcp-verify add`"
+    );
+    Ok(())
+}
+
+fn configured_cache() -> Option<PathBuf> {
+    let settings: toml::Table =
+        files::read_text(&dirs::config_dir()?.join("uv/uv.toml"), 1).ok()?.parse().ok()?;
+    settings.get("cache-dir")?.as_str().map(Into::into)
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn normal(name: &str) -> String {
+    name.to_ascii_lowercase().replace(['_', '.'], "-")
+}

@@ -1,0 +1,154 @@
+//! A copy of the person's global Git config that holds only settings which are known to be harmless.
+//!
+//! It is a file and not a set of variables, so that a repository's own config still outranks it.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+use mcp_verify_verifier::files;
+
+/// The variables that outrank every config.
+pub const VARIABLES: &[&str] =
+    &["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL"];
+
+/// Settings that decide what a commit holds or what Git answers. None is a credential or names a program.
+const COPIED: &str = "user.name user.email user.useconfigonly author.name author.email committer.name \
+    committer.email init.defaultbranch core.autocrlf core.eol core.safecrlf core.quotepath core.abbrev \
+    core.filemode core.ignorecase safe.directory status.showuntrackedfiles status.renames diff.algorithm \
+    diff.renames diff.context diff.noprefix diff.mnemonicprefix log.date branch.sort tag.sort pull.rebase \
+    pull.ff merge.ff merge.conflictstyle push.default i18n.commitencoding i18n.logoutputencoding";
+
+/// The launcher is not confined, so it starts Git only from folders that no tool can write.
+const PROGRAMS: &[&str] = &["/usr/bin/git", "/usr/local/bin/git", "/run/current-system/sw/bin/git"];
+
+const HEADER: &str = "# mcp-verify writes this file at each launch, from your own Git settings.\n";
+
+/// Git stops at this depth too.
+const MAX_DEPTH: usize = 10;
+const MAX_FILES: usize = 100;
+
+struct Copier<'a> {
+    git: &'a str,
+    state: &'a Path,
+    home: &'a Path,
+    files: usize,
+}
+
+/// Writes `.gitconfig` in a tool's state folder, unless the tool or a grant has put another there.
+pub fn write_config(state: &Path, home: &Path) -> Result<()> {
+    let Some(git) = PROGRAMS.iter().find(|git| Path::new(git).is_file()) else { return Ok(()) };
+    let own = state.join(".gitconfig");
+    let existing = own.symlink_metadata().ok();
+    let is_ours = || files::read(&own, 1).is_ok_and(|text| text.starts_with(HEADER.as_bytes()));
+    if existing.as_ref().is_some_and(|found| !found.is_file() || !is_ours()) {
+        return Ok(());
+    }
+    let named = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let folder = named("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git");
+    let sources = named("GIT_CONFIG_GLOBAL")
+        .map_or_else(|| vec![folder.join("config"), home.join(".gitconfig")], |file| vec![file]);
+
+    let mut copier = Copier { git, state, home, files: 0 };
+    let mut text = copier.ignore_list(&folder.join("ignore"))?;
+    for source in sources {
+        text += &copier.settings(&source, 0)?;
+    }
+    if !text.is_empty() || existing.is_some() {
+        replace(&own, format!("{HEADER}{text}").as_bytes())?;
+    }
+    Ok(())
+}
+
+impl Copier<'_> {
+    /// The harmless settings of one file, and of those that it includes, in their order.
+    fn settings(&mut self, source: &Path, depth: usize) -> Result<String> {
+        if !source.is_file() {
+            return Ok(String::new());
+        }
+        self.files += 1;
+        ensure!(
+            depth <= MAX_DEPTH && self.files <= MAX_FILES,
+            "{} includes too many files",
+            source.display()
+        );
+        let mut command = Command::new(self.git);
+        command.args(["config", "--null", "--list", "--no-includes", "--file"]).arg(source);
+        let output = command.env_clear().current_dir("/").stdin(Stdio::null()).output()?;
+        ensure!(output.status.success(), "Git cannot read {}; mend that file", source.display());
+
+        let (mut text, folder) = (String::new(), source.with_file_name(""));
+        for setting in String::from_utf8_lossy(&output.stdout).split_terminator('\0') {
+            let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+            let path =
+                value.strip_prefix("~/").map_or_else(|| folder.join(value), |rest| self.home.join(rest));
+            if let Some(condition) = key.strip_prefix("includeif.").and_then(|key| key.strip_suffix(".path"))
+            {
+                // This kind of condition holds an address, and an address can hold a token.
+                if !condition.split_once("://").is_some_and(|(_, rest)| rest.contains('@')) {
+                    text += &self.conditional(condition, &folder, &path, depth)?;
+                }
+            } else if key == "include.path" {
+                text += &self.settings(&path, depth + 1)?;
+            } else if key == "core.excludesfile" {
+                text += &self.ignore_list(&path)?;
+            } else if let Some((section, name)) = key.split_once('.')
+                && COPIED.split_ascii_whitespace().any(|copied| copied == key)
+            {
+                text += &format!("[{section}]\n\t{name} = {}\n", quoted(value));
+            }
+        }
+        Ok(text)
+    }
+
+    /// People keep one identity for work and one for home this way, so the condition is kept.
+    fn conditional(
+        &mut self,
+        condition: &str,
+        folder: &Path,
+        included: &Path,
+        depth: usize,
+    ) -> Result<String> {
+        let (kind, pattern) = condition.split_once(':').unwrap_or((condition, ""));
+        let pattern = match pattern.split_once('/').filter(|_| kind.starts_with("gitdir")) {
+            Some(("~", rest)) => self.home.join(rest),
+            Some((".", rest)) => folder.join(rest),
+            _ => pattern.into(),
+        };
+        let settings = self.settings(included, depth + 1)?;
+        let (condition, copy) = (format!("{kind}:{}", pattern.display()), self.save(settings.as_bytes())?);
+        Ok(format!("[includeIf {}]\n\tpath = {copy}\n", quoted(&condition)))
+    }
+
+    /// Without the global list, `git add .` would commit the files that the person keeps out of every repository.
+    fn ignore_list(&mut self, source: &Path) -> Result<String> {
+        if !source.is_file() {
+            return Ok(String::new());
+        }
+        Ok(format!("[core]\n\texcludesfile = {}\n", self.save(&files::read(source, 1)?)?))
+    }
+
+    /// Gives the new file's path as a value for a config.
+    fn save(&mut self, content: &[u8]) -> Result<String> {
+        self.files += 1;
+        let path = self.state.join(format!(".gitconfig-{}", self.files));
+        replace(&path, content)?;
+        Ok(quoted(&path.to_string_lossy()))
+    }
+}
+
+/// A link that the tool left at `path` is replaced, and never followed.
+fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+    draft.write_all(content)?;
+    // The tool may run under another account. The state folder keeps everyone else out.
+    #[cfg(unix)]
+    draft.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+fn quoted(value: &str) -> String {
+    format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+}

@@ -1,0 +1,52 @@
+//! Files that a server saves beside its own code.
+//!
+//! A tool's tree is read-only and is replaced by `update`, so such files belong in its state folder.
+//! For a tool with `saves_beside`, Node or Python loads a small module that redirects them there.
+//! The module runs inside the sandbox and opens nothing; the tree stays read-only with or without it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use mcp_verify_sandbox::Profile;
+use mcp_verify_verifier::files;
+
+use crate::home::Home;
+
+/// The folder, within a state folder, that holds the saved files.
+pub const FOLDER: &str = ".saved-files";
+
+const MODULES: [(&str, &str); 2] =
+    [("preload.cjs", include_str!("preload.cjs")), ("sitecustomize.py", include_str!("sitecustomize.py"))];
+
+/// Has the tool's runtime redirect new files below `code`. The modules must have been [written](write_modules).
+pub fn redirect(profile: &mut Profile, home: &Home, code: &Path) {
+    // A runtime reports its files by their real paths.
+    let code = code.canonicalize().unwrap_or_else(|_| code.components().collect());
+    let (modules, saved) = (modules(home), profile.state.join(FOLDER));
+    let mut add = |name: &str, separator: &str, value: OsString| {
+        let own = profile.env.remove(&OsString::from(name));
+        let values: Vec<_> = [value].into_iter().chain(own).collect();
+        profile.env.insert(name.into(), values.join(separator.as_ref()));
+    };
+    let preload = serde_json::Value::from(modules.join(MODULES[0].0).to_string_lossy());
+    add("NODE_OPTIONS", " ", format!("--require {preload}").into());
+    add("PYTHONPATH", ":", modules.clone().into());
+    profile.env.extend([("MCP_TOOL_CODE".into(), code.into()), ("MCP_TOOL_SAVED".into(), saved.into())]);
+    profile.read.push(modules);
+}
+
+/// Puts this release's modules in the store, where no tool can write.
+pub fn write_modules(home: &Home) -> Result<()> {
+    for (name, source) in MODULES {
+        let path = modules(home).join(name);
+        if !files::read(&path, 1).is_ok_and(|found| found == source.as_bytes()) {
+            files::write(&path, source.as_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+fn modules(home: &Home) -> PathBuf {
+    home.store().join(".preload")
+}
