@@ -95,6 +95,7 @@ fn pinned_and_local_commands_pass() {
         "docker run -i --rm -u 1000:1000 -v /srv/keys:/keys mcp/a@DIGEST",
         "docker exec -i mine server",
         "npm run start",
+        "server --shell bash stdio",
         "node ${workspaceFolder}/server.js --auth interactive",
         "server --header 'Authorization: Bearer ${TOKEN}' 'Server=db;Password=${PW}'",
         "sh -c 'API_KEY=$(pass show key) exec server'",

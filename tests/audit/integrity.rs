@@ -67,6 +67,19 @@ fn only_a_link_that_leaves_the_tree_is_named() {
 }
 
 #[test]
+fn pinning_the_runtime_settles_the_link_to_the_interpreter() {
+    let lab = Lab::new();
+    let python = lab.folder("runtime").join("python3");
+    std::fs::copy(crate::support::installs::require("sh"), &python).unwrap();
+    let tool = lab.tool("notes").shell("true").file("pyvenv.cfg", "");
+    lab.shell(&format!("mkdir tools/notes/bin; ln -s {} tools/notes/bin/python", python.display()));
+    tool.command("bin/python main.sh").install();
+    assert_eq!(coded(&lab, "link-leaves-tree", &["severity", "path"]), ["low bin/python"]);
+    lab.run("lock --runtime").succeeds();
+    assert_eq!(coded(&lab, "link-leaves-tree", &[]), NONE);
+}
+
+#[test]
 fn what_others_can_write_is_named() {
     let lab = Lab::new();
     lab.tool("notes").shell("true").file("lib/a.js", "").install();

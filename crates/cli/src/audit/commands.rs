@@ -13,6 +13,8 @@ const SHELLS: &[&str] =
     &["sh", "bash", "zsh", "dash", "ash", "ksh", "fish", "csh", "tcsh", "nu", "cmd", "powershell", "pwsh"];
 const SCRIPT_ENDINGS: &[&str] = &[".sh", ".bash", ".zsh", ".fish", ".ps1", ".bat"];
 
+/// How far after a shell's name its script is looked for.
+const MAX_SHELL_OPTIONS: usize = 8;
 /// A wrapper around a server is a few lines, and real ones nest two or three deep.
 const MAX_DEPTH: usize = 8;
 /// The most script text that is followed for one config, which bounds the time that it takes.
@@ -75,9 +77,15 @@ impl Follower {
             self.found.gap = Some("a variable chooses its program");
         }
         self.found.all.push(words.clone());
-        let shell = words.iter().position(|word| SHELLS.contains(&&*program(word)));
-        // Elsewhere than at the start, `sh` or `cmd` with nothing after it is some option's value.
-        let shell = shell.filter(|at| words[*at] == *first || at + 1 < words.len());
+        // Elsewhere than at the start, `sh` or `cmd` may be a folder or some option's value.
+        let is_given_code = |at: usize| {
+            let mut flags =
+                words[at + 1..].iter().take(MAX_SHELL_OPTIONS).map(|word| word.to_ascii_lowercase());
+            flags.any(|word| is_code_flag(&word) || word.starts_with("-enc") || has_script_ending(&word))
+        };
+        let shell = (0..words.len()).find(|at| {
+            SHELLS.contains(&&*program(&words[*at])) && (words[*at] == *first || is_given_code(*at))
+        });
         self.found.has_shell |= shell.is_some() && origin == Origin::Entry;
         self.found.has_pipe |= origin == Origin::Entry && words.iter().any(|word| word == "|");
         for (at, word) in words.iter().enumerate() {

@@ -78,7 +78,14 @@ impl Audit<'_> {
             Ok(verified) => {
                 let tree = Tree { root: &gate.path, manifest: verified.manifest() };
                 self.subject.summary = format!("{}, verified, {}", tree.manifest.version(), tree.summary());
-                self.subject.findings.extend(tree.findings(&collector));
+                // The one low link is a virtual environment's interpreter, which a pinned runtime covers.
+                let has_runtime = gate.pin.is_some_and(|pin| pin.runtime.is_some());
+                let is_covered = |found: &Finding| {
+                    has_runtime && found.code == "link-leaves-tree" && found.severity == Severity::Low
+                };
+                self.subject
+                    .findings
+                    .extend(tree.findings(&collector).into_iter().filter(|it| !is_covered(it)));
                 for caveat in caveats(&verified, self.tool.flat) {
                     self.add(
                         "partly-verified",
