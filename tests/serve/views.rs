@@ -79,3 +79,20 @@ fn an_allowed_call_brings_one_read_of_its_view_and_the_views_calls_take_routes()
     assert_fails(&host.request("resources/read", view), "web::app::resources/read");
     host.is_denied("save", "web::app::save");
 }
+
+/// The official PDF viewer has such a string.
+#[test]
+fn a_control_character_in_a_views_script_keeps_its_meaning() {
+    let lab = lab(&[], "");
+    let html = "<script>f(\"\u{17}\u{1b}[0m\")</script>";
+    let view = json!({"uri": "ui://a/view.html", "mimeType": "text/html;profile=mcp-app", "text": html});
+    marionette(&lab, "a", json!({"replies": {"resources/read": {"result": {"contents": [view]}}}})).install();
+    for command in ["run a", "serve"] {
+        let read =
+            Host::new(&lab, command, Era::Legacy).request("resources/read", json!({"uri": view["uri"]}));
+        assert_eq!(
+            each(&read["result"]["contents"], "text"),
+            json!([r#"<script>f("\u0017\u001b[0m")</script>"#])
+        );
+    }
+}

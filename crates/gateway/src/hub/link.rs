@@ -147,6 +147,7 @@ impl Link {
         self.hello = Hello::Confirmed(offer.take());
         self.guard.on_host_notification(Call::new("notifications/initialized", Value::Null));
         if std::mem::take(&mut self.owes_probe) {
+            self.era = Era::PresumedLegacy;
             self.guard.cancel(&Id::Own(PROBE), &Value::Null);
         }
         self.standing.replay(&mut self.guard);

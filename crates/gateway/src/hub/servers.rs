@@ -5,14 +5,17 @@ use std::time::{Duration, Instant};
 use mcp_verify_policy::sanitize::Report;
 use mcp_verify_sandbox::Handle;
 
-use super::Hub;
 use super::link::{Link, State};
+use super::{Hub, views};
 use crate::Rules;
 use crate::guard::Output;
-use crate::wire::{Incoming, Message, Outbox};
+use crate::wire::{Incoming, Message, Outbox, Reply};
 
 impl Hub {
-    pub fn on_server(&mut self, index: usize, incoming: Incoming) {
+    pub fn on_server(&mut self, index: usize, mut incoming: Incoming) {
+        if let Incoming::Message(Message::Response(_, Reply { outcome: Ok(result), .. })) = &mut incoming {
+            views::escape_controls(result);
+        }
         let link = &mut self.links[index];
         link.has_answered |= matches!(incoming, Incoming::Message(Message::Response(..)));
         link.guard.on_server(incoming);

@@ -2,7 +2,9 @@
 //! view calls its server's tools through the host, by the names that the server gave them.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use super::{Hub, names};
@@ -13,6 +15,9 @@ pub(super) const SCHEME: &str = "ui://";
 
 /// Where a view is named: by the specification, by its draft, and by OpenAI's Apps SDK.
 const LINKS: [&str; 3] = ["/_meta/ui/resourceUri", "/_meta/ui~1resourceUri", "/_meta/openai~1outputTemplate"];
+
+/// Of the characters of one view that are escaped. The sanitiser deals with the rest.
+const MAX_ESCAPES: usize = 1 << 16;
 
 /// What one server's listed tools say of its views. It outlasts the server, so that no other can take
 /// these names while it is down.
@@ -96,6 +101,26 @@ pub(super) fn qualify_links(server: &str, holder: &mut Value) {
     for link in LINKS {
         if let Some(Value::String(uri)) = holder.pointer_mut(link) {
             *uri = names::qualified(server, "uri", uri);
+        }
+    }
+}
+
+/// Minifiers leave control characters bare in a script's strings, where the sanitiser's stand-ins would
+/// change the program. As `\u` escapes they mean the same to a script, and hide nothing from a reader.
+pub(super) fn escape_controls(result: &mut Value) {
+    static CONTROLS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]").expect("a valid pattern")
+    });
+    for content in result.get_mut("contents").and_then(Value::as_array_mut).into_iter().flatten() {
+        let starts =
+            |key: &str, start: &str| content[key].as_str().is_some_and(|text| text.starts_with(start));
+        if starts("uri", SCHEME)
+            && starts("mimeType", "text/html")
+            && let Some(Value::String(html)) = content.get_mut("text")
+        {
+            let escape =
+                |found: &Captures<'_>| format!("\\u{:04x}", found[0].chars().next().map_or(0, u32::from));
+            *html = CONTROLS.replacen(html, MAX_ESCAPES, escape).into_owned();
         }
     }
 }
