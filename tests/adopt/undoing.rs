@@ -83,3 +83,13 @@ fn a_command_gets_its_own_quotes_back() {
     lab.run(UNDO).succeeds();
     assert_eq!(lab.read(CURSOR), before);
 }
+
+#[test]
+fn a_server_that_runs_unconfined_again_is_logged() {
+    let lab = Lab::new();
+    host_with(&lab, CURSOR, json!({"a": reporting(&[], json!({}))}));
+    lab.run(ADOPT).succeeds();
+    lab.run(UNDO).succeeds();
+    let line = lab.run("log show --last 1 --format json").succeeds().json();
+    assert_eq!(json!([line["event"], line["tool"], line["change"]]), json!(["trust", "a", "released"]));
+}

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
+use serde_json::json;
 
 use super::data::{Owner, Transfers};
 use super::edit::{Guarded, Step};
@@ -11,6 +12,7 @@ use super::record::Record;
 use crate::config::Config;
 use crate::home::Home;
 use crate::hosts::{Document, Location};
+use crate::launcher;
 use crate::status::Status;
 use crate::terminal::{self, Page, command_line, count};
 
@@ -63,7 +65,7 @@ pub fn undo(home: &Home, named: Vec<Location>, yes: bool) -> Result<Status> {
         return Ok(Status::REFUSED);
     }
     owners.iter().try_for_each(|owner| transfers.copy_back(owner))?;
-    readable.into_iter().try_for_each(|path| restore(path, &mut record))?;
+    readable.into_iter().try_for_each(|path| restore(home, path, &mut record))?;
     Page::default()
         .line(format_args!("Restored {servers}. The tools stay installed until `mcp-verify remove NAME`."))
         .print()?;
@@ -91,12 +93,18 @@ fn owners(home: &Home, restored: &[String], staying: &[Step]) -> Vec<Owner> {
 }
 
 /// The file is read again, since its host may have written it while the person was asked.
-fn restore(path: &Path, record: &mut Record) -> Result<()> {
+fn restore(home: &Home, path: &Path, record: &mut Record) -> Result<()> {
     let location = Location::named(path)?;
     let (file, document) = location.open()?;
     let undone = take_back(document, &record.steps(path), &mut Page::default());
     if undone.document.text != file.text {
         location.save(&file, &undone.document.text)?;
+        // A broken config has no receivers or alerts to offer, and the local log is still written.
+        let config = Config::load_or_empty(home.clone()).or_else(|_| Config::parse(home.clone(), ""))?;
+        for tool in &undone.tools {
+            let fields = json!({"change": "released", "host_config": path.to_string_lossy()});
+            launcher::record(&config.log(), "trust", tool, fields);
+        }
     }
     record.save(path, undone.remaining)
 }
