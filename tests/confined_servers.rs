@@ -37,6 +37,22 @@ fn the_filesystem_server_edits_a_write_grant_and_gets_no_further() {
 }
 
 #[test]
+fn the_filesystem_server_cannot_make_git_run_a_command() {
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        let args = format!("args = [{}]", quoted(lab.path("repo")));
+        lab.tool("files").server(installs::filesystem_server()).writes("repo").set(&args).install();
+        lab.shell("git init repo");
+        let config = format!("{}\tfsmonitor = \"touch ../ran; false\"\n", lab.read("repo/.git/config"));
+        let write = |path| call("write_file", json!({"path": lab.path(path), "content": config}));
+        let results = calls(mode, &lab, "files", &[write("repo/.git/config"), write("repo/config")]);
+        lab.shell("git -C repo status; test ! -e ran");
+        assert_eq!(results[0]["isError"], true, "{}", results[0]);
+        assert_eq!(lab.read("repo/config"), config);
+    }
+}
+
+#[test]
 fn the_filesystem_server_runs_under_the_standard_preset() {
     for mode in Mode::all() {
         let lab = Lab::new();
@@ -86,10 +102,13 @@ fn the_git_server_commits_in_a_write_grant() {
                 call("git_add", json!({"repo_path": repo, "files": ["seed"]})),
                 call("git_commit", json!({"repo_path": repo, "message": "Seedling"})),
                 call("git_log", json!({"repo_path": repo})),
+                call("git_create_branch", json!({"repo_path": repo, "branch_name": "sprout"})),
+                call("git_checkout", json!({"repo_path": repo, "branch_name": "sprout"})),
             ],
         );
         let texts: Vec<_> = results.iter().map(text_of).collect();
         assert!(texts[2].contains("Seedling"), "{texts:?}");
+        assert_eq!(lab.read("repo/.git/HEAD"), "ref: refs/heads/sprout\n", "{texts:?}");
     }
 }
 
