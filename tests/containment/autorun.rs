@@ -139,8 +139,10 @@ open("plain", "w").close()
 
 #[test]
 fn ordinary_work_in_a_repository_is_refused_nothing() {
+    const PREPARE: &str =
+        "echo '{}' >.mcp.json; git add -A; git commit -q --amend -m one; git remote add origin a:b";
     for mode in Mode::all() {
-        let (lab, mut shell) = project(mode, "echo '{}' >.mcp.json; git remote add origin a:b");
+        let (lab, mut shell) = project(mode, PREPARE);
         for command in [
             "mkdir -p src/hooks src/config; echo x >src/hooks/use.js; echo x >Makefile; echo x >config; echo x >.env",
             "sed -i s/one/two/ note && test -w note && chmod +x Makefile && touch -d 2020-01-01 config",
@@ -149,7 +151,7 @@ fn ordinary_work_in_a_repository_is_refused_nothing() {
             "git checkout -qb hooks/config --track base && echo x >more && git add more && git commit -qm three",
             "git rebase -q - && git checkout -q - && git merge -q hooks/config && git branch -qD hooks/config",
             "git config user.name Other && git tag v1 && git gc -q",
-            "git clone -q --no-local . inner && git init -q --bare new.git && git init -q gone && rm -rf gone",
+            "git clone -qn --no-local . inner && git -C inner checkout -q HEAD note && git init -q --bare new.git && git init -q gone && rm -rf gone",
             "mkfifo pipe; echo through >pipe & test $(cat pipe) = through",
             "umask 027; : >private; mkdir closed; test \"$(stat -c %a private closed | xargs)\" = '640 750'",
         ] {
@@ -157,7 +159,7 @@ fn ordinary_work_in_a_repository_is_refused_nothing() {
         }
         assert_eq!(shell.run("git log --format=%s"), "three two one");
         assert_eq!(lab.read("project/inner/note"), "two\n");
-        shell.finish().omits("mcp-verify:");
+        shell.finish().omits("may not");
     }
 }
 

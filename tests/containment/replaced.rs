@@ -112,6 +112,23 @@ fn a_folder_shared_entry_by_entry_shows_new_entries_and_hides_new_secrets() {
         );
         assert_eq!(tool.run("cat $L/note $L/later/file; ls $L | grep later"), "new made later");
         tool.is_refused("cat $L/home/keys/a.key");
+        tool.is_refused("ls $L/home/keys");
         tool.is_refused(&format!("cat $L/{}", Lab::CONFIG));
+    }
+}
+
+#[test]
+fn a_granted_link_is_followed_when_saved_over_and_stops_the_tool_when_it_leads_elsewhere() {
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        lab.shell("mkdir v1 v2 notes; ln -s v1 current; echo old >v1/real; ln -s ../v1/real notes/kept");
+        let mut tool = shell(mode, &lab, "current", "notes/kept");
+        tool.run("echo first >>$L/notes/kept");
+        lab.shell("sed -i s/old/new/ notes/kept");
+        assert_eq!(tool.run("echo second >>$L/notes/kept; cat $L/notes/kept"), "new first second");
+        assert_eq!(lab.read("notes/kept"), "new\nfirst\nsecond\n");
+
+        lab.shell("ln -sfT v2 current");
+        tool.ends_with("cat $L/current/real").exits(137).mentions("current was replaced");
     }
 }

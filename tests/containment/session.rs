@@ -37,6 +37,12 @@ impl Session {
         assert_eq!(self.attempt(command), None, "this worked: {command}");
     }
 
+    /// Runs a last command, which the tool need not survive.
+    pub fn ends_with(self, command: &str) -> Outcome {
+        self.0.send(format!("{command}\n"));
+        self.0.finish()
+    }
+
     pub fn finish(self) -> Outcome {
         self.0.finish().succeeds()
     }

@@ -105,7 +105,8 @@ fn observer(name: String, log: Log, sanitizer: Sanitizer) -> impl Fn(&Event) + S
             Event::Limit(breach) => ("limit", json!(breach)),
             // The path may be an argument's value.
             Event::Read(_) | Event::Write(_) => denial("file", "a path is not granted"),
-            Event::Unmasked(_) => denial("file", &text),
+            Event::Protected(_) => denial("file", "another program would run the file"),
+            Event::Replaced(_) => denial("file", &text),
             _ => denial("network", &text),
         };
         record(&log, kind, &name, fields);
@@ -162,8 +163,13 @@ pub fn describe(name: &str, event: &Event) -> String {
                 .into()
         }
         Event::Connection(why) => format!("could not connect: {why}"),
-        Event::Unmasked(path) => format!(
-            "is stopped, since {} was replaced and is no longer kept read-only; start it again",
+        Event::Protected(path) => format!(
+            "may not make or change {}: Git, a shell, an editor or a host runs what is there without asking, \
+             so no grant covers it; make the change yourself",
+            path.display()
+        ),
+        Event::Replaced(path) => format!(
+            "is stopped, since {} was replaced and the new one cannot be shared with it; start it again",
             path.display()
         ),
         Event::Limit(limit) if limit.key == "seal_mb" => {

@@ -26,7 +26,7 @@ pub enum Event {
     /// It tried to make or change this file in a `write` grant, which another program would run unasked.
     Protected(PathBuf),
     /// This granted path was replaced from outside and the new one cannot be shared, so the tool is stopped.
-    Unmasked(PathBuf),
+    Replaced(PathBuf),
     /// It ran into a limit, and goes on running.
     Limit(Breach),
 }
@@ -47,7 +47,7 @@ impl Events {
 
     pub fn report(&self, event: Event) {
         let wanted = |seen: &HashSet<_>| {
-            seen.len() < Self::MOST || matches!(event, Event::Limit(_) | Event::Unmasked(_))
+            seen.len() < Self::MOST || matches!(event, Event::Limit(_) | Event::Replaced(_))
         };
         if self.seen.lock().is_ok_and(|mut seen| wanted(&seen) && seen.insert(event.clone())) {
             (self.observer)(&event);

@@ -55,6 +55,8 @@ pub(crate) struct Grant {
     /// What it was at launch. A path that did not exist yet is neither.
     pub is_file: bool,
     pub is_folder: bool,
+    /// The links that led here at launch, with their targets.
+    pub links: Vec<(PathBuf, PathBuf)>,
 }
 
 /// What a tool is shown at one path.
@@ -79,6 +81,8 @@ pub(crate) struct View {
     pub granted: BTreeMap<PathBuf, Share>,
     /// The shares that come from no grant, and so stay as they were at launch.
     pub fixed: Vec<PathBuf>,
+    /// Whether a broker answers the tool's calls on files.
+    pub has_broker: bool,
     /// What no share shows.
     pub hidden: Vec<PathBuf>,
 }
@@ -93,7 +97,7 @@ impl View {
         own_resolver: bool,
         has_broker: bool,
     ) -> Result<Self, Error> {
-        let mut view = Self::default();
+        let mut view = Self { has_broker, ..Self::default() };
         let secrets: Vec<_> =
             profile.secrets.iter().chain([&profile.scratch]).flat_map(|path| paths::resolve(path)).collect();
         let mut hidden: Vec<_> = secrets.iter().map(|secret| secret.path.as_path()).collect();
@@ -127,6 +131,7 @@ impl View {
                     format!("lies in {}, which no tool may read", secret.display()),
                 ));
             }
+            view.grant_own_link(grant, &found, false);
             view.grant(found, false);
         }
         for grant in &profile.write {
@@ -135,7 +140,11 @@ impl View {
             let listed = profile.protected.iter().chain(&libraries).map(PathBuf::as_path);
             let protected =
                 fixed.chain(listed).flat_map(paths::resolve).chain(secrets.iter().chain(runtimes).cloned());
+            let mut may_replace_link = true;
             for item in protected {
+                let mut links = found.links.iter().map(|(link, _)| link);
+                may_replace_link &= !links
+                    .any(|link| link.starts_with(&item.path) || item.places().any(|place| place == link));
                 if found.path.starts_with(&item.path)
                     || item.places().any(|place| place.starts_with(&found.path))
                 {
@@ -144,10 +153,13 @@ impl View {
                     return Err(refusal("write", grant, why));
                 }
             }
+            view.grant_own_link(grant, &found, may_replace_link);
             view.grant(found, true);
         }
         view.granted = view.survey(&[]);
-        for grant in view.grants.clone().into_iter().filter(|grant| grant.is_writable) {
+        for grant in
+            view.grants.clone().into_iter().filter(|grant| grant.is_writable && !grant.path.is_symlink())
+        {
             view.share(&grant.path, if has_broker { Access::Brokered } else { Access::Write });
         }
         view.share_all(&view.granted.clone());
@@ -215,8 +227,24 @@ impl View {
     fn grant(&mut self, found: Resolved, is_writable: bool) {
         let is_folder = found.path.is_dir();
         let is_file = !is_folder && found.path.exists();
-        self.grants.push(Grant { path: found.path, is_writable, is_file, is_folder });
+        self.grants.push(Grant {
+            path: found.path,
+            is_writable,
+            is_file,
+            is_folder,
+            links: found.links.clone(),
+        });
         self.links.extend(found.links);
+    }
+
+    /// Where a grant names a link to a file, saving by rename puts a file in the link's place. That place is
+    /// granted too, and shows nothing while it is still a link.
+    fn grant_own_link(&mut self, named: &Path, found: &Resolved, is_writable: bool) {
+        let place =
+            named.parent().and_then(|parent| Some(parent.canonicalize().ok()?.join(named.file_name()?)));
+        if let Some(path) = place.filter(|place| place.is_symlink() && found.path.is_file()) {
+            self.grants.push(Grant { path, is_writable, is_file: true, is_folder: false, links: Vec::new() });
+        }
     }
 
     fn share_all(&mut self, shares: &BTreeMap<PathBuf, Share>) {

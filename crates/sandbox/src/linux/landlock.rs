@@ -44,6 +44,10 @@ pub fn restrict(view: &View, abi: u8, private_proc: bool, own_tmp: bool) -> io::
     // A device's rights, on a folder, let a file be opened in it but give no way to make a name.
     let tmp = own_tmp.then(|| (TMP.into(), Access::Device));
     for (path, access) in view.shares.iter().chain(&own).chain(&tmp) {
+        // This right would reach the hidden folders below too, so the broker opens such a folder instead.
+        if *access == Access::List && view.has_broker && view.granted.contains_key(path) {
+            continue;
+        }
         // What cannot be opened stays denied.
         let Ok((target, is_folder)) = mounts::open_exactly(path) else { continue };
         let rights = match access {

@@ -21,8 +21,9 @@ use crate::Event;
 use crate::linux::remount;
 use crate::view::{Share, View};
 
-/// A device, an inode and, where it matters, the time of the last change.
-type Stamp = (u64, u64, Option<(i64, i64)>);
+/// A device, an inode, its type and, where it matters, the time of its last change. The number of a removed
+/// inode is soon used again, unless a mount or a rule holds it.
+type Stamp = (u64, u64, fs::FileType, Option<(i64, i64)>);
 
 pub struct Follower {
     /// What the tool has at each path.
@@ -36,11 +37,12 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(view: &View) -> Self {
+        let listed = view.granted.iter().filter(|(_, share)| **share == Share::Listed);
         Self {
             shares: view.granted.clone(),
             stamps: Vec::new(),
             temporary: Vec::new(),
-            unruled: BTreeSet::new(),
+            unruled: listed.map(|(path, _)| path.clone()).collect(),
         }
     }
 
@@ -54,10 +56,20 @@ impl Follower {
         let beside: Vec<_> =
             view.grants.iter().flat_map(companions::journals).chain(temporary.clone()).collect();
         let listed = self.shares.iter().filter(|(_, share)| **share == Share::Listed).map(|(path, _)| path);
-        let watched = view.grants.iter().map(|grant| &grant.path).chain(&beside).chain(listed);
+        let links = view.grants.iter().flat_map(|grant| &grant.links);
+        let named = view.grants.iter().map(|grant| &grant.path).chain(links.clone().map(|(link, _)| link));
+        let watched = named.chain(&beside).chain(listed);
         // These are taken first, so that a change during the survey shows at the next check.
         let mut stamps: Vec<_> = watched.map(|path| (path.clone(), self.stamp(path))).collect();
         let shares = view.survey(&beside);
+        // Only a launch checks that a grant may lead where it does.
+        let leads_elsewhere = |(link, target): &&(PathBuf, PathBuf)| match link.read_link() {
+            Ok(now) => now != *target,
+            Err(_) => link.exists() && !shares.contains_key(link),
+        };
+        if let Some((link, _)) = links.clone().find(leads_elsewhere) {
+            return Err(stop(broker, link));
+        }
 
         let paths: BTreeSet<_> = self.shares.keys().chain(shares.keys()).collect();
         let changed = paths.into_iter().filter(|path| self.shares.get(*path) != shares.get(*path));
@@ -78,9 +90,7 @@ impl Follower {
             if covering.is_some() || remount::apply(call, &changes).is_err() {
                 // A caller that has gone is the one harmless cause, and the next call tries again.
                 call.confirm(())?;
-                broker.events.report(Event::Unmasked(covering.map_or(*first, |(path, _)| *path).into()));
-                broker.family.members().into_iter().for_each(|member| _ = kill_process(member, Signal::KILL));
-                return Err(Errno::STALE.into());
+                return Err(stop(broker, covering.map_or(*first, |(path, _)| *path)));
             }
         }
         (self.shares, self.stamps, self.temporary) = (shares, stamps, temporary);
@@ -90,7 +100,11 @@ impl Follower {
     /// Opens for reading what a grant covers but Landlock would refuse.
     pub(super) fn open(&self, broker: &Broker, call: &Call<'_>, request: &Request) -> io::Result<Answer> {
         let &Request::Open(name, flags, _) = request else { return Ok(Answer::Proceed) };
-        if self.unruled.is_empty() || request::changes(flags) || flags.contains(OFlags::PATH) {
+        if broker.family.is_private
+            || self.unruled.is_empty()
+            || request::changes(flags)
+            || flags.contains(OFlags::PATH)
+        {
             return Ok(Answer::Proceed);
         }
         let place = call.path(name.index).ok().and_then(|named| {
@@ -104,18 +118,34 @@ impl Follower {
             is_shared.then(|| Place { grant: grant.into(), path: path.clone() })
         });
         let Some(place) = place else { return Ok(Answer::Proceed) };
-        match place.entry(broker)?.existing()? {
-            (file, found) if found.is_file() || found.is_dir() => {
-                call.give(&as_tool(broker.account, || place::reopen(file, flags))?, flags)
-            }
-            _ => Ok(Answer::Proceed),
+        // The root has no folder above it to be an entry of.
+        let file = match place.path.parent() {
+            Some(_) => place.entry(broker)?.found.ok_or(Errno::NOENT)?.0,
+            None => fs::File::open("/")?,
+        };
+        if !file.metadata().is_ok_and(|found| found.is_file() || found.is_dir()) {
+            return Ok(Answer::Proceed);
         }
+        call.give(&as_tool(broker.account, || place::reopen(&file, flags))?, flags)
     }
 
     /// A folder that is shared entry by entry also counts as changed when its entries do.
     fn stamp(&self, path: &Path) -> Option<Stamp> {
         let found = fs::symlink_metadata(path).ok()?;
         let is_listed = self.shares.get(path) == Some(&Share::Listed);
-        Some((found.dev(), found.ino(), is_listed.then(|| (found.ctime(), found.ctime_nsec()))))
+        let is_timed = is_listed || found.is_symlink();
+        Some((
+            found.dev(),
+            found.ino(),
+            found.file_type(),
+            is_timed.then(|| (found.ctime(), found.ctime_nsec())),
+        ))
     }
+}
+
+/// Ends a tool that would otherwise go on with files that are no longer at their path.
+fn stop(broker: &Broker, replaced: &Path) -> io::Error {
+    broker.events.report(Event::Replaced(replaced.into()));
+    broker.family.members().into_iter().for_each(|member| _ = kill_process(member, Signal::KILL));
+    Errno::STALE.into()
 }

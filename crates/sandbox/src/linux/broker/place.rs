@@ -36,7 +36,14 @@ pub fn locate(broker: &Broker, call: &Call<'_>, folder: i32, named: &Path, flags
             Ok(name) if name == Path::new("self") || name == Path::new("thread-self") => Some(own.into()),
             Ok(name) if name.starts_with(&own) => step.read_link().ok(),
             Ok(_) => None,
-            _ if broker.view.grants.iter().any(|grant| grant.path.starts_with(step)) => None,
+            _ if broker
+                .view
+                .grants
+                .iter()
+                .any(|grant| grant.path != step && grant.path.starts_with(step)) =>
+            {
+                None
+            }
             _ if !broker.family.is_private || broker.view.is_brokered(step) => step.read_link().ok(),
             _ => Path::new(&format!("/proc/{own}/root")).join(step.strip_prefix("/").ok()?).read_link().ok(),
         }
