@@ -81,3 +81,19 @@ fn no_scope_hides_another_or_stops_hiding_it() {
     lab.run(UNDO).succeeds();
     assert_eq!([lab.read(CLAUDE), lab.read("project/.mcp.json")], before);
 }
+
+#[test]
+fn a_timeout_moves_to_the_gateway_and_rules_that_cannot_be_read_allow_none() {
+    let lab = Lab::new();
+    let timed = |seconds: u32| json!({"command": "PYTHON", "args": ["SERVER"], "timeout": seconds});
+    let before = host_with(&lab, CLAUDE, json!({"a": timed(5), "b": timed(5), "c": timed(900)}));
+    lab.write("user/.claude/settings.json", "{\"permissions\": ");
+    lab.run(GATHER).exits(1).prints("the host's rules cannot be read");
+    assert_eq!(names(&parsed(&lab, CLAUDE)["mcpServers"]), ["a", "b", "c"]);
+    lab.write("user/.claude/settings.json", "{}");
+    lab.run(GATHER).succeeds();
+    let servers = &parsed(&lab, CLAUDE)["mcpServers"];
+    assert_eq!((names(servers), &servers["mcp-verify"]["timeout"]), (vec!["mcp-verify", "c"], &json!(5)));
+    lab.run(UNDO).succeeds();
+    assert_eq!(lab.read(CLAUDE), before);
+}

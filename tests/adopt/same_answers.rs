@@ -87,6 +87,24 @@ fn the_git_server_commits_as_the_person_in_their_zone() {
 }
 
 #[test]
+fn the_git_server_of_a_project_commits_in_it() {
+    let lab = Lab::new();
+    lab.shell("git init -q project; touch project/draft");
+    host_with(
+        &lab,
+        PROJECT,
+        json!({"a": {"command": installs::git_server().tree.join("bin/mcp-server-git")}}),
+    );
+    lab.run(&format!("{ADOPT} --host-config {PROJECT}")).succeeds();
+    let steps = [
+        call("git_add", json!({"repo_path": ".", "files": ["draft"]})),
+        call("git_commit", json!({"repo_path": ".", "message": "first"})),
+    ];
+    text_of(&answers(&lab, PROJECT, &steps)[1]);
+    lab.shell("git -C project log --name-only").prints("draft");
+}
+
+#[test]
 fn the_time_server_knows_the_local_zone() {
     let lab = Lab::new();
     entry(&lab, CURSOR, "uvx mcp-server-time==2026.10.19");

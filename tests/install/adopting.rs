@@ -189,6 +189,25 @@ fn a_projects_own_program_or_registry_is_not_exchanged_for_a_strangers() {
 }
 
 #[test]
+fn a_workspace_is_held_to_the_registry_of_the_project_around_it() {
+    let user = User::new();
+    user.lab.write("project/package.json", r#"{"workspaces": ["part"]}"#);
+    user.lab.write("project/.npmrc", "@corp:registry=http://127.0.0.1:1/");
+    user.lab.write("project/part/package.json", r#"{"name": "part"}"#);
+    user.configure("project/part/.mcp.json", "npx @corp/server");
+    user.adopt("project/part/.mcp.json").prints("another `@corp:registry`");
+}
+
+#[test]
+fn a_build_does_not_fall_back_to_the_public_index() {
+    let user = User::new();
+    let mut add = user.with_uv("add pypi:keeper --install-scripts --yes");
+    add.env("PIP_INDEX_URL", format!("http://me:hunter2@localhost:{}/simple", user.port));
+    add.env("HTTPS_PROXY", format!("http://127.0.0.1:{}", user.port));
+    add.finish().exits(2).mentions("one index that needs no password").omits("hunter2");
+}
+
+#[test]
 fn a_global_install_is_what_gets_pinned() {
     let user = User::new();
     user.publish("1.0.0", json!({}));

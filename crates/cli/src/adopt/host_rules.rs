@@ -37,7 +37,7 @@ const FOLDERS: &[(&str, &[&str])] = &[
     ("Gemini CLI", &[".gemini", "/etc/gemini-cli", "/Library/Application Support/GeminiCli"]),
     ("Codex", &[".codex", "/etc/codex"]),
     ("Cursor", &[".cursor"]),
-    ("VS Code", &[".vscode", ".github/agents"]),
+    ("VS Code", &[".vscode", ".github"]),
     ("OpenCode", &[".opencode", ".config/opencode"]),
 ];
 
@@ -51,6 +51,8 @@ pub struct HostRules {
     rules: Vec<Rule>,
     /// The servers in each of the host's configs.
     servers: Vec<(PathBuf, Entry)>,
+    /// Why each file that could not be read could not be. Its rules are unknown.
+    pub unreadable: Vec<anyhow::Error>,
 }
 
 struct Rule {
@@ -65,7 +67,7 @@ struct Rule {
 
 impl HostRules {
     /// `document` is the text of `location`, and `others` are more configs that are being adopted.
-    pub fn of(location: &Location, document: &Document, others: &[Location]) -> Result<Self> {
+    pub fn of(location: &Location, document: &Document, others: &[Location]) -> Self {
         let own = location.entries(document);
         let mut projects: BTreeSet<_> = own.iter().filter_map(|entry| entry.project.clone()).collect();
         if !matches!(location.scope, Scope::Project(_)) {
@@ -78,26 +80,42 @@ impl HostRules {
         let mut found = Self::default();
         found.add(&location.path, document, project_of(location), own);
 
-        let mut seen = BTreeSet::from([location.path.canonicalize()?]);
-        let in_projects = projects.iter().flat_map(|project| hosts::discover(Some(project)));
-        for other in hosts::discover(None).into_iter().chain(in_projects) {
-            if other.host() == location.host() && !other.is_yaml() && seen.insert(other.path.canonicalize()?)
-            {
-                let (_, document) = other.open()?;
-                found.add(&other.path, &document, project_of(&other), other.entries(&document));
-            }
-        }
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        let (mut seen, mut beside_configs) = (BTreeSet::from([real(&location.path)]), BTreeSet::new());
         let home = dirs::home_dir();
-        let roots =
-            home.iter().map(|home| (home, None)).chain(projects.iter().map(|it| (it, Some(it.clone()))));
-        for (root, project) in roots {
-            for file in settings_files(location, root, project.is_some()) {
-                if seen.insert(file.canonicalize()?) {
-                    found.add_file(&file, project.clone())?;
+        let in_projects = projects.iter().filter(|it| it.is_dir()).flat_map(|it| hosts::discover(Some(it)));
+        for other in hosts::discover(None).into_iter().chain(in_projects) {
+            if other.host() != location.host() || other.is_yaml() {
+                continue;
+            }
+            // A home or a project's top holds the settings of every other program too.
+            let folder = other.path.parent().map(Path::to_path_buf);
+            let project = project_of(&other);
+            beside_configs.extend(
+                folder
+                    .filter(|it| Some(it) != home.as_ref() && Some(it) != project.as_ref())
+                    .map(|it| (it, project.clone())),
+            );
+            if seen.insert(real(&other.path)) {
+                match other.open() {
+                    Ok((_, document)) => found.add(&other.path, &document, project, other.entries(&document)),
+                    Err(cause) => found.unreadable.push(cause),
                 }
             }
         }
-        Ok(found)
+        let roots =
+            home.iter().map(|home| (home, None)).chain(projects.iter().map(|it| (it, Some(it.clone()))));
+        let known =
+            FOLDERS.iter().filter(|(host, _)| *host == location.host()).flat_map(|(_, folders)| *folders);
+        let folders =
+            roots.flat_map(|(root, project)| known.clone().map(move |it| (root.join(it), project.clone())));
+        for (folder, project) in folders.chain(beside_configs) {
+            for file in settings_files(&folder).filter(|file| seen.insert(real(file))) {
+                let added = found.add_file(&file, project.clone());
+                found.unreadable.extend(added.err());
+            }
+        }
+        found
     }
 
     /// Fails if the host keeps this entry from starting, or judges it by its command.
@@ -270,31 +288,16 @@ fn project_of(location: &Location) -> Option<PathBuf> {
     if let Scope::Project(root) = &location.scope { Some(root.clone()) } else { None }
 }
 
-/// The files, below a home or a project, in which this config's host may keep rules.
-fn settings_files(location: &Location, root: &Path, is_project: bool) -> Vec<PathBuf> {
-    let known = FOLDERS.iter().filter(|(host, _)| *host == location.host()).flat_map(|(_, folders)| *folders);
-    let mut folders: Vec<_> = known.map(|folder| root.join(folder)).collect();
-    // A home or a project's top holds the settings of every other program too.
-    let own = location.path.parent().filter(|own| !is_project && location.is_known() && *own != root);
-    folders.extend(own.filter(|own| project_of(location).as_deref() != Some(own)).map(Into::into));
+/// The files in one of a host's folders that may hold rules.
+fn settings_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let inside = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let has = |file: &Path, extensions: &[&str]| {
         file.is_file() && file.extension().is_some_and(|own| extensions.iter().any(|it| own == *it))
     };
-    let mut found = Vec::new();
-    for folder in folders {
-        let is_settings = |file: &PathBuf| {
-            let name = file.file_name().unwrap_or_default().to_string_lossy();
-            has(file, &["json", "jsonc", "toml"]) && FILES.iter().any(|word| name.contains(word))
-        };
-        found.extend(inside(&folder).filter(is_settings));
-        let more = SUBFOLDERS
-            .iter()
-            .map(|name| folder.join(name))
-            .chain(folder.ends_with("agents").then(|| folder.clone()));
-        found.extend(
-            more.flat_map(|folder| inside(&folder)).filter(|file| has(file, &["json", "toml", "md"])),
-        );
-    }
-    found
+    let is_settings = move |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        has(file, &["json", "jsonc", "toml"]) && FILES.iter().any(|word| name.contains(word))
+    };
+    let more = SUBFOLDERS.iter().flat_map(move |name| inside(&folder.join(name)));
+    inside(folder).filter(is_settings).chain(more.filter(move |file| has(file, &["json", "toml", "md"])))
 }

@@ -140,8 +140,7 @@ impl Adoption<'_> {
             }
         };
         let entries = location.entries(&document);
-        // An entry keeps its name, so settings that cannot be read matter only to a gateway.
-        let rules = HostRules::of(location, &document, self.locations).unwrap_or_default();
+        let rules = HostRules::of(location, &document, self.locations);
         let mut rewrite = Rewrite { document, steps: self.record.steps(&location.path) };
         let mut moves = Vec::new();
         for entry in &entries {

@@ -66,23 +66,15 @@ pub fn resolve(
     let ours = settings(Command::new(&npm).current_dir("/"))?;
     let steering: Vec<_> = around.variables().filter(|(name, _)| steers_npm(name)).collect();
     let has_file = |folder: &&Path| Some(*folder) != home.as_deref() && folder.join(".npmrc").exists();
-    let theirs = match start.as_ref().filter(|_| folders.iter().any(has_file)) {
-        None if steering.is_empty() => ours.clone(),
-        start => settings(
-            Command::new(&npm).current_dir(start.map_or("/".as_ref(), PathBuf::as_path)).envs(steering),
-        )?,
-    };
-    let chooses_package =
-        |key: &&String| key.ends_with("registry") || ["before", "min-release-age"].contains(&key.as_str());
-    if let Some(key) = ours.keys().chain(theirs.keys()).filter(chooses_package).find(|key| {
-        // npm turns an age into a date, which differs between two runs.
-        let is_derived = *key == "before" && ours.get(*key).is_some_and(|it| !it.is_null());
-        !is_derived && ours.get(*key) != theirs.get(*key)
-    }) {
-        bail!(
-            "npm has another `{key}` where it starts, from a project's .npmrc or its own variables; \
-             set that yourself, and use `mcp-verify add`"
-        );
+    // A workspace takes the file of the project around it, so each file on the way up is held to ours.
+    let mut projects: Vec<_> = folders.iter().copied().filter(has_file).collect();
+    if projects.is_empty() && !steering.is_empty() {
+        projects.push("/".as_ref());
+    }
+    let mut theirs = ours.clone();
+    for project in projects.into_iter().rev() {
+        theirs = settings(Command::new(&npm).current_dir(project).envs(steering.clone()))?;
+        require_same_registry(&ours, &theirs)?;
     }
 
     let text = |key: &str| theirs.get(key).and_then(Value::as_str);
@@ -100,6 +92,23 @@ pub fn resolve(
         tag: text("tag").filter(|tag| *tag != "latest" && package.specifier == name).map(Into::into),
         cached: cached.filter(|folder| is_npm && folder.is_dir()),
     })
+}
+
+fn require_same_registry(ours: &Map<String, Value>, theirs: &Map<String, Value>) -> Result<()> {
+    let is_set = |key: &str| ours.get(key).is_some_and(|value| !value.is_null());
+    // npm turns an age into a date, which differs between two runs.
+    let chooses = |key: &&String| {
+        key.ends_with("registry")
+            || *key == "min-release-age"
+            || *key == "before" && !is_set("min-release-age")
+    };
+    match ours.keys().chain(theirs.keys()).filter(chooses).find(|key| ours.get(*key) != theirs.get(*key)) {
+        Some(key) => bail!(
+            "npm has another `{key}` where it starts, from a project's .npmrc or its own variables; \
+             set that yourself, and use `mcp-verify add`"
+        ),
+        None => Ok(()),
+    }
 }
 
 /// A project's own program or dependency comes before the registry's package of that name.
@@ -129,7 +138,7 @@ fn require_not_installed(package: &Package, name: &str, folder: &Path) -> Result
 /// Only variables that move npm's files are given to it, since a project's config may have set them.
 fn steers_npm(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    ["home", "prefix", "npm_config_cache", "npm_config_prefix", "npm_config_globalconfig"].contains(&&*name)
+    ["home", "prefix", "npm_config_cache", "npm_config_prefix"].contains(&&*name)
 }
 
 fn settings(npm: &mut Command) -> Result<Map<String, Value>> {

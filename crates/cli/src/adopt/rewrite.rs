@@ -116,8 +116,8 @@ impl Rewrite {
         let apart = apart.transpose()?;
         let document = apart.as_ref().unwrap_or(&self.document);
 
-        let rules = HostRules::of(location, document, context.locations)
-            .context("the host's rules cannot be read")?;
+        let mut rules = HostRules::of(location, document, context.locations);
+        rules.unreadable.pop().map_or(Ok(()), Err).context("the host's rules cannot be read")?;
         let mut entries = location.entries(document);
         entries.retain(|it| !it.disabled && it.keys[..it.keys.len() - 1] == *table);
         let project = entries.first().and_then(|entry| entry.project.clone());

@@ -35,6 +35,9 @@ static WRITES: LazyLock<Regex> = LazyLock::new(|| {
         r#"writeFile|appendFile|createWriteStream|writeJ[Ss]|mkdir|makedirs|write_text|write_bytes|FileHandler\(|sqlite3\.connect|shelve\.open|new (Database|JSONFile)|JSONFilePreset|TinyDB\(|\bopen(Sync)?\(.{0,120}?["'][wax][bt+]*["']"#,
     )
 });
+static GIT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"\b(import|from) (git|pygit2|dulwich)\b|["'](git|simple-git|isomorphic-git)["']"#)
+});
 /// A string that could be a path, or the rest of one after an interpolated folder.
 static LITERAL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"["'`}]([\w.~/-][\w.~/ -]{0,79})["'`]"#));
 static DATA_FILE: LazyLock<Regex> = LazyLock::new(|| {
@@ -50,6 +53,7 @@ pub struct FileUse {
     pub reads: bool,
     pub writes: bool,
     pub locates_itself: bool,
+    pub uses_git: bool,
     pub uses_home: bool,
     pub uses_working_folder: bool,
     /// Full paths of data that the code may keep beside itself. They need not exist.
@@ -93,6 +97,7 @@ impl FileUse {
         self.reads = self.reads || READS.is_match(text);
         self.writes |= writes;
         self.locates_itself |= itself;
+        self.uses_git = self.uses_git || GIT.is_match(text);
         self.uses_home |= home;
         self.uses_working_folder |= WORKING.is_match(text);
 

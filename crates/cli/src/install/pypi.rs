@@ -48,11 +48,12 @@ pub fn install(config: &Config, install: &Install, recipe: &Recipe, runtime: Opt
     };
     let site = PathBuf::from(environment("create")?.trim_end());
 
-    let (installer_name, mut command) = wheel_installer(&python, &Index::choose(options.index_of, &python)?)?;
+    let index = Index::choose(options.index_of, &python)?;
+    let (installer_name, mut command) = wheel_installer(&python, &index)?;
     let wheels = install.folder().join("wheels");
     if options.install_scripts {
         let _step = progress(format_args!("building {} in the sandbox", wanted[0]));
-        build(config, &python, &wheels, &wanted, recipe)?;
+        build(config, &python, &wheels, &wanted, recipe, index.for_build()?)?;
         command.args(["--no-index", "--find-links"]).arg(&wheels);
     }
     let step = progress(format_args!("installing {} with {installer_name}", wanted[0]));
@@ -108,11 +109,16 @@ fn wheel_installer(python: &Path, index: &Index) -> Result<(&'static str, Comman
 }
 
 /// Makes wheels of everything, so that the install itself is again of wheels alone.
-fn build(config: &Config, python: &Path, wheels: &Path, wanted: &[String], recipe: &Recipe) -> Result<()> {
+fn build(
+    config: &Config,
+    python: &Path,
+    wheels: &Path,
+    wanted: &[String],
+    recipe: &Recipe,
+    index: Option<&str>,
+) -> Result<()> {
     fs::create_dir(wheels)?;
     let mut network = recipe.options.network()?;
-    // An index whose address holds a password is not shown to a package's code.
-    let index = std::env::var("PIP_INDEX_URL").ok().filter(|url| !url.contains('@'));
     if index.is_none() {
         network.extend(["pypi.org".parse()?, "files.pythonhosted.org".parse()?]);
     }

@@ -27,7 +27,7 @@ pub enum IndexOf {
 }
 
 /// The values can hold passwords, so this is not `Debug`.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 struct Settings(BTreeMap<&'static str, String>);
 
 /// What it takes for either installer to use the right index.
@@ -36,6 +36,7 @@ pub struct Index {
     pub suits_uv: bool,
     /// uv's settings, where they are to replace pip's.
     for_pip: Option<Settings>,
+    chosen: Settings,
 }
 
 impl Index {
@@ -49,10 +50,25 @@ impl Index {
         let names_index = |settings: &Settings| settings.0.keys().any(|key| *key != LINKS);
         let is_pips = names_index(&pip) || !pip.0.is_empty() && uv_pip.0.is_empty();
         Ok(match owner.unwrap_or(if is_pips { IndexOf::Pip } else { IndexOf::Uv }) {
-            _ if pip == uv_pip => Self { suits_uv: true, for_pip: None },
-            IndexOf::Pip => Self { suits_uv: false, for_pip: None },
-            IndexOf::Uv => Self { suits_uv: true, for_pip: Some(uv_pip) },
+            _ if pip == uv_pip => Self { suits_uv: true, for_pip: None, chosen: pip },
+            IndexOf::Pip => Self { suits_uv: false, for_pip: None, chosen: pip },
+            IndexOf::Uv => Self { suits_uv: true, for_pip: Some(uv_pip.clone()), chosen: uv_pip },
         })
+    }
+
+    /// The index for a build in the sandbox, which cannot read either installer's settings. `None` is PyPI.
+    pub fn for_build(&self) -> Result<Option<&str>> {
+        let Settings(settings) = &self.chosen;
+        let index = settings.get(DEFAULT).map(String::as_str);
+        // A package's code must not see a password, and the public index may have a stranger's package of that name.
+        ensure!(
+            !settings.contains_key(EXTRA)
+                && !settings.contains_key(NO_INDEX)
+                && index.is_none_or(|url| !url.contains('@')),
+            "a build in the sandbox can use one index that needs no password, and your settings name others; \
+             build the wheel yourself, and put it on your index"
+        );
+        Ok(index.filter(|url| url.trim_end_matches('/') != PYPI))
     }
 
     /// Variables outrank pip's files. pip ignores an empty one, so an empty list is a space.
@@ -105,7 +121,7 @@ impl Settings {
     }
 }
 
-/// pip is never told these values, since it reads them itself. They say only whether it has any.
+/// The settings of `pip install`: those of its files, each over the one before, and then its variables.
 fn pip_settings(python: &Path) -> Result<Settings> {
     let home = dirs::home_dir().unwrap_or_default();
     let mut places: Vec<_> = system_folders().map(|folder| folder.join("pip/pip.conf")).collect();

@@ -94,6 +94,10 @@ impl Whereabouts<'_> {
             );
             return Ok(());
         };
+        // A server that works with Git, and is given no other place, works on the project's repository.
+        let commits =
+            used.uses_git && grants.write.is_empty() && folder.join(".git").exists() && request.cwd.is_some();
+        let saved = saved.map(String::as_str).or(commits.then_some("commits"));
         let Some(saved) = saved.filter(|_| !self.policy.is_read_only) else { return Ok(()) };
         ensure!(
             request.cwd.is_some() && self.policy.danger(folder).is_none(),

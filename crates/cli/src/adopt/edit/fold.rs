@@ -9,14 +9,14 @@ use serde_json::{Map, Value};
 use super::Guarded;
 use super::respell::anchor;
 use super::splice::{self, Reverse};
-use crate::hosts::{Document, Member, is_proxy_name};
+use crate::hosts::{Document, Member, Node, is_proxy_name};
 use crate::personal::{GIT_VARIABLES, locale};
 
 /// The name of the entry that serves the others, in the person's own config.
 pub const GATEWAY: &str = "mcp-verify";
 
 /// Settings that the gateway's entry takes from the first of those it replaces.
-const INHERITED: &[&str] = &["type", "source"];
+const INHERITED: &[&str] = &["type", "source", "timeout"];
 /// Settings that it has of its own.
 const MERGED: &[&str] = &["command", "args", "env", "environment", "env_vars"];
 
@@ -63,6 +63,9 @@ impl<'a> Gathering<'a> {
         ensure!(member.node.launch().1 == "command", "its command is nested");
         let is_alike = self.members.first().is_none_or(|first| first.node.env_key() == member.node.env_key());
         ensure!(is_alike, "its command is not written as the others are");
+        let timeout = |entry: &Member| entry.node.get("timeout").map(Node::to_value);
+        let is_alike = self.members.first().is_none_or(|first| timeout(first) == timeout(member));
+        ensure!(is_alike, "another server has a different `timeout`");
         let settings = member.node.members().unwrap_or_default();
         let keys: BTreeSet<_> = settings.iter().map(|setting| &setting.key).collect();
         ensure!(keys.len() == settings.len(), "it has a setting twice");
