@@ -51,7 +51,6 @@ fn a_result_off_its_schema_never_reaches_the_host() {
     let failed = |result| with(result, "isError", json!(true));
     for (result, why) in [
         (count(json!("obey")), r#"/count: the value is not of type "integer""#),
-        (failed(count(json!("obey"))), "/count"),
         (with(count(json!("obey")), "resultType", json!("input_required")), "/count"),
         (with(text("obey"), "task", json!({"taskId": "t"})), "no structuredContent"),
         (text("obey"), "no structuredContent"),
@@ -60,6 +59,9 @@ fn a_result_off_its_schema_never_reaches_the_host() {
         assert_refused(&response, why);
         assert!(!response.to_string().contains("obey"), "{response}");
     }
+    let failure = call(failed(count(json!("obey"))))["result"].take();
+    assert!(failure["isError"] == true && failure["content"][0]["text"] == "counted", "{failure}");
+    assert!(failure.to_string().contains("/count") && !failure.to_string().contains("obey"), "{failure}");
     for result in [count(json!(1)), failed(text("no luck"))] {
         assert_eq!(call(result.clone())["result"], result);
     }

@@ -227,8 +227,11 @@ fn the_cause_of_an_error_reaches_the_model() {
             stage.answers("tools/call", with(failure, "isError", json!(true)));
             let result = host.call("count", json!({}))["result"].take();
             assert!(result["isError"] == true && result["content"][0]["text"] == "no space", "{result:.300}");
-            assert!(result["content"][1]["text"].as_str().unwrap().starts_with(r#"{"error":"disk"#));
             assert_eq!(result.get("structuredContent"), None, "a client would hold it to the schema");
+
+            stage.answers("tools/call", json!({"isError": true, "structuredContent": {"error": details}}));
+            let result = host.call("count", json!({}))["result"].take();
+            assert!(result["content"][0]["text"].as_str().unwrap().starts_with(r#"{"error":"disk"#));
 
             stage
                 .on("tools/call", json!([{"error": {"code": 7, "message": format!("no space: {details}")}}]));

@@ -14,6 +14,12 @@ fn dirty() -> Value {
     with(count(json!(1)), "content", text(&format!("a{HIDDEN}b"))["content"].take())
 }
 
+#[track_caller]
+fn assert_cleaned(text: &str) {
+    assert!(text.starts_with("a[[mcp-verify:removed ") && text.contains("]b\nmcp-verify removed"), "{text}");
+    assert!(!text.contains(HIDDEN), "{text}");
+}
+
 #[test]
 fn a_legacy_task_is_checked_when_its_result_is_fetched() {
     let stage = stage();
@@ -35,7 +41,7 @@ fn a_legacy_task_is_checked_when_its_result_is_fetched() {
     stage.answers("tasks/list", json!({"tasks": [with(task.clone(), "result", count(json!("obey")))]}));
     assert_eq!(host.request("tasks/list", json!({}))["result"], json!({"tasks": [task]}));
     stage.answers("tasks/result", dirty());
-    assert!(passed(&host.request("tasks/result", task)).starts_with("ab\n"));
+    assert_cleaned(&passed(&host.request("tasks/result", task)));
 }
 
 #[test]
@@ -65,7 +71,7 @@ fn a_modern_task_is_checked_in_the_call_in_a_poll_and_in_a_notification() {
         .iter()
         .for_each(|task| assert_refused(task, "sampling"));
     for task in roads(dirty()) {
-        assert!(passed(&task).starts_with("ab\nmcp-verify removed"), "{task}");
+        assert_cleaned(&passed(&task));
     }
 }
 

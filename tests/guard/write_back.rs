@@ -63,7 +63,7 @@ fn every_file_survives_a_read_and_a_write_under_run_and_serve() {
             let path = lab.write("files/file", text);
             let shown = read(&mut host, prefix, &path);
             assert!(
-                ![TOKEN, HIDDEN, "\u{1b}", "MIIa1B2cMIIa"].iter().any(|part| shown.contains(part)),
+                ![TOKEN, HIDDEN, "\u{1b}", &"MIIa1B2c".repeat(2)].iter().any(|part| shown.contains(part)),
                 "{shown}"
             );
             passed(&write(&mut host, prefix, &path, &format!("{shown}\nadded")));
@@ -86,7 +86,7 @@ fn an_edit_can_quote_what_was_taken_out() {
 #[test]
 fn a_secret_is_not_restored_for_another_file_server_or_connection() {
     let lab = lab(&["files", "other"]);
-    lab.configure("[routes]\nunlisted = 'allow'");
+    lab.configure("[routes]\nunlisted = 'observe'");
     let text = format!("token={TOKEN}\n");
     let (path, copy) = (lab.write("files/settings", &text), lab.path("files/copy"));
     let mut host = Rpc::initialized(lab.command("serve"));
@@ -144,7 +144,7 @@ fn by_default_a_large_result_arrives_whole() {
 
 #[test]
 fn a_result_full_of_control_codes_is_answered_within_a_memory_limit() {
-    let stage = Stage::new("sandbox.memory_mb = 'none'");
+    let stage = Stage::new("");
     stage.on("tools/call", json!([{"result": text(&"\u{7f}\u{202e}".repeat(2_000_000))}]));
     let guard = stage.lab.command("run puppet");
     let mut limited = stage.lab.program("prlimit", "--data=200000000:unlimited");

@@ -4,13 +4,19 @@ use mcp_verify_policy::sanitize::Unrestorable;
 use serde_json::Value;
 
 use super::Guard;
-use crate::mcp;
 use crate::wire::{Call, Reply, code};
+use crate::{Rules, mcp};
 
 /// These fields are the host's own, or passed through it uncleaned, so they hold no stand-in.
 const UNTOUCHED: [&str; 3] = ["_meta", "cursor", "requestState"];
 
 impl Guard {
+    /// Takes the rules of a server that has just been started for the first time.
+    pub fn set_rules(&mut self, rules: Rules) {
+        self.stand_ins.reach = rules.reach;
+        self.rules = rules;
+    }
+
     /// Restores the stand-ins in a request, before any rule judges it. It must be done once only, since the
     /// restored text may look like a stand-in itself. Returns the parameters as they were, if any changed.
     pub fn restore_request(&self, call: &mut Call) -> Result<Option<Value>, Reply> {

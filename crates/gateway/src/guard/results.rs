@@ -66,11 +66,10 @@ impl Guard {
                 let is_task = claimed.map_err(|why| self.deny("protocol", tool, why.into()))?;
                 let is_deferred = is_task || result["resultType"] == "input_required";
                 if is_deferred {
-                    self.vet_task(tool, result, extra)?;
+                    self.vet_task(tool, result, extra)
+                } else {
+                    self.vet_output(tool, result, extra)
                 }
-                // A host may read either half of a result that is both, so both are checked.
-                let has_output = ["content", "structuredContent"].iter().any(|key| result.get(key).is_some());
-                if has_output || !is_deferred { self.vet_output(tool, result, extra) } else { Ok(()) }
             }
             ("tasks/result", Some(tool)) => self.vet_output(tool, result, extra),
             (_, Some(tool)) => self.vet_task(tool, result, extra),
@@ -103,11 +102,9 @@ impl Guard {
         result: &mut Value,
         extra: &mut Map<String, Value>,
     ) -> Result<(), String> {
-        // Servers give a failure details of their own shape. Clients would hold those to the schema, and drop the cause.
-        if result["isError"] == true && self.check_output(tool, result).is_err() {
-            budget::demote_details(result, "structuredContent");
-        }
-        let notices = self.clean_and_cut(tool, result, extra)?;
+        let dropped = self.drop_unfit_details(tool, result);
+        let mut notices = self.clean_and_cut(tool, result, extra)?;
+        notices.extend(dropped);
         if let Err(why) = self.check_output(tool, result) {
             let after: String = notices.iter().map(|notice| format!(" {notice}")).collect();
             let why = self.rules.sanitizer.text(&format!("{why}.{after}")).0.into_owned();
@@ -118,6 +115,22 @@ impl Guard {
         }
         notices.iter().for_each(|notice| add_notice(result, notice));
         Ok(())
+    }
+
+    /// Servers often give a failure's `structuredContent` a shape of its own. A client would reject the whole
+    /// result for that, so the details go and the cause stays. Returns the notice for the model.
+    fn drop_unfit_details(&self, tool: &str, result: &mut Value) -> Option<String> {
+        let why = (result["isError"] == true).then(|| self.check_output(tool, result).err()).flatten()?;
+        let is_text = |block: &Value| block["text"].as_str().is_some_and(|text| !text.is_empty());
+        if !result["content"].as_array().is_some_and(|blocks| blocks.iter().any(is_text)) {
+            // The details are the only cause that there is.
+            budget::demote_details(result, "structuredContent");
+        }
+        result.as_object_mut()?.shift_remove("structuredContent")?;
+        Some(format!(
+            "this failure's structuredContent is left out, because {}.",
+            self.rules.sanitizer.text(&why).0
+        ))
     }
 
     fn check_output(&self, tool: &str, result: &Value) -> Result<(), String> {

@@ -59,7 +59,12 @@ impl Guard {
         extra: &mut Map<String, Value>,
     ) -> Result<(), String> {
         let output = task.get_mut("result").map(Value::take).filter(|output| !output.is_null());
-        self.vet_text(tool, task, extra)?;
+        // A host may read either half of a message that is both a task and an output, so both are checked.
+        if ["content", "structuredContent"].iter().any(|key| task.get(key).is_some()) {
+            self.vet_output(tool, task, extra)?;
+        } else {
+            self.vet_text(tool, task, extra)?;
+        }
         let Some(mut output) = output else { return Ok(()) };
         let verdict = if output.is_object() && !has_disguised_key(&output) && !self.has_unclean_key(&output) {
             self.vet_input_requests(&output).and_then(|()| self.vet_output(tool, &mut output, extra))

@@ -113,7 +113,7 @@ impl Link {
         if self.is_restarted {
             self.guard.restart(rules);
         } else {
-            self.guard.rules = rules;
+            self.guard.set_rules(rules);
         }
         self.has_answered = false;
         self.state = State::Up(Process { outbox, handle, stop: None, again: false });

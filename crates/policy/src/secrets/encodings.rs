@@ -16,7 +16,7 @@ const COMPONENT: &AsciiSet = &RESERVED.remove(b'!').remove(b'*').remove(b'\'').r
 /// What the URL Standard escapes in a password.
 const USERINFO: &AsciiSet = &COMPONENT.remove(b'$').remove(b'%').remove(b'&').remove(b'+').remove(b',');
 
-/// The value itself, and its forms in JSON, string literals, URLs, HTML, base64 and hexadecimal.
+/// The value itself, and its forms in JSON, string literals, URLs, HTML and base64.
 pub(super) fn of(value: &str) -> Vec<String> {
     let json = json_escaped(value);
     let html = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
@@ -33,8 +33,6 @@ pub(super) fn of(value: &str) -> Vec<String> {
         html.replace('"', "&quot;").replace('\'', "&#x27;"),
         html,
         url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
-        base16ct::lower::encode_string(value.as_bytes()),
-        base16ct::upper::encode_string(value.as_bytes()),
     ];
     forms.extend(
         [RESERVED, PYTHON, COMPONENT, USERINFO].map(|set| utf8_percent_encode(value, set).to_string()),
@@ -44,6 +42,11 @@ pub(super) fn of(value: &str) -> Vec<String> {
     }
     forms.retain(|form| form.len() >= SHORTEST);
     forms
+}
+
+/// The value in hexadecimal, in each case.
+pub(super) fn hexadecimal(value: &str) -> [String; 2] {
+    [base16ct::lower::encode_string, base16ct::upper::encode_string].map(|encode| encode(value.as_bytes()))
 }
 
 /// The value's own base64, and what it looks like at each of the three offsets within longer data. There, the

@@ -13,7 +13,7 @@ mod parts;
 mod tests;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
@@ -31,6 +31,8 @@ const DISTINCTIVE: usize = 12;
 pub struct KnownSecrets {
     /// Searches for every encoding of every part. It is `None` when there is no secret.
     search: Option<AhoCorasick>,
+    /// For each pattern, whether it counts only as a whole word.
+    whole_words: Vec<bool>,
 }
 
 impl KnownSecrets {
@@ -38,16 +40,22 @@ impl KnownSecrets {
     /// setting is left out, but for any password or key within it.
     pub fn new<N: AsRef<str>, V: AsRef<str>>(named: impl IntoIterator<Item = (N, V)>) -> Self {
         let parts = named.into_iter().flat_map(|(name, value)| parts::of(name.as_ref(), value.as_ref()));
-        let patterns: BTreeSet<String> = parts.flat_map(|part| encodings::of(&part)).collect();
+        let mut patterns = BTreeMap::new();
+        for part in parts {
+            patterns.extend(encodings::hexadecimal(&part).map(|digits| (digits, true)));
+            patterns.extend(
+                encodings::of(&part).into_iter().map(|form| (form.clone(), form.len() < DISTINCTIVE)),
+            );
+        }
         // The default automaton would take megabytes for the encodings of one private key.
         let search = (!patterns.is_empty()).then(|| {
             AhoCorasick::builder()
                 .match_kind(MatchKind::LeftmostLongest)
                 .kind(Some(AhoCorasickKind::ContiguousNFA))
-                .build(patterns)
+                .build(patterns.keys())
                 .expect("an environment is far smaller than the automaton's limit")
         });
-        Self { search }
+        Self { search, whole_words: patterns.into_values().collect() }
     }
 
     /// Whether the text holds any of the secrets.
@@ -70,9 +78,10 @@ impl KnownSecrets {
         let (bytes, mut from) = (text.as_bytes(), 0);
         std::iter::from_fn(move || {
             loop {
-                let range = self.search.as_ref()?.find(Input::new(bytes).range(from..))?.range();
+                let found = self.search.as_ref()?.find(Input::new(bytes).range(from..))?;
+                let range = found.range();
                 let ends_word = !bytes.get(range.end).is_some_and(u8::is_ascii_alphanumeric);
-                if range.len() >= DISTINCTIVE || starts_word(&bytes[..range.start]) && ends_word {
+                if !self.whole_words[found.pattern()] || starts_word(&bytes[..range.start]) && ends_word {
                     from = range.end;
                     return Some(range);
                 }

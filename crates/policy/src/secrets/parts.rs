@@ -19,6 +19,9 @@ const COMMON: &str = "password postgres postgresql mariadb mongodb elastic rabbi
     secret changeme changeit example default development production enabled disabled required optional \
     anonymous bearer oauth2 api_key api-key apikey unused not-needed placeholder redacted mcp-verify private";
 
+/// What comes before the token in an `Authorization` header.
+const SCHEMES: &str = "bearer basic token bot apikey api-key key oauth ssws";
+
 /// Matches `user:password@`, with or without a scheme before it. A password may hold an unescaped `@`.
 static LOGIN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:^|://|[ ,;=])([^ :/@,;=]*):((?:[^ /]|[^ /][^ ]*?)(?:@[^ /?,;]*)*)@"));
@@ -60,11 +63,21 @@ fn collect(name: &str, value: &str, depth: usize, parts: &mut Vec<String>) {
         Meaning::Unknown if depth == 0 && !is_url => value.chars().count() >= SHORTEST_UNNAMED,
         _ => depth == 0 && parts.len() > before,
     };
-    if is_secret {
-        parts.push(value.into());
+    if !is_secret {
+        return;
     }
-    if is_secret && meaning != Meaning::Setting && !is_url {
+    // A header's token is usually printed without its scheme, which is no secret.
+    let value = without_scheme(value);
+    parts.push(value.into());
+    if meaning != Meaning::Setting && !is_url {
         collect_pieces(value, parts);
+    }
+}
+
+fn without_scheme(value: &str) -> &str {
+    match value.split_once(' ') {
+        Some((scheme, token)) if is_among(SCHEMES, scheme) => token.trim(),
+        _ => value,
     }
 }
 
@@ -115,17 +128,10 @@ fn collect_login(user: &str, password: &str, parts: &mut Vec<String>) {
 
 /// Collects the pieces of a value that is secret as a whole.
 fn collect_pieces(value: &str, parts: &mut Vec<String>) {
-    // A header's token is usually printed without its scheme.
-    if let Some((scheme, token)) = value.split_once(' ').filter(|(_, token)| !token.trim().contains(' '))
-        && is_among("bearer basic token bot apikey api-key key oauth ssws sentry-bearer", scheme)
-    {
-        parts.push(token.trim().into());
-        let login = BASE64_STANDARD.decode(token.trim()).ok().and_then(|login| String::from_utf8(login).ok());
-        if let Some((user, password)) = login.as_deref().and_then(|login| login.split_once(':')) {
-            collect_login(user, password, parts);
-        }
-    } else if let Some((_, password)) = value.split_once(':').filter(|_| !value.contains([' ', '"', '@'])) {
-        parts.push(password.into());
+    let basic = BASE64_STANDARD.decode(value).ok().and_then(|login| String::from_utf8(login).ok());
+    let login = basic.as_deref().unwrap_or(value);
+    if let Some((user, password)) = login.split_once(':').filter(|_| !value.contains([' ', '"', '@'])) {
+        collect_login(user, password, parts);
     }
     // A stream is cleaned a line at a time, so each line must be recognised alone.
     let is_telling = |line: &&str| line.len() >= SHORTEST_UNNAMED && !line.starts_with(['-', '"']);
