@@ -1,5 +1,6 @@
 //! The names under which other programs look for code or commands to run.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -46,46 +47,62 @@ struct Pattern {
 }
 
 /// Patterns that match at any depth.
-pub struct Names(Vec<Pattern>);
+#[derive(Default)]
+pub struct Names {
+    /// By their first name, so that judging a path does not try every pattern.
+    literal: HashMap<String, Vec<Pattern>>,
+    /// Those with a `*` in their first name.
+    wild: Vec<Pattern>,
+}
 
 impl Names {
     /// The built-in patterns, and these relative paths.
     pub fn new(more: &[PathBuf]) -> Self {
-        let mut names = Self(Vec::new());
+        let mut names = Self::default();
         FOLDERS.split_ascii_whitespace().for_each(|folder| names.push(folder.as_ref(), true));
         let files = FILES.iter().flat_map(|list| list.split_ascii_whitespace()).map(Path::new);
         files.chain(more.iter().map(PathBuf::as_path)).for_each(|file| names.push(file, false));
         names
     }
 
-    fn push(&mut self, path: &Path, is_settings_folder: bool) {
-        self.0.push(Pattern { parts: parts(path), path: path.into(), is_settings_folder });
-    }
-
     /// Whether a path is, or lies in, something that a pattern names. Its first `granted` parts are the grant.
     pub fn cover(&self, path: &[String], granted: usize) -> bool {
-        self.0.iter().any(|pattern| {
-            let length = pattern.parts.len();
-            path.windows(length).zip(length..).any(|(window, end)| {
-                let is_exempt = || end < granted || path.get(end).is_some_and(|next| next == WORKTREES);
-                all_match(&pattern.parts, window) && !(pattern.is_settings_folder && is_exempt())
+        (0..path.len()).any(|start| {
+            self.starting(&path[start]).any(|pattern| {
+                let end = start + pattern.parts.len();
+                let is_exempt = end < granted || path.get(end).is_some_and(|next| next == WORKTREES);
+                path.get(start..end).is_some_and(|names| all_match(&pattern.parts, names))
+                    && !(pattern.is_settings_folder && is_exempt)
             })
         })
     }
 
     /// Whether a path ends with the beginning of a pattern, as `.config` begins `.config/autostart`.
     pub fn begin_at(&self, path: &[String]) -> bool {
-        self.0.iter().any(|pattern| {
-            (1..pattern.parts.len().min(path.len() + 1))
-                .any(|length| all_match(&pattern.parts[..length], &path[path.len() - length..]))
+        (0..path.len()).map(|start| &path[start..]).any(|tail| {
+            self.starting(&tail[0])
+                .any(|pattern| tail.len() < pattern.parts.len() && all_match(&pattern.parts, tail))
         })
     }
 
     /// What is left of each pattern that starts with this folded name.
     pub fn after<'a>(&'a self, name: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
-        let starts =
-            move |pattern: &&Pattern| pattern.parts.first().is_some_and(|first| matches(first, name));
-        self.0.iter().filter(starts).map(|pattern| pattern.path.iter().skip(1).collect())
+        self.starting(name).map(|pattern| pattern.path.iter().skip(1).collect())
+    }
+
+    fn starting<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Pattern> {
+        let wild = self.wild.iter().filter(move |pattern| matches(&pattern.parts[0], name));
+        self.literal.get(name).into_iter().flatten().chain(wild)
+    }
+
+    fn push(&mut self, path: &Path, is_settings_folder: bool) {
+        let parts = parts(path);
+        let list = match parts.first() {
+            Some(first) if first.contains('*') => &mut self.wild,
+            Some(first) => self.literal.entry(first.clone()).or_default(),
+            None => return,
+        };
+        list.push(Pattern { parts, path: path.into(), is_settings_folder });
     }
 }
 
@@ -115,12 +132,14 @@ fn all_match(patterns: &[String], names: &[String]) -> bool {
 }
 
 fn matches(pattern: &str, name: &str) -> bool {
-    // Nearly every comparison ends at the first byte.
     if !pattern.starts_with('*') && pattern.as_bytes().first() != name.as_bytes().first() {
         return false;
     }
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
     let Some(name) = name.strip_prefix(start) else { return false };
+    if !rest.contains('*') {
+        return name.ends_with(rest);
+    }
     (0..=name.len()).any(|skipped| name.get(skipped..).is_some_and(|tail| matches(rest, tail)))
 }
 

@@ -35,14 +35,15 @@ impl Companions {
         })
     }
 
-    /// Records a file that the tool is about to create.
-    pub fn claim(&mut self, place: &Place) -> io::Result<()> {
+    /// Fails if the tool may not make another temporary file.
+    pub fn require_room(&mut self) -> io::Result<()> {
         self.forget_gone();
-        if self.0.len() >= MOST {
-            return Err(Errno::DQUOT.into());
-        }
+        if self.0.len() < MOST { Ok(()) } else { Err(Errno::DQUOT.into()) }
+    }
+
+    /// Records a file that the tool has created.
+    pub fn claim(&mut self, place: &Place) {
         self.0.insert(place.path.clone(), place.grant.clone());
-        Ok(())
     }
 
     /// The temporary files that exist.

@@ -155,7 +155,7 @@ impl Writes {
                 if is_dot => {}
             _ if is_dot => return Err(Errno::INVAL.into()),
             (_, Request::MakeFolder(..) | Request::Rename(..)) => {}
-            (Some(place), _) if bytes.ends_with(b"/") && !place.path.is_dir() => {
+            (Some(place), _) if bytes.ends_with(b"/") && !place.path.metadata()?.is_dir() => {
                 return Err(Errno::NOTDIR.into());
             }
             _ => {}
@@ -270,13 +270,18 @@ impl Writes {
             None if !flags.contains(OFlags::CREATE) => return Err(Errno::NOENT.into()),
             None => {
                 self.check_arrival(broker, place, entry, FileType::RegularFile)?;
-                if !place.path.starts_with(&place.grant) {
-                    self.companions.claim(place)?;
+                let is_companion = !place.path.starts_with(&place.grant);
+                if is_companion {
+                    self.companions.require_room()?;
                 }
                 let (ours, mode) = (flags | OFlags::EXCL | OFlags::CLOEXEC, self.creation_mode(call, mode)?);
                 match as_tool(broker.account, || Ok(fs::openat(&entry.folder, entry.name, ours, mode)?)) {
                     // Another program made the file meanwhile.
                     Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => return Ok(Answer::Later),
+                    Ok(opened) if is_companion => {
+                        self.companions.claim(place);
+                        opened
+                    }
                     opened => opened?,
                 }
             }
