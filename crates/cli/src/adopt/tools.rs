@@ -168,7 +168,11 @@ impl<'a> Tools<'a> {
             && (options.bin, options.with) == wanted.installs
             && tool.args == wanted.args
             && tool.cwd.as_ref().map(|cwd| home.resolve(cwd)) == wanted.cwd
-            && tool.env.iter().filter(|(_, value)| !value.contains("${state}")).eq(&wanted.env)
+            && tool
+                .env
+                .iter()
+                .filter(|(name, value)| *name != "HOME" && !value.contains("${state}"))
+                .eq(&wanted.env)
             && wanted.pass_env.iter().all(|name| tool.pass_env.contains(name))
             && wanted.paths.is_subset(&granted)
             && Gate::new(self.config, configured).is_ok_and(|gate| gate.verify().is_ok())

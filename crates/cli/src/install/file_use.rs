@@ -38,6 +38,7 @@ static WRITES: LazyLock<Regex> = LazyLock::new(|| {
 static GIT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"\b(import|from) (git|pygit2|dulwich)\b|["'](git|simple-git|isomorphic-git)["']"#)
 });
+static TILDE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"starts[Ww]ith\(["'`]~"#));
 /// A string that could be a path, or the rest of one after an interpolated folder.
 static LITERAL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"["'`}]([\w.~/-][\w.~/ -]{0,79})["'`]"#));
 static DATA_FILE: LazyLock<Regex> = LazyLock::new(|| {
@@ -54,6 +55,7 @@ pub struct FileUse {
     pub writes: bool,
     pub locates_itself: bool,
     pub uses_git: bool,
+    expands_tilde: bool,
     pub uses_home: bool,
     pub uses_working_folder: bool,
     /// Full paths of data that the code may keep beside itself. They need not exist.
@@ -92,12 +94,18 @@ impl FileUse {
         self.locates_itself && (self.writes || self.beside.iter().any(|path| is_new_file(path)))
     }
 
+    /// Whether it needs `HOME` only to expand a `~` in the paths that it is given.
+    pub fn only_expands_tilde(&self) -> bool {
+        self.expands_tilde && !self.uses_git && self.in_home.iter().all(|path| path.as_os_str().is_empty())
+    }
+
     fn add(&mut self, file: &Path, text: &[u8]) {
         let (itself, home, writes) = (ITSELF.is_match(text), HOME.is_match(text), WRITES.is_match(text));
         self.reads = self.reads || READS.is_match(text);
         self.writes |= writes;
         self.locates_itself |= itself;
         self.uses_git = self.uses_git || GIT.is_match(text);
+        self.expands_tilde |= home && TILDE.is_match(text);
         self.uses_home |= home;
         self.uses_working_folder |= WORKING.is_match(text);
 

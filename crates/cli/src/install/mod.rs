@@ -124,6 +124,13 @@ pub fn prepare_with(
         request.saves_beside = Some(own.in_tree());
     }
     adjust(&mut request, &own, &used, &mut tree.notes)?;
+    // Such a server compares the expanded text with the folders that it was given, so a link is not enough.
+    let granted = request.grants.read.iter().chain(&request.grants.write).flat_map(std::path::absolute);
+    if let Some(own_home) = dirs::home_dir().filter(|_| used.only_expands_tilde())
+        && granted.into_iter().any(|path| path.starts_with(&own_home))
+    {
+        tree.env.insert("HOME".into(), entry::absolute(own_home)?);
+    }
     let suggested = tree.env.iter().filter(|(variable, _)| !request.env.contains_key(*variable));
     tree.notes.extend(suggested.map(|(variable, value)| format!("`env` gets {variable}={value}")));
     let change = Change::Add(entry::new_table(&request, &mut tree)?);
