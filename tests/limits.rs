@@ -131,6 +131,22 @@ fn file_size_mb_bounds_one_file() {
 }
 
 #[test]
+fn file_size_mb_is_named_to_a_tool_that_survives_the_failed_write() {
+    const SCRIPT: &str = "import fs from 'node:fs';
+        try { fs.writeFileSync(process.argv[2], Buffer.alloc(process.argv[3] << 20)); }
+        catch (error) { console.log(error.code); }";
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        lab.tool("saver").node(SCRIPT).writes("work").sandbox("file_size_mb = 2").install();
+        for file in ["work/file", "home/state/saver/file"] {
+            let save = |size: u32| mode.run(&lab, &format!("exec saver -- {:?} {size}", lab.path(file)));
+            save(1).succeeds().omits("file_size_mb");
+            save(3).succeeds().prints("EFBIG").mentions("ran into file_size_mb = 2; raise it");
+        }
+    }
+}
+
+#[test]
 fn scratch_mb_bounds_all_files_together() {
     enforced(modes(), "scratch_mb", [2, 16], &["many_files 8"]);
 }

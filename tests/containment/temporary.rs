@@ -118,6 +118,18 @@ fn nothing_can_be_saved_in_a_folder_that_the_host_would_not_see() {
 }
 
 #[test]
+fn a_file_cannot_be_saved_in_the_private_dev_shm() {
+    const SCRIPT: &str = r#"for file in /dev/shm/mcp-lab-file ../dev/shm/mcp-lab-file "$HOME/file"; do
+        if (cd /usr; echo text >"$file"); then echo "${file##*/}"; fi
+    done"#;
+    for mode in Mode::all() {
+        let lab = Lab::new();
+        lab.tool("saver").shell(SCRIPT).install();
+        assert_eq!(mode.run(&lab, "exec saver").succeeds().stdout, "file\n");
+    }
+}
+
+#[test]
 fn nameless_files_and_semaphores_work_with_namespaces() {
     const SCRIPT: &str = "import ctypes, multiprocessing
 assert ctypes.CDLL(None).tmpfile()

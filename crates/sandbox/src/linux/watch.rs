@@ -62,5 +62,6 @@ impl Watch {
 
     pub fn finish(self) {
         self.sampler.notice_full_memory();
+        self.sampler.notice_full_file();
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use super::follow::Follower;
 use super::request::Request;
 use super::writes::Writes;
-use super::{Answer, Broker, Call, explain, metadata};
+use super::{Answer, Broker, Call, explain, metadata, saves};
 use crate::linux::seccomp::calls;
 use crate::view::View;
 use crate::{Error, Profile};
@@ -44,6 +44,7 @@ impl Files {
     }
 
     fn make(&mut self, broker: &Broker, call: &Call<'_>, request: Option<&Request>) -> io::Result<Answer> {
+        request.map_or(Ok(()), |request| saves::check(broker, call, request))?;
         if let (Some(writes), Some(request)) = (&mut self.writes, request) {
             match writes.answer(broker, call, request)? {
                 Answer::Proceed => {}

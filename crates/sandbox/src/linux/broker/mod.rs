@@ -12,6 +12,7 @@ mod follow;
 mod metadata;
 mod place;
 mod request;
+mod saves;
 mod writes;
 
 use std::io;

@@ -5,9 +5,10 @@ use rustix::event::{EventfdFlags, eventfd};
 use rustix::process::Pid;
 
 use super::Memory;
+use super::written::Written;
 use crate::linux::procfs;
 
-/// A tool's processes, and their memory.
+/// A tool's processes, their memory, and the files that they write.
 pub struct Family {
     pub warden: Pid,
     /// Whether they are in namespaces, below a first process of ours.
@@ -15,12 +16,13 @@ pub struct Family {
     /// Becomes readable when one of them forks, if the broker is told of every fork.
     pub forks: Option<OwnedFd>,
     pub memory: Memory,
+    pub written: Written,
 }
 
 impl Family {
     pub fn new(warden: Pid, is_private: bool, hears_forks: bool, memory: Memory) -> io::Result<Self> {
         let forks = hears_forks.then(|| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK));
-        Ok(Self { warden, is_private, forks: forks.transpose()?, memory })
+        Ok(Self { warden, is_private, forks: forks.transpose()?, memory, written: Written::default() })
     }
 
     pub fn announce_fork(&self) {

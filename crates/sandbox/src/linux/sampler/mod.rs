@@ -4,6 +4,7 @@ mod alarm;
 mod disk;
 mod family;
 mod memory;
+mod written;
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -91,6 +92,7 @@ impl Sampler {
         self.read_clocks(keeper, &members);
         let used = self.seen.max(self.reaped);
 
+        self.notice_full_file();
         let pause = self.check_memory(&members)?;
         let breach = breach!(self.limits, cpu_seconds, |limit| used.as_secs() >= limit)
             .or(breach!(self.limits, processes, |limit| members.len() as u64 > limit))
@@ -121,6 +123,14 @@ impl Sampler {
     /// Names a full `/dev/shm`, for a tool that ended on it before a sample could stop it.
     pub fn notice_full_memory(&self) {
         if let Some(breach) = breach!(self.limits, memory_mb, |_| self.family.memory.is_full()) {
+            self.events.report(Event::Limit(breach));
+        }
+    }
+
+    /// Names `file_size_mb` once a file that the tool writes can grow no more.
+    pub fn notice_full_file(&self) {
+        let is_reached = |limit| self.family.written.has_reached(mebibytes(limit));
+        if let Some(breach) = breach!(self.limits, file_size_mb, is_reached) {
             self.events.report(Event::Limit(breach));
         }
     }

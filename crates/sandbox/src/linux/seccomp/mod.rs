@@ -27,6 +27,7 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
         outside_processes(&mut filter, plan.landlock_abi);
         file_metadata(&mut filter, plan.landlock_abi);
     }
+    saves(&mut filter, plan);
     if plan.view.grants.iter().any(|grant| grant.is_writable) {
         changes(&mut filter);
     }
@@ -130,6 +131,17 @@ fn files(filter: &mut Program) {
     for &(call, flags) in calls::OPENS {
         let creates = HasAny(flags, O_CREAT | (O_TMPFILE & !O_DIRECTORY));
         filter.rule(&[call], &[creates, HasAny(flags + 1, S_ISUID as i32)], Fail(EPERM));
+    }
+}
+
+/// The broker keeps saved files out of the private `/dev/shm`, and notes those that `file_size_mb` may cut.
+fn saves(filter: &mut Program, plan: &Plan<'_>) {
+    for &(call, flags) in calls::OPENS {
+        if plan.profile.limits.file_size_mb.is_some() {
+            filter.rule(&[call], &[HasAny(flags, O_WRONLY | O_RDWR)], Ask);
+        } else if plan.has(Layer::Namespaces) {
+            filter.rule(&[call], &[Masked(flags, O_WRONLY | O_CREAT, O_WRONLY | O_CREAT)], Ask);
+        }
     }
 }
 
