@@ -225,7 +225,7 @@ fn expression(text: &[u8], from: usize) -> &[u8] {
 }
 
 fn literals(text: &[u8]) -> impl Iterator<Item = &str> {
-    LITERAL.find_iter(text).flat_map(|found| str::from_utf8(&found.as_bytes()[1..found.len() - 1]))
+    LITERAL.find_iter(text).flat_map(|found| str::from_utf8(&text[found.start() + 1..found.end() - 1]))
 }
 
 fn pattern(text: &str) -> Regex {
