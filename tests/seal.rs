@@ -70,6 +70,8 @@ fn a_grant_that_is_disturbed_during_launch_never_costs_the_seal() {
                     outcome.mentions("work");
                     disturbed += 1;
                 }
+                // The grant was a link at launch, and no longer is.
+                Some(137) => _ = outcome.mentions("work was replaced").mentions("namespaces, seal\n"),
                 _ => _ = outcome.exits(126).mentions("a link that a tool can rewrite"),
             }
             ran >= 3 && disturbed >= 3
