@@ -132,3 +132,11 @@ fn a_granted_link_is_followed_when_saved_over_and_stops_the_tool_when_it_leads_e
         tool.ends_with("cat $L/current/real").exits(137).mentions("current was replaced");
     }
 }
+
+#[test]
+fn a_read_grant_on_the_root_lists_it() {
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        assert_eq!(shell(mode, &lab, "/", "work").run("ls / | grep -x usr"), "usr");
+    }
+}

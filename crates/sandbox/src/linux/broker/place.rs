@@ -49,7 +49,7 @@ pub fn locate(broker: &Broker, call: &Call<'_>, folder: i32, named: &Path, flags
         }
     };
     let resolve = |path: &Path| paths::resolve_with(path, read_link).ok().map(|found| found.path);
-    let last = bytes.rsplit(|byte| *byte == b'/').find(|part| !part.is_empty())?;
+    let last = bytes.rsplit(|byte| *byte == b'/').find(|part| !part.is_empty()).unwrap_or(b".");
     if flags & libc::AT_SYMLINK_NOFOLLOW == 0 || last == b"." || last == b".." {
         return resolve(&whole);
     }
