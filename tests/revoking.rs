@@ -76,13 +76,18 @@ fn a_dependency_is_revoked_in_each_usual_spelling_and_no_other_is() {
 }
 
 #[test]
-fn a_revocation_that_could_never_match_is_a_config_error() {
+fn a_vague_revocation_in_the_config_refuses_what_it_can_mean_and_nothing_else() {
     let lab = with_dependencies();
-    for (item, words) in [("zod@latest", "zod@*"), ("@acme/*@*", "wildcard"), ("zod@<4, >4.5", "each range")]
-    {
+    for item in ["zod@latest", "notes@any", "@acme/*@*", "py*-date*l@<3", "zod@<4, >4.5"] {
         revoke(&lab, &format!("versions = ['{item}']"));
-        lab.run("check").exits(2).mentions(words);
+        lab.check("notes").exits(1).prints("is revoked by");
     }
+    for item in ["@other/*@*", "@acme/*@1", "zo*od@*", "zod@<4, >5"] {
+        revoke(&lab, &format!("versions = ['{item}']"));
+        lab.run("check").succeeds();
+    }
+    revoke(&lab, "versions = ['other@latest']");
+    lab.run("check").succeeds().mentions("other@*");
 }
 
 #[test]

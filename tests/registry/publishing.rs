@@ -135,6 +135,9 @@ fn a_revocation_that_matches_nothing_is_refused_unless_that_is_meant() {
             .mentions(&format!("matches {item},"));
     }
     assert_eq!(site.snapshot("site"), before);
+    for (item, words) in [("zod@latest", "zod@*"), ("@acme/*@*", "wildcard"), ("zod@<4,>4.5", "each range")] {
+        site.publish(&format!("--revoke {item} --allow-unmatched")).exits(2).mentions(words);
+    }
     site.publish("--revoke notes@1.0.1 --allow-unmatched").succeeds();
     site.publish("--revoke notes@1.0.1").succeeds();
     assert_eq!(site.index()["revoked"]["versions"], json!(["notes@1.0.1"]));

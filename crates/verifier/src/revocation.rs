@@ -129,11 +129,12 @@ impl Revocations {
         let mut matches = Vec::new();
         // An index can revoke thousands of packages, so they are looked up by name.
         let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
-        self.versions
-            .iter()
-            .for_each(|revoked| by_name.entry(normalise(revoked.name()).1).or_default().push(revoked));
-        for package in manifest.packages().iter().filter(|_| !by_name.is_empty()) {
-            let named = by_name.get(&normalise(&package.name).1).into_iter().flatten();
+        let (patterns, plain): (Vec<_>, Vec<_>) = self.versions.iter().partition(|it| it.has_wildcard());
+        for revoked in plain {
+            by_name.entry(normalise(revoked.name()).1).or_default().push(revoked);
+        }
+        for package in manifest.packages().iter().filter(|_| !self.versions.is_empty()) {
+            let named = by_name.get(&normalise(&package.name).1).into_iter().flatten().chain(&patterns);
             for revoked in named.filter(|revoked| revoked.covers(package)) {
                 let mut found = Match::new(revoked, format!("the package {package} is revoked by {revoked}"));
                 found.finding.path = package.paths.first().cloned();

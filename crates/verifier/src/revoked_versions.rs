@@ -17,6 +17,8 @@ const PREFIXES: [(&str, Ecosystem); 4] = [
 /// Words that a person writes for "whichever is installed", and that no package has as its version.
 const TAGS: [&str; 4] = ["latest", "next", "all", "any"];
 
+const WILDCARDS: [char; 2] = ['*', '?'];
+
 /// Some versions of one package, written `name@requirement`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RevokedVersions {
@@ -31,8 +33,17 @@ impl RevokedVersions {
     }
 
     /// Whether it is about this package. As on PyPI, letter case and `-`, `_` or `.` make no difference.
+    /// A wildcard stands for any text.
     pub fn names(&self, package: &str) -> bool {
-        normalise(&self.name).1 == normalise(package).1
+        let (pattern, package) = (normalise(&self.name).1, normalise(package).1);
+        let Some((start, rest)) = pattern.split_once(WILDCARDS) else { return pattern == package };
+        let (middle, end) = rest.rsplit_once(WILDCARDS).unwrap_or(("", rest));
+        let inner = package.strip_prefix(start).and_then(|inner| inner.strip_suffix(end));
+        middle.split(WILDCARDS).fold(inner, |inner, part| Some(inner?.split_once(part)?.1)).is_some()
+    }
+
+    pub(crate) fn has_wildcard(&self) -> bool {
+        self.name.contains(WILDCARDS)
     }
 
     /// The same versions of another package.
@@ -45,19 +56,35 @@ impl RevokedVersions {
         self.versions.is_any()
     }
 
-    /// Fails if no package could ever match. Parsing does not ask this, because an index or a
-    /// host's store may hold such an entry for good, and must still open.
+    /// Fails if it is too vague to publish, which is for good. Parsing does not ask this, because an
+    /// index or a host's store may already hold such an entry, and must still open.
     pub fn require_matchable(&self) -> Result<(), Error> {
-        if self.name.contains(['*', '?']) {
+        if self.has_wildcard() {
             return Err(invalid!("{self} has a wildcard in its name; list each package by itself"));
         }
-        if TAGS.iter().any(|tag| self.versions.to_string().eq_ignore_ascii_case(tag)) {
+        if self.is_tag() {
             return Err(invalid!("{self} names no version; write its number, or {}@* for all", self.name));
         }
         if self.versions.is_contradictory() {
             return Err(invalid!("no version meets every bound of {self}; list each range by itself"));
         }
         Ok(())
+    }
+
+    /// All that it can mean, if no version meets it as written: every version for a tag such as
+    /// `latest`, and each bound by itself for bounds that exclude each other. Otherwise it is empty.
+    pub fn widened(&self) -> Result<Vec<Self>, Error> {
+        let written = self.versions.to_string();
+        let ranges = match (self.is_tag(), self.versions.is_contradictory()) {
+            (true, _) => vec!["*"],
+            (_, true) => written.split(',').collect(),
+            _ => Vec::new(),
+        };
+        ranges.iter().map(|range| Ok(Self { name: self.name.clone(), versions: range.parse()? })).collect()
+    }
+
+    fn is_tag(&self) -> bool {
+        TAGS.iter().any(|tag| self.versions.to_string().eq_ignore_ascii_case(tag))
     }
 
     /// Whether it revokes a package that is installed in a tree. In doubt, it does.

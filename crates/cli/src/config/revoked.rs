@@ -32,8 +32,19 @@ impl Revoked {
             });
         }
         revoked.digests.extend(&self.digests);
+        let mut meant = self.versions.clone();
         for versions in &self.versions {
-            versions.require_matchable().context("[revoked] versions")?;
+            // An error here would stop every tool, and ignoring the entry would accept what was meant.
+            let wider = versions.widened()?;
+            if !wider.is_empty() {
+                let list = wider.iter().map(|it| format!("\"{it}\"")).collect::<Vec<_>>().join(", ");
+                terminal::warn(format_args!(
+                    "no version meets {versions} under [revoked], so it is read as {list}; write that, or the versions that you mean"
+                ));
+            }
+            meant.extend(wider);
+        }
+        for versions in &meant {
             // The operator may know a tool by its own name rather than its package's.
             for (name, tool) in config.file.tools.iter().filter(|(name, _)| versions.names(name.as_str())) {
                 revoked.versions.extend(tool.package.as_deref().map(|package| versions.renamed(package)));
