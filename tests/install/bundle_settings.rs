@@ -96,6 +96,8 @@ fn no_argument_of_a_bundle_is_lost_to_a_setting_before_it() {
         (named.clone(), "-- x", "[--db][x][--wait][30][--read-only]"),
         (named, "-- --read-only --wait=5 --db x", "[--db][x][--wait=5][--read-only]"),
         (json!(["--read-only", "${user_config.db}"]), "-- x", "[--read-only][x]"),
+        (json!(["--read-only", "${user_config.db}"]), "", "[--read-only]"),
+        (json!(["--read-only", "${user_config.read_only}", "serve"]), "", "[serve]"),
         (json!(["--db=${user_config.db}", "serve"]), "-- x serve", "[--db=x][serve]"),
         (json!(["--port", 80, "file://${__dirname}/main.sh"]), "", "[--port][80][file://TREE/main.sh]"),
     ] {

@@ -58,7 +58,13 @@ impl Arguments {
                     ));
                 }
             } else {
-                missing.extend(argument.option.iter().chain([&argument.written]).cloned());
+                let option = argument.option.iter().cloned();
+                if argument.follows_switch() {
+                    args.extend(option)
+                } else {
+                    missing.extend(option)
+                }
+                missing.push(argument.written.clone());
             }
         }
         if !missing.is_empty() {
@@ -76,6 +82,16 @@ impl Arguments {
 }
 
 impl Argument {
+    /// Whether the option before it takes no value, and so must stay when this is left out. A
+    /// manifest does not say, so this goes by the usual names, unless the setting is named after it.
+    fn follows_switch(&self) -> bool {
+        let Some(option) = &self.option else { return false };
+        let setting = self.written.to_lowercase().replace(['_', '-'], "");
+        let is_usual = option.starts_with("--no-")
+            || ["-only", "-readonly", "-dry-run", "-stdio"].iter().any(|end| option.ends_with(end));
+        is_usual && option != "--only" && !setting.contains(&option.replace('-', ""))
+    }
+
     /// Takes this option and its values out of what the person gave.
     fn take_named(&self, given: &mut Vec<String>) -> Option<Vec<String>> {
         let name = option_name(self.option.as_ref().unwrap_or(&self.written))?;

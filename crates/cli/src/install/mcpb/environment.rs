@@ -6,19 +6,34 @@ use crate::install::recipe::Tree;
 /// Lists of places, separated by `:`, from which the loader, a shell or a runtime takes code.
 const SEARCH_PATHS: &[&str] = &[
     "BASH_ENV",
+    "BUNDLE_GEMFILE",
     "CLASSPATH",
+    "DOTNET_STARTUP_HOOKS",
+    "DYLD_FALLBACK_LIBRARY_PATH",
+    "DYLD_FRAMEWORK_PATH",
     "DYLD_INSERT_LIBRARIES",
     "DYLD_LIBRARY_PATH",
     "GCONV_PATH",
+    "GEM_HOME",
+    "GEM_PATH",
     "HOME",
     "LD_AUDIT",
     "LD_LIBRARY_PATH",
     "LD_ORIGIN_PATH",
     "LD_PRELOAD",
+    "LUA_CPATH",
+    "LUA_PATH",
     "NODE_COMPILE_CACHE",
     "NODE_PATH",
+    "NODE_REPL_EXTERNAL_MODULE",
+    "OPENSSL_CONF",
+    "OPENSSL_ENGINES",
+    "OPENSSL_MODULES",
     "PATH",
     "PERL5LIB",
+    "PERLLIB",
+    "PHPRC",
+    "PHP_INI_SCAN_DIR",
     "PYTHONEXECUTABLE",
     "PYTHONHOME",
     "PYTHONPATH",
@@ -27,12 +42,46 @@ const SEARCH_PATHS: &[&str] = &[
     "PYTHONSTARTUP",
     "PYTHONUSERBASE",
     "RUBYLIB",
+    "ZDOTDIR",
+    "__PYVENV_LAUNCHER__",
 ];
 
 /// A runtime's options, some of which load code.
-const OPTIONS: &[&str] = &["NODE_OPTIONS", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "PERL5OPT", "RUBYOPT"];
+const OPTIONS: &[&str] = &[
+    "NODE_OPTIONS",
+    "BUN_OPTIONS",
+    "JAVA_TOOL_OPTIONS",
+    "JDK_JAVA_OPTIONS",
+    "_JAVA_OPTIONS",
+    "PERL5OPT",
+    "RUBYOPT",
+];
 
-/// The launcher sets these so that Python loads no unsigned code, and an empty value turns them off.
+/// How the options that name code begin. A runtime looks a bare name up from the working folder,
+/// which is not signed, so their values must be paths in the bundle.
+const LOADERS: &[&str] = &[
+    "--class-path",
+    "--experimental-loader",
+    "--import",
+    "--loader",
+    "--module-path",
+    "--openssl-config",
+    "--preload",
+    "--require",
+    "--snapshot-blob",
+    "-I",
+    "-XX:Flags",
+    "-XX:VMOptionsFile",
+    "-Xbootclasspath",
+    "-agentpath",
+    "-classpath",
+    "-cp",
+    "-javaagent",
+    "-r",
+    "@",
+];
+
+/// The launcher sets these so that Python loads no unsigned code, and any spelling of 0 turns them off.
 const SAFEGUARDS: &[&str] = &["PYTHONNOUSERSITE", "PYTHONSAFEPATH"];
 
 /// Every tool may run the programs here.
@@ -73,20 +122,76 @@ fn confined(name: &str, value: &str) -> Option<String> {
         // The loader also takes a space to separate the libraries that it preloads.
         let places = value.split(|c| c == ':' || c == ' ' && name == "LD_PRELOAD");
         let places = places.filter(|place| !place.is_empty() && !inherited(place)).map(place);
-        return Some(places.collect::<Option<Vec<String>>>()?.join(":"));
+        let places = places.collect::<Option<Vec<String>>>()?;
+        // An empty `PATH` stands for the working folder.
+        return (name != "PATH" || !places.is_empty()).then(|| places.join(":"));
     }
-    let is_harmless = |word: &str| is_inside(word) || !word.contains(['/', '.', '~', '$']);
     let is_allowed = match name {
-        _ if OPTIONS.contains(&name) => value.split([' ', '=']).all(is_harmless),
-        _ => !(SAFEGUARDS.contains(&name) && ["", "0"].contains(&value)),
+        _ if OPTIONS.contains(&name) => loads_only_from_inside(value),
+        _ => !SAFEGUARDS.contains(&name) || value == "1" || value.eq_ignore_ascii_case("true"),
     };
     is_allowed.then(|| value.into())
 }
 
+fn loads_only_from_inside(options: &str) -> bool {
+    // Java takes a list of paths in one word.
+    let is_one_path = |word: &str| is_inside(word) && !word.contains(':');
+    let mut words = options.split(|c: char| c.is_whitespace() || c == '=').filter(|word| !word.is_empty());
+    while let Some(word) = words.next() {
+        // Node reads `_` in an option's name as `-`.
+        let option = word.replace('_', "-");
+        let is_allowed = match LOADERS.iter().find(|loader| option.starts_with(**loader)) {
+            Some(loader) if option == *loader => words.next().is_some_and(is_one_path),
+            Some(loader) => is_one_path(word[loader.len()..].trim_start_matches(':')),
+            None => is_one_path(word) || !word.contains(['/', '.', '~', '$', '"', '\'', '\\']),
+        };
+        if !is_allowed {
+            return false;
+        }
+    }
+    true
+}
+
+/// Quotes, escapes and `;` are refused, since a runtime would read another path out of them.
 fn is_inside(path: &str) -> bool {
     path.strip_prefix(TREE).is_some_and(|rest| {
         (rest.is_empty() || rest.starts_with('/'))
-            && !rest.contains('$')
+            && !rest.contains(|c: char| c.is_control() || "$`\"'\\%;".contains(c))
             && rest.split('/').all(|part| part != "..")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::confined;
+
+    #[test]
+    fn no_spelling_leads_a_runtime_out_of_the_bundle() {
+        for (name, value) in [
+            ("NODE_OPTIONS", "--require hook"),
+            ("NODE_OPTIONS", "-r hook"),
+            ("NODE_OPTIONS", "--experimental_loader=hook"),
+            ("NODE_OPTIONS", r#"--re"qui"re hook"#),
+            ("NODE_OPTIONS", r#"--require ${tree}/".."/hook.js"#),
+            ("NODE_OPTIONS", "--import ${tree}/%2e%2e/hook.js"),
+            ("JAVA_TOOL_OPTIONS", "-Da=${tree}/a\t-javaagent:/tmp/a.jar"),
+            ("JDK_JAVA_OPTIONS", "-cp ${tree}/a:/tmp"),
+            ("_JAVA_OPTIONS", "-javaagent:agent"),
+            ("RUBYOPT", "-Ilib -rhook"),
+            ("LD_LIBRARY_PATH", "${tree}/lib;/tmp"),
+            ("OPENSSL_CONF", "${state}/openssl.cnf"),
+            ("PYTHONNOUSERSITE", "00"),
+            ("PATH", ":"),
+        ] {
+            assert_eq!(confined(name, value), None, "{name}={value}");
+        }
+        for (name, value) in [
+            ("NODE_OPTIONS", "--max-old-space-size=4096 --dns-result-order=ipv4first --no-warnings"),
+            ("NODE_OPTIONS", "--import=${tree}/a.mjs -r ${tree}/my_hook.js"),
+            ("JAVA_TOOL_OPTIONS", "-Xmx1g -javaagent:${tree}/a.jar"),
+            ("PYTHONNOUSERSITE", "1"),
+        ] {
+            assert_eq!(confined(name, value).as_deref(), Some(value));
+        }
+    }
 }
