@@ -33,6 +33,14 @@ fn a_file_of_too_many_values_is_refused_before_it_is_built() {
 }
 
 #[test]
+fn toml_of_deeply_dotted_keys_is_refused_before_its_tables_are_built() {
+    let lab = Lab::new();
+    let lines = (0..3000).map(|number| format!("k{number}{} = 1", ".a".repeat(70)));
+    lab.write("host.toml", lines.collect::<Vec<_>>().join("\n"));
+    capped(&lab, "audit --host-config host.toml").exits(1).mentions("000 values");
+}
+
+#[test]
 fn a_manifest_whose_definitions_hold_too_many_values_is_refused() {
     let lab = Lab::new();
     lab.tool("notes").shell("true").install();

@@ -48,9 +48,18 @@ impl TextFile {
 pub fn check_toml_size(text: &str) -> Result<()> {
     // The parser keeps every token, and a value comes with about eight that only lay it out.
     const LAYOUT_PER_VALUE: usize = 8;
-    let mut cost = 0;
+    // Each part of a dotted key can make a table, which takes as much memory as about eight values.
+    // The first dot is spared, since the many headers that a real file has share their first part.
+    const TABLE: usize = 8 * LAYOUT_PER_VALUE;
+    let (mut cost, mut dots) = (0, 0);
     for token in toml_parser::Source::new(text).lex() {
+        match token.kind() {
+            TokenKind::Dot => dots += 1,
+            TokenKind::Newline | TokenKind::Comma => dots = 0,
+            _ => {}
+        }
         cost += match token.kind() {
+            TokenKind::Dot if dots > 1 => TABLE,
             TokenKind::Whitespace
             | TokenKind::Newline
             | TokenKind::Comment
