@@ -156,6 +156,18 @@ fn an_entry_is_turned_off_only_where_its_host_honours_that() {
     lab.run("audit repo").succeeds();
     write(&lab, "repo/.mcp.json", shape);
     assert_eq!(failing(&lab, "repo"), UNPINNED);
+
+    let codex = |line| format!("[mcp_servers.a]\ncommand = 'npx pkg'\n{line}\n");
+    write(&lab, "off/.codex/config.toml", &codex("enabled = false"));
+    lab.run("audit off").succeeds();
+    for (folder, file, text) in [
+        ("code", ".vscode/mcp.json", shape.replace("mcpServers", "servers")),
+        ("roo", ".roo/mcp.json", shape.replace(r#""disabled": true"#, r#""enabled": false"#)),
+        ("codex", ".codex/config.toml", codex("disabled = true")),
+    ] {
+        write(&lab, &format!("{folder}/{file}"), &text);
+        assert_eq!(failing(&lab, folder), UNPINNED, "{file}");
+    }
 }
 
 #[test]

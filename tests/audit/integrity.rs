@@ -67,6 +67,22 @@ fn only_a_link_that_leaves_the_tree_is_named() {
 }
 
 #[test]
+fn a_link_to_other_code_does_not_pass_as_the_interpreter() {
+    let lab = Lab::new();
+    let tool = lab.tool("notes").shell("true").file("pyvenv.cfg", "");
+    lab.write("python3.12", "");
+    lab.write("python-other", "");
+    lab.shell(
+        "mkdir tools/notes/bin; cd tools/notes/bin; ln -s ../../../python3.12 python; ln -s python python3.12; \
+         ln -s ../../../python-other python3; ln -s ../../../missing python_helper.py",
+    );
+    tool.install();
+    let mut found = coded(&lab, "link-leaves-tree", &["severity", "path"]);
+    found.sort();
+    assert_eq!(found, ["low bin/python", "medium bin/python3", "medium bin/python_helper.py"]);
+}
+
+#[test]
 fn pinning_the_runtime_settles_the_link_to_the_interpreter() {
     let lab = Lab::new();
     let python = lab.folder("runtime").join("python3");

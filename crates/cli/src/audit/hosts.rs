@@ -45,7 +45,7 @@ pub fn audit(location: &Location) -> (Subject, Launches) {
             subject.summary = format!("{}, {}", location.host(), count(entries.len(), "server"));
             let mut follower = Follower::default();
             for mut entry in entries {
-                entry.disabled &= !location.ignores_disabled();
+                entry.disabled &= location.turns_off(&entry);
                 let place = |found: Finding| Finding {
                     line: Some(entry.line),
                     ..found.of(&entry.name).in_file(path)

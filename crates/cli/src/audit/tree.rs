@@ -102,15 +102,17 @@ impl Tree<'_> {
 
     /// One of a virtual environment's several names for its Python.
     fn is_interpreter(&self, path: &str) -> bool {
-        let is_python =
-            |name: &str| name.starts_with("python") || name.starts_with("pypy") || name == "𝜋thon";
         let Some((venv, name)) = path.rsplit_once("bin/") else { return false };
-        let leads_to_python = || {
+        let is_python = |name: &str| name.starts_with("python") || name.starts_with("pypy");
+        // A version may follow, with the letters of a free-threaded or debug build.
+        let bare = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".tdm".contains(c));
+        let real = |path: &str| self.root.join(path).canonicalize().ok();
+        let target = real(path);
+        ["python", "pypy", "𝜋thon"].contains(&bare)
+            && self.manifest.entry(&format!("{venv}pyvenv.cfg")).is_some()
+            && target == real(&format!("{venv}bin/python"))
             // A link that leads nowhere runs nothing.
-            let real = self.root.join(path).canonicalize();
-            real.map_or(true, |real| real.file_name().and_then(|name| name.to_str()).is_some_and(is_python))
-        };
-        is_python(name) && self.manifest.entry(&format!("{venv}pyvenv.cfg")).is_some() && leads_to_python()
+            && target.is_none_or(|real| real.file_name().and_then(|name| name.to_str()).is_some_and(is_python))
     }
 
     /// One finding for the folders above the tree and one for all that is in it, as one `chmod -R` mends those.

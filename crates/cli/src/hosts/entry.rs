@@ -15,6 +15,8 @@ pub struct Entry {
     /// The project for which the host starts it, if only for one.
     pub project: Option<PathBuf>,
     pub disabled: bool,
+    /// The keys with which it says that it is disabled.
+    pub(super) off_keys: Vec<&'static str>,
     /// Whether one of the host's extensions starts it, so that the entry names no command.
     pub is_from_extension: bool,
     pub server: Server,
@@ -55,13 +57,16 @@ const URL_KEYS: [&str; 5] = ["url", "httpUrl", "serverUrl", "uri", "baseUrl"];
 
 impl Entry {
     pub(super) fn new(keys: Vec<String>, line: usize, project: Option<PathBuf>, node: &Node) -> Self {
-        let says = |key, word: &str| {
+        let says = |key: &str, word: &str| {
             node.get(key).and_then(Node::word).is_some_and(|it| it.eq_ignore_ascii_case(word))
         };
         let mut settings = Vec::new();
         collect_settings(node, &mut settings);
+        let off = [("disabled", "true"), ("enabled", "false")].into_iter();
+        let off_keys: Vec<_> = off.filter(|(key, word)| says(key, word)).map(|(key, _)| key).collect();
         Self {
-            disabled: says("disabled", "true") || says("enabled", "false"),
+            disabled: !off_keys.is_empty(),
+            off_keys,
             // Zed lists an extension's server with nothing but its settings.
             is_from_extension: !node.is_server()
                 && (says("source", "extension") || node.get("settings").is_some()),
@@ -78,6 +83,7 @@ impl Entry {
             line,
             project,
             disabled: false,
+            off_keys: Vec::new(),
             is_from_extension: false,
             server: Server::Unreadable(why.into()),
             settings: Vec::new(),

@@ -134,9 +134,9 @@ impl Location {
         self.host.name != UNKNOWN.name || user_configs().iter().any(|it| it.canonicalize().ok() == real)
     }
 
-    /// Whether its host starts an entry even though the entry says that it is turned off.
-    pub fn ignores_disabled(&self) -> bool {
-        self.host.ignores_disabled
+    /// Whether an entry says that it is turned off with a key that its host reads.
+    pub fn turns_off(&self, entry: &Entry) -> bool {
+        entry.off_keys.iter().any(|key| self.host.off_keys.contains(key))
     }
 
     /// Every server in the file, in its order, also in shapes that cannot be edited. An error is

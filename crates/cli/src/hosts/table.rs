@@ -16,8 +16,8 @@ pub struct Host {
     pub project: &'static [&'static str],
     /// The keys that lead to its servers, with `/` between them. `*` names a project's folder.
     pub servers: &'static [&'static str],
-    /// Whether it starts an entry that says `"disabled": true` all the same.
-    pub ignores_disabled: bool,
+    /// The keys with which an entry turns itself off. The host starts one that uses another.
+    pub off_keys: &'static [&'static str],
 }
 
 const USUAL: Host = Host {
@@ -27,7 +27,7 @@ const USUAL: Host = Host {
     plugins: &[],
     project: &[],
     servers: &["mcpServers"],
-    ignores_disabled: false,
+    off_keys: &["disabled"],
 };
 
 /// For a file that is in none of the places below.
@@ -43,6 +43,7 @@ pub const UNKNOWN: Host = Host {
         "mcp/servers",
         "mcp",
     ],
+    off_keys: &["disabled", "enabled"],
     ..USUAL
 };
 
@@ -53,12 +54,7 @@ pub const EDITOR: &str = "{APP/{Code,Code - Insiders,Code - OSS,VSCodium,Cursor,
     $VSCODE_PORTABLE/user-data,$VSCODE_APPDATA/Code}/User";
 
 pub const HOSTS: &[Host] = &[
-    Host {
-        name: "Claude Desktop",
-        user: &["APP/Claude/claude_desktop_config.json"],
-        ignores_disabled: true,
-        ..USUAL
-    },
+    Host { name: "Claude Desktop", user: &["APP/Claude/claude_desktop_config.json"], off_keys: &[], ..USUAL },
     Host {
         name: "Claude Code",
         user: &["{~,$CLAUDE_CONFIG_DIR}/.claude.json"],
@@ -68,7 +64,7 @@ pub const HOSTS: &[Host] = &[
         ],
         project: &[".mcp.json"],
         servers: &["mcpServers", "projects/*/mcpServers"],
-        ignores_disabled: true,
+        off_keys: &[],
     },
     Host { name: "Cursor", user: &["~/.cursor/mcp.json"], project: &[".cursor/mcp.json"], ..USUAL },
     Host {
@@ -82,18 +78,21 @@ pub const HOSTS: &[Host] = &[
             "mcp.servers",
             "customizations/vscode/mcp/servers",
         ],
+        off_keys: &[],
         ..USUAL
     },
     Host {
         name: "Copilot CLI",
         user: &["{~/.copilot,$COPILOT_HOME,$XDG_CONFIG_HOME/.copilot}/mcp-config.json"],
         project: &[".github/mcp.json"],
+        off_keys: &[],
         ..USUAL
     },
     Host {
         name: "Copilot for JetBrains",
         user: &["APP/github-copilot/intellij/mcp.json"],
         servers: &["servers"],
+        off_keys: &[],
         ..USUAL
     },
     Host {
@@ -107,6 +106,7 @@ pub const HOSTS: &[Host] = &[
         user: &["{APP,~/.var/app/dev.zed.Zed/config}/zed/settings.json"],
         project: &[".zed/settings.json"],
         servers: &["context_servers"],
+        off_keys: &["enabled"],
         ..USUAL
     },
     Host {
@@ -115,6 +115,7 @@ pub const HOSTS: &[Host] = &[
         machine: &["/etc/codex/{,managed_}config.toml"],
         project: &[".codex/config.toml"],
         servers: &["mcp_servers"],
+        off_keys: &["enabled"],
         ..USUAL
     },
     Host {
@@ -127,7 +128,7 @@ pub const HOSTS: &[Host] = &[
         plugins: &["{~,$GEMINI_CLI_HOME}/.gemini/extensions/*/gemini-extension.json"],
         project: &[".gemini/settings.json"],
         servers: &["mcpServers", "mcp/serverCommand"],
-        ignores_disabled: true,
+        off_keys: &[],
     },
     Host {
         name: "Antigravity",
@@ -135,7 +136,13 @@ pub const HOSTS: &[Host] = &[
         project: &[".agents/mcp_config.json"],
         ..USUAL
     },
-    Host { name: "Qwen Code", user: &["~/.qwen/settings.json"], project: &[".qwen/settings.json"], ..USUAL },
+    Host {
+        name: "Qwen Code",
+        user: &["~/.qwen/settings.json"],
+        project: &[".qwen/settings.json"],
+        off_keys: &[],
+        ..USUAL
+    },
     Host {
         name: "Cline",
         user: &[
@@ -165,6 +172,7 @@ pub const HOSTS: &[Host] = &[
         name: "Goose",
         user: &["{APP/goose,$GOOSE_PATH_ROOT/config}/config.yaml"],
         servers: &["extensions"],
+        off_keys: &["enabled"],
         ..USUAL
     },
     Host {
@@ -177,6 +185,7 @@ pub const HOSTS: &[Host] = &[
         machine: &["{/etc,/Library/Application Support}/opencode/opencode.{json,jsonc}"],
         project: &["{,.opencode/}opencode.{json,jsonc}"],
         servers: &["mcp/servers", "mcp"],
+        off_keys: &["disabled", "enabled"],
         ..USUAL
     },
     Host {
