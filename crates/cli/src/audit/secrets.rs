@@ -4,23 +4,21 @@ use std::sync::LazyLock;
 
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_policy::sanitize::{HiddenText, Sanitizer, Secrets};
+use mcp_verify_policy::secrets::{holds_secret, is_secret_name};
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
 use super::Finding;
 use crate::config::{Config, Tool};
-use crate::hosts::{is_secret_name, without_placeholders};
+use crate::hosts::without_placeholders;
 
 pub const CODE: &str = "secret-in-config";
 
 /// Shorter values are far more often switches, such as `AUTH=basic`, than secrets.
 const MIN_LENGTH: usize = 6;
 
-/// Names that end so say something about a secret, and hold none.
-const ABOUT: &[&str] = &[
-    "file", "path", "dir", "id", "name", "type", "mode", "method", "provider", "var", "env", "tokens",
-    "timeout", "limit", "scope", "scopes", "region", "header", "prefix",
-];
+/// Names that end so may go with a secret, but what they hold is fine to keep in a config.
+const PUBLIC_ENDINGS: &[&str] = &["id", "tokens", "header"];
 
 /// Values that choose how to authenticate.
 const SWITCHES: &[&str] = &[
@@ -133,7 +131,8 @@ fn is_secret(name: &str, value: &str) -> bool {
 
 fn is_named_secret(name: &str, value: &str) -> bool {
     let lower = name.to_ascii_lowercase();
-    if !is_secret_name(name) || ABOUT.iter().any(|ending| lower.ends_with(ending)) {
+    let is_named = holds_secret(name) || is_secret_name(name) && looks_random(value);
+    if !is_named || PUBLIC_ENDINGS.iter().any(|ending| lower.ends_with(ending)) {
         return false;
     }
     let plain = value.to_ascii_lowercase();

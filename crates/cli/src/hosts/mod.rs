@@ -21,5 +21,6 @@ pub use launch::Launch;
 pub use location::{
     Location, Scope, discover, discover_around, discover_below, project_configs, user_configs,
 };
+pub use mcp_verify_policy::secrets::is_secret_name;
 pub use package::{Package, Registry};
-pub use values::{expand, has_placeholder, is_proxy_name, is_secret_name, without_placeholders};
+pub use values::{expand, has_placeholder, is_proxy_name, without_placeholders};

@@ -48,25 +48,3 @@ pub fn without_placeholders(text: &str) -> String {
 pub fn is_proxy_name(name: &str) -> bool {
     ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"].iter().any(|proxy| name.eq_ignore_ascii_case(proxy))
 }
-
-/// Whether a variable, header or flag of this name is likely to hold a secret.
-pub fn is_secret_name(name: &str) -> bool {
-    const ANYWHERE: &[&str] = &[
-        "token",
-        "secret",
-        "passw",
-        "passphrase",
-        "credential",
-        "apikey",
-        "authorization",
-        "cookie",
-        "bearer",
-        "webhook",
-    ];
-    const WORDS: &[&str] =
-        &["key", "keys", "pass", "pwd", "pw", "pat", "pin", "auth", "dsn", "jwt", "session", "signature"];
-    let name = name.to_ascii_lowercase();
-    ANYWHERE.iter().any(|part| name.contains(part))
-        || name.ends_with("key")
-        || name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| WORDS.contains(&word))
-}

@@ -18,7 +18,7 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 
-pub use names::is_secret_name;
+pub use names::{holds_secret, is_secret_name};
 
 /// No shorter text is treated as a secret, since it would match ordinary words and numbers.
 pub(crate) const SHORTEST: usize = 6;

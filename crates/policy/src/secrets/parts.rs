@@ -14,6 +14,9 @@ use super::names::{Meaning, is_among, is_password_name, meaning};
 /// Under a name that says nothing, a shorter value is more likely a setting, such as `production`.
 const SHORTEST_UNNAMED: usize = 16;
 
+/// No id of a project, a tenant or a commit has a run of letters and digits as long as this.
+const LONGER_THAN_AN_ID: usize = 41;
+
 /// Switches and default passwords. Redacting them would protect nothing, and would damage ordinary text.
 const COMMON: &str = "password postgres postgresql mariadb mongodb elastic rabbitmq minioadmin clickhouse \
     secret changeme changeit example default development production enabled disabled required optional \
@@ -22,9 +25,16 @@ const COMMON: &str = "password postgres postgresql mariadb mongodb elastic rabbi
 /// What comes before the token in an `Authorization` header.
 const SCHEMES: &str = "bearer basic token bot apikey api-key key oauth ssws";
 
-/// Matches `user:password@`, with or without a scheme before it. A password may hold an unescaped `@`.
+/// Matches `user:password@`, with or without a scheme before it. Either may hold an unescaped `@`.
 static LOGIN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:^|://|[ ,;=])([^ :/@,;=]*):((?:[^ /]|[^ /][^ ]*?)(?:@[^ /?,;]*)*)@"));
+    LazyLock::new(|| pattern(r"(?:^|://|[ ,;=])([^ :/,;=]*):((?:[^ /]|[^ /][^ ]*?)(?:@[^ /?,;]*)*)@"));
+
+/// Matches Oracle's `user/password@`.
+static ORACLE_LOGIN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:^|^jdbc:oracle:[a-z]+:)([A-Za-z][A-Za-z0-9_$#]*)/([^ /@]+)@[A-Za-z(/]"));
+
+/// Matches `--name value`, as in a list of a program's options.
+static FLAG: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^| )--([A-Za-z-]+) +["']?([^ "'-][^ "']*)"#));
 
 /// Matches `name=value` and `Name: value`, as in queries, connection strings, cookies and lists of headers.
 static PAIR: LazyLock<Regex> = LazyLock::new(|| {
@@ -47,21 +57,33 @@ pub(super) fn of(name: &str, value: &str) -> Vec<String> {
 fn collect(name: &str, value: &str, depth: usize, parts: &mut Vec<String>) {
     let (value, meaning, before) = (value.trim(), meaning(name), parts.len());
     if depth < 3 {
-        match serde_json::from_str(value) {
+        // Service accounts and registry logins are often passed as JSON in base64.
+        let unpacked = BASE64_STANDARD.decode(value).ok();
+        match serde_json::from_slice(unpacked.as_deref().unwrap_or(value.as_bytes())) {
             Ok(json @ (Value::Object(_) | Value::Array(_))) => collect_json(name, &json, depth + 1, parts),
             _ => collect_fields(value, depth + 1, parts),
         }
     }
     let is_url = value.contains("://");
     if is_url {
-        // Webhooks and some gateways take their key in the path, or in the place of the user.
-        parts.extend(value.split(['/', '?', '#', '@', ':']).filter(|part| is_random(part)).map(String::from));
+        // Webhooks and some gateways take their key in the path, in the place of the user, or under any name.
+        let pieces = value.split(['/', '?', '#', '@', ':', '&', '=', ';', ',', ' ', '"']);
+        for piece in pieces.filter(|piece| is_random(piece) || is_web_token(piece)) {
+            parts.extend([piece.into(), decoded(piece)]);
+        }
     }
+    let longest_run =
+        || value.split(|c: char| !c.is_ascii_alphanumeric()).filter(|run| is_random(run)).map(str::len).max();
     let is_secret = match meaning {
         Meaning::Secret if is_url => parts.len() > before || !is_address_name(name),
         Meaning::Secret => is_password_name(name) || value.len() >= 12 || value.parse::<f64>().is_err(),
         Meaning::Unknown if depth == 0 && !is_url => value.chars().count() >= SHORTEST_UNNAMED,
-        _ => depth == 0 && parts.len() > before,
+        _ if depth > 0 => false,
+        _ if parts.len() > before => true,
+        Meaning::Doubtful => {
+            !is_url && (longest_run().is_some() || is_random(value) || has_password_symbols(value))
+        }
+        _ => !is_url && longest_run() >= Some(LONGER_THAN_AN_ID),
     };
     if !is_secret {
         return;
@@ -69,7 +91,7 @@ fn collect(name: &str, value: &str, depth: usize, parts: &mut Vec<String>) {
     // A header's token is usually printed without its scheme, which is no secret.
     let value = without_scheme(value);
     parts.push(value.into());
-    if meaning != Meaning::Setting && !is_url {
+    if matches!(meaning, Meaning::Secret | Meaning::Unknown) && !is_url {
         collect_pieces(value, parts);
     }
 }
@@ -101,9 +123,15 @@ fn collect_json(name: &str, json: &Value, depth: usize, parts: &mut Vec<String>)
 
 /// Collects the passwords of logins, and the values of fields with a secret's name.
 fn collect_fields(value: &str, depth: usize, parts: &mut Vec<String>) {
-    for login in LOGIN.captures_iter(value) {
+    // In `host:8443/@scope`, what follows the colon is a port and a path.
+    let is_port = |text: &str| text.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    let logins = LOGIN.captures_iter(value).filter(|login| !(login[2].ends_with('/') && is_port(&login[2])));
+    for login in logins.chain(ORACLE_LOGIN.captures(value)) {
         collect_login(&decoded(&login[1]), &decoded(&login[2]), parts);
         collect_login(&login[1], &login[2], parts);
+    }
+    for flag in FLAG.captures_iter(value).filter(|flag| meaning(&flag[1]) == Meaning::Secret) {
+        collect(&flag[1], &flag[2], depth.max(2), parts);
     }
     let mut from = 0;
     while let Some(pair) = PAIR.captures_at(value, from) {
@@ -155,10 +183,22 @@ fn is_random(text: &str) -> bool {
     let is_switch =
         |pair: &&[u8]| pair.iter().all(u8::is_ascii_alphanumeric) && class(&pair[0]) != class(&pair[1]);
     let switches = text.as_bytes().windows(2).filter(is_switch).count();
-    text.len() >= SHORTEST_UNNAMED
-        && !text.contains(['.', '&'])
-        && switches >= 6
-        && switches * 5 >= text.len()
+    // A key in hexadecimal, or in one case, may switch seldom by chance.
+    let is_hexadecimal =
+        text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let is_one_run = text.len() >= 20 && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let has_digit = text.contains(|c: char| c.is_ascii_digit());
+    let is_mixed = switches >= 6 && switches * 5 >= text.len() || is_one_run && has_digit && switches >= 3;
+    is_hexadecimal && has_digit || is_mixed && text.len() >= SHORTEST_UNNAMED && !text.contains(['.', '&'])
+}
+
+fn is_web_token(text: &str) -> bool {
+    text.starts_with("eyJ") && text.contains('.')
+}
+
+/// Whether a text is one word with the symbols that people put in passwords, and not in names.
+fn has_password_symbols(text: &str) -> bool {
+    text.contains(['!', '#', '$', '^']) && text.contains(|c: char| c.is_ascii_digit()) && !text.contains(' ')
 }
 
 fn decoded(text: &str) -> String {

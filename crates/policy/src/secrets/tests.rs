@@ -10,6 +10,8 @@ fn masked(name: &str, value: &str, text: &str) -> String {
 #[test]
 fn a_secret_part_is_found_without_the_rest_of_its_value() {
     let basic = format!("Basic {}", BASE64_STANDARD.encode("ann:tulip-field"));
+    let account = BASE64_STANDARD.encode(r#"{"type": "service", "private_key": "tulip-field"}"#);
+    let long = "a1B2c3D4".repeat(8);
     for (name, value, part) in [
         ("DATABASE_URL", "postgres://app:tulip-field@db/app", "tulip-field"),
         ("DATABASE_URL", "postgres://app:tulip%2Ffield%21@db/app", "tulip/field!"),
@@ -38,6 +40,28 @@ fn a_secret_part_is_found_without_the_rest_of_its_value() {
         ("RPC_URL", "https://node.example/v2/a1B2c3D4e5F6g7H8", "a1B2c3D4e5F6g7H8"),
         ("HOOK", "https://hooks.example/?sig=tulip-field", "tulip-field"),
         ("WEBHOOK_URL", "https://hooks.example/tulip", "https://hooks.example/tulip"),
+        ("SMTP_URL", "smtp://ann@mail.example:tulip-field@smtp.example:587", "tulip-field"),
+        ("DATABASE_URL", "postgres://app@server:tulip-field@db/app", "tulip-field"),
+        ("DB_CONNECTION", "scott/tulip-field@db:1521/app", "tulip-field"),
+        ("JDBC_URL", "jdbc:oracle:thin:scott/tulip-field@//db:1521/app", "tulip-field"),
+        ("CLIENT_OPTS", "--user ann --password tulip-field -v", "tulip-field"),
+        ("API_URL", "https://fn.example/run?code=a1B2c3D4e5F6g7H8==&v=2", "a1B2c3D4e5F6g7H8"),
+        ("API_URL", "https://fn.example/s/eyJhbGci.eyJzdWIi/mcp", "eyJhbGci.eyJzdWIi"),
+        (
+            "PING_URL",
+            "https://ping.example/12345678-1234-4abc-8123-123456abcdef",
+            "12345678-1234-4abc-8123-123456abcdef",
+        ),
+        ("SLACK_TOKEN_USER", "a1B2c3D4e5F6g7H8", "a1B2c3D4e5F6g7H8"),
+        ("DB_PASSWORD_USER", "hunter2", "hunter2"),
+        ("DB_LOGIN", "Tulip-field-2024!", "Tulip-field-2024!"),
+        ("TEAM_LICENSE", "lic.a1B2c3D4e5F6g7H8", "lic.a1B2c3D4e5F6g7H8"),
+        ("POSTHOG_PROJECT_KEY", "phc_a1B2c3D4e5F6g7H8", "phc_a1B2c3D4e5F6g7H8"),
+        ("DB_CREDS", "ann:tulip-field", "tulip-field"),
+        ("DBPASS", "tulip-field", "tulip-field"),
+        ("SERVICE_ACCOUNT", &account, "tulip-field"),
+        ("SERVICE_ACCOUNT", &account, &account),
+        ("STORAGE_ACCOUNT", &long, &long),
         ("ANYTHING", "correct-horse-battery", "correct-horse-battery"),
         ("PEM_KEY", "first line of a value\r\nsecond line of a value", "second line of a value"),
     ] {
@@ -90,6 +114,12 @@ fn settings_and_default_passwords_are_not_secrets() {
         ("POSTGRES_PASSWORD", "postgres"),
         ("MAX_TOKENS", "100000"),
         ("AUTH_MODE", "client-credentials"),
+        ("MODEL_LARGE", "claude-sonnet-4-20250514"),
+        ("JIRA_PROJECT_KEY", "PLATFORM"),
+        ("CONFLUENCE_SPACE_KEY", "ENGINEERING"),
+        ("AUTH_STRATEGY", "service-principal"),
+        ("ALLOWED_HOSTS", "api.example.com,cdn.example.com"),
+        ("REGISTRY", "https://registry.example:8443/@scope/name"),
         ("ANYTHING", "fifteen-letters"),
     ] {
         assert_eq!(masked(name, value, value), value);
