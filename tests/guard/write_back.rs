@@ -102,6 +102,34 @@ fn a_secret_is_not_restored_for_another_file_server_or_connection() {
 }
 
 #[test]
+fn an_argument_that_the_tool_ignores_does_not_name_a_secrets_place() {
+    let stage = Stage::new("");
+    let taking =
+        |name, properties| json!({"name": name, "inputSchema": {"type": "object", "properties": properties}});
+    stage.lists(&[taking("file", json!({"path": {}, "body": {}})), taking("comment", json!({"body": {}}))]);
+    stage.answers("tools/call", text(TOKEN));
+    let mut host = stage.host();
+    let shown = host.call("file", json!({"path": "a"}))["result"]["content"][0]["text"].take();
+    let arguments = json!({"path": "a", "body": format!("Found {}", shown.as_str().unwrap())});
+    assert_refused(&host.call("comment", arguments.clone()), "only where it was read");
+    passed(&host.call("file", arguments));
+    let heard = stage.heard(&mut host, "tools/call");
+    assert_eq!(heard.len(), 2);
+    assert_eq!(heard[1]["params"]["arguments"]["body"], format!("Found {TOKEN}"));
+}
+
+#[test]
+fn a_stand_in_is_restored_within_a_list_that_was_written_as_text() {
+    let lab = lab(&["files"]);
+    let path = lab.write("files/table", "a\u{1}1\n");
+    let mut host = Rpc::initialized(lab.command("run files"));
+    let shown = read(&mut host, "", &path);
+    let edits = json!([{"oldText": shown, "newText": shown.replace("]]1", "]]2")}]).to_string();
+    passed(&host.call("edit_file", json!({"path": path, "edits": edits})));
+    assert_eq!(lab.read(&path), "a\u{1}2\n");
+}
+
+#[test]
 fn a_notice_or_a_cut_text_is_not_written_into_a_file() {
     let stage = Stage::new("guard.result_tokens = 200");
     let mut host = stage.host();

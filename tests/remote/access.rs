@@ -60,6 +60,15 @@ fn a_header_that_the_server_sends_back_reaches_no_host_terminal_log_or_lock() {
 }
 
 #[test]
+fn a_header_that_comes_back_as_a_number_is_redacted_and_the_answer_arrives() {
+    let lab = Lab::new();
+    let server = HttpServer::hostile(&lab);
+    server.install(&lab, "far", "headers = { X-Api-Key = '9044175512345678' }");
+    let answer = Rpc::initialized(lab.command("run far")).call("echo", json!({"number": true}));
+    assert_eq!(answer["result"]["structuredContent"]["key"], "[mcp-verify:redacted:header]", "{answer}");
+}
+
+#[test]
 fn an_unreachable_server_is_an_error_that_shows_no_path_or_query() {
     // Bound but not listening, so that nothing else can have the port.
     let socket = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();

@@ -36,6 +36,11 @@ impl Item {
         Self { input, output, schemas: OnceCell::new(), unlistable, is_reworded: false }
     }
 
+    /// Whether the tool takes an argument of this name. One that lists no arguments may take any.
+    pub fn declares(&self, argument: &str) -> bool {
+        self.input["properties"].as_object().is_none_or(|declared| declared.contains_key(argument))
+    }
+
     pub fn is_for(&self, definition: &Value) -> bool {
         self.input == definition["inputSchema"] && self.output == definition["outputSchema"]
     }

@@ -1,6 +1,7 @@
 //! Puts back what cleaning took out, when the host sends a server's text back to it.
 
-use mcp_verify_policy::sanitize::Unrestorable;
+use mcp_verify_policy::sanitize::{StandIns, Unrestorable};
+use mcp_verify_policy::surface::Kind;
 use serde_json::Value;
 
 use super::Guard;
@@ -20,11 +21,18 @@ impl Guard {
     /// Restores the stand-ins in a request, before any rule judges it. It must be done once only, since the
     /// restored text may look like a stand-in itself. Returns the parameters as they were, if any changed.
     pub fn restore_request(&self, call: &mut Call) -> Result<Option<Value>, Reply> {
+        if !StandIns::are_in(&call.params) {
+            return Ok(None);
+        }
+        // A list that was written as JSON text would no longer parse with a control code restored in it.
+        self.type_arguments(call);
+        let tool = self.catalog.get(Kind::Tool, call.text("name")).and_then(|item| item.as_ref().ok());
+        let is_declared = |argument: &str| tool.is_some_and(|tool| tool.declares(argument));
         let fields = call.params.as_object().into_iter().flatten();
         let mut changes = Vec::new();
         for (key, field) in fields.filter(|(key, _)| !UNTOUCHED.contains(&key.as_str())) {
             let restored = match key.as_str() {
-                "arguments" => self.stand_ins.restore_arguments(field),
+                "arguments" => self.stand_ins.restore_arguments(field, is_declared),
                 _ => self.stand_ins.restore_field(field),
             };
             let refuse =

@@ -129,8 +129,35 @@ impl Peer {
 
     /// Hands a message to the guard, and waits if that is not reading.
     pub async fn deliver(&self, message: Message) {
-        let line = String::from_utf8(message.into_line()).expect("JSON is UTF-8");
-        let _ = self.lines.send(self.scrub(line).into()).await;
+        let mut line = String::from_utf8(message.into_line()).expect("JSON is UTF-8");
+        // Replacing within the line itself would break it where a key of digits comes back as a number.
+        if self.secrets.is_in(&line) {
+            line = match serde_json::from_str(&line) {
+                Ok(Value::Object(fields)) => {
+                    let scrubbed = fields.into_iter().map(|(key, value)| match key.as_str() {
+                        "jsonrpc" | "id" => (key, value),
+                        _ => (self.scrub(key), self.scrub_value(value)),
+                    });
+                    format!("{}{}", scrubbed.collect::<Value>(), &line[line.trim_end().len()..])
+                }
+                _ => self.scrub(line),
+            };
+        }
+        let _ = self.lines.send(line.into()).await;
+    }
+
+    fn scrub_value(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.scrub(text).into(),
+            Value::Number(number) if self.secrets.is_in(number.as_str()) => {
+                self.scrub(number.to_string()).into()
+            }
+            Value::Array(items) => items.into_iter().map(|item| self.scrub_value(item)).collect(),
+            Value::Object(fields) => {
+                fields.into_iter().map(|(key, field)| (self.scrub(key), self.scrub_value(field))).collect()
+            }
+            other => other,
+        }
     }
 
     /// Tells the operator, and returns what the host may be told.

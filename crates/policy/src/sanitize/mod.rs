@@ -163,6 +163,11 @@ impl Sanitizer {
         stand_ins: &mut Option<&mut StandIns>,
         report: &mut Report,
     ) -> Option<String> {
+        if self.hidden != HiddenText::Warn
+            && stand_ins.as_mut().is_some_and(|stand_ins| stand_ins.overflows(text))
+        {
+            return Some(String::new());
+        }
         let escaped = stand_ins.as_mut().and_then(|stand_ins| stand_ins.escape(text, report));
         let mut cleaned = self.pass(escaped.as_deref().unwrap_or(text), stand_ins, report).or(escaped)?;
         report.has_stand_ins = stand_ins.is_some();

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub use origin::Origin;
 pub(super) use syntax::EXPLANATION;
-use syntax::{BRACKET, Mark, TAG_DIGITS};
+use syntax::{BRACKET, Mark, Quoting, TAG_DIGITS};
 
 use super::report::Action;
 use super::{Finding, Report, Sanitizer, TANGLED, hidden};
@@ -59,6 +59,12 @@ pub enum Unrestorable {
          out, or set secrets = \"warn\""
     )]
     Elsewhere,
+    /// A secret that holds line breaks or escapes would go into a JSON string, or out of one.
+    #[error(
+        "it moves the placeholder of a secret into or out of quotes, where the secret would need other escapes; \
+         keep its line as it was read, or set secrets = \"warn\""
+    )]
+    Requoted,
     /// It holds the placeholder for a header's value.
     #[error(
         "it holds the placeholder of a header's value, which is never restored; leave it out, or change `headers`"
@@ -102,10 +108,12 @@ struct Kept {
     text: String,
     finding: Finding,
     origins: Vec<Arc<Origin>>,
+    /// How it was quoted where it was shown. It is empty for a text that JSON would not escape.
+    quotings: Vec<Quoting>,
 }
 
-/// Decides whether one kept text may be restored.
-type Permit<'a> = &'a dyn Fn(&Kept) -> bool;
+/// Decides whether one kept text may be restored. The quoting is `None` within another kept text.
+type Permit<'a> = &'a dyn Fn(&Kept, Option<Quoting>) -> Result<(), Unrestorable>;
 
 impl StandIns {
     /// Starts with nothing kept.
@@ -136,33 +144,46 @@ impl StandIns {
     /// Puts the originals back into the `arguments` of a call, or the like. Returns `None` if they hold no stand-in.
     ///
     /// A secret is restored only in a call that names the place which it was read from. A server with no network
-    /// also gets it in an unchanged copy of the string that held it.
-    pub fn restore_arguments(&self, arguments: &Value) -> Result<Option<Value>, Unrestorable> {
-        self.restore(arguments, arguments, self.reach == Reach::Offline)
+    /// also gets it in an unchanged copy of the string that held it. Only an argument that `is_declared` accepts
+    /// names a place, since a tool ignores any other.
+    pub fn restore_arguments(
+        &self,
+        arguments: &Value,
+        is_declared: impl Fn(&str) -> bool,
+    ) -> Result<Option<Value>, Unrestorable> {
+        self.restore(arguments, &Origin::of(arguments).only(is_declared), self.reach == Reach::Offline)
+    }
+
+    /// Whether a value holds a stand-in, or another mark that has a meaning when it is sent back.
+    pub fn are_in(value: &Value) -> bool {
+        has_mark(value)
     }
 
     /// Puts the originals back into a field of the protocol, such as a resource's URI or a task's id. A secret is
     /// restored only in an unchanged copy of the string that held it.
     pub fn restore_field(&self, field: &Value) -> Result<Option<Value>, Unrestorable> {
-        self.restore(field, &Value::Null, true)
+        self.restore(field, &Origin::default(), true)
     }
 
-    fn restore(
-        &self,
-        value: &Value,
-        arguments: &Value,
-        may_copy: bool,
-    ) -> Result<Option<Value>, Unrestorable> {
+    fn restore(&self, value: &Value, place: &Origin, may_copy: bool) -> Result<Option<Value>, Unrestorable> {
         if !has_mark(value) {
             return Ok(None);
         }
         let mut room = MAX_GROWTH;
         let restored = map_strings(value, &mut |text| {
             let is_copy = may_copy && self.shown.contains(&self.hasher.hash_one(text));
-            let permit = |kept: &Kept| {
-                kept.finding != Finding::Secret
-                    || is_copy
-                    || kept.origins.iter().any(|origin| origin.is_named_by(arguments))
+            let permit = |kept: &Kept, quoting: Option<Quoting>| {
+                if kept.finding != Finding::Secret || is_copy {
+                    Ok(())
+                } else if !kept.origins.iter().any(|origin| origin.is_named_by(place)) {
+                    Err(Unrestorable::Elsewhere)
+                } else if quoting
+                    .is_some_and(|now| !kept.quotings.is_empty() && !kept.quotings.contains(&now))
+                {
+                    Err(Unrestorable::Requoted)
+                } else {
+                    Ok(())
+                }
             };
             let mut restored = String::with_capacity(text.len());
             self.expand(text, &permit, 0, &mut room, &mut restored).map(|()| restored)
@@ -179,8 +200,9 @@ impl StandIns {
         room: &mut usize,
         output: &mut String,
     ) -> Result<(), Unrestorable> {
-        let mut from = 0;
+        let (mut from, mut quoting) = (0, Quoting::default());
         for (range, mark) in syntax::marks(text) {
+            quoting = quoting.after(&text[from..range.start]);
             output.push_str(&text[from..range.start]);
             from = range.end;
             match mark {
@@ -188,9 +210,7 @@ impl StandIns {
                 Mark::Tagged(tag, finding) => {
                     let kept = self.kept.get(&tag).filter(|_| depth < MAX_NESTING);
                     let kept = kept.ok_or(Unrestorable::Unknown(finding.setting()))?;
-                    if !permit(kept) {
-                        return Err(Unrestorable::Elsewhere);
-                    }
+                    permit(kept, (depth == 0).then_some(quoting))?;
                     *room = room.checked_sub(kept.text.len()).ok_or(Unrestorable::TooLarge)?;
                     self.expand(&kept.text, permit, depth + 1, room, output)?;
                 }
@@ -202,6 +222,16 @@ impl StandIns {
         }
         output.push_str(&text[from..]);
         Ok(())
+    }
+
+    /// Whether the message will be refused for the size of its stand-ins, so that cleaning this text is wasted work.
+    pub(super) fn overflows(&mut self, text: &str) -> bool {
+        // No stand-in is shorter than that of a bracket.
+        let most = MAX_GROWTH / BRACKET.len();
+        if self.growth <= MAX_GROWTH && text.len() > most && hidden::find(text).nth(most).is_some() {
+            self.growth = MAX_GROWTH + 1;
+        }
+        self.growth > MAX_GROWTH
     }
 
     /// Escapes whatever the server wrote that would be taken for a mark on its way back. The first step of cleaning.
@@ -240,7 +270,7 @@ impl StandIns {
         let kept = self.kept.entry(tag).or_insert_with(|| {
             self.size += ENTRY_SIZE + original.len();
             self.growth += ENTRY_SIZE;
-            Kept { text: original.into(), finding, origins: Vec::new() }
+            Kept { text: original.into(), finding, origins: Vec::new(), quotings: Vec::new() }
         });
         let is_listed = kept.origins.last().is_some_and(|last| Arc::ptr_eq(last, &self.origin));
         if finding == Finding::Secret && !is_listed {
@@ -257,15 +287,32 @@ impl StandIns {
             return true;
         }
         let (mut restored, mut room) = (String::with_capacity(original.len()), usize::MAX);
-        let is_faithful = match self.expand(cleaned, &|_| true, 0, &mut room, &mut restored) {
+        let is_faithful = match self.expand(cleaned, &|_, _| Ok(()), 0, &mut room, &mut restored) {
             Ok(()) => restored == original,
             // Such a text is refused on its way back, and so cannot do damage.
             Err(why) => why == Unrestorable::Header,
         };
         if is_faithful && room < usize::MAX && self.shown.insert(self.hasher.hash_one(cleaned)) {
             self.size += 2 * size_of::<u64>();
+            self.note_quotings(cleaned);
         }
         is_faithful
+    }
+
+    fn note_quotings(&mut self, shown: &str) {
+        let (mut from, mut quoting) = (0, Quoting::default());
+        for (range, mark) in syntax::marks(shown) {
+            quoting = quoting.after(&shown[from..range.start]);
+            from = range.end;
+            if let Mark::Tagged(tag, Finding::Secret) = mark
+                && let Some(kept) = self.kept.get_mut(&tag)
+                && !kept.quotings.contains(&quoting)
+                && kept.text.contains(['\\', '"', '\n'])
+            {
+                kept.quotings.push(quoting);
+                self.size += size_of::<Quoting>();
+            }
+        }
     }
 
     /// One stand-in for a whole text that cannot be cleaned piece by piece.

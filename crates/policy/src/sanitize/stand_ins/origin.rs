@@ -26,13 +26,18 @@ impl Origin {
         origin
     }
 
+    /// Keeps only the string arguments whose names pass the test.
+    pub(super) fn only(mut self, is_kept: impl Fn(&str) -> bool) -> Self {
+        self.named.retain(|(key, _)| is_kept(key));
+        self
+    }
+
     /// Whether a later call names the same place: it repeats every string argument, and one item of the lists.
     /// A call that named nothing has no place to return to.
-    pub(super) fn is_named_by(&self, arguments: &Value) -> bool {
-        let is_given =
-            |item: &String| arguments.as_object().into_iter().flatten().any(|(_, value)| value == item);
+    pub(super) fn is_named_by(&self, later: &Self) -> bool {
+        let is_given = |item: &String| later.named.iter().any(|(_, text)| text == item);
         *self != Self::default()
-            && self.named.iter().all(|(key, text)| arguments[key] == *text)
+            && self.named.iter().all(|argument| later.named.contains(argument))
             && (self.listed.is_empty() || self.listed.iter().any(is_given))
     }
 

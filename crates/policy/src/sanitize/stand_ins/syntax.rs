@@ -59,6 +59,24 @@ pub fn marks(text: &str) -> impl Iterator<Item = (Range<usize>, Mark)> {
     found.filter_map(|found| Some((found.range(), parse(found.as_str())?)))
 }
 
+/// How deeply a place in a text is quoted, judged by the last double quote before it on its line. Text within JSON
+/// is escaped once more for each level, so a secret that holds an escape is right at one level only.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Quoting(Option<usize>);
+
+impl Quoting {
+    /// The quoting after some more text.
+    pub fn after(self, text: &str) -> Self {
+        match text.rfind(['"', '\n']).map(|at| text.split_at(at)) {
+            Some((before, rest)) if rest.starts_with('"') => Self(Some(
+                before.bytes().rev().take(u8::MAX.into()).take_while(|byte| *byte == b'\\').count(),
+            )),
+            Some(_) => Self(None),
+            None => self,
+        }
+    }
+}
+
 fn parse(mark: &str) -> Option<Mark> {
     if let Some(code) = mark.strip_prefix("[[U+") {
         let c = char::from_u32(u32::from_str_radix(&code[..4], 16).ok()?)?;

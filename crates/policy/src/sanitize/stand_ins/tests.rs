@@ -17,7 +17,7 @@ fn show(stand_ins: &mut StandIns, arguments: Value, text: &str) -> String {
 /// What the server gets when the model sends the text with these arguments.
 fn send(stand_ins: &StandIns, mut arguments: Value, text: &str) -> Result<String, Unrestorable> {
     arguments["content"] = text.into();
-    let restored = stand_ins.restore_arguments(&arguments)?.unwrap_or(arguments);
+    let restored = stand_ins.restore_arguments(&arguments, |_| true)?.unwrap_or(arguments);
     Ok(restored["content"].as_str().unwrap().to_owned())
 }
 
@@ -78,6 +78,23 @@ fn a_call_that_named_several_places_or_none_is_held_to_that() {
     assert_eq!(send(&stand_ins, at("c"), &shown), Err(Unrestorable::Elsewhere));
     let shown = show(&mut stand_ins, json!({}), KNOWN);
     assert_eq!(send(&stand_ins, json!({}), &shown), Err(Unrestorable::Elsewhere));
+}
+
+#[test]
+fn a_key_is_not_restored_at_another_level_of_json_escaping() {
+    let file = format!("name = \"a\"\n{}\n", key());
+    let nested = json!({"content": file}).to_string();
+    let mut stand_ins = StandIns::default();
+    let shown = show(&mut stand_ins, at("a"), &nested);
+    assert_eq!(
+        send(&stand_ins, at("a"), &shown.replace("name", "title")),
+        Ok(nested.replace("name", "title"))
+    );
+    let unpacked: Value = serde_json::from_str(&shown).unwrap();
+    assert_eq!(send(&stand_ins, at("a"), unpacked["content"].as_str().unwrap()), Err(Unrestorable::Requoted));
+
+    let shown = show(&mut stand_ins, at("b"), &file);
+    assert_eq!(send(&stand_ins, at("b"), &json!([shown]).to_string()), Err(Unrestorable::Requoted));
 }
 
 #[test]
