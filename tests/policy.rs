@@ -1,6 +1,6 @@
 //! `[routes]`, `policy explain` and `policy suggest`.
 
-use mcp_verify_gateway::log::Log;
+use mcp_verify_log::{Event, Log};
 use serde_json::{Value, json};
 
 use crate::support::Lab;
@@ -23,7 +23,7 @@ fn verdicts(lab: &Lab, arguments: &str) -> Value {
 fn log_routes(lab: &Lab, events: &[(&str, &str, &str, &[&str])]) {
     let log = Log::open(lab.path("home/log"), 64);
     for (verdict, target, action, sources) in events {
-        log.record("route", target, json!({"action": action, "verdict": verdict, "sources": sources}))
+        log.record(Event::Route, target, json!({"action": action, "verdict": verdict, "sources": sources}))
             .unwrap();
     }
 }

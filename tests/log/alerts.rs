@@ -1,7 +1,7 @@
 use std::fs;
 use std::time::Duration;
 
-use mcp_verify_gateway::log::{Alert, Log, Trigger};
+use mcp_verify_log::{Alert, Event, Log, Trigger};
 use serde_json::{Value, json};
 
 use super::{parse, wait_for};
@@ -23,10 +23,11 @@ pub fn fired(lab: &Lab, at_least: usize) -> Vec<Value> {
 fn only_a_refusal_over_content_is_a_hash_mismatch() {
     let lab = Lab::new();
     let log = alerting(&lab, Trigger::HashMismatch, 1, "/bin/sh");
-    log.record("denial", "files", json!({"rule": "paths"})).unwrap();
+    log.record(Event::Denial, "files", json!({"rule": "paths"})).unwrap();
     for codes in [&[][..], &["expired"], &["expired", "file-modified"]] {
         let findings: Vec<_> = codes.iter().map(|code| json!({"code": code})).collect();
-        log.record("verification", "files", json!({"ok": codes.is_empty(), "findings": findings})).unwrap();
+        log.record(Event::Verification, "files", json!({"ok": codes.is_empty(), "findings": findings}))
+            .unwrap();
     }
     drop(log);
     assert_eq!(fired(&lab, 1).iter().map(|line| &line["seq"]).collect::<Vec<_>>(), [4]);
@@ -37,7 +38,7 @@ fn one_tools_burst_does_not_mask_anothers() {
     let lab = Lab::new();
     let log = alerting(&lab, Trigger::Violations, 2, "/bin/sh");
     for tool in ["noisy", "noisy", "noisy", "once", "quiet", "noisy", "quiet"] {
-        log.record("denial", tool, json!({"rule": "paths"})).unwrap();
+        log.record(Event::Denial, tool, json!({"rule": "paths"})).unwrap();
     }
     drop(log);
     let mut lines: Vec<_> = fired(&lab, 2).iter().map(|line| line["seq"].as_u64().unwrap()).collect();
@@ -49,7 +50,7 @@ fn one_tools_burst_does_not_mask_anothers() {
 fn an_alert_that_could_not_start_is_tried_again_within_the_burst() {
     let lab = Lab::new();
     let deny =
-        || alerting(&lab, Trigger::Violations, 1, "shell").record("denial", "files", json!({})).unwrap();
+        || alerting(&lab, Trigger::Violations, 1, "shell").record(Event::Denial, "files", json!({})).unwrap();
     deny();
     lab.shell("ln -s /bin/sh shell");
     deny();
@@ -61,7 +62,7 @@ fn an_alert_fires_once_even_while_the_log_cannot_be_written() {
     let lab = Lab::new();
     lab.write("home/log", "in the way");
     let log = alerting(&lab, Trigger::Violations, 2, "/bin/sh");
-    (0..5).for_each(|_| _ = log.record("denial", "files", json!({})).unwrap_err());
+    (0..5).for_each(|_| _ = log.record(Event::Denial, "files", json!({})).unwrap_err());
     drop(log);
     assert_eq!(fired(&lab, 1).iter().map(|line| &line["unlogged"]).collect::<Vec<_>>(), [true]);
 }

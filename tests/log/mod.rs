@@ -15,7 +15,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use mcp_verify_gateway::log::Log;
+use mcp_verify_log::{Event, Log};
 use serde_json::{Value, json};
 
 use crate::support::Lab;
@@ -29,7 +29,8 @@ fn writer(lab: &Lab) -> Log {
 
 fn calls(log: &Log, count: usize) {
     for number in 1..=count {
-        log.record("call", "files", json!({"method": "tools/call", "action": format!("a{number}")})).unwrap();
+        log.record(Event::Call, "files", json!({"method": "tools/call", "action": format!("a{number}")}))
+            .unwrap();
     }
 }
 

@@ -1,3 +1,4 @@
+use mcp_verify_log::Event;
 use serde_json::{Value, json};
 
 use super::{CURRENT, calls, chain, events, parse, writer};
@@ -63,7 +64,7 @@ fn show_filters_by_tool_event_time_and_number() {
 fn text_from_a_tool_stays_text_in_every_view() {
     let lab = Lab::new();
     let text = "a\n\u{1b}[2J\u{9b}\u{202e}";
-    writer(&lab).record("denial", text, json!({"rule": text, text: [text]})).unwrap();
+    writer(&lab).record(Event::Denial, text, json!({"rule": text, text: [text]})).unwrap();
     for view in ["show", "show --format json", "stats", "stats --format json"] {
         let printed = lab.run(&format!("log {view}")).succeeds().prints("[2J").stdout;
         assert!(!printed.contains(['\u{1b}', '\u{9b}', '\u{202e}']) && !printed.contains("a\n"), "{printed}");

@@ -2,7 +2,7 @@ use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::os::unix::net::UnixDatagram;
 
-use mcp_verify_gateway::log::{Log, Syslog};
+use mcp_verify_log::{Event, Log, Syslog};
 use serde_json::{Value, json};
 
 use super::rsyslog::Rsyslog;
@@ -19,8 +19,10 @@ fn a_real_daemon_parses_each_line_from_the_local_socket_udp_and_tcp() {
     let daemon = Rsyslog::start(&lab);
     let log = forwarding(&lab, &daemon.urls);
     calls(&log, 1);
-    log.record("denial", "files", json!({"reason": "é\n<0>1 forged", "long": "x".repeat(7300)})).unwrap();
-    log.record("verification", "files", json!({"ok": false, "findings": [{"code": "file-added"}]})).unwrap();
+    log.record(Event::Denial, "files", json!({"reason": "é\n<0>1 forged", "long": "x".repeat(7300)}))
+        .unwrap();
+    log.record(Event::Verification, "files", json!({"ok": false, "findings": [{"code": "file-added"}]}))
+        .unwrap();
     drop(log);
     let expected = |(line, priority): (&Value, &str), input| {
         json!({"input": input, "version": 1, "priority": priority, "time": line["time"], "app": "mcp-verify",
@@ -57,9 +59,9 @@ fn a_receiver_that_reads_nothing_holds_up_no_record_and_no_other_receiver() {
     let log = Log::forwarding(lab.path("home/log"), 64, receivers, []);
     // More than the kernel's buffers and our queues hold together.
     for _ in 0..10_000 {
-        log.record("call", "files", json!({"action": "x".repeat(1000)})).unwrap();
+        log.record(Event::Call, "files", json!({"action": "x".repeat(1000)})).unwrap();
     }
-    log.record("exit", "files", json!({})).unwrap();
+    log.record(Event::Exit, "files", json!({})).unwrap();
     drop(log);
     assert_eq!(daemon.received(1)[0]["id"], "exit");
     assert_eq!(events(&chain(&lab)).iter().filter(|event| **event == "call").count(), 10_000);

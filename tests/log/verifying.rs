@@ -2,6 +2,7 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
+use mcp_verify_log::Event;
 use mcp_verify_verifier::Digest;
 
 use super::{CURRENT, calls, chain, files, writer};
@@ -173,7 +174,9 @@ fn a_newer_format_is_refused_by_readers_and_writers() {
     for command in ["verify", "show", "stats"] {
         lab.run(&format!("log {command}")).exits(2).mentions("format 2").mentions("upgrade");
     }
-    assert!(writer(&lab).record("call", "files", ().into()).unwrap_err().to_string().contains("upgrade"));
+    assert!(
+        writer(&lab).record(Event::Call, "files", ().into()).unwrap_err().to_string().contains("upgrade")
+    );
 }
 
 #[test]

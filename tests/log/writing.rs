@@ -2,6 +2,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::thread;
 
+use mcp_verify_log::Event;
 use serde_json::json;
 
 use super::{CURRENT, calls, chain, events, files, writer};
@@ -92,10 +93,11 @@ fn hostile_fields_stay_one_short_printable_line() {
     let lab = Lab::new();
     let log = writer(&lab);
     let text = "é\n\u{1b}[2J\u{7f}\u{9b}\u{202e}\u{2028}\u{e0041}";
-    log.record("denial", text, json!({"reason": text, "seq": 9, "hash": "x"})).unwrap();
-    log.record("denial", &text.repeat(999), json!({"rule": "paths", "reason": text.repeat(99_999)})).unwrap();
+    log.record(Event::Denial, text, json!({"reason": text, "seq": 9, "hash": "x"})).unwrap();
+    log.record(Event::Denial, &text.repeat(999), json!({"rule": "paths", "reason": text.repeat(99_999)}))
+        .unwrap();
     let findings = vec![json!({"code": "file-added", "path": "p".repeat(300)}); 5000];
-    log.record("verification", "files", json!({"ok": false, "findings": findings})).unwrap();
+    log.record(Event::Verification, "files", json!({"ok": false, "findings": findings})).unwrap();
     for line in lab.read(CURRENT).lines() {
         assert!(line.len() < 7680 && line.bytes().all(|byte| matches!(byte, b' '..=b'~')), "{line}");
     }
@@ -136,7 +138,7 @@ fn recording_fails_while_the_log_is_unwritable_and_then_resumes() {
         let log = writer(&lab);
         calls(&log, 1);
         lab.shell(&format!("mv {CURRENT} kept; {obstacle} {CURRENT}"));
-        let error = log.record("call", "files", json!({})).unwrap_err().to_string();
+        let error = log.record(Event::Call, "files", json!({})).unwrap_err().to_string();
         assert!(error.contains("security.jsonl: it is not a regular file"), "{error}");
         lab.shell(&format!("rm -r {CURRENT}; mv kept {CURRENT}"));
         calls(&log, 1);
@@ -151,7 +153,7 @@ fn a_lock_that_is_never_released_is_an_error_and_not_a_hang() {
     calls(&log, 1);
     let holder = File::open(lab.path(CURRENT)).unwrap();
     holder.lock().unwrap();
-    assert!(log.record("call", "files", json!({})).unwrap_err().to_string().contains("keeps it locked"));
+    assert!(log.record(Event::Call, "files", json!({})).unwrap_err().to_string().contains("keeps it locked"));
     holder.unlock().unwrap();
     calls(&log, 1);
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use mcp_verify_gateway::log::Log;
+use mcp_verify_log::{Event as LogEvent, Log};
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::{Error, Event, Exit, Profile, Running, Sandbox, Streams};
 use mcp_verify_verifier::VerifiedTool;
@@ -43,14 +43,14 @@ pub fn start(
     let running = sandbox.launch(&tool, &gate.args(args), streams).inspect_err(|cause| {
         record(
             &log,
-            "denial",
+            LogEvent::Denial,
             &name,
             json!({"rule": "launch", "action": "launch", "reason": cause.to_string()}),
         );
     })?;
     let launch =
         json!({"version": tool.manifest().version(), "digest": tool.digest(), "layers": running.layers()});
-    log.record("launch", &name, launch).map_err(unlogged)?;
+    log.record(LogEvent::Launch, &name, launch).map_err(unlogged)?;
     if explain {
         let layers: Vec<_> = running.layers().iter().map(ToString::to_string).collect();
         terminal::note(format_args!("mcp-verify: layers: {}", layers.join(", ")));
@@ -87,7 +87,7 @@ pub fn refuse(name: &str, error: Error) -> Result<Status> {
 }
 
 /// For what has happened, whether or not it can be logged.
-pub fn record(log: &Log, event: &str, name: &str, fields: Value) {
+pub fn record(log: &Log, event: LogEvent, name: &str, fields: Value) {
     if let Err(cause) = log.record(event, name, fields) {
         terminal::warn(format_args!("the security log cannot be written: {cause}"));
     }
@@ -99,10 +99,10 @@ fn observer(name: String, log: Log, sanitizer: Sanitizer) -> impl Fn(&Event) + S
         let text = sanitizer.text(&describe(&name, event)).0.into_owned();
         terminal::note(format_args!("mcp-verify: {text}"));
         let denial = |action: &str, reason: &str| {
-            ("denial", json!({"rule": "sandbox", "action": action, "reason": reason}))
+            (LogEvent::Denial, json!({"rule": "sandbox", "action": action, "reason": reason}))
         };
         let (kind, fields) = match event {
-            Event::Limit(breach) => ("limit", json!(breach)),
+            Event::Limit(breach) => (LogEvent::Limit, json!(breach)),
             // The path may be an argument's value.
             Event::Read(_) | Event::Write(_) => denial("file", "a path is not granted"),
             Event::Protected(_) => denial("file", "another program would run the file"),
@@ -116,8 +116,8 @@ fn observer(name: String, log: Log, sanitizer: Sanitizer) -> impl Fn(&Event) + S
 /// Logs a tool's end, and says why it ended where the sandbox may have had a part in it.
 pub fn conclude(config: &Config, (name, tool): (&ToolName, &Tool), exit: &Exit) -> Status {
     let (log, limits) = (config.log(), tool.sandbox.limits());
-    exit.breach.iter().for_each(|breach| record(&log, "limit", name.as_str(), json!(breach)));
-    record(&log, "exit", name.as_str(), json!({"status": exit.status, "usage": exit.usage}));
+    exit.breach.iter().for_each(|breach| record(&log, LogEvent::Limit, name.as_str(), json!(breach)));
+    record(&log, LogEvent::Exit, name.as_str(), json!({"status": exit.status, "usage": exit.usage}));
     let table = format!("[tools.{name}.sandbox]");
     let timed_out = exit.breach.is_some_and(|breach| breach.key == "timeout_ms");
     if let Some(breach) = exit.breach {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use mcp_verify_gateway::Connection;
+use mcp_verify_log::Event;
 use mcp_verify_sandbox::Error;
 use mcp_verify_verifier::http::Endpoint;
 use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal};
@@ -91,7 +92,7 @@ impl<'a> Remote<'a> {
         let connection = self.connect()?;
         let launch =
             json!({"digest": self.digest(), "layers": [], "remote": self.origin(), "code": "unverified"});
-        log.record("launch", self.name.as_str(), launch).map_err(launcher::unlogged)?;
+        log.record(Event::Launch, self.name.as_str(), launch).map_err(launcher::unlogged)?;
         Ok(connection)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use mcp_verify_gateway::log::Log;
+use mcp_verify_log::{Event, Log};
 use mcp_verify_verifier::{Code, Digest, Finding, Refusal, VerifiedTool};
 use serde::Serialize;
 use serde_json::json;
@@ -134,7 +134,7 @@ impl Verdict {
         if let Some(origin) = &self.remote {
             (fields["remote"], fields["code"]) = (origin.as_str().into(), "unverified".into());
         }
-        log.record("verification", &self.name, fields)
+        log.record(Event::Verification, &self.name, fields)
     }
 
     /// Logs it for a command that goes on whether or not the log can be written.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, ensure};
 use mcp_verify_gateway::{Connection, Rules, Server};
+use mcp_verify_log::Event;
 use mcp_verify_sandbox::{Error, Exit, Streams};
 use mcp_verify_verifier::Digest;
 use serde_json::json;
@@ -135,7 +136,7 @@ impl Server for Configured {
         self.set_status(status);
         launcher::record(
             &self.config.log(),
-            "exit",
+            Event::Exit,
             &self.name,
             json!({"status": status.0, "reason": failure}),
         );

@@ -1,11 +1,11 @@
 use std::io::{self, PipeReader, PipeWriter};
 use std::thread::{self, JoinHandle};
 
+use mcp_verify_log::Log;
 use mcp_verify_policy::sanitize::{Report, Sanitizer};
 use mcp_verify_policy::surface::Scratch;
 use mcp_verify_sandbox::{Exit, Running};
 
-use crate::log::Log;
 use crate::remote::Bridge;
 use crate::{Remote, Rules, filter};
 

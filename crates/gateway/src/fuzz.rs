@@ -1,13 +1,12 @@
 //! Fuzz targets for what a host or a server sends. `scripts/fuzz` runs them.
 
-use crate::{log, wire};
+use crate::wire;
 
 /// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
 pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
 
 /// This crate's targets.
-pub const TARGETS: &[Target] =
-    &[("framing", wire::fuzz::seeds, wire::fuzz::framing), ("log-line", log::fuzz::seeds, log::fuzz::line)];
+pub const TARGETS: &[Target] = &[("framing", wire::fuzz::seeds, wire::fuzz::framing)];
 
 #[test]
 fn every_seed_is_accepted_and_keeps_the_invariants() {

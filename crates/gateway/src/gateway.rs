@@ -7,11 +7,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use mcp_verify_log::Log;
 use mcp_verify_policy::sanitize::{Lines, Report};
 use mcp_verify_sandbox::Running;
 
 use crate::hub::Hub;
-use crate::log::Log;
 use crate::wire::{HostOutput, Incoming, Noise, Outbox, Reader};
 use crate::{Routing, Server};
 

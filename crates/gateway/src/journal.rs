@@ -1,10 +1,9 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use mcp_verify_log::{Event, Log};
 use mcp_verify_policy::Escaped;
 use serde_json::{Value, json};
-
-use crate::log::Log;
 
 /// One server's voice in the security log and on standard error.
 #[derive(Clone)]
@@ -21,20 +20,20 @@ impl Journal {
     }
 
     /// For what must not happen unless it is recorded.
-    pub fn require(&self, event: &str, fields: Value) -> Result<(), String> {
+    pub fn require(&self, event: Event, fields: Value) -> Result<(), String> {
         let recorded = self.log.record(event, &self.name, fields);
         recorded
             .map_err(|cause| format!("calls are denied while the security log cannot be written: {cause}"))
     }
 
-    pub fn record(&self, event: &str, fields: Value) {
+    pub fn record(&self, event: Event, fields: Value) {
         if let Err(why) = self.require(event, fields) {
             self.say(why);
         }
     }
 
     pub fn denial(&self, rule: &str, action: &str, reason: &impl Display) {
-        self.record("denial", json!({"rule": rule, "action": action, "reason": reason.to_string()}));
+        self.record(Event::Denial, json!({"rule": rule, "action": action, "reason": reason.to_string()}));
         self.say(reason);
     }
 

@@ -13,7 +13,6 @@ mod gateway;
 mod guard;
 mod hub;
 mod journal;
-pub mod log;
 mod mcp;
 mod pager;
 mod remote;

@@ -31,6 +31,19 @@ pub enum Event {
     Limit(Breach),
 }
 
+#[cfg(unix)]
+impl From<mcp_verify_egress::Refusal> for Event {
+    fn from(refusal: mcp_verify_egress::Refusal) -> Self {
+        use mcp_verify_egress::Refusal;
+        match refusal {
+            Refusal::Network(entry) => Self::Network(entry),
+            Refusal::Private(name) => Self::Private(name),
+            Refusal::Connection(reason) => Self::Connection(reason),
+            Refusal::Limit { key, limit } => Self::Limit(Breach { key, limit }),
+        }
+    }
+}
+
 /// Passes on each distinct event once, and only so many, so that a tool cannot flood a log.
 #[derive(Clone)]
 pub(crate) struct Events {

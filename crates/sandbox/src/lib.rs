@@ -8,14 +8,10 @@
 #[cfg(unix)]
 mod autorun;
 mod command;
-#[cfg(target_os = "linux")]
-mod egress;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod elsewhere;
 mod error;
 mod event;
-#[cfg(all(target_os = "linux", any(test, fuzzing)))]
-pub mod fuzz;
 mod layer;
 mod limits;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
+use mcp_verify_log::Event;
 use serde_json::json;
 
 use super::data::{Owner, Transfers};
@@ -103,7 +104,7 @@ fn restore(home: &Home, path: &Path, record: &mut Record) -> Result<()> {
         let config = Config::load_or_empty(home.clone()).or_else(|_| Config::parse(home.clone(), ""))?;
         for tool in &undone.tools {
             let fields = json!({"change": "released", "host_config": path.to_string_lossy()});
-            launcher::record(&config.log(), "trust", tool, fields);
+            launcher::record(&config.log(), Event::Trust, tool, fields);
         }
     }
     record.save(path, undone.remaining)

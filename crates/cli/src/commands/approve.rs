@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use mcp_verify_gateway::capture_all;
+use mcp_verify_log::Event;
 use mcp_verify_policy::surface::canonical;
 use mcp_verify_verifier::Digest;
 use serde_json::json;
@@ -66,7 +67,7 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
     }
     withheld.clear();
     let approval = json!({"digest": digest, "definitions": fresh.keys().collect::<Vec<_>>()});
-    launcher::record(&config.log(), "approval", name.as_str(), approval);
+    launcher::record(&config.log(), Event::Approval, name.as_str(), approval);
     Page::default()
         .line(format_args!("approved {total} of {name}; a running server takes them when it restarts"))
         .print()?;

@@ -4,6 +4,7 @@ use std::thread;
 
 use anyhow::Result;
 use mcp_verify_gateway::filter;
+use mcp_verify_log::Event;
 use mcp_verify_policy::sanitize::{Report, Sanitizer};
 use mcp_verify_sandbox::{Running, Streams};
 use serde_json::json;
@@ -56,7 +57,7 @@ pub fn run(home: Home, Args { launch, sanitize }: &Args) -> Result<Status> {
         terminal::note(format_args!("mcp-verify: {}: {report}", launch.name));
         launcher::record(
             &config.log(),
-            "redaction",
+            Event::Redaction,
             &launch.name,
             json!({"action": "exec", "found": report}),
         );

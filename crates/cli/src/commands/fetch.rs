@@ -1,4 +1,5 @@
 use anyhow::{Context, Result, ensure};
+use mcp_verify_log::Event;
 use mcp_verify_verifier::registry::{Failure, Store};
 use mcp_verify_verifier::{Code, Envelope, Finding, Pin, Refusal, Revocations};
 use serde_json::json;
@@ -81,7 +82,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
             envelope.save(&path)?;
             let fetched =
                 json!({"change": "fetched", "version": manifest.version(), "digest": envelope.digest()});
-            launcher::record(&config.log(), "trust", name, fetched);
+            launcher::record(&config.log(), Event::Trust, name, fetched);
             page.line(format_args!("fetched {name} {}", manifest.version()));
             page.field("manifest", path.display()).field("digest", envelope.digest());
             if !moves_lock {
@@ -112,6 +113,6 @@ fn refusal_of(failure: &Failure) -> Refusal {
 fn log_revocations(config: &Config, name: &str, known: &Revocations, now: &Revocations) {
     let new = &now.items() - &known.items();
     if !new.is_empty() {
-        launcher::record(&config.log(), "trust", name, json!({"change": "revoked", "revoked": new}));
+        launcher::record(&config.log(), Event::Trust, name, json!({"change": "revoked", "revoked": new}));
     }
 }

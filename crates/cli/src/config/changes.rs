@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use mcp_verify_gateway::log::Log;
+use mcp_verify_log::{Event, Log};
 use mcp_verify_verifier::Pin;
 use serde_json::{Value, json};
 use toml::Table;
@@ -54,7 +54,7 @@ impl Trusted {
                 let keys = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
                 fields["settings"] = json!(keys.collect::<BTreeSet<_>>());
             }
-            launcher::record(log, "trust", name, fields);
+            launcher::record(log, Event::Trust, name, fields);
         }
     }
 }

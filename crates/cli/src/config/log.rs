@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use mcp_verify_gateway::log::{self, Log, Syslog, Trigger};
+use mcp_verify_log::{self as log, Log, Syslog, Trigger};
 use serde::Deserialize;
 
 use crate::home::Home;

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use mcp_verify_gateway::log::Log;
+use mcp_verify_log::Log;
 use mcp_verify_verifier::{PublicKey, Revocations, files};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

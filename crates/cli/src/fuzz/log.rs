@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use mcp_verify_gateway::log::{self, Head, Log, Reader};
+use mcp_verify_log::{self as log, Event, Head, Log, Reader};
 use serde_json::json;
 
 struct Honest {
@@ -18,7 +18,7 @@ struct Honest {
 static HONEST: LazyLock<Honest> = LazyLock::new(|| {
     let scratch = tempfile::tempdir().unwrap();
     let (folder, log) = (scratch.path(), Log::open(scratch.path(), 64));
-    for event in ["launch", "denial", "exit"] {
+    for event in [Event::Launch, Event::Denial, Event::Exit] {
         log.record(event, "a", json!({"rule": "paths"})).unwrap();
     }
     let mut files = fs::read_dir(folder).unwrap().flatten();
@@ -48,7 +48,7 @@ pub fn file(input: &[u8]) -> Option<()> {
     let is_sound = log::verify(folder, HONEST.head).ok()?.ok;
     assert!(!is_sound || shown.unwrap().starts_with(&HONEST.entries));
     // A writer finds the end of the chain by a parser of its own.
-    Log::open(folder, 64).record("call", "a", json!({})).ok()?;
+    Log::open(folder, 64).record(Event::Call, "a", json!({})).ok()?;
     assert!(!is_sound || log::verify(folder, HONEST.head).unwrap().ok, "appending broke the chain");
     is_sound.then_some(())
 }

@@ -29,7 +29,8 @@ static CHOSEN: std::sync::LazyLock<Target> = std::sync::LazyLock::new(|| {
     let all = [
         mcp_verify_verifier::fuzz::TARGETS,
         mcp_verify_gateway::fuzz::TARGETS,
-        mcp_verify_sandbox::fuzz::TARGETS,
+        mcp_verify_log::fuzz::TARGETS,
+        mcp_verify_egress::fuzz::TARGETS,
         TARGETS,
     ]
     .concat();

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use mcp_verify_log::Event;
 use mcp_verify_policy::inspect::{self, Severity};
 use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::{Digest, Draft, Entry, Envelope, Manifest};
@@ -207,7 +208,7 @@ impl Candidate {
                 .for_each(|config| store::tidy(config, &self.name));
             return Err(cause);
         }
-        launcher::record(&edit.config.log(), "approval", self.name.as_str(), approval);
+        launcher::record(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
         store::tidy(&edit.config, &self.name);
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_gateway::capture_all;
+use mcp_verify_log::Event;
 use mcp_verify_policy::secrets::is_secret_name;
 use mcp_verify_policy::surface::canonical;
 use mcp_verify_verifier::Pin;
@@ -142,7 +143,7 @@ impl Proposal {
             "code": "unverified",
             "definitions": self.shown.keys().collect::<Vec<_>>(),
         });
-        launcher::record(&edit.config.log(), "approval", self.name.as_str(), approval);
+        launcher::record(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Applies the sanitiser to whole messages, and makes every change known.
 
+use mcp_verify_log::Event;
 use mcp_verify_policy::sanitize::{Report, Unrestorable};
 use serde_json::{Map, Value, json};
 
@@ -43,7 +44,7 @@ impl Guard {
 
     pub fn log_cleaning(&mut self, action: &str, report: &Report) {
         if !report.is_clean() && self.journal.may_complain() {
-            self.journal.record("redaction", json!({"action": action, "found": report}));
+            self.journal.record(Event::Redaction, json!({"action": action, "found": report}));
             self.journal.say(format_args!("{action}: {report}"));
         }
     }

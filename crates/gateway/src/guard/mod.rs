@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use catalog::Catalog;
+use mcp_verify_log::Event;
 use mcp_verify_policy::sanitize::{Origin, StandIns};
 use serde_json::{Value, json};
 
@@ -152,7 +153,7 @@ impl Guard {
             let why =
                 match self.rules.timeout.filter(|_| open.caller.is_some()).map(|limit| limit.as_millis()) {
                     Some(limit) => {
-                        self.journal.record("limit", json!({"key": "timeout_ms", "limit": limit}));
+                        self.journal.record(Event::Limit, json!({"key": "timeout_ms", "limit": limit}));
                         format!(
                             "the call timed out at timeout_ms = {limit}; raise it under [tools.{}.sandbox]",
                             self.journal.name

@@ -1,5 +1,6 @@
 //! From the host to the server.
 
+use mcp_verify_log::Event;
 use mcp_verify_policy::arguments::PathRule;
 use mcp_verify_policy::surface::Kind;
 use mcp_verify_sandbox::real_path;
@@ -53,7 +54,7 @@ impl Guard {
             if rule == "urls" {
                 // The reason names the URL's host, and the log holds no part of an argument.
                 let reason = "a URL argument is malformed, or its host is not granted";
-                self.journal.record("denial", json!({"rule": rule, "action": action, "reason": reason}));
+                self.journal.record(Event::Denial, json!({"rule": rule, "action": action, "reason": reason}));
                 self.journal.say(&why);
             } else {
                 self.journal.denial(rule, &action, &why);
@@ -71,7 +72,7 @@ impl Guard {
     pub fn forward(&mut self, caller: Id, call: Call, vetted: Vetted) -> Result<(), Reply> {
         if mcp::is_action(&call.method) || !REQUESTS.split(' ').any(|known| known == call.method) {
             let action = logged_action(&call);
-            let logged = self.journal.require("call", json!({"method": call.method, "action": action}));
+            let logged = self.journal.require(Event::Call, json!({"method": call.method, "action": action}));
             logged.map_err(|why| mcp::refusal(&call.method, mcp::is_modern(&call), why))?;
         }
         self.file_operations += vetted.file_operations;

@@ -1,5 +1,6 @@
 //! The server's answers.
 
+use mcp_verify_log::Event;
 use mcp_verify_policy::budget::{self, Cut};
 use mcp_verify_policy::sanitize::Report;
 use mcp_verify_policy::surface::Kind;
@@ -214,7 +215,7 @@ impl Guard {
         if budget::tokens(body) > limit {
             if self.journal.may_complain() {
                 self.journal
-                    .record("limit", json!({"key": "result_tokens", "limit": limit, "action": action}));
+                    .record(Event::Limit, json!({"key": "result_tokens", "limit": limit, "action": action}));
             }
             let fix = format!("result_tokens = {limit}; ask for less, or raise it under {}", self.table());
             if budget::cut(body, limit, &format!("to {fix}")) == Cut::Impossible {

@@ -23,10 +23,11 @@ use std::time::Instant;
 
 use link::Link;
 
+use mcp_verify_log::Log;
+
 use crate::Routing;
 use crate::guard::Output;
 use crate::journal::Journal;
-use crate::log::Log;
 use crate::wire::{Call, Id, Message, Noise, Reply};
 
 pub(crate) struct Hub {

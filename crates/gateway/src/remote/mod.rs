@@ -15,12 +15,12 @@ use std::io::{self, PipeReader, PipeWriter, Write};
 use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
+use mcp_verify_log::Log;
 use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_verifier::http::Endpoint;
 use mcp_verify_verifier::http::reqwest::header::HeaderMap;
 use tokio::sync::mpsc;
 
-use crate::log::Log;
 use crate::wire::Reader;
 use dispatch::Event;
 use peer::Peer;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use mcp_verify_log::Log;
 use mcp_verify_policy::sanitize::HEADER_PLACEHOLDER;
 use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_verifier::http::reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, LOCATION};
@@ -17,7 +18,6 @@ use super::mirror::Mirror;
 use super::session::{SESSION, Session};
 use super::{Remote, body};
 use crate::journal::Journal;
-use crate::log::Log;
 use crate::wire::{Id, Incoming, Message, Reply, code};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;

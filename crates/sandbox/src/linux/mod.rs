@@ -20,6 +20,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 pub(crate) use landlock::abi as landlock_abi;
+use mcp_verify_egress as egress;
 pub(crate) use namespaces::enter as enter_namespaces;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 pub(crate) use seal::Seal;
@@ -28,7 +29,7 @@ pub(crate) use watch::Watch;
 use crate::unix::Plan;
 use crate::unix::process::CHILDREN;
 use crate::unix::setup::{self, Failure, Item};
-use crate::{Layer, Profile, egress};
+use crate::{Layer, Profile};
 
 pub(crate) const SAMPLES_MEMORY: bool = true;
 

@@ -3,20 +3,20 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp_verify_egress::{self as egress, Relay};
 use rustix::process::Pid;
 
 use super::broker::{Broker, Files};
 use super::sampler::{Family, Memory, Sampler};
-use crate::egress::Gate;
 use crate::event::Events;
 use crate::unix::Plan;
 use crate::unix::setup::Items;
-use crate::{Breach, Layer};
+use crate::{Breach, Layer, Limits};
 
 /// The launcher's side of a running tool: the broker, the egress gate and the sampler.
 pub struct Watch {
     sampler: Sampler,
-    _gate: Option<Arc<Gate>>,
+    _gate: Option<Arc<Relay>>,
 }
 
 impl Watch {
@@ -24,7 +24,10 @@ impl Watch {
         let [_, shared_memory, listener, resolver, filter] = items;
         let (profile, limits) = (plan.profile, plan.profile.limits);
         let start_gate = |listener| {
-            Gate::start(profile.network.clone(), &limits, listener, resolver.map(Into::into), events.clone())
+            let Limits { network_requests, network_per_minute, .. } = limits;
+            let (limits, events) = (egress::Limits { network_requests, network_per_minute }, events.clone());
+            let report = move |refusal: egress::Refusal| events.report(refusal.into());
+            Relay::start(profile.network.clone(), limits, listener, resolver.map(Into::into), report)
         };
         let gate = plan.gate.take().or(listener.map(Into::into)).map(start_gate).transpose()?.map(Arc::new);
         let hears_forks = filter.is_some() && limits.processes.is_some();

@@ -8,7 +8,7 @@ mod verify;
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
-use mcp_verify_gateway::log::{Entry, Reader};
+use mcp_verify_log::{Entry, Reader};
 
 use crate::home::Home;
 use crate::status::Status;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
-use mcp_verify_gateway::log::{EVENTS, Entry, Reader};
+use mcp_verify_log::{Entry, Event, Reader};
 use mcp_verify_policy::Escaped;
 
 use super::{Filter, warn_of_skipped};
@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     filter: Filter,
     /// Only this event; may be repeated
-    #[arg(long, value_parser = PossibleValuesParser::new(EVENTS))]
+    #[arg(long, value_parser = PossibleValuesParser::new(Event::NAMES))]
     event: Vec<String>,
     /// Only the last N of the lines that match
     #[arg(long, short = 'n', value_name = "N")]

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use mcp_verify_gateway::log::{Entry, Reader};
+use mcp_verify_log::{Entry, Reader};
 use serde::Serialize;
 
 use super::{Filter, table, warn_of_skipped};

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use mcp_verify_gateway::log::{self, Fault, Head, Verdict};
+use mcp_verify_log::{self as log, Fault, Head, Verdict};
 
 use crate::home::Home;
 use crate::status::Status;

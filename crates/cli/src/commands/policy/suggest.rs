@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use mcp_verify_gateway::log::{Entry, Reader};
+use mcp_verify_log::{Entry, Reader};
 use mcp_verify_policy::Escaped;
 use mcp_verify_policy::routes::{Conversation, Route, Routes};
 use serde::Serialize;

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use mcp_verify_log::Event;
 use mcp_verify_policy::budget;
 use serde_json::{Map, Value, json};
 
@@ -119,7 +120,7 @@ impl Router {
         let Some(left) = self.routing.quota.remaining(source) else { return Ok(()) };
         let size = budget::tokens(body);
         if size > left {
-            guard.journal.record("limit", json!({"key": "quota", "limit": left, "action": tool}));
+            guard.journal.record(Event::Limit, json!({"key": "quota", "limit": left, "action": tool}));
             let rest = format!("the {left} tokens that {source} has left in this conversation; {FIX}");
             if budget::cut(body, left, &format!("to {rest}")) == budget::Cut::Impossible {
                 return Err(format!("the answer is larger than {rest}"));

@@ -2,6 +2,7 @@
 
 use std::time::{Instant, SystemTime};
 
+use mcp_verify_log::Event;
 use serde_json::json;
 
 use super::{PERSON_PATIENCE, Router};
@@ -16,7 +17,7 @@ impl Router {
         let is_asked = reset.is_some() && reset != std::mem::replace(&mut self.last_reset, reset);
         if is_asked || !is_call_waiting && self.is_idle() {
             self.start_over();
-            journal.record("reset", json!({"cause": if is_asked { "person" } else { "idle" }}));
+            journal.record(Event::Reset, json!({"cause": if is_asked { "person" } else { "idle" }}));
         }
         self.stay_awake();
     }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use mcp_verify_log::Event;
 use mcp_verify_policy::routes::Decision;
 use serde_json::{Value, json};
 
@@ -39,7 +40,7 @@ impl Router {
         if question.turns.is_some() {
             let limit =
                 json!({"key": "turn_limit", "limit": guard.rules.turn_limit, "action": question.action});
-            guard.journal.record("limit", limit);
+            guard.journal.record(Event::Limit, limit);
         }
         let token = self.tokens.issue(self.calls, binding(&question.target, call).to_string().as_bytes());
         let token = format!("{PREFIX}{token}");

@@ -1,12 +1,15 @@
 //! Route decisions in the log, and denials in words that name the fix.
 
+use mcp_verify_log::Event;
 use mcp_verify_policy::routes::{Decision, Route, Verdict};
 use serde_json::json;
 
 use crate::guard::Guard;
 
 pub(super) fn route(guard: &Guard, action: &str, verdict: &str, decision: &Decision) {
-    guard.journal.record("route", json!({"action": action, "verdict": verdict, "sources": decision.sources}));
+    guard
+        .journal
+        .record(Event::Route, json!({"action": action, "verdict": verdict, "sources": decision.sources}));
 }
 
 pub(super) fn passed(guard: &Guard, action: &str, decision: &Decision) {

@@ -1,5 +1,6 @@
 //! What servers send besides answers, counted against the quotas: a host may show any of it to the model.
 
+use mcp_verify_log::Event;
 use mcp_verify_policy::budget;
 use serde_json::{Value, json};
 
@@ -63,7 +64,7 @@ impl Router {
         if size <= left {
             self.routing.quota.spend(source, size);
         } else if self.silenced.insert(source.into()) {
-            guard.journal.record("limit", json!({"key": "quota", "limit": left, "action": method}));
+            guard.journal.record(Event::Limit, json!({"key": "quota", "limit": left, "action": method}));
             guard
                 .journal
                 .say(format_args!("the text of its {method} is past the quota, and is dropped; {FIX}"));

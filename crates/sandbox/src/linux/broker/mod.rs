@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 pub use call::Call;
 pub use files::Files;
+use mcp_verify_egress::Relay;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketType, sockopt};
@@ -29,7 +30,6 @@ use rustix::process::Pid;
 use super::sampler::Family;
 use super::seccomp::calls;
 use super::{procfs, sys};
-use crate::egress::Gate;
 use crate::event::Events;
 use crate::limits::breach;
 use crate::view::View;
@@ -44,7 +44,7 @@ pub struct Broker {
     pub limits: Limits,
     pub account: Option<(u32, u32)>,
     pub explains: bool,
-    pub gate: Option<Arc<Gate>>,
+    pub gate: Option<Arc<Relay>>,
     pub events: Events,
 }
 

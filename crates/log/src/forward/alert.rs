@@ -10,8 +10,8 @@ use sha2::{Digest, Sha256};
 
 use super::burst::Bursts;
 use super::{Pending, Queue, warn};
-use crate::log::Entry;
-use crate::log::folder::Folder;
+use crate::Entry;
+use crate::folder::Folder;
 
 /// The host's `PATH` may lead to places that a tool can write.
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -65,7 +65,7 @@ impl Alert {
         Self { pass_env, ..self }
     }
 
-    pub(in crate::log) fn into_queue(self, folder: Folder) -> Queue {
+    pub(crate) fn into_queue(self, folder: Folder) -> Queue {
         let events = match self.trigger {
             Trigger::TrustChange => vec!["trust".into()],
             _ => ["verification", "denial", "limit", "route", "gap"].map(String::from).to_vec(),

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::Head;
+use crate::Head;
 
 /// With its header, a line fits the 8 KiB that syslog daemons take by default.
 pub const MAX_LINE: usize = 7680;

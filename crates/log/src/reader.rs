@@ -3,9 +3,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
-use super::folder::{self, Folder, about, if_present};
-use super::line::{self, MAX_LINE};
-use super::{Entry, tail};
+use crate::folder::{self, Folder, about, if_present};
+use crate::line::{self, MAX_LINE};
+use crate::{Entry, tail};
 
 /// The log's entries, oldest first, across rotated files and in constant memory. It verifies nothing.
 pub struct Reader {
@@ -26,7 +26,7 @@ struct Part {
     first_line: Vec<u8>,
 }
 
-pub(super) struct RawLine {
+pub(crate) struct RawLine {
     pub text: Vec<u8>,
     pub number: u64,
     /// The end of the log is in the middle of this line: it is being written, or its writer crashed.
@@ -57,21 +57,21 @@ impl Reader {
         Ok(())
     }
 
-    /// How many lines so far were not entries. [`verify`](super::verify) says where they are.
+    /// How many lines so far were not entries. [`verify`](crate::verify) says where they are.
     pub fn skipped(&self) -> u64 {
         self.skipped
     }
 
     /// The file of the last line read.
-    pub(super) fn path(&self) -> PathBuf {
+    pub(crate) fn path(&self) -> PathBuf {
         self.parts.front().map_or_else(|| self.folder.current(), |part| part.path.clone())
     }
 
-    pub(super) fn has_current(&self) -> bool {
+    pub(crate) fn has_current(&self) -> bool {
         self.parts.back().is_some_and(|part| part.path == self.folder.current())
     }
 
-    pub(super) fn next_line(&mut self) -> io::Result<Option<RawLine>> {
+    pub(crate) fn next_line(&mut self) -> io::Result<Option<RawLine>> {
         loop {
             let is_last = self.parts.len() == 1;
             let Some(part) = self.parts.front_mut() else { return Ok(None) };

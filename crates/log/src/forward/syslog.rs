@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use super::transport::{Address, Connection};
 use super::{Queue, warn};
-use crate::log::{EVENTS, Entry};
+use crate::{Entry, Event};
 
 /// How long a receiver that failed is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -54,14 +54,14 @@ impl Syslog {
 
     /// Sends only these events.
     pub fn events(self, events: Vec<String>) -> Result<Self, String> {
-        match events.iter().find(|event| !EVENTS.contains(&event.as_str())) {
-            Some(unknown) => Err(format!("there is no event {unknown:?}; use {}", EVENTS.join(", "))),
+        match events.iter().find(|event| !Event::NAMES.contains(&event.as_str())) {
+            Some(unknown) => Err(format!("there is no event {unknown:?}; use {}", Event::NAMES.join(", "))),
             None if events.is_empty() => Err("`events` is empty; leave it out to send every event".into()),
             None => Ok(Self { events: Some(events), ..self }),
         }
     }
 
-    pub(in crate::log) fn into_queue(mut self) -> Queue {
+    pub(crate) fn into_queue(mut self) -> Queue {
         let (name, events) = (self.name.clone(), self.events.take());
         let (mut connection, mut failed_at, mut host) = (None, None::<Instant>, None);
         let deliver = move |entry: &Entry, _: &_| {

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::folder::{self, Folder, if_present};
-use super::line::{self, Body, MAX_LINE};
-use super::{Head, rotation, tail};
+use crate::folder::{self, Folder, if_present};
+use crate::line::{self, Body, MAX_LINE};
+use crate::{Head, rotation, tail};
 
 /// The log is pruned a file at a time, so a full one holds at least three quarters of its limit.
 const FILES: u64 = 8;

@@ -4,12 +4,12 @@ use std::str::FromStr;
 /// A line's place in the chain, written `SEQUENCE:SHA256`. It vouches for that line and all before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Head {
-    pub(super) seq: u64,
-    pub(super) hash: [u8; 32],
+    pub(crate) seq: u64,
+    pub(crate) hash: [u8; 32],
 }
 
 impl Head {
-    pub(super) fn new(seq: u64, hex: &[u8]) -> Option<Self> {
+    pub(crate) fn new(seq: u64, hex: &[u8]) -> Option<Self> {
         Some(Self { seq, hash: base16ct::mixed::decode(hex, &mut [0; 32]).ok()?.try_into().ok()? })
     }
 }

@@ -1,10 +1,13 @@
 //! The only way out of a sandbox. It runs in the launcher.
 //!
 //! ```text
-//! tool ─ connect(2) ─ broker ─ Gate::connect    decides, and points the socket at the listener
+//! tool ─ connect(2) ─ broker ─ Relay::connect    decides, and points the socket at the listener
 //!                               └─ listener     one thread; also answers DNS
 //!                                  └─ session   checks what is spoken, dials, relays
 //! ```
+
+#![cfg(unix)]
+#![forbid(unsafe_code)]
 
 mod admission;
 mod company;
@@ -12,9 +15,10 @@ mod dial;
 mod dns;
 mod environment;
 #[cfg(any(test, fuzzing))]
-pub(crate) mod fuzz;
-pub(crate) mod http;
+pub mod fuzz;
+mod http;
 mod listener;
+mod refusal;
 mod session;
 mod stream;
 mod tls;
@@ -32,13 +36,13 @@ use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, sockopt};
 
+pub use self::admission::Limits;
 use self::admission::{Arrivals, Budget, Target};
-pub(crate) use self::environment::{certificate_variables, proxy_variables};
-use crate::event::Events;
-use crate::{Event, Limits};
+pub use self::environment::{certificate_variables, proxy_variables};
+pub use self::refusal::Refusal;
 
 /// Holds one tool to its `network` grants. Dropping it closes every connection.
-pub(crate) struct Gate {
+pub struct Relay {
     shared: Arc<Shared>,
     address: SocketAddrV4,
     stop: UnixStream,
@@ -48,21 +52,21 @@ pub(crate) struct Gate {
 struct Shared {
     network: Network,
     proxies: company::Proxies,
-    events: Events,
+    observer: Box<dyn Fn(Refusal) + Send + Sync>,
     budget: Mutex<Budget>,
     arrivals: Mutex<Arrivals>,
     names: Mutex<dns::Names>,
     streams: stream::Streams,
 }
 
-impl Gate {
+impl Relay {
     /// `listener` is on 127.0.0.1. With `dns`, both are inside the tool's own network namespace.
     pub fn start(
         network: Network,
-        limits: &Limits,
+        limits: Limits,
         listener: TcpListener,
         dns: Option<UdpSocket>,
-        events: Events,
+        observer: impl Fn(Refusal) + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let SocketAddr::V4(address) = listener.local_addr()? else {
             return Err(Errno::AFNOSUPPORT.into());
@@ -73,7 +77,7 @@ impl Gate {
         let shared = Arc::new(Shared {
             network,
             proxies: company::Proxies::new(|name| std::env::var(name).ok()),
-            events,
+            observer: Box::new(observer),
             budget: Mutex::new(Budget::new(limits)),
             arrivals: Mutex::default(),
             names: Mutex::default(),
@@ -124,7 +128,7 @@ impl Gate {
         // Held until the source is recorded, so that the listener cannot look for it too early.
         let mut arrivals = lock(&self.shared.arrivals);
         let refuse = |event| {
-            self.shared.events.report(event);
+            self.shared.report(event);
             Errno::ACCESS
         };
         let seat = arrivals.seat().map_err(refuse)?;
@@ -136,7 +140,7 @@ impl Gate {
         begun
     }
 
-    fn target(&self, address: IpAddr, port: u16) -> Result<Target, Event> {
+    fn target(&self, address: IpAddr, port: u16) -> Result<Target, Refusal> {
         if SocketAddr::new(address, port) == self.address.into() {
             return Ok(Target::Proxy);
         }
@@ -145,7 +149,7 @@ impl Gate {
     }
 }
 
-impl Drop for Gate {
+impl Drop for Relay {
     /// A session that is looking up a name or dialling cannot be woken. It ends with that call.
     fn drop(&mut self) {
         let _ = self.stop.shutdown(Shutdown::Both);
@@ -157,12 +161,16 @@ impl Drop for Gate {
 }
 
 impl Shared {
+    fn report(&self, refusal: Refusal) {
+        (self.observer)(refusal);
+    }
+
     /// Decides on one connection, and counts it.
-    fn admit(&self, scheme: Option<Scheme>, host: &Host, port: u16) -> Result<Destination, Event> {
+    fn admit(&self, scheme: Option<Scheme>, host: &Host, port: u16) -> Result<Destination, Refusal> {
         let destination = (self.network.destination(host, port))
             .filter(|destination| scheme.is_none_or(|scheme| destination.carries(scheme)))
-            .ok_or_else(|| Event::Network(Grant::wanted(scheme, host, port).to_string()))?;
-        lock(&self.budget).spend(std::time::Instant::now()).map_err(Event::Limit)?;
+            .ok_or_else(|| Refusal::Network(Grant::wanted(scheme, host, port).to_string()))?;
+        lock(&self.budget).spend(std::time::Instant::now())?;
         Ok(destination)
     }
 }

@@ -1,11 +1,11 @@
 //! The security log: hash-chained JSON lines that many processes append to.
 //!
 //! ```
-//! # use mcp_verify_gateway::log::{self, Log, Reader};
+//! # use mcp_verify_log::{self as log, Event, Log, Reader};
 //! # let scratch = tempfile::tempdir()?;
 //! # let folder = scratch.path();
 //! let log = Log::open(folder, 64);
-//! log.record("call", "files", serde_json::json!({"method": "tools/call", "action": "read_file"}))?;
+//! log.record(Event::Call, "files", serde_json::json!({"method": "tools/call", "action": "read_file"}))?;
 //!
 //! for entry in Reader::open(folder)? {
 //!     assert_eq!(entry?.fields["action"], "read_file");
@@ -14,11 +14,14 @@
 //! # std::io::Result::Ok(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod entry;
+mod event;
 mod folder;
 mod forward;
 #[cfg(any(test, fuzzing))]
-pub(crate) mod fuzz;
+pub mod fuzz;
 mod head;
 mod line;
 mod reader;
@@ -33,7 +36,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::Value;
 
-pub use entry::{EVENTS, Entry};
+pub use entry::Entry;
+pub use event::Event;
 pub use forward::{Alert, Syslog, Trigger};
 pub use head::Head;
 pub use reader::Reader;
@@ -79,8 +83,8 @@ impl Log {
     /// # Errors
     ///
     /// When the line is not in the log. Each call tries afresh.
-    pub fn record(&self, event: &str, tool: &str, fields: Value) -> io::Result<()> {
-        let body = Body::new(event, tool, &fields);
+    pub fn record(&self, event: Event, tool: &str, fields: Value) -> io::Result<()> {
+        let body = Body::new(event.name(), tool, &fields);
         let mut writer = self.0.writer.lock().unwrap_or_else(PoisonError::into_inner);
         let appended = writer.append(&body);
         // Breaking the log must not silence its alerts.

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::{Fault, Finding, Verdict};
-use crate::log::folder::Folder;
-use crate::log::reader::RawLine;
-use crate::log::{Entry, Head, line};
+use crate::folder::Folder;
+use crate::reader::RawLine;
+use crate::{Entry, Head, line};
 
 const MAX_FINDINGS: usize = 100;
 

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::admission::Target;
-use super::{Shared, dns, lock, session};
-use crate::Event;
+use crate::Refusal;
+use crate::admission::Target;
+use crate::{Shared, dns, lock, session};
 
-pub(super) fn serve(
+pub(crate) fn serve(
     shared: &Arc<Shared>,
     listener: &TcpListener,
     dns: Option<&UdpSocket>,
@@ -28,7 +28,7 @@ pub(super) fn serve(
         if let Err(cause) = accept(shared, listener, dns.is_some())
             && cause.kind() != ErrorKind::WouldBlock
         {
-            shared.events.report(Event::Connection(format!("cannot accept a connection: {cause}")));
+            shared.report(Refusal::Connection(format!("cannot accept a connection: {cause}")));
             // Out of descriptors, the listener stays ready and this loop would spin.
             thread::sleep(Duration::from_millis(50));
         }
@@ -48,7 +48,7 @@ fn accept(shared: &Arc<Shared>, listener: &TcpListener, private: bool) -> std::i
         None => match arrivals.seat() {
             Ok(seat) => (Target::Proxy, seat),
             Err(event) => {
-                shared.events.report(event);
+                shared.report(event);
                 return Ok(());
             }
         },

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, ErrorKind, Read};
 use httparse::{EMPTY_HEADER, Header};
 use mcp_verify_policy::network::{Destination, Host};
 
-use crate::egress::company::Proxy;
+use crate::company::Proxy;
 
 /// Four times what Node accepts.
 const MOST_BYTES: u64 = 64 << 10;

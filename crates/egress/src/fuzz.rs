@@ -8,15 +8,32 @@ use mcp_verify_policy::network::Network;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, Question, TYPE};
 
-use super::admission::Budget;
-use super::company::Proxies;
-use super::dns::reply;
-use super::tls::read_hello;
-use super::{Shared, lock};
-use crate::Preset;
-use crate::event::Events;
+use crate::admission::Budget;
+use crate::company::Proxies;
+use crate::dns::reply;
+use crate::http::fuzz::{request, request_seeds, response, response_seeds};
+use crate::tls::read_hello;
+use crate::{Shared, lock};
 
-pub fn dns_seeds() -> Vec<Vec<u8>> {
+/// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
+pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
+
+/// This crate's targets, which `scripts/fuzz` runs.
+pub const TARGETS: &[Target] = &[
+    ("dns", dns_seeds, dns),
+    ("tls", tls_seeds, tls),
+    ("http-request", request_seeds, request),
+    ("http-response", response_seeds, response),
+];
+
+#[test]
+fn every_seed_is_accepted_and_keeps_the_invariants() {
+    for (name, seeds, check) in TARGETS {
+        assert!(seeds().iter().all(|seed| check(seed).is_some()), "{name}");
+    }
+}
+
+fn dns_seeds() -> Vec<Vec<u8>> {
     let query = |(name, kind): (&str, TYPE)| {
         let mut query = Packet::new_query(7);
         query.questions.push(Question::new(Name::new_unchecked(name), kind.into(), CLASS::IN.into(), false));
@@ -26,12 +43,12 @@ pub fn dns_seeds() -> Vec<Vec<u8>> {
     questions.map(query).into()
 }
 
-pub fn dns(input: &[u8]) -> Option<()> {
+fn dns(input: &[u8]) -> Option<()> {
     let shared = Shared {
         network: Network::new(vec!["*.granted.test".parse().unwrap()], Vec::new()).unwrap(),
         proxies: Proxies::new(|_| None),
-        events: Events::new(|_| {}),
-        budget: Mutex::new(Budget::new(&Preset::Standard.into())),
+        observer: Box::new(|_| {}),
+        budget: Mutex::new(Budget::new(Default::default())),
         arrivals: Mutex::default(),
         names: Mutex::default(),
         streams: Default::default(),
@@ -54,7 +71,7 @@ pub fn dns(input: &[u8]) -> Option<()> {
 }
 
 /// The least hello that names a server, in one record and in several.
-pub fn tls_seeds() -> Vec<Vec<u8>> {
+fn tls_seeds() -> Vec<Vec<u8>> {
     let sized = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes(), bytes].concat();
     let name = sized(&[&[0][..], &sized(b"a.Granted.test")].concat());
     let extensions = [&[0, 0][..], &sized(&name), &[0, 13, 0, 4, 0, 2, 4, 3]].concat();
@@ -64,7 +81,7 @@ pub fn tls_seeds() -> Vec<Vec<u8>> {
     vec![records(512), records(20)]
 }
 
-pub fn tls(input: &[u8]) -> Option<()> {
+fn tls(input: &[u8]) -> Option<()> {
     let mut rest = input;
     let hello = read_hello(&mut rest).ok()?;
     assert_eq!([&hello.bytes, rest].concat(), input, "the server is not sent what the tool wrote");

@@ -6,23 +6,23 @@ use std::time::Duration;
 
 use mcp_verify_policy::network::{Destination, LOCALHOST, Scheme};
 
-use super::company::Proxy;
-use super::session::Failure;
-use super::stream::{HANDSHAKE, Peer};
-use super::{Shared, http};
-use crate::Event;
+use crate::Refusal;
+use crate::company::Proxy;
+use crate::session::Failure;
+use crate::stream::{HANDSHAKE, Peer};
+use crate::{Shared, http};
 
 /// How long an address may stay silent while there is another to try.
 const PER_ADDRESS: Duration = Duration::from_secs(3);
 
 /// Also returns the company's proxy if it still has to be told the destination, as with plain HTTP.
-pub(super) fn dial<'a>(
+pub(crate) fn dial<'a>(
     shared: &'a Shared,
     destination: &Destination,
     scheme: Scheme,
 ) -> Result<(Peer, Option<&'a Proxy>), Failure> {
     let proxy = shared.proxies.choose(scheme, destination.host(), destination.port());
-    let private = || Failure::Refused(Event::Private(destination.host().to_string()));
+    let private = || Failure::Refused(Refusal::Private(destination.host().to_string()));
     let allowed = |address: &SocketAddr| shared.network.allows_address(destination, address.ip());
     let Some(proxy) = proxy.map_err(io::Error::other)? else {
         let addresses: Vec<_> = resolve(destination)?.into_iter().filter(allowed).collect();

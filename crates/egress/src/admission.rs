@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 
 use mcp_verify_policy::network::Destination;
 
-use super::stream::HANDSHAKE;
-use crate::limits::breach;
-use crate::{Breach, Event, Limits};
+use crate::Refusal;
+use crate::stream::HANDSHAKE;
 
 /// Each takes two of the launcher's descriptors, of which it usually has 1,024.
 pub const MOST_CONNECTIONS: usize = 256;
@@ -34,10 +33,10 @@ pub struct Arrivals {
 }
 
 impl Arrivals {
-    pub fn seat(&mut self) -> Result<Seat, Event> {
+    pub fn seat(&mut self) -> Result<Seat, Refusal> {
         self.expire();
         if Arc::strong_count(&self.seats) > MOST_CONNECTIONS {
-            return Err(Event::Connection(format!("{MOST_CONNECTIONS} connections are open already")));
+            return Err(Refusal::Connection(format!("{MOST_CONNECTIONS} connections are open already")));
         }
         Ok(Seat { _held: self.seats.clone() })
     }
@@ -57,6 +56,15 @@ impl Arrivals {
     }
 }
 
+/// How many connections a tool may make. `None` is no limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    /// The most connections in the whole launch.
+    pub network_requests: Option<u64>,
+    /// The most connections in any minute.
+    pub network_per_minute: Option<u64>,
+}
+
 /// Counts connections against `network_requests` and `network_per_minute`.
 pub struct Budget {
     limits: Limits,
@@ -65,15 +73,20 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn new(limits: &Limits) -> Self {
-        Self { limits: *limits, total: 0, last_minute: VecDeque::new() }
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, total: 0, last_minute: VecDeque::new() }
     }
 
-    pub fn spend(&mut self, now: Instant) -> Result<(), Breach> {
+    pub fn spend(&mut self, now: Instant) -> Result<(), Refusal> {
         while self.last_minute.pop_front_if(|then| now - *then >= Duration::from_secs(60)).is_some() {}
-        breach!(self.limits, network_requests, |limit| self.total >= limit)
-            .or(breach!(self.limits, network_per_minute, |limit| self.last_minute.len() as u64 >= limit))
-            .map_or(Ok(()), Err)?;
+        if let Some(limit) = self.limits.network_requests.filter(|limit| self.total >= *limit) {
+            return Err(Refusal::Limit { key: "network_requests", limit });
+        }
+        if let Some(limit) =
+            self.limits.network_per_minute.filter(|limit| self.last_minute.len() as u64 >= *limit)
+        {
+            return Err(Refusal::Limit { key: "network_per_minute", limit });
+        }
         self.total += 1;
         self.last_minute.extend(self.limits.network_per_minute.map(|_| now));
         Ok(())
@@ -83,15 +96,17 @@ impl Budget {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Preset;
 
     #[test]
     fn the_rate_recovers_after_a_minute_and_the_total_never_does() {
-        let limits =
-            Limits { network_requests: Some(3), network_per_minute: Some(2), ..Preset::Server.into() };
-        let (mut budget, start) = (Budget::new(&limits), Instant::now());
-        let refusals = [0, 30, 59, 60, 600]
-            .map(|second| budget.spend(start + Duration::from_secs(second)).err().map(|breach| breach.key));
-        assert_eq!(refusals, [None, None, Some("network_per_minute"), None, Some("network_requests")]);
+        let limits = Limits { network_requests: Some(3), network_per_minute: Some(2) };
+        let (mut budget, start) = (Budget::new(limits), Instant::now());
+        let refusals =
+            [0, 30, 59, 60, 600].map(|second| budget.spend(start + Duration::from_secs(second)).err());
+        let reached = |key, limit| Some(Refusal::Limit { key, limit });
+        assert_eq!(
+            refusals,
+            [None, None, reached("network_per_minute", 2), None, reached("network_requests", 3)]
+        );
     }
 }

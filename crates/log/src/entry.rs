@@ -1,25 +1,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::line;
-
-/// The events that this release writes.
-pub const EVENTS: [&str; 14] = [
-    "verification",
-    "launch",
-    "call",
-    "denial",
-    "redaction",
-    "limit",
-    "exit",
-    "approval",
-    "trust",
-    "route",
-    "reset",
-    "checkpoint",
-    "torn",
-    "gap",
-];
+use crate::{Event, line};
 
 /// One line of the log. Its text can come from a tool: escape it before showing it.
 #[derive(Clone, Debug)]
@@ -31,7 +13,7 @@ pub struct Entry {
     pub time: Timestamp,
     /// The process that wrote it.
     pub pid: u64,
-    /// What happened: one of [`EVENTS`], or a later release's.
+    /// What happened: the name of an [`Event`], or of a later release's event.
     pub event: String,
     /// The configured tool. Empty for an event of the log itself.
     pub tool: String,
@@ -40,7 +22,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn parse(text: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
         let fields: Value = serde_json::from_slice(line::trim(text)).ok()?;
         Some(Self {
             seq: fields["seq"].as_u64()?,
@@ -50,6 +32,11 @@ impl Entry {
             tool: fields["tool"].as_str()?.into(),
             fields,
         })
+    }
+
+    /// The event, unless only a later release knows it.
+    pub fn kind(&self) -> Option<Event> {
+        Event::named(&self.event)
     }
 
     /// The line as JSON in printable ASCII, with no line end.
@@ -81,7 +68,7 @@ impl Entry {
     }
 
     /// Whether a verification found other content than was signed or pinned.
-    pub(super) fn is_hash_mismatch(&self) -> bool {
+    pub(crate) fn is_hash_mismatch(&self) -> bool {
         const CODES: [&str; 12] = [
             "file-modified",
             "file-added",

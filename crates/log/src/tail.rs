@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
-use super::Head;
-use super::line::{self, MAX_LINE};
+use crate::Head;
+use crate::line::{self, MAX_LINE};
 
 /// The usual line, the longest, and what a power cut may leave unwritten.
 const WINDOWS: [u64; 3] = [1 << 10, 1 << 14, 1 << 24];

@@ -6,9 +6,9 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::folder::{self, Folder, if_present};
-use super::line::Body;
-use super::{Head, tail};
+use crate::folder::{self, Folder, if_present};
+use crate::line::Body;
+use crate::{Head, tail};
 
 /// Opens the current file, which it makes if there is none.
 pub fn open_current(folder: &Folder) -> io::Result<File> {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::net::sockopt;
 
-use super::lock;
+use crate::lock;
 
 /// How long either side may take to say where a connection goes. After that nothing times out.
 pub const HANDSHAKE: Duration = Duration::from_secs(30);

@@ -5,15 +5,15 @@ use std::net::Shutdown;
 
 use mcp_verify_policy::network::{Destination, Grant, Host, Scheme};
 
-use super::admission::Target;
-use super::dial::dial;
-use super::http::{self, Request};
-use super::stream::{Peer, duplex, pump, reset};
-use super::{Shared, tls};
-use crate::Event;
+use crate::Refusal;
+use crate::admission::Target;
+use crate::dial::dial;
+use crate::http::{self, Request};
+use crate::stream::{Peer, duplex, pump, reset};
+use crate::{Shared, tls};
 
 pub enum Failure {
-    Refused(Event),
+    Refused(Refusal),
     Broken(io::Error),
 }
 
@@ -32,7 +32,7 @@ struct Session<'a> {
     awaits_response: bool,
 }
 
-pub(super) fn serve(shared: &Shared, client: Peer, target: Target) {
+pub(crate) fn serve(shared: &Shared, client: Peer, target: Target) {
     let mut session = Session { shared, client, label: "a proxy request".into(), awaits_response: false };
     let result = match target {
         Target::Proxy => session.proxy(),
@@ -77,7 +77,7 @@ impl Session<'_> {
             let unsure = scheme == Scheme::Http && !self.client.buffer().windows(7).any(|w| w == b" HTTP/1");
             let scheme = if unsure { Scheme::Tcp } else { scheme };
             let wanted = Grant::wanted(Some(scheme), destination.host(), destination.port());
-            return Err(Failure::Refused(Event::Network(wanted.to_string())));
+            return Err(Failure::Refused(Refusal::Network(wanted.to_string())));
         }
         if scheme == Scheme::Http {
             self.awaits_response = true;
@@ -119,7 +119,7 @@ impl Session<'_> {
             return Ok(());
         }
         let name = name.map_or("no host".into(), Host::to_string);
-        Err(Failure::Refused(Event::Connection(format!("{}: the {place} names {name}", self.label))))
+        Err(Failure::Refused(Refusal::Connection(format!("{}: the {place} names {name}", self.label))))
     }
 
     /// Clients open spare connections and drop them unused, which is no failure.
@@ -131,17 +131,16 @@ impl Session<'_> {
         let (status, event) = match failure {
             Failure::Refused(event) => ("403 Forbidden", event),
             Failure::Broken(cause) => {
-                ("502 Bad Gateway", Event::Connection(format!("{}: {cause}", self.label)))
+                ("502 Bad Gateway", Refusal::Connection(format!("{}: {cause}", self.label)))
             }
         };
         let reason = match &event {
-            Event::Network(entry) => format!("`network` does not grant \"{entry}\""),
-            Event::Private(name) => format!("{name} has a private address, and `private` does not list it"),
-            Event::Limit(breach) => format!("the limit {breach} is reached"),
-            Event::Connection(reason) => reason.clone(),
-            _ => "refused".into(),
+            Refusal::Network(entry) => format!("`network` does not grant \"{entry}\""),
+            Refusal::Private(name) => format!("{name} has a private address, and `private` does not list it"),
+            Refusal::Limit { key, limit } => format!("the limit {key} = {limit} is reached"),
+            Refusal::Connection(reason) => reason.clone(),
         };
-        self.shared.events.report(event);
+        self.shared.report(event);
         let socket = self.client.get_ref();
         if !self.awaits_response {
             return reset(&socket.stream);

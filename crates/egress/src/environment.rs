@@ -4,14 +4,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 /// Points clients at the gate. No host is exempt, since no other way leads out.
-pub(crate) fn proxy_variables(port: u16) -> Vec<(&'static str, OsString)> {
+pub fn proxy_variables(port: u16) -> Vec<(&'static str, OsString)> {
     let gate = OsString::from(format!("http://127.0.0.1:{port}"));
     let proxies = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].map(|name| (name, gate.clone()));
     proxies.into_iter().chain([("NODE_USE_ENV_PROXY", "1".into())]).collect()
 }
 
 /// The launcher's own certificate settings whose paths are absolute and exist.
-pub(crate) fn certificate_variables() -> Vec<(&'static str, PathBuf)> {
+pub fn certificate_variables() -> Vec<(&'static str, PathBuf)> {
     let names = [
         "SSL_CERT_FILE",
         "SSL_CERT_DIR",

@@ -2,10 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::line::{self, Body, MAX_LINE};
-use super::{Entry, Head};
+use crate::line::{self, Body, MAX_LINE};
+use crate::{Entry, Head};
 
-pub fn seeds() -> Vec<Vec<u8>> {
+/// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
+pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
+
+/// This crate's targets, which `scripts/fuzz` runs.
+pub const TARGETS: &[Target] = &[("log-line", seeds, line)];
+
+#[test]
+fn every_seed_is_accepted_and_keeps_the_invariants() {
+    for (name, seeds, check) in TARGETS {
+        assert!(seeds().iter().all(|seed| check(seed).is_some()), "{name}");
+    }
+}
+
+fn seeds() -> Vec<Vec<u8>> {
     let long = json!({"list": vec!["é".repeat(40); 40]});
     vec![
         "files\n{\"seq\":0,\"hash\":\"\\\",\\\"prev\\\":\",\"a\":[1.0,null,\"\u{202e}😀\\n\"]}".into(),
@@ -15,7 +28,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 /// A tool's name, and an event's fields on the next line.
-pub fn line(input: &[u8]) -> Option<()> {
+fn line(input: &[u8]) -> Option<()> {
     let (tool, fields) = str::from_utf8(input).ok()?.split_once('\n')?;
     let fields: Value = serde_json::from_str::<serde_json::Map<_, _>>(fields).ok()?.into();
     let previous = Head { seq: 6, hash: [7; 32] };

@@ -8,8 +8,8 @@ use mcp_verify_policy::network::Host;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, OPCODE, Packet, PacketFlag, QTYPE, Question, RCODE, ResourceRecord, TYPE};
 
-use super::{Shared, lock};
-use crate::Event;
+use crate::Refusal;
+use crate::{Shared, lock};
 
 /// In 198.18.0.0/15, which is set aside for benchmarks and never routed.
 const FIRST: u32 = Ipv4Addr::new(198, 18, 0, 1).to_bits();
@@ -38,7 +38,7 @@ impl Names {
     }
 }
 
-pub(super) fn answer_one(shared: &Shared, socket: &UdpSocket) {
+pub(crate) fn answer_one(shared: &Shared, socket: &UdpSocket) {
     // RFC 1035's limit, which any one question fits.
     let mut query = [0; 512];
     if let Ok((length, client)) = socket.recv_from(&mut query)
@@ -48,7 +48,7 @@ pub(super) fn answer_one(shared: &Shared, socket: &UdpSocket) {
     }
 }
 
-pub(super) fn reply(shared: &Shared, query: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn reply(shared: &Shared, query: &[u8]) -> Option<Vec<u8>> {
     let query = Packet::parse(query).ok().filter(|packet| !packet.has_flags(PacketFlag::RESPONSE))?;
     let mut reply = Packet::new_reply(query.id());
     reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
@@ -72,7 +72,7 @@ fn look_up(shared: &Shared, question: &Question) -> Result<Option<Ipv4Addr>, RCO
     if !host.is_localhost() && !shared.network.allows_name(&host) {
         // No grant would answer a reverse lookup.
         if question.qtype != QTYPE::TYPE(TYPE::PTR) {
-            shared.events.report(Event::Network(host.to_string()));
+            shared.report(Refusal::Network(host.to_string()));
         }
         return Err(RCODE::NameError);
     }
@@ -84,7 +84,7 @@ fn look_up(shared: &Shared, question: &Question) -> Result<Option<Ipv4Addr>, RCO
     }
     let address = lock(&shared.names).stand_in(&host);
     if address.is_none() {
-        shared.events.report(Event::Connection(format!("{MOST_NAMES} names have been looked up already")));
+        shared.report(Refusal::Connection(format!("{MOST_NAMES} names have been looked up already")));
     }
     address.map(Some).ok_or(RCODE::ServerFailure)
 }

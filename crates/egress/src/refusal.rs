@@ -1,0 +1,17 @@
+/// Why a connection or a lookup was refused. Its text comes from the tool, so escape it before showing it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The host is not granted. This is the `network` entry that would allow it.
+    Network(String),
+    /// This granted name resolved to a private address, and `private` does not list it.
+    Private(String),
+    /// A granted connection was refused or failed, for this reason.
+    Connection(String),
+    /// The tool has made as many connections as it may.
+    Limit {
+        /// The config key that raises the limit.
+        key: &'static str,
+        /// The limit's value.
+        limit: u64,
+    },
+}
