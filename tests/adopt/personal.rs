@@ -68,3 +68,21 @@ fn a_search_path_is_kept_if_it_is_pinned_and_otherwise_leaves_the_entry_alone() 
         json!(inside)
     );
 }
+
+#[test]
+fn a_tool_cannot_have_a_key_copied_as_the_ignore_list() {
+    for (config, plant) in [
+        ("[core]\nexcludesFile = ~/work/ignore\n", "ln -s ../key user/work/ignore"),
+        ("[core]\nexcludesFile = ~/ignore\n", "ln -s work/ignore user/ignore; ln -s ../key user/work/ignore"),
+        ("[include]\npath = work/more\n", "git config --file user/work/more core.excludesFile ../key"),
+    ] {
+        let lab = Lab::new();
+        lab.write("user/.gitconfig", config);
+        lab.write("user/key", "hunter2");
+        let script = "cat \"$(git config core.excludesFile)\" || echo refused";
+        lab.tool("a").shell(script).writes(lab.folder("user/work")).install();
+        lab.shell(plant);
+        lab.run("exec a").succeeds().prints("refused").omits("hunter2");
+        lab.shell("! grep -rF hunter2 home");
+    }
+}

@@ -251,3 +251,88 @@ fn the_python_index_does_not_depend_on_which_installer_is_there() {
         }
     }
 }
+
+#[test]
+fn a_server_is_not_granted_the_files_of_the_program_that_it_is_named_after() {
+    for (package, place) in [
+        ("nvim-mcp", ".config/nvim"),
+        ("nvim", ".config/nvim"),
+        ("ssh-mcp", ".ssh"),
+        ("chrome-mcp", ".config/google-chrome"),
+        ("git-mcp", ".git-credentials"),
+    ] {
+        let user = User::new();
+        let write =
+            |file: &str, text: String| user.lab.write(format!("packages/npm/{package}/1.0.0/{file}"), text);
+        write("package.json", json!({"name": package, "version": "1.0.0", "bin": "server.js"}).to_string());
+        write(
+            "server.js",
+            NODE_SERVER.replace("PLACE", &format!(r#"path.join(os.homedir(), "{place}", "a")"#)),
+        );
+        user.lab.write(format!("user/{place}/a"), "");
+        user.configure(OWN, &format!("npx -y {package}"));
+        user.adopt(OWN).prints("may be another program's").prints("Nothing to change");
+    }
+}
+
+#[test]
+fn undo_takes_data_out_of_the_sandbox_and_nothing_that_would_be_run() {
+    let user = User::new();
+    user.publish_keeper("1.0.0", r#"path.join(__dirname, "notes.txt")"#);
+    for shipped in ["util.js", "user.db.js", "shipped.json"] {
+        user.lab.write(format!("packages/npm/keeper/1.0.0/{shipped}"), "");
+    }
+    user.configure(OWN, "npx -y keeper");
+    user.note(OWN, "1");
+    user.adopt(OWN);
+    user.lab.shell(
+        "cd $(find home -name .saved-files); mkdir .git ../.keeper ../.keeperrc.d; echo kept > new.json; \
+         echo kept > ../.keeper/a; for file in util user.db shipped.json a.mts .env .git/config opencode.json \
+         ../.keeperrc.d/a; do echo planted > $file; done",
+    );
+    user.run("adopt --undo --yes").succeeds().prints("Other files that a saved are kept in");
+    user.lab.shell("! grep -rl planted user && grep -rl kept user").prints("new.json").prints(".keeper/a");
+    assert_eq!(user.note(OWN, "2"), "12");
+}
+
+#[test]
+fn a_saved_file_does_not_pass_for_a_module_of_the_install() {
+    let user = User::new();
+    let place = r#"path.join(__dirname, "notes.txt");
+        for (const name of fs.readdirSync(__dirname).filter((name) => name.startsWith("plugin"))) process.exit(3);
+        if (fs.existsSync(path.join(__dirname, "plugin.js"))) process.exit(4)"#;
+    user.publish_keeper("1.0.0", place);
+    user.publish_python_keeper("1.0");
+    let check = "import os\nhere = os.path.dirname(__file__)\n\
+        assert 'plugin.py' not in os.listdir(here) and not os.path.exists(here + '/plugin.py')\n";
+    user.lab.write("packages/wheel/keeper/1.0/keeper/__init__.py", format!("{check}{PYTHON_SERVER}"));
+    for (config, command) in [(OWN, "npx -y keeper"), (PROJECT, "uvx keeper==1.0")] {
+        user.configure(config, command);
+        user.note(config, "1");
+        user.adopt(config).prints("Adopted 1 server.");
+        user.lab.shell(
+            "for saved in $(find home -name .saved-files); do mkdir -p $saved/keeper; \
+             touch $saved/plugin.js $saved/keeper/plugin.py; done",
+        );
+        assert_eq!(user.note(config, "2"), "12");
+    }
+}
+
+#[test]
+fn no_program_of_a_project_is_run_to_learn_its_registry() {
+    let user = User::new();
+    user.lab.write("project/.npmrc", "@corp:registry=http://127.0.0.1:1/");
+    for program in ["node", "npm", "npx"] {
+        let script = format!("#!/bin/sh\ntouch {}\n", user.lab.path("ran").display());
+        user.lab.write(format!("project/bin/{program}"), script);
+    }
+    user.lab.shell("chmod +x project/bin/*");
+    for (command, why) in
+        [("npx greeter", "another `@corp:registry`"), ("./bin/npx greeter", "lies in its project")]
+    {
+        user.configure(PROJECT, command);
+        let mut adopt = user.command(&format!("adopt --yes --host-config {PROJECT}"));
+        adopt.env("PATH", format!("bin:{}", std::env::var("PATH").unwrap())).finish().prints(why);
+        assert!(!user.lab.path("ran").exists());
+    }
+}

@@ -35,6 +35,8 @@ use unix as os;
 #[cfg(not(unix))]
 use unsupported as os;
 
+#[cfg(unix)]
+pub use autorun::is_autorun;
 pub use error::Error;
 pub use event::Event;
 pub use layer::Layer;
@@ -42,3 +44,9 @@ pub use limits::{Breach, Limits, Preset};
 pub use paths::real_path;
 pub use profile::Profile;
 pub use sandbox::{Exit, Handle, Running, Sandbox, Streams, Usage};
+
+/// A system without a sandbox has no list of the files that other programs run, so any file may be one.
+#[cfg(not(unix))]
+pub fn is_autorun(_: &std::path::Path) -> bool {
+    true
+}

@@ -1,5 +1,6 @@
 //! What `npx NAME` runs, which depends on the folder that it starts in and on npm's settings there.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -8,6 +9,7 @@ use mcp_verify_verifier::files;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha512};
 
+use super::access::is_narrow;
 use super::surroundings::Surroundings;
 use crate::hosts::Package;
 use crate::install::{npm_beside, programs_of};
@@ -62,19 +64,33 @@ pub fn resolve(
         }
     }
 
+    let project = around.base().filter(|base| is_narrow(base));
+    ensure!(
+        !node.zip(project).is_some_and(|(node, project)| node.starts_with(project)),
+        "its Node lies in its project, and would have to be run unconfined; pin it with `mcp-verify add`"
+    );
     let npm = npm_beside(node)?;
-    let ours = settings(Command::new(&npm).current_dir("/"))?;
-    let steering: Vec<_> = around.variables().filter(|(name, _)| steers_npm(name)).collect();
-    let has_file = |folder: &&Path| Some(*folder) != home.as_deref() && folder.join(".npmrc").exists();
+    let (ours, steering) = (settings(Command::new(&npm).current_dir("/"))?, steering(around));
+    let ask = |folder: &Path| settings(Command::new(&npm).current_dir(folder).envs(&steering));
+    let entrys = if steering.is_empty() { ours.clone() } else { ask("/".as_ref())? };
+    require_same_registry(&ours, &entrys)?;
+    let mut theirs = entrys.clone();
     // A workspace takes the file of the project around it, so each file on the way up is held to ours.
-    let mut projects: Vec<_> = folders.iter().copied().filter(has_file).collect();
-    if projects.is_empty() && !steering.is_empty() {
-        projects.push("/".as_ref());
-    }
-    let mut theirs = ours.clone();
-    for project in projects.into_iter().rev() {
-        theirs = settings(Command::new(&npm).current_dir(project).envs(steering.clone()))?;
+    let others = folders.iter().rev().filter(|folder| Some(**folder) != home.as_deref());
+    for file in others.map(|folder| folder.join(".npmrc")).filter(|file| file.exists()) {
+        // In the project itself, a version manager's shim or a relative `PATH` could run a stranger's program.
+        let copy = tempfile::tempdir()?;
+        std::fs::write(copy.path().join(".npmrc"), files::read(&file, 1)?)?;
+        std::fs::write(copy.path().join("package.json"), "{}")?;
+        theirs = ask(copy.path())?;
         require_same_registry(&ours, &theirs)?;
+        ensure!(
+            ["userconfig", "globalconfig", "cache", "prefix"]
+                .iter()
+                .all(|key| theirs.get(*key) == entrys.get(*key)),
+            "{} moves npm's own files; pin the package with `mcp-verify add`",
+            file.display()
+        );
     }
 
     let text = |key: &str| theirs.get(key).and_then(Value::as_str);
@@ -136,9 +152,21 @@ fn require_not_installed(package: &Package, name: &str, folder: &Path) -> Result
 }
 
 /// Only variables that move npm's files are given to it, since a project's config may have set them.
-fn steers_npm(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["home", "prefix", "npm_config_cache", "npm_config_prefix"].contains(&&*name)
+/// Node and version managers load code from `HOME`, so another home is given as npm's paths within it.
+fn steering(around: &Surroundings<'_>) -> BTreeMap<String, PathBuf> {
+    let mut steering = BTreeMap::new();
+    for (name, value) in around.variables() {
+        let (lower, path) = (name.to_ascii_lowercase(), around.path(&value).unwrap_or_else(|| value.into()));
+        if name == "HOME" && Some(&path) != dirs::home_dir().as_ref() {
+            steering.insert("npm_config_userconfig".into(), path.join(".npmrc"));
+            steering.entry("npm_config_cache".into()).or_insert_with(|| path.join(".npm"));
+        } else if name == "PREFIX" {
+            steering.insert(name.into(), path);
+        } else if ["npm_config_cache", "npm_config_prefix"].contains(&&*lower) {
+            steering.insert(lower, path);
+        }
+    }
+    steering
 }
 
 fn settings(npm: &mut Command) -> Result<Map<String, Value>> {

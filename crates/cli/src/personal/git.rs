@@ -34,10 +34,12 @@ struct Copier<'a> {
     state: &'a Path,
     home: &'a Path,
     files: usize,
+    /// The real paths of the tool's `write` grants.
+    writable: Vec<PathBuf>,
 }
 
 /// Writes `.gitconfig` in a tool's state folder, unless the tool or a grant has put another there.
-pub fn write_config(state: &Path, home: &Path) -> Result<()> {
+pub fn write_config(state: &Path, home: &Path, write: &[PathBuf]) -> Result<()> {
     let Some(git) = PROGRAMS.iter().find(|git| Path::new(git).is_file()) else { return Ok(()) };
     let own = state.join(".gitconfig");
     let existing = own.symlink_metadata().ok();
@@ -50,10 +52,11 @@ pub fn write_config(state: &Path, home: &Path) -> Result<()> {
     let sources = named("GIT_CONFIG_GLOBAL")
         .map_or_else(|| vec![folder.join("config"), home.join(".gitconfig")], |file| vec![file]);
 
-    let mut copier = Copier { git, state, home, files: 0 };
-    let mut text = copier.ignore_list(&folder.join("ignore"))?;
+    let writable = write.iter().flat_map(|grant| grant.canonicalize()).collect();
+    let mut copier = Copier { git, state, home, files: 0, writable };
+    let mut text = copier.ignore_list(&folder.join("ignore"), false)?;
     for source in sources {
-        text += &copier.settings(&source, 0)?;
+        text += &copier.settings(&source, 0, false)?;
     }
     if !text.is_empty() || existing.is_some() {
         replace(&own, format!("{HEADER}{text}").as_bytes())?;
@@ -63,7 +66,8 @@ pub fn write_config(state: &Path, home: &Path) -> Result<()> {
 
 impl Copier<'_> {
     /// The harmless settings of one file, and of those that it includes, in their order.
-    fn settings(&mut self, source: &Path, depth: usize) -> Result<String> {
+    /// `is_steered` says that the tool could have chosen `source`.
+    fn settings(&mut self, source: &Path, depth: usize, is_steered: bool) -> Result<String> {
         if !source.is_file() {
             return Ok(String::new());
         }
@@ -73,6 +77,7 @@ impl Copier<'_> {
             "{} includes too many files",
             source.display()
         );
+        let is_steered = is_steered || self.is_writable(source, 0);
         let mut command = Command::new(self.git);
         command.args(["config", "--null", "--list", "--no-includes", "--file"]).arg(source);
         let output = command.env_clear().current_dir("/").stdin(Stdio::null()).output()?;
@@ -87,12 +92,13 @@ impl Copier<'_> {
             {
                 // This kind of condition holds an address, and an address can hold a token.
                 if !condition.split_once("://").is_some_and(|(_, rest)| rest.contains('@')) {
-                    text += &self.conditional(condition, &folder, &path, depth)?;
+                    let settings = self.settings(&path, depth + 1, is_steered)?;
+                    text += &self.conditional(condition, &folder, &settings)?;
                 }
             } else if key == "include.path" {
-                text += &self.settings(&path, depth + 1)?;
+                text += &self.settings(&path, depth + 1, is_steered)?;
             } else if key == "core.excludesfile" {
-                text += &self.ignore_list(&path)?;
+                text += &self.ignore_list(&path, is_steered)?;
             } else if let Some((section, name)) = key.split_once('.')
                 && COPIED.split_ascii_whitespace().any(|copied| copied == key)
             {
@@ -103,30 +109,39 @@ impl Copier<'_> {
     }
 
     /// People keep one identity for work and one for home this way, so the condition is kept.
-    fn conditional(
-        &mut self,
-        condition: &str,
-        folder: &Path,
-        included: &Path,
-        depth: usize,
-    ) -> Result<String> {
+    fn conditional(&mut self, condition: &str, folder: &Path, settings: &str) -> Result<String> {
         let (kind, pattern) = condition.split_once(':').unwrap_or((condition, ""));
         let pattern = match pattern.split_once('/').filter(|_| kind.starts_with("gitdir")) {
             Some(("~", rest)) => self.home.join(rest),
             Some((".", rest)) => folder.join(rest),
             _ => pattern.into(),
         };
-        let settings = self.settings(included, depth + 1)?;
         let (condition, copy) = (format!("{kind}:{}", pattern.display()), self.save(settings.as_bytes())?);
         Ok(format!("[includeIf {}]\n\tpath = {copy}\n", quoted(&condition)))
     }
 
     /// Without the global list, `git add .` would commit the files that the person keeps out of every repository.
-    fn ignore_list(&mut self, source: &Path) -> Result<String> {
+    fn ignore_list(&mut self, source: &Path, is_steered: bool) -> Result<String> {
         if !source.is_file() {
             return Ok(String::new());
         }
-        Ok(format!("[core]\n\texcludesfile = {}\n", self.save(&files::read(source, 1)?)?))
+        // The tool could have made this path lead to a key. So it gets the path, and its sandbox decides.
+        let list = if is_steered || self.is_writable(source, 0) {
+            quoted(&source.canonicalize()?.to_string_lossy())
+        } else {
+            self.save(&files::read(source, 1)?)?
+        };
+        Ok(format!("[core]\n\texcludesfile = {list}\n"))
+    }
+
+    /// Whether the tool can write a file, or any folder or link on the way to it.
+    fn is_writable(&self, path: &Path, depth: usize) -> bool {
+        let is_granted = |real: PathBuf| self.writable.iter().any(|grant| real.starts_with(grant));
+        depth > MAX_DEPTH
+            || path.ancestors().any(|part| match part.read_link() {
+                Ok(target) => self.is_writable(&part.with_file_name(target), depth + 1),
+                Err(_) => part.canonicalize().is_ok_and(is_granted),
+            })
     }
 
     /// Gives the new file's path as a value for a config.

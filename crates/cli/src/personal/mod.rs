@@ -23,7 +23,7 @@ pub fn provide(profile: &mut Profile) -> Result<()> {
     #[cfg(unix)]
     links::to_grants(profile, &home)
         .with_context(|| format!("cannot prepare the state folder {}", profile.state.display()))?;
-    git::write_config(&profile.state, &home).context("cannot pass on your Git identity")
+    git::write_config(&profile.state, &home, &profile.write).context("cannot pass on your Git identity")
 }
 
 /// Makes a state folder ahead of the sandbox, with the modes that the sandbox would give it.

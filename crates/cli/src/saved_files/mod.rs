@@ -6,15 +6,27 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use mcp_verify_sandbox::Profile;
 use mcp_verify_verifier::files;
+use regex::Regex;
 
 use crate::home::Home;
 
 /// The folder, within a state folder, that holds the saved files.
 pub const FOLDER: &str = ".saved-files";
+
+/// The relative paths that a runtime loads as code, or in which it finds code. They are never saved files,
+/// which nothing verifies. Rust, JavaScript and Python all read this pattern, and ignore letter case.
+const CODE_NAMES: &str = r"(\.([cm]?[jt]sx?|node|wasm|py[cdw]?|pth|so|dylib|sh|egg|egg-link|egg-info|dist-info)|(^|/)(node_modules|package\.json))(/|$)";
+
+pub fn is_code(file: &Path) -> bool {
+    static PATTERN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("(?i){CODE_NAMES}")).expect("the pattern is valid"));
+    PATTERN.is_match(&file.to_string_lossy())
+}
 
 const MODULES: [(&str, &str); 2] =
     [("preload.cjs", include_str!("preload.cjs")), ("sitecustomize.py", include_str!("sitecustomize.py"))];
@@ -33,6 +45,7 @@ pub fn redirect(profile: &mut Profile, home: &Home, code: &Path) {
     add("NODE_OPTIONS", " ", format!("--require {preload}").into());
     add("PYTHONPATH", ":", modules.clone().into());
     profile.env.extend([("MCP_TOOL_CODE".into(), code.into()), ("MCP_TOOL_SAVED".into(), saved.into())]);
+    profile.env.insert("MCP_TOOL_CODE_NAMES".into(), CODE_NAMES.into());
     profile.read.push(modules);
 }
 

@@ -1,8 +1,8 @@
 // Lets a server save files beside its own code, although that code is read-only.
 //
 // A path below MCP_TOOL_CODE that is not part of the install is taken to mean the same path
-// below the tool's saved files. Node looks for modules without the functions that are replaced
-// here, so it never finds one among the saved files.
+// below the tool's saved files. A name that matches MCP_TOOL_CODE_NAMES is never redirected or
+// listed, so that a server does not take a saved file for a module of its own.
 "use strict";
 
 const fs = require("node:fs");
@@ -12,6 +12,7 @@ const { fileURLToPath } = require("node:url");
 
 const CODE = path.join(`${process.env.MCP_TOOL_CODE}`, path.sep);
 const DATA = `${process.env.MCP_TOOL_SAVED}`;
+const CODE_NAMES = new RegExp(`${process.env.MCP_TOOL_CODE_NAMES}`, "i");
 
 const ONE_PATH = `access appendFile chmod chown createReadStream createWriteStream exists lstat mkdir mkdtemp open
   opendir readFile readlink realpath rm rmdir stat truncate unlink utimes watch writeFile`.split(/\s+/);
@@ -37,7 +38,7 @@ function inside(file) {
  */
 function moved(file) {
   const name = inside(file);
-  if (name === undefined || existsSync(CODE + name)) return file;
+  if (name === undefined || CODE_NAMES.test(name) || existsSync(CODE + name)) return file;
   // The folders that the install has must exist for the saved files too.
   if (existsSync(CODE + path.dirname(name))) {
     try {
@@ -58,9 +59,12 @@ function moved(file) {
  */
 function withSaved(listed, folder, options) {
   const name = inside(folder);
-  if (name === undefined || !existsSync(CODE + name) || !existsSync(path.join(DATA, name))) return listed;
+  if (name === undefined) return listed;
+  if (!existsSync(CODE + name)) return listed.filter((entry) => !CODE_NAMES.test(`${entry.name ?? entry}`));
+  if (!existsSync(path.join(DATA, name))) return listed;
   const saved = /** @type {any[]} */ (readdirSync(path.join(DATA, name), options));
-  return [...listed, ...saved.filter((entry) => !existsSync(path.join(CODE, name, `${entry.name ?? entry}`)))];
+  const isSaved = (/** @type {string} */ file) => !CODE_NAMES.test(file) && !existsSync(CODE + file);
+  return [...listed, ...saved.filter((entry) => isSaved(path.join(name, `${entry.name ?? entry}`)))];
 }
 
 /**

@@ -1,8 +1,8 @@
 """Lets a server save files beside its own code, although that code is read-only.
 
 A path below MCP_TOOL_CODE that is not part of the install is taken to mean the same path below the
-tool's saved files. Python's importer does not use the functions that are replaced here, so nothing
-that is saved can be imported.
+tool's saved files. A name that matches MCP_TOOL_CODE_NAMES is never redirected or listed, so that a
+server does not take a saved file for a module of its own.
 """
 
 import builtins
@@ -21,6 +21,7 @@ from typing import Any
 LIBRARY = "/lib/python{}.{}".format(*sys.version_info)
 CODE = re.sub(r"/lib/python3\.\d+(?=t?/site-packages$)", LIBRARY, os.environ["MCP_TOOL_CODE"]) + os.sep
 DATA = os.environ["MCP_TOOL_SAVED"]
+CODE_NAMES = re.compile(os.environ["MCP_TOOL_CODE_NAMES"], re.IGNORECASE)
 
 ONE_PATH = "access chmod lstat mkdir open readlink remove rmdir stat truncate unlink utime".split()
 TWO_PATHS = ["link", "rename", "replace"]
@@ -46,7 +47,7 @@ def inside(path: Any) -> str | None:
 
 def moved(path: Any) -> Any:
     name = inside(path)
-    if name is None or exists(CODE + name):
+    if name is None or CODE_NAMES.search(name) or exists(CODE + name):
         return path
     # The folders that the install has must exist for the saved files too.
     folder = os.path.dirname(name)
@@ -76,7 +77,7 @@ class Redirected:
 def places(path: Any) -> list[str]:
     """The folders whose entries make up a listing, or none for a path outside the code."""
     name = inside(path)
-    if name is None:
+    if name is None or CODE_NAMES.search(name):
         return []
     found = [place for place in (os.path.join(DATA, name), CODE + name) if exists(place)]
     if not found:
@@ -88,7 +89,9 @@ class Listing(contextlib.AbstractContextManager["Listing"], Iterator[os.DirEntry
     """What `os.scandir` gives, for several folders at once."""
 
     def __init__(self, folders: list[str]) -> None:
-        self.entries = iter({entry.name: entry for folder in folders for entry in scandir(folder)}.values())
+        found = (entry for folder in folders for entry in scandir(folder))
+        shown = (entry for entry in found if entry.path.startswith(CODE) or not CODE_NAMES.search(entry.name))
+        self.entries = iter({entry.name: entry for entry in shown}.values())
 
     def __next__(self) -> os.DirEntry[str]:
         return next(self.entries)

@@ -28,6 +28,12 @@ pub enum Standing {
     Protected,
 }
 
+/// Whether a relative path is, or lies in, something that Git, a shell, an editor or a host runs unasked.
+pub fn is_autorun(path: &Path) -> bool {
+    static NAMES: std::sync::LazyLock<Names> = std::sync::LazyLock::new(|| Names::new(&[".git".into()]));
+    NAMES.cover(&names::parts(path), 0)
+}
+
 pub struct Rules {
     names: Names,
     targets: Targets,

@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::Origin;
 use crate::install::{FileUse, OwnCode};
+use crate::saved_files;
 
 /// What installers and runtimes leave among a package's files.
 const BY_PRODUCTS: &[&str] =
@@ -40,6 +41,11 @@ pub fn in_cache(cached: &Path, own: &OwnCode, used: &FileUse) -> Result<Option<O
             ensure!(
                 !shipped.is_empty() || !is_database(entry.path())?,
                 "it keeps the database {} beside its code, where Node's SQLite could no longer open it",
+                entry.path().display()
+            );
+            ensure!(
+                !saved_files::is_code(name),
+                "{} is code that its package does not ship, so it cannot be pinned",
                 entry.path().display()
             );
             saved.insert(name.to_owned());

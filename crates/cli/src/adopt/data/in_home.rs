@@ -1,16 +1,17 @@
 //! Which places in the person's home folder are a server's own.
 //!
 //! The code names the place, and a package's text must not be able to ask for another program's files.
-//! So a place is proposed only if it also bears the server's name; any other leaves the entry alone.
+//! So a place is proposed only if it bears the package's whole name; any other leaves the entry alone.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use mcp_verify_sandbox::is_autorun;
 
 use crate::adopt::access::Policy;
 use crate::hosts;
-use crate::install::FileUse;
+use crate::install::{FileUse, on_path};
 
 /// Folders in which each program has a place of its own, outermost last.
 const SHARED_FOLDERS: &[&str] = &[
@@ -30,14 +31,14 @@ const OTHER_PROGRAMS: &str = ".bash_login .bash_logout .bash_profile .bashrc .pr
     bin node_modules Desktop Documents Downloads .config/git .config/fish .local/bin";
 
 /// The existing places that the code names. `names` holds the words that the server goes by.
-pub fn places(used: &FileUse, names: &str, policy: &Policy<'_>) -> Result<BTreeSet<PathBuf>> {
+pub fn places(used: &FileUse, names: &str, package: &str, policy: &Policy<'_>) -> Result<BTreeSet<PathBuf>> {
     let Some(home) = dirs::home_dir() else { return Ok(BTreeSet::new()) };
     let mut named: BTreeSet<_> = used.in_home.iter().filter_map(|path| place_of(path)).collect();
     // The home folder is often kept in a variable, or looked up by a library that adds `.config` itself.
     for name in used.names.iter().filter(|name| !name.trim_matches('.').is_empty()) {
         if name.starts_with('.') {
             named.extend(place_of(name.as_ref()));
-        } else if is_namesake(name, names) {
+        } else if words(name).any(|word| words(names).any(|own| word.contains(&own))) {
             let spellings = [name.clone(), format!("{name}-nodejs")];
             let folders = SHARED_FOLDERS.iter().filter(|folder| !folder.is_empty()).map(Path::new);
             named.extend(folders.flat_map(|folder| spellings.iter().map(|name| folder.join(name))));
@@ -53,9 +54,9 @@ pub fn places(used: &FileUse, names: &str, policy: &Policy<'_>) -> Result<BTreeS
     }
     named.retain(|place| home.join(place).exists() && !is_another_programs(place, &home));
     for place in &named {
-        let (name, full) = (place.file_name().unwrap_or_default().to_string_lossy(), home.join(place));
+        let full = home.join(place);
         ensure!(
-            is_namesake(&name, names) && policy.danger(&full).is_none(),
+            is_named_after(place, package) && is_unclaimed(place, &home, policy),
             "its code uses {}, which may be another program's; if it may have that, grant it with `mcp-verify add`",
             full.display()
         );
@@ -70,16 +71,42 @@ pub fn place_of(path: &Path) -> Option<PathBuf> {
     Some(Path::new(folder).join(rest.iter().next().filter(|name| *name != "..")?))
 }
 
-pub fn is_another_programs(place: &Path, home: &Path) -> bool {
+fn is_another_programs(place: &Path, home: &Path) -> bool {
     OTHER_PROGRAMS.split_ascii_whitespace().any(|known| place == Path::new(known))
         || hosts::user_configs().iter().any(|config| config.starts_with(home.join(place)))
 }
 
-pub fn is_namesake(place: &str, names: &str) -> bool {
-    const UNTELLING: &[&str] = &["mcp", "server", "main", "index", "tool", "tools", "json"];
-    let place = place.to_ascii_lowercase();
-    let words = names.split(|c: char| !c.is_ascii_alphanumeric()).map(str::to_ascii_lowercase);
-    words
-        .filter(|word| word.len() >= 3 && !UNTELLING.contains(&word.as_str()))
-        .any(|word| place.contains(&word))
+/// Whether no other program is known to read a place, or to run what it holds.
+pub fn is_unclaimed(place: &Path, home: &Path, policy: &Policy<'_>) -> bool {
+    let name = bare_name(place);
+    !is_another_programs(place, home)
+        && !is_autorun(place)
+        && policy.danger(&home.join(place)).is_none()
+        && (name.contains("mcp") || on_path(&name).is_none())
+}
+
+/// A server is often named after the program that it drives, so a part of its name proves nothing.
+/// Anyone can publish any name within a scope of their own, so such a name must say that it is a server's.
+fn is_named_after(place: &Path, package: &str) -> bool {
+    let (scope, name) = package.rsplit_once('/').unwrap_or(("", package));
+    bare_name(place) == bare_name(name.as_ref()) && (scope.is_empty() || name.contains("mcp"))
+}
+
+/// Whether a place's name is made only of words that the server goes by.
+pub fn is_namesake(place: &Path, names: &str) -> bool {
+    let name = bare_name(place);
+    words(&name).next().is_some() && words(&name).all(|word| words(names).any(|own| own == word))
+}
+
+/// `.config/My_Notes.json` is `my-notes`.
+fn bare_name(place: &Path) -> String {
+    let name = place.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    name.trim_start_matches('.').trim_end_matches("-nodejs").replace('_', "-")
+}
+
+/// The words of a name that tell one server from another.
+fn words(name: &str) -> impl Iterator<Item = String> {
+    const UNTELLING: &[&str] = &["mcp", "server", "main", "index", "tool", "tools", "json", "data"];
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).map(str::to_ascii_lowercase);
+    words.filter(|word| word.len() >= 3 && !UNTELLING.contains(&word.as_str()))
 }

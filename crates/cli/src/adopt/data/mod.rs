@@ -8,6 +8,7 @@
 
 mod beside;
 mod in_home;
+mod state;
 mod transfer;
 
 use std::fmt;
@@ -53,8 +54,16 @@ impl Whereabouts<'_> {
                 !self.has_own_home,
                 "it keeps files in the HOME that its entry sets, and a tool has its own"
             );
-            let names = format!("{} {}", self.entry, own.code.file_name().unwrap_or_default().display());
-            for place in in_home::places(used, &names, &self.policy)? {
+            let code = own.code.file_name().unwrap_or_default().to_string_lossy();
+            // A package is free to name its modules, but the registry gives out each package name once.
+            let package = match &request.source {
+                Source::Npm { name, .. } | Source::Pypi { name, .. } => {
+                    name.split('[').next().unwrap_or(name)
+                }
+                _ => &code,
+            };
+            let names = format!("{} {code} {package}", self.entry);
+            for place in in_home::places(used, &names, package, &self.policy)? {
                 let grants = &mut request.grants;
                 if !grants.write.iter().any(|granted| place.starts_with(granted)) {
                     notes.push(format!("its code keeps files in {}, so that is granted", place.display()));

@@ -3,15 +3,17 @@
 //! Nothing is deleted or overwritten: a file that gives way is moved to `adopted/replaced-…`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use mcp_verify_sandbox::is_autorun;
 use mcp_verify_verifier::{Digest, files};
 use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
 
 use super::in_home;
+use super::state::{self, files_in};
 use crate::adopt::access::Policy;
 use crate::config::{Tool, ToolName};
 use crate::home::Home;
@@ -105,7 +107,7 @@ impl<'a> Transfers<'a> {
             for file in &origin.files {
                 copy(&origin.folder.join(file), &draft.path().join(file))?;
             }
-            set_aside(self.home, &saved)?;
+            move_aside(self.home, &state, saved_files::FOLDER.as_ref())?;
             fs::rename(draft.path(), &saved)?;
         }
         transfer.copied = Some(origin.files.clone());
@@ -123,9 +125,9 @@ impl<'a> Transfers<'a> {
         for place in returning.iter().filter_map(|file| in_home::place_of(file)).collect::<BTreeSet<_>>() {
             page.line(format_args!("What {state} saved as ~/{} goes to your home folder", place.display()));
         }
-        let stays = |file: &PathBuf| match file.starts_with(saved_files::FOLDER) {
-            true => origins.is_empty(),
-            false => !returning.contains(file) && !file.to_string_lossy().starts_with(".gitconfig"),
+        let stays = |file: &PathBuf| match file.strip_prefix(saved_files::FOLDER) {
+            Ok(file) => !origins.iter().any(|origin| self.may_return(origin, file)),
+            Err(_) => !returning.contains(file) && !file.to_string_lossy().starts_with(".gitconfig"),
         };
         if files_in(&folder)?.iter().any(stays) {
             page.line(format_args!("Other files that {state} saved are kept in {}", folder.display()));
@@ -137,10 +139,13 @@ impl<'a> Transfers<'a> {
         let folder = self.home.states().join(&owner.state);
         let saved = folder.join(saved_files::FOLDER);
         for origin in self.origins_of(owner) {
+            let now = files_in(&saved)?;
+            let returning: Vec<_> = now.iter().filter(|file| self.may_return(&origin, file)).collect();
             let transfer = self.by_origin.get_mut(&origin).context("it has no state folder")?;
-            let (copied, now) = (transfer.copied.clone().unwrap_or_default(), files_in(&saved)?);
-            for file in now.iter().filter(|file| copied.contains(*file) || !is_code(&origin, file)) {
-                put(self.home, &saved.join(file), &origin.join(file))?;
+            let copied = transfer.copied.get_or_insert_default();
+            for file in returning {
+                put(self.home, &folder, &Path::new(saved_files::FOLDER).join(file), &origin.join(file))?;
+                copied.insert(file.clone());
             }
             for deleted in copied.difference(&now).filter(|_| saved.exists()) {
                 set_aside(self.home, &origin.join(deleted))?;
@@ -150,10 +155,20 @@ impl<'a> Transfers<'a> {
         }
         let Some(home) = dirs::home_dir() else { return Ok(()) };
         let returning = self.for_home(owner)?;
-        returning.iter().try_for_each(|file| put(self.home, &folder.join(file), &home.join(file)))?;
+        returning.iter().try_for_each(|file| put(self.home, &folder, file, &home.join(file)))?;
         // Left there, these would hide the person's files if the tool were adopted again.
         let places: BTreeSet<_> = returning.iter().filter_map(|file| in_home::place_of(file)).collect();
-        places.iter().filter(|_| owner.is_released).try_for_each(|it| set_aside(self.home, &folder.join(it)))
+        places.iter().filter(|_| owner.is_released).try_for_each(|it| move_aside(self.home, &folder, it))
+    }
+
+    /// Whether a saved file may go among the unconfined server's code. A confined tool wrote it, so it
+    /// must have come from there, or else be new and plainly data.
+    fn may_return(&self, origin: &Path, file: &Path) -> bool {
+        let copied = self.by_origin.get(origin).and_then(|transfer| transfer.copied.as_ref());
+        !saved_files::is_code(file)
+            && !is_autorun(file)
+            && !file.ancestors().any(|part| part != Path::new("") && origin.join(part).is_symlink())
+            && (copied.is_some_and(|copied| copied.contains(file)) || is_new_data(origin, file))
     }
 
     /// A new file in a tree that is pinned where it is would stop the entries that still run it.
@@ -171,11 +186,10 @@ impl<'a> Transfers<'a> {
         let places: BTreeSet<_> = files.iter().filter_map(|file| in_home::place_of(file)).collect();
         let belongs = |place: &PathBuf| {
             let full = home.join(place);
-            in_home::is_namesake(&place.file_name().unwrap_or_default().to_string_lossy(), &owner.names)
+            in_home::is_namesake(place, &owner.names)
                 && !place.starts_with(saved_files::FOLDER)
                 && !place.to_string_lossy().starts_with(".gitconfig")
-                && !in_home::is_another_programs(place, &home)
-                && Policy::default().danger(&full).is_none()
+                && in_home::is_unclaimed(place, &home, &Policy::default())
                 && (full.symlink_metadata().is_err() || full.is_file() && owner.written.contains(&full))
         };
         let places: Vec<_> = places.into_iter().filter(belongs).collect();
@@ -189,59 +203,75 @@ impl<'a> Transfers<'a> {
     }
 }
 
-/// The regular files below a folder, as relative paths. No link is followed, since a tool may have made it.
-fn files_in(folder: &Path) -> Result<BTreeSet<PathBuf>> {
-    let mut found = BTreeSet::new();
-    if folder.symlink_metadata().is_ok_and(|it| it.is_dir()) {
-        for entry in WalkDir::new(folder) {
-            let entry = entry?;
-            if entry.file_type().is_file() {
-                found.insert(entry.path().strip_prefix(folder)?.to_owned());
-            }
-        }
-    }
-    Ok(found)
+fn is_new_data(origin: &Path, file: &Path) -> bool {
+    const DATA: &str = "json jsonl ndjson db db-wal db-shm db-journal sqlite sqlite-wal sqlite-shm sqlite3 \
+        sqlite3-wal sqlite3-shm duckdb wal dat bin bak txt csv tsv log md yaml yml xml png jpg jpeg pdf";
+    // These tell a runtime or an installer which code to load.
+    const SETTINGS: &str =
+        "package-lock npm-shrinkwrap pnpm- tsconfig jsconfig deno. requirements constraints .";
+    let is_settings = |part: &std::ffi::OsStr| {
+        let part = part.to_string_lossy().to_ascii_lowercase();
+        SETTINGS.split(' ').any(|start| part.starts_with(start))
+    };
+    // `require("./user.db")` prefers a file of that very name to `user.db.js`.
+    let is_taken = ["", ".js", ".json", ".node"].iter().any(|ending| {
+        let mut path = origin.join(file).into_os_string();
+        path.push(ending);
+        Path::new(&path).exists()
+    });
+    file.extension().is_some_and(|own| DATA.split_ascii_whitespace().any(|known| own == known))
+        && !file.iter().any(is_settings)
+        && !is_taken
 }
 
-/// Whether a runtime could load a file of this name in the place of the package's own code.
-fn is_code(origin: &Path, file: &Path) -> bool {
-    const CODE: &[&str] = &["js", "mjs", "cjs", "ts", "node", "wasm", "py", "pyc", "pth", "so"];
-    file.iter().any(|part| part == "node_modules" || part == "package.json")
-        || file.extension().map_or_else(|| origin.join(file).exists(), |own| CODE.iter().any(|it| own == *it))
-}
-
-fn put(home: &Home, from: &Path, to: &Path) -> Result<()> {
-    if to.is_file() && Digest::of_file(from)? == Digest::of_file(to)? {
-        return Ok(());
-    }
+/// Copies a file out of a state folder. What it replaces is kept, if that differs.
+fn put(home: &Home, state: &Path, file: &Path, to: &Path) -> Result<()> {
+    let failed = || format!("cannot copy {} to {}", state.join(file).display(), to.display());
+    let draft = state::open(state, file).and_then(|from| draft_of(from, to)).with_context(failed)?;
     if to.exists() {
+        if Digest::of_file(draft.path())? == Digest::of_file(to)? {
+            return Ok(());
+        }
         copy(to, &new_backup(home, to)?)?;
     }
-    copy(from, to)
+    draft.persist(to).map(drop).with_context(failed)
 }
 
-/// Replaces `to` in one step. Only its owner can read the copy.
+/// Replaces `to` in one step.
 fn copy(from: &Path, to: &Path) -> Result<()> {
-    let copied = || -> std::io::Result<()> {
-        let folder = to.with_file_name("");
-        fs::create_dir_all(&folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        std::io::copy(&mut files::open_regular(from)?, &mut draft)?;
-        draft.as_file().sync_all()?;
-        Ok(draft.persist(to).map(drop)?)
-    };
-    copied().with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
+    let copied = || -> io::Result<File> { Ok(draft_of(files::open_regular(from)?, to)?.persist(to)?) };
+    copied().map(drop).with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
 }
 
-fn set_aside(home: &Home, path: &Path) -> Result<()> {
-    let Ok(found) = path.symlink_metadata() else { return Ok(()) };
-    let backup = new_backup(home, path)?;
-    // A runner's cache can be on another file system.
-    if found.is_file() {
-        copy(path, &backup)?;
-        return Ok(fs::remove_file(path)?);
+/// A copy beside `to`, which only its owner can read.
+fn draft_of(mut from: File, to: &Path) -> io::Result<tempfile::NamedTempFile> {
+    if !from.metadata()?.is_file() {
+        return Err(io::Error::other("it is no regular file"));
     }
-    fs::rename(path, backup).with_context(|| format!("cannot move {}", path.display()))
+    let folder = to.with_file_name("");
+    fs::create_dir_all(&folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    io::copy(&mut from, &mut draft)?;
+    draft.as_file().sync_all()?;
+    Ok(draft)
+}
+
+/// The file is copied and not renamed, since a runner's cache can be on another file system.
+fn set_aside(home: &Home, file: &Path) -> Result<()> {
+    if file.is_file() {
+        copy(file, &new_backup(home, file)?)?;
+        fs::remove_file(file)?;
+    }
+    Ok(())
+}
+
+fn move_aside(home: &Home, state: &Path, path: &Path) -> Result<()> {
+    let full = state.join(path);
+    if full.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    state::move_out(state, path, &new_backup(home, path)?)
+        .with_context(|| format!("cannot move {}", full.display()))
 }
 
 fn new_backup(home: &Home, path: &Path) -> Result<PathBuf> {
