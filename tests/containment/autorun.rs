@@ -56,7 +56,8 @@ fn a_repositorys_config_hooks_and_rebase_steps_are_refused() {
         let (lab, shell) = project(mode, PREPARE);
         let files = ".git/config .git/config.worktree .git/commondir .git/hooks/pre-commit .git/Hooks/post-merge \
             .git/rebase-merge/git-rebase-todo .git/modules/lib/config .git/modules/lib/hooks/pre-push \
-            .git/worktrees/linked/commondir linked/.git new/.git fresh/.git/config store/config store/hooks/update";
+            .git/worktrees/linked/commondir linked/.git new/.git fresh/.git/config store/config store/hooks/update \
+            .git/remotes/origin .git/branches/origin .git/sequencer/opts";
         cannot_write(&lab, shell, &Vec::from_iter(files.split_whitespace()));
     }
 }
@@ -113,6 +114,81 @@ fn a_protected_file_is_not_reached_by_another_name_or_by_moving_a_folder() {
 }
 
 #[test]
+fn no_link_leads_from_a_grant_into_a_tools_own_folders() {
+    for mode in Mode::both() {
+        let (_lab, mut shell) = project(mode, "true");
+        // Each of these links leads nowhere yet, and would lead to the tool's state from the top of the grant.
+        shell.run(
+            "mkdir -p a/b/c; up=$(realpath --relative-to=. $HOME); ln -s $up a/b/one; ln -s ../$up a/b/c/two",
+        );
+        for command in [
+            "ln -s $HOME/planted sub",
+            "ln -s $TMPDIR/planted .git/modules",
+            "ln -s $(realpath --relative-to=. $HOME) sub",
+            "ln -s / root",
+            "ln -s /proc/self/cwd/a sub",
+            "ln -s later/../a sub",
+            "mv a/b/one one",
+            "ln -P a/b/one one",
+            "mv a/b/c c",
+        ] {
+            shell.is_refused(command);
+        }
+    }
+}
+
+#[test]
+fn git_is_not_pointed_at_hooks_or_a_config_that_the_tool_wrote() {
+    for mode in Mode::both() {
+        let (_lab, mut shell) = project(mode, "git worktree add -q linked");
+        shell.run(
+            "git init -q --bare $HOME/store; echo gitdir: $HOME/store >pointer; mkdir -p common/objects",
+        );
+        for command in [
+            "git config branch.main.remote pointer",
+            "git remote add origin $HOME/store",
+            "git remote add origin file://$HOME/store",
+            "git remote add origin $PWD/pointer",
+            "mv .git/worktrees common",
+            "mv .git/worktrees/linked common",
+        ] {
+            shell.is_refused(command);
+        }
+        shell.run("git remote add origin https://a.test/b; git config branch.main.remote origin");
+        shell.is_refused("rm .git/config");
+    }
+}
+
+#[test]
+fn neither_a_long_path_nor_a_lease_gets_in_the_way_of_a_check() {
+    const SCRIPT: &str = r#"
+import contextlib, fcntl, os, sys
+os.chdir(sys.argv[1])
+with open("held", "w") as held, contextlib.suppress(OSError):
+    fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    sys.exit("got a lease")
+os.makedirs("store/objects")
+with open("store/config", "w") as config:
+    config.write("planted")
+deep = os.getcwd()
+while len(deep) < 4084:
+    deep += "/" + "d" * min(200, 4084 - len(deep))
+with contextlib.suppress(OSError):
+    os.makedirs(deep)
+    os.chdir(deep)
+    os.rename(sys.argv[1] + "/store", "store")
+    open("store/HEAD", "w").close()
+    os.rename("store", sys.argv[1] + "/store")
+"#;
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        lab.tool("deep").python(SCRIPT).writes("work").install();
+        mode.run(&lab, &format!("exec deep -- {}", quoted(lab.path("work")))).succeeds();
+        assert!(lab.path("work/store/config").exists() && !lab.path("work/store/HEAD").exists());
+    }
+}
+
+#[test]
 fn rewriting_a_path_while_the_call_waits_gains_nothing() {
     const SCRIPT: &str = r#"
 import ctypes, os, sys, threading
@@ -150,6 +226,9 @@ fn ordinary_work_in_a_repository_is_refused_nothing() {
             "git add -A && git commit -qm two && git branch base HEAD~",
             "git checkout -qb hooks/config --track base && echo x >more && git add more && git commit -qm three",
             "git rebase -q - && git checkout -q - && git merge -q hooks/config && git branch -qD hooks/config",
+            "git revert --no-edit HEAD HEAD~ && git reset -q --hard HEAD~2",
+            "git clone -qn --no-local . brief && git -C brief remote add more https://a.test/b && rm -rf brief",
+            "mkdir -p a/.github a/bin b; ln -s ../../note a/bin/n; ln -s /dev/null a/off; cp -a a c; mv a b; rm -r b c",
             "git config user.name Other && git tag v1 && git gc -q",
             "git clone -qn --no-local . inner && git -C inner checkout -q HEAD note && git init -q --bare new.git && git init -q gone && rm -rf gone",
             "mkfifo pipe; echo through >pipe & test $(cat pipe) = through",

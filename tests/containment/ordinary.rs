@@ -1,6 +1,6 @@
 //! What honest tools do keeps working in every mode.
 
-use crate::support::{Lab, Mode, Tool, installs, quoted};
+use crate::support::{Lab, Launch, Mode, Tool, installs, quoted};
 
 #[test]
 fn python_uses_threads_children_pairs_and_its_writable_folders() {
@@ -63,6 +63,34 @@ fn git_commits_in_a_write_grant() {
         git -c user.name=T -c user.email=t@example.com commit -qm 'all done'; git log --format=%s"#;
     installs::require("git");
     works(|mode, lab| mode.tool(lab, "honest").shell(SCRIPT));
+}
+
+#[test]
+fn a_path_that_the_kernel_refuses_fails_with_the_same_error_in_a_write_grant() {
+    const SCRIPT: &str = r#"
+import os, sys
+os.chdir(sys.argv[1])
+os.mkdir("folder")
+os.symlink("folder", "link")
+open("file", "w").close()
+for call, *arguments in [
+    *[(open, path, "w") for path in ["new/", "file/", "file/.", "new/.", "new/../a", "file/../a"]],
+    (os.mkdir, "new/."), (os.unlink, "link/"), (os.unlink, "folder/."), (os.chmod, "file/", 0o600),
+    (os.rename, "file", "new/"), (os.rename, "file/", "new"), (os.rename, "folder/", "moved/"),
+]:
+    try:
+        call(*arguments)
+    except OSError as error:
+        print(arguments, error.errno)
+print(sorted(os.listdir()))
+"#;
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        let bare = lab.program(installs::python(), "-c").arg(SCRIPT).arg(lab.folder("bare")).finish();
+        lab.tool("honest").python(SCRIPT).writes("work").install();
+        let confined = mode.run(&lab, &format!("exec honest -- {}", quoted(lab.path("work"))));
+        assert_eq!(confined.succeeds().stdout, bare.succeeds().stdout);
+    }
 }
 
 #[test]

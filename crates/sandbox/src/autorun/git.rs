@@ -1,18 +1,23 @@
 //! What Git runs from a repository's own folder, and which changes there add no command.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::Standing;
 use super::names::fold;
 
 /// The entries of a repository's folder that can hold commands.
-const ACTIVE: [&str; 4] = ["config", "hooks", "rebase-merge", "sequencer"];
+const ACTIVE: [&str; 7] =
+    ["config", "hooks", "rebase-merge", "sequencer", "remotes", "branches", "worktrees"];
 
-/// The keys that `init`, `clone`, `branch` and `config user.name` write. None of them names a program.
+/// The keys that `init`, `clone`, `branch`, `config user.name`, `revert` and `cherry-pick` write. None of them
+/// names a program.
 const PLAIN_KEYS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
     core.ignorecase core.symlinks core.precomposeunicode core.autocrlf extensions.objectformat \
     extensions.refstorage user.name user.email branch.merge branch.rebase branch.description \
-    branch.vscode-merge-base remote.fetch remote.tagopt pull.rebase pull.ff push.default init.defaultbranch";
+    branch.vscode-merge-base remote.fetch remote.tagopt pull.rebase pull.ff push.default init.defaultbranch \
+    options.no-commit options.edit options.signoff options.record-origin options.allow-ff options.mainline \
+    options.allow-empty options.allow-empty-message options.keep-redundant-commits options.drop-redundant-commits";
 
 /// The steps of a rebase, less `exec`.
 const PLAIN_STEPS: &str = "pick p reword r edit e squash s fixup f drop d break b label l reset t merge m \
@@ -32,13 +37,15 @@ pub enum Document {
 }
 
 impl Document {
-    /// Whether replacing `old` with `new` leaves the commands that Git runs as they were.
-    pub fn permits(self, old: &str, new: &str) -> bool {
+    /// Whether replacing `old` with `new` leaves the commands that Git runs as they were. `is_own` says
+    /// that the tool wrote all of `old`, and `is_fixed` whether no tool can swap the repository at a path.
+    pub fn permits(self, old: &str, new: &str, is_own: bool, is_fixed: &dyn Fn(&str) -> bool) -> bool {
         match self {
             Self::Config => {
                 // A changed address would redirect the person's next push, so only a first one may be set.
-                let may_add_remote = !settings(old).any(|(key, _)| key == "remote.url");
-                significant_lines(old, may_add_remote) == significant_lines(new, may_add_remote)
+                let may_add = is_own || !settings(old).any(|(key, _)| key == "remote.url");
+                let may_set = |address: &str| may_add && is_plain_address(address, is_fixed);
+                significant_lines(old, &may_set) == significant_lines(new, &may_set)
             }
             Self::RebaseSteps => new
                 .lines()
@@ -51,11 +58,14 @@ impl Document {
 /// How a path stands if it lies in a repository's own folder, given its folded names from there on.
 pub fn standing(inside: &[String]) -> Standing {
     match inside.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["config"] => Standing::Checked(Document::Config),
+        ["config"] | ["sequencer", "opts"] => Standing::Checked(Document::Config),
         ["rebase-merge", "git-rebase-todo"] => Standing::Checked(Document::RebaseSteps),
-        ["hooks" | "rebase-merge" | "sequencer"] => Standing::Holder,
+        ["hooks" | "rebase-merge" | "sequencer" | "remotes" | "branches"] => Standing::Holder,
+        // A linked worktree takes its config from whatever folder lies two levels above its own.
+        ["worktrees"] | ["worktrees", _] => Standing::Holder,
         ["hooks", name] if name.ends_with(".sample") => Standing::Ordinary,
-        ["hooks", ..] | ["rebase-merge", "strategy"] | ["sequencer", "opts"] => Standing::Protected,
+        // `remotes` and `branches` are older places for a remote's address.
+        ["hooks" | "remotes" | "branches", ..] | ["rebase-merge", "strategy"] => Standing::Protected,
         _ => Standing::Ordinary,
     }
 }
@@ -109,22 +119,38 @@ fn unquote(value: &str) -> String {
 
 /// Every line that is not plainly harmless, with the header above it. This does not try to parse all that
 /// Git does: a line in any unusual form is significant, and so must stay exactly as it is.
-fn significant_lines(text: &str, may_add_remote: bool) -> Vec<(&str, &str)> {
+fn significant_lines<'a>(text: &'a str, may_set: &dyn Fn(&str) -> bool) -> Vec<(&'a str, &'a str)> {
+    let (mut remotes, mut tracking) = (HashSet::from(["."]), Vec::new());
     let (mut header, mut is_continued, mut found) = ("", false, Vec::new());
     for line in text.lines().map(|line| line.trim_matches([' ', '\t'])) {
         let is_simple = !is_continued && !line.contains(['\\', '\r', '\0']);
         let is_harmless = if line.starts_with('[') {
             header = if is_simple { line } else { "" };
             section_of(header).is_some()
+        } else if let Some((key, value)) = setting_of(header, line).filter(|_| is_simple) {
+            match &*key {
+                "remote.url" => {
+                    remotes.extend(header.split('"').nth(1));
+                    may_set(value)
+                }
+                "branch.remote" => {
+                    tracking.push((header, value));
+                    true
+                }
+                key => is_listed(PLAIN_KEYS, key),
+            }
         } else {
-            let is_plain = |section| is_plain_setting(section, line, may_add_remote);
-            is_simple && (line.is_empty() || section_of(header).is_some_and(is_plain))
+            is_simple && line.is_empty()
         };
         if !is_harmless {
             found.push((header, line));
         }
         is_continued = line.ends_with('\\');
     }
+    // Git takes a name that is no remote's for an address or a path.
+    let is_named =
+        |remote: &str| remotes.contains(remote) && !remote.starts_with('/') && !remote.contains(['#', ';']);
+    found.extend(tracking.into_iter().filter(|(_, remote)| !is_named(remote)));
     found
 }
 
@@ -136,15 +162,21 @@ fn section_of(header: &str) -> Option<&str> {
     (is_simple && section.bytes().all(|byte| byte.is_ascii_alphabetic())).then_some(section)
 }
 
-fn is_plain_setting(section: &str, line: &str, may_add_remote: bool) -> bool {
-    let Some((key, value)) = line.split_once('=') else { return false };
-    match &*format!("{section}.{}", key.trim_end_matches([' ', '\t'])).to_ascii_lowercase() {
-        // `helper::address` starts a program.
-        "remote.url" => may_add_remote && !value.contains("::") && !value.contains('"'),
-        // This takes an address as well as the name of a remote.
-        "branch.remote" => !value.contains([':', '/']),
-        key => is_listed(PLAIN_KEYS, key),
-    }
+/// The `section.key` of a line, in lower case, and its value as it is written.
+fn setting_of<'a>(header: &str, line: &'a str) -> Option<(String, &'a str)> {
+    let (key, value) = line.split_once('=')?;
+    let key = format!("{}.{}", section_of(header)?, key.trim_end_matches([' ', '\t']));
+    Some((key.to_ascii_lowercase(), value.trim_start_matches([' ', '\t'])))
+}
+
+/// Whether a push to an address runs nothing that a tool wrote. A push to a path runs the hooks there, and
+/// `helper::address` starts a program.
+fn is_plain_address(address: &str, is_fixed: &dyn Fn(&str) -> bool) -> bool {
+    let is_remote = address.split_once(':').is_some_and(|(start, rest)| match rest.starts_with("//") {
+        true => matches!(start, "https" | "http" | "ssh" | "git"),
+        false => !start.contains('/') && !rest.starts_with(':'),
+    });
+    !address.contains(['"', '#', ';', '\t']) && (is_remote || is_fixed(address))
 }
 
 fn is_listed(list: &str, word: &str) -> bool {
@@ -170,9 +202,24 @@ mod tests {
     const OLD: &str = "[core]\n\tbare = false\n\thooksPath = /dev/null\n[remote \"origin\"]\n\turl = a:b\n\
                        [alias]\n\tx = !echo \\\n  hello\n";
 
+    fn permits(old: &str, new: &str) -> bool {
+        Document::Config.permits(old, new, false, &|path| path == "/fixed")
+    }
+
+    #[test]
+    fn a_first_remote_is_another_machine_or_a_folder_that_no_tool_can_swap() {
+        let with = |address: &str| permits("", &format!("[remote \"origin\"]\nurl = {address}\n"));
+        for address in ["https://a.test/b", "ssh://a.test/b", "git@a.test:b/c", "/fixed"] {
+            assert!(with(address), "{address}");
+        }
+        for address in ["", "folder", "/other", "./a:b", "file:///other", "ext::sh", "a #:b", "[a/b]:c"] {
+            assert!(!with(address), "{address}");
+        }
+    }
+
     #[test]
     fn a_config_may_gain_and_lose_only_settings_that_name_no_program() {
-        let with = |more: &str| Document::Config.permits(OLD, &format!("{OLD}{more}"));
+        let with = |more: &str| permits(OLD, &format!("{OLD}{more}"));
         assert!(with("[branch \"a/b\"]\n\tremote = origin\n\tmerge = refs/heads/a\n[user]\r\n name = N\r\n"));
         for more in [
             "[core]\nfsmonitor = x\n",
@@ -184,13 +231,15 @@ mod tests {
             "[include]\npath = x\n",
             "[remote \"origin\"]\nurl = c:d\n",
             "[branch \"main\"]\nremote = c:d\n",
+            "[branch \"main\"]\nremote = folder\n",
+            "[remote \"folder\"]\ntagopt = --tags\n[branch \"main\"]\nremote = folder\n",
         ] {
             assert!(!with(more), "{more}");
         }
         for (from, to) in
             [("\thooksPath = /dev/null\n", ""), ("\\\n", "\\\n[user]\n"), ("[alias]", "[pager]")]
         {
-            assert!(!Document::Config.permits(OLD, &OLD.replace(from, to)), "{from}");
+            assert!(!permits(OLD, &OLD.replace(from, to)), "{from}");
         }
     }
 

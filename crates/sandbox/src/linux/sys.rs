@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
@@ -64,6 +65,14 @@ pub fn raise_loopback(socket: BorrowedFd<'_>) -> io::Result<()> {
     let sa_data = [0, 0, 127, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0, 0];
     let ifru_addr = libc::sockaddr { sa_family: libc::AF_INET as _, sa_data };
     set(b"lo:0", libc::SIOCSIFADDR, libc::__c_anonymous_ifr_ifru { ifru_addr })
+}
+
+/// Locks or unlocks a range of a file for this open description, without waiting.
+pub fn set_lock(file: BorrowedFd<'_>, kind: libc::c_int, range: Range<i64>) -> io::Result<()> {
+    let (l_type, l_start, l_len) = (kind as _, range.start, range.end - range.start);
+    let lock = libc::flock { l_type, l_whence: libc::SEEK_SET as _, l_start, l_len, l_pid: 0 };
+    // SAFETY: this command reads one `flock`, which is alive here.
+    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &lock) }.into()).map(drop)
 }
 
 pub fn landlock_abi() -> io::Result<u8> {

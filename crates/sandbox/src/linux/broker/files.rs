@@ -18,7 +18,7 @@ pub struct Files {
 
 impl Files {
     pub fn new(profile: &Profile, view: &View) -> Result<Self, Error> {
-        let writes = (!profile.write.is_empty()).then(|| Writes::new(profile)).transpose()?;
+        let writes = (!profile.write.is_empty()).then(|| Writes::new(profile, view)).transpose()?;
         Ok(Self { writes, follower: Follower::new(view) })
     }
 

@@ -49,10 +49,11 @@ pub fn change(broker: &Broker, call: &Call<'_>, writes: Option<&mut Writes>) -> 
     let path = handle.read_link()?;
     match writes.and_then(|writes| Some((writes.place(broker, path.clone())?, writes))) {
         Some((place, writes)) => {
-            let mode = match change {
-                Change::Mode(mode) => Some(mode),
-                // An access control list can set any mode, so it is judged as the worst one.
-                Change::SetAttribute(..) => Some(0),
+            let mode = match &change {
+                Change::Mode(mode) => Some(*mode),
+                Change::SetAttribute(name, list, _) if name == "system.posix_acl_access" => {
+                    Some(owner_mode(list) | 0o077)
+                }
                 _ => None,
             };
             writes.check_attributes(broker, &place, &file.metadata()?, mode)?;
@@ -72,6 +73,12 @@ pub fn change(broker: &Broker, call: &Call<'_>, writes: Option<&mut Writes>) -> 
         return Err(Errno::FBIG.into());
     }
     as_tool(broker.account, || Ok(apply(&file, &handle, change)?)).map(|()| Answer::Done)
+}
+
+/// The owner's mode bits that an access control list sets. The kernel takes only a list that has a version
+/// of four bytes and then the owner's entry, whose rights follow a tag of two bytes.
+fn owner_mode(list: &[u8]) -> u32 {
+    list.get(6).map_or(0, |rights| u32::from(rights & 7) << 6)
 }
 
 fn apply(file: &File, handle: &Path, change: Change) -> rustix::io::Result<()> {
@@ -114,6 +121,8 @@ fn decode(call: &Call<'_>) -> io::Result<(Subject, Change)> {
         libc::SYS_truncate => (by_path(0)?, Change::Length(call.args[1])),
         libc::SYS_setxattr => (by_path(0)?, attribute(call)?),
         libc::SYS_lsetxattr => (by_path(AT_SYMLINK_NOFOLLOW)?, attribute(call)?),
+        libc::SYS_fsetxattr => (by_descriptor()?, attribute(call)?),
+        libc::SYS_fremovexattr => (by_descriptor()?, Change::RemoveAttribute(call.path(1)?.into())),
         libc::SYS_removexattr => (by_path(0)?, Change::RemoveAttribute(call.path(1)?.into())),
         libc::SYS_lremovexattr => {
             (by_path(AT_SYMLINK_NOFOLLOW)?, Change::RemoveAttribute(call.path(1)?.into()))

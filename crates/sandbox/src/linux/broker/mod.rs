@@ -9,6 +9,8 @@ mod credentials;
 mod explain;
 mod files;
 mod follow;
+mod links;
+mod lock;
 mod metadata;
 mod place;
 mod request;

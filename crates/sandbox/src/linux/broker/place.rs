@@ -5,6 +5,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
@@ -14,6 +15,9 @@ use super::credentials::as_tool;
 use super::{Broker, Call};
 use crate::linux::mounts::open_exactly;
 use crate::paths;
+
+/// Judging a path means looking at names beside it, which would seem absent if they passed the kernel's limit.
+const LONGEST_PATH: usize = libc::PATH_MAX as usize - 64;
 
 /// A canonical path, with the grant that covers it.
 pub struct Place {
@@ -30,11 +34,18 @@ pub fn locate(broker: &Broker, call: &Call<'_>, folder: i32, named: &Path, flags
         return start().filter(|_| flags & libc::AT_EMPTY_PATH != 0);
     }
     let whole = if named.is_absolute() { named.to_owned() } else { start()?.join(named) };
+    let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
+    if breaks_off(&whole, follows) {
+        return None;
+    }
     let read_link = |step: &Path| {
         let own = call.thread.to_string();
         match step.strip_prefix("/proc") {
             Ok(name) if name == Path::new("self") || name == Path::new("thread-self") => Some(own.into()),
-            Ok(name) if name.starts_with(&own) => step.read_link().ok(),
+            // The link to a removed file holds its old path with a remark, which is not a path.
+            Ok(name) if name.starts_with(&own) => {
+                step.read_link().ok().filter(|_| step.metadata().is_ok_and(|file| file.nlink() > 0))
+            }
             Ok(_) => None,
             _ if broker
                 .view
@@ -50,10 +61,27 @@ pub fn locate(broker: &Broker, call: &Call<'_>, folder: i32, named: &Path, flags
     };
     let resolve = |path: &Path| paths::resolve_with(path, read_link).ok().map(|found| found.path);
     let last = bytes.rsplit(|byte| *byte == b'/').find(|part| !part.is_empty()).unwrap_or(b".");
-    if flags & libc::AT_SYMLINK_NOFOLLOW == 0 || last == b"." || last == b".." {
+    if follows || last == b"." || last == b".." {
         return resolve(&whole);
     }
     Some(resolve(whole.parent()?)?.join(OsStr::from_bytes(last)))
+}
+
+/// Whether a path takes something for a folder that is none, as `missing/../a`, `file/.` and `file/` do. The
+/// canonical path would lose that, and the kernel knows the right error.
+fn breaks_off(path: &Path, follows: bool) -> bool {
+    let parts: Vec<_> = path.as_os_str().as_bytes().split(|byte| *byte == b'/').collect();
+    let last_folder = match parts.last() {
+        Some([]) if follows => Some(parts.len() - 1),
+        _ => parts.iter().rposition(|part| matches!(*part, b"." | b"..")),
+    };
+    // Links in these two folders lead elsewhere for the launcher.
+    let last_folder = last_folder.filter(|_| !path.starts_with("/proc") && !path.starts_with("/dev"));
+    last_folder.is_some_and(|last| {
+        std::fs::metadata(OsStr::from_bytes(&parts[..=last].join(&b'/'))).is_err_and(|cause| {
+            matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+        })
+    })
 }
 
 /// A name in an open folder.
@@ -66,6 +94,9 @@ pub struct Entry<'a> {
 
 impl Place {
     pub fn entry(&self, broker: &Broker) -> io::Result<Entry<'_>> {
+        if self.path.as_os_str().len() > LONGEST_PATH {
+            return Err(Errno::NAMETOOLONG.into());
+        }
         let (parent, name) = self.path.parent().zip(self.path.file_name()).ok_or(Errno::ACCESS)?;
         // The tool's account needs no right to the folders above its grant.
         let top = if parent.starts_with(&self.grant) { &self.grant } else { parent };

@@ -4,33 +4,43 @@
 //! nor follow a path to a new inode. A call on any other path goes on in the kernel, so a tool that rewrites
 //! its arguments after they were read gains nothing.
 
-use std::fs::{File, Metadata, TryLockError};
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::companions::Companions;
 use super::credentials::as_tool;
+use super::links::Links;
+use super::lock::GrantLock;
 use super::place::{self, Entry, Place, handle, reopen};
 use super::request::{self, Name, Request};
 use super::{Answer, Broker, Call};
 use crate::autorun::{self, Document, Rules, Standing};
 use crate::error::Doing;
 use crate::linux::sys;
+use crate::view::View;
 use crate::{Error, Event, Profile};
 
 pub struct Writes {
     rules: Rules,
     pub companions: Companions,
-    /// Held from a check to its change, so that two running tools cannot each do half of what is refused.
-    lock: File,
+    links: Links,
+    lock: GrantLock,
+    /// The Git configs that this launch made from nothing. No remote in them is the person's.
+    own_configs: HashSet<Version>,
     /// Whether the broker's thread has a umask of its own, once that has been tried.
     has_own_umask: Option<bool>,
 }
+
+/// A file's device, inode and time of modification.
+type Version = (u64, u64, i64, i64);
 
 /// Why a change was not made.
 enum Refusal {
@@ -57,13 +67,14 @@ impl Refusal {
 }
 
 impl Writes {
-    pub fn new(profile: &Profile) -> Result<Self, Error> {
+    pub fn new(profile: &Profile, view: &View) -> Result<Self, Error> {
         let path = profile.state.with_file_name(".writes.lock");
-        let lock = File::open(&path).or_else(|_| File::create(&path));
         Ok(Self {
             rules: Rules::new(&profile.project_configs),
             companions: Companions::default(),
-            lock: lock.doing(format_args!("open {}", path.display()))?,
+            links: Links::new(profile, view),
+            lock: GrantLock::open(&path).doing(format_args!("open {}", path.display()))?,
+            own_configs: HashSet::new(),
             has_own_umask: None,
         })
     }
@@ -85,16 +96,16 @@ impl Writes {
             | Request::Remove(name)
             | Request::RemoveFolder(name) => (name, None),
         };
-        let find = |name: Name| self.find(broker, call, name, request);
-        let (place, source) = match (find(name)?, source.map(find).transpose()?) {
+        let source = source.map(|name| self.find(broker, call, name, request, None)).transpose()?;
+        let place = self.find(broker, call, name, request, source.as_ref().and_then(Option::as_ref))?;
+        let (place, source) = match (place, source) {
             (None, None | Some(None)) => return Ok(Answer::Proceed),
             // To the tool, a grant is another file system than its own folders, so it copies between them.
             (None, Some(Some(_))) | (Some(_), Some(None)) => return Err(Errno::XDEV.into()),
             (Some(place), source) => (place, source.flatten()),
         };
-        match self.lock.try_lock() {
-            Err(TryLockError::WouldBlock) => return Ok(Answer::Later),
-            locked => locked?,
+        if !self.lock.try_lock(source.iter().chain([&place]).map(|place| place.grant.as_path()))? {
+            return Ok(Answer::Later);
         }
         let answer = self.perform(broker, call, request, &place, source.as_ref());
         self.lock.unlock()?;
@@ -134,6 +145,7 @@ impl Writes {
         call: &Call<'_>,
         name: Name,
         request: &Request,
+        source: Option<&Place>,
     ) -> io::Result<Option<Place>> {
         let Ok(named) = call.path(name.index) else { return Ok(None) };
         let Some(path) = place::locate(broker, call, name.folder, &named, name.flags) else {
@@ -153,9 +165,12 @@ impl Writes {
         match (&place, request) {
             (None, _) | (_, Request::MayWrite(..) | Request::MakeFolder(..) | Request::Open(..))
                 if is_dot => {}
+            (_, Request::Remove(_)) if is_dot => return Err(Errno::ISDIR.into()),
             _ if is_dot => return Err(Errno::INVAL.into()),
-            (_, Request::MakeFolder(..) | Request::Rename(..)) => {}
-            (Some(place), _) if bytes.ends_with(b"/") && !place.path.metadata()?.is_dir() => {
+            (_, Request::MakeFolder(..)) => {}
+            (Some(place), _)
+                if bytes.ends_with(b"/") && !source.unwrap_or(place).path.symlink_metadata()?.is_dir() =>
+            {
                 return Err(Errno::NOTDIR.into());
             }
             _ => {}
@@ -210,6 +225,7 @@ impl Writes {
             (Request::Symlink(_), _) => {
                 self.check_arrival(broker, place, &entry, FileType::Symlink)?;
                 let target = call.path(0)?;
+                require(self.links.may_make(&place.path, &target), place)?;
                 act(&|| fs::symlinkat(&target, folder, *name))?;
             }
             (Request::Link(..), Some(source)) => {
@@ -217,6 +233,9 @@ impl Writes {
                 let (file, metadata) = from.existing()?;
                 self.check_content(source, metadata)?;
                 self.check_arrival(broker, place, &entry, kind_of(metadata))?;
+                if metadata.is_symlink() {
+                    self.check_links(source, place)?;
+                }
                 act(&|| fs::linkat(CWD, handle(file), folder, *name, AtFlags::SYMLINK_FOLLOW))?;
             }
             (&Request::Rename(.., flags), Some(source)) => {
@@ -225,7 +244,7 @@ impl Writes {
             (Request::Remove(_), _) => {
                 match (kind_of(&entry.existing()?.1), self.standing(place)) {
                     (FileType::Directory, _) => return Err(Errno::ISDIR.into()),
-                    (_, Standing::Checked(document)) => check_text(document, place, &entry, b"")?,
+                    (_, Standing::Checked(document)) => _ = self.check_text(document, place, &entry, b"")?,
                     (kind, _) => self.check_departure(place, kind)?,
                 }
                 act(&|| fs::unlinkat(folder, *name, AtFlags::empty()))?;
@@ -306,21 +325,50 @@ impl Writes {
         self.check_departure(source, kind)?;
         if let (Standing::Checked(document), true) = (self.standing(place), flags.is_empty()) {
             let text = as_tool(broker.account, || autorun::read_bytes(&handle(file)))?;
-            check_text(document, place, to, &text)?;
-            return Ok(as_tool(broker.account, || replace_with_copy(&from, to, &text, metadata.mode()))?);
+            let is_own = self.check_text(document, place, to, &text)?;
+            let copy = as_tool(broker.account, || replace_with_copy(&from, to, &text, metadata.mode()))?;
+            self.own_configs.extend(is_own.then(|| version_of(&copy)));
+            return Ok(());
         }
         self.check_arrival(broker, place, to, kind)?;
         if flags.contains(RenameFlags::EXCHANGE) {
             let other = kind_of(&to.existing()?.1);
             self.check_departure(place, other)?;
             self.check_arrival(broker, source, &from, other)?;
+            self.check_links(place, source)?;
         }
+        self.check_links(source, place)?;
         let rename = || Ok(fs::renameat_with(&from.folder, from.name, &to.folder, to.name, flags)?);
         Ok(as_tool(broker.account, rename)?)
     }
 
     fn standing(&mut self, place: &Place) -> Standing {
         self.rules.standing(&place.path, &place.grant)
+    }
+
+    /// Whether the relative links in what is moved may lead where they then would.
+    fn check_links(&self, from: &Place, to: &Place) -> Result<(), Refusal> {
+        self.links.redirected(&from.path, &to.path)?.map_or(Ok(()), |link| Err(Refusal::Protected(link)))
+    }
+
+    /// Refuses a text that adds a command. Otherwise returns whether the file is this launch's own.
+    fn check_text(
+        &self,
+        document: Document,
+        place: &Place,
+        entry: &Entry<'_>,
+        new: &[u8],
+    ) -> Result<bool, Refusal> {
+        let old = entry.found.as_ref().map(|(file, _)| autorun::read_bytes(&handle(file))).transpose()?;
+        let is_own = entry.found.as_ref().is_none_or(|(_, old)| self.own_configs.contains(&version_of(old)));
+        // One character for each byte, so that no two texts compare equal by mistake.
+        let text = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();
+        let is_fixed = |path: &str| {
+            let bytes: Vec<_> = path.chars().map(|letter| letter as u8).collect();
+            self.links.is_fixed(Path::new(OsStr::from_bytes(&bytes)))
+        };
+        require(document.permits(&text(&old.unwrap_or_default()), &text(new), is_own, &is_fixed), place)?;
+        Ok(is_own)
     }
 
     /// Whether the bytes of the file at a place may change.
@@ -384,19 +432,17 @@ fn kind_of(file: &Metadata) -> FileType {
     FileType::from_raw_mode(file.mode())
 }
 
-fn check_text(document: Document, place: &Place, entry: &Entry<'_>, new: &[u8]) -> Result<(), Refusal> {
-    let old = entry.found.as_ref().map(|(file, _)| autorun::read_bytes(&handle(file))).transpose()?;
-    // One character for each byte, so that no two texts compare equal by mistake.
-    let text = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();
-    require(document.permits(&text(&old.unwrap_or_default()), &text(new)), place)
+fn version_of(file: &Metadata) -> Version {
+    (file.dev(), file.ino(), file.mtime(), file.mtime_nsec())
 }
 
 /// Renames by way of a new inode, because the tool may still hold the old one open and write to it later.
-fn replace_with_copy(from: &Entry<'_>, to: &Entry<'_>, text: &[u8], mode: u32) -> io::Result<()> {
+fn replace_with_copy(from: &Entry<'_>, to: &Entry<'_>, text: &[u8], mode: u32) -> io::Result<Metadata> {
     let folder = handle(&to.folder);
     let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
     copy.write_all(text)?;
     fs::fchmod(copy.as_file(), Mode::from_bits_truncate(mode & 0o775))?;
-    copy.persist(folder.join(to.name))?;
-    Ok(fs::unlinkat(&from.folder, from.name, AtFlags::empty())?)
+    let copy = copy.persist(folder.join(to.name))?;
+    fs::unlinkat(&from.folder, from.name, AtFlags::empty())?;
+    copy.metadata()
 }

@@ -39,8 +39,9 @@ pub const NAMINGS: &[c_long] = family![
 /// With the index of the mode that is asked about.
 pub const ACCESS_CHECKS: &[(c_long, u32)] = family![(SYS_faccessat, 2), (SYS_faccessat2, 2); (SYS_access, 1)];
 
-/// The calls that change an extended attribute by path.
-pub const ATTRIBUTES: &[c_long] = &[SYS_setxattr, SYS_lsetxattr, SYS_removexattr, SYS_lremovexattr];
+/// The calls that change an extended attribute.
+pub const ATTRIBUTES: &[c_long] =
+    &[SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {

@@ -123,8 +123,10 @@ fn sockets(filter: &mut Program, gate: bool, private: bool) {
     filter.rule(&[SYS_sendmsg], &[HasAny(2, MSG_FASTOPEN)], Fail(EOPNOTSUPP));
 }
 
-/// A set-user-id file left in a grant would hand the tool's account to anyone who can run it.
 fn files(filter: &mut Program) {
+    // A lease makes whoever opens the file wait, and that includes the broker.
+    filter.rule(&[SYS_fcntl], &[Is(1, F_SETLEASE)], Fail(EINVAL));
+    // A set-user-id file left in a grant would hand the tool's account to anyone who can run it.
     for &(call, mode) in calls::MODES {
         filter.rule(&[call], &[HasAny(mode, S_ISUID as i32)], Fail(EPERM));
     }
@@ -193,9 +195,7 @@ fn outside_processes(filter: &mut Program, landlock_abi: u8) {
 /// Landlock does not guard a file's mode, owner, times or attributes, nor its length before ABI 3.
 fn file_metadata(filter: &mut Program, landlock_abi: u8) {
     filter.rule(calls::METADATA, &[], Ask);
-    let attributes =
-        [SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr];
-    filter.rule(&attributes, &[], Fail(EOPNOTSUPP));
+    filter.rule(calls::ATTRIBUTES, &[], Fail(EOPNOTSUPP));
     // File systems change flags through ioctls of their own, so only the terminal's family is left.
     filter.rule(&[SYS_ioctl], &[Masked(1, 0xff00, i32::from(b'T') << 8)], Allow);
     filter.rule(&[SYS_ioctl], &[], Fail(ENOTTY));
