@@ -58,6 +58,51 @@ fn logging_that_quotes_an_answer_gives_way_to_the_answer() {
 }
 
 #[test]
+fn logging_of_a_servers_own_backend_answers_no_call() {
+    let stage = Stage::new("");
+    let mut host = stage.host();
+    let calls = ["number", "object", "last"].map(|id| stage.hold(&mut host, json!(id), json!({})));
+    let results = [json!("0x1b4"), json!({"balance": 5}), text("done")];
+    let quote = |(id, result)| format!("Got {}", json!({"jsonrpc": "2.0", "id": id, "result": result}));
+    // Held messages are used in order, so the others would have come before the last.
+    let mut got = stage.emits(&mut host, calls.iter().zip(results).map(quote).collect());
+    assert_eq!(got.pop().unwrap_or_else(|| host.receive())["id"], "last");
+    for id in &calls[..2] {
+        let got = stage.emits(&mut host, json!([{"id": id, "result": text("fresh")}]));
+        assert_eq!(passed(&got[0]), "fresh");
+    }
+}
+
+#[test]
+fn a_message_needs_no_line_end() {
+    let stage = Stage::new("");
+    let answer = format!(r#"{{"jsonrpc":"2.0","id":$ID,{RESULT}}}"#);
+    let mut host = stage.host();
+    for output in [answer.clone(), format!("[1/2] Loading...{answer}")] {
+        stage.on("tools/call", json!([{"unended": output}]));
+        host.process.send(request(json!(70), "tools/call", json!({"name": "echo"})).to_string());
+        assert_eq!(passed(&host.receive()), "done");
+    }
+}
+
+#[test]
+fn each_message_of_a_batch_past_a_limit_gets_an_error() {
+    let stage = Stage::new("");
+    let mut host = stage.host();
+    let deep = format!(r#"{{"id":9,"a":{}{}}}"#, "[".repeat(200), "]".repeat(200));
+    stage.on("tools/call", json!([format!(r#"[{{"jsonrpc":"2.0","id":$ID,"result":{deep}}}]"#)]));
+    assert_error(&host.call("echo", json!({})), -32603, "128 levels");
+
+    let ping = |id: u8| format!(r#"{{"jsonrpc":"2.0","method":"ping","params":{deep},"id":{id}}}"#);
+    host.process.send(format!("[{},{},{}]\n", ping(70), notification("initialized", json!({})), ping(71)));
+    for id in [70, 71] {
+        let error = host.receive();
+        assert_eq!(error["id"], id);
+        assert_error(&error, -32600, "128 levels");
+    }
+}
+
+#[test]
 fn an_unreadable_answer_fails_its_call() {
     let stage = Stage::new("");
     for (mut host, tool) in hosts(&stage) {

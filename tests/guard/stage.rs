@@ -6,6 +6,7 @@
 //! |---|---|
 //! | an object with `result`, `error` or `method` | sends it, adding `jsonrpc` and, to an answer, the `id` |
 //! | a string | prints it, with `$ID` as the request's id and `$MIB` as a mebibyte of text |
+//! | `{"unended": TEXT}` | prints it with no line end, and `$ID` as above |
 //! | `{"stderr": TEXT}`, `{"exit": STATUS}`, `{"close_input": true}`, `{"freeze": true}` | does that; frozen, it reads no more |
 
 use std::process::Command;

@@ -67,6 +67,17 @@ fn an_invalid_request_of_the_servers_gets_an_error() {
 }
 
 #[test]
+fn a_call_ends_when_the_answer_to_its_question_cannot_be_delivered() {
+    let (lab, mut server) = hostile("");
+    let mut rpc = Rpc::initialized(lab.command("run far"));
+    // The guard itself answers this, since sampling is denied.
+    let data = r#"{"jsonrpc":"2.0","id":"unanswerable","method":"sampling/createMessage","params":{}}"#;
+    assert_fails(&rpc.call("garbled", json!({"data": data})), "did not take the answer");
+    server.report(|request| request["body"]["method"] == "notifications/cancelled");
+    assert_works(&mut rpc);
+}
+
+#[test]
 fn one_stream_cannot_answer_the_request_of_another() {
     let (lab, mut server) = hostile("");
     let mut rpc = Rpc::initialized(lab.command("run far"));

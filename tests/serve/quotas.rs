@@ -53,6 +53,23 @@ fn notifications_count_and_a_host_still_hears_of_progress() {
 }
 
 #[test]
+fn words_in_the_short_fields_of_a_tasks_status_count() {
+    let lab = limited(json!({}));
+    let (words, time) = (filler(36), "2026-01-02T03:04:05.678+09:00");
+    let status = |params| json!({"method": "notifications/tasks/status", "params": params});
+    let wordy = status(json!({"taskId": "7", "status": words, "createdAt": words, "ttl": [words]}));
+    let plain =
+        json!({"taskId": "7", "status": "completed", "createdAt": time, "ttl": null, "pollInterval": 5});
+    let mut host = Host::new(&lab, "run a", Era::Legacy);
+    host.call("read", json!({"reply": {"result": {"task": {"taskId": "7", "status": "working"}}}}));
+    let mut messages = vec![wordy; 200];
+    messages.push(status(plain.clone()));
+    host.call("read", json!({"send": messages}));
+    assert!((1..=BYTES).contains(&passed(&host.inbox)), "{}", passed(&host.inbox));
+    assert_eq!(host.inbox.last().unwrap()["params"], plain);
+}
+
+#[test]
 fn a_servers_request_past_the_quota_is_refused() {
     let lab = limited(json!({}));
     let mut host = Host::new(&lab, "run a", Era::Legacy);

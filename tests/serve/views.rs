@@ -80,6 +80,16 @@ fn an_allowed_call_brings_one_read_of_its_view_and_the_views_calls_take_routes()
     host.is_denied("save", "web::app::save");
 }
 
+#[test]
+fn a_route_that_asks_about_reads_holds_for_a_view() {
+    let lab = lab(&[], "ask = ['*::app::resources/read']");
+    with_view(&lab, "app", &["show"]);
+    let (mut host, tools) = host(&lab, "serve", Era::Legacy);
+    host.passes(&["app__show"]);
+    let view = json!({"uri": tools[0]["_meta"]["ui"]["resourceUri"]});
+    assert_fails(&host.request("resources/read", view), "app::resources/read");
+}
+
 /// The official PDF viewer has such a string.
 #[test]
 fn a_control_character_in_a_views_script_keeps_its_meaning() {

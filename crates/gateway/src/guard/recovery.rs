@@ -62,11 +62,11 @@ impl Guard {
                     && !self.asked.values().any(|asked| asked.id == *id)
                     && held().filter(|held| is_request(held)).count() < MAX_HELD_REQUESTS
             }
-            Incoming::Invalid { method: Some(_), .. } => false,
-            answer => answer.id().and_then(Id::as_u64).is_some_and(|id| {
-                self.open.get(&id).is_some_and(|open| could_answer(answer, &open.method))
+            Incoming::Message(Message::Response(id, reply)) => id.as_u64().is_some_and(|id| {
+                self.open.get(&id).is_some_and(|open| could_answer(reply, &open.method))
                     && !held().any(|held| is_answer_to(held, id))
             }),
+            _ => false,
         };
         if is_awaited {
             self.recovery.held.push_back((now + HOLD, incoming));
@@ -142,12 +142,21 @@ fn is_answer_to(incoming: &Incoming, id: u64) -> bool {
     !is_request(incoming) && incoming.id().and_then(Id::as_u64) == Some(id)
 }
 
-/// A server may also log what the host answered to a request of its own, whose id can equal one of ours.
-fn could_answer(incoming: &Incoming, method: &str) -> bool {
-    let Incoming::Message(Message::Response(_, Reply { outcome: Ok(result), .. })) = incoming else {
-        return true;
+/// Logging may quote other traffic under an id that equals one of ours, such as a server's calls to its own
+/// backend, or the host's answer to it. So a result counts only if it has the shape that was asked for.
+fn could_answer(reply: &Reply, method: &str) -> bool {
+    let Ok(result) = &reply.outcome else { return true };
+    let has = |key: &str| result.get(key).is_some();
+    let is_hosts = ["action", "roots", "model"].into_iter().any(has);
+    let fits = match method {
+        "tools/call" | "tasks/result" => {
+            result["content"].is_array() || has("structuredContent") || has("task")
+        }
+        "resources/read" => has("contents"),
+        "prompts/get" => has("messages"),
+        "completion/complete" => has("completion"),
+        "initialize" => has("protocolVersion"),
+        _ => mcp::LISTINGS.iter().all(|listing| listing.method != method || has(listing.field)),
     };
-    let is_empty = result.as_object().is_some_and(|fields| fields.is_empty());
-    let is_hosts = ["action", "roots", "model"].iter().any(|key| result.get(key).is_some());
-    !(is_hosts || is_empty && mcp::is_action(method))
+    !is_hosts && (fits || has("resultType"))
 }

@@ -71,6 +71,7 @@ impl Body {
             let Some(mut text) = self.next_text().await? else { return Ok(None) };
             // The reader takes lines, and to JSON a line end is a space.
             text.iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
+            text.push(b'\n');
             self.ready.extend(Reader::new(text.as_slice()));
         }
         Ok(self.ready.pop_front())

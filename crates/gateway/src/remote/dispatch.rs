@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::json;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
@@ -108,11 +109,21 @@ impl Dispatcher {
             }
         }
         let (peer, place) = (self.peer.clone(), self.notices.clone().acquire_owned().await);
+        let events = self.events.clone();
+        let waiting = match &message {
+            Message::Response(id, _) => peer.state().session.take_question(id),
+            _ => None,
+        };
         tokio::spawn(async move {
-            if let Err(failure) = peer.tell(message).await {
-                peer.report(&failure);
-            }
+            let failure = peer.tell(message).await.err().map(|failure| peer.report(&failure));
             drop(place);
+            // The server would wait for the lost answer, and the host for the server, without end.
+            if let Some((why, id)) = failure.zip(waiting) {
+                let cancel = Call::new("notifications/cancelled", json!({"requestId": id.to_value()}));
+                let why = format!("the server {} did not take the answer to its request: {why}", peer.name);
+                peer.deliver(Message::Response(id, Reply::error(code::INTERNAL, why))).await;
+                drop(events.send(Event::Incoming(Incoming::Message(Message::Notification(cancel)))).await);
+            }
         });
     }
 }

@@ -105,6 +105,10 @@ impl Peer {
                 {
                     return Err(Failure::Malformed("there is other text around the JSON"));
                 }
+                Incoming::Message(Message::Request(id, call)) if call.method != "ping" => {
+                    self.state().session.note_question(&id, own);
+                    self.deliver(Message::Request(id, call)).await;
+                }
                 other => self.pass(other).await,
             }
         }

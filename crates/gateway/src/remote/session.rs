@@ -1,6 +1,6 @@
 //! The legacy era's session: its handshake, the server's own stream, and a new one when it expires.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,6 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the first call waits for the server's stream, whose head some send only with an event.
 const STREAM_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// The guard lets a server have as many requests open.
+const MAX_QUESTIONS: usize = 64;
 
 #[derive(Default)]
 pub struct Session {
@@ -37,6 +39,24 @@ pub struct Session {
     /// The requests whose effect lasts, which a new session must be given again.
     standing: BTreeMap<Option<String>, Call>,
     listener: Option<AbortHandle>,
+    /// The server's open requests, each with the request of ours on whose stream it came.
+    questions: VecDeque<(Id, Id)>,
+}
+
+impl Session {
+    /// Notes that the server's answer to `own` waits for the host's answer to `question`.
+    pub fn note_question(&mut self, question: &Id, own: &Id) {
+        if self.questions.len() == MAX_QUESTIONS {
+            self.questions.pop_front();
+        }
+        self.questions.push_back((question.clone(), own.clone()));
+    }
+
+    /// The request of ours that waits for the host's answer to `question`.
+    pub fn take_question(&mut self, question: &Id) -> Option<Id> {
+        let position = self.questions.iter().rposition(|(id, _)| id == question)?;
+        self.questions.remove(position).map(|(_, own)| own)
+    }
 }
 
 impl Peer {

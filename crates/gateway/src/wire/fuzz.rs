@@ -28,8 +28,8 @@ pub fn framing(input: &[u8]) -> Option<()> {
     {
         let mut skim = Skim::default();
         input.chunks(3).for_each(|part| skim.feed(part));
-        assert_eq!(skim.id, message.get("id").and_then(Id::parse));
-        assert_eq!(skim.has_method, message.contains_key("method"));
+        assert_eq!(skim.envelope.id, message.get("id").and_then(Id::parse));
+        assert_eq!(skim.envelope.has_method, message.contains_key("method"));
     }
     let mut accepted = None;
     for incoming in Reader::new(input) {

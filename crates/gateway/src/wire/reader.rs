@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::skim::Skim;
+use super::skim::{Envelope, Skim};
 use super::{Id, Message};
 
 const MAX_BYTES: usize = 64 << 20;
@@ -47,17 +47,24 @@ impl Incoming {
 pub struct Reader<R> {
     input: BufReader<R>,
     batch: VecDeque<Value>,
+    /// What is left to report of a line that could not be parsed.
+    refused: VecDeque<Incoming>,
 }
 
 impl<R: Read> Reader<R> {
     pub fn new(input: R) -> Self {
-        Self { input: BufReader::with_capacity(PIECE, input), batch: VecDeque::new() }
+        Self {
+            input: BufReader::with_capacity(PIECE, input),
+            batch: VecDeque::new(),
+            refused: VecDeque::new(),
+        }
     }
 
     /// The next line and the most values that it could hold, or what could be learnt of one that is
     /// too long to keep.
     fn line(&mut self) -> Option<Result<(Vec<u8>, usize), Skim>> {
         let (mut line, mut separators) = (Vec::new(), 0);
+        let (mut skim, mut skimmed) = (Skim::default(), 0);
         while line.len() <= MAX_BYTES && !line.ends_with(b"\n") {
             let piece = self.read_piece(&mut line)?;
             if piece.is_empty() {
@@ -66,6 +73,13 @@ impl<R: Read> Reader<R> {
             // Counted now, while the piece is in the cache and the peer is writing the next.
             separators +=
                 [b',', b'[', b'{'].map(|byte| memchr::memchr_iter(byte, piece).count()).iter().sum::<usize>();
+            // A peer may never end the line of its last message, so a whole message is not kept waiting.
+            if line.ends_with(b"}") {
+                skim.feed(&line[std::mem::replace(&mut skimmed, line.len())..]);
+                if skim.depth == 0 && skim.envelope.has_version {
+                    break;
+                }
+            }
         }
         if line.strip_suffix(b"\n").unwrap_or(&line).len() <= MAX_BYTES {
             return (!line.is_empty()).then_some(Ok((line, separators)));
@@ -82,10 +96,12 @@ impl<R: Read> Reader<R> {
         Some(Err(skim))
     }
 
-    /// Adds more of the present line, and returns what was added.
+    /// Adds as much of the present line as one read gives, and returns what was added.
     fn read_piece<'a>(&mut self, line: &'a mut Vec<u8>) -> Option<&'a [u8]> {
         let start = line.len();
-        self.input.by_ref().take(PIECE as u64).read_until(b'\n', line).ok()?;
+        // After an error, `read_until` tries again, and gives up unless it was an interruption.
+        let ready = self.input.fill_buf().map_or(1, <[u8]>::len);
+        self.input.by_ref().take(ready as u64).read_until(b'\n', line).ok()?;
         Some(&line[start..])
     }
 }
@@ -98,9 +114,15 @@ impl<R: Read> Iterator for Reader<R> {
             if let Some(value) = self.batch.pop_front() {
                 return Some(classify(value));
             }
+            if let Some(refused) = self.refused.pop_front() {
+                return Some(refused);
+            }
             let (line, separators) = match self.line()? {
                 Ok(read) => read,
-                Err(skim) => return Some(refuse(skim, "the message is larger than the limit of 64 MiB")),
+                Err(skim) => {
+                    self.refused = refuse(skim, "the message is larger than the limit of 64 MiB");
+                    continue;
+                }
             };
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
             if line.is_empty() {
@@ -111,13 +133,13 @@ impl<R: Read> Iterator for Reader<R> {
                     self.batch = batch.into()
                 }
                 Ok(value) => return Some(classify(value)),
-                Err(refused) => return Some(*refused),
+                Err(refused) => self.refused = refused,
             }
         }
     }
 }
 
-fn parse(line: &[u8], separators: usize) -> Result<Value, Box<Incoming>> {
+fn parse(line: &[u8], separators: usize) -> Result<Value, VecDeque<Incoming>> {
     if separators <= MAX_VALUES
         && let Ok(value) = serde_json::from_slice(line)
     {
@@ -126,21 +148,22 @@ fn parse(line: &[u8], separators: usize) -> Result<Value, Box<Incoming>> {
     let mut skim = Skim::default();
     skim.feed(line);
     if skim.deepest > MAX_DEPTH {
-        return Err(refuse(skim, "the message is nested deeper than the limit of 128 levels").into());
+        return Err(refuse(skim, "the message is nested deeper than the limit of 128 levels"));
     }
     if skim.values > MAX_VALUES {
-        return Err(refuse(skim, "the message has more than the limit of 2,000,000 values").into());
+        return Err(refuse(skim, "the message has more than the limit of 2,000,000 values"));
     }
     let text = String::from_utf8_lossy(line);
     let whole = without_lone_surrogates(&text);
     let mut json = serde_json::Deserializer::from_str(&whole);
     json.disable_recursion_limit();
-    let stray = || Incoming::Stray(text.to_string()).into();
+    let stray = || [Incoming::Stray(text.to_string())].into();
     // A line such as `Sending {"id": 1, …}` is logging, and must not fail the call that it quotes.
-    let is_message = line.starts_with(b"{") && (skim.id.is_some() || skim.has_version && skim.has_outcome);
+    let Envelope { id, has_version, has_outcome, .. } = &skim.envelope;
+    let is_message = line.starts_with(b"{") && (id.is_some() || *has_version && *has_outcome);
     match Value::deserialize(&mut json) {
         Ok(value) => json.end().map(|()| value).map_err(|_| stray()),
-        Err(_) if is_message => Err(refuse(skim, "the message is not valid JSON").into()),
+        Err(_) if is_message => Err(refuse(skim, "the message is not valid JSON")),
         Err(_) => Err(stray()),
     }
 }
@@ -172,11 +195,14 @@ fn classify(value: Value) -> Incoming {
     Message::parse(value).map_or_else(invalid, Incoming::Message)
 }
 
-fn refuse(skim: Skim, why: &'static str) -> Incoming {
-    Incoming::Invalid {
-        is_request: skim.has_method || !skim.has_outcome,
-        method: skim.has_method.then(String::new),
-        id: skim.id.unwrap_or(Id::Unknown),
+/// Refuses a message, or each message of a batch, since someone waits for each.
+fn refuse(skim: Skim, why: &'static str) -> VecDeque<Incoming> {
+    let messages = if skim.members.is_empty() { vec![skim.envelope] } else { skim.members };
+    let invalid = |message: Envelope| Incoming::Invalid {
+        is_request: message.has_method || !message.has_outcome,
+        method: message.has_method.then(String::new),
+        id: message.id.unwrap_or(Id::Unknown),
         why,
-    }
+    };
+    messages.into_iter().map(invalid).collect()
 }

@@ -10,7 +10,7 @@ mod unasked;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Instant, SystemTime};
 
-use mcp_verify_policy::routes::{Conversation, Decision, Verdict};
+use mcp_verify_policy::routes::{Conversation, Decision, Reason, Verdict};
 use mcp_verify_policy::turns::Tokens;
 use mcp_verify_verifier::Digest;
 pub(super) use questions::{Agreed, PERSON_PATIENCE};
@@ -108,12 +108,18 @@ impl Router {
             return Ruling::Deny(why);
         }
         // The output of a call's task, or the rest of a call that was allowed.
-        if !mcp::is_routed(&call.method) || agreed.is_due_view || self.take_continuation(call, &flight) {
+        if !mcp::is_routed(&call.method) || self.take_continuation(call, &flight) {
             return Ruling::Go(Passage { flight: Some(flight), ..Passage::default() });
         }
 
         self.correct_spelling(guard, action);
         let decision = self.conversation.decide(&self.routing.routes, target, action);
+        // A view is part of the call that was allowed, unless a route asks about reads by name.
+        let asks_by_name =
+            |reason: &Reason| matches!(reason, Reason::Asked(route) if route.action() == action);
+        if agreed.is_due_view && !decision.reasons().any(|(_, reason)| asks_by_name(reason)) {
+            return Ruling::Go(Passage { flight: Some(flight), ..Passage::default() });
+        }
         let is_cleared = agreed.route.as_ref().is_some_and(|agreed| agreed.covers(&decision));
         let wants_route = decision.verdict == Verdict::Ask && !is_cleared;
         if decision.verdict == Verdict::Deny || wants_route && !can_ask {

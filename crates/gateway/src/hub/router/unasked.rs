@@ -10,8 +10,9 @@ use crate::guard::Guard;
 use crate::mcp;
 use crate::wire::{Call, Reply, code};
 
-/// Room for a status, a time or a number, and not for a sentence.
+/// Room for a time or a number.
 const MAX_FIELD_BYTES: usize = 40;
+const STATUSES: [&str; 5] = ["working", "input_required", "completed", "failed", "cancelled"];
 
 impl Router {
     /// A notification whose text does not fit goes on without it, if the host needs the rest, or is dropped.
@@ -86,9 +87,7 @@ fn without_text(call: &Call) -> Option<Value> {
         _ => return None,
     };
     let is_free = |(key, value): &(&String, &Value)| {
-        let may_be_text = id == Some("taskId");
-        let is_short = (may_be_text || value.is_number()) && value.to_string().len() <= MAX_FIELD_BYTES;
-        id == Some(key.as_str()) || is_short && short.contains(&key.as_str())
+        id == Some(key.as_str()) || short.contains(&key.as_str()) && is_wordless(value)
     };
     let fields = call.params.as_object().into_iter().flatten().filter(is_free);
     let mut bare = Value::from_iter(fields.map(|(key, value)| (key.clone(), value.clone())));
@@ -96,4 +95,18 @@ fn without_text(call: &Call) -> Option<Value> {
         bare["_meta"] = json!({mcp::SUBSCRIPTION: subscription});
     }
     Some(bare)
+}
+
+/// Whether a value is a status, a time, a number or null. A server may send any number of notifications,
+/// so even a few free words in each would add up to any length.
+fn is_wordless(value: &Value) -> bool {
+    let is_time = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || b"TZ:.+-".contains(&byte));
+    match value {
+        Value::Null => true,
+        Value::Number(number) => number.as_str().len() <= MAX_FIELD_BYTES,
+        Value::String(text) => {
+            STATUSES.contains(&text.as_str()) || text.len() <= MAX_FIELD_BYTES && is_time(text)
+        }
+        _ => false,
+    }
 }
