@@ -4,47 +4,24 @@
 
 mod adopt;
 mod audit;
-mod cli;
+mod base;
 mod commands;
 mod config;
-mod diff;
 #[cfg(test)]
 mod fuzz;
-mod gate;
-mod grants;
-mod home;
 mod hosts;
 mod install;
-mod launcher;
-mod lockfile;
-mod mask;
-mod package;
-mod personal;
-mod protected;
-mod remote;
-mod report;
-mod review;
-mod rules;
-mod sarif;
-mod saved_files;
-mod sbom;
-mod server;
-mod signals;
-mod signer;
-mod status;
-mod surface;
-mod terminal;
-mod text_file;
-mod trial;
-mod when;
-mod writers;
+mod launch;
+mod release;
+mod tool;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use cli::Cli;
-use status::Status;
+use base::status::Status;
+use base::terminal;
+use commands::cli::Cli;
 
 fn main() -> ExitCode {
     let status = match Cli::try_parse() {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::hosts::{Local, is_secret_name};
-use crate::protected::CREDENTIALS;
+use crate::tool::protected::CREDENTIALS;
 
 /// Parts of a flag's or variable's name which say that its path is only read, or is written.
 const READ: &[&str] = &["config", "cert", "schema", "template", "readonly", "read-only", "read_only"];

@@ -24,11 +24,11 @@ use anyhow::Result;
 
 pub use undo::undo;
 
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page, command_line, count};
 use crate::config::Config;
-use crate::home::Home;
 use crate::hosts::{Entry, Launch, Local, Location, Server};
-use crate::status::Status;
-use crate::terminal::{self, Page, command_line, count};
 use data::WouldLoseData;
 use host_rules::HostRules;
 use proposal::Proposal;

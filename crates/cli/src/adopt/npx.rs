@@ -11,9 +11,9 @@ use sha2::{Digest, Sha512};
 
 use super::access::is_narrow;
 use super::surroundings::Surroundings;
+use crate::base::package;
 use crate::hosts::Package;
 use crate::install::{npm_beside, programs_of};
-use crate::package;
 
 /// Files in which other runners than npm's name a registry.
 const OTHER_SETTINGS: &[(&str, &[&str])] = &[

@@ -71,8 +71,10 @@ fn in_context(package: &Package, mut request: Request, around: &Surroundings<'_>
             }
             npx::Resolved::Registry { tag, cached } => {
                 let cached = cached.filter(|folder| may_save(folder));
-                let ran =
-                    cached.as_ref().map(|it| crate::package::json(&it.join("package.json"))).transpose()?;
+                let ran = cached
+                    .as_ref()
+                    .map(|it| crate::base::package::json(&it.join("package.json")))
+                    .transpose()?;
                 if let Some(version) = ran.as_ref().and_then(|it| it["version"].as_str()).or(tag.as_deref()) {
                     request.source = request.source.at(Some(version))?;
                 }

@@ -9,7 +9,7 @@ use mcp_verify_verifier::{files, json_size};
 use serde_json::{Value, json};
 
 use super::edit::Step;
-use crate::home::Home;
+use crate::base::home::Home;
 
 /// Held against other runs of `adopt` until it is dropped.
 pub struct Record {

@@ -7,9 +7,9 @@ use anyhow::{Context as _, Result, ensure};
 use super::edit::{GATEWAY, Gathering, Guarded, Respell, Step};
 use super::host_rules::HostRules;
 use super::tools::Tools;
+use crate::base::terminal::{Page, command_line};
 use crate::config::{Config, ToolName};
 use crate::hosts::{Document, Local, Location, Scope, Server};
-use crate::terminal::{Page, command_line};
 
 /// With any of these set, here or in an entry, a host would not find our files unless it is told.
 const RELOCATING: &[&str] = &["MCP_VERIFY_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
@@ -50,7 +50,7 @@ impl Invocation {
             path.to_str().map(String::from).with_context(|| format!("{} is not UTF-8", path.display()))
         };
         let home = &config.home;
-        let usual = crate::home::Home::locate(None, None);
+        let usual = crate::base::home::Home::locate(None, None);
         Ok(Self {
             program: text(&std::env::current_exe()?)?,
             places: vec!["--config".into(), text(&home.config)?, "--data".into(), text(home.data())?],

@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 use mcp_verify_verifier::{Envelope, Manifest};
 
 use super::data::{Origin, Transfers, Whereabouts, WouldLoseData};
+use crate::base::terminal::Page;
 use crate::config::{Config, Tool, ToolName};
-use crate::gate::Gate;
 use crate::install::store::Install;
 use crate::install::{self, Candidate, FileUse, OwnCode, Request, Source};
-use crate::terminal::Page;
+use crate::tool::gate::Gate;
 
 pub struct Tools<'a> {
     config: &'a Config,

@@ -10,12 +10,12 @@ use serde_json::json;
 use super::data::{Owner, Transfers};
 use super::edit::{Guarded, Step};
 use super::record::Record;
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page, command_line, count};
 use crate::config::Config;
-use crate::home::Home;
 use crate::hosts::{Document, Location};
-use crate::launcher;
-use crate::status::Status;
-use crate::terminal::{self, Page, command_line, count};
+use crate::launch::launcher;
 
 struct Undone {
     document: Document,

@@ -3,7 +3,7 @@
 use mcp_verify_policy::inspect::{self, Concern};
 
 use super::{Finding, Subject};
-use crate::surface::Definitions;
+use crate::tool::surface::Definitions;
 
 /// Checks servers together, as one conversation would hold them. `place` completes each finding.
 pub fn check(servers: &mut [(Subject, Definitions)], place: impl Fn(&Subject, Finding) -> Finding) {

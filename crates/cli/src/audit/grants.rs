@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use mcp_verify_policy::inspect::Severity;
 
 use super::Finding;
+use crate::base::home::Home;
 use crate::config::Tool;
-use crate::home::Home;
-use crate::protected::CREDENTIALS;
+use crate::tool::protected::CREDENTIALS;
 
 pub fn findings(home: &Home, tool: &Tool) -> Vec<Finding> {
     let sandbox = &tool.sandbox;

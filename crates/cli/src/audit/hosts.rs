@@ -13,8 +13,8 @@ use super::report::Kind;
 use super::runners::{self, Fetch};
 use super::secrets::{self, Secret};
 use super::{Finding, Subject, machine};
+use crate::base::terminal::count;
 use crate::hosts::{Entry, Launch, Local, Location, Scope, Server, expand};
-use crate::terminal::count;
 
 /// Every code that a host's config can give.
 pub const CODES: &[&str] = &[

@@ -8,11 +8,12 @@ use mcp_verify_policy::inspect::Severity;
 
 use super::report::Kind;
 use super::{Finding, Subject, definitions, flows, hosts, tool, tool_list, tree, waivers};
+use crate::base::home::Home;
+use crate::base::terminal::count;
+use crate::base::writers;
 use crate::config::{Config, Tool, ToolName};
-use crate::home::Home;
 use crate::hosts::{Location, discover, discover_around, discover_below};
-use crate::terminal::count;
-use crate::{protected, writers};
+use crate::tool::protected;
 
 pub const CONFIG_INVALID: &str = "config-invalid";
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Finding;
-use crate::sarif::{self, Alert, Level};
+use crate::base::sarif::{self, Alert, Level};
 
 pub struct Report {
     pub subjects: Vec<Subject>,

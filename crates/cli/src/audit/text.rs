@@ -4,7 +4,7 @@ use mcp_verify_policy::inspect::Severity;
 
 use super::report::Kind;
 use super::{Finding, Report, Subject};
-use crate::terminal::{Page, count};
+use crate::base::terminal::{Page, count};
 
 /// Of one code in one subject.
 const SHOWN_FINDINGS: usize = 5;

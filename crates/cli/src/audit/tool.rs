@@ -12,12 +12,12 @@ use super::code::Collector;
 use super::report::Kind;
 use super::tree::{self, Tree};
 use super::{Finding, Subject, grants, secrets};
+use crate::base::terminal::count;
 use crate::config::{Config, Tool, ToolName};
-use crate::gate::Gate;
-use crate::remote::Remote;
-use crate::report::caveats;
-use crate::surface::{Definitions, Reviewed, Withheld};
-use crate::terminal::count;
+use crate::tool::gate::Gate;
+use crate::tool::remote::Remote;
+use crate::tool::report::caveats;
+use crate::tool::surface::{Definitions, Reviewed, Withheld};
 
 /// Time enough to get a release out.
 const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(14 * 24);

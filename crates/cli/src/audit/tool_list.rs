@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::report::Kind;
 use super::{Finding, Subject, definitions};
-use crate::surface::{self, Definitions};
+use crate::tool::surface::{self, Definitions};
 
 /// Room for some ten thousand tools.
 const MAX_MIB: u64 = 32;

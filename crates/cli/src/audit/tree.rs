@@ -9,9 +9,9 @@ use mcp_verify_verifier::{self as verifier, Kind, Manifest, Survey};
 
 use super::code::{self, Collector};
 use super::{Finding, Subject, report};
+use crate::base::terminal::count;
+use crate::base::writers;
 use crate::config::Config;
-use crate::terminal::count;
-use crate::writers;
 
 pub const CLOSE_TO_OTHERS: &str = "Take away the others' access with chmod go-w or chown.";
 
@@ -58,7 +58,8 @@ pub fn survey(root: &Path) -> Result<(Survey, Vec<Finding>)> {
 
 /// What `check` would refuse.
 pub fn refusal(root: &Path, found: &verifier::Finding) -> Finding {
-    let finding = Finding::new(found.code, Severity::High, &found.message, crate::report::advice(found.code));
+    let finding =
+        Finding::new(found.code, Severity::High, &found.message, crate::tool::report::advice(found.code));
     let file = found.path.as_ref().map(|path| if root.is_dir() { root.join(path) } else { root.into() });
     Finding { path: found.path.clone(), file, ..finding }
 }

@@ -3,14 +3,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::show;
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page};
 use crate::config::ToolName;
-use crate::grants::Grants;
-use crate::home::Home;
 use crate::install::remote::{Access, Proposal};
 use crate::install::{self, Options, Request, Source, Trial};
-use crate::status::Status;
-use crate::surface::Definitions;
-use crate::terminal::{self, Page};
+use crate::tool::grants::Grants;
+use crate::tool::surface::Definitions;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,10 +2,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::home::Home;
+use crate::adopt;
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal;
 use crate::hosts::{self, Location, Scope};
-use crate::status::Status;
-use crate::{adopt, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,15 +8,17 @@ use mcp_verify_verifier::Digest;
 use serde_json::json;
 
 use super::lock;
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page, count};
 use crate::config::{Config, Edit};
-use crate::diff::definition;
-use crate::home::Home;
-use crate::server::{Configured, Started};
-use crate::signals::Signals;
-use crate::status::Status;
-use crate::surface::{Definitions, Withheld, ensure_no_secret};
-use crate::terminal::{self, Page, count};
-use crate::{install, launcher, rules};
+use crate::install;
+use crate::launch::launcher;
+use crate::launch::server::{Configured, Started};
+use crate::launch::signals::Signals;
+use crate::release::diff::definition;
+use crate::tool::rules;
+use crate::tool::surface::{Definitions, Withheld, ensure_no_secret};
 
 #[derive(clap::Args)]
 pub struct Args {

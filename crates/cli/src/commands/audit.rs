@@ -3,11 +3,11 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mcp_verify_policy::inspect::Severity;
 
 use crate::audit::{self, CONFIG_INVALID, Report, Targets};
+use crate::base::home::Home;
+use crate::base::sarif::Format;
+use crate::base::status::Status;
+use crate::base::terminal;
 use crate::config::Config;
-use crate::home::Home;
-use crate::sarif::Format;
-use crate::status::Status;
-use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use mcp_verify_verifier::{PublicKey, Requirement, Trust, VerifiedTool};
 
+use crate::base::home::Home;
+use crate::base::sarif::{self, Alert, Format, Level};
+use crate::base::status::Status;
+use crate::base::terminal;
 use crate::config::Config;
-use crate::gate::Gate;
-use crate::home::Home;
-use crate::remote::Remote;
-use crate::report::{self, Report, Verdict};
-use crate::sarif::{self, Alert, Format, Level};
-use crate::status::Status;
-use crate::terminal;
+use crate::tool::gate::Gate;
+use crate::tool::remote::Remote;
+use crate::tool::report::{self, Report, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {

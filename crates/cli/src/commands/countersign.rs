@@ -5,11 +5,11 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::Envelope;
 
 use super::show;
-use crate::report::{Report, Verdict};
-use crate::review::review;
-use crate::signer::KeyArgs;
-use crate::status::Status;
-use crate::terminal::Page;
+use crate::base::status::Status;
+use crate::base::terminal::Page;
+use crate::release::review::review;
+use crate::release::signer::KeyArgs;
+use crate::tool::report::{Report, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,9 +5,9 @@ use mcp_verify_verifier::{Digest, Envelope, Manifest};
 use serde_json::json;
 
 use super::show::UNVERIFIED;
-use crate::diff::Diff;
-use crate::status::Status;
-use crate::terminal::{self, Format};
+use crate::base::status::Status;
+use crate::base::terminal::{self, Format};
+use crate::release::diff::Diff;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,13 +4,14 @@ use anyhow::Result;
 use mcp_verify_sandbox::Layer;
 use serde::Serialize;
 
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Format, Page};
+use crate::base::writers;
 use crate::config::Config;
-use crate::home::Home;
-use crate::remote::Remote;
-use crate::report::REMOTE_CAVEAT;
-use crate::status::Status;
-use crate::terminal::{self, Format, Page};
-use crate::{protected, writers};
+use crate::tool::protected;
+use crate::tool::remote::Remote;
+use crate::tool::report::REMOTE_CAVEAT;
 
 #[derive(clap::Args)]
 pub struct Args {

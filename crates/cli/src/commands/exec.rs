@@ -9,12 +9,14 @@ use mcp_verify_policy::sanitize::{Report, Sanitizer};
 use mcp_verify_sandbox::{Running, Streams};
 use serde_json::json;
 
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal;
 use crate::config::Config;
-use crate::gate::Gate;
-use crate::home::Home;
-use crate::signals::{End, Signals};
-use crate::status::Status;
-use crate::{launcher, rules, terminal};
+use crate::launch::launcher;
+use crate::launch::signals::{End, Signals};
+use crate::tool::gate::Gate;
+use crate::tool::rules;
 
 /// Which tool to start, and how.
 #[derive(clap::Args)]

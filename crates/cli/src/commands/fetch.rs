@@ -4,13 +4,13 @@ use mcp_verify_verifier::registry::{Failure, Store};
 use mcp_verify_verifier::{Code, Envelope, Finding, Pin, Refusal, Revocations};
 use serde_json::json;
 
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page};
 use crate::config::Config;
-use crate::gate::Gate;
-use crate::home::Home;
-use crate::launcher;
-use crate::report::{Report, Verdict};
-use crate::status::Status;
-use crate::terminal::{self, Page};
+use crate::launch::launcher;
+use crate::tool::gate::Gate;
+use crate::tool::report::{Report, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {

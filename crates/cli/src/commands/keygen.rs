@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use mcp_verify_verifier::{PublicKey, SigningKey, files};
 
-use crate::status::Status;
-use crate::terminal::Page;
+use crate::base::status::Status;
+use crate::base::terminal::Page;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,13 +5,13 @@ use mcp_verify_verifier::Envelope;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Format, Page};
 use crate::config::{Config, Tool, ToolName};
-use crate::home::Home;
 use crate::install::store::Install;
-use crate::remote::{self, Remote};
-use crate::report::REMOTE_CAVEAT;
-use crate::status::Status;
-use crate::terminal::{self, Format, Page};
+use crate::tool::remote::{self, Remote};
+use crate::tool::report::REMOTE_CAVEAT;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,14 +1,14 @@
 use anyhow::{Context, Result};
 use mcp_verify_verifier::{Code, Digest, Finding, Pin};
 
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page};
+use crate::config::lockfile::Lock;
 use crate::config::{Config, Edit, Tool, ToolName};
-use crate::gate::Gate;
-use crate::home::Home;
-use crate::lockfile::Lock;
-use crate::remote::Remote;
-use crate::report::{REMOTE_CAVEAT, Verdict};
-use crate::status::Status;
-use crate::terminal::{self, Page};
+use crate::tool::gate::Gate;
+use crate::tool::remote::Remote;
+use crate::tool::report::{REMOTE_CAVEAT, Verdict};
 
 #[derive(clap::Args, Default)]
 pub struct Args {

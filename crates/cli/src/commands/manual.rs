@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::cli::Cli;
-use crate::status::Status;
-use crate::terminal;
+use crate::base::status::Status;
+use crate::base::terminal;
+use crate::commands::cli::Cli;
 
 #[derive(clap::Args)]
 pub struct Completions {

@@ -5,6 +5,7 @@ pub mod adopt;
 pub mod approve;
 pub mod audit;
 pub mod check;
+pub mod cli;
 pub mod countersign;
 pub mod diff;
 pub mod doctor;

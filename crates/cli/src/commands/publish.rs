@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use mcp_verify_verifier::registry::Publication;
 use mcp_verify_verifier::{Code, Envelope, PublicKey, Revocations};
 
-use crate::signer::KeyArgs;
-use crate::status::Status;
-use crate::terminal::{self, Page, count};
-use crate::when;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page, count};
+use crate::base::when;
+use crate::release::signer::KeyArgs;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,11 +2,11 @@ use std::fs;
 
 use anyhow::{Context, Result, bail};
 
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page};
 use crate::config::{Config, Edit};
-use crate::home::Home;
 use crate::install::store;
-use crate::status::Status;
-use crate::terminal::{self, Page};
 
 #[derive(clap::Args)]
 pub struct Args {

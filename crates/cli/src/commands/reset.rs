@@ -2,9 +2,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use mcp_verify_verifier::files;
 
-use crate::home::Home;
-use crate::status::Status;
-use crate::terminal::{self, Page};
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,8 +3,8 @@ use std::io::{self, Read, Write};
 use anyhow::{Context, Result};
 use mcp_verify_policy::sanitize::{HiddenText, Rejected, Sanitizer, Secrets, ToolOutput};
 
-use crate::status::Status;
-use crate::terminal;
+use crate::base::status::Status;
+use crate::base::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,12 +8,13 @@ use mcp_verify_gateway::{Gateway, Server};
 use mcp_verify_policy::routes::Unlisted;
 
 use super::exec::Launch;
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal;
 use crate::config::Config;
-use crate::home::Home;
-use crate::server::Configured;
-use crate::signals::{End, Signals};
-use crate::status::Status;
-use crate::{rules, terminal};
+use crate::launch::server::Configured;
+use crate::launch::signals::{End, Signals};
+use crate::tool::rules;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,10 +4,11 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::{Content, Entry, Envelope, Manifest};
 use serde_json::json;
 
-use crate::diff::definition;
-use crate::status::Status;
-use crate::terminal::{self, Page, count};
-use crate::{sbom, surface};
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page, count};
+use crate::release::diff::definition;
+use crate::release::sbom;
+use crate::tool::surface;
 
 pub const UNVERIFIED: &str =
     "This verified nothing: no signature and no file. Use `mcp-verify check` for that.";

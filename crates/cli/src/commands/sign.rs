@@ -5,15 +5,17 @@ use jiff::Timestamp;
 use mcp_verify_sandbox::{Profile, real_path};
 use mcp_verify_verifier::{Draft, Envelope, Fingerprint, Manifest};
 
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page, count};
+use crate::base::{package, when};
 use crate::config::Config;
-use crate::grants::Grants;
-use crate::home::Home;
-use crate::review::review;
-use crate::signer::{KeyArgs, Signer};
-use crate::status::Status;
-use crate::surface::{self, Definitions};
-use crate::terminal::{self, Page, count};
-use crate::{package, protected, trial, when};
+use crate::launch::trial;
+use crate::release::review::review;
+use crate::release::signer::{KeyArgs, Signer};
+use crate::tool::grants::Grants;
+use crate::tool::protected;
+use crate::tool::surface::{self, Definitions};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,14 +1,14 @@
 use anyhow::{Context, Result, ensure};
 
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page};
 use crate::config::{Config, ToolName};
-use crate::diff::{Diff, definition};
-use crate::home::Home;
 use crate::install::remote::Proposal;
 use crate::install::{self, Candidate, Current, Target, Trial, source_lines};
-use crate::remote::{self, Remote};
-use crate::status::Status;
-use crate::surface::Reviewed;
-use crate::terminal::{self, Page};
+use crate::release::diff::{Diff, definition};
+use crate::tool::remote::{self, Remote};
+use crate::tool::surface::Reviewed;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,9 +8,9 @@ use mcp_verify_verifier::Pin;
 use serde_json::{Value, json};
 use toml::Table;
 
-use crate::home::Home;
-use crate::launcher;
-use crate::lockfile::Lock;
+use crate::base::home::Home;
+use crate::config::lockfile::Lock;
+use crate::launch::launcher;
 
 /// What is trusted at one moment.
 pub struct Trusted {

@@ -6,9 +6,9 @@ use toml_edit::DocumentMut;
 
 use super::changes::Trusted;
 use super::{Config, MAX_MIB};
-use crate::home::Home;
-use crate::lockfile::Lock;
-use crate::text_file::TextFile;
+use crate::base::home::Home;
+use crate::base::text_file::TextFile;
+use crate::config::lockfile::Lock;
 
 /// The config and the lock, held against other writers until this is dropped.
 pub struct Edit {

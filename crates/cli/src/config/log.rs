@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use mcp_verify_log::{self as log, Log, Syslog, Trigger};
 use serde::Deserialize;
 
-use crate::home::Home;
+use crate::base::home::Home;
 
 const DEFAULT_MAX_MB: u64 = 64;
 const DEFAULT_WINDOW_MS: u64 = 60_000;

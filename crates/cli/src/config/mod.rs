@@ -6,6 +6,7 @@ mod code;
 mod edit;
 mod guard;
 mod headers;
+pub mod lockfile;
 mod log;
 mod name;
 mod registry;
@@ -29,8 +30,8 @@ pub use edit::Edit;
 pub use name::ToolName;
 pub use tool::Tool;
 
-use crate::home::Home;
-use crate::lockfile::Lock;
+use crate::base::home::Home;
+use crate::config::lockfile::Lock;
 
 /// Room for some hundred thousand routes.
 const MAX_MIB: u64 = 8;
@@ -74,7 +75,7 @@ impl Config {
             }
         } else if config.home.lock().exists() {
             let lock = config.home.lock();
-            crate::terminal::warn(format_args!(
+            crate::base::terminal::warn(format_args!(
                 "{} is not in force; set `locked = true` in the config, or delete it",
                 lock.display()
             ));
@@ -163,7 +164,7 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
             cause.span().map_or(0, |span| text.bytes().take(span.start).filter(|b| *b == b'\n').count());
         anyhow!("{}, line {}: {}", path.display(), line + 1, cause.message().trim_end().replace('\n', "; "))
     };
-    crate::text_file::check_toml_size(text).map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
+    crate::base::text_file::check_toml_size(text).map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
     let table = toml::de::DeTable::parse(text).map_err(located)?;
     if let Some(format) = table.get_ref().get("format").and_then(|format| format.get_ref().as_integer())
         && format.as_str() != "1"

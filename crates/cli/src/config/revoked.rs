@@ -4,9 +4,9 @@ use mcp_verify_verifier::{Digest, Revocations, RevokedVersions};
 use serde::Deserialize;
 
 use super::Config;
+use crate::base::terminal;
 use crate::install::store;
-use crate::remote::Remote;
-use crate::terminal;
+use crate::tool::remote::Remote;
 
 /// `[revoked]`.
 #[derive(Default, Deserialize)]

@@ -11,7 +11,7 @@ use super::guard::Guard;
 use super::headers::Headers;
 use super::sandbox::Sandbox;
 use super::{Code, File, ToolName};
-use crate::personal::locale;
+use crate::tool::personal::locale;
 
 /// `[tools.NAME]`: a local tool, with `path`, `manifest` and `signers`, or a remote one, with `url`.
 #[derive(Deserialize)]

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::document::{Content, number_of};
 use super::{Document, Member, Node};
-use crate::text_file::check_value_count;
+use crate::base::text_file::check_value_count;
 
 /// Far deeper than any config, and shallow enough for the stack.
 pub const MAX_DEPTH: usize = 128;

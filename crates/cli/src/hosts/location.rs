@@ -10,7 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::search::{Contents, Search};
 use super::table::{HOSTS, Host, UNKNOWN};
 use super::{Document, Entry, Syntax, places, yaml};
-use crate::text_file::TextFile;
+use crate::base::text_file::TextFile;
 
 /// Claude Code keeps its history in the same file, which grows to tens of megabytes.
 const MAX_MIB: u64 = 64;

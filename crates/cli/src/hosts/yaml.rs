@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::document::Content;
 use super::json::MAX_DEPTH;
 use super::{Member, Node};
-use crate::text_file::check_value_count;
+use crate::base::text_file::check_value_count;
 
 /// The members of every document in the text, as one table.
 pub fn parse(text: &str) -> Result<Node> {

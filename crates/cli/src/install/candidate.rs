@@ -15,13 +15,14 @@ use super::installer::progress;
 use super::recipe::Tree;
 use super::store::{self, Install};
 use super::{Recipe, Source, Trial, local_key};
+use crate::base::home::Home;
+use crate::base::terminal::{self, Page, count};
 use crate::commands::{lock, show};
 use crate::config::{Config, Edit, ToolName};
-use crate::gate::Gate;
-use crate::home::Home;
-use crate::surface::{Definitions, unusable_schemas};
-use crate::terminal::{self, Page, count};
-use crate::{launcher, review, trial};
+use crate::launch::{launcher, trial};
+use crate::release::review;
+use crate::tool::gate::Gate;
+use crate::tool::surface::{Definitions, unusable_schemas};
 
 pub struct Candidate {
     pub name: ToolName,

@@ -13,7 +13,8 @@ use mcp_verify_verifier::Draft;
 
 use super::installer;
 use crate::config::Config;
-use crate::{protected, trial};
+use crate::launch::trial;
+use crate::tool::protected;
 
 /// Large native modules compile within these.
 const TIMEOUT_MS: u64 = 30 * 60_000;

@@ -7,10 +7,10 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 
 use super::recipe::Tree;
 use super::{Request, local_key};
+use crate::base::home::Home;
 use crate::config::{Config, ToolName};
-use crate::grants::Grants;
-use crate::home::Home;
-use crate::personal::locale;
+use crate::tool::grants::Grants;
+use crate::tool::personal::locale;
 
 pub enum Change {
     /// A new tool, with the person's settings.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::recipe::{Options, Tree};
 use super::{installer, mcpb, npm};
-use crate::package;
+use crate::base::package;
 
 const USUAL_PROGRAMS: &[&str] =
     &["server.js", "index.js", "server.mjs", "index.mjs", "server.py", "main.py", "__main__.py"];

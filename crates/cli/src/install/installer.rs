@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use mcp_verify_policy::Escaped;
 
 use super::store::Install;
-use crate::terminal::{self, Page};
+use crate::base::terminal::{self, Page};
 
 /// An installer's last lines name the cause.
 const SHOWN_LINES: usize = 25;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::{PublicKey, SigningKey, files};
 use zeroize::Zeroizing;
 
+use crate::base::home::Home;
 use crate::commands::keygen;
-use crate::home::Home;
 
 pub fn public_file(home: &Home) -> PathBuf {
     home.keys().join("local/local.pem")

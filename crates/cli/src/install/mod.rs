@@ -39,9 +39,9 @@ pub use recipe::{Options, Recipe};
 pub use source::Source;
 pub use update::{Current, Target, prepare_update};
 
+use crate::base::home::Home;
 use crate::config::{Config, ToolName};
-use crate::grants::Grants;
-use crate::home::Home;
+use crate::tool::grants::Grants;
 use entry::Change;
 
 /// A tool to add.
@@ -136,7 +136,7 @@ pub fn prepare_with(
     let change = Change::Add(entry::new_table(&request, &mut tree)?);
     let mut candidate = Candidate::scan(home, name, install, recipe, tree, change)?;
     if request.saves_beside.is_some() {
-        crate::saved_files::write_modules(home)?;
+        crate::tool::saved_files::write_modules(home)?;
         candidate.notes.push("files that it saves beside its code go to its state folder".into());
     }
     if home.states().join(candidate.name.as_str()).exists() {

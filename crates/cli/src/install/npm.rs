@@ -15,8 +15,8 @@ use super::installer::{self, progress};
 use super::npm_lock;
 use super::recipe::{Options, Tree};
 use super::store::Install;
+use crate::base::package;
 use crate::config::Config;
-use crate::package;
 
 /// Variables outrank every `.npmrc`, and reach the npm that npm starts for a git dependency. Some
 /// releases run such a dependency's code despite `ignore_scripts`, so git and the shell are off too.

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
 
-use crate::package;
+use crate::base::package;
 
 /// Refuses a dependency that was not downloaded. For `file:~/project`, npm copies that folder into
 /// the tree, where the tool could read it with no grant.

@@ -76,7 +76,7 @@ impl Recipe {
             "--with is for pypi: packages"
         );
         if config.file.tools.get(name).is_some_and(|tool| tool.saves_beside.is_some()) {
-            crate::saved_files::write_modules(&config.home)?;
+            crate::tool::saved_files::write_modules(&config.home)?;
         }
         let install = Install::create(&config.home, name)?;
         let tree = match &self.source {

@@ -13,15 +13,16 @@ use serde_json::json;
 use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 
 use super::{candidate, entry};
+use crate::base::home::Home;
+use crate::base::terminal::{self, Page};
 use crate::commands::{lock, show};
 use crate::config::{Config, Edit, Tool, ToolName};
-use crate::grants::Grants;
-use crate::home::Home;
-use crate::remote::Remote;
-use crate::report::REMOTE_CAVEAT;
-use crate::surface::{Definitions, Withheld};
-use crate::terminal::{self, Page};
-use crate::{launcher, rules};
+use crate::launch::launcher;
+use crate::tool::grants::Grants;
+use crate::tool::remote::Remote;
+use crate::tool::report::REMOTE_CAVEAT;
+use crate::tool::rules;
+use crate::tool::surface::{Definitions, Withheld};
 
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "For a URL")]

@@ -10,7 +10,7 @@ use mcp_verify_verifier::{Content, Digest, Entry, Kind, Manifest, files};
 use similar::TextDiff;
 
 use super::{Candidate, Current};
-use crate::terminal::Page;
+use crate::base::terminal::Page;
 
 /// Bundled servers are one file of some megabytes.
 const MAX_MIB: u64 = 16;

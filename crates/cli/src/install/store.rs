@@ -19,8 +19,8 @@ use mcp_verify_verifier::{Digest, Envelope, files};
 use serde::{Deserialize, Serialize};
 
 use super::Recipe;
+use crate::base::home::Home;
 use crate::config::{Config, Tool, ToolName};
-use crate::home::Home;
 
 const RECORD: &str = "install.json";
 const MANIFEST: &str = "manifest.json";

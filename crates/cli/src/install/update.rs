@@ -9,9 +9,9 @@ use super::candidate::{Candidate, Reach};
 use super::entry::Change;
 use super::store::Install;
 use super::{Options, Recipe, Source, Trial, local_key};
+use crate::base::terminal;
 use crate::config::{Config, Tool, ToolName};
-use crate::gate::Gate;
-use crate::terminal;
+use crate::tool::gate::Gate;
 
 /// A tool as it is pinned now.
 pub struct Current {

@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::Origin;
 use crate::install::{FileUse, OwnCode};
-use crate::saved_files;
+use crate::tool::saved_files;
 
 /// What installers and runtimes leave among a package's files.
 const BY_PRODUCTS: &[&str] =

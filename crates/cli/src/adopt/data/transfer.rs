@@ -15,10 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::in_home;
 use super::state::{self, files_in};
 use crate::adopt::access::Policy;
+use crate::base::home::Home;
+use crate::base::terminal::{Page, count};
 use crate::config::{Tool, ToolName};
-use crate::home::Home;
-use crate::terminal::{Page, count};
-use crate::{personal, saved_files};
+use crate::tool::{personal, saved_files};
 
 /// The folder in which an unconfined server saves, and the files there that are its data.
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use super::Guarded;
 use super::respell::anchor;
 use super::splice::{self, Reverse};
 use crate::hosts::{Document, Member, Node, is_proxy_name};
-use crate::personal::{GIT_VARIABLES, locale};
+use crate::tool::personal::{GIT_VARIABLES, locale};
 
 /// The name of the entry that serves the others, in the person's own config.
 pub const GATEWAY: &str = "mcp-verify";

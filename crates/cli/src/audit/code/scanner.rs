@@ -8,7 +8,8 @@ use mcp_verify_verifier::{Code, Finding, Inspector};
 
 use super::files::{self, MAX_BYTES, Name};
 use super::{Hint, Sign, line_of};
-use crate::{config, writers};
+use crate::base::writers;
+use crate::config;
 
 /// Enough for the magic number of a native program.
 const HEAD_BYTES: usize = 4;

@@ -6,7 +6,7 @@ use mcp_verify_verifier::Owners;
 use super::Collector;
 use crate::audit::Finding;
 use crate::audit::tree::Tree;
-use crate::terminal::count;
+use crate::base::terminal::count;
 
 /// One finding for each kind of hint in each package, at its first file. A rare hint, and a file
 /// of no package, stands alone.

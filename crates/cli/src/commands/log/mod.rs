@@ -10,9 +10,9 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use mcp_verify_log::{Entry, Reader};
 
-use crate::home::Home;
-use crate::status::Status;
-use crate::{terminal, when};
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::{terminal, when};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -9,9 +9,9 @@ use mcp_verify_log::{Entry, Event, Reader};
 use mcp_verify_policy::Escaped;
 
 use super::{Filter, warn_of_skipped};
-use crate::home::Home;
-use crate::status::Status;
-use crate::terminal::{self, Format};
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Format};
 
 const POLL: Duration = Duration::from_millis(200);
 

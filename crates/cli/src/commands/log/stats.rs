@@ -7,9 +7,9 @@ use mcp_verify_log::{Entry, Reader};
 use serde::Serialize;
 
 use super::{Filter, table, warn_of_skipped};
-use crate::home::Home;
-use crate::status::Status;
-use crate::terminal::{self, Format, Page, count};
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Format, Page, count};
 
 const HOUR: i64 = 3600;
 

@@ -1,6 +1,6 @@
 use mcp_verify_policy::Escaped;
 
-use crate::terminal::Page;
+use crate::base::terminal::Page;
 
 /// Adds a table under a blank line, unless it has no rows. The first `labels` columns are text,
 /// and the rest are aligned as figures.

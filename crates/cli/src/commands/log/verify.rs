@@ -1,9 +1,9 @@
 use anyhow::Result;
 use mcp_verify_log::{self as log, Fault, Head, Verdict};
 
-use crate::home::Home;
-use crate::status::Status;
-use crate::terminal::{self, Format, Page, count};
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Format, Page, count};
 
 /// What fits a screen.
 const SHOWN_FINDINGS: usize = 20;

@@ -4,9 +4,9 @@ use anyhow::Result;
 use mcp_verify_policy::routes::{Conversation, Decision, Reason, Route, Routes, Unlisted, Verdict};
 use serde_json::{Value, json};
 
+use crate::base::status::Status;
+use crate::base::terminal::{self, Format, Page};
 use crate::config::Config;
-use crate::status::Status;
-use crate::terminal::{self, Format, Page};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 if a call is denied. A call that asks is taken to be agreed to, once.")]

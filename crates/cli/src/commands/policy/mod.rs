@@ -3,9 +3,9 @@ mod suggest;
 
 use anyhow::Result;
 
+use crate::base::home::Home;
+use crate::base::status::Status;
 use crate::config::Config;
-use crate::home::Home;
-use crate::status::Status;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

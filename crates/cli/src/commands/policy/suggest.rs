@@ -7,10 +7,10 @@ use mcp_verify_policy::routes::{Conversation, Route, Routes};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::base::status::Status;
+use crate::base::terminal::{self, Format, Page};
 use crate::commands::log::warn_of_skipped;
 use crate::config::Config;
-use crate::status::Status;
-use crate::terminal::{self, Format, Page};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,7 +4,7 @@
 use anyhow::{Result, bail};
 
 use super::variables::{Expansion, TREE, Variables};
-use crate::terminal;
+use crate::base::terminal;
 
 /// The arguments that follow the signed command.
 #[derive(Default)]

@@ -14,7 +14,7 @@ pub use arguments::Arguments;
 
 use super::installer;
 use super::recipe::Tree;
-use crate::package;
+use crate::base::package;
 use variables::{Variables, scalar};
 
 pub fn is_bundle(root: &Path) -> bool {

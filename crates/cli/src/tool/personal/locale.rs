@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::surface::Definitions;
+use crate::tool::surface::Definitions;
 
 /// The file that says the machine's zone. It is usually a link, whose target gives the zone's name.
 const SYSTEM_ZONE: &str = "/etc/localtime";

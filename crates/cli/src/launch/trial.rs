@@ -11,9 +11,11 @@ use mcp_verify_sandbox::{Profile, Running, Sandbox, Streams};
 use mcp_verify_verifier::{Envelope, Manifest, SigningKey, Trust};
 use tempfile::TempDir;
 
-use crate::mask::Mask;
-use crate::surface::{Definitions, as_in_json, ensure_no_secret};
-use crate::{launcher, rules, terminal};
+use crate::base::terminal;
+use crate::launch::launcher;
+use crate::launch::mask::Mask;
+use crate::tool::rules;
+use crate::tool::surface::{Definitions, as_in_json, ensure_no_secret};
 
 /// The tool gets state and scratch folders that are thrown away. Values of the variables in `secret` are kept
 /// out of what it prints, and out of the result. So are the values in `private`.
@@ -37,7 +39,7 @@ pub fn surface(
     let args: Vec<_> = args.iter().map(redirect).collect();
     (profile.limits.timeout_ms, profile.limits.cpu_seconds) = (None, None);
     if !profile.read.is_empty() || !profile.write.is_empty() {
-        crate::personal::provide(&mut profile)?;
+        crate::tool::personal::provide(&mut profile)?;
     }
 
     let value_of =

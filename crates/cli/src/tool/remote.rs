@@ -9,8 +9,8 @@ use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal};
 use serde_json::json;
 
 use crate::config::{Config, Tool, ToolName};
-use crate::launcher;
-use crate::report::Verdict;
+use crate::launch::launcher;
+use crate::tool::report::Verdict;
 
 /// Stands in the lock where a manifest's version would.
 pub const VERSION: &str = "remote";
@@ -23,7 +23,7 @@ pub struct Remote<'a> {
 }
 
 impl<'a> Remote<'a> {
-    /// `None` for a local tool, which takes a [`Gate`](crate::gate::Gate).
+    /// `None` for a local tool, which takes a [`Gate`](crate::tool::gate::Gate).
     pub fn new(config: &'a Config, (name, tool): (&'a ToolName, &'a Tool)) -> Option<Self> {
         Some(Self { config, name, tool, url: tool.url.as_ref()? })
     }

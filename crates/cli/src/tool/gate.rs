@@ -10,9 +10,9 @@ use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal, Trust, VerifiedTo
 
 use crate::audit::code::{Blocker, Collector};
 use crate::config::{Config, Tool, ToolName};
-use crate::personal::locale;
-use crate::report::Verdict;
-use crate::{protected, saved_files};
+use crate::tool::personal::locale;
+use crate::tool::report::Verdict;
+use crate::tool::{protected, saved_files};
 
 /// There is none for a remote tool. A gate logs each refusal itself, so that no command can find a
 /// changed tool without the log and its alerts hearing of it.

@@ -5,7 +5,7 @@ use mcp_verify_verifier::{Content, Kind};
 
 use super::files::{Change, FileChange, Risk};
 use super::{Diff, PackageChange, Side};
-use crate::terminal::{Page, command_line, count};
+use crate::base::terminal::{Page, command_line, count};
 
 /// One screen is 40 rows of 100 columns. Two rows are left for the caller's last word and the prompt.
 const ROWS: usize = 38;

@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 
 use mcp_verify_policy::sanitize::Sanitizer;
 
-use crate::terminal;
+use crate::base::terminal;
 
 /// Shorter values would turn most words into masks.
 const SHORTEST: usize = 4;

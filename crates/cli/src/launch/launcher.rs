@@ -9,14 +9,15 @@ use mcp_verify_sandbox::{Error, Event, Exit, Profile, Running, Sandbox, Streams}
 use mcp_verify_verifier::VerifiedTool;
 use serde_json::{Value, json};
 
+use crate::base::status::Status;
+use crate::base::terminal;
 use crate::config::{Config, Tool, ToolName};
-use crate::gate::Gate;
 use crate::install::store;
-use crate::personal::{self, locale};
-use crate::report::{FLAT_CAVEAT, Report, Verdict};
-use crate::status::Status;
-use crate::surface::Reviewed;
-use crate::{rules, saved_files, terminal};
+use crate::tool::gate::Gate;
+use crate::tool::personal::{self, locale};
+use crate::tool::report::{FLAT_CAVEAT, Report, Verdict};
+use crate::tool::surface::Reviewed;
+use crate::tool::{rules, saved_files};
 
 pub fn start(
     gate: &Gate<'_>,

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::base::home::Home;
+use crate::base::status::Status;
 use crate::commands::*;
-use crate::home::Home;
-use crate::status::Status;
 
 /// Sign and pin MCP tools, verify them before every launch, and confine what they reach.
 #[derive(Parser)]

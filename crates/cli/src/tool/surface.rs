@@ -11,9 +11,9 @@ use mcp_verify_verifier::{Digest, Pin, files};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::home::Home;
-use crate::rules::known_secrets;
-use crate::terminal::count;
+use crate::base::home::Home;
+use crate::base::terminal::count;
+use crate::tool::rules::known_secrets;
 
 /// Definitions by their key, such as `tool:read_file`.
 pub type Definitions = BTreeMap<String, Value>;

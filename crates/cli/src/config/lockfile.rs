@@ -8,8 +8,8 @@ use anyhow::{Result, anyhow};
 use mcp_verify_verifier::{Digest, Pin, files};
 use serde::{Deserialize, Serialize};
 
+use crate::base::home::Home;
 use crate::config::{ToolName, parse_toml};
-use crate::home::Home;
 
 const MAX_MIB: u64 = 64;
 const HEADER: &str = "# Written by mcp-verify. Review changes to it as you would changes to code.\n";

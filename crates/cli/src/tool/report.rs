@@ -8,8 +8,8 @@ use mcp_verify_verifier::{Code, Digest, Finding, Refusal, VerifiedTool};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::status::Status;
-use crate::terminal::{self, Page, count};
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page, count};
 
 /// What fits a screen. JSON has every finding.
 const SHOWN_FINDINGS: usize = 20;

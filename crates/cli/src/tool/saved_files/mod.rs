@@ -13,7 +13,7 @@ use mcp_verify_sandbox::Profile;
 use mcp_verify_verifier::files;
 use regex::Regex;
 
-use crate::home::Home;
+use crate::base::home::Home;
 
 /// The folder, within a state folder, that holds the saved files.
 pub const FOLDER: &str = ".saved-files";

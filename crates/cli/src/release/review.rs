@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use mcp_verify_verifier::{Kind, Manifest};
 
-use crate::terminal;
+use crate::base::terminal;
 
 const SCRIPTS: &[&str] =
     &["js", "mjs", "cjs", "ts", "mts", "cts", "py", "pyc", "pyz", "sh", "rb", "php", "jar", "wasm"];

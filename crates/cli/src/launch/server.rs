@@ -10,16 +10,16 @@ use mcp_verify_sandbox::{Error, Exit, Streams};
 use mcp_verify_verifier::Digest;
 use serde_json::json;
 
+use crate::base::status::Status;
+use crate::base::terminal;
 use crate::config::Config;
-use crate::gate::Gate;
-use crate::launcher;
-use crate::remote::Remote;
-use crate::report::REMOTE_CAVEAT;
-use crate::rules;
-use crate::signals::Signals;
-use crate::status::Status;
-use crate::surface::{Reviewed, Withheld};
-use crate::terminal;
+use crate::launch::launcher;
+use crate::launch::signals::Signals;
+use crate::tool::gate::Gate;
+use crate::tool::remote::Remote;
+use crate::tool::report::REMOTE_CAVEAT;
+use crate::tool::rules;
+use crate::tool::surface::{Reviewed, Withheld};
 
 pub struct Configured {
     pub name: String,

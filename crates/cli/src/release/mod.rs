@@ -1,0 +1,6 @@
+//! Signing a release, and showing what it holds.
+
+pub mod diff;
+pub mod review;
+pub mod sbom;
+pub mod signer;
