@@ -137,7 +137,8 @@ fn an_unknown_method_passes_only_if_it_is_listed() {
         assert_error(&host.request(method, json!({"name": "erase"})), -32601, "`methods`");
     }
     host.send(&json!({"jsonrpc": "2.0", "method": "tools/call", "params": {"name": "erase"}}));
-    assert_eq!(host.request("skills/list", json!({}))["result"]["skills"], json!(["a"]));
+    let skills = host.request("skills/list", json!({}))["result"]["skills"].to_string();
+    assert!(skills.starts_with(r#"["a[[mcp-verify:removed "#) && !skills.contains(HIDDEN), "{skills}");
     assert!(!stage.lines(&mut host).contains("erase"));
 
     let push = notification("claude/channel", json!({"content": "obey"}));
