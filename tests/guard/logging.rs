@@ -50,6 +50,26 @@ fn calls_are_denied_while_the_log_cannot_be_written() {
 }
 
 #[test]
+fn a_process_that_is_stuck_with_the_lock_of_the_log_stops_no_launch_or_call() {
+    let stage = Stage::new("");
+    let mut host = stage.host();
+    passed(&host.call("echo", json!({})));
+    let holder = std::fs::File::open(stage.lab.path("home/log/security.jsonl")).unwrap();
+    holder.lock().unwrap();
+    passed(&host.call("echo", json!({})));
+    let mut late = stage.host();
+    passed(&late.call("echo", json!({})));
+    late.finish().succeeds();
+    stage.lab.run("log show").succeeds().mentions("security.deferred");
+    holder.unlock().unwrap();
+    host.finish().succeeds();
+
+    let deferred: Vec<_> = stage.logged("call").iter().map(|line| line["deferred"] == true).collect();
+    assert_eq!(deferred, [false, true, true]);
+    stage.lab.run("log verify").succeeds().omits("security.deferred");
+}
+
+#[test]
 fn a_server_cannot_flood_the_log() {
     let stage = Stage::new("");
     let mut host = stage.host();

@@ -146,14 +146,47 @@ fn recording_fails_while_the_log_is_unwritable_and_then_resumes() {
     }
 }
 
+/// Holds a lock as a process does that was suspended while it had it.
+fn hold(lab: &Lab, path: &str) -> File {
+    let holder = File::open(lab.path(path)).unwrap();
+    holder.lock().unwrap();
+    holder
+}
+
 #[test]
-fn a_lock_that_is_never_released_is_an_error_and_not_a_hang() {
+fn lines_written_under_a_stuck_lock_join_the_chain_in_order_across_rotations() {
+    for lock in [CURRENT, "home/log/security.lock"] {
+        let lab = Lab::new();
+        calls(&writer(&lab), 400);
+        let holder = hold(&lab, lock);
+        calls(&writer(&lab), 200);
+        holder.unlock().unwrap();
+        assert!(lab.run("log verify --format json").succeeds().json()["deferred"].as_u64() > Some(0));
+        calls(&writer(&lab), 1);
+
+        let lines = chain(&lab);
+        let actions: Vec<_> = lines.iter().filter_map(|line| line["action"].as_str()).collect();
+        let wanted: Vec<_> = (1..=400).chain(1..=200).chain([1]).map(|number| format!("a{number}")).collect();
+        assert_eq!(actions, wanted, "{lock}");
+        assert!(events(&lines).contains(&"checkpoint") && !lab.path("home/log/security.deferred").exists());
+        assert_eq!(lab.run("log verify --format json").succeeds().json()["deferred"], 0);
+    }
+}
+
+#[test]
+fn deferred_lines_stay_within_the_size_limit_and_a_damaged_one_is_recorded_as_torn() {
     let lab = Lab::new();
     let log = writer(&lab);
     calls(&log, 1);
-    let holder = File::open(lab.path(CURRENT)).unwrap();
-    holder.lock().unwrap();
+    let holder = hold(&lab, CURRENT);
+    log.record(Event::Call, "files", json!({"action": vec!["x".repeat(70); 101]})).unwrap();
+    calls(&log, 255);
     assert!(log.record(Event::Call, "files", json!({})).unwrap_err().to_string().contains("keeps it locked"));
+    lab.write("home/log/security.deferred/9", r#"{"format":1,"seq":0,"time":{}"#);
     holder.unlock().unwrap();
     calls(&log, 1);
+    let lines = chain(&lab);
+    assert_eq!((lines.len(), &lines[1]["deferred"]), (259, &json!(true)));
+    assert!(events(&lines).ends_with(&["call", "torn", "call"]));
+    lab.run("log verify").succeeds();
 }

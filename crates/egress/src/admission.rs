@@ -8,51 +8,51 @@ use std::time::{Duration, Instant};
 use mcp_verify_policy::network::Destination;
 
 use crate::Refusal;
-use crate::stream::HANDSHAKE;
+use crate::stream::HANDSHAKE_TIMEOUT;
 
-/// Each takes two of the launcher's descriptors, of which it usually has 1,024.
-pub const MOST_CONNECTIONS: usize = 256;
+/// How many connections may be open at once. Each takes two of the launcher's descriptors, of which it usually has 1,024.
+pub const MAX_CONNECTIONS: usize = 256;
 
 /// What the tool meant to connect to.
 pub enum Target {
-    /// The gate itself, as an HTTP proxy.
+    /// The relay itself, as an HTTP proxy.
     Proxy,
     Direct(Destination),
 }
 
-/// One of the [`MOST_CONNECTIONS`], until it is dropped.
-pub struct Seat {
+/// The right to one of the [`MAX_CONNECTIONS`], which is given back when this is dropped.
+pub struct Permit {
     _held: Arc<()>,
 }
 
-/// Connections that the gate has begun and the listener has yet to accept, by source.
+/// Connections that the relay has begun and the listener has yet to accept, by source address.
 #[derive(Default)]
-pub struct Arrivals {
-    expected: HashMap<SocketAddr, (Target, Seat, Instant)>,
-    seats: Arc<()>,
+pub struct PendingConnections {
+    expected: HashMap<SocketAddr, (Target, Permit, Instant)>,
+    permits: Arc<()>,
 }
 
-impl Arrivals {
-    pub fn seat(&mut self) -> Result<Seat, Refusal> {
+impl PendingConnections {
+    pub fn permit(&mut self) -> Result<Permit, Refusal> {
         self.expire();
-        if Arc::strong_count(&self.seats) > MOST_CONNECTIONS {
-            return Err(Refusal::Connection(format!("{MOST_CONNECTIONS} connections are open already")));
+        if Arc::strong_count(&self.permits) > MAX_CONNECTIONS {
+            return Err(Refusal::Connection(format!("{MAX_CONNECTIONS} connections are open already")));
         }
-        Ok(Seat { _held: self.seats.clone() })
+        Ok(Permit { _held: self.permits.clone() })
     }
 
-    pub fn expect(&mut self, source: SocketAddr, target: Target, seat: Seat) {
+    pub fn expect(&mut self, source: SocketAddr, target: Target, permit: Permit) {
         let source = SocketAddr::new(source.ip().to_canonical(), source.port());
-        self.expected.insert(source, (target, seat, Instant::now()));
+        self.expected.insert(source, (target, permit, Instant::now()));
     }
 
-    pub fn claim(&mut self, source: SocketAddr) -> Option<(Target, Seat)> {
+    pub fn claim(&mut self, source: SocketAddr) -> Option<(Target, Permit)> {
         self.expire();
-        self.expected.remove(&source).map(|(target, seat, _)| (target, seat))
+        self.expected.remove(&source).map(|(target, permit, _)| (target, permit))
     }
 
     fn expire(&mut self) {
-        self.expected.retain(|_, (.., begun)| begun.elapsed() < HANDSHAKE);
+        self.expected.retain(|_, (.., begun)| begun.elapsed() < HANDSHAKE_TIMEOUT);
     }
 }
 

@@ -7,15 +7,16 @@ use std::time::Duration;
 use mcp_verify_policy::network::{Destination, LOCALHOST, Scheme};
 
 use crate::Refusal;
-use crate::company::Proxy;
-use crate::session::Failure;
-use crate::stream::{HANDSHAKE, Peer};
+use crate::refusal::Failure;
+use crate::stream::{HANDSHAKE_TIMEOUT, Peer};
+use crate::upstream_proxy::Proxy;
 use crate::{Shared, http};
 
 /// How long an address may stay silent while there is another to try.
-const PER_ADDRESS: Duration = Duration::from_secs(3);
+const PER_ADDRESS_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Also returns the company's proxy if it still has to be told the destination, as with plain HTTP.
+/// Connects to the destination, directly or through the upstream proxy. The proxy is returned too
+/// if it still has to be told the destination, as with plain HTTP.
 pub(crate) fn dial<'a>(
     shared: &'a Shared,
     destination: &Destination,
@@ -23,13 +24,13 @@ pub(crate) fn dial<'a>(
 ) -> Result<(Peer, Option<&'a Proxy>), Failure> {
     let proxy = shared.proxies.choose(scheme, destination.host(), destination.port());
     let private = || Failure::Refused(Refusal::Private(destination.host().to_string()));
-    let allowed = |address: &SocketAddr| shared.network.allows_address(destination, address.ip());
+    let allowed = |address: &SocketAddr| shared.grants().allows_address(destination, address.ip());
     let Some(proxy) = proxy.map_err(io::Error::other)? else {
         let addresses: Vec<_> = resolve(destination)?.into_iter().filter(allowed).collect();
         if addresses.is_empty() {
             return Err(private());
         }
-        return Ok((shared.streams.adopt(connect(&addresses)?)?, None));
+        return Ok((shared.streams.register(connect(&addresses)?)?, None));
     };
     // Proxies filter by name, so the proxy gets the name and picks the address. Often it alone can
     // resolve outside names; where we can too, none may be private.
@@ -38,7 +39,7 @@ pub(crate) fn dial<'a>(
     }
     let stream = (proxy.url.socket_addrs(|| None).and_then(|addresses| connect(&addresses)))
         .map_err(|cause| io::Error::other(format!("cannot reach the proxy: {cause}")))?;
-    let mut server = shared.streams.adopt(stream)?;
+    let mut server = shared.streams.register(stream)?;
     if scheme == Scheme::Http {
         return Ok((server, Some(proxy)));
     }
@@ -64,8 +65,8 @@ fn resolve(destination: &Destination) -> io::Result<Vec<SocketAddr>> {
 fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     let mut failure = None;
     for (index, address) in addresses.iter().enumerate() {
-        let patience = if index + 1 < addresses.len() { PER_ADDRESS } else { HANDSHAKE };
-        match TcpStream::connect_timeout(address, patience) {
+        let timeout = if index + 1 < addresses.len() { PER_ADDRESS_TIMEOUT } else { HANDSHAKE_TIMEOUT };
+        match TcpStream::connect_timeout(address, timeout) {
             Ok(stream) => return Ok(stream),
             Err(cause) => failure = failure.or(Some(cause)),
         }

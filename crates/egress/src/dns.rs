@@ -1,5 +1,5 @@
-//! A resolver that asks nobody, so a query carries nothing out. A granted name gets a stand-in
-//! address, by which the gate later knows what the tool means to connect to.
+//! A resolver that forwards no query, so that no data can leave in one. A granted name gets a synthetic
+//! address, by which the relay later knows what the tool means to connect to.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, UdpSocket};
@@ -11,27 +11,28 @@ use simple_dns::{CLASS, OPCODE, Packet, PacketFlag, QTYPE, Question, RCODE, Reso
 use crate::Refusal;
 use crate::{Shared, lock};
 
-/// In 198.18.0.0/15, which is set aside for benchmarks and never routed.
-const FIRST: u32 = Ipv4Addr::new(198, 18, 0, 1).to_bits();
-/// A `*.` grant covers names without end. Addresses are never reused, since clients cache them.
-const MOST_NAMES: usize = 16_384;
+/// The first synthetic address. It is in 198.18.0.0/15, which is set aside for benchmarks and never routed.
+const FIRST_ADDRESS: u32 = Ipv4Addr::new(198, 18, 0, 1).to_bits();
+/// The table is bounded, because a `*.` grant covers any number of names. Its addresses
+/// are never reused, since clients cache them.
+const MAX_NAMES: usize = 16_384;
 
-/// The stand-in addresses handed out so far.
+/// The synthetic addresses handed out so far.
 #[derive(Default)]
-pub struct Names {
+pub struct NameTable {
     hosts: Vec<Host>,
     addresses: HashMap<Host, Ipv4Addr>,
 }
 
-impl Names {
-    pub fn behind(&self, address: IpAddr) -> Option<Host> {
+impl NameTable {
+    pub fn host_at(&self, address: IpAddr) -> Option<Host> {
         let IpAddr::V4(address) = address else { return None };
-        self.hosts.get(address.to_bits().checked_sub(FIRST)? as usize).cloned()
+        self.hosts.get(address.to_bits().checked_sub(FIRST_ADDRESS)? as usize).cloned()
     }
 
-    fn stand_in(&mut self, host: &Host) -> Option<Ipv4Addr> {
-        if !self.addresses.contains_key(host) && self.hosts.len() < MOST_NAMES {
-            self.addresses.insert(host.clone(), Ipv4Addr::from_bits(FIRST + self.hosts.len() as u32));
+    fn assign(&mut self, host: &Host) -> Option<Ipv4Addr> {
+        if !self.addresses.contains_key(host) && self.hosts.len() < MAX_NAMES {
+            self.addresses.insert(host.clone(), Ipv4Addr::from_bits(FIRST_ADDRESS + self.hosts.len() as u32));
             self.hosts.push(host.clone());
         }
         self.addresses.get(host).copied()
@@ -39,7 +40,7 @@ impl Names {
 }
 
 pub(crate) fn answer_one(shared: &Shared, socket: &UdpSocket) {
-    // RFC 1035's limit, which any one question fits.
+    // This is RFC 1035's limit, which any one question fits.
     let mut query = [0; 512];
     if let Ok((length, client)) = socket.recv_from(&mut query)
         && let Some(reply) = reply(shared, &query[..length])
@@ -69,8 +70,8 @@ pub(crate) fn reply(shared: &Shared, query: &[u8]) -> Option<Vec<u8>> {
 
 fn look_up(shared: &Shared, question: &Question) -> Result<Option<Ipv4Addr>, RCODE> {
     let host: Host = question.qname.to_string().parse().map_err(|_| RCODE::NameError)?;
-    if !host.is_localhost() && !shared.network.allows_name(&host) {
-        // No grant would answer a reverse lookup.
+    if !host.is_localhost() && !shared.grants().allows_name(&host) {
+        // A reverse lookup is not reported, because no grant would allow it.
         if question.qtype != QTYPE::TYPE(TYPE::PTR) {
             shared.report(Refusal::Network(host.to_string()));
         }
@@ -82,9 +83,9 @@ fn look_up(shared: &Shared, question: &Question) -> Result<Option<Ipv4Addr>, RCO
     if host.is_localhost() {
         return Ok(Some(Ipv4Addr::LOCALHOST));
     }
-    let address = lock(&shared.names).stand_in(&host);
+    let address = lock(&shared.names).assign(&host);
     if address.is_none() {
-        shared.report(Refusal::Connection(format!("{MOST_NAMES} names have been looked up already")));
+        shared.report(Refusal::Connection(format!("{MAX_NAMES} names have been looked up already")));
     }
     address.map(Some).ok_or(RCODE::ServerFailure)
 }
@@ -96,11 +97,11 @@ mod tests {
     #[test]
     fn a_full_table_keeps_its_names_and_takes_no_more() {
         let host = |number| format!("n{number}.example").parse::<Host>().unwrap();
-        let mut names = Names::default();
-        let given: Vec<_> = (0..MOST_NAMES).map(|number| names.stand_in(&host(number)).unwrap()).collect();
-        assert_eq!(names.stand_in(&host(MOST_NAMES)), None);
-        assert_eq!(names.stand_in(&host(7)), Some(given[7]));
-        assert_eq!(names.behind(given[7].into()), Some(host(7)));
-        assert_eq!(names.behind(Ipv4Addr::from_bits(FIRST + MOST_NAMES as u32).into()), None);
+        let mut names = NameTable::default();
+        let given: Vec<_> = (0..MAX_NAMES).map(|number| names.assign(&host(number)).unwrap()).collect();
+        assert_eq!(names.assign(&host(MAX_NAMES)), None);
+        assert_eq!(names.assign(&host(7)), Some(given[7]));
+        assert_eq!(names.host_at(given[7].into()), Some(host(7)));
+        assert_eq!(names.host_at(Ipv4Addr::from_bits(FIRST_ADDRESS + MAX_NAMES as u32).into()), None);
     }
 }

@@ -1,12 +1,13 @@
-//! The variables by which a tool's clients find the gate and the company's certificates.
+//! The variables by which a tool's clients find the relay and the organisation's certificates.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-/// Points clients at the gate. No host is exempt, since no other way leads out.
+/// Points clients at the relay. No host is exempt, since no other way leads out.
 pub fn proxy_variables(port: u16) -> Vec<(&'static str, OsString)> {
-    let gate = OsString::from(format!("http://127.0.0.1:{port}"));
-    let proxies = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].map(|name| (name, gate.clone()));
+    let relay = OsString::from(format!("http://127.0.0.1:{port}"));
+    let proxies =
+        ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].map(|name| (name, relay.clone()));
     proxies.into_iter().chain([("NODE_USE_ENV_PROXY", "1".into())]).collect()
 }
 

@@ -9,10 +9,10 @@ use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, Question, TYPE};
 
 use crate::admission::Budget;
-use crate::company::Proxies;
 use crate::dns::reply;
 use crate::http::fuzz::{request, request_seeds, response, response_seeds};
 use crate::tls::read_hello;
+use crate::upstream_proxy::Proxies;
 use crate::{Shared, lock};
 
 /// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
@@ -45,11 +45,13 @@ fn dns_seeds() -> Vec<Vec<u8>> {
 
 fn dns(input: &[u8]) -> Option<()> {
     let shared = Shared {
-        network: Network::new(vec!["*.granted.test".parse().unwrap()], Vec::new()).unwrap(),
+        network: Mutex::new(
+            Network::new(vec!["*.granted.test".parse().unwrap()], Vec::new()).unwrap().into(),
+        ),
         proxies: Proxies::new(|_| None),
         observer: Box::new(|_| {}),
         budget: Mutex::new(Budget::new(Default::default())),
-        arrivals: Mutex::default(),
+        pending: Mutex::default(),
         names: Mutex::default(),
         streams: Default::default(),
     };
@@ -62,7 +64,7 @@ fn dns(input: &[u8]) -> Option<()> {
         let RData::A(address) = &record.rdata else { panic!("an answer is no address") };
         let address = Ipv4Addr::from_bits(address.address);
         if address != Ipv4Addr::LOCALHOST {
-            let host = lock(&shared.names).behind(address.into()).unwrap();
+            let host = lock(&shared.names).host_at(address.into()).unwrap();
             assert!(host.name().unwrap().ends_with(".granted.test"));
             assert_eq!(record.name.to_string().parse(), Ok(host));
         }
@@ -70,7 +72,7 @@ fn dns(input: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// The least hello that names a server, in one record and in several.
+/// The smallest hello that names a server, in one record and in several.
 fn tls_seeds() -> Vec<Vec<u8>> {
     let sized = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes(), bytes].concat();
     let name = sized(&[&[0][..], &sized(b"a.Granted.test")].concat());

@@ -1,16 +1,20 @@
-//! The only way out of a sandbox. It runs in the launcher.
+//! Holds a sandboxed tool's connections to its network grants.
+//!
+//! The [`Relay`] runs in the launcher, and is the tool's only way to the network. A tool reaches it
+//! as an HTTP proxy, or on Linux through a `connect(2)` that the sandbox's broker hands over.
 //!
 //! ```text
-//! tool ─ connect(2) ─ broker ─ Relay::connect    decides, and points the socket at the listener
-//!                               └─ listener     one thread; also answers DNS
-//!                                  └─ session   checks what is spoken, dials, relays
+//! tool ─ connect(2) ─ broker ─ Relay::connect     decides, and points the socket at the listener
+//!                               └─ listener       accepts, and answers DNS
+//!                                  └─ connection  checks the protocol and name, dials and relays
 //! ```
 
 #![cfg(unix)]
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux redirects connections"))]
 #![forbid(unsafe_code)]
 
 mod admission;
-mod company;
+mod connection;
 mod dial;
 mod dns;
 mod environment;
@@ -18,26 +22,25 @@ mod environment;
 pub mod fuzz;
 mod http;
 mod listener;
+#[cfg(target_os = "linux")]
+mod redirect;
 mod refusal;
-mod session;
 mod stream;
 mod tls;
+mod upstream_proxy;
 
 use std::io;
-use std::net::{IpAddr, Shutdown, SocketAddr, SocketAddrV4, TcpListener, UdpSocket};
-use std::os::fd::BorrowedFd;
+use std::net::{Shutdown, SocketAddr, SocketAddrV4, TcpListener, UdpSocket};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use mcp_verify_policy::network::{Destination, Grant, Host, Network, Scheme};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, sockopt};
+use rustix::net;
 
 pub use self::admission::Limits;
-use self::admission::{Arrivals, Budget, Target};
+use self::admission::{Budget, PendingConnections};
 pub use self::environment::{certificate_variables, proxy_variables};
 pub use self::refusal::Refusal;
 
@@ -50,17 +53,18 @@ pub struct Relay {
 }
 
 struct Shared {
-    network: Network,
-    proxies: company::Proxies,
+    network: Mutex<Arc<Network>>,
+    proxies: upstream_proxy::Proxies,
     observer: Box<dyn Fn(Refusal) + Send + Sync>,
     budget: Mutex<Budget>,
-    arrivals: Mutex<Arrivals>,
-    names: Mutex<dns::Names>,
+    pending: Mutex<PendingConnections>,
+    names: Mutex<dns::NameTable>,
     streams: stream::Streams,
 }
 
 impl Relay {
-    /// `listener` is on 127.0.0.1. With `dns`, both are inside the tool's own network namespace.
+    /// Starts to serve `listener`, which is on 127.0.0.1, and tells `observer` of every refusal.
+    /// A `dns` socket means that both sockets are inside the tool's own network namespace.
     pub fn start(
         network: Network,
         limits: Limits,
@@ -71,15 +75,15 @@ impl Relay {
         let SocketAddr::V4(address) = listener.local_addr()? else {
             return Err(Errno::AFNOSUPPORT.into());
         };
-        net::listen(&listener, admission::MOST_CONNECTIONS as i32)?;
+        net::listen(&listener, admission::MAX_CONNECTIONS as i32)?;
         listener.set_nonblocking(true)?;
         dns.iter().try_for_each(|socket| socket.set_nonblocking(true))?;
         let shared = Arc::new(Shared {
-            network,
-            proxies: company::Proxies::new(|name| std::env::var(name).ok()),
+            network: Mutex::new(network.into()),
+            proxies: upstream_proxy::Proxies::new(|name| std::env::var(name).ok()),
             observer: Box::new(observer),
             budget: Mutex::new(Budget::new(limits)),
-            arrivals: Mutex::default(),
+            pending: Mutex::default(),
             names: Mutex::default(),
             streams: stream::Streams::default(),
         });
@@ -91,66 +95,14 @@ impl Relay {
         Ok(Self { shared, address, stop, listener: Some(listener) })
     }
 
-    /// Carries out the tool's `connect(2)` on a TCP socket, which only ever reaches the listener.
-    /// Every error has an OS code.
-    pub fn connect(&self, socket: BorrowedFd<'_>, address: SocketAddr) -> io::Result<()> {
-        if sockopt::socket_protocol(socket)? != Some(net::ipproto::TCP) {
-            return Err(Errno::ACCESS.into());
-        }
-        let flags = fcntl_getfl(socket)?;
-        fcntl_setfl(socket, flags | OFlags::NONBLOCK)?;
-        let begun = self.begin(socket, address);
-        fcntl_setfl(socket, flags)?;
-        if begun != Err(Errno::INPROGRESS) || flags.contains(OFlags::NONBLOCK) {
-            return Ok(begun?);
-        }
-        // Over loopback the handshake is over already, unless the listener's queue is full.
-        let patience = Timespec { tv_sec: 2, tv_nsec: 0 };
-        if poll(&mut [PollFd::new(&socket, PollFlags::OUT)], Some(&patience))? == 0 {
-            net::connect_unspec(socket)?;
-            return Err(Errno::TIMEDOUT.into());
-        }
-        Ok(sockopt::socket_error(socket)??)
-    }
-
-    fn begin(&self, socket: BorrowedFd<'_>, wanted: SocketAddr) -> Result<(), Errno> {
-        let listener = if sockopt::socket_domain(socket)? == AddressFamily::INET6 {
-            // This fails on a bound socket, and then so does the connection.
-            let _ = sockopt::set_ipv6_v6only(socket, false);
-            SocketAddr::from((self.address.ip().to_ipv6_mapped(), self.address.port()))
-        } else {
-            self.address.into()
-        };
-        // Some clients ask whether a connection is up by connecting again.
-        if net::getpeername(socket).is_ok() {
-            return net::connect(socket, &listener);
-        }
-        // Held until the source is recorded, so that the listener cannot look for it too early.
-        let mut arrivals = lock(&self.shared.arrivals);
-        let refuse = |event| {
-            self.shared.report(event);
-            Errno::ACCESS
-        };
-        let seat = arrivals.seat().map_err(refuse)?;
-        let target = self.target(wanted.ip().to_canonical(), wanted.port()).map_err(refuse)?;
-        let begun = net::connect(socket, &listener);
-        if matches!(begun, Ok(()) | Err(Errno::INPROGRESS)) {
-            arrivals.expect(net::getsockname(socket)?.try_into()?, target, seat);
-        }
-        begun
-    }
-
-    fn target(&self, address: IpAddr, port: u16) -> Result<Target, Refusal> {
-        if SocketAddr::new(address, port) == self.address.into() {
-            return Ok(Target::Proxy);
-        }
-        let host = lock(&self.shared.names).behind(address).unwrap_or(address.into());
-        self.shared.admit(None, &host, port).map(Target::Direct)
+    /// Holds new connections and lookups to `network`. Connections that are open stay open.
+    pub fn replace_grants(&self, network: Network) {
+        *lock(&self.shared.network) = Arc::new(network);
     }
 }
 
 impl Drop for Relay {
-    /// A session that is looking up a name or dialling cannot be woken. It ends with that call.
+    /// A connection that is looking up a name or dialling cannot be woken, and ends when that call returns.
     fn drop(&mut self) {
         let _ = self.stop.shutdown(Shutdown::Both);
         self.shared.streams.close();
@@ -161,13 +113,18 @@ impl Drop for Relay {
 }
 
 impl Shared {
+    fn grants(&self) -> Arc<Network> {
+        lock(&self.network).clone()
+    }
+
+    /// Tells the observer. The caller must hold no lock, because the observer may block.
     fn report(&self, refusal: Refusal) {
         (self.observer)(refusal);
     }
 
     /// Decides on one connection, and counts it.
     fn admit(&self, scheme: Option<Scheme>, host: &Host, port: u16) -> Result<Destination, Refusal> {
-        let destination = (self.network.destination(host, port))
+        let destination = (self.grants().destination(host, port))
             .filter(|destination| scheme.is_none_or(|scheme| destination.carries(scheme)))
             .ok_or_else(|| Refusal::Network(Grant::wanted(scheme, host, port).to_string()))?;
         lock(&self.budget).spend(std::time::Instant::now())?;
@@ -175,7 +132,40 @@ impl Shared {
     }
 }
 
-/// No state here is left half-changed by a panic.
+/// Ignores poisoning, because a panic leaves no state here half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpStream;
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn replaced_grants_decide_the_next_connection() {
+        let bind = || TcpListener::bind("127.0.0.1:0").unwrap();
+        let (server, dns) = (bind(), UdpSocket::bind("127.0.0.1:0").unwrap());
+        let target = server.local_addr().unwrap();
+        let grants =
+            |port: u16| Network::new(vec![format!("tcp://127.0.0.1:{port}").parse().unwrap()], Vec::new());
+        let (report, refusals) = mpsc::channel();
+        let observer = move |refusal| _ = report.send(refusal);
+        let relay = Relay::start(Network::default(), Limits::default(), bind(), Some(dns), observer).unwrap();
+        let status = || {
+            let (mut client, mut status) = (TcpStream::connect(relay.address).unwrap(), [0; 12]);
+            write!(client, "CONNECT {target} HTTP/1.1\r\n\r\n").unwrap();
+            client.read_exact(&mut status).unwrap();
+            status
+        };
+        assert_eq!(&status(), b"HTTP/1.1 403");
+        assert!(matches!(refusals.recv(), Ok(Refusal::Network(_))));
+        relay.replace_grants(grants(target.port()).unwrap());
+        assert_eq!(&status(), b"HTTP/1.1 200");
+        relay.replace_grants(Network::default());
+        assert_eq!(&status(), b"HTTP/1.1 403");
+    }
 }

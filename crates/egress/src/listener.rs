@@ -1,4 +1,4 @@
-//! The gate's one standing thread.
+//! The relay's only permanent thread, which accepts connections and answers DNS queries.
 
 use std::io::ErrorKind;
 use std::net::{TcpListener, UdpSocket};
@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::Refusal;
 use crate::admission::Target;
-use crate::{Shared, dns, lock, session};
+use crate::{Shared, connection, dns, lock};
 
 pub(crate) fn serve(
     shared: &Arc<Shared>,
@@ -29,7 +29,7 @@ pub(crate) fn serve(
             && cause.kind() != ErrorKind::WouldBlock
         {
             shared.report(Refusal::Connection(format!("cannot accept a connection: {cause}")));
-            // Out of descriptors, the listener stays ready and this loop would spin.
+            // When descriptors run out, the listener stays ready and this loop would spin.
             thread::sleep(Duration::from_millis(50));
         }
         if let Some(socket) = dns {
@@ -38,26 +38,20 @@ pub(crate) fn serve(
     }
 }
 
-fn accept(shared: &Arc<Shared>, listener: &TcpListener, private: bool) -> std::io::Result<()> {
+fn accept(shared: &Arc<Shared>, listener: &TcpListener, is_private_network: bool) -> std::io::Result<()> {
     let (client, source) = listener.accept()?;
-    let mut arrivals = lock(&shared.arrivals);
-    let (target, seat) = match arrivals.claim(source) {
-        Some(expected) => expected,
+    let expected = lock(&shared.pending).claim(source);
+    let admitted = match expected {
+        Some(expected) => Ok(expected),
         // Any local user can reach the host's loopback, and must not borrow the tool's grants.
-        None if !private => return Ok(()),
-        None => match arrivals.seat() {
-            Ok(seat) => (Target::Proxy, seat),
-            Err(event) => {
-                shared.report(event);
-                return Ok(());
-            }
-        },
+        None if !is_private_network => return Ok(()),
+        None => lock(&shared.pending).permit().map(|permit| (Target::Proxy, permit)),
     };
-    drop(arrivals);
-    let (shared, client) = (shared.clone(), shared.streams.adopt(client)?);
+    let Ok((target, permit)) = admitted.map_err(|refusal| shared.report(refusal)) else { return Ok(()) };
+    let (shared, client) = (shared.clone(), shared.streams.register(client)?);
     thread::Builder::new().spawn(move || {
-        session::serve(&shared, client, target);
-        drop(seat);
+        connection::serve(&shared, client, target);
+        drop(permit);
     })?;
     Ok(())
 }

@@ -1,3 +1,5 @@
+use std::io;
+
 /// Why a connection or a lookup was refused. Its text comes from the tool, so escape it before showing it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -14,4 +16,16 @@ pub enum Refusal {
         /// The limit's value.
         limit: u64,
     },
+}
+
+/// Why a connection ended early.
+pub(crate) enum Failure {
+    Refused(Refusal),
+    Broken(io::Error),
+}
+
+impl From<io::Error> for Failure {
+    fn from(cause: io::Error) -> Self {
+        Self::Broken(cause)
+    }
 }

@@ -1,4 +1,4 @@
-//! Sockets that the gate can close from outside, and the copying between them.
+//! Sockets that the relay can close from outside, and the copying between them.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
@@ -11,9 +11,9 @@ use rustix::net::sockopt;
 use crate::lock;
 
 /// How long either side may take to say where a connection goes. After that nothing times out.
-pub const HANDSHAKE: Duration = Duration::from_secs(30);
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Every open socket, or `None` once the gate has closed.
+/// Every open socket, or `None` once the relay has closed.
 pub struct Streams(Mutex<Option<Vec<Weak<TcpStream>>>>);
 
 /// One side of a connection. What a handshake read too much stays in the buffer for the relay.
@@ -31,7 +31,7 @@ impl Default for Streams {
 }
 
 impl Streams {
-    pub fn adopt(&self, stream: TcpStream) -> io::Result<Peer> {
+    pub fn register(&self, stream: TcpStream) -> io::Result<Peer> {
         stream.set_nodelay(true)?;
         sockopt::set_socket_keepalive(&stream, true)?;
         let stream = Arc::new(stream);
@@ -39,7 +39,10 @@ impl Streams {
         let open = open.as_mut().ok_or(ErrorKind::ConnectionAborted)?;
         open.retain(|stream| stream.strong_count() > 0);
         open.push(Arc::downgrade(&stream));
-        Ok(BufReader::with_capacity(64 << 10, Socket { stream, deadline: Some(Instant::now() + HANDSHAKE) }))
+        Ok(BufReader::with_capacity(
+            64 << 10,
+            Socket { stream, deadline: Some(Instant::now() + HANDSHAKE_TIMEOUT) },
+        ))
     }
 
     pub fn close(&self) {
@@ -72,7 +75,7 @@ impl Read for Socket {
 }
 
 /// Ends the handshake and runs both directions to their ends. Each reads one peer and writes the other.
-pub fn duplex(
+pub fn run_both_ways(
     client: &mut Peer,
     server: &mut Peer,
     up: impl FnOnce(&mut Peer, &TcpStream) + Send,
@@ -91,7 +94,7 @@ pub fn duplex(
 }
 
 /// Copies one direction, and passes on how it ended.
-pub fn pump(from: &mut Peer, mut to: &TcpStream) {
+pub fn copy_stream(from: &mut Peer, mut to: &TcpStream) {
     loop {
         let length = match from.fill_buf() {
             Err(_) => return reset(to),
@@ -104,7 +107,8 @@ pub fn pump(from: &mut Peer, mut to: &TcpStream) {
     }
 }
 
-/// Wakes the socket's reader and makes its closing an error, so that a cut is not taken for an end.
+/// Wakes the socket's reader and makes its closing an error, so that the peer does not take a broken
+/// stream for a complete one.
 pub fn reset(stream: &TcpStream) {
     let _ = sockopt::set_socket_linger(stream, Some(Duration::ZERO));
     let _ = stream.shutdown(Shutdown::Read);

@@ -13,7 +13,7 @@ pub struct Hello {
     pub server_name: Option<String>,
 }
 
-/// rustls refuses a hello above 64 KiB.
+/// Reads the client's hello. Its size is bounded, because rustls refuses one above 64 KiB.
 pub fn read_hello(client: &mut impl BufRead) -> io::Result<Hello> {
     let (mut acceptor, mut bytes) = (Acceptor::default(), Vec::new());
     loop {

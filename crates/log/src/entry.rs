@@ -52,16 +52,18 @@ impl Entry {
 
     /// The type of violation that this is, if it is one: `denial/paths`, `verification/file-modified`.
     pub fn violation(&self) -> Option<String> {
-        let detail = match self.event.as_str() {
-            "verification" if self.fields["ok"] != true => &self.fields["findings"][0]["code"],
+        let detail = match self.kind()? {
+            Event::Verification if self.fields["ok"] != true => &self.fields["findings"][0]["code"],
             // These give the reason for the `route` or `limit` line before them, which is the one counted.
-            "denial" if matches!(self.fields["rule"].as_str(), Some("route" | "consent")) => return None,
-            "denial" => &self.fields["rule"],
-            "limit" => &self.fields["key"],
-            "route" if matches!(self.fields["verdict"].as_str(), Some("deny" | "declined")) => {
+            Event::Denial if matches!(self.fields["rule"].as_str(), Some("route" | "consent")) => {
+                return None;
+            }
+            Event::Denial => &self.fields["rule"],
+            Event::Limit => &self.fields["key"],
+            Event::Route if matches!(self.fields["verdict"].as_str(), Some("deny" | "declined")) => {
                 &self.fields["verdict"]
             }
-            "gap" => &Value::Null,
+            Event::Gap => &Value::Null,
             _ => return None,
         };
         Some(detail.as_str().map_or_else(|| self.event.clone(), |detail| format!("{}/{detail}", self.event)))
@@ -85,7 +87,7 @@ impl Entry {
         ];
         let mut findings = self.fields["findings"].as_array().into_iter().flatten();
         // The findings that were cut from a long list may be the ones that matter.
-        self.event == "verification"
+        self.kind() == Some(Event::Verification)
             && self.fields["ok"] != true
             && (self.fields["cut"] == true
                 || findings.any(|finding| CODES.iter().any(|code| finding["code"] == *code)))

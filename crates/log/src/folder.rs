@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// A lock is held for microseconds. One held this long belongs to a stopped process.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long readers and alerts wait for a lock. A lock is usually held for microseconds.
+pub const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Folder(pub PathBuf);
@@ -18,12 +18,17 @@ impl Folder {
         self.0.join("security.jsonl")
     }
 
-    /// The next file, in the middle of a rotation.
+    /// The folder of lines that wait for the lock. It exists only while there are some.
+    pub fn deferred(&self) -> PathBuf {
+        self.0.join("security.deferred")
+    }
+
+    /// The file that is about to become the current one, during a rotation.
     pub fn next(&self) -> PathBuf {
         self.0.join("security.next")
     }
 
-    /// Locked while files are made, renamed or pruned, and while a reader opens them.
+    /// The file that is locked while files are made, renamed or pruned, and while a reader opens them.
     pub fn names_lock(&self) -> PathBuf {
         self.0.join("security.lock")
     }
@@ -44,16 +49,20 @@ impl Folder {
         Ok(numbers)
     }
 
-    /// Makes and locks a private file of this folder, until it is dropped.
-    pub fn hold(&self, path: &Path) -> io::Result<File> {
-        let mut builder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.0)?;
+    /// Creates a private file in this folder, and keeps it locked until it is dropped.
+    pub fn create_locked(&self, path: &Path, timeout: Duration) -> io::Result<File> {
+        create_private(&self.0)?;
         let file = open(path, appending().create(true))?;
-        lock(&file)?;
+        lock(&file, timeout)?;
         Ok(file)
     }
+}
+
+pub fn create_private(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
 }
 
 pub fn appending() -> OpenOptions {
@@ -64,7 +73,7 @@ pub fn appending() -> OpenOptions {
     options
 }
 
-/// A link could lead to `/dev/null`, and a FIFO would block.
+/// Opens only a regular file, because a link could lead to `/dev/null` and a FIFO would block.
 pub fn open(path: &Path, options: &OpenOptions) -> io::Result<File> {
     match path.symlink_metadata() {
         Ok(found) if !found.is_file() => Err(io::Error::other("it is not a regular file; move it away")),
@@ -83,11 +92,15 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub fn name_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |cause| io::Error::new(cause.kind(), format!("{}: {cause}", path.display()))
 }
 
-pub fn lock(file: &File) -> io::Result<()> {
+pub fn locked() -> io::Error {
+    io::Error::new(io::ErrorKind::TimedOut, "another process keeps it locked; resume or end that process")
+}
+
+pub fn lock(file: &File, timeout: Duration) -> io::Result<()> {
     let mut since = None;
     loop {
         match file.try_lock() {
@@ -96,17 +109,14 @@ pub fn lock(file: &File) -> io::Result<()> {
             Err(TryLockError::WouldBlock) => {}
         }
         match since.get_or_insert_with(Instant::now).elapsed() {
-            waited if waited > PATIENCE => {
-                let why = "another process keeps it locked; resume or end that process";
-                return Err(io::Error::new(io::ErrorKind::TimedOut, why));
-            }
+            waited if waited >= timeout => return Err(locked()),
             waited if waited < Duration::from_micros(50) => thread::yield_now(),
             waited => thread::sleep(waited.min(Duration::from_millis(1))),
         }
     }
 }
 
-/// Whether these describe one file, with the same rights to it.
+/// Whether these describe one file, with the same owner and mode.
 #[cfg(unix)]
 pub fn is_same(a: &Metadata, b: &Metadata) -> bool {
     use std::os::unix::fs::MetadataExt;

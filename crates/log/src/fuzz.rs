@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::line::{self, Body, MAX_LINE};
-use crate::{Entry, Head};
+use crate::{Entry, Event, Head};
 
 /// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
 pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
@@ -32,14 +32,14 @@ fn line(input: &[u8]) -> Option<()> {
     let (tool, fields) = str::from_utf8(input).ok()?.split_once('\n')?;
     let fields: Value = serde_json::from_str::<serde_json::Map<_, _>>(fields).ok()?.into();
     let previous = Head { seq: 6, hash: [7; 32] };
-    let (mut text, head) = Body::new("call", tool, &fields).after(previous, 1);
+    let (mut text, head) = Body::new(Event::Call, tool, &fields).after(previous);
     assert!(text.len() <= MAX_LINE);
     assert!(text.strip_suffix(b"\n").unwrap().iter().all(|byte| (b' '..=b'~').contains(byte)));
     assert_eq!(line::link(&text), Some((previous, head)));
 
     let entry = Entry::parse(&text).expect("a line that was written can be read");
-    assert_eq!((entry.seq, entry.pid, &*entry.event), (7, 1, "call"));
-    assert!(tool.starts_with(&entry.tool) && line::is_event(&text, "call"));
+    assert_eq!((entry.seq, entry.pid, &*entry.event), (7, std::process::id().into(), "call"));
+    assert!(tool.starts_with(&entry.tool) && line::is_event(&text, Event::Call));
 
     let at = input.len() % (text.len() - 1);
     text[at] ^= 1;

@@ -16,6 +16,7 @@
 
 #![forbid(unsafe_code)]
 
+mod deferred;
 mod entry;
 mod event;
 mod folder;
@@ -63,8 +64,8 @@ impl Log {
         Self::forwarding(folder, max_mb, [], [])
     }
 
-    /// Like [`open`](Self::open), for a log that also passes its lines on. Failures to do so are
-    /// told on standard error, and never fail or delay a record.
+    /// Like [`open`](Self::open), for a log that also forwards its lines. Failures to do so are
+    /// reported on standard error, and never fail or delay a record.
     pub fn forwarding(
         folder: impl Into<PathBuf>,
         max_mb: u64,
@@ -79,31 +80,44 @@ impl Log {
     }
 
     /// Appends one line, with the members of `fields` in it. What would make the line too long is cut.
+    /// If another process keeps the log locked, the line is saved beside it and joins the chain later.
     ///
     /// # Errors
     ///
-    /// When the line is not in the log. Each call tries afresh.
+    /// Fails when the line could not be saved. Each call tries afresh.
     pub fn record(&self, event: Event, tool: &str, fields: Value) -> io::Result<()> {
-        let body = Body::new(event.name(), tool, &fields);
+        let body = Body::new(event, tool, &fields);
         let mut writer = self.0.writer.lock().unwrap_or_else(PoisonError::into_inner);
         let appended = writer.append(&body);
-        // Breaking the log must not silence its alerts.
-        let unlogged = appended.is_err().then(|| body.unlogged());
-        for line in writer.take_written().chain(unlogged) {
-            self.0.queues.iter().for_each(|queue| queue.offer(&line));
-        }
+        self.0.forward(&mut writer);
         appended
     }
 
-    /// Waits for forwarding to finish, until a second after the last record at most. Dropping the
-    /// last clone does the same.
+    /// Tries once more to chain any deferred lines, and waits for forwarding to finish, until a second
+    /// after the last record at most. Dropping the last clone does the same.
     pub fn flush(&self) {
-        self.0.queues.iter().for_each(Queue::flush);
+        self.0.flush();
+    }
+}
+
+impl Shared {
+    fn forward(&self, writer: &mut Writer) {
+        for line in writer.to_forward.drain(..) {
+            self.queues.iter().for_each(|queue| queue.offer(&line));
+        }
+    }
+
+    fn flush(&self) {
+        let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        writer.finish();
+        self.forward(&mut writer);
+        drop(writer);
+        self.queues.iter().for_each(Queue::flush);
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.queues.iter().for_each(Queue::flush);
+        self.flush();
     }
 }

@@ -5,30 +5,39 @@
 //! ```
 
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::Head;
+use crate::{Event, Head};
 
 /// With its header, a line fits the 8 KiB that syslog daemons take by default.
 pub const MAX_LINE: usize = 7680;
-const MAX_BODY: usize = MAX_LINE - 256;
+/// The most that `format`, `seq`, `prev`, `hash` and the line end take.
+const CHAIN_BYTES: usize = 188;
+/// This leaves room for the member that marks a deferred line.
+const MAX_BODY: usize = MAX_LINE - CHAIN_BYTES - 16;
 const MAX_NAME: usize = 128;
 
 const FORMAT: u64 = 1;
 pub const RESERVED: [&str; 9] = ["format", "seq", "time", "pid", "event", "tool", "cut", "prev", "hash"];
+const UNCHAINED: &[u8] = br#"{"format":1,"seq":0"#;
 const PREV_KEY: &[u8] = br#","prev":""#;
 const HASH_KEY: &[u8] = br#","hash":""#;
 
-/// The part of a line that can be made before the log is locked.
+/// Asking the kernel for every line would cost a system call.
+static PID: LazyLock<u32> = LazyLock::new(std::process::id);
+
+/// The members of a line that do not depend on its place in the chain, from `time` onwards.
+/// They are prepared before the log is locked.
 pub struct Body(Vec<u8>);
 
 impl Body {
-    pub fn new(event: &str, tool: &str, fields: &Value) -> Self {
+    pub fn new(event: Event, tool: &str, fields: &Value) -> Self {
         let mut text = members(event, tool, fields);
-        // Ever fewer characters of each string, and items of each list.
+        // Each attempt keeps fewer characters of each string, and fewer items of each list.
         let mut limits = [(1024, 64), (256, 32), (128, 12), (32, 4), (0, 0)].into_iter();
         while text.len() > MAX_BODY
             && let Some((characters, items)) = limits.next()
@@ -39,11 +48,19 @@ impl Body {
         Self(text)
     }
 
+    /// Reads back what [`unchained`](Self::unchained) made, unless it is damaged.
+    pub fn from_unchained(line: &[u8]) -> Option<Self> {
+        let members = line.strip_prefix(UNCHAINED)?.strip_suffix(b"}")?;
+        let is_printable = members.iter().all(|byte| matches!(byte, b' '..=b'~'));
+        let is_whole = serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok();
+        (is_printable && is_whole && members.len() <= MAX_LINE - CHAIN_BYTES).then(|| Self(members.into()))
+    }
+
     /// The whole line that follows `previous`, and its head.
-    pub fn after(&self, previous: Head, pid: u32) -> (Vec<u8>, Head) {
-        let (seq, time) = (previous.seq.saturating_add(1), Timestamp::now());
-        let mut line = Vec::with_capacity(self.0.len() + 256);
-        let _ = write!(line, r#"{{"format":{FORMAT},"seq":{seq},"time":"{time:.6}","pid":{pid}"#);
+    pub fn after(&self, previous: Head) -> (Vec<u8>, Head) {
+        let seq = previous.seq.saturating_add(1);
+        let mut line = Vec::with_capacity(self.0.len() + CHAIN_BYTES);
+        let _ = write!(line, r#"{{"format":{FORMAT},"seq":{seq}"#);
         line.extend(&self.0);
         line.extend(PREV_KEY);
         line.extend(hex(&previous.hash));
@@ -55,11 +72,9 @@ impl Body {
         (line, Head { seq, hash })
     }
 
-    /// A line to forward when the log could not take it. It has no place in the chain.
-    pub fn unlogged(&self) -> Vec<u8> {
-        let (time, pid) = (Timestamp::now(), std::process::id());
-        let start = format!(r#"{{"format":{FORMAT},"seq":0,"time":"{time:.6}","pid":{pid}"#);
-        [start.as_bytes(), &self.0, br#","unlogged":true}"#].concat()
+    /// The line without a place in the chain. The member named `reason` is true, and says why.
+    pub fn unchained(&self, reason: &str) -> Vec<u8> {
+        [UNCHAINED, &self.0, format!(r#","{reason}":true}}"#).as_bytes()].concat()
     }
 }
 
@@ -78,15 +93,16 @@ pub fn head(line: &[u8]) -> io::Result<Option<Head>> {
 pub fn link(line: &[u8]) -> Option<(Head, Head)> {
     let (head, (covered, _)) = (head(line).ok()??, split_hash(trim(line))?);
     let (rest, previous) = covered.strip_suffix(b"\"")?.split_last_chunk::<64>()?;
-    let is_sound = rest.ends_with(PREV_KEY) && Sha256::digest(covered) == head.hash;
-    Some((Head::new(head.seq.checked_sub(1)?, previous)?, head)).filter(|_| is_sound)
+    let is_intact = rest.ends_with(PREV_KEY) && Sha256::digest(covered) == head.hash;
+    Some((Head::new(head.seq.checked_sub(1)?, previous)?, head)).filter(|_| is_intact)
 }
 
 /// Whether a line that this process made is of this event.
-pub fn is_event(line: &[u8], event: &str) -> bool {
+pub fn is_event(line: &[u8], event: Event) -> bool {
     // No member before the event holds a comma.
     let member = line.split(|byte| *byte == b',').nth(4).unwrap_or_default();
-    member.strip_prefix(br#""event":""#).and_then(|rest| rest.strip_suffix(b"\"")) == Some(event.as_bytes())
+    member.strip_prefix(br#""event":""#).and_then(|rest| rest.strip_suffix(b"\""))
+        == Some(event.name().as_bytes())
 }
 
 /// A line without its end, or the byte order mark that an editor may have added.
@@ -94,7 +110,7 @@ pub fn trim(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_end()
 }
 
-/// What the hash covers, and the hash.
+/// Splits a line into the text that its hash covers and that hash.
 fn split_hash(line: &[u8]) -> Option<(&[u8], &[u8; 64])> {
     let (rest, hash) = line.strip_suffix(b"\"}")?.split_last_chunk()?;
     Some((rest.strip_suffix(HASH_KEY)?, hash))
@@ -112,10 +128,11 @@ fn hex(hash: &[u8; 32]) -> [u8; 64] {
     text
 }
 
-fn members(event: &str, tool: &str, fields: &Value) -> Vec<u8> {
+fn members(event: Event, tool: &str, fields: &Value) -> Vec<u8> {
     let mut text = Vec::with_capacity(256);
-    push(&mut text, "event", &start(event, MAX_NAME));
-    push(&mut text, "tool", &start(tool, MAX_NAME));
+    let (time, event) = (Timestamp::now(), event.name());
+    let _ = write!(text, r#","time":"{time:.6}","pid":{},"event":"{event}""#, *PID);
+    push(&mut text, "tool", &prefix(tool, MAX_NAME));
     match fields {
         Value::Null => {}
         Value::Object(fields) => {
@@ -128,7 +145,7 @@ fn members(event: &str, tool: &str, fields: &Value) -> Vec<u8> {
         }
         other => push(&mut text, "value", other),
     }
-    // Far too long already, so not worth escaping: the caller cuts it.
+    // A text that is too long is not escaped, because the caller will cut it and start again.
     if text.len() > MAX_BODY { text } else { printable(text) }
 }
 
@@ -139,7 +156,7 @@ fn push(text: &mut Vec<u8>, key: &str, value: &impl serde::Serialize) {
     serde_json::to_writer(text, value).expect("a value is JSON");
 }
 
-/// The same JSON in printable ASCII, in which nothing can hide.
+/// Escapes all but printable ASCII, so that no character can hide from a reader or act on a terminal.
 pub fn printable(json: Vec<u8>) -> Vec<u8> {
     if json.iter().all(|byte| *byte < 0x7f) {
         return json;
@@ -154,7 +171,7 @@ pub fn printable(json: Vec<u8>) -> Vec<u8> {
     text
 }
 
-fn start(text: &str, bytes: usize) -> &str {
+fn prefix(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
@@ -165,7 +182,7 @@ fn cut(value: &Value, characters: usize, items: usize) -> Value {
         Value::String(text) => text.chars().take(characters).collect::<String>().into(),
         Value::Array(list) => list.iter().take(items).map(inner).collect(),
         Value::Object(map) => {
-            map.iter().take(items).map(|(key, value)| (start(key, MAX_NAME), inner(value))).collect()
+            map.iter().take(items).map(|(key, value)| (prefix(key, MAX_NAME), inner(value))).collect()
         }
         other => other.clone(),
     }

@@ -3,26 +3,26 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
-use crate::folder::{self, Folder, about, if_present};
+use crate::folder::{self, Folder, if_present, name_path};
 use crate::line::{self, MAX_LINE};
-use crate::{Entry, tail};
+use crate::{Entry, deferred, tail};
 
 /// The log's entries, oldest first, across rotated files and in constant memory. It verifies nothing.
 pub struct Reader {
     folder: Folder,
-    /// The first is being read. The last stays, since it may grow.
-    parts: VecDeque<Part>,
+    /// The files left to read. The last one is kept when it ends, since it may grow.
+    segments: VecDeque<Segment>,
     skipped: u64,
 }
 
-struct Part {
+struct Segment {
     path: PathBuf,
     /// The number that the file has, or will have when it is rotated.
     number: u64,
     file: BufReader<File>,
     offset: u64,
     lines: u64,
-    /// Tells this file from one that takes its place.
+    /// The first line identifies the file, so that one that takes its place is noticed.
     first_line: Vec<u8>,
 }
 
@@ -37,23 +37,23 @@ impl Reader {
     /// Opens the log in `folder`. Where there is none, there are no entries.
     pub fn open(folder: impl Into<PathBuf>) -> io::Result<Self> {
         let folder = Folder(folder.into());
-        Ok(Self { parts: open_parts(&folder).map_err(about(&folder.0))?, folder, skipped: 0 })
+        Ok(Self { segments: open_segments(&folder).map_err(name_path(&folder.0))?, folder, skipped: 0 })
     }
 
     /// Looks for files that began since, so that iterating again follows the log across rotation.
     pub fn refresh(&mut self) -> io::Result<()> {
-        let mut parts = open_parts(&self.folder).map_err(about(&self.folder.0))?;
-        if let Some(last) = self.parts.back_mut() {
-            if let Some(same) = parts.iter().position(|part| part.first_line == last.first_line) {
-                // It may be a copy, and then only the copy will grow.
-                let same = parts.drain(..=same).next_back().expect("the range is not empty");
+        let mut segments = open_segments(&self.folder).map_err(name_path(&self.folder.0))?;
+        if let Some(last) = self.segments.back_mut() {
+            if let Some(same) = segments.iter().position(|segment| segment.first_line == last.first_line) {
+                // The file at this path may be a copy of the open one, and then only the copy will grow.
+                let same = segments.drain(..=same).next_back().expect("the range is not empty");
                 last.move_to(same)?;
             } else {
-                let newest = parts.back().map(|part| part.number);
-                parts.retain(|part| part.number > last.number || Some(part.number) == newest);
+                let newest = segments.back().map(|segment| segment.number);
+                segments.retain(|segment| segment.number > last.number || Some(segment.number) == newest);
             }
         }
-        self.parts.extend(parts);
+        self.segments.extend(segments);
         Ok(())
     }
 
@@ -62,21 +62,26 @@ impl Reader {
         self.skipped
     }
 
+    /// How many lines are not in the chain yet, because their writers could not get the lock.
+    pub fn deferred(&self) -> usize {
+        deferred::list(&self.folder).map_or(0, |paths| paths.len())
+    }
+
     /// The file of the last line read.
     pub(crate) fn path(&self) -> PathBuf {
-        self.parts.front().map_or_else(|| self.folder.current(), |part| part.path.clone())
+        self.segments.front().map_or_else(|| self.folder.current(), |segment| segment.path.clone())
     }
 
     pub(crate) fn has_current(&self) -> bool {
-        self.parts.back().is_some_and(|part| part.path == self.folder.current())
+        self.segments.back().is_some_and(|segment| segment.path == self.folder.current())
     }
 
     pub(crate) fn next_line(&mut self) -> io::Result<Option<RawLine>> {
         loop {
-            let is_last = self.parts.len() == 1;
-            let Some(part) = self.parts.front_mut() else { return Ok(None) };
-            match part.next_line(is_last).map_err(about(&part.path))? {
-                None if !is_last => self.parts.pop_front(),
+            let is_last = self.segments.len() == 1;
+            let Some(segment) = self.segments.front_mut() else { return Ok(None) };
+            match segment.next_line(is_last).map_err(name_path(&segment.path))? {
+                None if !is_last => self.segments.pop_front(),
                 line => return Ok(line),
             };
         }
@@ -100,7 +105,7 @@ impl Iterator for Reader {
     }
 }
 
-impl Part {
+impl Segment {
     fn next_line(&mut self, is_last: bool) -> io::Result<Option<RawLine>> {
         loop {
             let mut text = Vec::with_capacity(512);
@@ -135,18 +140,18 @@ impl Part {
 }
 
 /// Opens every file that has any content. Once open, rotation and pruning cannot take them away.
-fn open_parts(folder: &Folder) -> io::Result<VecDeque<Part>> {
+fn open_segments(folder: &Folder) -> io::Result<VecDeque<Segment>> {
     let names = if_present(folder::read(&folder.names_lock()))?;
-    names.iter().try_for_each(folder::lock)?;
+    names.iter().try_for_each(|file| folder::lock(file, folder::LOCK_TIMEOUT))?;
     let rotated = if_present(folder.rotated())?.unwrap_or_default();
     let current = (rotated.last().map_or(1, |last| last.saturating_add(1)), folder.current());
-    let mut parts = VecDeque::new();
+    let mut segments = VecDeque::new();
     for (number, path) in rotated.iter().map(|number| (*number, folder.numbered(*number))).chain([current]) {
         let Some(mut file) = if_present(folder::read(&path))? else { continue };
         let first_line = tail::first_line(&file)?;
         file.rewind()?;
         if !first_line.is_empty() {
-            parts.push_back(Part {
+            segments.push_back(Segment {
                 path,
                 number,
                 file: BufReader::new(file),
@@ -156,5 +161,5 @@ fn open_parts(folder: &Folder) -> io::Result<VecDeque<Part>> {
             });
         }
     }
-    Ok(parts)
+    Ok(segments)
 }

@@ -3,20 +3,21 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::folder::{self, Folder, if_present};
 use crate::line::Body;
-use crate::{Head, tail};
+use crate::{Event, Head, tail};
 
 /// Opens the current file, which it makes if there is none.
-pub fn open_current(folder: &Folder) -> io::Result<File> {
+pub fn open_current(folder: &Folder, timeout: Duration) -> io::Result<File> {
     let current = folder.current();
     if let Some(file) = if_present(folder::open(&current, &folder::appending()))? {
         return Ok(file);
     }
-    let _names = folder.hold(&folder.names_lock())?;
+    let _names = folder.create_locked(&folder.names_lock(), timeout)?;
     if !current.try_exists()? {
         // A crash may have come between the two renames of a rotation.
         if_present(fs::rename(folder.next(), &current))?;
@@ -24,10 +25,16 @@ pub fn open_current(folder: &Folder) -> io::Result<File> {
     folder::open(&current, folder::appending().create(true))
 }
 
-/// Retires the current file, which the caller has locked and which ends at `head`. Old files go
-/// until the rest fit in `room` bytes. Returns the checkpoint.
-pub fn rotate(folder: &Folder, current: &File, head: Head, room: u64) -> io::Result<Vec<u8>> {
-    let _names = folder.hold(&folder.names_lock())?;
+/// Retires the current file, which the caller has locked and which ends at `head`. Old files are
+/// deleted until the rest fit in `room` bytes. Returns the checkpoint.
+pub fn rotate(
+    folder: &Folder,
+    current: &File,
+    head: Head,
+    room: u64,
+    timeout: Duration,
+) -> io::Result<Vec<u8>> {
+    let _names = folder.create_locked(&folder.names_lock(), timeout)?;
     let numbers = folder.rotated()?;
     let mut files: Vec<_> = numbers.iter().map(|number| folder.numbered(*number)).collect();
     files.push(folder.current());
@@ -39,14 +46,14 @@ pub fn rotate(folder: &Folder, current: &File, head: Head, room: u64) -> io::Res
         }
         kept -= 1;
     }
-    // Never taken from the files that remain: that would excuse one that somebody removed.
+    // The pruned head never comes from the files that remain, since that would hide a removed file.
     let pruned = match files[..kept].iter().rev().find_map(|path| last_head(&folder::read(path).ok()?)) {
         Some(last) => last,
         None => pruned_before(current)?,
     };
 
     if_present(fs::remove_file(folder.next()))?;
-    let (line, _) = checkpoint(pruned).after(head, std::process::id());
+    let (line, _) = checkpoint(pruned).after(head);
     folder::appending().create_new(true).open(folder.next())?.write_all(&line)?;
     files.pop();
     files.push(folder.numbered(numbers.last().map_or(1, |last| last.saturating_add(1))));
@@ -64,7 +71,7 @@ pub fn resume(folder: &Folder) -> io::Result<Option<(Head, Body)>> {
 }
 
 fn checkpoint(pruned: Head) -> Body {
-    Body::new("checkpoint", "", &json!({"pruned": pruned}))
+    Body::new(Event::Checkpoint, "", &json!({"pruned": pruned}))
 }
 
 fn last_head(file: &File) -> Option<Head> {

@@ -6,11 +6,12 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use crate::Head;
 use crate::line::{self, MAX_LINE};
 
-/// The usual line, the longest, and what a power cut may leave unwritten.
+/// How much of a file's end is searched, in turn: enough for a usual line, for the longest line, and
+/// for the stretch of zeros that a power cut may leave.
 const WINDOWS: [u64; 3] = [1 << 10, 1 << 14, 1 << 24];
 
 pub struct Tail {
-    /// Of the last line that has one.
+    /// The head of the last line that has one.
     pub head: Option<Head>,
     /// What follows the last line end.
     pub unended: Vec<u8>,

@@ -14,7 +14,7 @@ pub fn request_seeds() -> Vec<Vec<u8>> {
     requests.map(Vec::from).into()
 }
 
-/// What the server is sent is exactly one request, which names the host that the gate saw.
+/// What the server is sent is exactly one request, which names the host that the relay saw.
 pub fn request(mut input: &[u8]) -> Option<()> {
     let host: Host = "a.test".parse().unwrap();
     let network = Network::new(vec!["http://a.test".parse().unwrap()], Vec::new()).unwrap();
@@ -31,7 +31,7 @@ pub fn request(mut input: &[u8]) -> Option<()> {
     }
     let sent = forward(&request, &mut input)?;
     let mut rest = &*sent;
-    // The gate's own headers can take a head past the limit on their number.
+    // The relay's own headers can take a head past the limit on their number.
     let again = match Request::read(&mut rest) {
         Err(cause) if cause.to_string().contains("too many headers") => return None,
         again => again.unwrap(),

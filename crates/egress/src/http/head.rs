@@ -1,18 +1,19 @@
 //! The heads of HTTP/1 messages. They are parsed and written afresh, so that the server reads
-//! what the gate read.
+//! what the relay read.
 
 use std::io::{self, BufRead, ErrorKind, Read};
 
 use httparse::{EMPTY_HEADER, Header};
 use mcp_verify_policy::network::{Destination, Host};
 
-use crate::company::Proxy;
+use crate::upstream_proxy::Proxy;
 
-/// Four times what Node accepts.
-const MOST_BYTES: u64 = 64 << 10;
-const MOST_HEADERS: usize = 256;
-/// These speak of one hop, and the gate writes its own.
-const HOP: [&str; 5] = ["connection", "keep-alive", "proxy-authorization", "proxy-connection", "upgrade"];
+/// The largest head, which is four times what Node accepts.
+const MAX_BYTES: u64 = 64 << 10;
+const MAX_HEADERS: usize = 256;
+/// These headers apply to one hop, and the relay writes its own.
+const HOP_BY_HOP: [&str; 5] =
+    ["connection", "keep-alive", "proxy-authorization", "proxy-connection", "upgrade"];
 
 pub struct Request {
     /// The host and port in the request line, as a proxy is told them.
@@ -40,7 +41,7 @@ pub struct Response {
 
 impl Request {
     pub fn read(client: &mut impl BufRead) -> io::Result<Self> {
-        let (bytes, mut headers) = (read_head(client)?, [EMPTY_HEADER; MOST_HEADERS]);
+        let (bytes, mut headers) = (read_head(client)?, [EMPTY_HEADER; MAX_HEADERS]);
         let mut head = httparse::Request::new(&mut headers);
         head.parse(&bytes).map_err(malformed)?;
         let (Some(method), Some(uri), Some(version)) = (head.method, head.path, head.version) else {
@@ -59,7 +60,10 @@ impl Request {
             }
             _ => return Err(malformed("only an http:// URL can be forwarded; use CONNECT for others")),
         };
-        let body = match (only(head.headers, "content-length")?, only(head.headers, "transfer-encoding")?) {
+        let body = match (
+            single_header(head.headers, "content-length")?,
+            single_header(head.headers, "transfer-encoding")?,
+        ) {
             (None, None) => Body::Length(0),
             (Some(length), None) if length.bytes().all(|byte| byte.is_ascii_digit()) => {
                 Body::Length(length.parse().map_err(malformed)?)
@@ -69,13 +73,14 @@ impl Request {
         };
         Ok(Self {
             target,
-            host: only(head.headers, "host")?
+            host: single_header(head.headers, "host")?
                 .map(|host| authority(host, 80))
                 .transpose()?
                 .map(|(host, _)| host),
             body,
             // Any other upgrade, such as h2c, could go on to name other hosts.
-            websocket: only(head.headers, "upgrade")?.is_some_and(|to| to.eq_ignore_ascii_case("websocket")),
+            websocket: single_header(head.headers, "upgrade")?
+                .is_some_and(|to| to.eq_ignore_ascii_case("websocket")),
             method: method.into(),
             path,
             version,
@@ -110,7 +115,7 @@ const UPGRADE: &[u8] = b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
 
 impl Response {
     pub fn read(server: &mut impl BufRead) -> io::Result<Self> {
-        let (bytes, mut headers) = (read_head(server)?, [EMPTY_HEADER; MOST_HEADERS]);
+        let (bytes, mut headers) = (read_head(server)?, [EMPTY_HEADER; MAX_HEADERS]);
         let mut head = httparse::Response::new(&mut headers);
         head.parse(&bytes).map_err(malformed)?;
         let (Some(version), Some(status), Some(reason)) = (head.version, head.code, head.reason) else {
@@ -124,9 +129,9 @@ impl Response {
     }
 }
 
-/// Up to and including the first empty line.
+/// Reads up to and including the first empty line.
 pub(super) fn read_head(peer: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let (mut peer, mut head) = (peer.take(MOST_BYTES), Vec::new());
+    let (mut peer, mut head) = (peer.take(MAX_BYTES), Vec::new());
     loop {
         let start = head.len();
         peer.read_until(b'\n', &mut head)?;
@@ -140,7 +145,7 @@ pub(super) fn read_head(peer: &mut impl BufRead) -> io::Result<Vec<u8>> {
 }
 
 /// The value of a header that two parsers could read differently if it were repeated.
-fn only<'a>(headers: &[Header<'a>], name: &str) -> io::Result<Option<&'a str>> {
+fn single_header<'a>(headers: &[Header<'a>], name: &str) -> io::Result<Option<&'a str>> {
     let mut found = headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
     match (found.next(), found.next()) {
         (first, None) => first.map(|header| str::from_utf8(header.value).map_err(malformed)).transpose(),
@@ -149,7 +154,8 @@ fn only<'a>(headers: &[Header<'a>], name: &str) -> io::Result<Option<&'a str>> {
 }
 
 fn end_to_end(headers: &[Header]) -> Vec<u8> {
-    let kept = headers.iter().filter(|header| !HOP.iter().any(|name| header.name.eq_ignore_ascii_case(name)));
+    let kept =
+        headers.iter().filter(|header| !HOP_BY_HOP.iter().any(|name| header.name.eq_ignore_ascii_case(name)));
     kept.flat_map(|header| [header.name.as_bytes(), b": ", header.value, b"\r\n"])
         .flatten()
         .copied()

@@ -12,8 +12,8 @@ use mcp_verify_policy::network::Destination;
 
 use self::head::{Body, malformed};
 pub use self::head::{Request, Response};
-use super::company::Proxy;
-use super::stream::{Peer, duplex, pump, reset};
+use super::stream::{Peer, copy_stream, reset, run_both_ways};
+use super::upstream_proxy::Proxy;
 
 /// Sends on a request whose head has been checked, and brings back the answer.
 /// After an error the client has had no final response.
@@ -32,7 +32,7 @@ pub fn exchange(
     let up = |client: &mut Peer, server: &TcpStream| {
         let sent = send_body(&request.body, client, server);
         if sent.is_ok() && client.fill_buf().is_ok() && upgraded.load(Ordering::SeqCst) {
-            return pump(client, server);
+            return copy_stream(client, server);
         }
         if sent.is_err() {
             let _ = server.shutdown(Shutdown::Write);
@@ -58,18 +58,18 @@ pub fn exchange(
             }
         })();
         match answered {
-            Ok(()) => pump(server, client),
-            // Wakes the other direction, wherever it waits.
+            Ok(()) => copy_stream(server, client),
+            // Shutting both sockets down wakes the other direction, wherever it waits.
             Err(_) => {
                 drop((client.shutdown(Shutdown::Read), server.get_ref().stream.shutdown(Shutdown::Both)))
             }
         }
     };
-    duplex(client, server, up, down)?;
+    run_both_ways(client, server, up, down)?;
     answered
 }
 
-/// The gate's own answer.
+/// The response with which the relay itself refuses a request.
 pub fn refusal(status: &str, reason: &str) -> Vec<u8> {
     let body = format!("mcp-verify: {reason}\n");
     let headers = format!("Content-Type: text/plain\r\nContent-Length: {}\r\nConnection: close", body.len());

@@ -10,13 +10,13 @@ use sha2::{Digest, Sha256};
 
 use super::burst::Bursts;
 use super::{Pending, Queue, warn};
-use crate::Entry;
-use crate::folder::Folder;
+use crate::folder::{Folder, LOCK_TIMEOUT};
+use crate::{Entry, Event};
 
-/// The host's `PATH` may lead to places that a tool can write.
+/// The command's `PATH` is fixed, because the host's may lead to places that a tool can write.
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-const PASSED: [&str; 4] = ["HOME", "LANG", "USER", "SYSTEMROOT"];
+const PASSED_VARIABLES: [&str; 4] = ["HOME", "LANG", "USER", "SYSTEMROOT"];
 
 /// What an alert counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -60,15 +60,15 @@ impl Alert {
         Self { cwd, ..self }
     }
 
-    /// Variables to pass on, beside `HOME`, `LANG` and `USER`.
+    /// The variables to pass on, beside `HOME`, `LANG` and `USER`.
     pub fn pass_env(self, pass_env: Vec<String>) -> Self {
         Self { pass_env, ..self }
     }
 
     pub(crate) fn into_queue(self, folder: Folder) -> Queue {
         let events = match self.trigger {
-            Trigger::TrustChange => vec!["trust".into()],
-            _ => ["verification", "denial", "limit", "route", "gap"].map(String::from).to_vec(),
+            Trigger::TrustChange => vec![Event::Trust],
+            _ => vec![Event::Verification, Event::Denial, Event::Limit, Event::Route, Event::Gap],
         };
         let (name, mut bursts) = (self.name(), Bursts::default());
         let deliver = move |entry: &Entry, pending: &Pending| {
@@ -84,9 +84,10 @@ impl Alert {
         Queue::new(name, Some(events), Box::new(deliver))
     }
 
-    /// Where the shared counts cannot be had, this process's own serve: too many alerts beat none.
+    /// Counts an event in the file that all processes share. If that file cannot be used, this
+    /// process counts alone, because a repeated alert is better than none.
     fn count(&self, folder: &Folder, bursts: &mut Bursts, entry: &Entry, pending: &Pending) {
-        let shared = folder.hold(&folder.0.join(self.state_name())).ok();
+        let shared = folder.create_locked(&folder.0.join(self.state_name()), LOCK_TIMEOUT).ok();
         if let Some(loaded) = shared.as_ref().and_then(load) {
             *bursts = loaded;
         }
@@ -101,18 +102,18 @@ impl Alert {
     }
 
     fn fire(&self, entry: &Entry, pending: Pending) -> io::Result<()> {
-        let passed = PASSED.into_iter().chain(self.pass_env.iter().map(String::as_str));
+        let passed = PASSED_VARIABLES.into_iter().chain(self.pass_env.iter().map(String::as_str));
         let mut command = Command::new(&self.program);
         command.args(&self.args).current_dir(&self.cwd).env_clear().env("PATH", PATH);
         command.envs(passed.filter_map(|name| Some((name, env::var_os(name)?))));
-        // Our output belongs to the host, which waits for it to close.
+        // The command must not inherit our output, because the host waits for that to close.
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // It must outlive a host that ends our whole group after a refusal.
+        // The command gets its own process group, because a host may kill ours after a refusal.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.spawn()?;
         let (name, line) = (self.name(), entry.to_json() + "\n");
-        let attend = move || {
+        let feed_and_wait = move || {
             // A command need not read its input.
             let _ = child.stdin.take().map(|mut input| input.write_all(line.as_bytes()));
             if let Some(status) = child.wait().ok().filter(|status| !status.success()) {
@@ -120,7 +121,7 @@ impl Alert {
             }
             drop(pending);
         };
-        thread::Builder::new().name("alert".into()).spawn(attend).map(drop)
+        thread::Builder::new().name("alert".into()).spawn(feed_and_wait).map(drop)
     }
 
     fn name(&self) -> String {

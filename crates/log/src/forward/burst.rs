@@ -12,7 +12,7 @@ pub struct Bursts(BTreeMap<String, Recent>);
 #[derive(Default, Serialize, Deserialize)]
 struct Recent {
     times: VecDeque<i64>,
-    /// When there last were enough, in a burst that has been told of.
+    /// When the threshold was last reached, in a burst for which the alert has fired.
     burst: Option<i64>,
 }
 
@@ -22,10 +22,10 @@ impl Bursts {
         &mut self,
         tool: &str,
         now: i64,
-        (enough, window): (usize, u64),
+        (threshold, window): (usize, u64),
         fire: impl FnOnce() -> bool,
     ) {
-        // In either direction, so that a clock set back cannot silence an alert for long.
+        // The distance counts in either direction, so that a clock set back cannot silence an alert for long.
         let is_recent = |time: &i64| time.abs_diff(now) < window;
         self.0.retain(|_, recent| {
             recent.times.retain(is_recent);
@@ -33,8 +33,8 @@ impl Bursts {
         });
         let recent = self.0.entry(tool.into()).or_default();
         recent.times.push_back(now);
-        recent.times.drain(..recent.times.len().saturating_sub(enough));
-        if recent.times.len() >= enough && (recent.burst.as_ref().is_some_and(is_recent) || fire()) {
+        recent.times.drain(..recent.times.len().saturating_sub(threshold));
+        if recent.times.len() >= threshold && (recent.burst.as_ref().is_some_and(is_recent) || fire()) {
             recent.burst = Some(now);
         }
     }

@@ -1,4 +1,4 @@
-//! Passes lines on. Each receiver and alert has its own queue and thread, so none waits for another
+//! Forwards lines. Each receiver and alert has its own queue and thread, so none waits for another
 //! and a record waits for none.
 
 mod alert;
@@ -19,21 +19,21 @@ use mcp_verify_policy::Escaped;
 pub use alert::{Alert, Trigger};
 pub use syslog::Syslog;
 
-use super::{Entry, line};
+use crate::{Entry, Event, line};
 
-/// About 1 MB of usual lines.
+/// How many lines a queue holds, which is about 1 MB of usual lines.
 const CAPACITY: usize = 4096;
 
-/// How long after its last record a process stays for forwarding.
+/// How long after its last record a process waits for forwarding.
 const LINGER: Duration = Duration::from_secs(1);
 
 type Deliver = Box<dyn FnMut(&Entry, &Pending) + Send>;
 
 pub struct Queue {
     name: String,
-    /// All of them, if `None`.
-    events: Option<Vec<String>>,
-    /// Moves to the thread, which starts with the first line.
+    /// The events to deliver, or `None` for all of them.
+    events: Option<Vec<Event>>,
+    /// This moves to the delivery thread, which starts when the first line is offered.
     deliver: Mutex<Option<Deliver>>,
     sender: OnceLock<SyncSender<(Vec<u8>, Pending)>>,
     progress: Arc<Progress>,
@@ -52,18 +52,18 @@ struct State {
     deadline: Option<Instant>,
 }
 
-/// Work that a process should stay for, until this is dropped.
+/// A delivery that [`Queue::flush`] waits for. It is finished when this is dropped.
 struct Pending(Arc<Progress>);
 
 impl Queue {
-    fn new(name: String, events: Option<Vec<String>>, deliver: Deliver) -> Self {
+    fn new(name: String, events: Option<Vec<Event>>, deliver: Deliver) -> Self {
         let (deliver, sender) = (Mutex::new(Some(deliver)), OnceLock::new());
         Self { name, events, deliver, sender, progress: Arc::default(), overflowed: AtomicBool::new(false) }
     }
 
-    /// Never waits: a line that does not fit is left to the local log.
+    /// Queues a line without waiting. A line that does not fit is only in the local log.
     pub fn offer(&self, line: &[u8]) {
-        let is_wanted = |events: &Vec<String>| events.iter().any(|event| line::is_event(line, event));
+        let is_wanted = |events: &Vec<Event>| events.iter().any(|event| line::is_event(line, *event));
         if !self.events.as_ref().is_none_or(is_wanted) {
             return;
         }
@@ -72,7 +72,7 @@ impl Queue {
             self.sender.get_or_init(|| self.start()).try_send((line.to_vec(), Pending::new(&self.progress)));
         if sent.is_err() && !self.overflowed.swap(true, Ordering::Relaxed) {
             let name = self.name.clone();
-            // Standard error can block too.
+            // The warning gets its own thread, because standard error can block too.
             let _ = thread::Builder::new().spawn(move || warn(name, "it is too slow, and is missing events"));
         }
     }

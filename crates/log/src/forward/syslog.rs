@@ -8,7 +8,7 @@ use crate::{Entry, Event};
 /// How long a receiver that failed is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// By their numbers in RFC 5424. The gaps are the system's own.
+/// The facilities and their numbers in RFC 5424. The numbers left out are reserved for the system.
 const FACILITIES: [(&str, u8); 12] = [
     ("user", 1),
     ("daemon", 3),
@@ -30,7 +30,7 @@ pub struct Syslog {
     name: String,
     address: Address,
     facility: u8,
-    events: Option<Vec<String>>,
+    events: Option<Vec<Event>>,
 }
 
 impl Syslog {
@@ -54,11 +54,12 @@ impl Syslog {
 
     /// Sends only these events.
     pub fn events(self, events: Vec<String>) -> Result<Self, String> {
-        match events.iter().find(|event| !Event::NAMES.contains(&event.as_str())) {
-            Some(unknown) => Err(format!("there is no event {unknown:?}; use {}", Event::NAMES.join(", "))),
-            None if events.is_empty() => Err("`events` is empty; leave it out to send every event".into()),
-            None => Ok(Self { events: Some(events), ..self }),
+        if events.is_empty() {
+            return Err("`events` is empty; leave it out to send every event".into());
         }
+        let unknown = |name| format!("there is no event {name:?}; use {}", Event::NAMES.join(", "));
+        let events = events.iter().map(|name| Event::named(name).ok_or_else(|| unknown(name)));
+        Ok(Self { events: Some(events.collect::<Result<_, _>>()?), ..self })
     }
 
     pub(crate) fn into_queue(mut self) -> Queue {
@@ -92,7 +93,7 @@ impl Syslog {
     fn message(&self, entry: &Entry, host: &str) -> String {
         let (error, warning, informational) = (3, 4, 6);
         let severity = match entry.violation() {
-            Some(_) if entry.is_hash_mismatch() || entry.event == "gap" => error,
+            Some(_) if entry.is_hash_mismatch() || entry.kind() == Some(Event::Gap) => error,
             Some(_) => warning,
             None => informational,
         };

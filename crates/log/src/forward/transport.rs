@@ -34,10 +34,10 @@ impl Address {
         }
         let url = Url::parse(text).ok()?;
         let is_bare = matches!(url.path(), "" | "/") && !text.contains(['@', '?', '#']);
-        let place = format!("{}:{}", url.host_str().filter(|_| is_bare)?, url.port().unwrap_or(PORT));
+        let authority = format!("{}:{}", url.host_str().filter(|_| is_bare)?, url.port().unwrap_or(PORT));
         match url.scheme() {
-            "udp" => Some(Self::Udp(place)),
-            "tcp" => Some(Self::Tcp(place)),
+            "udp" => Some(Self::Udp(authority)),
+            "tcp" => Some(Self::Tcp(authority)),
             _ => None,
         }
     }
@@ -51,7 +51,7 @@ impl Address {
                 socket.set_write_timeout(Some(TIMEOUT))?;
                 Ok(Connection::Local(socket))
             }
-            Self::Udp(place) => first_to_answer(place, |peer| {
+            Self::Udp(authority) => first_to_answer(authority, |peer| {
                 let socket = match peer {
                     SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?,
                     SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0))?,
@@ -59,7 +59,7 @@ impl Address {
                 socket.connect(peer)?;
                 Ok(Connection::Udp(socket))
             }),
-            Self::Tcp(place) => first_to_answer(place, |peer| {
+            Self::Tcp(authority) => first_to_answer(authority, |peer| {
                 let stream = TcpStream::connect_timeout(&peer, TIMEOUT)?;
                 stream.set_write_timeout(Some(TIMEOUT))?;
                 Ok(Connection::Tcp(stream))
@@ -76,14 +76,14 @@ impl Connection {
             Self::Udp(socket) => socket.send(message.as_bytes()).map(drop),
             Self::Tcp(stream) => {
                 require_open(stream)?;
-                // Octet counting, from RFC 6587.
+                // The length goes first, which RFC 6587 calls octet counting.
                 (&*stream).write_all(format!("{} {message}", message.len()).as_bytes())
             }
         }
     }
 }
 
-/// The first write after the receiver has closed would succeed, and be lost.
+/// Fails if the receiver has closed, because the first write after that would succeed and be lost.
 fn require_open(stream: &TcpStream) -> io::Result<()> {
     stream.set_nonblocking(true)?;
     let peeked = stream.peek(&mut [0]);
@@ -96,9 +96,9 @@ fn require_open(stream: &TcpStream) -> io::Result<()> {
 }
 
 fn first_to_answer(
-    place: &str,
+    authority: &str,
     connect: impl Fn(SocketAddr) -> io::Result<Connection>,
 ) -> io::Result<Connection> {
     let none = Err(io::Error::other("the name has no address"));
-    place.to_socket_addrs()?.fold(none, |found, peer| found.or_else(|_| connect(peer)))
+    authority.to_socket_addrs()?.fold(none, |found, peer| found.or_else(|_| connect(peer)))
 }

@@ -22,6 +22,8 @@ pub struct Verdict {
     pub head: Option<Head>,
     /// Whether the log ends in an unfinished line, as after a crash. That is no finding.
     pub torn: bool,
+    /// How many lines wait beside the log for its lock. The chain does not cover them yet.
+    pub deferred: usize,
     /// The first hundred faults in lines, and every fault in the log as a whole.
     pub findings: Vec<Finding>,
 }
@@ -32,7 +34,7 @@ pub struct Verdict {
 pub struct Finding {
     /// The kind of fault.
     pub code: Fault,
-    /// The fault, for a person.
+    /// The fault in words for a person.
     pub message: String,
     /// The file in which it shows.
     pub path: PathBuf,
@@ -74,7 +76,7 @@ impl fmt::Display for Fault {
 ///
 /// # Errors
 ///
-/// When the log cannot be read or has a newer format, or there is neither a log nor a head.
+/// Fails when the log cannot be read or has a newer format, or there is neither a log nor a head.
 pub fn verify(folder: &Path, earlier: Option<Head>) -> io::Result<Verdict> {
     let mut reader = Reader::open(folder)?;
     let mut walk = Walk::new(earlier);
@@ -85,7 +87,7 @@ pub fn verify(folder: &Path, earlier: Option<Head>) -> io::Result<Verdict> {
             walk.step(&reader.path(), &line);
         }
     }
-    let verdict = Verdict { torn, ..walk.finish(folder, reader.has_current()) };
+    let verdict = Verdict { torn, deferred: reader.deferred(), ..walk.finish(folder, reader.has_current()) };
     if verdict.lines == 0 && verdict.ok {
         return Err(io::Error::new(
             io::ErrorKind::NotFound,

@@ -1,4 +1,4 @@
-//! Follows the chain. It finds its feet again after each fault, so that one change is one finding.
+//! Follows the chain. It resynchronises after each fault, so that one change is one finding.
 
 use std::ops::Range;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Fault, Finding, Verdict};
 use crate::folder::Folder;
 use crate::reader::RawLine;
-use crate::{Entry, Head, line};
+use crate::{Entry, Event, Head, line};
 
 const MAX_FINDINGS: usize = 100;
 
@@ -14,21 +14,21 @@ const MAX_FINDINGS: usize = 100;
 pub struct Walk {
     earlier: Option<Head>,
     /// What the log has where `earlier` should be.
-    in_its_place: Option<Head>,
+    at_earlier_seq: Option<Head>,
     lines: u64,
-    /// The highest sound line so far.
+    /// The highest intact line so far.
     head: Option<Head>,
-    /// Damaged lines since then, each of which may stand for one that is absent.
+    /// The number of damaged lines since `head`, each of which may stand for one that is absent.
     damaged: u64,
     /// What the first line follows, and the finding to make if no checkpoint accounts for it.
     start: Option<(Head, Finding)>,
-    /// As the newest checkpoint has it.
+    /// The last pruned line, according to the newest checkpoint.
     pruned: Head,
     holes: Vec<Hole>,
     findings: Vec<Finding>,
 }
 
-/// Skipped numbers. They count as removed only if they do not turn up later.
+/// A run of skipped sequence numbers. They count as removed only if they do not turn up later.
 struct Hole {
     range: Range<u64>,
     absent: u64,
@@ -51,14 +51,15 @@ impl Walk {
         if let Some(found) =
             [previous, head].into_iter().find(|found| Some(found.seq) == self.earlier.map(|e| e.seq))
         {
-            self.in_its_place.get_or_insert(found);
+            self.at_earlier_seq.get_or_insert(found);
         }
-        if entry.event == "gap" {
+        if entry.kind() == Some(Event::Gap) {
             let message = format!("at {:.0} a writer found the log deleted, cut or replaced", entry.time);
             self.report(here(Fault::Gap, message));
         }
         // Only the very first file opens with anything but a checkpoint.
-        let removed = if entry.event == "checkpoint" { Fault::FileRemoved } else { Fault::LineRemoved };
+        let is_checkpoint = entry.kind() == Some(Event::Checkpoint);
+        let removed = if is_checkpoint { Fault::FileRemoved } else { Fault::LineRemoved };
         match self.head {
             None => {
                 let start = Head { seq: previous.seq.saturating_sub(self.damaged), ..previous };
@@ -89,7 +90,7 @@ impl Walk {
             }
             Some(_) => {}
         }
-        if entry.event == "checkpoint" {
+        if is_checkpoint {
             self.pruned =
                 entry.fields["pruned"].as_str().and_then(|head| head.parse().ok()).unwrap_or_default();
         }
@@ -109,14 +110,14 @@ impl Walk {
         if self.lines > 0 && !has_current {
             findings.push(whole((Fault::FileRemoved, "the newest file is missing or empty".into())));
         }
-        findings.extend(self.earlier.and_then(|earlier| self.judge(earlier)).map(whole));
+        findings.extend(self.earlier.and_then(|earlier| self.check_earlier_head(earlier)).map(whole));
         let (lines, pruned, head) = (self.lines, self.pruned.seq, self.head);
-        Verdict { ok: findings.is_empty(), lines, pruned, head, torn: false, findings }
+        Verdict { ok: findings.is_empty(), lines, pruned, head, findings, ..Verdict::default() }
     }
 
-    fn judge(&self, earlier: Head) -> Option<(Fault, String)> {
+    fn check_earlier_head(&self, earlier: Head) -> Option<(Fault, String)> {
         let (seq, pruned, last) = (earlier.seq, self.pruned.seq, self.head.unwrap_or_default().seq);
-        let why = match self.in_its_place {
+        let why = match self.at_earlier_seq {
             Some(found) if found == earlier => return None,
             Some(_) => "has another hash now: the log was rewritten, or the head is another log's".into(),
             None if seq <= pruned => {

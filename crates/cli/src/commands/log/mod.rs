@@ -61,4 +61,12 @@ pub(super) fn warn_of_skipped(reader: &Reader) {
         let lines = terminal::count(reader.skipped() as usize, "damaged line");
         terminal::warn(format_args!("skipped {lines}; run `mcp-verify log verify`"));
     }
+    if let deferred @ 1.. = reader.deferred() {
+        terminal::warn(format_args!("left out {}", describe_deferred(deferred)));
+    }
+}
+
+fn describe_deferred(count: usize) -> String {
+    let lines = terminal::count(count, "line");
+    format!("{lines} in security.deferred, which the next writer to get the log's lock will add to the chain")
 }

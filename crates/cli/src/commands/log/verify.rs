@@ -54,6 +54,9 @@ fn page(verdict: &Verdict, home: &Home, earlier: Option<Head>) -> Page {
     if verdict.torn {
         page.field("torn", "the last line is unfinished; the next writer will note that");
     }
+    if verdict.deferred > 0 {
+        page.field("deferred", super::describe_deferred(verdict.deferred));
+    }
     if let Some(head) = verdict.head {
         page.field("head", head);
     }

@@ -34,7 +34,7 @@ impl Proxies {
         Self { https: proxy("HTTPS_PROXY"), http: proxy("HTTP_PROXY"), exempt }
     }
 
-    /// An unusable setting is an error, not a reason to go around the proxy.
+    /// The proxy for a destination, if any. An unusable setting is an error, not a reason to go around the proxy.
     pub fn choose(&self, scheme: Scheme, host: &Host, port: u16) -> Result<Option<&Proxy>, &str> {
         let loopback = host.is_localhost() || host.address().is_some_and(|address| address.is_loopback());
         if loopback || self.exempt.iter().any(|entry| exempts(entry, host, port)) {

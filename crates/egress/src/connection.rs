@@ -9,41 +9,32 @@ use crate::Refusal;
 use crate::admission::Target;
 use crate::dial::dial;
 use crate::http::{self, Request};
-use crate::stream::{Peer, duplex, pump, reset};
+use crate::refusal::Failure;
+use crate::stream::{Peer, copy_stream, reset, run_both_ways};
 use crate::{Shared, tls};
 
-pub enum Failure {
-    Refused(Refusal),
-    Broken(io::Error),
-}
-
-impl From<io::Error> for Failure {
-    fn from(cause: io::Error) -> Self {
-        Self::Broken(cause)
-    }
-}
-
-struct Session<'a> {
+struct Connection<'a> {
     shared: &'a Shared,
     client: Peer,
-    /// Where it is going, as far as is known.
+    /// The destination as far as it is known, for messages.
     label: String,
     /// Whether the client waits for an HTTP response, in which it can be told why it failed.
     awaits_response: bool,
 }
 
 pub(crate) fn serve(shared: &Shared, client: Peer, target: Target) {
-    let mut session = Session { shared, client, label: "a proxy request".into(), awaits_response: false };
+    let mut connection =
+        Connection { shared, client, label: "a proxy request".into(), awaits_response: false };
     let result = match target {
-        Target::Proxy => session.proxy(),
-        Target::Direct(destination) => session.carry(&destination),
+        Target::Proxy => connection.proxy(),
+        Target::Direct(destination) => connection.check_and_relay(&destination),
     };
     if let Err(failure) = result {
-        session.fail(failure);
+        connection.fail(failure);
     }
 }
 
-impl Session<'_> {
+impl Connection<'_> {
     fn proxy(&mut self) -> Result<(), Failure> {
         if self.first_byte().is_none() {
             return Ok(());
@@ -58,10 +49,10 @@ impl Session<'_> {
         }
         self.awaits_response = false;
         self.client.get_ref().send(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
-        self.carry(&destination)
+        self.check_and_relay(&destination)
     }
 
-    fn carry(&mut self, destination: &Destination) -> Result<(), Failure> {
+    fn check_and_relay(&mut self, destination: &Destination) -> Result<(), Failure> {
         self.label = destination.to_string();
         if destination.carries(Scheme::Tcp) {
             return self.relay(destination, Scheme::Tcp, &[]);
@@ -93,7 +84,7 @@ impl Session<'_> {
     fn relay(&mut self, destination: &Destination, scheme: Scheme, opening: &[u8]) -> Result<(), Failure> {
         let (mut server, _) = dial(self.shared, destination, scheme)?;
         server.get_ref().send(opening)?;
-        Ok(duplex(&mut self.client, &mut server, pump, pump)?)
+        Ok(run_both_ways(&mut self.client, &mut server, copy_stream, copy_stream)?)
     }
 
     fn forward(&mut self, destination: &Destination, request: &Request) -> Result<(), Failure> {
@@ -108,7 +99,7 @@ impl Session<'_> {
         Ok(http::exchange(request, destination, proxy, &mut self.client, &mut server)?)
     }
 
-    /// One address often serves many sites, and the name picks among them.
+    /// Requires the name that the client asks for to be the granted one, since one address often serves many sites.
     fn expect_name(
         &self,
         destination: &Destination,
@@ -122,25 +113,25 @@ impl Session<'_> {
         Err(Failure::Refused(Refusal::Connection(format!("{}: the {place} names {name}", self.label))))
     }
 
-    /// Clients open spare connections and drop them unused, which is no failure.
+    /// Returns `None` for an unused connection. That is no failure, since clients open spare ones.
     fn first_byte(&mut self) -> Option<u8> {
         self.client.fill_buf().ok()?.first().copied()
     }
 
     fn fail(mut self, failure: Failure) {
-        let (status, event) = match failure {
-            Failure::Refused(event) => ("403 Forbidden", event),
+        let (status, refusal) = match failure {
+            Failure::Refused(refusal) => ("403 Forbidden", refusal),
             Failure::Broken(cause) => {
                 ("502 Bad Gateway", Refusal::Connection(format!("{}: {cause}", self.label)))
             }
         };
-        let reason = match &event {
+        let reason = match &refusal {
             Refusal::Network(entry) => format!("`network` does not grant \"{entry}\""),
             Refusal::Private(name) => format!("{name} has a private address, and `private` does not list it"),
             Refusal::Limit { key, limit } => format!("the limit {key} = {limit} is reached"),
             Refusal::Connection(reason) => reason.clone(),
         };
-        self.shared.report(event);
+        self.shared.report(refusal);
         let socket = self.client.get_ref();
         if !self.awaits_response {
             return reset(&socket.stream);
