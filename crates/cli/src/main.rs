@@ -13,6 +13,7 @@ mod hosts;
 mod install;
 mod launch;
 mod release;
+mod scan;
 mod tool;
 
 use std::process::ExitCode;

@@ -1,12 +1,12 @@
 //! What MCP code is on this machine, and what is wrong with it. Nothing here starts a server,
 //! uses the network or writes to the log.
 
-pub mod code;
 mod commands;
 mod definitions;
 mod finding;
 mod flows;
 mod grants;
+mod hints;
 mod hosts;
 mod machine;
 mod report;

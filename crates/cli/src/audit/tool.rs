@@ -8,12 +8,12 @@ use mcp_verify_policy::inspect::Severity;
 use mcp_verify_sandbox::Preset;
 use mcp_verify_verifier::{Digest, Envelope, Manifest, Pin};
 
-use super::code::Collector;
 use super::report::Kind;
 use super::tree::{self, Tree};
 use super::{Finding, Subject, grants, secrets};
 use crate::base::terminal::count;
 use crate::config::{Config, Tool, ToolName};
+use crate::scan::Collector;
 use crate::tool::gate::Gate;
 use crate::tool::remote::Remote;
 use crate::tool::report::caveats;

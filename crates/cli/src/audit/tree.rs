@@ -7,11 +7,11 @@ use anyhow::{Result, anyhow};
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_verifier::{self as verifier, Kind, Manifest, Survey};
 
-use super::code::{self, Collector};
-use super::{Finding, Subject, report};
+use super::{Finding, Subject, hints, report};
 use crate::base::terminal::count;
 use crate::base::writers;
 use crate::config::Config;
+use crate::scan::Collector;
 
 pub const CLOSE_TO_OTHERS: &str = "Take away the others' access with chmod go-w or chown.";
 
@@ -76,7 +76,7 @@ impl Tree<'_> {
 
     /// `collector` has seen this tree's files.
     pub fn findings(&self, collector: &Collector) -> Vec<Finding> {
-        self.links().chain(self.exposure(collector)).chain(code::findings(self, collector)).collect()
+        self.links().chain(self.exposure(collector)).chain(hints::findings(self, collector)).collect()
     }
 
     pub fn at(&self, path: &str, finding: Finding) -> Finding {

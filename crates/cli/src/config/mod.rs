@@ -2,7 +2,6 @@
 
 mod audit;
 mod changes;
-mod code;
 mod edit;
 mod guard;
 mod headers;
@@ -25,7 +24,6 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub use audit::Waiver;
-pub use code::Code;
 pub use edit::Edit;
 pub use name::ToolName;
 pub use tool::Tool;

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use super::guard::Guard;
 use super::headers::Headers;
 use super::sandbox::Sandbox;
-use super::{Code, File, ToolName};
+use super::{File, ToolName};
+use crate::scan::Blocklist;
 use crate::tool::personal::locale;
 
 /// `[tools.NAME]`: a local tool, with `path`, `manifest` and `signers`, or a remote one, with `url`.
@@ -49,7 +50,7 @@ pub struct Tool {
     #[serde(default)]
     pub guard: Guard,
     #[serde(default)]
-    pub code: Code,
+    pub code: Blocklist,
 }
 
 #[derive(Clone, Copy, Deserialize)]

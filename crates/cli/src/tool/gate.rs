@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_sandbox::{Profile, Sandbox};
 use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal, Trust, VerifiedTool};
 
-use crate::audit::code::{Blocker, Collector};
 use crate::config::{Config, Tool, ToolName};
+use crate::scan::{Blocker, Collector};
 use crate::tool::personal::locale;
 use crate::tool::report::Verdict;
 use crate::tool::{protected, saved_files};

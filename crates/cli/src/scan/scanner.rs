@@ -7,16 +7,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use mcp_verify_verifier::{Code, Finding, Inspector};
 
 use super::files::{self, MAX_BYTES, Name};
-use super::{Hint, Sign, line_of};
+use super::{Blocklist, Hint, Sign, line_of};
 use crate::base::writers;
-use crate::config;
 
 /// Enough for the magic number of a native program.
 const HEAD_BYTES: usize = 4;
 
 /// Refuses a tool whose files hold what its config blocks.
 #[derive(Debug, Default)]
-pub struct Blocker(pub config::Code);
+pub struct Blocker(pub Blocklist);
 
 /// Keeps every hint, and refuses what a launch would.
 #[derive(Debug, Default)]
@@ -26,7 +25,7 @@ pub struct Collector {
 }
 
 #[derive(Debug)]
-pub(super) struct Seen {
+pub struct Seen {
     pub signs: Vec<Sign>,
     pub writers: Vec<String>,
 }
@@ -68,7 +67,7 @@ impl Inspector for Blocker {
 }
 
 impl Collector {
-    pub fn new(rules: config::Code) -> Self {
+    pub fn new(rules: Blocklist) -> Self {
         Self { blocker: Blocker(rules), ..Self::default() }
     }
 
@@ -79,7 +78,7 @@ impl Collector {
         exposed.map(|(path, seen)| (path.clone(), seen.writers.clone())).collect()
     }
 
-    pub(super) fn seen(&self) -> MutexGuard<'_, BTreeMap<String, Seen>> {
+    pub fn seen(&self) -> MutexGuard<'_, BTreeMap<String, Seen>> {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

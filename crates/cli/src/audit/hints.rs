@@ -3,10 +3,10 @@ use std::collections::BTreeMap;
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_verifier::Owners;
 
-use super::Collector;
-use crate::audit::Finding;
-use crate::audit::tree::Tree;
+use super::Finding;
+use super::tree::Tree;
 use crate::base::terminal::count;
+use crate::scan::Collector;
 
 /// One finding for each kind of hint in each package, at its first file. A rare hint, and a file
 /// of no package, stands alone.

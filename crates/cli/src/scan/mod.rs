@@ -1,17 +1,17 @@
 //! Hints in a tool's files: plain searches that say where a reviewer should look.
 
+mod blocklist;
 mod files;
 mod scanner;
 mod source;
-mod summary;
 
 use std::fmt;
 
 use mcp_verify_policy::inspect::Severity;
 use serde::{Deserialize, Serialize};
 
+pub use blocklist::Blocklist;
 pub use scanner::{Blocker, Collector};
-pub(super) use summary::findings;
 
 /// A kind of hint. Its name is a finding's code, and a value of `block`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,12 +31,12 @@ pub enum Hint {
 
 /// One hint in one file.
 #[derive(Debug)]
-struct Sign {
-    hint: Hint,
-    severity: Severity,
-    line: Option<usize>,
+pub struct Sign {
+    pub hint: Hint,
+    pub severity: Severity,
+    pub line: Option<usize>,
     /// Completes "it …".
-    what: String,
+    pub what: String,
 }
 
 impl Sign {
@@ -51,7 +51,7 @@ impl Sign {
 }
 
 impl Hint {
-    fn fix(self) -> &'static str {
+    pub fn fix(self) -> &'static str {
         match self {
             Self::InstallScript => "Read the script, and install with scripts turned off, as `add` does.",
             Self::PthFile => "Read the file: Python acts on it at every start, before any import.",

@@ -3,12 +3,12 @@ use std::path::Path;
 use regex::bytes::Regex;
 use serde::Deserialize;
 
-use crate::audit::code::Hint;
+use super::Hint;
 
 /// `[tools.NAME.code]`: what a tool's files may not hold.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Code {
+pub struct Blocklist {
     pub block: Vec<Hint>,
     pub block_matching: Vec<Pattern>,
     /// Paths, since a package can call itself anything.
@@ -23,7 +23,7 @@ pub struct Pattern(pub Regex);
 #[serde(try_from = "String")]
 struct Exception(mcp_verify_verifier::TreePath);
 
-impl Code {
+impl Blocklist {
     pub fn is_set(&self) -> bool {
         !self.block.is_empty() || !self.block_matching.is_empty()
     }
