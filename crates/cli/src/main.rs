@@ -14,6 +14,7 @@ mod install;
 mod launch;
 mod release;
 mod scan;
+mod store;
 mod tool;
 
 use std::process::ExitCode;

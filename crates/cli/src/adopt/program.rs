@@ -8,7 +8,8 @@ use super::access::is_narrow;
 use super::surroundings::Surroundings;
 use super::{npx, uvx};
 use crate::hosts::{Launch, Package, Registry, has_placeholder};
-use crate::install::{FileUse, IndexOf, Request, Source, on_path};
+use crate::install::{FileUse, Request, on_path};
+use crate::store::{IndexOf, Source};
 
 /// An interpreter's options that load nothing and take no value.
 const NODE_OPTIONS: &[&str] =

@@ -10,7 +10,8 @@ use super::plain;
 use super::program::{self, Program};
 use super::surroundings::Surroundings;
 use crate::hosts::{Entry, Local, Location, has_placeholder, is_proxy_name, is_secret_name};
-use crate::install::{Request, Source};
+use crate::install::Request;
+use crate::store::Source;
 use crate::tool::personal::{GIT_VARIABLES, locale};
 
 /// The sandbox sets these itself, or they would load code that is not pinned.

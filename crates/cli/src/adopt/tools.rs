@@ -9,8 +9,8 @@ use mcp_verify_verifier::{Envelope, Manifest};
 use super::data::{Origin, Transfers, Whereabouts, WouldLoseData};
 use crate::base::terminal::Page;
 use crate::config::{Config, Tool, ToolName};
-use crate::install::store::Install;
-use crate::install::{self, Candidate, FileUse, OwnCode, Request, Source};
+use crate::install::{self, Candidate, FileUse, OwnCode, Request};
+use crate::store::{Install, Source};
 use crate::tool::gate::Gate;
 
 pub struct Tools<'a> {

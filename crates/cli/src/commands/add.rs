@@ -8,7 +8,8 @@ use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::ToolName;
 use crate::install::remote::{Access, Proposal};
-use crate::install::{self, Options, Request, Source, Trial};
+use crate::install::{self, Request, Trial};
+use crate::store::{Options, Source};
 use crate::tool::grants::Grants;
 use crate::tool::surface::Definitions;
 

@@ -9,7 +9,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format, Page};
 use crate::config::{Config, Tool, ToolName};
-use crate::install::store::Install;
+use crate::store::Install;
 use crate::tool::remote::{self, Remote};
 use crate::tool::report::REMOTE_CAVEAT;
 

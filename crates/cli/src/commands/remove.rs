@@ -6,7 +6,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, Edit};
-use crate::install::store;
+use crate::store;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::Config;
 use crate::base::terminal;
-use crate::install::store;
+use crate::store;
 use crate::tool::remote::Remote;
 
 /// `[revoked]`.

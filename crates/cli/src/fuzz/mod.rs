@@ -17,7 +17,7 @@ const TARGETS: &[Target] = &[
     ("sanitizer", policy::text_seeds, policy::sanitizer),
     ("definitions", policy::definition_seeds, policy::definitions),
     ("log-file", log::seeds, log::file),
-    ("bundle", install::fuzz::seeds, install::fuzz::bundle),
+    ("bundle", install::sources::mcpb::fuzz::seeds, install::sources::mcpb::fuzz::bundle),
     ("host-config", adopt::fuzz::seeds, adopt::fuzz::host_config),
 ];
 

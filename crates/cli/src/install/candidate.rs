@@ -12,15 +12,15 @@ use toml_edit::DocumentMut;
 
 use super::entry::{Change, Place};
 use super::installer::progress;
-use super::recipe::Tree;
-use super::store::{self, Install};
-use super::{Recipe, Source, Trial, local_key};
+use super::sources::Tree;
+use super::{Trial, local_key, source_lines};
 use crate::base::home::Home;
 use crate::base::terminal::{self, Page, count};
 use crate::commands::{lock, show};
 use crate::config::{Config, Edit, ToolName};
 use crate::launch::{launcher, trial};
 use crate::release::review;
+use crate::store::{self, Install, Recipe, Source};
 use crate::tool::gate::Gate;
 use crate::tool::surface::{Definitions, unusable_schemas};
 
@@ -171,7 +171,10 @@ impl Candidate {
         let is_new = !self.install.manifest().exists();
         if is_new {
             let _step = progress("signing");
-            self.recipe.keep_sources(&self.install, &self.manifest)?;
+            // A tree that is pinned in place can change, so `update` needs a copy to compare it with.
+            if let Source::Path { path, .. } = &self.recipe.source {
+                source_lines::keep(path, &self.manifest, &self.install.sources())?;
+            }
             let mut envelope = Envelope::new(&self.manifest)?;
             envelope.sign(&local_key::load(&self.home)?)?;
             envelope.save(&self.install.manifest())?;

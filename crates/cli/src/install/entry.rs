@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 
-use super::recipe::Tree;
+use super::sources::Tree;
 use super::{Request, local_key};
 use crate::base::home::Home;
 use crate::config::{Config, ToolName};

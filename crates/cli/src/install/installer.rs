@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use mcp_verify_policy::Escaped;
 
-use super::store::Install;
 use crate::base::terminal::{self, Page};
+use crate::store::Install;
 
 /// An installer's last lines name the cause.
 const SHOWN_LINES: usize = 25;

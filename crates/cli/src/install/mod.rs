@@ -3,26 +3,15 @@
 //! [`prepare`] and [`prepare_update`] install and inspect, and change nothing that is trusted. Their
 //! [`Candidate`] is shown to the person, and then committed or dropped.
 
-mod bundle;
 mod candidate;
 mod confined;
 mod entry;
 mod file_use;
-mod folder;
-#[cfg(test)]
-pub mod fuzz;
 mod installer;
 mod local_key;
-mod mcpb;
-mod npm;
-mod npm_lock;
-mod pypi;
-mod python_index;
-mod recipe;
 pub mod remote;
-mod source;
 pub mod source_lines;
-pub mod store;
+pub mod sources;
 mod update;
 
 use std::collections::BTreeMap;
@@ -33,14 +22,12 @@ use anyhow::{Result, bail, ensure};
 pub use candidate::{Candidate, concerns};
 pub use file_use::{FileUse, OwnCode, site_packages};
 pub use installer::on_path;
-pub use npm::{command_for, npm_beside, programs as programs_of};
-pub use python_index::IndexOf;
-pub use recipe::{Options, Recipe};
-pub use source::Source;
+pub use sources::npm::{command_for, npm_beside, programs as programs_of};
 pub use update::{Current, Target, prepare_update};
 
 use crate::base::home::Home;
 use crate::config::{Config, ToolName};
+use crate::store::{Options, Recipe, Source};
 use crate::tool::grants::Grants;
 use entry::Change;
 
@@ -116,7 +103,7 @@ pub fn prepare_with(
         "--pass-env takes a variable's name; set its value in your host's config"
     );
     let recipe = Recipe { source: request.source.clone(), options: request.options.clone() };
-    let (install, mut tree) = recipe.install(&config, &name, request.runtime.as_deref())?;
+    let (install, mut tree) = sources::install(&config, &name, &recipe, request.runtime.as_deref())?;
     request.args = tree.arguments.fill(std::mem::take(&mut request.args), &mut tree.notes);
     let own = OwnCode::of(&tree.root, &tree.command);
     let used = FileUse::of(&own.code);

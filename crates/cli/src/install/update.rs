@@ -7,10 +7,10 @@ use mcp_verify_verifier::{Digest, Envelope, Manifest, Pin, Trust};
 
 use super::candidate::{Candidate, Reach};
 use super::entry::Change;
-use super::store::Install;
-use super::{Options, Recipe, Source, Trial, local_key};
+use super::{Trial, local_key, sources};
 use crate::base::terminal;
 use crate::config::{Config, Tool, ToolName};
+use crate::store::{Install, Options, Recipe, Source};
 use crate::tool::gate::Gate;
 
 /// A tool as it is pinned now.
@@ -90,7 +90,7 @@ pub fn prepare_update(
     }
     let runtime =
         tool.runtime.as_ref().map(|runtime| config.home.resolve(runtime)).filter(|path| path.exists());
-    let (install, mut tree) = recipe.install(config, name, runtime.as_deref())?;
+    let (install, mut tree) = sources::install(config, name, &recipe, runtime.as_deref())?;
     let is_unset = |variable| !tool.env.contains_key(variable) && !tool.pass_env.contains(variable);
     for (variable, value) in tree.env.iter().filter(|(variable, _)| is_unset(*variable)) {
         tree.notes.push(format!("it suggests {variable}={value}, which `update` does not add to `env`"));

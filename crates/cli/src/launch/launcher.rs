@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::{Config, Tool, ToolName};
-use crate::install::store;
+use crate::store;
 use crate::tool::gate::Gate;
 use crate::tool::personal::{self, locale};
 use crate::tool::report::{FLAT_CAVEAT, Report, Verdict};

@@ -19,7 +19,8 @@ use anyhow::{Result, ensure};
 pub use transfer::{Origin, Owner, Transfers};
 
 use super::access::Policy;
-use crate::install::{FileUse, OwnCode, Request, Source};
+use crate::install::{FileUse, OwnCode, Request};
+use crate::store::Source;
 
 /// What an entry says about where its server's data may be.
 pub struct Whereabouts<'a> {

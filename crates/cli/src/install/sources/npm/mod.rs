@@ -1,5 +1,7 @@
 //! Installing from an npm registry, with the user's npm and its settings.
 
+mod lock;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
@@ -10,13 +12,12 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 use serde_json::Value;
 
-use super::confined::Job;
-use super::installer::{self, progress};
-use super::npm_lock;
-use super::recipe::{Options, Tree};
-use super::store::Install;
+use super::{Tree, build_network, choose_program};
 use crate::base::package;
 use crate::config::Config;
+use crate::install::confined::Job;
+use crate::install::installer::{self, progress};
+use crate::store::{Install, Options};
 
 /// Variables outrank every `.npmrc`, and reach the npm that npm starts for a git dependency. Some
 /// releases run such a dependency's code despite `ignore_scripts`, so git and the shell are off too.
@@ -53,11 +54,12 @@ pub fn install(
     installer::run(install, command.envs(SETTINGS.iter().copied()))
         .with_context(|| format!("cannot install {spec}"))?;
     drop(step);
-    npm_lock::vet(&root).with_context(|| format!("{spec} is refused"))?;
+    lock::vet(&root).with_context(|| format!("{spec} is refused"))?;
 
     let folder = format!("node_modules/{name}");
     let manifest = package::json(&root.join(&folder).join("package.json"))?;
-    let program = options.choose(name, &programs(&manifest)).map(|program| format!("{folder}/{program}"))?;
+    let program =
+        choose_program(options, name, &programs(&manifest)).map(|program| format!("{folder}/{program}"))?;
     let mut notes = Vec::new();
     if options.install_scripts {
         let _step = progress("running install scripts in the sandbox");
@@ -145,5 +147,5 @@ fn run_scripts(config: &Config, root: &Path, node: &Path, npm: &Path, options: &
         env.push(("npm_config_nodedir", prefix.into()));
     }
     let args = vec![npm.into(), "rebuild".into(), "--foreground-scripts".into()];
-    Job { runtime: node, args, folder: root, read, network: options.network()?, env }.run(config)
+    Job { runtime: node, args, folder: root, read, network: build_network(options)?, env }.run(config)
 }

@@ -8,6 +8,9 @@
 //!                   in-use           locked by whoever installs or runs it
 //! ```
 
+mod recipe;
+mod source;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
@@ -18,7 +21,9 @@ use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::{Digest, Envelope, files};
 use serde::{Deserialize, Serialize};
 
-use super::Recipe;
+pub use recipe::{IndexOf, Options, Recipe};
+pub use source::Source;
+
 use crate::base::home::Home;
 use crate::config::{Config, Tool, ToolName};
 

@@ -7,7 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
-use serde::{Deserialize, Serialize};
+
+use crate::store::IndexOf;
 
 const PYPI: &str = "https://pypi.org/simple";
 
@@ -17,14 +18,6 @@ const DEFAULT: &str = "index-url";
 const EXTRA: &str = "extra-index-url";
 const LINKS: &str = "find-links";
 const NO_INDEX: &str = "no-index";
-
-/// The installer whose settings choose the index.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum IndexOf {
-    Pip,
-    Uv,
-}
 
 /// The values can hold passwords, so this is not `Debug`.
 #[derive(Clone, Default, PartialEq)]

@@ -2,6 +2,8 @@
 //!
 //! The environment's own Python never starts here, since it would run the packages' `.pth` files.
 
+mod index;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
@@ -11,16 +13,15 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use super::Source;
-use super::confined::Job;
-use super::installer::{self, progress};
-use super::python_index::Index;
-use super::recipe::{Recipe, Tree};
-use super::store::Install;
+use self::index::Index;
+use super::{Tree, build_network, choose_program};
 use crate::config::Config;
+use crate::install::confined::Job;
+use crate::install::installer::{self, progress};
+use crate::store::{Install, Recipe, Source};
 
-const ENVIRONMENT: &str = include_str!("python/environment.py");
-const PIP_WITHOUT_BUILDS: &str = include_str!("python/pip_without_builds.py");
+const ENVIRONMENT: &str = include_str!("environment.py");
+const PIP_WITHOUT_BUILDS: &str = include_str!("pip_without_builds.py");
 
 /// What `environment.py finish` prints.
 #[derive(Deserialize)]
@@ -74,7 +75,8 @@ pub fn install(config: &Config, install: &Install, recipe: &Recipe, runtime: Opt
     let _step = progress("compiling bytecode");
     let Finished { name, version, programs, all_programs, native } =
         serde_json::from_str(&environment("finish")?)?;
-    let program = options.choose(&name, if options.bin.is_some() { &all_programs } else { &programs })?;
+    let program =
+        choose_program(options, &name, if options.bin.is_some() { &all_programs } else { &programs })?;
     let command = match program.split_once(' ') {
         _ if native.iter().any(|path| path == program) => vec![program],
         Some(("-m", module)) => vec!["bin/python3", "-m", module],
@@ -118,7 +120,7 @@ fn build(
     index: Option<&str>,
 ) -> Result<()> {
     fs::create_dir(wheels)?;
-    let mut network = recipe.options.network()?;
+    let mut network = build_network(&recipe.options)?;
     if index.is_none() {
         network.extend(["pypi.org".parse()?, "files.pythonhosted.org".parse()?]);
     }

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_verifier::{Digest, TreePath, files};
 use zip::ZipArchive;
 
-use super::installer::progress;
-use super::store::Install;
 use crate::config::Config;
+use crate::install::installer::progress;
+use crate::store::Install;
 
 /// Bundles that hold a whole runtime take some 300 MiB and 30,000 files.
 const MAX_MIB: u64 = 1024;

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::recipe::{Options, Tree};
-use super::{installer, mcpb, npm};
+use super::{Tree, choose_program, mcpb, npm};
 use crate::base::package;
+use crate::install::installer;
+use crate::store::Options;
 
 const USUAL_PROGRAMS: &[&str] =
     &["server.js", "index.js", "server.mjs", "index.mjs", "server.py", "main.py", "__main__.py"];
@@ -45,7 +46,7 @@ fn guess(root: &Path, options: &Options) -> Result<Vec<String>> {
     let program = if root.is_file() {
         root.file_name().map(|name| name.to_string_lossy().into_owned())
     } else if !programs.is_empty() {
-        Some(options.choose(manifest["name"].as_str().unwrap_or_default(), &programs)?.to_owned())
+        Some(choose_program(options, manifest["name"].as_str().unwrap_or_default(), &programs)?.to_owned())
     } else {
         let main = manifest["main"].as_str().map(|main| main.trim_start_matches("./"));
         first_of(main.as_slice()).or_else(|| first_of(USUAL_PROGRAMS))

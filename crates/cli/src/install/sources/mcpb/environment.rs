@@ -1,7 +1,7 @@
 //! The variables that a bundle sets. Each is either set or named in a note.
 
 use super::variables::{Expansion, TREE};
-use crate::install::recipe::Tree;
+use crate::install::sources::Tree;
 
 /// Lists of places, separated by `:`, from which the loader, a shell or a runtime takes code.
 const SEARCH_PATHS: &[&str] = &[

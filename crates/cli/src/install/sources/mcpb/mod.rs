@@ -1,7 +1,10 @@
 //! The launch command and settings in an MCPB `manifest.json`.
 
+pub mod archive;
 mod arguments;
 mod environment;
+#[cfg(test)]
+pub mod fuzz;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -12,9 +15,9 @@ use serde_json::Value;
 
 pub use arguments::Arguments;
 
-use super::installer;
-use super::recipe::Tree;
+use super::Tree;
 use crate::base::package;
+use crate::install::installer;
 use variables::{Variables, scalar};
 
 pub fn is_bundle(root: &Path) -> bool {

@@ -1,0 +1,90 @@
+//! Installs a tool from each kind of source. A new kind gets a module here and a variant of [`Source`].
+
+mod folder;
+pub mod mcpb;
+pub mod npm;
+mod pypi;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use mcp_verify_policy::network::Grant;
+
+use crate::config::{Config, ToolName};
+use crate::store::{Install, Options, Recipe, Source};
+
+/// An installed tree, and how to start it.
+#[derive(Default)]
+pub struct Tree {
+    pub root: PathBuf,
+    pub package: String,
+    pub version: String,
+    pub command: Vec<String>,
+    pub runtime: Option<PathBuf>,
+    /// Settings that the package suggests. None widens the sandbox, and the person's own win.
+    pub env: BTreeMap<String, String>,
+    /// The arguments that follow `command` and that the person can set, for a bundle.
+    pub arguments: mcpb::Arguments,
+    /// What the person should know.
+    pub notes: Vec<String>,
+}
+
+pub fn install(
+    config: &Config,
+    name: &ToolName,
+    recipe: &Recipe,
+    runtime: Option<&Path>,
+) -> Result<(Install, Tree)> {
+    let options = &recipe.options;
+    build_network(options)?;
+    ensure!(
+        options.with.is_empty() || matches!(recipe.source, Source::Pypi { .. }),
+        "--with is for pypi: packages"
+    );
+    if config.file.tools.get(name).is_some_and(|tool| tool.saves_beside.is_some()) {
+        crate::tool::saved_files::write_modules(&config.home)?;
+    }
+    let install = Install::create(&config.home, name)?;
+    let tree = match &recipe.source {
+        Source::Npm { name, version } => {
+            npm::install(config, &install, name, version.as_deref(), options, runtime)?
+        }
+        Source::Pypi { .. } => pypi::install(config, &install, recipe, runtime)?,
+        Source::Bundle(file) => {
+            mcpb::archive::install(config, file, &install)?;
+            mcpb::read(&install.tree(), runtime)?
+        }
+        Source::Path { path, command } => folder::read(path, command, options, runtime)?,
+    };
+    if install.tree().exists() {
+        install.close_to_others()?;
+    }
+    Ok((install, tree))
+}
+
+fn build_network(options: &Options) -> Result<Vec<Grant>> {
+    Ok(options.install_network.iter().map(|host| host.parse()).collect::<Result<_, _>>()?)
+}
+
+/// The program to start: the one that was asked for, the only one, or the package's namesake.
+fn choose_program<'a>(
+    options: &Options,
+    package: &str,
+    programs: &'a BTreeMap<String, String>,
+) -> Result<&'a str> {
+    let own = package.rsplit('/').next().unwrap_or(package);
+    let only = programs.values().next().filter(|first| programs.values().all(|other| other == *first));
+    let found = match &options.bin {
+        Some(wanted) => programs.get(wanted),
+        None => only.or(programs.get(own)),
+    };
+    let names = programs.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+    match found {
+        Some(program) => Ok(program),
+        None if programs.is_empty() => {
+            bail!("{package} has no program to run; is it the server's package?")
+        }
+        None => bail!("choose one of the programs of {package} with --bin: {names}"),
+    }
+}

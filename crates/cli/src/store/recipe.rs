@@ -1,0 +1,48 @@
+//! How a tool is installed. It is kept, so that `update` does the same again.
+
+use serde::{Deserialize, Serialize};
+
+use super::source::Source;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Recipe {
+    pub source: Source,
+    #[serde(default)]
+    pub options: Options,
+}
+
+#[derive(clap::Args, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[command(next_help_heading = "Installing")]
+#[serde(default)]
+pub struct Options {
+    /// Which of the package's programs to run
+    #[arg(long, value_name = "PROGRAM")]
+    pub bin: Option<String>,
+    /// Another PyPI package to install beside it
+    #[arg(long, value_name = "NAME[==V]")]
+    pub with: Vec<String>,
+    /// Run npm's install scripts, or build Python packages that have no wheel, in the sandbox
+    #[arg(long)]
+    pub install_scripts: bool,
+    /// A host that those scripts or builds may reach
+    #[arg(long, value_name = "H", requires = "install_scripts")]
+    pub install_network: Vec<String>,
+    /// Leave matching paths unsigned, and out of the sealed copy
+    #[arg(long, value_name = "GLOB")]
+    pub exclude: Vec<String>,
+    /// Make no trial launch and pin no definitions, as for a tool that is not an MCP server
+    #[arg(long)]
+    pub no_surface: bool,
+    /// Whose settings choose the Python index, for a tool that was adopted from that installer's runner.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index_of: Option<IndexOf>,
+}
+
+/// The installer whose settings choose the index.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum IndexOf {
+    Pip,
+    Uv,
+}
