@@ -1,22 +1,20 @@
 //! Grants that give one tool too much.
 
-use std::path::PathBuf;
-
 use mcp_verify_policy::inspect::Severity;
 
 use super::Finding;
+use crate::base::canonical;
 use crate::base::home::Home;
 use crate::config::Tool;
 use crate::tool::protected::CREDENTIALS;
 
 pub fn findings(home: &Home, tool: &Tool) -> Vec<Finding> {
     let sandbox = &tool.sandbox;
-    let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-    let user = dirs::home_dir().map(real);
+    let user = dirs::home_dir().map(canonical);
     let grants = [("read", &sandbox.read), ("write", &sandbox.write)];
     let mut findings = Vec::new();
     for (verb, grant) in grants.iter().flat_map(|(verb, list)| list.iter().map(move |grant| (verb, grant))) {
-        let path = real(home.resolve(grant));
+        let path = canonical(home.resolve(grant));
         let is_a_home = |homes: &str| {
             path.as_os_str() == homes || path.parent().is_some_and(|up| up.as_os_str() == homes)
         };

@@ -10,7 +10,7 @@ use super::report::Kind;
 use super::{Finding, Subject, definitions, flows, hosts, tool, tool_list, tree, waivers};
 use crate::base::home::Home;
 use crate::base::terminal::count;
-use crate::base::writers;
+use crate::base::{canonical, writers};
 use crate::config::{Config, Tool, ToolName};
 use crate::hosts::{Location, discover, discover_around, discover_below};
 use crate::tool::protected;
@@ -103,12 +103,7 @@ fn installed(config: &Config, targets: &Targets) -> Result<Vec<Subject>> {
         }
     }
     let mut seen = HashSet::new();
-    hosts.retain(|subject| {
-        seen.insert((
-            subject.file.canonicalize().unwrap_or_else(|_| subject.file.clone()),
-            subject.summary.clone(),
-        ))
-    });
+    hosts.retain(|subject| seen.insert((canonical(&subject.file), subject.summary.clone())));
     let mut tools: Vec<_> = tools.into_iter().map(|tool| tool::audit(config, tool)).collect();
     definitions::check(&mut tools, |subject, finding| finding.of(&subject.name));
     let tools = tools.into_iter().map(|(mut subject, _)| {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::commands::program;
+use crate::base::regex;
 use crate::hosts::Launch;
 
 /// What is wrong with one use of a runner.
@@ -111,21 +112,21 @@ const MAX_RUNNERS: usize = 16;
 
 /// A commit or a content digest.
 static DIGEST: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:[@#/=]|@sha256:)[0-9a-f]{40}(?:[0-9a-f]{24})?(?:$|[#/&?])"));
+    LazyLock::new(|| regex(r"(?:[@#/=]|@sha256:)[0-9a-f]{40}(?:[0-9a-f]{24})?(?:$|[#/&?])"));
 /// One release, as npm, JSR, Go, NuGet, Maven and PyPI write it.
 static EXACT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"[^/][@:]v?[0-9]+\.[0-9]+\.[0-9]+(?:[-+.][0-9A-Za-z.+-]+)?(?:$|[/:])|==[0-9][0-9A-Za-z.!+-]*$")
+    regex(r"[^/][@:]v?[0-9]+\.[0-9]+\.[0-9]+(?:[-+.][0-9A-Za-z.+-]+)?(?:$|[/:])|==[0-9][0-9A-Za-z.!+-]*$")
 });
 /// A word that names code to fetch, whichever program is given it.
 static FLOATING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+    regex(
         r"^(?:npm|jsr|pypi|pipx|github|gitlab|bitbucket|docker|oci):[@/0-9A-Za-z]|^git\+[a-z]+://|^[@0-9A-Za-z][^ =]*@(?:latest|next)$",
     )
 });
 static PLAIN_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(?:(?:npm|jsr):)?(@?[0-9A-Za-z][0-9A-Za-z._/-]{0,200})(?:$|[@=<>~\[]|:[0-9A-Za-z._-]+$)")
+    regex(r"^(?:(?:npm|jsr):)?(@?[0-9A-Za-z][0-9A-Za-z._/-]{0,200})(?:$|[@=<>~\[]|:[0-9A-Za-z._-]+$)")
 });
-static VERSION_TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r":v?[0-9]+\.[0-9]+\.[0-9]+[^/:]*$"));
+static VERSION_TAG: LazyLock<Regex> = LazyLock::new(|| regex(r":v?[0-9]+\.[0-9]+\.[0-9]+[^/:]*$"));
 
 pub fn is_runner(word: &str) -> bool {
     let program = program(word);
@@ -288,9 +289,5 @@ fn is_inline_code(words: &[String]) -> bool {
 
 /// What inline code needs in order to start or download other code.
 static FETCHING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"child_process|subprocess|os\.system|exec|spawn|eval\(|fetch\(|urllib|https?:|npm:|jsr:")
+    regex(r"child_process|subprocess|os\.system|exec|spawn|eval\(|fetch\(|urllib|https?:|npm:|jsr:")
 });
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}

@@ -9,6 +9,7 @@ use percent_encoding::percent_decode_str;
 use regex::Regex;
 
 use super::Finding;
+use crate::base::regex;
 use crate::config::{Config, Tool};
 use crate::hosts::without_placeholders;
 
@@ -36,15 +37,15 @@ const SWITCHES: &[&str] = &[
 
 /// `name=` in a connection string, a query or a script, and `"name":` in JSON, up to the value.
 static ASSIGNMENT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"([0-9A-Za-z_.-]+)(?:=| = |\\?["'] *: *)\\?["']?"#));
+    LazyLock::new(|| regex(r#"([0-9A-Za-z_.-]+)(?:=| = |\\?["'] *: *)\\?["']?"#));
 /// The user and password of a URL, or of a MySQL or Oracle address.
 static USER_INFO: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+    regex(
         r"://[^\s/:@]*:([^\s/]+)@|^[0-9A-Za-z_.-]+:(\S+)@(?:tcp|unix)\(|^jdbc:oracle:[a-z]+:[^\s/@]+/([^\s@]+)@",
     )
 });
 static BEARER: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:^|[^0-9A-Za-z])Bearer +([0-9A-Za-z._~+/=-]{16,})"));
+    LazyLock::new(|| regex(r"(?:^|[^0-9A-Za-z])Bearer +([0-9A-Za-z._~+/=-]{16,})"));
 
 pub struct Secret {
     pub place: String,
@@ -219,8 +220,4 @@ fn looks_random(text: &str) -> bool {
     let changes =
         text.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
     text.len() >= 20 && !text.contains(['.', ' ', '%', '/']) && changes.count() >= 5
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
 }

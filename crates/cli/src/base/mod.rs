@@ -8,3 +8,15 @@ pub mod terminal;
 pub mod text_file;
 pub mod when;
 pub mod writers;
+
+use std::path::{Path, PathBuf};
+
+/// Compiles a pattern that is written in the source.
+pub fn regex(pattern: &str) -> regex::Regex {
+    regex::Regex::new(pattern).expect("the pattern is valid")
+}
+
+/// Resolves the links in a path. A path that does not exist is returned as it is.
+pub fn canonical(path: impl AsRef<Path>) -> PathBuf {
+    path.as_ref().canonicalize().unwrap_or_else(|_| path.as_ref().into())
+}

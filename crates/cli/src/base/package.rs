@@ -4,7 +4,23 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::{files, json_size};
 use serde_json::Value;
 
-/// The name or version that a tree gives itself, in an MCPB `manifest.json` or a `package.json`.
+/// Fills in the name and version that were not given: from what the tree declares, or else with the
+/// tree's own name and 0.0.0.
+pub fn name_and_version(
+    tree: &Path,
+    name: Option<String>,
+    version: Option<String>,
+) -> Result<(String, String)> {
+    let or_declared =
+        |given: Option<String>, field| given.map_or_else(|| declared(tree, field), |it| Ok(Some(it)));
+    let own_name = if tree.is_dir() { tree.file_name() } else { tree.file_stem() }.unwrap_or_default();
+    Ok((
+        or_declared(name, "name")?.unwrap_or_else(|| own_name.to_string_lossy().into_owned()),
+        or_declared(version, "version")?.unwrap_or_else(|| "0.0.0".into()),
+    ))
+}
+
+/// Reads the name or version that a tree gives itself, in an MCPB `manifest.json` or a `package.json`.
 pub fn declared(tree: &Path, field: &str) -> Result<Option<String>> {
     for (file, marks) in
         [("manifest.json", &["manifest_version", "dxt_version"][..]), ("package.json", &[field])]

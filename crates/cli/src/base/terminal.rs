@@ -31,6 +31,15 @@ impl Page {
         self.line(format_args!("  {label:<9} {value}"))
     }
 
+    pub fn lines(&mut self, lines: impl IntoIterator<Item: Display>) -> &mut Self {
+        lines.into_iter().fold(self, Self::line)
+    }
+
+    /// Adds one field for each value, and so nothing for `None`.
+    pub fn fields(&mut self, label: &str, values: impl IntoIterator<Item: Display>) -> &mut Self {
+        values.into_iter().fold(self, |page, value| page.field(label, value))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 /// Who, other than root and the user, can change a file or swap a folder above it.
 #[cfg(unix)]
 pub fn others(path: &Path) -> Vec<String> {
-    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let real = super::canonical(path);
     let mut writers = Vec::new();
     for (place, metadata) in real.ancestors().filter_map(|place| Some((place, place.metadata().ok()?))) {
         let through = if place == real { String::new() } else { format!(", through {}", place.display()) };

@@ -2,13 +2,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::show;
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::ToolName;
 use crate::install::remote::{Access, Proposal};
 use crate::install::{self, Request, Trial};
+use crate::release::summary;
 use crate::store::{Options, Source};
 use crate::tool::grants::Grants;
 use crate::tool::surface::Definitions;
@@ -128,7 +128,7 @@ fn remote(home: &Home, args: Args) -> Result<Status> {
 /// It comes first, so that the summary and its warnings stay next to the question.
 fn spell_out(shown: Option<&Definitions>, full: bool, page: &mut Page) {
     match shown.filter(|shown| !shown.is_empty()) {
-        Some(shown) if full => show::spell_out(shown, page),
+        Some(shown) if full => summary::full_definitions(shown, page),
         Some(_) => _ = page.line("This is a summary; --full shows all that the model will read."),
         None => {}
     }

@@ -4,10 +4,10 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::{Digest, Envelope, Manifest};
 use serde_json::json;
 
-use super::show::UNVERIFIED;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format};
 use crate::release::diff::Diff;
+use crate::release::summary::UNVERIFIED;
 
 #[derive(clap::Args)]
 pub struct Args {

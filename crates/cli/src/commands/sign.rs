@@ -2,8 +2,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use mcp_verify_sandbox::{Profile, real_path};
-use mcp_verify_verifier::{Draft, Envelope, Fingerprint, Manifest};
+use mcp_verify_sandbox::Profile;
+use mcp_verify_verifier::{Draft, Manifest};
 
 use crate::base::home::Home;
 use crate::base::status::Status;
@@ -11,8 +11,8 @@ use crate::base::terminal::{self, Page, count};
 use crate::base::{package, when};
 use crate::config::Config;
 use crate::launch::trial;
-use crate::release::review::review;
 use crate::release::signer::{KeyArgs, Signer};
+use crate::release::signing::{self, ManifestFile};
 use crate::tool::grants::Grants;
 use crate::tool::protected;
 use crate::tool::surface::{self, Definitions};
@@ -55,38 +55,19 @@ pub fn run(args: Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
     );
     let signer = args.key.load()?;
     let root = args.path.canonicalize().with_context(|| format!("cannot sign {}", args.path.display()))?;
-    let declared =
-        |given: Option<String>, field| given.map_or_else(|| package::declared(&root, field), |v| Ok(Some(v)));
-    let own_name = if root.is_dir() { root.file_name() } else { root.file_stem() }.unwrap_or_default();
-    let name = declared(args.name, "name")?.unwrap_or_else(|| own_name.to_string_lossy().into_owned());
-    let version = declared(args.version, "version")?.unwrap_or_else(|| "0.0.0".into());
-
+    let (name, version) = package::name_and_version(&root, args.name, args.version)?;
     let out = args.out.unwrap_or_else(|| format!("{}.manifest.json", package::file_stem(&name)).into());
-    let landing = real_path(&out)
-        .with_context(|| format!("cannot tell where {} leads; choose another --out", out.display()))?;
-    ensure!(
-        !landing.starts_with(&root),
-        "the manifest {} would be inside the tree that it signs; choose a place outside with --out",
-        out.display()
-    );
-    ensure!(!signer.is_stored_under(&landing), "--out {} would overwrite the signing key", out.display());
-    let earlier = earlier_manifest(&out)?;
+    let file = ManifestFile::open(&out, &root, &signer)?;
 
     let mut draft = Draft::new(name, version);
-    draft.expires = args.expires;
-    draft.exclude = args.exclude;
-    draft.command = args.command.into_iter().map(|word| within(&root, word)).collect();
-    let mut manifest = draft.scan(&root)?;
-    signer.ensure_absent(&root)?;
-    review(&manifest)?;
+    (draft.expires, draft.exclude, draft.command) = (args.expires, args.exclude, args.command);
+    let mut manifest = signing::scan(draft, &root, &signer)?;
     if args.surface {
         let surface = capture(home()?, &root, &manifest, &args.grants, &signer)?;
         manifest = manifest.with_surface(surface);
     }
 
-    let mut envelope = carry_over(earlier, Envelope::new(&manifest)?, signer.public_key().fingerprint());
-    signer.sign(&mut envelope)?;
-    envelope.save(&out)?;
+    let envelope = file.sign_and_save(&manifest)?;
     let files = count(manifest.entries().len(), "file");
     let mut page = Page::default();
     page.line(format_args!("signed {} {} ({files})", manifest.name(), manifest.version()));
@@ -125,45 +106,4 @@ fn capture(
         profile.secrets.push(key.clone());
     }
     trial::surface(root, manifest, profile, &[], &grants.pass_env, &[])
-}
-
-/// The manifest that is about to be replaced. An empty file, as `mktemp` makes, loses nothing.
-fn earlier_manifest(out: &Path) -> Result<Option<Envelope>> {
-    if !out.metadata().is_ok_and(|found| !found.is_file() || found.len() > 0) {
-        return Ok(None);
-    }
-    Envelope::load(out).map(Some).with_context(|| {
-        format!("{} exists and is no manifest; remove it, or choose another --out", out.display())
-    })
-}
-
-/// The envelope to sign. Signing the same payload again keeps its countersignatures.
-fn carry_over(earlier: Option<Envelope>, fresh: Envelope, key: Fingerprint) -> Envelope {
-    let Some(earlier) = earlier else { return fresh };
-    let (key, unchanged) = (key.to_string(), earlier.digest() == fresh.digest());
-    if unchanged && earlier.claimed_signers().any(|signer| signer == key) {
-        return earlier;
-    }
-    let others = earlier.claimed_signers().filter(|signer| *signer != key).count();
-    if others > 0 {
-        let fix =
-            if unchanged { "`countersign` adds one instead" } else { "they must countersign the new one" };
-        let others = count(others, "signature");
-        terminal::warn(format_args!("this drops the old manifest's {others} by other keys; {fix}"));
-    }
-    fresh
-}
-
-/// A full path into the tree is signed as a relative one, so that the tree can move.
-fn within(root: &Path, word: String) -> String {
-    let base = if root.is_dir() { root } else { root.parent().unwrap_or(root) };
-    let path = Path::new(&word);
-    let real = path.parent().filter(|_| path.is_absolute()).and_then(|parent| parent.canonicalize().ok());
-    let real = real.zip(path.file_name()).map(|(parent, name)| parent.join(name));
-    let relative =
-        real.as_ref().filter(|real| real.starts_with(root)).and_then(|real| real.strip_prefix(base).ok());
-    relative
-        .and_then(Path::to_str)
-        .filter(|relative| !relative.is_empty())
-        .map_or(word.clone(), str::to_owned)
 }

@@ -16,10 +16,11 @@ use super::sources::Tree;
 use super::{Trial, local_key, source_lines};
 use crate::base::home::Home;
 use crate::base::terminal::{self, Page, count};
-use crate::commands::{lock, show};
+use crate::commands::lock;
 use crate::config::{Config, Edit, ToolName};
 use crate::launch::{launcher, trial};
 use crate::release::review;
+use crate::release::summary;
 use crate::store::{self, Install, Recipe, Source};
 use crate::tool::gate::Gate;
 use crate::tool::surface::{Definitions, unusable_schemas};
@@ -144,7 +145,7 @@ impl Candidate {
         let linked = program.filter(|program| manifest.escaping_link(program).is_some()).and_then(real);
         let runtime = linked.or_else(|| self.runtime.clone());
         runtime.iter().for_each(|runtime| _ = page.field("runtime", runtime.display()));
-        show::describe_but(manifest, |link| runtime.is_some() && real(link) == runtime, page);
+        summary::describe_without(manifest, |link| runtime.is_some() && real(link) == runtime, page);
         let listed = |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
         page.field("read", listed(tool.sandbox.read.clone()))
             .field("write", listed(tool.sandbox.write.clone()))

@@ -8,7 +8,7 @@ use mcp_verify_verifier::{PublicKey, SigningKey, files};
 use zeroize::Zeroizing;
 
 use crate::base::home::Home;
-use crate::commands::keygen;
+use crate::release::keys;
 
 pub fn public_file(home: &Home) -> PathBuf {
     home.keys().join("local/local.pem")
@@ -30,7 +30,7 @@ pub fn load(home: &Home) -> Result<SigningKey> {
             // The name is fixed, so that what a kill left is found and removed.
             let draft = folder.with_extension("draft");
             let _ = fs::remove_dir_all(&draft);
-            keygen::generate(&draft.join("local.key"), &draft.join("local.pem"))?;
+            keys::generate(&draft.join("local.key"), &draft.join("local.pem"))?;
             fs::rename(draft, &folder)?;
         }
     }

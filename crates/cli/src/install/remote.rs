@@ -15,9 +15,10 @@ use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 use super::{candidate, entry};
 use crate::base::home::Home;
 use crate::base::terminal::{self, Page};
-use crate::commands::{lock, show};
+use crate::commands::lock;
 use crate::config::{Config, Edit, Tool, ToolName};
 use crate::launch::launcher;
+use crate::release::summary;
 use crate::tool::grants::Grants;
 use crate::tool::remote::Remote;
 use crate::tool::report::REMOTE_CAVEAT;
@@ -110,7 +111,7 @@ impl Proposal {
     pub fn describe(&self, page: &mut Page) -> Result<()> {
         let (remote, tool) = self.remote()?;
         page.line(format_args!("{}: remote, at {}", self.name, remote.origin()));
-        show::describe_surface(Some(&self.shown).filter(|shown| !shown.is_empty()), page);
+        summary::describe_surface(Some(&self.shown).filter(|shown| !shown.is_empty()), page);
         if !tool.headers.is_empty() {
             page.field("headers", tool.headers.names().collect::<Vec<_>>().join(", "));
         }

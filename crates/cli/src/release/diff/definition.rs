@@ -26,8 +26,13 @@ pub fn changes<'a>(
     both.filter(|change| !change.old.zip(change.new).is_some_and(|(old, new)| is_same(old, new))).collect()
 }
 
+/// Describes the changes line by line. The lines are not escaped, so print them through a `Page`.
+pub fn lines(changes: &[DefinitionChange<'_>]) -> Vec<String> {
+    changes.iter().flat_map(DefinitionChange::lines).collect()
+}
+
 impl DefinitionChange<'_> {
-    /// A heading, then each sentence or value that went (`-`) or came (`+`). Print them through a `Page`.
+    /// Returns a heading, then each sentence or value that was removed (`-`) or added (`+`).
     pub fn lines(&self) -> Vec<String> {
         let Some(new) = self.new else { return vec![format!("{} removed", self.item)] };
         let mut lines =

@@ -4,7 +4,7 @@ use mcp_verify_policy::Escaped;
 use mcp_verify_verifier::{Content, Kind};
 
 use super::files::{Change, FileChange, Risk};
-use super::{Diff, PackageChange, Side};
+use super::{Diff, PackageChange, Side, definition};
 use crate::base::terminal::{Page, command_line, count};
 
 /// One screen is 40 rows of 100 columns. Two rows are left for the caller's last word and the prompt.
@@ -30,7 +30,7 @@ impl Diff<'_> {
             section("Launch and scope", self.settings()),
             section("Changed inside a package whose version did not", self.same_version(full)),
             section("Executables, native modules, .pth files and links", self.risky()),
-            section("Definitions", self.definitions.iter().flat_map(|change| change.lines()).collect()),
+            section("Definitions", definition::lines(&self.definitions)),
         ];
         for (change, title) in
             [(Change::Added, "added"), (Change::Modified, "re-versioned"), (Change::Removed, "removed")]
