@@ -1,12 +1,12 @@
 //! Fuzz targets for what a host or a server sends. `scripts/fuzz` runs them.
 
-use crate::wire;
+use crate::protocol::fuzz;
 
 /// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
 pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
 
 /// This crate's targets.
-pub const TARGETS: &[Target] = &[("framing", wire::fuzz::seeds, wire::fuzz::framing)];
+pub const TARGETS: &[Target] = &[("framing", fuzz::seeds, fuzz::framing)];
 
 #[test]
 fn every_seed_is_accepted_and_keeps_the_invariants() {

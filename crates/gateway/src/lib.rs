@@ -4,24 +4,15 @@
 //! [`Rules`], and calls are held to the [`Routing`].
 #![forbid(unsafe_code)]
 
-mod capture;
-mod connection;
-mod filter;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod gateway;
-mod guard;
-mod hub;
-mod journal;
-mod mcp;
-mod pager;
+mod io;
+mod protocol;
 mod remote;
+mod report;
 mod rules;
-mod wire;
+mod session;
 
-pub use capture::{capture, capture_all};
-pub use connection::{Connection, Server};
-pub use filter::filter;
-pub use gateway::Gateway;
+pub use io::{Connection, Gateway, Server, capture, capture_all, filter};
 pub use remote::Remote;
 pub use rules::{Contract, Routing, Rules};

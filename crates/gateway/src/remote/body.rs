@@ -10,7 +10,7 @@ use mcp_verify_verifier::http::reqwest::header::{CONTENT_TYPE, HeaderValue};
 use sse_core::{SseDecoder, SseEvent};
 
 use super::failure::Failure;
-use crate::wire::{Incoming, Reader};
+use crate::protocol::{Incoming, Reader};
 
 /// Above the 10 MiB that the official clients take from a pipe.
 const MAX_BYTES: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();

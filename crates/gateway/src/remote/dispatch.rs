@@ -10,8 +10,7 @@ use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
 use super::peer::Peer;
-use crate::mcp;
-use crate::wire::{Call, Id, Incoming, Message, Reply, code};
+use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
 
 /// Each open request may be buffering a message, so this bounds memory. Further ones wait.
 const MAX_REQUESTS: usize = 64;

@@ -11,8 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::body::{Body, Resume};
 use super::failure::Failure;
 use super::peer::Peer;
-use crate::mcp;
-use crate::wire::{Call, Id, Incoming, Message, Noise, Reply, code};
+use crate::protocol::{Call, Id, Incoming, Message, Noise, Reply, code, mcp};
 
 /// How often in a row a stream is taken up again without bringing a new event.
 const MAX_RESUMES: usize = 3;

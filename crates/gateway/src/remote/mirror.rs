@@ -6,8 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_verify_verifier::http::reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-use crate::mcp;
-use crate::wire::Call;
+use crate::protocol::{Call, mcp};
 
 pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 

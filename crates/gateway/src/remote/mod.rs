@@ -21,7 +21,7 @@ use mcp_verify_verifier::http::Endpoint;
 use mcp_verify_verifier::http::reqwest::header::HeaderMap;
 use tokio::sync::mpsc;
 
-use crate::wire::Reader;
+use crate::protocol::Reader;
 use dispatch::Event;
 use peer::Peer;
 

@@ -17,8 +17,8 @@ use super::failure::Failure;
 use super::mirror::Mirror;
 use super::session::{SESSION, Session};
 use super::{Remote, body};
-use crate::journal::Journal;
-use crate::wire::{Id, Incoming, Message, Reply, code};
+use crate::protocol::{Id, Incoming, Message, Reply, code};
+use crate::report::Journal;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 

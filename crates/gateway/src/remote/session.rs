@@ -15,7 +15,7 @@ use super::body::Resume;
 use super::failure::Failure;
 use super::mirror::VERSION;
 use super::peer::Peer;
-use crate::wire::{Call, Id, Message, Reply};
+use crate::protocol::{Call, Id, Message, Reply};
 
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 

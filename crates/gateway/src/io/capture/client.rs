@@ -1,0 +1,236 @@
+//! A client that only lists a server's definitions.
+
+use std::io;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use mcp_verify_policy::sanitize::Sanitizer;
+use mcp_verify_policy::surface::{Kind, Scratch};
+use serde_json::{Value, json};
+
+use super::Definitions;
+use crate::Connection;
+use crate::io::outbox::Outbox;
+use crate::protocol::{Call, Id, Incoming, Message, Next, Pager, Reader, Reply, code, mcp};
+
+/// For one connection. The official clients allow as long for one request.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// For a remote server's session to end, which the bridge gives three seconds.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+/// MCP Apps, for whose hosts a server adds `_meta.ui` to its tools.
+const UI: &str = "io.modelcontextprotocol/ui";
+
+/// The kind of host that the client stands in for.
+#[derive(Clone, Copy)]
+pub(super) enum Host {
+    /// It declares every capability, since a server may show more to a host that has them.
+    Capable,
+    /// It declares none, since a server may show something else in their place.
+    Plain,
+}
+
+impl Host {
+    fn capabilities(self) -> Value {
+        match self {
+            Self::Capable => json!({
+                "roots": {"listChanged": true},
+                "sampling": {"context": {}, "tools": {}},
+                "elicitation": {"form": {}, "url": {}},
+                "tasks": {"list": {}, "cancel": {}, "requests": {"sampling": {"createMessage": {}}, "elicitation": {"create": {}}}},
+                "extensions": {mcp::TASKS: {}, UI: {"mimeTypes": ["text/html;profile=mcp-app"]}},
+            }),
+            Self::Plain => json!({}),
+        }
+    }
+
+    fn modern_params(self) -> Value {
+        json!({"_meta": {mcp::VERSION: mcp::MODERN, mcp::CLIENT_CAPABILITIES: self.capabilities(), mcp::CLIENT_INFO: mcp::own_info()}})
+    }
+}
+
+pub(super) struct Client {
+    outbox: Outbox,
+    incoming: Receiver<Incoming>,
+    started: Instant,
+    /// How long after the start it stops waiting.
+    patience: Duration,
+    last_id: u64,
+    /// What every request carries.
+    params: Value,
+    has_changed: bool,
+    scratch: Scratch,
+}
+
+impl Client {
+    /// Does `work` on a connection, and stops the server. Its standard error is passed on through
+    /// `sanitizer`, and without one it is dropped.
+    pub fn session<T>(
+        mut connection: Connection,
+        sanitizer: Option<&Sanitizer>,
+        work: impl FnOnce(&mut Self) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let errors = sanitizer.and_then(|sanitizer| connection.relay_errors(sanitizer));
+        if let Some(mut unwanted) = connection.running.as_mut().and_then(|running| running.stderr.take()) {
+            thread::spawn(move || io::copy(&mut unwanted, &mut io::sink()));
+        }
+        let scratch = connection.scratch();
+        let (sender, incoming) = mpsc::sync_channel(0);
+        thread::spawn(move || {
+            Reader::new(connection.output).try_for_each(|message| sender.send(message).map_err(drop))
+        });
+        let mut client = Self {
+            outbox: Outbox::new(connection.input)?,
+            incoming,
+            started: Instant::now(),
+            patience: PATIENCE,
+            last_id: 0,
+            params: json!({}),
+            has_changed: false,
+            scratch,
+        };
+        let outcome = work(&mut client);
+        client.outbox.close();
+        drop(connection.running);
+        if let Some(bridge) = connection.bridge {
+            // A server that asks much and accepts no answer would keep the bridge busy for hours.
+            let (sender, ended) = mpsc::channel();
+            thread::spawn(move || sender.send(bridge.wait()));
+            ended.recv_timeout(FAREWELL).unwrap_or(Ok(())).map_err(io::Error::other)?;
+        }
+        errors.into_iter().for_each(|errors| _ = errors.join());
+        outcome
+    }
+
+    pub fn age(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Opens in the legacy era, or else in the modern one. Returns the server's offer, and whether
+    /// it is a legacy one.
+    pub fn open(&mut self, host: Host) -> io::Result<(Value, bool)> {
+        let hello = json!({"protocolVersion": mcp::LEGACY[0], "capabilities": host.capabilities(), "clientInfo": mcp::own_info()});
+        let refusal = match self.request("initialize", hello)? {
+            Ok(offer) => {
+                self.params = json!({});
+                self.send(Message::Notification(Call::new("notifications/initialized", Value::Null)));
+                return Ok((offer, true));
+            }
+            Err(refusal) => refusal,
+        };
+        self.params = host.modern_params();
+        let offer = self.request("server/discover", self.params.clone())?;
+        Ok((offer.map_err(|_| refused("initialize", &refusal))?, false))
+    }
+
+    /// The server's offer in the modern era, or `None` if it answers that it has none.
+    pub fn discover(&mut self, host: Host, wait: Duration) -> io::Result<Option<Value>> {
+        (self.params, self.patience) = (host.modern_params(), PATIENCE.min(self.age() + wait));
+        let offer = self.request("server/discover", self.params.clone());
+        self.patience = PATIENCE;
+        let is_modern = |offer: &Value| {
+            offer["supportedVersions"].as_array().is_some_and(|all| all.contains(&mcp::MODERN.into()))
+        };
+        Ok(offer?.ok().filter(is_modern))
+    }
+
+    /// All that the server shows after this offer.
+    pub fn definitions(&mut self, mut offer: Value) -> io::Result<Definitions> {
+        let mut surface = Definitions::new();
+        // Servers add tools once they know the client, and say so.
+        for _ in 0..3 {
+            for listing in mcp::LISTINGS {
+                self.list(listing, &offer, &mut surface)?;
+            }
+            if !std::mem::take(&mut self.has_changed) {
+                break;
+            }
+        }
+        let instructions = Some(offer["instructions"].take()).filter(|text| !text.is_null());
+        surface.extend(instructions.map(|text| (Kind::Instructions.key(""), text)));
+        Ok(surface
+            .iter()
+            .map(|(key, shown)| (self.scratch.pinned_text(key), self.scratch.pinned(shown)))
+            .collect())
+    }
+
+    fn list(&mut self, listing: &mcp::Listing, offer: &Value, surface: &mut Definitions) -> io::Result<()> {
+        let (mut params, mut pager, mut bytes) = (self.params.clone(), Pager::default(), 0);
+        let is_offered =
+            offer["capabilities"].get(listing.method.split('/').next().unwrap_or_default()).is_some();
+        loop {
+            let mut page = match self.request(listing.method, params.clone())? {
+                Ok(page) => page,
+                Err(error) if !is_offered || error["code"] == code::METHOD => return Ok(()),
+                Err(error) => return Err(refused(listing.method, &error)),
+            };
+            let next = pager.turn(&mut page, listing.field, listing.name);
+            bytes += page.to_string().len();
+            if bytes > mcp::MAX_SURFACE_BYTES {
+                return Err(io::Error::other(format!(
+                    "its {} are larger than the limit of 16 MiB",
+                    listing.field
+                )));
+            }
+            // The guard serves the first of two items with one name, so that is the one to pin.
+            for item in page[listing.field].as_array_mut().into_iter().flatten().rev() {
+                let key = item[listing.name].as_str().map(|name| listing.kind.key(name));
+                surface.extend(key.map(|key| (key, item.take())));
+            }
+            match next {
+                Next::Page(cursor) => params["cursor"] = cursor.into(),
+                Next::End => return Ok(()),
+                Next::TooLong => {
+                    return Err(io::Error::other(format!("the list of its {} does not end", listing.field)));
+                }
+            }
+        }
+    }
+
+    fn request(&mut self, method: &str, params: Value) -> io::Result<Result<Value, Value>> {
+        self.last_id += 1;
+        let own = Id::Number(self.last_id.into());
+        self.send(Message::Request(own.clone(), Call::new(method, params)));
+        loop {
+            let left = self.patience.checked_sub(self.age()).ok_or(RecvTimeoutError::Timeout);
+            match left.and_then(|left| self.incoming.recv_timeout(left)) {
+                Ok(Incoming::Message(Message::Response(id, reply))) if id.as_u64() == own.as_u64() => {
+                    return Ok(reply.outcome);
+                }
+                Ok(Incoming::Message(Message::Request(id, call))) if !self.outbox.is_congested() => {
+                    let reply = match call.method.as_str() {
+                        "ping" => Reply::result(json!({})),
+                        "roots/list" => Reply::result(json!({"roots": []})),
+                        _ => Reply::error(code::REFUSED, "this client only lists definitions"),
+                    };
+                    self.send(Message::Response(id, reply));
+                }
+                Ok(Incoming::Message(Message::Notification(call))) => {
+                    self.has_changed |= call.method.ends_with("/list_changed")
+                }
+                Ok(Incoming::Invalid { id, why, .. }) if id.as_u64() == own.as_u64() => {
+                    return Err(io::Error::other(format!("its answer to {method} is refused: {why}")));
+                }
+                Ok(_) => {}
+                Err(RecvTimeoutError::Timeout) => {
+                    return Err(io::Error::other(format!("it did not answer {method} within a minute")));
+                }
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(io::Error::other(format!("it ended before it answered {method}")));
+                }
+            }
+        }
+    }
+
+    fn send(&self, message: Message) {
+        self.outbox.send(message.into_line());
+    }
+}
+
+fn refused(method: &str, error: &Value) -> io::Error {
+    io::Error::other(format!(
+        "it answered {method} with an error: {:.300}",
+        error["message"].as_str().unwrap_or_default()
+    ))
+}

@@ -1,0 +1,15 @@
+//! Threads, pipes and processes. This module turns what happens into the session's inputs, and performs
+//! the session's effects. It makes no decision about a message.
+
+mod capture;
+mod connection;
+mod filter;
+mod gateway;
+mod host_output;
+mod outbox;
+
+pub use capture::{capture, capture_all};
+pub use connection::{Connection, Server};
+pub use filter::filter;
+pub use gateway::Gateway;
+pub(crate) use outbox::Outbox;

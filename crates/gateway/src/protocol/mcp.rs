@@ -1,0 +1,131 @@
+//! The facts of MCP that the guard and the hub share.
+
+use mcp_verify_policy::surface::Kind;
+use serde_json::{Value, json};
+
+use super::wire::{Call, Reply, code};
+
+pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+pub const TASKS: &str = "io.modelcontextprotocol/tasks";
+pub const APPS: &str = "io.modelcontextprotocol/ui";
+pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+
+/// The revisions with a handshake, newest first, and the one without.
+pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+pub const MODERN: &str = "2026-07-28";
+
+/// A paginated list of definitions.
+pub struct Listing {
+    pub kind: Kind,
+    pub method: &'static str,
+    /// The result's array, and the field that names each item in it.
+    pub field: &'static str,
+    pub name: &'static str,
+}
+
+pub const TOOLS: Listing = Listing { kind: Kind::Tool, method: "tools/list", field: "tools", name: "name" };
+pub const PROMPTS: Listing =
+    Listing { kind: Kind::Prompt, method: "prompts/list", field: "prompts", name: "name" };
+pub const TEMPLATES: Listing = Listing {
+    kind: Kind::Template,
+    method: "resources/templates/list",
+    field: "resourceTemplates",
+    name: "uriTemplate",
+};
+pub const LISTINGS: [&Listing; 3] = [&TOOLS, &PROMPTS, &TEMPLATES];
+
+/// The list that defines what a request names.
+pub fn listing_for(call: &Call) -> Option<&'static Listing> {
+    match call.method.as_str() {
+        "tools/call" => Some(&TOOLS),
+        "prompts/get" => Some(&PROMPTS),
+        _ => None,
+    }
+}
+
+/// Of all definitions together, which a manifest must hold and a person should read.
+pub const MAX_SURFACE_BYTES: usize = 16 << 20;
+
+/// The requests that make a server do something and answer with content for the model.
+pub fn is_action(method: &str) -> bool {
+    matches!(method, "tools/call" | "prompts/get" | "resources/read")
+}
+
+/// What a request asks for, in routes and in the log: a tool's name, or else the method.
+pub fn action(call: &Call) -> &str {
+    if call.method == "tools/call" { call.text("name") } else { &call.method }
+}
+
+/// The requests that carry text of the model's choosing to a server, and so need a route.
+pub fn is_routed(method: &str) -> bool {
+    is_action(method) || matches!(method, "resources/subscribe" | "completion/complete")
+}
+
+/// Whether a list's item has what clients insist on. They reject a whole list for one bad item.
+pub fn is_well_formed(list: &str, item: &Value) -> bool {
+    let is_text = |key: &str| item.get(key).is_none_or(Value::is_string);
+    let is_schema = |schema: &Value| schema["type"] == "object";
+    (list == "tasks" || item["name"].is_string())
+        && ["title", "description", "mimeType"].into_iter().all(is_text)
+        && ["annotations", "_meta"].iter().all(|key| item.get(key).is_none_or(Value::is_object))
+        && (list != "tools"
+            || is_schema(&item["inputSchema"]) && item.get("outputSchema").is_none_or(Value::is_object))
+}
+
+pub fn own_info() -> Value {
+    json!({"name": "mcp-verify", "version": env!("CARGO_PKG_VERSION")})
+}
+
+/// Since 2026-07-28 there is no handshake, and each request states its revision.
+pub fn is_modern(call: &Call) -> bool {
+    call.params["_meta"].get(VERSION).is_some()
+}
+
+/// Whether a result of `server/discover` offers the revision that we speak.
+pub fn speaks_modern(offer: &Value) -> bool {
+    offer["supportedVersions"].as_array().is_some_and(|all| all.contains(&MODERN.into()))
+}
+
+/// The parameters for a request of our own, made in the era and with the capabilities of `cause`.
+pub fn params_like(cause: &Call) -> Value {
+    let meta = &cause.params["_meta"];
+    let kept = [VERSION, CLIENT_CAPABILITIES, CLIENT_INFO]
+        .into_iter()
+        .filter_map(|key| Some((key, meta.get(key)?.clone())));
+    if is_modern(cause) { json!({"_meta": Value::from_iter(kept)}) } else { json!({}) }
+}
+
+/// A result that we make up, with what the modern era demands of one.
+pub fn complete(mut result: Value, modern: bool) -> Reply {
+    if modern {
+        result["resultType"] = "complete".into();
+    }
+    Reply::result(result)
+}
+
+/// A refusal in the form that reaches the model: a failed result for a tool, else an error.
+pub fn refusal(method: &str, modern: bool, why: impl std::fmt::Display) -> Reply {
+    match method {
+        "tools/call" => complete(failure(&why), modern),
+        _ => Reply::error(code::REFUSED, why),
+    }
+}
+
+/// A tool's result that says why it failed.
+pub fn failure(why: &impl std::fmt::Display) -> Value {
+    json!({"content": [text_block(why)], "isError": true})
+}
+
+pub fn text_block(notice: &impl std::fmt::Display) -> Value {
+    json!({"type": "text", "text": in_our_name(notice)})
+}
+
+/// The sanitiser's reports begin with our name already.
+pub fn in_our_name(notice: &impl std::fmt::Display) -> String {
+    let notice = notice.to_string();
+    if notice.starts_with("mcp-verify ") { notice } else { format!("mcp-verify: {notice}") }
+}

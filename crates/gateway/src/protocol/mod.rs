@@ -1,0 +1,10 @@
+//! JSON-RPC and MCP as they are on the wire. Nothing here applies a rule of the operator's.
+
+pub(crate) mod mcp;
+mod pager;
+mod wire;
+
+pub(crate) use pager::{Next, Pager};
+#[cfg(any(test, fuzzing))]
+pub(crate) use wire::fuzz;
+pub(crate) use wire::{Call, Id, Incoming, Message, Noise, Reader, Reply, code, has_disguised_key};

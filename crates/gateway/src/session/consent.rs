@@ -1,0 +1,135 @@
+//! Asking the person. The question goes to the host as an elicitation, and the answer comes back in
+//! fields that neither the model nor a server writes.
+
+use std::fmt::Write;
+
+use mcp_verify_policy::Escaped;
+use mcp_verify_policy::routes::Decision;
+use serde_json::{Value, json};
+
+use crate::protocol::{Call, Reply, mcp};
+
+/// Starts the id of each question. A server's requests never have a `/` before their `:`.
+pub(super) const PREFIX: &str = "mcp-verify/";
+const KEY: &str = "mcp-verify/consent";
+
+/// Each argument is cut on its own, so that a long one cannot push another out of sight.
+const ARGUMENT_CHARS: usize = 500;
+const ARGUMENTS: usize = 24;
+
+pub(super) struct Question {
+    pub target: String,
+    pub action: String,
+    /// If the routes want the person's word.
+    pub route: Option<Decision>,
+    /// If this many calls have been made in a row.
+    pub turns: Option<u64>,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Answer {
+    /// The host failed, or accepted the form with no choice made.
+    Missing,
+    No,
+    Once,
+    ForConversation,
+}
+
+impl Question {
+    pub fn request(&self, call: &Call) -> Call {
+        let mut text = String::from("mcp-verify: allow this call?\n");
+        let mut line = |line: std::fmt::Arguments<'_>| _ = write!(text, "\n{}", Escaped(line));
+        if let Some(count) = self.turns {
+            line(format_args!("The model has made {count} calls in a row, which is the limit."));
+        }
+        match self.route.as_ref().map(|route| route.sources.join(", ")) {
+            Some(sources) if !sources.is_empty() => {
+                line(format_args!(
+                    "Source: {sources} (the model has read its output, which may be steering this call)"
+                ));
+            }
+            Some(_) => line(format_args!("Source: none (a route always asks for this action)")),
+            None => {}
+        }
+        line(format_args!("Target: {}", self.target));
+        line(format_args!("Action: {}", self.action));
+        let arguments = shown_arguments(call);
+        line(format_args!("Arguments:{}", if arguments.is_empty() { " none" } else { "" }));
+        for (name, value) in arguments.iter().take(ARGUMENTS) {
+            let value = value.to_string();
+            let hidden = value.chars().count().saturating_sub(ARGUMENT_CHARS);
+            let rest = if hidden > 0 { format!("… and {hidden} more characters") } else { String::new() };
+            line(format_args!("  {name:.80}: {value:.ARGUMENT_CHARS$}{rest}"));
+        }
+        if arguments.len() > ARGUMENTS {
+            line(format_args!("  … and {} more arguments", arguments.len() - ARGUMENTS));
+        }
+        Call::new("elicitation/create", json!({"message": text, "requestedSchema": self.form()}))
+    }
+
+    /// Some hosts accept a form without showing it, and send no values, the defaults, or the first of
+    /// each list. So the form has a required choice with no default, and its first value refuses.
+    fn form(&self) -> Value {
+        let (choices, description) = match self.route {
+            Some(_) => (
+                json!(["no", "once", "conversation"]),
+                "No, only this call, or calls like it for the rest of the conversation",
+            ),
+            None => (json!(["no", "once"]), "No, or go on once more until the limit is reached again"),
+        };
+        let scope = json!({"type": "string", "title": "Allow", "description": description, "enum": choices});
+        json!({"type": "object", "properties": {"scope": scope}, "required": ["scope"]})
+    }
+}
+
+fn shown_arguments(call: &Call) -> Vec<(&String, &Value)> {
+    let params = call.params.as_object().into_iter().flatten();
+    let is_shown = |key: &str| {
+        !["_meta", "arguments", "task"].contains(&key) && (key != "name" || call.method != "tools/call")
+    };
+    params
+        .filter(|(key, _)| is_shown(key))
+        .chain(call.params["arguments"].as_object().into_iter().flatten())
+        .collect()
+}
+
+impl Answer {
+    pub fn read(result: &Value) -> Self {
+        match (result["action"].as_str(), result["content"]["scope"].as_str()) {
+            (Some("accept"), Some("conversation")) => Self::ForConversation,
+            (Some("accept"), Some("once")) => Self::Once,
+            (Some("accept"), Some("no")) | (Some("decline" | "cancel"), _) => Self::No,
+            _ => Self::Missing,
+        }
+    }
+}
+
+/// Whether the host can show a form in answer to this request.
+pub(super) fn can_ask(opening: Option<&Call>, call: &Call) -> bool {
+    let declared = match opening {
+        _ if mcp::is_modern(call) && mcp::is_action(&call.method) => {
+            &call.params["_meta"][mcp::CLIENT_CAPABILITIES]
+        }
+        Some(opening) if !mcp::is_modern(call) => &opening.params["capabilities"],
+        _ => return false,
+    };
+    declared["elicitation"]
+        .as_object()
+        .is_some_and(|modes| modes.contains_key("form") || !modes.contains_key("url"))
+}
+
+/// The modern era's way to ask: the host sends the call again, with the answer and the token.
+pub(super) fn input_required(request: Call, token: &str) -> Reply {
+    let request = json!({"method": request.method, "params": request.params});
+    Reply::result(
+        json!({"resultType": "input_required", "inputRequests": {KEY: request}, "requestState": token}),
+    )
+}
+
+/// Takes our token and the answer out of a call that was sent again. No server sees either.
+pub(super) fn take_answer(call: &mut Call) -> Option<(String, Value)> {
+    let token = Some(call.text("requestState")).filter(|state| state.starts_with(PREFIX))?.to_owned();
+    let params = call.params.as_object_mut()?;
+    params.shift_remove("requestState");
+    Some((token, params.shift_remove("inputResponses").map_or(Value::Null, |answers| answers[KEY].clone())))
+}

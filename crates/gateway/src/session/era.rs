@@ -1,0 +1,177 @@
+//! Which era each server speaks, when the host speaks the modern one. A merged hub asks each server with
+//! a `server/discover` of its own. Legacy servers refuse that, ignore it or exit; the hub then makes the
+//! handshake with them in the host's place, which is called bridging here.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::Hub;
+use super::handshake::HELLO;
+use super::upstream::{Hello, Link};
+use crate::protocol::{Call, Id, Message, Reply, code, mcp};
+
+/// The key of our `server/discover`.
+pub(super) const PROBE: u64 = u64::MAX - 1;
+/// A server that is silent this long is tried with `initialize`. It is half of the time that the
+/// host's own `server/discover` may take.
+const SILENCE: Duration = Duration::from_secs(4);
+/// The error of a modern server that does not speak the revision which it was asked in.
+const UNSUPPORTED_VERSION: i32 = -32022;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Era {
+    Unknown,
+    Probing {
+        until: Instant,
+    },
+    Modern,
+    /// It refused the probe. A host that asks is told to use `initialize`, under which nothing is lost.
+    Legacy,
+    /// It ignored the probe, or exited. It may only have been slow, so the host keeps its era.
+    PresumedLegacy,
+}
+
+/// What a modern host has shown of itself.
+pub(super) struct ModernHost {
+    capabilities: Value,
+    info: Value,
+    /// It has sent more than `server/discover`, so it will not fall back to `initialize`.
+    is_committed: bool,
+}
+
+impl ModernHost {
+    fn probe(&self) -> Call {
+        let meta = json!({
+            mcp::VERSION: mcp::MODERN,
+            mcp::CLIENT_CAPABILITIES: self.capabilities,
+            mcp::CLIENT_INFO: self.info,
+        });
+        Call::new("server/discover", json!({"_meta": meta}))
+    }
+
+    /// A modern host takes no requests from a server, so roots, sampling and elicitation are not offered.
+    fn opening(&self) -> Call {
+        let extensions = self.capabilities.get("extensions").map(|all| json!({"extensions": all}));
+        let params = json!({
+            "protocolVersion": mcp::LEGACY[0],
+            "capabilities": extensions.unwrap_or_else(|| json!({})),
+            "clientInfo": self.info,
+        });
+        Call::new("initialize", params)
+    }
+}
+
+impl Hub {
+    pub(super) fn on_modern_request(&mut self, call: &Call) {
+        let declared =
+            |key: &str| Some(&call.params["_meta"][key]).filter(|value| value.is_object()).cloned();
+        let host = self.modern_host.get_or_insert_with(|| ModernHost {
+            capabilities: declared(mcp::CLIENT_CAPABILITIES).unwrap_or_else(|| json!({})),
+            info: declared(mcp::CLIENT_INFO).unwrap_or_else(mcp::own_info),
+            is_committed: false,
+        });
+        host.is_committed |= call.method != "server/discover";
+    }
+
+    /// Takes each server one step on: the probe, then for a legacy one the handshake.
+    pub(super) fn probe(&mut self) {
+        for index in 0..self.links.len() {
+            let Some(host) = &self.modern_host else { return };
+            let link = &mut self.links[index];
+            if link.outbox().is_none() {
+                continue;
+            }
+            if matches!(link.era, Era::Probing { until } if until <= self.now) {
+                link.era = Era::PresumedLegacy;
+            }
+            match (link.era, &link.hello) {
+                _ if self.opening.is_some() => {}
+                (Era::Unknown, _) => {
+                    link.guard.relay(Id::Own(PROBE), host.probe());
+                    link.era = Era::Probing { until: self.now + SILENCE };
+                    (link.spoke_modern, link.owes_probe) = (true, true);
+                }
+                (Era::Legacy, Hello::Unsent) if !host.is_committed => {}
+                (Era::Legacy | Era::PresumedLegacy, Hello::Unsent) => {
+                    link.guard.relay(Id::Own(HELLO), host.opening());
+                    (link.hello, link.is_bridged) = (Hello::Sent, true);
+                }
+                (_, Hello::Answered(_)) => {
+                    link.confirm();
+                    self.on_era_settled(index);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn on_probe(&mut self, index: usize, reply: &Reply) {
+        let link = &mut self.links[index];
+        if link.outbox().is_none() {
+            return;
+        }
+        let is_modern = match &reply.outcome {
+            Ok(offer) => mcp::speaks_modern(offer),
+            Err(error) => error["code"] == UNSUPPORTED_VERSION,
+        };
+        (link.era, link.owes_probe) = (if is_modern { Era::Modern } else { Era::Legacy }, false);
+        link.spoke_modern &= !reply.outcome.as_ref().is_err_and(|error| error["code"] == code::METHOD);
+        if is_modern && !link.is_bridged {
+            self.on_era_settled(index);
+        }
+    }
+
+    /// The answer to an `initialize` that was sent in a modern host's place.
+    pub(super) fn on_bridged_hello(&mut self, index: usize, reply: Reply) {
+        let link = &mut self.links[index];
+        match reply.outcome {
+            // It was only slow to start, and the handshake may have put it in the legacy era.
+            Ok(_) if link.era == Era::Modern => link.start_over(),
+            Ok(offer) => link.hello = Hello::Answered(offer),
+            Err(_) => {
+                (link.era, link.hello, link.is_bridged) = (Era::Modern, Hello::Unsent, false);
+                self.on_era_settled(index);
+            }
+        }
+    }
+
+    fn on_era_settled(&mut self, index: usize) {
+        if self.opening.is_none() {
+            self.resubscribe(index);
+            if std::mem::take(&mut self.links[index].is_late) {
+                self.announce_lists();
+            }
+        }
+    }
+}
+
+impl Link {
+    /// Whether a modern request must wait until it is known how to send it.
+    pub(super) fn is_finding_era(&self) -> bool {
+        match self.hello {
+            Hello::Unsent => matches!(self.era, Era::Probing { .. }),
+            Hello::Confirmed(_) => false,
+            _ => self.is_bridged,
+        }
+    }
+}
+
+/// Takes out of a request what would make a bridged server, or its transport, read it as a modern one.
+pub(super) fn to_legacy(message: &mut Message) {
+    if let Message::Request(_, call) = message
+        && let Some(Value::Object(meta)) = call.params.get_mut("_meta")
+    {
+        meta.retain(|key, _| {
+            ![mcp::VERSION, mcp::CLIENT_CAPABILITIES, mcp::CLIENT_INFO].contains(&key.as_str())
+        });
+    }
+}
+
+/// What a bridged server is told when it sends a request, which a modern host would not take.
+pub(super) fn answer_for_host(call: &Call) -> Reply {
+    match call.method.as_str() {
+        "ping" => Reply::result(json!({})),
+        _ => Reply::error(code::METHOD, "the host speaks a revision in which servers send no requests"),
+    }
+}

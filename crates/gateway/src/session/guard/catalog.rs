@@ -1,0 +1,297 @@
+//! The definitions that the server has shown, and whether each may be used.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::Duration;
+
+use mcp_verify_policy::surface::{Kind, Served};
+use serde_json::Value;
+
+use super::item::Item;
+use super::{Guard, Open};
+use crate::protocol::mcp::{self, Listing};
+use crate::protocol::{Call, Next, Pager, Reply, has_disguised_key};
+
+/// A hundred times the largest server measured. With `MAX_SURFACE_BYTES`, it bounds what a hostile
+/// one can make us keep.
+const MAX_ITEMS: usize = 10_000;
+
+#[derive(Default)]
+pub struct Catalog {
+    items: HashMap<(Kind, String), Result<Item, String>>,
+    bytes: usize,
+    /// The time spent on schemas before any call needed them.
+    compiling: Duration,
+    /// The kinds that have been listed to the end since they last changed.
+    current: HashSet<Kind>,
+    /// The parameters of the guard's own listings that are under way.
+    fetching: HashMap<Kind, Value>,
+    /// The last listing of each kind, and whether it is the guard's own.
+    pagers: HashMap<(Kind, bool), Pager>,
+    /// The kinds whose last fetch failed, which the call that waited for it must not repeat.
+    failed: HashSet<Kind>,
+    /// The error that it failed with.
+    errors: HashMap<Kind, Reply>,
+    begun: HashSet<Kind>,
+    /// The tools that rules name and the first listing has not shown yet.
+    unseen: BTreeSet<String>,
+    /// The tools that the server has listed and the rules hide.
+    hidden: HashSet<String>,
+}
+
+impl Catalog {
+    /// `None` if the server has not listed it, and an error if it is withheld.
+    pub fn get(&self, kind: Kind, name: &str) -> Option<&Result<Item, String>> {
+        self.items.get(&(kind, name.to_owned()))
+    }
+
+    pub fn invalidate(&mut self, kind: Kind) {
+        self.current.remove(&kind);
+    }
+
+    pub fn fail_fetch(&mut self, method: &str, error: Reply) {
+        if let Some(listing) = mcp::LISTINGS.iter().find(|listing| listing.method == method) {
+            self.fetching.remove(&listing.kind);
+            self.failed.insert(listing.kind);
+            self.errors.insert(listing.kind, error);
+        }
+    }
+
+    /// Why an item may be missing. A host acts on some errors, such as that of an unsupported revision.
+    pub fn error(&self, kind: Kind) -> Option<&Reply> {
+        self.errors.get(&kind).filter(|_| !self.current.contains(&kind))
+    }
+
+    fn turn_page(&mut self, listing: &Listing, open: &Open, page: &mut Value) -> Next {
+        let pager = self.pagers.entry((listing.kind, open.caller.is_none())).or_default();
+        if !pager.is_continued_by(open.cursor.as_deref()) {
+            *pager = Pager::default();
+        }
+        let next = pager.turn(page, listing.field, listing.name);
+        if next == Next::TooLong {
+            // A host may go on by itself, and must not make the pager grow without end.
+            *pager = Pager::default();
+        }
+        next
+    }
+
+    /// Whether one more definition can be kept.
+    fn make_room(&mut self, definition: &Value) -> bool {
+        let bytes = self.bytes + definition.to_string().len();
+        let fits = self.items.len() < MAX_ITEMS && bytes <= mcp::MAX_SURFACE_BYTES;
+        if fits {
+            self.bytes = bytes;
+        }
+        fits
+    }
+}
+
+impl Guard {
+    /// Whether a request can be judged now. If not, the listing that it needs has been asked for:
+    /// in the modern era, a call can be the very first message.
+    pub fn is_ready_for(&mut self, call: &Call) -> bool {
+        let Some(listing) = mcp::listing_for(call) else { return true };
+        if self.catalog.current.contains(&listing.kind) || self.catalog.failed.remove(&listing.kind) {
+            return true;
+        }
+        if let Entry::Vacant(fetch) = self.catalog.fetching.entry(listing.kind) {
+            let params = mcp::params_like(call);
+            fetch.insert(params.clone());
+            self.send(None, self.with_allowed_capabilities(Call::new(listing.method, params)));
+        }
+        false
+    }
+
+    /// Whether the server has listed a tool, be it shown, hidden or withheld.
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.catalog.get(Kind::Tool, name).is_some() || self.catalog.hidden.contains(name)
+    }
+
+    /// The names of the tools that the server has listed, those that are withheld included.
+    pub fn listed_tools(&self) -> impl Iterator<Item = &str> {
+        self.catalog.items.keys().filter(|(kind, _)| *kind == Kind::Tool).map(|(_, name)| name.as_str())
+    }
+
+    pub fn is_allowed(&self, tool: &str) -> bool {
+        let named = |list: &Vec<String>| list.iter().any(|name| name == tool);
+        !named(&self.rules.deny) && self.rules.allow.as_ref().is_none_or(named)
+    }
+
+    /// Leaves in one page of a listing only what may be shown.
+    pub(super) fn filter_page(&mut self, listing: &Listing, open: &Open, result: &mut Value) {
+        let next = self.catalog.turn_page(listing, open, result);
+        let is_first_page = open.cursor.is_none();
+        // Starting over does not reopen a first listing that was left unfinished.
+        let is_repeat = is_first_page && !self.catalog.begun.insert(listing.kind);
+        let unfinished = (is_repeat && !self.rules.surface.is_pinned()).then(|| self.rules.surface.clone());
+        if is_repeat {
+            self.rules.surface.close(listing.kind);
+        }
+
+        if listing.kind == Kind::Tool && is_first_page && !is_repeat {
+            self.catalog.unseen = self.rules.named_tools().map(str::to_owned).collect();
+        }
+
+        let mut seen = HashSet::new();
+        let mut items =
+            if let Value::Array(items) = result[listing.field].take() { items } else { Vec::new() };
+        items.retain_mut(|item| {
+            let name = item[listing.name].as_str().map(str::to_owned);
+            let Some(name) = &name.filter(|name| seen.insert(name.clone())) else {
+                self.journal.complaint(
+                    "surface",
+                    "",
+                    &"withheld a definition with no name, or a repeated one",
+                );
+                return false;
+            };
+            self.catalog.unseen.remove(name);
+            let is_hidden = listing.kind == Kind::Tool && !self.is_allowed(name);
+            if is_hidden
+                && !self.catalog.hidden.contains(name)
+                && self.catalog.hidden.len() < MAX_ITEMS
+                && self.catalog.make_room(&name.as_str().into())
+            {
+                self.catalog.hidden.insert(name.into());
+            }
+            !is_hidden && self.admit(listing.kind, name, item)
+        });
+        result[listing.field] = items.into();
+
+        if let Some(unfinished) = unfinished {
+            self.rules.surface = unfinished;
+        }
+        if next == Next::End {
+            self.rules.surface.close(listing.kind);
+            self.catalog.current.insert(listing.kind);
+            self.catalog.failed.remove(&listing.kind);
+            for tool in self.catalog.unseen.extract_if(.., |_| listing.kind == Kind::Tool).collect::<Vec<_>>()
+            {
+                self.journal.say(format_args!(
+                    "warning: {} names {tool}, which the server does not list",
+                    self.table()
+                ));
+            }
+        }
+        if open.caller.is_none()
+            && let Some(mut params) = self.catalog.fetching.remove(&listing.kind)
+        {
+            match next {
+                Next::Page(cursor) => {
+                    params["cursor"] = cursor.into();
+                    self.catalog.fetching.insert(listing.kind, params.clone());
+                    self.send(None, self.with_allowed_capabilities(Call::new(listing.method, params)));
+                }
+                _ => _ = self.catalog.current.insert(listing.kind),
+            }
+        }
+    }
+
+    /// Decides on one definition, and remembers the decision for calls. If it may be shown,
+    /// `definition` is left as the host must get it.
+    pub(super) fn admit(&mut self, kind: Kind, name: &str, definition: &mut Value) -> bool {
+        let key = (kind, name.to_owned());
+        if !self.catalog.items.contains_key(&key) && !self.catalog.make_room(definition) {
+            self.journal.complaint(
+                "surface",
+                "",
+                &format_args!("withheld definitions past the limit of {MAX_ITEMS}, or of 16 MiB"),
+            );
+            return false;
+        }
+        let known = self.catalog.items.remove(&key);
+        let item = match self.apply_pins(kind, name, definition) {
+            Ok(unreviewed) => {
+                let known = known.and_then(Result::ok);
+                if let Some(unreviewed) =
+                    unreviewed.as_ref().filter(|_| !known.as_ref().is_some_and(|item| item.is_reworded))
+                {
+                    let what = format!(
+                        "is served under its pinned text, which the server has changed. {}",
+                        self.how_to_approve()
+                    );
+                    self.report_drift(kind, name, &what, unreviewed);
+                }
+                let known = known.filter(|item| item.is_for(definition));
+                let mut item = known.unwrap_or_else(|| self.new_item(name, definition));
+                item.is_reworded = unreviewed.is_some();
+                item
+            }
+            Err(why) => {
+                let what = format!("is withheld: {why}");
+                if !matches!(known, Some(Err(_))) {
+                    self.report_drift(kind, name, &what, definition);
+                }
+                self.catalog.items.insert(key, Err(self.about(kind, name, &what)));
+                return false;
+            }
+        };
+        let is_replaced = self.replaces_output(name);
+        if item.unlistable.is_some() && is_replaced {
+            definition.as_object_mut().map(|fields| fields.shift_remove("outputSchema"));
+        }
+        let admitted = item.unlistable.is_none() || is_replaced;
+        self.catalog.items.insert(key, Ok(item));
+        admitted
+    }
+
+    /// Puts the pinned definition in place of the server's where they differ, and returns the
+    /// server's if it says something that nobody reviewed. An error is why it is withheld.
+    fn apply_pins(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        definition: &mut Value,
+    ) -> Result<Option<Value>, String> {
+        let served = self.rules.surface.serve(kind, name, definition);
+        let (pinned, is_reworded) =
+            match served.map_err(|drift| format!("{drift}. {}", self.how_to_approve()))? {
+                Served::AsShown => (None, false),
+                Served::Reordered(pinned) => (Some(pinned), false),
+                Served::Reworded(pinned) => (Some(pinned), true),
+            };
+        let served = pinned.as_ref().unwrap_or(definition);
+        // Cleaning a name could turn it into another item's.
+        if self.rules.sanitizer.text(name).0 != name || has_disguised_key(served) {
+            return Err("its name or a key of it is disguised".into());
+        }
+        let report = self.rules.sanitizer.value(&mut served.clone());
+        if report.is_blocked() {
+            return Err(report.to_string());
+        }
+        Ok(pinned.map(|pinned| std::mem::replace(definition, pinned)).filter(|_| is_reworded))
+    }
+
+    fn new_item(&mut self, name: &str, definition: &Value) -> Item {
+        let item = Item::new(definition, &mut self.catalog.compiling);
+        if let Some(why) = item.unlistable.as_ref().filter(|_| !self.replaces_output(name)) {
+            let why = self.about(Kind::Tool, name, &format!("is withheld: {why}. {}", self.how_to_replace()));
+            self.journal.complaint("schema", name, &self.rules.sanitizer.text(&why).0);
+        }
+        item
+    }
+
+    fn replaces_output(&self, tool: &str) -> bool {
+        self.rules.contracts.get(tool).is_some_and(|contract| contract.output.is_some())
+    }
+
+    /// Logs a definition that the host does not get, and hands it over for review.
+    fn report_drift(&mut self, kind: Kind, name: &str, what: &str, unreviewed: &Value) {
+        if self.journal.may_complain() {
+            self.journal.denial("surface", &self.rules.sanitizer.text(name).0, &self.about(kind, name, what));
+            self.rules.on_withheld.iter_mut().for_each(|witness| witness(&kind.key(name), unreviewed));
+        }
+    }
+
+    fn about(&self, kind: Kind, name: &str, what: &str) -> String {
+        format!("{:.140} {what}", kind.key(&self.rules.sanitizer.text(name).0))
+    }
+
+    fn how_to_approve(&self) -> String {
+        format!("Review it with `mcp-verify approve {}`, then restart the server", self.journal.name)
+    }
+
+    pub(super) fn how_to_replace(&self) -> String {
+        format!("A schema of your own replaces it, if `contracts` under {} names one", self.table())
+    }
+}

@@ -1,0 +1,242 @@
+//! Holds one server's traffic to its rules. It does no I/O but logging: messages come in as
+//! arguments, and go out through [`Guard::output`].
+//!
+//! Each request gets a new id on its way through, so a peer can answer only what it was asked.
+
+mod catalog;
+mod cleaning;
+mod item;
+mod recovery;
+mod requests;
+mod restoring;
+mod results;
+mod server_calls;
+mod tasks;
+mod typing;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use catalog::Catalog;
+use mcp_verify_log::Event;
+use mcp_verify_policy::sanitize::{Origin, StandIns};
+use serde_json::{Value, json};
+
+use crate::Rules;
+use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
+use crate::report::Journal;
+
+/// How long a server may take over the listing that a call is waiting for.
+const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) enum Output {
+    Host(Message),
+    Server(Message),
+}
+
+pub(crate) struct Guard {
+    pub rules: Rules,
+    pub journal: Journal,
+    pub output: Vec<Output>,
+    catalog: Catalog,
+    /// Requests that the server has yet to answer, by the id that it saw.
+    open: BTreeMap<u64, Open>,
+    /// When those with a deadline are overdue.
+    deadlines: BTreeSet<(Instant, u64)>,
+    /// Requests that the host has yet to answer, by the id that it saw.
+    asked: HashMap<String, server_calls::Asked>,
+    tasks: tasks::Tasks,
+    recovery: recovery::Recovery,
+    /// Tasks that the host runs for the server.
+    host_tasks: Vec<String>,
+    /// What cleaning has taken out of the server's messages, so that it can be put back.
+    stand_ins: StandIns,
+    /// The origin of the answer that is being judged. It is empty for a message that answers nothing.
+    answering: Arc<Origin>,
+    file_operations: u64,
+    next_id: u64,
+}
+
+struct Open {
+    /// `None` for the guard's own listing.
+    caller: Option<Id>,
+    method: String,
+    modern: bool,
+    /// The tool whose output the answer may hold.
+    tool: Option<String>,
+    origin: Arc<Origin>,
+    progress: Option<Value>,
+    /// The page of a listing that was asked for, unless it is the first.
+    cursor: Option<String>,
+    deadline: Option<Instant>,
+}
+
+impl Guard {
+    pub fn new(rules: Rules, journal: Journal) -> Self {
+        Self {
+            stand_ins: StandIns::new(rules.reach),
+            answering: Arc::default(),
+            rules,
+            journal,
+            output: Vec::new(),
+            catalog: Catalog::default(),
+            open: BTreeMap::new(),
+            deadlines: BTreeSet::new(),
+            asked: HashMap::new(),
+            tasks: tasks::Tasks::default(),
+            recovery: recovery::Recovery::default(),
+            host_tasks: Vec::new(),
+            file_operations: 0,
+            next_id: 0,
+        }
+    }
+
+    /// Starts over with a restarted server. What bound the last one binds it too, and ids are not reused.
+    pub fn restart(&mut self, mut rules: Rules) {
+        if !rules.surface.is_pinned() {
+            self.rules.surface.scratch = std::mem::take(&mut rules.surface.scratch);
+            rules.surface = std::mem::take(&mut self.rules.surface);
+        }
+        let mut stand_ins = std::mem::take(&mut self.stand_ins);
+        stand_ins.reach = rules.reach;
+        *self = Self {
+            stand_ins,
+            file_operations: self.file_operations,
+            next_id: self.next_id,
+            ..Self::new(rules, self.journal.clone())
+        };
+    }
+
+    pub fn on_server(&mut self, incoming: Incoming) {
+        match incoming {
+            Incoming::Message(Message::Response(Id::Unknown, reply)) => self.on_answer_without_id(reply),
+            Incoming::Message(Message::Response(id, reply)) => match self.take_open(&id) {
+                Some(open) => self.on_reply(open, reply),
+                // A late answer to a cancelled call is ordinary.
+                None if id.as_u64().is_some_and(|id| id <= self.next_id) => {}
+                None => self.journal.complaint("protocol", "", &"dropped a response to no request"),
+            },
+            Incoming::Message(Message::Request(id, call)) => {
+                self.recovery.on_request(&id);
+                self.on_server_request(id, call)
+            }
+            Incoming::Message(Message::Notification(call)) => self.on_server_notification(call),
+            Incoming::Invalid { id, is_request, method, why } => self.on_invalid(id, is_request, method, why),
+            // The link's reader sends these to standard error.
+            Incoming::Stray(_) => {}
+        }
+        self.match_answers_without_id();
+    }
+
+    /// Gives up on a request of the caller's, if it is open.
+    pub fn cancel(&mut self, caller: &Id, reason: &Value) {
+        if let Some((&id, _)) = self.open.iter().find(|(_, open)| open.caller.as_ref() == Some(caller)) {
+            self.abandon(id, reason);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadlines
+            .first()
+            .map(|(deadline, _)| *deadline)
+            .into_iter()
+            .chain(self.recovery.deadline())
+            .min()
+    }
+
+    pub fn expire(&mut self, now: Instant) {
+        self.release_held_messages(Some(now));
+        while let Some(&(_, id)) = self.deadlines.first().filter(|(deadline, _)| *deadline <= now) {
+            let Some(open) = self.abandon(id, &"timed out".into()) else { continue };
+            let why =
+                match self.rules.timeout.filter(|_| open.caller.is_some()).map(|limit| limit.as_millis()) {
+                    Some(limit) => {
+                        self.journal.record(Event::Limit, json!({"key": "timeout_ms", "limit": limit}));
+                        format!(
+                            "the call timed out at timeout_ms = {limit}; raise it under [tools.{}.sandbox]",
+                            self.journal.name
+                        )
+                    }
+                    None => "the server did not answer in time".into(),
+                };
+            self.fail(open, &why);
+        }
+    }
+
+    /// Answers every open request with an error.
+    pub fn fail_all(&mut self, why: &str) {
+        self.deadlines.clear();
+        for open in std::mem::take(&mut self.open).into_values() {
+            self.fail(open, why);
+        }
+        for (id, _) in self.asked.drain() {
+            self.output.push(Output::Host(Message::Notification(Call::new(
+                "notifications/cancelled",
+                json!({"requestId": id}),
+            ))));
+        }
+    }
+
+    /// The tool whose output a request or a notification is about.
+    pub fn tool_of<'a>(&'a self, call: &'a Call) -> Option<&'a str> {
+        match call.method.as_str() {
+            "tools/call" => Some(call.text("name")),
+            method if method.contains("tasks") => self.tasks.tool(call.text("taskId")),
+            _ => None,
+        }
+    }
+
+    /// Whether the host is waiting for anything but the end of a subscription.
+    pub fn is_busy(&self) -> bool {
+        self.open.values().any(|open| open.method != "subscriptions/listen")
+    }
+
+    fn send(&mut self, caller: Option<Id>, call: Call) {
+        let tool = self.tool_of(&call).map(str::to_owned);
+        let timeout = if caller.is_none() {
+            Some(LISTING_TIMEOUT)
+        } else {
+            self.rules.timeout.filter(|_| mcp::is_action(&call.method))
+        };
+        let open = Open {
+            caller,
+            method: call.method.clone(),
+            modern: mcp::is_modern(&call),
+            tool,
+            origin: Origin::of(&call.params["arguments"]).into(),
+            progress: call.params["_meta"].get("progressToken").cloned(),
+            cursor: call.params["cursor"].as_str().map(str::to_owned),
+            deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+        };
+        self.next_id += 1;
+        self.deadlines.extend(open.deadline.map(|deadline| (deadline, self.next_id)));
+        self.open.insert(self.next_id, open);
+        self.output.push(Output::Server(Message::Request(Id::Number(self.next_id.into()), call)));
+    }
+
+    fn take_open(&mut self, id: &Id) -> Option<Open> {
+        let id = id.as_u64()?;
+        self.close(id).inspect(|_| self.recovery.on_answered(id))
+    }
+
+    fn close(&mut self, id: u64) -> Option<Open> {
+        let open = self.open.remove(&id)?;
+        open.deadline.inspect(|deadline| _ = self.deadlines.remove(&(*deadline, id)));
+        Some(open)
+    }
+
+    fn abandon(&mut self, id: u64, reason: &Value) -> Option<Open> {
+        self.recovery.on_abandoned(id);
+        let mut params = json!({"requestId": id});
+        if reason.is_string() {
+            params["reason"] = reason.clone();
+        }
+        self.output.push(Output::Server(Message::Notification(Call::new("notifications/cancelled", params))));
+        self.close(id)
+    }
+
+    fn fail(&mut self, open: Open, why: &str) {
+        self.answer(open, Reply::error(code::INTERNAL, why));
+    }
+}

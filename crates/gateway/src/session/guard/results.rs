@@ -1,0 +1,231 @@
+//! The server's answers.
+
+use mcp_verify_log::Event;
+use mcp_verify_policy::budget::{self, Cut};
+use mcp_verify_policy::sanitize::Report;
+use mcp_verify_policy::surface::Kind;
+use serde_json::{Map, Value, json};
+
+use super::cleaning::{add_notice, take_opaque};
+use super::{Guard, Open, Output, tasks};
+use crate::protocol::{Message, Reply, code, mcp};
+
+impl Guard {
+    pub(super) fn on_reply(&mut self, open: Open, mut reply: Reply) {
+        self.answering = open.origin.clone();
+        let verdict = match &mut reply.outcome {
+            Ok(result) => self.vet_result(&open, result, &mut reply.extra),
+            Err(error) => {
+                self.vet_text(open.tool.as_deref().unwrap_or(&open.method), error, &mut reply.extra)
+            }
+        };
+        self.answering = Default::default();
+        if let Err(why) = verdict {
+            reply = match open.method.as_str() {
+                "tools/call" | "tasks/result" => mcp::refusal("tools/call", open.modern, why),
+                _ => Reply::error(code::REFUSED, why),
+            };
+        }
+        self.answer(open, reply);
+    }
+
+    pub(super) fn answer(&mut self, open: Open, reply: Reply) {
+        match (open.caller, &reply.outcome) {
+            (Some(caller), _) => self.output.push(Output::Host(Message::Response(caller, reply))),
+            (None, Err(_)) => self.catalog.fail_fetch(&open.method, reply),
+            (None, Ok(_)) => {}
+        }
+    }
+
+    fn vet_result(
+        &mut self,
+        open: &Open,
+        result: &mut Value,
+        extra: &mut Map<String, Value>,
+    ) -> Result<(), String> {
+        let action = open.tool.as_deref().unwrap_or(&open.method);
+        if self.has_unclean_key(result) {
+            return Err(self.deny("protocol", action, "a key of the result holds hidden text".into()));
+        }
+        self.vet_input_requests(result)?;
+        let subscription = result.get_mut("_meta").and_then(|meta| meta.get_mut(mcp::SUBSCRIPTION));
+        if let Some((id, caller)) = subscription.zip(open.caller.as_ref()) {
+            *id = caller.to_value();
+        }
+        if let Some(listing) = mcp::LISTINGS.iter().find(|listing| listing.method == open.method) {
+            self.filter_page(listing, open, result);
+        }
+        let opaque = take_opaque(open, result);
+        match (open.method.as_str(), &open.tool) {
+            ("initialize" | "server/discover", _) => {
+                self.vet_instructions(result);
+                self.clean_and_tell(action, result, extra)
+            }
+            ("tools/call", Some(tool)) => {
+                let claimed = self.tasks.claim(result, tool, open.progress.as_ref());
+                let is_task = claimed.map_err(|why| self.deny("protocol", tool, why.into()))?;
+                let is_deferred = is_task || result["resultType"] == "input_required";
+                if is_deferred {
+                    self.vet_task(tool, result, extra)
+                } else {
+                    self.vet_output(tool, result, extra)
+                }
+            }
+            ("tasks/result", Some(tool)) => self.vet_output(tool, result, extra),
+            (_, Some(tool)) => self.vet_task(tool, result, extra),
+            ("tasks/list", _) => {
+                tasks::strip_outputs(result);
+                self.clean_and_tell(action, result, extra)
+            }
+            (method, _) if method.ends_with("/list") => self.clean_and_tell(action, result, extra),
+            _ => self.vet_text(action, result, extra),
+        }?;
+        opaque.into_iter().for_each(|(key, value)| result[key] = value);
+        Ok(())
+    }
+
+    fn vet_instructions(&mut self, result: &mut Value) {
+        let instructions = result.get_mut("instructions").filter(|instructions| !instructions.is_null());
+        if instructions.is_some_and(|instructions| !self.admit(Kind::Instructions, "", instructions)) {
+            let name = &self.journal.name;
+            result["instructions"] =
+                format!("mcp-verify withheld this server's instructions; see `mcp-verify approve {name}`.")
+                    .into();
+        }
+        self.rules.surface.close(Kind::Instructions);
+    }
+
+    /// A tool's result. It is checked last, because the host gets what cleaning and cutting left.
+    pub(super) fn vet_output(
+        &mut self,
+        tool: &str,
+        result: &mut Value,
+        extra: &mut Map<String, Value>,
+    ) -> Result<(), String> {
+        let dropped = self.drop_unfit_details(tool, result);
+        let mut notices = self.clean_and_cut(tool, result, extra)?;
+        notices.extend(dropped);
+        if let Err(why) = self.check_output(tool, result) {
+            let after: String = notices.iter().map(|notice| format!(" {notice}")).collect();
+            let why = self.rules.sanitizer.text(&format!("{why}.{after}")).0.into_owned();
+            return Err(self.deny("contract", tool, why));
+        }
+        if !notices.is_empty() && result["content"].is_null() {
+            result["content"] = json!([]);
+        }
+        notices.iter().for_each(|notice| add_notice(result, notice));
+        Ok(())
+    }
+
+    /// Servers often give a failure's `structuredContent` a shape of its own. A client would reject the whole
+    /// result for that, so the details go and the cause stays. Returns the notice for the model.
+    fn drop_unfit_details(&self, tool: &str, result: &mut Value) -> Option<String> {
+        let why = (result["isError"] == true).then(|| self.check_output(tool, result).err()).flatten()?;
+        let is_text = |block: &Value| block["text"].as_str().is_some_and(|text| !text.is_empty());
+        if !result["content"].as_array().is_some_and(|blocks| blocks.iter().any(is_text)) {
+            // The details are the only cause that there is.
+            budget::demote_details(result, "structuredContent");
+        }
+        result.as_object_mut()?.shift_remove("structuredContent")?;
+        Some(format!(
+            "this failure's structuredContent is left out, because {}.",
+            self.rules.sanitizer.text(&why).0
+        ))
+    }
+
+    fn check_output(&self, tool: &str, result: &Value) -> Result<(), String> {
+        let declared = self.schemas(tool)?.output.as_ref();
+        let demanded = self.rules.contracts.get(tool).and_then(|contract| contract.output.as_ref());
+        for (schema, whose) in [(declared, "its output schema"), (demanded, "the operator's contract")] {
+            let violation = match (schema, result.get("structuredContent")) {
+                (Some(schema), Some(content)) => {
+                    schema.check(content).err().map(|violation| violation.to_string())
+                }
+                (Some(_), None) if result["isError"] != true => Some("it has no structuredContent".into()),
+                _ => None,
+            };
+            if let Some(violation) = violation {
+                return Err(format!("the result of {tool} breaks {whose}: {violation}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Anything else that a model may read.
+    pub(super) fn vet_text(
+        &mut self,
+        action: &str,
+        body: &mut Value,
+        extra: &mut Map<String, Value>,
+    ) -> Result<(), String> {
+        self.clean_and_cut(action, body, extra)?.iter().for_each(|notice| add_notice(body, notice));
+        Ok(())
+    }
+
+    /// For lists, which are as long as they are.
+    fn clean_and_tell(
+        &mut self,
+        action: &str,
+        body: &mut Value,
+        extra: &mut Map<String, Value>,
+    ) -> Result<(), String> {
+        let report = self.clean_or_block(action, body, extra)?;
+        if !report.is_clean() {
+            add_notice(body, &report);
+        }
+        Ok(())
+    }
+
+    fn clean_or_block(
+        &mut self,
+        action: &str,
+        body: &mut Value,
+        extra: &mut Map<String, Value>,
+    ) -> Result<Report, String> {
+        let report = self.clean(body, extra).map_err(|why| {
+            self.deny(
+                "hidden_text",
+                action,
+                format!("the answer to {action} is withheld: {why} under {}", self.table()),
+            )
+        })?;
+        self.log_cleaning(action, &report);
+        if report.is_blocked() {
+            Err(format!("the answer to {action} is blocked. {report}"))
+        } else {
+            Ok(report)
+        }
+    }
+
+    /// Returns the notices that the model must get.
+    fn clean_and_cut(
+        &mut self,
+        action: &str,
+        body: &mut Value,
+        extra: &mut Map<String, Value>,
+    ) -> Result<Vec<String>, String> {
+        let report = self.clean_or_block(action, body, extra)?;
+        let mut notices = Vec::from_iter((!report.is_clean()).then(|| report.to_string()));
+        let Some(limit) = self.rules.result_tokens else { return Ok(notices) };
+        if !extra.is_empty() && budget::tokens(&extra.clone().into()) > limit / 8 {
+            extra.clear();
+            notices.push("Oversized fields beside the result were dropped.".into());
+        }
+        if budget::tokens(body) > limit {
+            if self.journal.may_complain() {
+                self.journal
+                    .record(Event::Limit, json!({"key": "result_tokens", "limit": limit, "action": action}));
+            }
+            let fix = format!("result_tokens = {limit}; ask for less, or raise it under {}", self.table());
+            if budget::cut(body, limit, &format!("to {fix}")) == Cut::Impossible {
+                return Err(format!("the answer to {action} is larger than {fix}."));
+            }
+        }
+        Ok(notices)
+    }
+
+    pub(super) fn deny(&mut self, rule: &str, action: &str, why: String) -> String {
+        self.journal.complaint(rule, action, &why);
+        why
+    }
+}

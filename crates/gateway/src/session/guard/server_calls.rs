@@ -1,0 +1,192 @@
+//! What the server sends unasked, and the host's answers to it.
+
+use std::path::PathBuf;
+
+use mcp_verify_policy::surface::Kind;
+use mcp_verify_sandbox::real_path;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{Guard, Output};
+use crate::protocol::{Call, Id, Message, Reply, code, has_disguised_key, mcp};
+
+/// Each may be a dialog in front of a person.
+const MAX_ASKED: usize = 64;
+
+const NOTIFICATIONS: &str = "notifications/message notifications/resources/list_changed notifications/resources/updated \
+    notifications/elicitation/complete notifications/subscriptions/acknowledged";
+
+pub(super) struct Asked {
+    pub id: Id,
+    progress: Option<Value>,
+}
+
+impl Guard {
+    pub(super) fn on_server_request(&mut self, id: Id, mut call: Call) {
+        let verdict = match call.method.as_str() {
+            _ if self.asked.len() >= MAX_ASKED => {
+                Err(self.deny("protocol", "", format!("more than {MAX_ASKED} requests to the host are open")))
+            }
+            "ping" => Ok(()),
+            "tasks/get" | "tasks/result" | "tasks/cancel"
+                if self.host_tasks.iter().any(|task| task == call.text("taskId")) =>
+            {
+                Ok(())
+            }
+            method => self.vet_request_to_host(method),
+        };
+        if let Err(why) = verdict.and_then(|()| self.vet_params(&mut call)) {
+            return self.output.push(Output::Server(Message::Response(id, Reply::error(code::REFUSED, why))));
+        }
+        // The server's name in the id and the token brings the host's answer back here, and nowhere else.
+        self.next_id += 1;
+        let shown = format!("{}:{}", self.journal.name, self.next_id);
+        let progress = call
+            .params
+            .pointer_mut("/_meta/progressToken")
+            .map(|token| std::mem::replace(token, shown.clone().into()));
+        self.asked.insert(shown.clone(), Asked { id, progress });
+        self.output.push(Output::Host(Message::Request(Id::Text(shown), call)));
+    }
+
+    /// Passes on the host's answer, if it is to a request of this server's.
+    pub fn on_host_reply(&mut self, shown: &str, mut reply: Reply) {
+        let Some(Asked { id, .. }) = self.asked.remove(shown) else { return };
+        self.restore_reply(&mut reply);
+        if let Ok(result) = &mut reply.outcome {
+            self.filter_roots(result);
+            self.host_tasks.extend(result["task"]["taskId"].as_str().map(String::from));
+        }
+        self.output.push(Output::Server(Message::Response(id, reply)));
+    }
+
+    pub(super) fn on_server_notification(&mut self, mut call: Call) {
+        let mut task_of = None;
+        let passes = match call.method.as_str() {
+            "notifications/cancelled" => self.restore_cancelled(&mut call),
+            "notifications/progress" => call.params.get("progressToken").is_some_and(|token| {
+                self.tasks.reports_to(token)
+                    || self.open.values().any(|open| open.progress.as_ref() == Some(token))
+            }),
+            "notifications/tools/list_changed" | "notifications/prompts/list_changed" => {
+                self.catalog.invalidate(if call.method.contains("tools") {
+                    Kind::Tool
+                } else {
+                    Kind::Prompt
+                });
+                true
+            }
+            "notifications/tasks" | "notifications/tasks/status" => {
+                task_of = self.tasks.tool(call.text("taskId")).map(str::to_owned);
+                task_of.is_some()
+            }
+            method if self.is_known(NOTIFICATIONS, method) => true,
+            method => {
+                self.journal.complaint(
+                    "method",
+                    "",
+                    &self.unknown_method(&self.rules.sanitizer.text(method).0),
+                );
+                false
+            }
+        };
+        if !passes || !self.restore_subscription(&mut call.params) {
+            return;
+        }
+        let verdict = match task_of.filter(|_| !self.has_unclean_key(&call.params)) {
+            Some(tool) => self
+                .vet_input_requests(&call.params)
+                .and_then(|()| self.vet_task(&tool, &mut call.params, &mut call.extra)),
+            None => self.vet_params(&mut call),
+        };
+        self.output.extend(verdict.ok().map(|()| Output::Host(Message::Notification(call))));
+    }
+
+    /// The tool of the open call that a progress notification is about.
+    pub fn tool_in_progress(&self, call: &Call) -> Option<&str> {
+        let token = call.params.get("progressToken")?;
+        self.open.values().find(|open| open.progress.as_ref() == Some(token))?.tool.as_deref()
+    }
+
+    /// The modern era's way to sample, elicit and list roots.
+    pub(super) fn vet_input_requests(&mut self, result: &Value) -> Result<(), String> {
+        match &result["inputRequests"] {
+            Value::Null => Ok(()),
+            Value::Object(requests)
+                if !requests
+                    .values()
+                    .any(|request| has_disguised_key(request) || self.has_unclean_key(request)) =>
+            {
+                requests.values().try_for_each(|request| {
+                    self.vet_request_to_host(request["method"].as_str().unwrap_or_default())
+                })
+            }
+            _ => Err(self.deny("protocol", "", "the server's `inputRequests` are malformed".into())),
+        }
+    }
+
+    /// Cuts a host's roots down to the grants, since a server may take them as its own folders.
+    pub(super) fn filter_roots(&self, answer: &mut Value) {
+        let Some(Value::Array(roots)) = answer.get_mut("roots") else { return };
+        let path_of = |root: &Value| -> Option<PathBuf> {
+            real_path(&Url::parse(root["uri"].as_str()?).ok()?.to_file_path().ok()?)
+        };
+        let within_grants = |root: Value| match path_of(&root) {
+            Some(path) if self.rules.folders.iter().any(|grant| path.starts_with(grant)) => vec![root],
+            Some(path) => {
+                let inside = self.rules.folders.iter().filter(|grant| grant.starts_with(&path));
+                inside.flat_map(Url::from_file_path).map(|uri| json!({"uri": uri.as_str()})).collect()
+            }
+            None => Vec::new(),
+        };
+        *roots = std::mem::take(roots).into_iter().flat_map(within_grants).collect();
+    }
+
+    pub(super) fn restore_progress_token(&self, call: &mut Call) -> bool {
+        let token = self.asked.get(call.text("progressToken")).and_then(|asked| asked.progress.clone());
+        token.map(|token| call.params["progressToken"] = token).is_some()
+    }
+
+    /// Puts the caller's id on a subscription's message. Returns false if there is no such subscription.
+    fn restore_subscription(&self, body: &mut Value) -> bool {
+        let Some(id) = body.get_mut("_meta").and_then(|meta| meta.get_mut(mcp::SUBSCRIPTION)) else {
+            return true;
+        };
+        id.as_u64().and_then(|id| self.subscriber(id)).map(|caller| *id = caller.to_value()).is_some()
+    }
+
+    fn subscriber(&self, id: u64) -> Option<&Id> {
+        self.open.get(&id).filter(|open| open.method == "subscriptions/listen")?.caller.as_ref()
+    }
+
+    /// A server may cancel its own request, or end a subscription, and nothing else.
+    fn restore_cancelled(&mut self, call: &mut Call) -> bool {
+        let Some(id) = Id::parse(&call.params["requestId"]) else { return false };
+        let own = self.asked.extract_if(|_, asked| asked.id == id).next().map(|(shown, _)| Id::Text(shown));
+        let shown = own.or_else(|| self.subscriber(id.as_u64()?).cloned());
+        shown.map(|shown| call.params["requestId"] = shown.to_value()).is_some()
+    }
+
+    fn vet_request_to_host(&mut self, method: &str) -> Result<(), String> {
+        match method {
+            "sampling/createMessage" if !self.rules.sampling => {
+                let why =
+                    format!("sampling is denied; to allow it, set sampling = true under {}", self.table());
+                Err(self.deny("sampling", method, why))
+            }
+            _ if self.is_known("sampling/createMessage elicitation/create roots/list", method) => Ok(()),
+            _ => Err(self.deny("method", "", self.unknown_method(&self.rules.sanitizer.text(method).0))),
+        }
+    }
+
+    fn vet_params(&mut self, call: &mut Call) -> Result<(), String> {
+        if self.has_unclean_key(&call.params) {
+            return Err(self.deny(
+                "protocol",
+                &call.method,
+                "a key of the parameters holds hidden text".into(),
+            ));
+        }
+        self.vet_text(&call.method, &mut call.params, &mut call.extra)
+    }
+}

@@ -1,0 +1,201 @@
+//! One answer from many servers' answers.
+
+use serde_json::{Value, json};
+
+use super::{Hub, names, views};
+use crate::protocol::{Call, Next, Pager, Reply, code, mcp};
+
+/// Each list's method, its array, and the field of an item that gets the server's name.
+const LISTS: [(&str, &str, &str); 5] = [
+    ("tools/list", "tools", "name"),
+    ("prompts/list", "prompts", "name"),
+    ("resources/list", "resources", "uri"),
+    ("resources/templates/list", "resourceTemplates", "uriTemplate"),
+    ("tasks/list", "tasks", "taskId"),
+];
+
+/// One server's share of a merged list, which bounds what it can make us keep.
+const MAX_BYTES: usize = mcp::MAX_SURFACE_BYTES;
+const LIMITS: &str = "16 MiB or 1,000 pages";
+
+pub(super) fn is_for_all(method: &str) -> bool {
+    matches!(method, "initialize" | "server/discover" | "logging/setLevel") || list_of(method).is_some()
+}
+
+fn list_of(method: &str) -> Option<(&'static str, &'static str)> {
+    LISTS.iter().find(|list| list.0 == method).map(|&(_, field, name)| (field, name))
+}
+
+/// A merged result may change whenever a server joins, so a modern host is told not to keep it.
+fn uncached(call: &Call, mut result: Value) -> Reply {
+    if mcp::is_modern(call) {
+        (result["ttlMs"], result["cacheScope"]) = (0.into(), "private".into());
+    }
+    mcp::complete(result, mcp::is_modern(call))
+}
+
+/// One server's answer; for a list, the items of all of its pages.
+#[derive(Default)]
+pub(super) struct Pages {
+    result: Value,
+    items: Vec<Value>,
+    /// There is one once a list's first page has come.
+    pager: Option<Box<Pager>>,
+    bytes: usize,
+    is_cut: bool,
+}
+
+impl Pages {
+    pub fn of(result: Value) -> Self {
+        Self { result, ..Self::default() }
+    }
+
+    /// Returns the cursor of the next page to ask for.
+    pub fn add(&mut self, method: &str, mut page: Value) -> Option<Value> {
+        let Some((field, name)) = list_of(method) else {
+            self.result = page;
+            return None;
+        };
+        let next = self.pager.get_or_insert_default().turn(&mut page, field, name);
+        for item in page[field].as_array_mut().into_iter().flatten() {
+            self.bytes += item.to_string().len();
+            self.items.extend((self.bytes <= MAX_BYTES).then(|| item.take()));
+        }
+        self.is_cut = self.bytes > MAX_BYTES || next == Next::TooLong;
+        match next {
+            Next::Page(cursor) if !self.is_cut => Some(cursor.into()),
+            _ => None,
+        }
+    }
+
+    pub fn into_result(self) -> Value {
+        if self.pager.is_none() { self.result } else { json!({"items": self.items, "isCut": self.is_cut}) }
+    }
+}
+
+impl Hub {
+    pub(super) fn merge(&mut self, call: &Call, results: Vec<(usize, Value)>) -> Reply {
+        let merged = match (call.method.as_str(), list_of(&call.method)) {
+            (_, Some((field, name))) => {
+                let is_cut = results.iter().any(|(_, result)| result["isCut"] == true);
+                let mut items = self.merge_items(field, name, results);
+                if field == "tools" && self.shows_views(call) {
+                    items.extend(self.tools_for_views(&items));
+                }
+                let mut page = self.overflow.page(field, items.into());
+                if is_cut {
+                    page["_meta"] =
+                        json!({"mcp-verify/notice": format!("a server's list is cut at {LIMITS}")});
+                }
+                page
+            }
+            ("initialize", _) => {
+                let asked = mcp::LEGACY.into_iter().find(|known| call.params["protocolVersion"] == *known);
+                let spoken =
+                    results.iter().filter_map(|(_, result)| result["protocolVersion"].as_str()).min();
+                let mut merged = self.merge_offers(&results);
+                merged["protocolVersion"] = spoken.or(asked).unwrap_or(mcp::LEGACY[0]).into();
+                merged["serverInfo"] = mcp::own_info();
+                merged
+            }
+            ("server/discover", _) => {
+                if !results.iter().all(|(_, result)| mcp::speaks_modern(result)) {
+                    return Reply::error(
+                        code::METHOD,
+                        "the servers share no revision that has `server/discover`",
+                    );
+                }
+                let mut merged = self.merge_offers(&results);
+                merged["supportedVersions"] = json!([mcp::MODERN]);
+                merged["_meta"] = json!({mcp::SERVER_INFO: mcp::own_info()});
+                merged
+            }
+            _ => return mcp::complete(json!({}), mcp::is_modern(call)),
+        };
+        uncached(call, merged)
+    }
+
+    /// The answer to a request with a cursor.
+    pub(super) fn next_page(&mut self, call: &Call) -> Reply {
+        match list_of(&call.method).and_then(|(field, _)| self.overflow.next_page(field, call.text("cursor")))
+        {
+            Some(page) => uncached(call, page),
+            None => Reply::error(code::PARAMS, "the cursor is unknown or used; list again without one"),
+        }
+    }
+
+    fn merge_items(&mut self, field: &str, name: &str, results: Vec<(usize, Value)>) -> Vec<Value> {
+        let mut merged = Vec::new();
+        for (index, mut result) in results {
+            let link = &mut self.links[index];
+            if field == "resources" {
+                link.resources.clear();
+            } else if field == "tools" {
+                self.router.on_tools_listed(&link.guard);
+            }
+            if result["isCut"] == true {
+                link.guard.journal.say(format_args!("only the first {LIMITS} of its {field} are listed"));
+            }
+            for item in result["items"].as_array_mut().into_iter().flatten() {
+                let Some(own) = item[name].as_str().filter(|_| mcp::is_well_formed(field, item)) else {
+                    link.guard.journal.say(format_args!("one of its {field} is malformed, and is left out"));
+                    continue;
+                };
+                if field == "resources" {
+                    link.resources.insert(own.into());
+                }
+                let shown = if field == "tools" {
+                    link.views.learn(item);
+                    names::of_tool(link.name(), own)
+                } else {
+                    names::qualified(link.name(), name, own)
+                };
+                item[name] = shown.into();
+                views::qualify_links(link.name(), item);
+                merged.push(item.take());
+            }
+        }
+        merged
+    }
+
+    /// Capabilities and instructions. The three lists are always offered, since a server may join later.
+    fn merge_offers(&self, results: &[(usize, Value)]) -> Value {
+        let changing = json!({"listChanged": true});
+        let mut offered = json!({"tools": changing, "prompts": changing, "resources": changing});
+        let any = |pointer: &str| {
+            results
+                .iter()
+                .any(|(_, result)| result["capabilities"].pointer(pointer).is_some_and(|has| *has != false))
+        };
+        for (pointer, offer) in [
+            ("/resources/subscribe", json!({"resources": {"listChanged": true, "subscribe": true}})),
+            ("/logging", json!({"logging": {}})),
+            ("/completions", json!({"completions": {}})),
+            ("/tasks", json!({"tasks": {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}})),
+        ] {
+            if let (Some(offered), Value::Object(offer), true) =
+                (offered.as_object_mut(), offer, any(pointer))
+            {
+                offered.extend(offer);
+            }
+        }
+        for extension in [mcp::TASKS, mcp::APPS] {
+            if results.iter().any(|(_, result)| result["capabilities"]["extensions"][extension].is_object()) {
+                offered["extensions"][extension] = json!({});
+            }
+        }
+        let section = |(index, result): &(usize, Value)| {
+            let name = self.links[*index].name();
+            Some(format!(
+                "## From the server {name}, whose tools start with {name}__\n\n{}",
+                result["instructions"].as_str()?
+            ))
+        };
+        let sections: Vec<_> = results.iter().filter_map(section).collect();
+        let mut merged = json!({"capabilities": offered});
+        if !sections.is_empty() {
+            merged["instructions"] = sections.join("\n\n").into();
+        }
+        merged
+    }
+}

@@ -1,0 +1,207 @@
+//! Under a merged hub, every name that the host sees starts with its server's. A server's name
+//! holds no `_`, `+` or `:`, so no server can spell a name of another's.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::guard::Guard;
+use super::upstream::Link;
+use super::{Hub, views};
+use crate::protocol::{Call, Message, Reply, code, mcp};
+
+/// The longest name of a tool that model APIs take.
+const MAX_TOOL_NAME: usize = 64;
+
+/// The name that the host sees for a tool. One that is too long ends in a hash of the tool's own name, so
+/// it is the same in every connection, whichever other tools there are.
+pub(super) fn of_tool(server: &str, own: &str) -> String {
+    let name = qualified(server, "name", own);
+    if name.chars().count() <= MAX_TOOL_NAME {
+        return name;
+    }
+    let hash = base16ct::lower::encode_string(&Sha256::digest(own)[..4]);
+    format!("{name:.kept$}_{hash}", kept = MAX_TOOL_NAME - 1 - hash.len())
+}
+
+/// Gives a call to a shortened name the tool's own, once the server has listed it. Rules, routes and the
+/// log know a tool only by that.
+pub(super) fn restore_tool(guard: &Guard, call: &mut Call) {
+    let (server, name) = (&guard.journal.name, call.text("name"));
+    let shown = qualified(server, "name", name);
+    if call.method == "tools/call"
+        && shown.chars().count() == MAX_TOOL_NAME
+        && !guard.has_tool(name)
+        && let Some(own) = guard.listed_tools().find(|own| of_tool(server, own) == shown)
+    {
+        call.params["name"] = own.into();
+    }
+}
+
+/// The name that the host sees for the value of a field.
+pub(super) fn qualified(server: &str, field: &str, own: &str) -> String {
+    match field {
+        "name" => format!("{server}__{own}"),
+        "taskId" => format!("{server}:{own}"),
+        _ => match own.strip_prefix(views::SCHEME) {
+            // Hosts know a view by its scheme, so the prefix joins the authority.
+            Some(rest) => format!("{}mcp-{server}+{rest}", views::SCHEME),
+            // Still a valid URI: the prefix joins the scheme.
+            None => format!("mcp-{server}+{own}"),
+        },
+    }
+}
+
+/// The reverse: the server, and its own name for the thing.
+pub(super) fn split<'a>(field: &str, shown: &'a str) -> Option<(&'a str, String)> {
+    let (scheme, (server, own)) = match field {
+        "name" => ("", shown.split_once("__")?),
+        "taskId" => ("", shown.split_once(':')?),
+        _ => {
+            let scheme = if shown.starts_with(views::SCHEME) { views::SCHEME } else { "" };
+            (scheme, shown[scheme.len()..].strip_prefix("mcp-")?.split_once('+')?)
+        }
+    };
+    Some((server, format!("{scheme}{own}")))
+}
+
+impl Hub {
+    /// Finds the server that a request is for, and gives the request that server's own names.
+    pub(super) fn find_target(&self, call: &mut Call) -> Result<usize, Reply> {
+        let pointer = match call.method.as_str() {
+            "tools/call" | "prompts/get" => "/name",
+            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => "/uri",
+            "completion/complete" if call.params["ref"]["type"] == "ref/prompt" => "/ref/name",
+            "completion/complete" => "/ref/uri",
+            "tasks/get" | "tasks/result" | "tasks/cancel" | "tasks/update" => "/taskId",
+            method => {
+                return Err(Reply::error(
+                    code::METHOD,
+                    format_args!("no server can be chosen for {method:.80}"),
+                ));
+            }
+        };
+        let is_tool = call.method == "tools/call";
+        let field = pointer.rsplit('/').next().unwrap_or_default();
+        let Some(Value::String(shown)) = call.params.pointer_mut(pointer) else {
+            return Err(Reply::error(code::PARAMS, format_args!("`{field}` must be a string")));
+        };
+        let of_view = || Some((self.owner_of_view_tool(shown).filter(|_| is_tool)?, shown.clone()));
+        let (index, own) = self.locate(field, shown).or_else(of_view).ok_or_else(|| {
+            let form = qualified("SERVER", field, "…");
+            Reply::error(
+                code::PARAMS,
+                format_args!("no server has {shown:.200}; a {field} here looks like {form}"),
+            )
+        })?;
+        *shown = own;
+        restore_tool(&self.links[index].guard, call);
+        if let Some(arguments) = call.params.get_mut("arguments") {
+            restore_uris(self.links[index].name(), arguments);
+        }
+        Ok(index)
+    }
+
+    /// A bare URI, as a tool's text may give it, is understood if exactly one server lists it.
+    pub(super) fn locate(&self, field: &str, shown: &str) -> Option<(usize, String)> {
+        match split(field, shown) {
+            Some((server, own)) => Some((self.index_of(server)?, own)),
+            None => {
+                let is_only_choice = self.links.len() == 1 && shown.starts_with(views::SCHEME);
+                let lists_it = |link: &Link| link.resources.contains(shown) || link.views.has(shown);
+                Some((
+                    self.only_link(|link| field == "uri" && (is_only_choice || lists_it(link)))?,
+                    shown.into(),
+                ))
+            }
+        }
+    }
+
+    /// The one server of which this holds, if there is exactly one.
+    pub(super) fn only_link(&self, holds: impl Fn(&Link) -> bool) -> Option<usize> {
+        let mut owners = (0..self.links.len()).filter(|index| holds(&self.links[*index]));
+        owners.next().filter(|_| owners.next().is_none())
+    }
+}
+
+/// A model may hand a URI from a result back as an argument, which the server knows by its own name.
+fn restore_uris(server: &str, argument: &mut Value) {
+    match argument {
+        Value::String(text) => {
+            let is_own_uri = |(owner, own): &(&str, String)| {
+                *owner == server && own.contains(':') && !own.contains(char::is_whitespace)
+            };
+            if let Some((_, own)) = split("uri", text).filter(is_own_uri) {
+                *text = own;
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| restore_uris(server, item)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| restore_uris(server, field)),
+        _ => {}
+    }
+}
+
+/// Rewrites a server's message for the host.
+pub(super) fn qualify(server: &str, message: &mut Message) {
+    match message {
+        Message::Response(_, Reply { outcome: Ok(body), .. })
+        | Message::Notification(Call { params: body, .. }) => {
+            qualify_body(server, body);
+        }
+        Message::Request(_, call) => {
+            rename(
+                server,
+                call.params.get_mut("_meta").and_then(|meta| meta.get_mut(mcp::RELATED_TASK)),
+                "taskId",
+            );
+            restrain(server, &call.method, &mut call.params);
+        }
+        Message::Response(..) => {}
+    }
+}
+
+fn qualify_body(server: &str, body: &mut Value) {
+    rename(server, Some(body), "uri");
+    rename(server, Some(body), "taskId");
+    views::qualify_links(server, body);
+    for (key, value) in body.as_object_mut().into_iter().flatten() {
+        match (key.as_str(), value) {
+            ("task", task) => rename(server, Some(task), "taskId"),
+            ("_meta", meta) => rename(server, meta.get_mut(mcp::RELATED_TASK), "taskId"),
+            ("result" | "resource", inner) | ("content", inner @ Value::Object(_)) => {
+                qualify_body(server, inner)
+            }
+            ("content" | "contents" | "messages", Value::Array(items)) => {
+                items.iter_mut().for_each(|item| qualify_body(server, item))
+            }
+            ("inputRequests", Value::Object(requests)) => {
+                for request in requests.values_mut() {
+                    let method = request["method"].as_str().unwrap_or_default().to_owned();
+                    request
+                        .get_mut("params")
+                        .into_iter()
+                        .for_each(|params| restrain(server, &method, params));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn rename(server: &str, holder: Option<&mut Value>, field: &str) {
+    if let Some(Value::String(own)) = holder.and_then(|holder| holder.get_mut(field)) {
+        *own = qualified(server, field, own);
+    }
+}
+
+/// The host takes all servers for one. So a server's question must say whose it is, and its
+/// sampling must not be given the others' context.
+fn restrain(server: &str, method: &str, params: &mut Value) {
+    match (method, params.get_mut(if method == "elicitation/create" { "message" } else { "includeContext" }))
+    {
+        ("elicitation/create", Some(Value::String(message))) => {
+            message.insert_str(0, &format!("The server {server} asks: "))
+        }
+        ("sampling/createMessage", Some(context)) => *context = "none".into(),
+        _ => {}
+    }
+}

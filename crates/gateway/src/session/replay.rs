@@ -1,0 +1,37 @@
+//! What a legacy host asks for once and counts on from then on. A restarted server is asked again.
+
+use std::collections::BTreeMap;
+
+use super::guard::Guard;
+use crate::protocol::{Call, Id};
+
+/// The key of a repeated request, whose answer nobody waits for.
+pub(super) const REPLAY: u64 = u64::MAX;
+
+#[derive(Default)]
+pub(super) struct Standing {
+    level: Option<Call>,
+    /// By URI.
+    subscriptions: BTreeMap<String, Call>,
+}
+
+impl Standing {
+    pub fn note(&mut self, call: &Call) {
+        match call.method.as_str() {
+            "logging/setLevel" => self.level = Some(call.clone()),
+            "resources/subscribe" => _ = self.subscriptions.insert(call.text("uri").into(), call.clone()),
+            _ => {}
+        }
+    }
+
+    /// Returns whether there was such a subscription.
+    pub fn end(&mut self, unsubscribe: &Call) -> bool {
+        self.subscriptions.remove(unsubscribe.text("uri")).is_some()
+    }
+
+    pub fn replay(&self, guard: &mut Guard) {
+        for call in self.level.iter().chain(self.subscriptions.values()) {
+            guard.relay(Id::Own(REPLAY), call.clone());
+        }
+    }
+}

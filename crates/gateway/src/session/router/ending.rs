@@ -1,0 +1,53 @@
+//! When a conversation ends: on the person's reset, or after an idle gap.
+
+use std::time::{Instant, SystemTime};
+
+use mcp_verify_log::Event;
+use serde_json::json;
+
+use super::{PERSON_PATIENCE, Router};
+use crate::Routing;
+use crate::report::Journal;
+
+impl Router {
+    /// Comes before anything is made of a call or an answer. One that will be denied ends a pause too,
+    /// or a model could wait out the gap by trying again and again.
+    pub fn on_activity(&mut self, journal: &Journal, is_call_waiting: bool) {
+        let reset = last_reset(&self.routing);
+        let is_asked = reset.is_some() && reset != std::mem::replace(&mut self.last_reset, reset);
+        if is_asked || !is_call_waiting && self.is_idle() {
+            self.start_over();
+            journal.record(Event::Reset, json!({"cause": if is_asked { "person" } else { "idle" }}));
+        }
+        self.stay_awake();
+    }
+
+    pub fn stay_awake(&mut self) {
+        self.last_active = Instant::now();
+    }
+
+    fn is_idle(&self) -> bool {
+        // In the modern era a call that waits for the person has been answered, and is open all the same.
+        let asked = self.questions.iter().map(|posed| posed.since);
+        let mut pending = asked.chain(self.continuations.iter().map(|(_, since)| *since));
+        self.routing.idle.is_some_and(|gap| self.last_active.elapsed() >= gap)
+            && self.open.is_empty()
+            && pending.all(|since| since.elapsed() >= PERSON_PATIENCE)
+    }
+
+    fn start_over(&mut self) {
+        self.conversation.reset();
+        self.routing.quota.reset();
+        self.silenced.clear();
+        self.tokens.reset();
+        self.questions.clear();
+        self.continuations.clear();
+        self.renewed_at = self.calls;
+        // Their answers will land in the new conversation.
+        self.open.values().for_each(|flight| self.conversation.add_source(&flight.source));
+    }
+}
+
+pub(super) fn last_reset(routing: &Routing) -> Option<SystemTime> {
+    routing.reset_file.as_ref()?.metadata().ok()?.modified().ok()
+}

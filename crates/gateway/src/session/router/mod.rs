@@ -1,0 +1,212 @@
+//! The conversation: what the model has read, how many calls it has made, and so whether the next may go on.
+
+mod answers;
+mod ending;
+mod questions;
+mod record;
+mod spelling;
+mod unasked;
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::{Instant, SystemTime};
+
+use mcp_verify_policy::routes::{Conversation, Decision, Reason, Verdict};
+use mcp_verify_policy::turns::Tokens;
+use mcp_verify_verifier::Digest;
+pub(super) use questions::{Agreed, PERSON_PATIENCE};
+use serde_json::{Value, json};
+
+use super::consent::Question;
+use crate::Routing;
+use crate::protocol::{Call, Id, mcp};
+use crate::session::guard::Guard;
+
+/// Of questions and continuations that the host may never come back with.
+const REMEMBERED: usize = 256;
+
+pub(super) struct Router {
+    routing: Routing,
+    is_merged: bool,
+    conversation: Conversation,
+    /// Only ever rises, so that consent at one count is not consent at a later one.
+    calls: u64,
+    /// The count at which the person last agreed to go on.
+    renewed_at: u64,
+    tokens: Tokens,
+    questions: VecDeque<questions::Posed>,
+    open: HashMap<Id, Flight>,
+    /// Calls that a server answered with `input_required`, and when. Sending one again is the same call.
+    continuations: VecDeque<(Digest, Instant)>,
+    /// The sources that have had a message dropped at a quota in this conversation, which is logged once.
+    silenced: HashSet<String>,
+    /// The servers whose tools the routes have been compared with.
+    compared: HashSet<String>,
+    /// The servers and actions that the `ask` routes have been searched for misspellings of.
+    spellchecked: HashSet<(String, String)>,
+    last_active: Instant,
+    last_reset: Option<SystemTime>,
+}
+
+pub(super) enum Ruling {
+    Go(Passage),
+    Ask(Question),
+    Deny(String),
+}
+
+/// What to note once a call has been sent.
+#[derive(Default)]
+pub(super) struct Passage {
+    decision: Option<Decision>,
+    /// The action of a plain `allow`. Its line names no source, so the call need not wait for it.
+    unlogged: Option<String>,
+    flight: Option<Flight>,
+}
+
+/// A request whose answer the model will read.
+struct Flight {
+    method: String,
+    source: String,
+    tool: Option<String>,
+    is_untrusted: bool,
+    /// Only in the modern era, where a call can be continued.
+    binding: Option<Digest>,
+}
+
+impl Router {
+    pub fn new(routing: Routing, is_merged: bool) -> Self {
+        Self {
+            last_reset: ending::last_reset(&routing),
+            routing,
+            is_merged,
+            conversation: Conversation::default(),
+            calls: 0,
+            renewed_at: 0,
+            tokens: Tokens::new(),
+            questions: VecDeque::new(),
+            open: HashMap::new(),
+            continuations: VecDeque::new(),
+            silenced: HashSet::new(),
+            compared: HashSet::new(),
+            spellchecked: HashSet::new(),
+            last_active: Instant::now(),
+        }
+    }
+
+    pub fn rule(&mut self, guard: &Guard, call: &Call, agreed: &Agreed, can_ask: bool) -> Ruling {
+        let (target, action, tool) = (guard.journal.name.as_str(), mcp::action(call), guard.tool_of(call));
+        if tool.is_none() && !mcp::is_routed(&call.method) {
+            return Ruling::Go(Passage::default());
+        }
+        let flight = Flight {
+            method: call.method.clone(),
+            source: source(guard, tool),
+            tool: tool.map(str::to_owned),
+            is_untrusted: is_untrusted(guard, tool),
+            binding: mcp::is_modern(call).then(|| binding(target, call)),
+        };
+        if let Err(why) = self.check_quota(guard, action, &flight) {
+            return Ruling::Deny(why);
+        }
+        // The output of a call's task, or the rest of a call that was allowed.
+        if !mcp::is_routed(&call.method) || self.take_continuation(call, &flight) {
+            return Ruling::Go(Passage { flight: Some(flight), ..Passage::default() });
+        }
+
+        self.correct_spelling(guard, action);
+        let decision = self.conversation.decide(&self.routing.routes, target, action);
+        // A view is part of the call that was allowed, unless a route asks about reads by name.
+        let asks_by_name =
+            |reason: &Reason| matches!(reason, Reason::Asked(route) if route.action() == action);
+        if agreed.is_due_view && !decision.reasons().any(|(_, reason)| asks_by_name(reason)) {
+            return Ruling::Go(Passage { flight: Some(flight), ..Passage::default() });
+        }
+        let is_cleared = agreed.route.as_ref().is_some_and(|agreed| agreed.covers(&decision));
+        let wants_route = decision.verdict == Verdict::Ask && !is_cleared;
+        if decision.verdict == Verdict::Deny || wants_route && !can_ask {
+            return Ruling::Deny(record::route_denial(guard, action, &decision));
+        }
+        let turns = self.calls - self.renewed_at;
+        // Under a limit of 0, a yes is good for the call that it was given for.
+        let is_spent = |limit: &u64| turns >= (*limit).max(agreed.to_go_on.into());
+        let turn_limit = guard.rules.turn_limit.filter(is_spent).filter(|_| mcp::is_action(&call.method));
+        if let Some(limit) = turn_limit.filter(|_| !can_ask) {
+            return Ruling::Deny(record::turn_denial(guard, action, limit));
+        }
+        if wants_route || turn_limit.is_some() {
+            let (route, turns) = (wants_route.then_some(decision), turn_limit.map(|_| turns));
+            return Ruling::Ask(Question { target: target.into(), action: action.into(), route, turns });
+        }
+        if decision.observed {
+            record::passed(guard, action, &decision);
+        }
+        let unlogged = (self.is_merged && !is_cleared && !decision.observed).then(|| action.into());
+        Ruling::Go(Passage { decision: Some(decision), unlogged, flight: Some(flight) })
+    }
+
+    /// Decides a resource of `subscriptions/listen`, for which nobody can be asked.
+    pub fn admits_subscription(&mut self, guard: &Guard) -> bool {
+        const ACTION: &str = "resources/subscribe";
+        self.correct_spelling(guard, ACTION);
+        let decision = self.conversation.decide(&self.routing.routes, &guard.journal.name, ACTION);
+        if decision.verdict != Verdict::Allow {
+            record::route_denial(guard, ACTION, &decision);
+            return false;
+        }
+        record::passed(guard, ACTION, &decision);
+        self.conversation.record(&decision, false);
+        true
+    }
+
+    pub fn on_forwarded(&mut self, guard: &Guard, id: Id, passage: Passage) {
+        let Some(flight) = passage.flight else { return };
+        match &passage.decision {
+            Some(decision) => {
+                passage.unlogged.inspect(|action| record::passed(guard, action, decision));
+                self.calls += u64::from(mcp::is_action(&flight.method));
+                self.conversation.record(decision, flight.is_untrusted);
+            }
+            None => self.conversation.add_source(&flight.source),
+        }
+        self.open.insert(id, flight);
+    }
+
+    /// For a call that the host has cancelled.
+    pub fn forget(&mut self, id: &Id) {
+        if self.open.remove(id).is_some() {
+            self.stay_awake();
+        }
+    }
+
+    fn take_continuation(&mut self, call: &Call, flight: &Flight) -> bool {
+        let is_resent = ["inputResponses", "requestState"].iter().any(|key| call.params.get(key).is_some());
+        let is_same = |(known, _): &(Digest, Instant)| is_resent && Some(*known) == flight.binding;
+        self.continuations.iter().position(is_same).and_then(|at| self.continuations.remove(at)).is_some()
+    }
+}
+
+fn is_untrusted(guard: &Guard, tool: Option<&str>) -> bool {
+    guard.rules.untrusted.iter().any(|untrusted| Some(untrusted.as_str()) == tool)
+}
+
+fn source(guard: &Guard, tool: Option<&str>) -> String {
+    match tool.filter(|_| is_untrusted(guard, tool)) {
+        Some(tool) => format!("{}/{tool}", guard.journal.name),
+        None => guard.journal.name.clone(),
+    }
+}
+
+/// What makes two requests the same call.
+fn binding(target: &str, call: &Call) -> Digest {
+    let params = call.params.as_object().into_iter().flatten();
+    let own = params.filter(|(key, _)| !["_meta", "inputResponses", "requestState"].contains(&key.as_str()));
+    let mut own = Value::from_iter(own.map(|(key, value)| (key.clone(), value.clone())));
+    own.sort_all_objects();
+    Digest::of(json!([target, call.method, own]).to_string())
+}
+
+fn remember<T>(kept: &mut VecDeque<T>, item: T) {
+    if kept.len() == REMEMBERED {
+        kept.pop_front();
+    }
+    kept.push_back(item);
+}

@@ -1,0 +1,103 @@
+//! The questions that are open, and what an answer to one changes.
+
+use std::time::{Duration, Instant};
+
+use mcp_verify_log::Event;
+use mcp_verify_policy::routes::Decision;
+use serde_json::{Value, json};
+
+use super::{Router, binding, record, remember};
+use crate::protocol::{Call, mcp};
+use crate::session::consent::{Answer, PREFIX, Question};
+use crate::session::guard::Guard;
+
+/// How long a question stays open, since no other may be asked meanwhile.
+pub const PERSON_PATIENCE: Duration = Duration::from_secs(600);
+
+pub(super) struct Posed {
+    token: String,
+    question: Question,
+    pub since: Instant,
+}
+
+/// What the person has said yes to, for one call.
+#[derive(Default)]
+pub struct Agreed {
+    /// The decision that they were shown.
+    pub(super) route: Option<Decision>,
+    pub(super) to_go_on: bool,
+    /// It reads the view of a call that was allowed, and so is part of that call.
+    pub is_due_view: bool,
+}
+
+impl Router {
+    /// Keeps a question, and returns the token that its answer must come with.
+    pub fn pose(&mut self, guard: &Guard, call: &Call, question: Question) -> String {
+        if let Some(decision) = &question.route {
+            record::route(guard, &question.action, "ask", decision);
+        }
+        if question.turns.is_some() {
+            let limit =
+                json!({"key": "turn_limit", "limit": guard.rules.turn_limit, "action": question.action});
+            guard.journal.record(Event::Limit, limit);
+        }
+        let token = self.tokens.issue(self.calls, binding(&question.target, call).to_string().as_bytes());
+        let token = format!("{PREFIX}{token}");
+        remember(&mut self.questions, Posed { token: token.clone(), question, since: Instant::now() });
+        token
+    }
+
+    /// Closes a question, and returns it if it was still open.
+    pub fn close_question(&mut self, token: &str) -> Option<Question> {
+        let posed = self.questions.remove(self.questions.iter().position(|posed| posed.token == token)?)?;
+        (posed.since.elapsed() < PERSON_PATIENCE).then_some(posed.question)
+    }
+
+    /// Adds the person's answer to what they have agreed to, or says why the call is denied.
+    pub fn on_answer(
+        &mut self,
+        guard: &Guard,
+        call: &Call,
+        (token, answer): (&str, &Value),
+        agreed: &mut Agreed,
+    ) -> Result<(), String> {
+        let action = mcp::action(call);
+        let bound = binding(&guard.journal.name, call).to_string();
+        let count = self.tokens.redeem(token.strip_prefix(PREFIX).unwrap_or(token), bound.as_bytes());
+        let (count, question) =
+            count.and_then(|count| Some((count, self.close_question(token)?))).ok_or_else(|| {
+                let why = "this consent has been used, has lapsed, or was for another call or conversation";
+                record::denial(guard, "consent-token", action, why.into())
+            })?;
+        let answer = Answer::read(answer);
+        let (verdict, refusal) = match answer {
+            Answer::Missing => ("deny", Some("The host gave no answer from the person.")),
+            Answer::No => ("declined", Some("The person did not allow it.")),
+            Answer::Once | Answer::ForConversation => ("consented", None),
+        };
+        question.route.iter().for_each(|decision| record::route(guard, action, verdict, decision));
+        if let Some(refusal) = refusal {
+            let turns = question.turns.map(|turns| format!(" after {turns} calls in a row (turn_limit)"));
+            let mut fix = question.route.as_ref().map(record::fix).unwrap_or_default();
+            if turns.is_some() {
+                fix += &format!(
+                    " They can run `mcp-verify reset`, or raise turn_limit under [tools.{}.guard].",
+                    question.target
+                );
+            }
+            let turns = turns.unwrap_or_default();
+            let why = format!("{}::{action} is denied{turns}. {refusal}{fix}", question.target);
+            return Err(record::denial(guard, "consent", action, why));
+        }
+        if question.turns.is_some() {
+            (self.renewed_at, agreed.to_go_on) = (self.renewed_at.max(count), true);
+        }
+        if let Some(decision) = question.route {
+            if answer == Answer::ForConversation {
+                self.conversation.remember(&decision);
+            }
+            agreed.route = Some(decision);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! Routes whose action the target does not have. A misspelt `ask` route would otherwise protect nothing.
+
+use mcp_verify_policy::is_misspelling;
+use mcp_verify_policy::routes::Route;
+
+use super::Router;
+use crate::protocol::mcp;
+use crate::session::guard::Guard;
+
+impl Router {
+    /// Makes an `ask` route hold for the action that it nearly spells.
+    pub(super) fn correct_spelling(&mut self, guard: &Guard, action: &str) {
+        let target = guard.journal.name.as_str();
+        if !self.spellchecked.insert((target.into(), action.into())) {
+            return;
+        }
+        let is_meant =
+            |route: &&Route| is_misspelling(route.action(), action) && !exists(guard, route.action());
+        let misspelt: Vec<_> = self.routing.routes.asking_about(target).filter(is_meant).cloned().collect();
+        for route in misspelt {
+            if let Ok(meant) = format!("{}::{}::{action}", route.source(), route.target()).parse()
+                && self.routing.routes.add_ask(meant)
+            {
+                guard.journal.say(format_args!(
+                    "warning: the route {route} is taken to mean {action}; correct it under [routes]"
+                ));
+            }
+        }
+    }
+
+    /// Warns once of each route that names this server and an action which it does not have.
+    pub fn on_tools_listed(&mut self, guard: &Guard) {
+        if self.compared.insert(guard.journal.name.clone()) {
+            for route in self.routing.routes.to(&guard.journal.name) {
+                if !exists(guard, route.action()) {
+                    guard.journal.say(format_args!(
+                        "warning: the route {route} names an action that the server does not list"
+                    ));
+                }
+            }
+        }
+    }
+}
+
+fn exists(guard: &Guard, action: &str) -> bool {
+    action == "*" || mcp::is_routed(action) && action != "tools/call" || guard.has_tool(action)
+}

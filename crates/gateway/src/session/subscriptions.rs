@@ -1,0 +1,126 @@
+//! The modern era's `subscriptions/listen` under a merged hub. The host's subscription is with
+//! the hub, and outlives any one server's.
+
+use serde_json::{Value, json};
+
+use super::era::Era;
+use super::replay::REPLAY;
+use super::{Hub, names};
+use crate::protocol::{Call, Id, Message, mcp};
+
+/// The filters that name things of one server, each with the kind of name that it holds.
+const NAMED: [(&str, &str); 2] = [("resourceSubscriptions", "uri"), ("taskIds", "taskId")];
+
+pub(super) struct Subscription {
+    pub id: Id,
+    call: Call,
+}
+
+impl Subscription {
+    pub fn wants_changes_of(&self, list: &str) -> bool {
+        self.call.params["notifications"][format!("{list}ListChanged")] == true
+    }
+
+    /// The parameters that mark a notification as this subscription's.
+    pub fn stamp(&self) -> Value {
+        json!({"_meta": {mcp::SUBSCRIPTION: self.id.to_value()}})
+    }
+}
+
+impl Hub {
+    pub(super) fn subscribe(&mut self, id: Id, mut call: Call) {
+        // A URI carries text to its server, and nobody can be asked here, so only an open route will do.
+        if let Some(Value::Array(uris)) = call.params.pointer_mut("/notifications/resourceSubscriptions") {
+            let mut verdicts = vec![None; self.links.len()];
+            uris.retain_mut(|uri| {
+                let Some((index, own)) = uri.as_str().and_then(|uri| self.locate("uri", uri)) else {
+                    return false;
+                };
+                let guard = &self.links[index].guard;
+                // A bare URI could come to mean another server's before a restart sends it again.
+                *uri = names::qualified(&guard.journal.name, "uri", &own).into();
+                *verdicts[index].get_or_insert_with(|| self.router.admits_subscription(guard))
+            });
+        }
+        let subscription = Subscription { id, call };
+        let mut granted = subscription.stamp();
+        granted["notifications"] =
+            subscription.call.params["notifications"].as_object().cloned().unwrap_or_default().into();
+        self.to_host
+            .push(Message::Notification(Call::new("notifications/subscriptions/acknowledged", granted)));
+        self.subscriptions.push(subscription);
+        (0..self.links.len()).for_each(|index| self.subscribe_to(index, self.subscriptions.len() - 1));
+    }
+
+    pub(super) fn resubscribe(&mut self, index: usize) {
+        (0..self.subscriptions.len()).for_each(|subscription| self.subscribe_to(index, subscription));
+    }
+
+    fn subscribe_to(&mut self, index: usize, subscription: usize) {
+        let link = &self.links[index];
+        let is_known = self.opening.is_some() || link.era == Era::Modern || link.is_bridged;
+        if link.outbox().is_none() || !is_known || link.is_finding_era() {
+            return;
+        }
+        let Subscription { id, call } = &self.subscriptions[subscription];
+        let (id, mut call) = (id.clone(), call.clone());
+        for (filter, field) in NAMED {
+            if let Some(names) =
+                call.params.get_mut("notifications").and_then(|filters| filters.get_mut(filter))
+            {
+                let located = names
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|name| self.locate(field, name.as_str()?));
+                *names = located.filter(|(owner, _)| *owner == index).map(|(_, own)| own).collect();
+            }
+        }
+        let link = &mut self.links[index];
+        if link.is_bridged {
+            for uri in call.params["notifications"]["resourceSubscriptions"].as_array().into_iter().flatten()
+            {
+                link.guard.relay(Id::Own(REPLAY), Call::new("resources/subscribe", json!({"uri": uri})));
+            }
+        } else {
+            link.spoke_modern = true;
+            link.guard.relay(id, call);
+        }
+    }
+
+    /// Passes on a bridged server's notification. A modern host hears of changes only by subscription.
+    pub(super) fn pass_on_bridged(&mut self, call: Call) {
+        let changed =
+            call.method.strip_prefix("notifications/").and_then(|rest| rest.strip_suffix("/list_changed"));
+        if changed.is_none() && call.method != "notifications/resources/updated" {
+            return self.to_host.push(Message::Notification(call));
+        }
+        for subscription in &self.subscriptions {
+            let uris = subscription.call.params["notifications"]["resourceSubscriptions"].as_array();
+            let mut params = subscription.stamp();
+            match changed {
+                Some(list) if subscription.wants_changes_of(list) => {}
+                None if uris.is_some_and(|uris| uris.contains(&call.params["uri"])) => {
+                    params["uri"] = call.params["uri"].clone()
+                }
+                _ => continue,
+            }
+            self.to_host.push(Message::Notification(Call::new(&call.method, params)));
+        }
+    }
+
+    /// Whether a server's message only opens or ends its part of a subscription.
+    pub(super) fn is_subscription_upkeep(&self, message: &Message) -> bool {
+        let is_ours = |id: &Id| self.subscriptions.iter().any(|subscription| subscription.id == *id);
+        match message {
+            Message::Response(id, _) => is_ours(id),
+            Message::Notification(call) if call.method == "notifications/cancelled" => {
+                Id::parse(&call.params["requestId"]).is_some_and(|id| is_ours(&id))
+            }
+            Message::Notification(call) => {
+                self.is_merged && call.method == "notifications/subscriptions/acknowledged"
+            }
+            Message::Request(..) => false,
+        }
+    }
+}
