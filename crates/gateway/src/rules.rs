@@ -11,7 +11,7 @@ use mcp_verify_policy::sanitize::{Reach, Sanitizer};
 use mcp_verify_policy::surface::Surface;
 use serde_json::Value;
 
-type Witness = Box<dyn FnMut(&str, &Value) + Send>;
+type WithheldHook = Box<dyn FnMut(&str, &Value) + Send>;
 
 /// What one server's traffic is held to. For each limit, `None` is no limit.
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Rules {
     /// The definitions that it may show. The default allows none.
     pub surface: Surface,
     /// Is told the key and text of each definition that the pins withhold, so that it can be reviewed.
-    pub on_withheld: Option<Witness>,
+    pub on_withheld: Option<WithheldHook>,
     /// If set, the only tools that are shown and callable.
     pub allow: Option<Vec<String>>,
     /// Tools that are hidden and blocked.

@@ -84,12 +84,12 @@ impl Outbox {
         self.state().is_broken
     }
 
-    /// Back-pressure: waits until the backlog is small, or has not shrunk for `patience`.
-    pub fn wait_for_room(&self, patience: Duration) {
+    /// Back-pressure: waits until the backlog is small, or has not shrunk for `timeout`.
+    pub fn wait_for_room(&self, timeout: Duration) {
         let mut state = self.state();
         while state.backlog > HIGH_WATER && !state.stalled {
             let before = state.backlog;
-            let waited = self.0.changed.wait_timeout_while(state, patience, |state| state.backlog >= before);
+            let waited = self.0.changed.wait_timeout_while(state, timeout, |state| state.backlog >= before);
             let (after, timeout) = waited.unwrap_or_else(PoisonError::into_inner);
             state = after;
             state.stalled = timeout.timed_out();

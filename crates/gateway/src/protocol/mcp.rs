@@ -1,4 +1,4 @@
-//! The facts of MCP that the guard and the hub share.
+//! The facts of MCP that the guard and the session share.
 
 use mcp_verify_policy::surface::Kind;
 use serde_json::{Value, json};

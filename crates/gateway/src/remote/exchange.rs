@@ -20,7 +20,7 @@ const LINGER: Duration = Duration::from_secs(1);
 
 impl Peer {
     pub async fn ask(self: &Arc<Self>, id: &Id, call: &Call) -> Result<Reply, Failure> {
-        self.state().journal.earn();
+        self.state().reporter.allow_complaint();
         let outcome = if mcp::is_modern(call) {
             self.ask_alone(id, call).await
         } else {

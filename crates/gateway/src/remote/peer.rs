@@ -18,7 +18,7 @@ use super::mirror::Mirror;
 use super::session::{SESSION, Session};
 use super::{Remote, body};
 use crate::protocol::{Id, Incoming, Message, Reply, code};
-use crate::report::Journal;
+use crate::report::Reporter;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
@@ -36,7 +36,7 @@ pub struct Peer {
 pub struct State {
     pub session: Session,
     pub mirror: Mirror,
-    pub journal: Journal,
+    pub reporter: Reporter,
     pub has_answered: bool,
 }
 
@@ -44,7 +44,7 @@ impl Peer {
     pub fn new(remote: Remote, log: Log, lines: mpsc::Sender<Vec<u8>>) -> io::Result<Self> {
         let builder = http::builder(&remote.endpoint, remote.ca.as_deref()).map_err(io::Error::other)?;
         let client = builder.default_headers(remote.headers).build();
-        let journal = Journal::new(&remote.name, log);
+        let reporter = Reporter::new(&remote.name, log);
         Ok(Self {
             name: remote.name,
             turn: tokio::sync::Mutex::default(),
@@ -56,7 +56,7 @@ impl Peer {
             state: State {
                 session: Session::default(),
                 mirror: Mirror::default(),
-                journal,
+                reporter,
                 has_answered: false,
             }
             .into(),
@@ -164,15 +164,15 @@ impl Peer {
     pub fn report(&self, failure: &Failure) -> String {
         let summary = failure.summary(&self.name);
         let detail = failure.detail().map(|detail| format!(" ({})", self.scrub(detail))).unwrap_or_default();
-        let journal = &mut self.state().journal;
-        if journal.may_complain() {
-            journal.say(format_args!("{summary}{detail}"));
+        let reporter = &mut self.state().reporter;
+        if reporter.may_complain() {
+            reporter.warn(format_args!("{summary}{detail}"));
         }
         summary
     }
 
     pub fn complain(&self, rule: &str, why: &str) {
-        self.state().journal.complaint(rule, "", &why);
+        self.state().reporter.complaint(rule, "", &why);
     }
 
     /// The guard cleans what reaches the host. This also covers what is shown for review, and pinned.

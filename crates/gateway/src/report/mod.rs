@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 /// One server's voice in the security log and on standard error.
 #[derive(Clone)]
-pub(crate) struct Journal {
+pub(crate) struct Reporter {
     pub name: String,
     log: Log,
     /// A server decides how often it misbehaves, and must not be able to flush the log that way.
     complaints_left: u32,
 }
 
-impl Journal {
+impl Reporter {
     pub fn new(name: &str, log: Log) -> Self {
         Self { name: name.into(), log, complaints_left: 200 }
     }
@@ -26,15 +26,15 @@ impl Journal {
             .map_err(|cause| format!("calls are denied while the security log cannot be written: {cause}"))
     }
 
-    pub fn record(&self, event: Event, fields: Value) {
+    pub fn log(&self, event: Event, fields: Value) {
         if let Err(why) = self.require(event, fields) {
-            self.say(why);
+            self.warn(why);
         }
     }
 
     pub fn denial(&self, rule: &str, action: &str, reason: &impl Display) {
-        self.record(Event::Denial, json!({"rule": rule, "action": action, "reason": reason.to_string()}));
-        self.say(reason);
+        self.log(Event::Denial, json!({"rule": rule, "action": action, "reason": reason.to_string()}));
+        self.warn(reason);
     }
 
     /// A denial of something that the server did unasked.
@@ -45,7 +45,7 @@ impl Journal {
     }
 
     /// Each call from the host earns the server one more line.
-    pub fn earn(&mut self) {
+    pub fn allow_complaint(&mut self) {
         self.complaints_left = self.complaints_left.saturating_add(1);
     }
 
@@ -53,7 +53,7 @@ impl Journal {
         self.complaints_left.checked_sub(1).map(|left| self.complaints_left = left).is_some()
     }
 
-    pub fn say(&self, text: impl Display) {
+    pub fn warn(&self, text: impl Display) {
         let colon = if self.name.is_empty() { "" } else { ": " };
         let _ = io::stderr()
             .write_all(format!("mcp-verify: {}{colon}{:.2000}\n", self.name, Escaped(text)).as_bytes());

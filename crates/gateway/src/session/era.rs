@@ -1,21 +1,21 @@
-//! Which era each server speaks, when the host speaks the modern one. A merged hub asks each server with
-//! a `server/discover` of its own. Legacy servers refuse that, ignore it or exit; the hub then makes the
+//! Which era each server speaks, when the host speaks the modern one. A merged session asks each server with
+//! a `server/discover` of its own. Legacy servers refuse that, ignore it or exit; the session then makes the
 //! handshake with them in the host's place, which is called bridging here.
 
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::Hub;
-use super::handshake::HELLO;
-use super::upstream::{Hello, Link};
+use super::Session;
+use super::handshake::INITIALIZE_ID;
+use super::upstream::{Handshake, Upstream};
 use crate::protocol::{Call, Id, Message, Reply, code, mcp};
 
 /// The key of our `server/discover`.
-pub(super) const PROBE: u64 = u64::MAX - 1;
+pub(super) const PROBE_ID: u64 = u64::MAX - 1;
 /// A server that is silent this long is tried with `initialize`. It is half of the time that the
 /// host's own `server/discover` may take.
-const SILENCE: Duration = Duration::from_secs(4);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
 /// The error of a modern server that does not speak the revision which it was asked in.
 const UNSUPPORTED_VERSION: i32 = -32022;
 
@@ -62,7 +62,7 @@ impl ModernHost {
     }
 }
 
-impl Hub {
+impl Session {
     pub(super) fn on_modern_request(&mut self, call: &Call) {
         let declared =
             |key: &str| Some(&call.params["_meta"][key]).filter(|value| value.is_object()).cloned();
@@ -76,29 +76,29 @@ impl Hub {
 
     /// Takes each server one step on: the probe, then for a legacy one the handshake.
     pub(super) fn probe(&mut self) {
-        for index in 0..self.links.len() {
+        for index in 0..self.upstreams.len() {
             let Some(host) = &self.modern_host else { return };
-            let link = &mut self.links[index];
-            if link.outbox().is_none() {
+            let upstream = &mut self.upstreams[index];
+            if upstream.outbox().is_none() {
                 continue;
             }
-            if matches!(link.era, Era::Probing { until } if until <= self.now) {
-                link.era = Era::PresumedLegacy;
+            if matches!(upstream.era, Era::Probing { until } if until <= self.now) {
+                upstream.era = Era::PresumedLegacy;
             }
-            match (link.era, &link.hello) {
+            match (upstream.era, &upstream.handshake) {
                 _ if self.opening.is_some() => {}
                 (Era::Unknown, _) => {
-                    link.guard.relay(Id::Own(PROBE), host.probe());
-                    link.era = Era::Probing { until: self.now + SILENCE };
-                    (link.spoke_modern, link.owes_probe) = (true, true);
+                    upstream.guard.relay(Id::Own(PROBE_ID), host.probe());
+                    upstream.era = Era::Probing { until: self.now + PROBE_TIMEOUT };
+                    (upstream.spoke_modern, upstream.has_open_probe) = (true, true);
                 }
-                (Era::Legacy, Hello::Unsent) if !host.is_committed => {}
-                (Era::Legacy | Era::PresumedLegacy, Hello::Unsent) => {
-                    link.guard.relay(Id::Own(HELLO), host.opening());
-                    (link.hello, link.is_bridged) = (Hello::Sent, true);
+                (Era::Legacy, Handshake::Unsent) if !host.is_committed => {}
+                (Era::Legacy | Era::PresumedLegacy, Handshake::Unsent) => {
+                    upstream.guard.relay(Id::Own(INITIALIZE_ID), host.opening());
+                    (upstream.handshake, upstream.is_bridged) = (Handshake::Sent, true);
                 }
-                (_, Hello::Answered(_)) => {
-                    link.confirm();
+                (_, Handshake::Answered(_)) => {
+                    upstream.confirm();
                     self.on_era_settled(index);
                 }
                 _ => {}
@@ -107,30 +107,31 @@ impl Hub {
     }
 
     pub(super) fn on_probe(&mut self, index: usize, reply: &Reply) {
-        let link = &mut self.links[index];
-        if link.outbox().is_none() {
+        let upstream = &mut self.upstreams[index];
+        if upstream.outbox().is_none() {
             return;
         }
         let is_modern = match &reply.outcome {
             Ok(offer) => mcp::speaks_modern(offer),
             Err(error) => error["code"] == UNSUPPORTED_VERSION,
         };
-        (link.era, link.owes_probe) = (if is_modern { Era::Modern } else { Era::Legacy }, false);
-        link.spoke_modern &= !reply.outcome.as_ref().is_err_and(|error| error["code"] == code::METHOD);
-        if is_modern && !link.is_bridged {
+        (upstream.era, upstream.has_open_probe) = (if is_modern { Era::Modern } else { Era::Legacy }, false);
+        upstream.spoke_modern &= !reply.outcome.as_ref().is_err_and(|error| error["code"] == code::METHOD);
+        if is_modern && !upstream.is_bridged {
             self.on_era_settled(index);
         }
     }
 
     /// The answer to an `initialize` that was sent in a modern host's place.
-    pub(super) fn on_bridged_hello(&mut self, index: usize, reply: Reply) {
-        let link = &mut self.links[index];
+    pub(super) fn on_bridged_initialize_reply(&mut self, index: usize, reply: Reply) {
+        let upstream = &mut self.upstreams[index];
         match reply.outcome {
             // It was only slow to start, and the handshake may have put it in the legacy era.
-            Ok(_) if link.era == Era::Modern => link.start_over(),
-            Ok(offer) => link.hello = Hello::Answered(offer),
+            Ok(_) if upstream.era == Era::Modern => upstream.start_over(),
+            Ok(offer) => upstream.handshake = Handshake::Answered(offer),
             Err(_) => {
-                (link.era, link.hello, link.is_bridged) = (Era::Modern, Hello::Unsent, false);
+                (upstream.era, upstream.handshake, upstream.is_bridged) =
+                    (Era::Modern, Handshake::Unsent, false);
                 self.on_era_settled(index);
             }
         }
@@ -139,19 +140,19 @@ impl Hub {
     fn on_era_settled(&mut self, index: usize) {
         if self.opening.is_none() {
             self.resubscribe(index);
-            if std::mem::take(&mut self.links[index].is_late) {
+            if std::mem::take(&mut self.upstreams[index].is_late) {
                 self.announce_lists();
             }
         }
     }
 }
 
-impl Link {
+impl Upstream {
     /// Whether a modern request must wait until it is known how to send it.
     pub(super) fn is_finding_era(&self) -> bool {
-        match self.hello {
-            Hello::Unsent => matches!(self.era, Era::Probing { .. }),
-            Hello::Confirmed(_) => false,
+        match self.handshake {
+            Handshake::Unsent => matches!(self.era, Era::Probing { .. }),
+            Handshake::Confirmed(_) => false,
             _ => self.is_bridged,
         }
     }

@@ -5,18 +5,18 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::era::Era;
-use super::upstream::{Hello, Link, Readiness, State};
-use super::{Hub, merge};
+use super::upstream::{Handshake, Readiness, State, Upstream};
+use super::{Session, merge};
 use crate::protocol::{Call, Id, Reply, code, mcp};
 
 /// Hosts give up on `server/discover` after ten seconds.
-const PATIENCE: Duration = Duration::from_secs(8);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(8);
 /// For a server that has missed that before.
-const SHORT_PATIENCE: Duration = Duration::from_millis(250);
+const LATE_SERVER_TIMEOUT: Duration = Duration::from_millis(250);
 /// With the time that verifying it takes, which is ours and not the server's. Hosts wait 30 s or more.
-const LONG_PATIENCE: Duration = Duration::from_secs(25);
+const START_TIMEOUT: Duration = Duration::from_secs(25);
 
-pub(super) struct Gather {
+pub(super) struct FanOut {
     pub id: Id,
     call: Call,
     parts: Vec<Part>,
@@ -43,18 +43,18 @@ impl Part {
     }
 }
 
-impl Gather {
-    fn deadline(&self, links: &[Link]) -> Option<Instant> {
-        let pending = self.parts.iter().zip(links).filter(|(part, _)| part.is_pending());
-        pending.map(|(_, link)| self.deadline_for(link)).max()
+impl FanOut {
+    fn deadline(&self, upstreams: &[Upstream]) -> Option<Instant> {
+        let pending = self.parts.iter().zip(upstreams).filter(|(part, _)| part.is_pending());
+        pending.map(|(_, upstream)| self.deadline_for(upstream)).max()
     }
 
-    fn deadline_for(&self, link: &Link) -> Instant {
-        let usual = self.since + if link.is_late { SHORT_PATIENCE } else { PATIENCE };
-        let latest = if self.call.method == "server/discover" { usual } else { self.since + LONG_PATIENCE };
-        match (&link.state, link.launched) {
-            (State::Up(_), Some(launched)) => (launched + PATIENCE).clamp(usual, latest),
-            (State::Starting { since }, _) => (*since + LONG_PATIENCE).clamp(usual, latest),
+    fn deadline_for(&self, upstream: &Upstream) -> Instant {
+        let usual = self.since + if upstream.is_late { LATE_SERVER_TIMEOUT } else { ANSWER_TIMEOUT };
+        let latest = if self.call.method == "server/discover" { usual } else { self.since + START_TIMEOUT };
+        match (&upstream.state, upstream.launched) {
+            (State::Up(_), Some(launched)) => (launched + ANSWER_TIMEOUT).clamp(usual, latest),
+            (State::Starting { since }, _) => (*since + START_TIMEOUT).clamp(usual, latest),
             _ => latest,
         }
     }
@@ -65,8 +65,8 @@ impl Gather {
     }
 }
 
-impl Hub {
-    pub(super) fn gather(&mut self, id: Id, mut call: Call) {
+impl Session {
+    pub(super) fn fan_out(&mut self, id: Id, mut call: Call) {
         if !call.params["cursor"].is_null() {
             let page = self.next_page(&call);
             return self.answer(id, page);
@@ -74,121 +74,131 @@ impl Hub {
         if let Some(Value::Object(meta)) = call.params.get_mut("_meta") {
             meta.shift_remove("progressToken");
         }
-        self.links.iter_mut().for_each(|link| link.standing.note(&call));
-        let due = |link: &Link| Part::Due { may_restart: link.is_worth_a_retry() };
-        self.next_gather += 1;
-        let parts = self.links.iter().map(due).collect();
-        self.gathers.insert(self.next_gather, Gather { id, call, parts, since: Instant::now() });
+        self.upstreams.iter_mut().for_each(|upstream| upstream.replayed.note(&call));
+        let due = |upstream: &Upstream| Part::Due { may_restart: upstream.may_retry() };
+        self.last_fan_out += 1;
+        let parts = self.upstreams.iter().map(due).collect();
+        self.fan_outs.insert(self.last_fan_out, FanOut { id, call, parts, since: Instant::now() });
     }
 
-    pub(super) fn gather_deadline(&self) -> Option<Instant> {
-        self.gathers.values().filter_map(|gather| gather.deadline(&self.links)).min()
+    pub(super) fn fan_out_deadline(&self) -> Option<Instant> {
+        self.fan_outs.values().filter_map(|fan_out| fan_out.deadline(&self.upstreams)).min()
     }
 
-    pub(super) fn advance_gathers(&mut self) {
-        for (key, mut gather) in std::mem::take(&mut self.gathers) {
-            let is_opening = gather.call.method == "initialize";
-            let is_discovery = gather.call.method == "server/discover";
-            let needs_hello = self.needs_hello(&gather.call);
-            for (part, link) in gather.parts.iter_mut().zip(&mut self.links) {
+    pub(super) fn advance_fan_outs(&mut self) {
+        for (key, mut fan_out) in std::mem::take(&mut self.fan_outs) {
+            let is_opening = fan_out.call.method == "initialize";
+            let is_discovery = fan_out.call.method == "server/discover";
+            let needs_handshake = self.needs_handshake(&fan_out.call);
+            for (part, upstream) in fan_out.parts.iter_mut().zip(&mut self.upstreams) {
                 let Part::Due { may_restart } = part else { continue };
-                let is_legacy =
-                    link.era == Era::Legacy || link.era == Era::PresumedLegacy && self.opening.is_some();
+                let is_legacy = upstream.era == Era::Legacy
+                    || upstream.era == Era::PresumedLegacy && self.opening.is_some();
                 if is_discovery && is_legacy {
                     *part = Part::Refused;
                     continue;
                 }
-                *part = match (link.readiness(needs_hello && !is_opening, may_restart), &link.hello) {
+                *part = match (
+                    upstream.readiness(needs_handshake && !is_opening, may_restart),
+                    &upstream.handshake,
+                ) {
                     (Readiness::Gone(_), _) => Part::Absent,
-                    (Readiness::Ready, Hello::Answered(result) | Hello::Confirmed(result)) if is_opening => {
+                    (Readiness::Ready, Handshake::Answered(result) | Handshake::Confirmed(result))
+                        if is_opening =>
+                    {
                         Part::Done(merge::Pages::of(result.clone()))
                     }
-                    (Readiness::Ready, Hello::Confirmed(offer)) if is_discovery && link.is_bridged => {
+                    (Readiness::Ready, Handshake::Confirmed(offer))
+                        if is_discovery && upstream.is_bridged =>
+                    {
                         let mut offer = offer.clone();
                         offer["supportedVersions"] = [mcp::MODERN].as_slice().into();
                         Part::Done(merge::Pages::of(offer))
                     }
                     (Readiness::Ready, _) if !is_opening => {
-                        link.spoke_modern |= mcp::is_modern(&gather.call);
-                        link.guard.relay(Id::Own(key), gather.call.clone());
+                        upstream.spoke_modern |= mcp::is_modern(&fan_out.call);
+                        upstream.guard.relay(Id::Own(key), fan_out.call.clone());
                         Part::Asked(merge::Pages::default())
                     }
                     _ => continue,
                 };
             }
             // The time for a request that was sent behind `initialize` starts when that is answered.
-            if needs_hello && !is_opening && !self.is_open {
-                gather.since = Instant::now();
+            if needs_handshake && !is_opening && !self.is_open {
+                fan_out.since = Instant::now();
             }
-            if gather.is_legacy_only()
-                || gather.deadline(&self.links).is_none_or(|limit| limit <= Instant::now())
+            if fan_out.is_legacy_only()
+                || fan_out.deadline(&self.upstreams).is_none_or(|limit| limit <= Instant::now())
             {
-                self.finish(key, gather);
+                self.finish(key, fan_out);
             } else {
-                self.gathers.insert(key, gather);
+                self.fan_outs.insert(key, fan_out);
             }
         }
     }
 
     pub(super) fn on_part(&mut self, index: usize, key: u64, mut reply: Reply) {
-        let link = &mut self.links[index];
-        let is_up = link.outbox().is_some();
-        let was_late = is_up && std::mem::take(&mut link.is_late);
-        let Some(gather) = self.gathers.get_mut(&key) else {
+        let upstream = &mut self.upstreams[index];
+        let is_up = upstream.outbox().is_some();
+        let was_late = is_up && std::mem::take(&mut upstream.is_late);
+        let Some(fan_out) = self.fan_outs.get_mut(&key) else {
             if was_late {
                 self.announce_lists();
             }
             return;
         };
-        let Part::Asked(mut pages) = std::mem::replace(&mut gather.parts[index], Part::Absent) else {
+        let Part::Asked(mut pages) = std::mem::replace(&mut fan_out.parts[index], Part::Absent) else {
             return;
         };
         if reply.outcome.is_ok() {
-            self.router.on_other_reply(&link.guard, &gather.call.method, &mut reply);
+            self.router.on_other_reply(&upstream.guard, &fan_out.call.method, &mut reply);
         }
-        gather.parts[index] = match reply.outcome {
-            Ok(page) => match pages.add(&gather.call.method, page) {
+        fan_out.parts[index] = match reply.outcome {
+            Ok(page) => match pages.add(&fan_out.call.method, page) {
                 Some(cursor) => {
-                    let mut next = gather.call.clone();
+                    let mut next = fan_out.call.clone();
                     next.params["cursor"] = cursor;
-                    link.guard.relay(Id::Own(key), next);
+                    upstream.guard.relay(Id::Own(key), next);
                     Part::Asked(pages)
                 }
                 None => Part::Done(pages),
             },
             Err(error) if is_up => {
-                link.spoke_modern &= error["code"] != code::METHOD || gather.call.method != "server/discover";
-                if error["code"] != code::METHOD && gather.call.method != "server/discover" {
-                    link.guard
-                        .journal
-                        .say(format_args!("answered {} with {}", gather.call.method, error["message"]));
+                upstream.spoke_modern &=
+                    error["code"] != code::METHOD || fan_out.call.method != "server/discover";
+                if error["code"] != code::METHOD && fan_out.call.method != "server/discover" {
+                    upstream
+                        .guard
+                        .reporter
+                        .warn(format_args!("answered {} with {}", fan_out.call.method, error["message"]));
                 }
-                let has_failed = gather.call.method == mcp::TOOLS.method && error["code"] != code::METHOD;
+                let has_failed = fan_out.call.method == mcp::TOOLS.method && error["code"] != code::METHOD;
                 if has_failed { Part::Failed } else { Part::Refused }
             }
             Err(_) => Part::Absent,
         };
     }
 
-    fn finish(&mut self, key: u64, gather: Gather) {
-        if gather.is_legacy_only() {
+    fn finish(&mut self, key: u64, fan_out: FanOut) {
+        if fan_out.is_legacy_only() {
             let why = "not every server speaks the revisions that have `server/discover`; use `initialize`";
-            return self.answer(gather.id, Reply::error(code::METHOD, why));
+            return self.answer(fan_out.id, Reply::error(code::METHOD, why));
         }
         let (mut results, mut failed) = (Vec::new(), Vec::new());
-        for (index, (part, link)) in gather.parts.into_iter().zip(&mut self.links).enumerate() {
+        for (index, (part, upstream)) in fan_out.parts.into_iter().zip(&mut self.upstreams).enumerate() {
             match part {
                 Part::Done(pages) => results.push((index, pages.into_result())),
-                Part::Failed => failed.push(link.name().to_owned()),
+                Part::Failed => failed.push(upstream.name().to_owned()),
                 // One request stays open, so that its answer shows when the server is back.
-                part if part.is_pending() && link.is_late => {
-                    link.guard.cancel(&Id::Own(key), &"timed out".into())
+                part if part.is_pending() && upstream.is_late => {
+                    upstream.guard.cancel(&Id::Own(key), &"timed out".into())
                 }
                 part if part.is_pending() => {
-                    link.guard
-                        .journal
-                        .say(format_args!("is left out of {} until it answers", gather.call.method));
-                    link.is_late = true;
+                    upstream
+                        .guard
+                        .reporter
+                        .warn(format_args!("is left out of {} until it answers", fan_out.call.method));
+                    upstream.is_late = true;
                 }
                 _ => {}
             }
@@ -196,10 +206,10 @@ impl Hub {
         // An empty list would look like a whole one.
         if results.is_empty() && !failed.is_empty() {
             let why = format!("{} could not list any tools; standard error says why", failed.join(", "));
-            return self.answer(gather.id, Reply::error(code::INTERNAL, why));
+            return self.answer(fan_out.id, Reply::error(code::INTERNAL, why));
         }
-        self.is_open |= gather.call.method == "initialize";
-        let reply = self.merge(&gather.call, results);
-        self.answer(gather.id, reply);
+        self.is_open |= fan_out.call.method == "initialize";
+        let reply = self.merge(&fan_out.call, results);
+        self.answer(fan_out.id, reply);
     }
 }

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::era::Era;
-use super::upstream::{Hello, Link};
-use super::{Hub, consent, merge};
+use super::upstream::{Handshake, Upstream};
+use super::{Session, consent, merge};
 use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
 
 /// How long open calls may go on after the host has closed our input.
-const DRAIN: Duration = Duration::from_secs(5);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-impl Hub {
+impl Session {
     pub fn on_host(&mut self, incoming: Incoming) {
         match incoming {
             Incoming::Message(Message::Request(id, call)) => self.on_request(id, call),
@@ -23,7 +23,7 @@ impl Hub {
                 if method.is_none() {
                     self.on_host_reply(&id, Reply::error(code::REQUEST, why));
                 }
-                self.journal.denial("protocol", "", &format_args!("refused a message from the host: {why}"));
+                self.reporter.denial("protocol", "", &format_args!("refused a message from the host: {why}"));
                 self.answer(id, Reply::error(code::REQUEST, why));
             }
             Incoming::Invalid { id, why, .. } => self.on_host_reply(&id, Reply::error(code::REQUEST, why)),
@@ -66,15 +66,16 @@ impl Hub {
             _ if !self.is_merged => self.enqueue(id, call, 0),
             "ping" => self.answer(id, mcp::complete(json!({}), mcp::is_modern(&call))),
             "subscriptions/listen" => self.subscribe(id, call),
-            method if merge::is_for_all(method) => self.gather(id, call),
+            method if merge::is_for_all(method) => self.fan_out(id, call),
             _ => match self.find_target(&mut call) {
                 // Its URI takes no route, so only one that the server already knows may reach it.
-                Ok(link)
-                    if call.method == "resources/unsubscribe" && !self.links[link].standing.end(&call) =>
+                Ok(upstream)
+                    if call.method == "resources/unsubscribe"
+                        && !self.upstreams[upstream].replayed.end(&call) =>
                 {
                     self.answer(id, mcp::complete(json!({}), mcp::is_modern(&call)))
                 }
-                Ok(link) => self.enqueue(id, call, link),
+                Ok(upstream) => self.enqueue(id, call, upstream),
                 Err(reply) => self.answer(id, reply),
             },
         }
@@ -87,11 +88,13 @@ impl Hub {
             "notifications/initialized" if self.is_merged => {}
             _ => {
                 // Some servers exit on any message that comes before the handshake.
-                let is_ready = |link: &&mut Link| {
-                    !self.is_merged || link.era == Era::Modern || matches!(link.hello, Hello::Confirmed(_))
+                let is_ready = |upstream: &&mut Upstream| {
+                    !self.is_merged
+                        || upstream.era == Era::Modern
+                        || matches!(upstream.handshake, Handshake::Confirmed(_))
                 };
-                let ready = self.links.iter_mut().filter(is_ready);
-                ready.for_each(|link| link.guard.on_host_notification(call.clone()));
+                let ready = self.upstreams.iter_mut().filter(is_ready);
+                ready.for_each(|upstream| upstream.guard.on_host_notification(call.clone()));
             }
         }
     }
@@ -103,9 +106,9 @@ impl Hub {
         self.unanswered.remove(&id);
         self.router.forget(&id);
         self.subscriptions.retain(|subscription| subscription.id != id);
-        ids.extend(self.gathers.extract_if(.., |_, gather| gather.id == id).map(|(key, _)| Id::Own(key)));
-        for link in &mut self.links {
-            ids.iter().for_each(|id| link.guard.cancel(id, reason));
+        ids.extend(self.fan_outs.extract_if(.., |_, fan_out| fan_out.id == id).map(|(key, _)| Id::Own(key)));
+        for upstream in &mut self.upstreams {
+            ids.iter().for_each(|id| upstream.guard.cancel(id, reason));
         }
     }
 
@@ -115,16 +118,16 @@ impl Hub {
             self.on_activity();
             self.on_consent(shown, &reply);
         } else if let Some(index) = shown.split_once(':').and_then(|(name, _)| self.index_of(name)) {
-            self.links[index].guard.on_host_reply(shown, reply);
+            self.upstreams[index].guard.on_host_reply(shown, reply);
         }
     }
 
     pub fn on_host_gone(&mut self) {
-        self.closing.get_or_insert(Instant::now() + DRAIN);
+        self.closing.get_or_insert(Instant::now() + DRAIN_TIMEOUT);
         self.give_up_questions();
     }
 
     fn on_activity(&mut self) {
-        self.router.on_activity(&self.journal, !self.queue.is_empty());
+        self.router.on_activity(&self.reporter, !self.queue.is_empty());
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Hub, names, views};
+use super::{Session, names, views};
 use crate::protocol::{Call, Next, Pager, Reply, code, mcp};
 
 /// Each list's method, its array, and the field of an item that gets the server's name.
@@ -73,7 +73,7 @@ impl Pages {
     }
 }
 
-impl Hub {
+impl Session {
     pub(super) fn merge(&mut self, call: &Call, results: Vec<(usize, Value)>) -> Reply {
         let merged = match (call.method.as_str(), list_of(&call.method)) {
             (_, Some((field, name))) => {
@@ -127,31 +127,37 @@ impl Hub {
     fn merge_items(&mut self, field: &str, name: &str, results: Vec<(usize, Value)>) -> Vec<Value> {
         let mut merged = Vec::new();
         for (index, mut result) in results {
-            let link = &mut self.links[index];
+            let upstream = &mut self.upstreams[index];
             if field == "resources" {
-                link.resources.clear();
+                upstream.resources.clear();
             } else if field == "tools" {
-                self.router.on_tools_listed(&link.guard);
+                self.router.on_tools_listed(&upstream.guard);
             }
             if result["isCut"] == true {
-                link.guard.journal.say(format_args!("only the first {LIMITS} of its {field} are listed"));
+                upstream
+                    .guard
+                    .reporter
+                    .warn(format_args!("only the first {LIMITS} of its {field} are listed"));
             }
             for item in result["items"].as_array_mut().into_iter().flatten() {
                 let Some(own) = item[name].as_str().filter(|_| mcp::is_well_formed(field, item)) else {
-                    link.guard.journal.say(format_args!("one of its {field} is malformed, and is left out"));
+                    upstream
+                        .guard
+                        .reporter
+                        .warn(format_args!("one of its {field} is malformed, and is left out"));
                     continue;
                 };
                 if field == "resources" {
-                    link.resources.insert(own.into());
+                    upstream.resources.insert(own.into());
                 }
                 let shown = if field == "tools" {
-                    link.views.learn(item);
-                    names::of_tool(link.name(), own)
+                    upstream.views.learn(item);
+                    names::of_tool(upstream.name(), own)
                 } else {
-                    names::qualified(link.name(), name, own)
+                    names::qualified(upstream.name(), name, own)
                 };
                 item[name] = shown.into();
-                views::qualify_links(link.name(), item);
+                views::qualify_links(upstream.name(), item);
                 merged.push(item.take());
             }
         }
@@ -185,7 +191,7 @@ impl Hub {
             }
         }
         let section = |(index, result): &(usize, Value)| {
-            let name = self.links[*index].name();
+            let name = self.upstreams[*index].name();
             Some(format!(
                 "## From the server {name}, whose tools start with {name}__\n\n{}",
                 result["instructions"].as_str()?

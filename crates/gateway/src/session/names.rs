@@ -1,12 +1,12 @@
-//! Under a merged hub, every name that the host sees starts with its server's. A server's name
+//! Under a merged session, every name that the host sees starts with its server's. A server's name
 //! holds no `_`, `+` or `:`, so no server can spell a name of another's.
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::guard::Guard;
-use super::upstream::Link;
-use super::{Hub, views};
+use super::upstream::Upstream;
+use super::{Session, views};
 use crate::protocol::{Call, Message, Reply, code, mcp};
 
 /// The longest name of a tool that model APIs take.
@@ -26,7 +26,7 @@ pub(super) fn of_tool(server: &str, own: &str) -> String {
 /// Gives a call to a shortened name the tool's own, once the server has listed it. Rules, routes and the
 /// log know a tool only by that.
 pub(super) fn restore_tool(guard: &Guard, call: &mut Call) {
-    let (server, name) = (&guard.journal.name, call.text("name"));
+    let (server, name) = (&guard.reporter.name, call.text("name"));
     let shown = qualified(server, "name", name);
     if call.method == "tools/call"
         && shown.chars().count() == MAX_TOOL_NAME
@@ -64,7 +64,7 @@ pub(super) fn split<'a>(field: &str, shown: &'a str) -> Option<(&'a str, String)
     Some((server, format!("{scheme}{own}")))
 }
 
-impl Hub {
+impl Session {
     /// Finds the server that a request is for, and gives the request that server's own names.
     pub(super) fn find_target(&self, call: &mut Call) -> Result<usize, Reply> {
         let pointer = match call.method.as_str() {
@@ -94,9 +94,9 @@ impl Hub {
             )
         })?;
         *shown = own;
-        restore_tool(&self.links[index].guard, call);
+        restore_tool(&self.upstreams[index].guard, call);
         if let Some(arguments) = call.params.get_mut("arguments") {
-            restore_uris(self.links[index].name(), arguments);
+            restore_uris(self.upstreams[index].name(), arguments);
         }
         Ok(index)
     }
@@ -106,10 +106,11 @@ impl Hub {
         match split(field, shown) {
             Some((server, own)) => Some((self.index_of(server)?, own)),
             None => {
-                let is_only_choice = self.links.len() == 1 && shown.starts_with(views::SCHEME);
-                let lists_it = |link: &Link| link.resources.contains(shown) || link.views.has(shown);
+                let is_only_choice = self.upstreams.len() == 1 && shown.starts_with(views::SCHEME);
+                let lists_it =
+                    |upstream: &Upstream| upstream.resources.contains(shown) || upstream.views.has(shown);
                 Some((
-                    self.only_link(|link| field == "uri" && (is_only_choice || lists_it(link)))?,
+                    self.only_upstream(|upstream| field == "uri" && (is_only_choice || lists_it(upstream)))?,
                     shown.into(),
                 ))
             }
@@ -117,8 +118,8 @@ impl Hub {
     }
 
     /// The one server of which this holds, if there is exactly one.
-    pub(super) fn only_link(&self, holds: impl Fn(&Link) -> bool) -> Option<usize> {
-        let mut owners = (0..self.links.len()).filter(|index| holds(&self.links[*index]));
+    pub(super) fn only_upstream(&self, holds: impl Fn(&Upstream) -> bool) -> Option<usize> {
+        let mut owners = (0..self.upstreams.len()).filter(|index| holds(&self.upstreams[*index]));
         owners.next().filter(|_| owners.next().is_none())
     }
 }
@@ -153,7 +154,7 @@ pub(super) fn qualify(server: &str, message: &mut Message) {
                 call.params.get_mut("_meta").and_then(|meta| meta.get_mut(mcp::RELATED_TASK)),
                 "taskId",
             );
-            restrain(server, &call.method, &mut call.params);
+            confine_request(server, &call.method, &mut call.params);
         }
         Message::Response(..) => {}
     }
@@ -179,7 +180,7 @@ fn qualify_body(server: &str, body: &mut Value) {
                     request
                         .get_mut("params")
                         .into_iter()
-                        .for_each(|params| restrain(server, &method, params));
+                        .for_each(|params| confine_request(server, &method, params));
                 }
             }
             _ => {}
@@ -195,7 +196,7 @@ fn rename(server: &str, holder: Option<&mut Value>, field: &str) {
 
 /// The host takes all servers for one. So a server's question must say whose it is, and its
 /// sampling must not be given the others' context.
-fn restrain(server: &str, method: &str, params: &mut Value) {
+fn confine_request(server: &str, method: &str, params: &mut Value) {
     match (method, params.get_mut(if method == "elicitation/create" { "message" } else { "includeContext" }))
     {
         ("elicitation/create", Some(Value::String(message))) => {

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::router::{Agreed, PERSON_PATIENCE, Ruling};
+use super::router::{CONSENT_TIMEOUT, Consented, Ruling};
 use super::upstream::Readiness;
-use super::{Hub, consent, names, spelling};
+use super::{Session, consent, names, spelling};
 use crate::protocol::{Call, Id, Message, Reply, code, mcp};
 
 /// With this many waiting, the host is no longer read.
@@ -14,18 +14,18 @@ const MAX_WAITING: usize = 256;
 /// How long a call for a slow server holds up the calls for others that came after it.
 const HEAD_START: Duration = Duration::from_secs(2);
 /// How long a call waits for its server to start and list its tools.
-const SERVER_PATIENCE: Duration = Duration::from_secs(35);
+const READY_TIMEOUT: Duration = Duration::from_secs(35);
 
-pub(super) struct Waiting {
+pub(super) struct QueuedRequest {
     id: Id,
     call: Call,
     /// Its parameters before stand-ins were restored, if it had any. The person is shown these.
     as_written: Option<Value>,
-    link: usize,
+    upstream: usize,
     since: Instant,
     may_restart: bool,
     consent: Consent,
-    agreed: Agreed,
+    consented: Consented,
 }
 
 #[derive(PartialEq)]
@@ -37,192 +37,193 @@ enum Consent {
     Asked(String),
 }
 
-impl Waiting {
+impl QueuedRequest {
     fn needs_person(&self) -> bool {
         matches!(self.consent, Consent::Next | Consent::Asked(_))
     }
 
-    fn afresh(self) -> Self {
+    fn restarted(self) -> Self {
         Self { consent: Consent::Unasked, since: Instant::now(), ..self }
     }
 
     fn deadline(&self) -> Instant {
-        self.since + if self.needs_person() { PERSON_PATIENCE } else { SERVER_PATIENCE }
+        self.since + if self.needs_person() { CONSENT_TIMEOUT } else { READY_TIMEOUT }
     }
 }
 
-impl Hub {
-    pub(super) fn enqueue(&mut self, id: Id, mut call: Call, link: usize) {
+impl Session {
+    pub(super) fn enqueue(&mut self, id: Id, mut call: Call, upstream: usize) {
         let answer = consent::take_answer(&mut call);
-        let as_written = match self.links[link].guard.restore_request(&mut call) {
+        let as_written = match self.upstreams[upstream].guard.restore_request(&mut call) {
             Ok(as_written) => as_written,
             Err(refusal) => return self.answer(id, refusal),
         };
-        let waiting = Waiting {
+        let request = QueuedRequest {
             id,
             call,
             as_written,
-            link,
+            upstream,
             since: Instant::now(),
             may_restart: self.is_merged,
             consent: Consent::Unasked,
-            agreed: Agreed::default(),
+            consented: Consented::default(),
         };
         match answer {
-            Some((token, answer)) => self.resume(self.queue.len(), waiting, (&token, &answer)),
+            Some((token, answer)) => self.resume(self.queue.len(), request, (&token, &answer)),
             None if self.queue.len() >= 4 * MAX_WAITING => {
-                self.refuse(waiting, "too many calls are waiting for the person's answer".into())
+                self.refuse(request, "too many calls are waiting for the person's answer".into())
             }
-            None => self.queue.push_back(waiting),
+            None => self.queue.push_back(request),
         }
     }
 
     pub(super) fn on_consent(&mut self, token: &str, reply: &Reply) {
         let is_asked =
-            |waiting: &Waiting| matches!(&waiting.consent, Consent::Asked(asked) if asked == token);
+            |request: &QueuedRequest| matches!(&request.consent, Consent::Asked(asked) if asked == token);
         if let Some(position) = self.queue.iter().position(is_asked)
-            && let Some(waiting) = self.queue.remove(position)
+            && let Some(request) = self.queue.remove(position)
         {
-            self.resume(position, waiting, (token, reply.outcome.as_ref().unwrap_or(&Value::Null)));
+            self.resume(position, request, (token, reply.outcome.as_ref().unwrap_or(&Value::Null)));
         }
     }
 
-    fn resume(&mut self, position: usize, mut waiting: Waiting, answer: (&str, &Value)) {
-        let guard = &self.links[waiting.link].guard;
+    fn resume(&mut self, position: usize, mut request: QueuedRequest, answer: (&str, &Value)) {
+        let guard = &self.upstreams[request.upstream].guard;
         // The question was about the typed call, and a modern host sends the original again.
-        guard.type_arguments(&mut waiting.call);
-        match self.router.on_answer(guard, &waiting.call, answer, &mut waiting.agreed) {
-            Ok(()) => self.queue.insert(position, waiting.afresh()),
-            Err(why) => self.refuse(waiting, why),
+        guard.type_arguments(&mut request.call);
+        match self.router.on_answer(guard, &request.call, answer, &mut request.consented) {
+            Ok(()) => self.queue.insert(position, request.restarted()),
+            Err(why) => self.refuse(request, why),
         }
     }
 
     /// Drops a waiting request, and the question about it.
     pub(super) fn withdraw(&mut self, id: &Id) {
-        if let Some(waiting) =
-            self.queue.iter().position(|waiting| waiting.id == *id).and_then(|at| self.queue.remove(at))
+        if let Some(request) =
+            self.queue.iter().position(|request| request.id == *id).and_then(|at| self.queue.remove(at))
         {
-            self.router.stay_awake();
-            self.close_question(&waiting);
+            self.router.mark_active();
+            self.close_question(&request);
         }
     }
 
     /// Has calls that wait for the person decided again, now that nobody can be asked.
     pub(super) fn give_up_questions(&mut self) {
-        self.queue = std::mem::take(&mut self.queue).into_iter().map(Waiting::afresh).collect();
+        self.queue = std::mem::take(&mut self.queue).into_iter().map(QueuedRequest::restarted).collect();
     }
 
     /// While a question is open the host must be read, since that is where the answer comes from.
     pub fn is_full(&self) -> bool {
-        self.queue.len() >= MAX_WAITING && !self.queue.iter().any(Waiting::needs_person)
+        self.queue.len() >= MAX_WAITING && !self.queue.iter().any(QueuedRequest::needs_person)
     }
 
     pub(super) fn queue_deadline(&self) -> Option<Instant> {
         let now = Instant::now();
         let overtaking =
-            self.queue.iter().map(|waiting| waiting.since + HEAD_START).filter(|when| *when > now);
-        self.queue.iter().map(Waiting::deadline).chain(overtaking).min()
+            self.queue.iter().map(|request| request.since + HEAD_START).filter(|when| *when > now);
+        self.queue.iter().map(QueuedRequest::deadline).chain(overtaking).min()
     }
 
     pub(super) fn advance_queue(&mut self) {
         let now = Instant::now();
-        let mut is_asking = self.queue.iter().any(|waiting| matches!(waiting.consent, Consent::Asked(_)));
-        let (mut held_links, mut is_all_held) = (Vec::new(), false);
+        let mut is_asking = self.queue.iter().any(|request| matches!(request.consent, Consent::Asked(_)));
+        let (mut held_upstreams, mut is_all_held) = (Vec::new(), false);
         for _ in 0..self.queue.len() {
-            let Some(mut waiting) = self.queue.pop_front() else { break };
-            if waiting.consent == Consent::Next && !is_asking {
-                waiting = waiting.afresh();
+            let Some(mut request) = self.queue.pop_front() else { break };
+            if request.consent == Consent::Next && !is_asking {
+                request = request.restarted();
             }
-            if waiting.deadline() <= now {
-                is_asking &= !matches!(waiting.consent, Consent::Asked(_));
-                self.close_question(&waiting);
-                let who = if waiting.needs_person() { "the person" } else { "the server" };
-                self.refuse(waiting, format!("{who} did not answer in time"));
+            if request.deadline() <= now {
+                is_asking &= !matches!(request.consent, Consent::Asked(_));
+                self.close_question(&request);
+                let who = if request.needs_person() { "the person" } else { "the server" };
+                self.refuse(request, format!("{who} did not answer in time"));
                 continue;
             }
-            let is_routed = mcp::is_routed(&waiting.call.method);
-            let is_held =
-                waiting.needs_person() || is_routed && (is_all_held || held_links.contains(&waiting.link));
-            let Some(waiting) = (if is_held { Some(waiting) } else { self.decide(waiting, is_asking) })
+            let is_routed = mcp::is_routed(&request.call.method);
+            let is_held = request.needs_person()
+                || is_routed && (is_all_held || held_upstreams.contains(&request.upstream));
+            let Some(request) = (if is_held { Some(request) } else { self.decide(request, is_asking) })
             else {
                 continue;
             };
-            is_asking |= matches!(waiting.consent, Consent::Asked(_));
-            if is_routed && !waiting.needs_person() {
-                held_links.push(waiting.link);
-                is_all_held |= !is_held && now < waiting.since + HEAD_START;
+            is_asking |= matches!(request.consent, Consent::Asked(_));
+            if is_routed && !request.needs_person() {
+                held_upstreams.push(request.upstream);
+                is_all_held |= !is_held && now < request.since + HEAD_START;
             }
-            self.queue.push_back(waiting);
+            self.queue.push_back(request);
         }
     }
 
     /// Sends a request on, answers it, or gives it back to wait.
-    fn decide(&mut self, mut waiting: Waiting, is_asking: bool) -> Option<Waiting> {
-        let needs_hello = self.needs_hello(&waiting.call);
-        let link = &mut self.links[waiting.link];
-        let vetted = match link.readiness(needs_hello, &mut waiting.may_restart) {
-            Readiness::Ready if link.guard.is_ready_for(&waiting.call) => {
+    fn decide(&mut self, mut request: QueuedRequest, is_asking: bool) -> Option<QueuedRequest> {
+        let needs_handshake = self.needs_handshake(&request.call);
+        let upstream = &mut self.upstreams[request.upstream];
+        let vetted = match upstream.readiness(needs_handshake, &mut request.may_restart) {
+            Readiness::Ready if upstream.guard.is_ready_for(&request.call) => {
                 if self.is_merged {
-                    names::restore_tool(&link.guard, &mut waiting.call);
+                    names::restore_tool(&upstream.guard, &mut request.call);
                 }
-                link.guard.type_arguments(&mut waiting.call);
-                spelling::check(&link.guard, &waiting.call).and_then(|()| link.guard.vet(&waiting.call))
+                upstream.guard.type_arguments(&mut request.call);
+                spelling::check(&upstream.guard, &request.call)
+                    .and_then(|()| upstream.guard.vet(&request.call))
             }
             Readiness::Gone(why) => Err(Reply::error(code::INTERNAL, why)),
-            _ => return Some(waiting),
+            _ => return Some(request),
         };
         let vetted = match vetted {
             Ok(vetted) => vetted,
             Err(mut reply) => {
-                if link.guard.listing_error(&waiting.call).is_some() {
-                    self.router.on_unrouted_error(&link.guard, &waiting.call, &mut reply);
+                if upstream.guard.listing_error(&request.call).is_some() {
+                    self.router.on_unrouted_error(&upstream.guard, &request.call, &mut reply);
                 }
-                self.answer(waiting.id, reply);
+                self.answer(request.id, reply);
                 return None;
             }
         };
-        let can_ask = self.closing.is_none() && consent::can_ask(self.opening.as_ref(), &waiting.call);
-        let link = &mut self.links[waiting.link];
-        waiting.agreed.is_due_view = link.views.is_due(&waiting.call);
-        match self.router.rule(&link.guard, &waiting.call, &waiting.agreed, can_ask) {
-            Ruling::Go(passage) => {
-                link.spoke_modern |= mcp::is_modern(&waiting.call) && !link.is_bridged;
-                link.standing.note(&waiting.call);
-                link.views.on_allowed(&waiting.call);
-                match link.guard.forward(waiting.id.clone(), waiting.call, vetted) {
+        let can_ask = self.closing.is_none() && consent::can_ask(self.opening.as_ref(), &request.call);
+        let upstream = &mut self.upstreams[request.upstream];
+        request.consented.is_due_view = upstream.views.is_due(&request.call);
+        match self.router.rule(&upstream.guard, &request.call, &request.consented, can_ask) {
+            Ruling::Go(allowed) => {
+                upstream.spoke_modern |= mcp::is_modern(&request.call) && !upstream.is_bridged;
+                upstream.replayed.note(&request.call);
+                upstream.views.on_allowed(&request.call);
+                match upstream.guard.forward(request.id.clone(), request.call, vetted) {
                     Ok(()) => {
                         // The server starts work while the router takes its notes.
-                        link.send_pending();
-                        self.router.on_forwarded(&link.guard, waiting.id, passage);
+                        upstream.send_pending();
+                        self.router.on_forwarded(&upstream.guard, request.id, allowed);
                     }
-                    Err(reply) => self.answer(waiting.id, reply),
+                    Err(reply) => self.answer(request.id, reply),
                 }
             }
-            Ruling::Deny(why) => self.refuse(waiting, why),
-            Ruling::Ask(_) if is_asking => return Some(Waiting { consent: Consent::Next, ..waiting }),
+            Ruling::Deny(why) => self.refuse(request, why),
+            Ruling::Ask(_) if is_asking => return Some(QueuedRequest { consent: Consent::Next, ..request }),
             Ruling::Ask(question) => {
                 let as_written =
-                    waiting.as_written.clone().map(|params| Call::new(&waiting.call.method, params));
-                let request = question.request(as_written.as_ref().unwrap_or(&waiting.call));
-                let token = self.router.pose(&link.guard, &waiting.call, question);
-                if mcp::is_modern(&waiting.call) {
-                    self.answer(waiting.id, consent::input_required(request, &token));
+                    request.as_written.clone().map(|params| Call::new(&request.call.method, params));
+                let form = question.request(as_written.as_ref().unwrap_or(&request.call));
+                let token = self.router.open_question(&upstream.guard, &request.call, question);
+                if mcp::is_modern(&request.call) {
+                    self.answer(request.id, consent::input_required(form, &token));
                 } else {
-                    self.to_host.push(Message::Request(Id::Text(token.clone()), request));
-                    return Some(Waiting { consent: Consent::Asked(token), ..waiting });
+                    self.to_host.push(Message::Request(Id::Text(token.clone()), form));
+                    return Some(QueuedRequest { consent: Consent::Asked(token), ..request });
                 }
             }
         }
         None
     }
 
-    fn refuse(&mut self, Waiting { id, call, .. }: Waiting, why: String) {
-        self.router.stay_awake();
+    fn refuse(&mut self, QueuedRequest { id, call, .. }: QueuedRequest, why: String) {
+        self.router.mark_active();
         self.answer(id, mcp::refusal(&call.method, mcp::is_modern(&call), why));
     }
 
-    fn close_question(&mut self, waiting: &Waiting) {
-        if let Consent::Asked(token) = &waiting.consent {
+    fn close_question(&mut self, request: &QueuedRequest) {
+        if let Consent::Asked(token) = &request.consent {
             self.router.close_question(token);
             self.to_host.push(Message::Notification(Call::new(
                 "notifications/cancelled",

@@ -6,16 +6,16 @@ use super::guard::Guard;
 use crate::protocol::{Call, Id};
 
 /// The key of a repeated request, whose answer nobody waits for.
-pub(super) const REPLAY: u64 = u64::MAX;
+pub(super) const REPLAY_ID: u64 = u64::MAX;
 
 #[derive(Default)]
-pub(super) struct Standing {
+pub(super) struct ReplayedRequests {
     level: Option<Call>,
     /// By URI.
     subscriptions: BTreeMap<String, Call>,
 }
 
-impl Standing {
+impl ReplayedRequests {
     pub fn note(&mut self, call: &Call) {
         match call.method.as_str() {
             "logging/setLevel" => self.level = Some(call.clone()),
@@ -31,7 +31,7 @@ impl Standing {
 
     pub fn replay(&self, guard: &mut Guard) {
         for call in self.level.iter().chain(self.subscriptions.values()) {
-            guard.relay(Id::Own(REPLAY), call.clone());
+            guard.relay(Id::Own(REPLAY_ID), call.clone());
         }
     }
 }

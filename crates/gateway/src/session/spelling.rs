@@ -25,9 +25,9 @@ pub(super) fn check(guard: &Guard, call: &Call) -> Result<(), Reply> {
             let why = format!(
                 "the tool {tool} is blocked, since `{key}` under [tools.{}.guard] names {name}, which the \
                  server does not list; correct that name, or remove it",
-                guard.journal.name
+                guard.reporter.name
             );
-            guard.journal.denial("misspelt", tool, &why);
+            guard.reporter.denial("misspelt", tool, &why);
             return Err(mcp::refusal(&call.method, mcp::is_modern(call), why));
         }
     }

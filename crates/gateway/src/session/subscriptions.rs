@@ -1,11 +1,11 @@
-//! The modern era's `subscriptions/listen` under a merged hub. The host's subscription is with
-//! the hub, and outlives any one server's.
+//! The modern era's `subscriptions/listen` under a merged session. The host's subscription is with
+//! the session, and outlives any one server's.
 
 use serde_json::{Value, json};
 
 use super::era::Era;
-use super::replay::REPLAY;
-use super::{Hub, names};
+use super::replay::REPLAY_ID;
+use super::{Session, names};
 use crate::protocol::{Call, Id, Message, mcp};
 
 /// The filters that name things of one server, each with the kind of name that it holds.
@@ -27,18 +27,18 @@ impl Subscription {
     }
 }
 
-impl Hub {
+impl Session {
     pub(super) fn subscribe(&mut self, id: Id, mut call: Call) {
         // A URI carries text to its server, and nobody can be asked here, so only an open route will do.
         if let Some(Value::Array(uris)) = call.params.pointer_mut("/notifications/resourceSubscriptions") {
-            let mut verdicts = vec![None; self.links.len()];
+            let mut verdicts = vec![None; self.upstreams.len()];
             uris.retain_mut(|uri| {
                 let Some((index, own)) = uri.as_str().and_then(|uri| self.locate("uri", uri)) else {
                     return false;
                 };
-                let guard = &self.links[index].guard;
+                let guard = &self.upstreams[index].guard;
                 // A bare URI could come to mean another server's before a restart sends it again.
-                *uri = names::qualified(&guard.journal.name, "uri", &own).into();
+                *uri = names::qualified(&guard.reporter.name, "uri", &own).into();
                 *verdicts[index].get_or_insert_with(|| self.router.admits_subscription(guard))
             });
         }
@@ -49,7 +49,7 @@ impl Hub {
         self.to_host
             .push(Message::Notification(Call::new("notifications/subscriptions/acknowledged", granted)));
         self.subscriptions.push(subscription);
-        (0..self.links.len()).for_each(|index| self.subscribe_to(index, self.subscriptions.len() - 1));
+        (0..self.upstreams.len()).for_each(|index| self.subscribe_to(index, self.subscriptions.len() - 1));
     }
 
     pub(super) fn resubscribe(&mut self, index: usize) {
@@ -57,9 +57,9 @@ impl Hub {
     }
 
     fn subscribe_to(&mut self, index: usize, subscription: usize) {
-        let link = &self.links[index];
-        let is_known = self.opening.is_some() || link.era == Era::Modern || link.is_bridged;
-        if link.outbox().is_none() || !is_known || link.is_finding_era() {
+        let upstream = &self.upstreams[index];
+        let is_known = self.opening.is_some() || upstream.era == Era::Modern || upstream.is_bridged;
+        if upstream.outbox().is_none() || !is_known || upstream.is_finding_era() {
             return;
         }
         let Subscription { id, call } = &self.subscriptions[subscription];
@@ -76,15 +76,17 @@ impl Hub {
                 *names = located.filter(|(owner, _)| *owner == index).map(|(_, own)| own).collect();
             }
         }
-        let link = &mut self.links[index];
-        if link.is_bridged {
+        let upstream = &mut self.upstreams[index];
+        if upstream.is_bridged {
             for uri in call.params["notifications"]["resourceSubscriptions"].as_array().into_iter().flatten()
             {
-                link.guard.relay(Id::Own(REPLAY), Call::new("resources/subscribe", json!({"uri": uri})));
+                upstream
+                    .guard
+                    .relay(Id::Own(REPLAY_ID), Call::new("resources/subscribe", json!({"uri": uri})));
             }
         } else {
-            link.spoke_modern = true;
-            link.guard.relay(id, call);
+            upstream.spoke_modern = true;
+            upstream.guard.relay(id, call);
         }
     }
 

@@ -6,28 +6,28 @@ use std::time::{Duration, Instant};
 use mcp_verify_sandbox::Handle;
 use serde_json::Value;
 
-use super::era::{self, Era, PROBE};
+use super::era::{self, Era, PROBE_ID};
 use super::guard::{Guard, Output};
-use super::replay::Standing;
+use super::replay::ReplayedRequests;
 use super::views::Views;
 use crate::Rules;
 use crate::io::Outbox;
 use crate::protocol::{Call, Id, Message};
-use crate::report::Journal;
+use crate::report::Reporter;
 
 /// The time for each step of a shutdown. The official clients allow the same.
-const GRACE: Duration = Duration::from_secs(2);
+const STOP_GRACE: Duration = Duration::from_secs(2);
 const SIGTERM: i32 = 15;
 /// A listing tries a server that keeps failing no more often than this.
-const RETRY: Duration = Duration::from_secs(10);
+const RESTART_INTERVAL: Duration = Duration::from_secs(10);
 
-pub(super) struct Link {
+pub(super) struct Upstream {
     pub guard: Guard,
     pub state: State,
-    pub hello: Hello,
+    pub handshake: Handshake,
     pub era: Era,
     /// In its present life it was sent our `server/discover`, and has not answered that or a handshake.
-    pub owes_probe: bool,
+    pub has_open_probe: bool,
     /// In its present life we made the handshake in a modern host's place.
     pub is_bridged: bool,
     /// It took a modern request, after which some servers refuse `initialize`.
@@ -41,7 +41,7 @@ pub(super) struct Link {
     /// When its present or last life began.
     pub launched: Option<Instant>,
     is_restarted: bool,
-    pub standing: Standing,
+    pub replayed: ReplayedRequests,
     /// The URIs that it last listed. They stay its own while it is down.
     pub resources: HashSet<String>,
     pub views: Views,
@@ -50,16 +50,16 @@ pub(super) struct Link {
 pub(super) enum State {
     Wanted,
     Starting { since: Instant },
-    Up(Process),
+    Up(Running),
     Down { why: String, since: Instant },
 }
 
-pub(super) struct Process {
+pub(super) struct Running {
     pub outbox: Outbox,
     handle: Option<Handle>,
     /// The next step of its shutdown, and when to take it.
     stop: Option<(Step, Instant)>,
-    /// It is being stopped only to be started afresh.
+    /// It is being stopped only to be started again.
     again: bool,
 }
 
@@ -70,8 +70,8 @@ enum Step {
     Done,
 }
 
-/// How far the legacy handshake has come. Only a merged hub makes it; otherwise the host does.
-pub(super) enum Hello {
+/// How far the legacy handshake has come. Only a merged session makes it; otherwise the host does.
+pub(super) enum Handshake {
     Unsent,
     Sent,
     Answered(Value),
@@ -84,14 +84,14 @@ pub(super) enum Readiness {
     Gone(String),
 }
 
-impl Link {
-    pub fn new(journal: Journal) -> Self {
+impl Upstream {
+    pub fn new(reporter: Reporter) -> Self {
         Self {
-            guard: Guard::new(Rules::default(), journal),
+            guard: Guard::new(Rules::default(), reporter),
             state: State::Wanted,
-            hello: Hello::Unsent,
+            handshake: Handshake::Unsent,
             era: Era::Unknown,
-            owes_probe: false,
+            has_open_probe: false,
             is_bridged: false,
             spoke_modern: false,
             is_late: false,
@@ -99,14 +99,14 @@ impl Link {
             has_closed_input: false,
             launched: None,
             is_restarted: false,
-            standing: Standing::default(),
+            replayed: ReplayedRequests::default(),
             resources: HashSet::new(),
             views: Views::default(),
         }
     }
 
     pub fn name(&self) -> &str {
-        &self.guard.journal.name
+        &self.guard.reporter.name
     }
 
     pub fn begin(&mut self, rules: Rules, outbox: Outbox, handle: Option<Handle>) {
@@ -117,7 +117,7 @@ impl Link {
             self.guard.set_rules(rules);
         }
         self.has_answered = false;
-        self.state = State::Up(Process { outbox, handle, stop: None, again: false });
+        self.state = State::Up(Running { outbox, handle, stop: None, again: false });
     }
 
     pub fn end(&mut self, why: &str, is_closing: bool) {
@@ -125,44 +125,45 @@ impl Link {
         let why = format!("the server {} is not running: {cause}{why}", self.name());
         self.guard.fail_all(&why);
         // Some legacy servers exit on any request that comes before `initialize`.
-        let died_of_probe =
-            self.owes_probe && matches!(self.state, State::Up(Process { handle: Some(_), .. }));
-        if died_of_probe {
+        let exited_on_probe =
+            self.has_open_probe && matches!(self.state, State::Up(Running { handle: Some(_), .. }));
+        if exited_on_probe {
             self.era = Era::PresumedLegacy;
-        } else if self.owes_probe
-            || self.is_bridged && self.era != Era::Modern && matches!(self.hello, Hello::Sent)
+        } else if self.has_open_probe
+            || self.is_bridged && self.era != Era::Modern && matches!(self.handshake, Handshake::Sent)
         {
             self.era = Era::Unknown;
         }
-        (self.hello, self.spoke_modern, self.owes_probe, self.is_bridged) =
-            (Hello::Unsent, false, false, false);
+        (self.handshake, self.spoke_modern, self.has_open_probe, self.is_bridged) =
+            (Handshake::Unsent, false, false, false);
         self.state = match &self.state {
-            State::Up(Process { again, .. }) if (*again || died_of_probe) && !is_closing => State::Wanted,
+            State::Up(Running { again, .. }) if (*again || exited_on_probe) && !is_closing => State::Wanted,
             _ => State::Down { why, since: Instant::now() },
         };
     }
 
     /// Ends a handshake that the server has answered.
     pub fn confirm(&mut self) {
-        let Hello::Answered(offer) = &mut self.hello else { return };
-        self.hello = Hello::Confirmed(offer.take());
+        let Handshake::Answered(offer) = &mut self.handshake else { return };
+        self.handshake = Handshake::Confirmed(offer.take());
         self.guard.on_host_notification(Call::new("notifications/initialized", Value::Null));
-        if std::mem::take(&mut self.owes_probe) {
+        if std::mem::take(&mut self.has_open_probe) {
             self.era = Era::PresumedLegacy;
-            self.guard.cancel(&Id::Own(PROBE), &Value::Null);
+            self.guard.cancel(&Id::Own(PROBE_ID), &Value::Null);
         }
-        self.standing.replay(&mut self.guard);
+        self.replayed.replay(&mut self.guard);
     }
 
     /// A restart is announced, and hosts answer that with a listing, which must not restart it without end.
-    pub fn is_worth_a_retry(&self) -> bool {
+    pub fn may_retry(&self) -> bool {
         let State::Down { since, .. } = self.state else { return true };
-        let died_young = self.is_restarted && self.launched.is_some_and(|launched| since < launched + RETRY);
-        since.elapsed() >= RETRY || self.has_answered && !died_young
+        let crashed_soon =
+            self.is_restarted && self.launched.is_some_and(|launched| since < launched + RESTART_INTERVAL);
+        since.elapsed() >= RESTART_INTERVAL || self.has_answered && !crashed_soon
     }
 
     /// Whether a request can be sent now. Each request may cause one restart, and no more.
-    pub fn readiness(&mut self, needs_hello: bool, may_restart: &mut bool) -> Readiness {
+    pub fn readiness(&mut self, needs_handshake: bool, may_restart: &mut bool) -> Readiness {
         match &self.state {
             State::Down { why, .. } if !*may_restart => Readiness::Gone(why.clone()),
             State::Down { .. } => {
@@ -173,11 +174,13 @@ impl Link {
                 *may_restart = false;
                 Readiness::Waiting
             }
-            State::Up(process) if process.stop.is_some() => Readiness::Waiting,
-            State::Up(process) if process.outbox.is_stalled() => {
+            State::Up(running) if running.stop.is_some() => Readiness::Waiting,
+            State::Up(running) if running.outbox.is_stalled() => {
                 Readiness::Gone(format!("the server {} has stopped reading its input", self.name()))
             }
-            State::Up(_) if needs_hello && !matches!(self.hello, Hello::Confirmed(_)) => Readiness::Waiting,
+            State::Up(_) if needs_handshake && !matches!(self.handshake, Handshake::Confirmed(_)) => {
+                Readiness::Waiting
+            }
             State::Up(_) if self.is_finding_era() => Readiness::Waiting,
             State::Up(_) => Readiness::Ready,
         }
@@ -186,7 +189,7 @@ impl Link {
     /// Its input, unless it is down or on its way there.
     pub fn outbox(&self) -> Option<&Outbox> {
         match &self.state {
-            State::Up(Process { outbox, stop: None, .. }) => Some(outbox),
+            State::Up(Running { outbox, stop: None, .. }) => Some(outbox),
             _ => None,
         }
     }
@@ -215,23 +218,23 @@ impl Link {
 
     /// Closes its input. Signals follow if that is not enough.
     pub fn stop(&mut self) {
-        if let State::Up(process @ Process { stop: None, .. }) = &mut self.state {
-            process.outbox.close();
-            process.stop = Some((Step::Terminate, Instant::now() + GRACE));
+        if let State::Up(running @ Running { stop: None, .. }) = &mut self.state {
+            running.outbox.close();
+            running.stop = Some((Step::Terminate, Instant::now() + STOP_GRACE));
         }
     }
 
     pub fn start_over(&mut self) {
         self.stop();
-        if let State::Up(process) = &mut self.state {
-            process.again = true;
+        if let State::Up(running) = &mut self.state {
+            running.again = true;
         }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
         match &self.state {
-            State::Up(Process { stop: Some((Step::Done, _)), .. }) => None,
-            State::Up(Process { stop: Some((_, when)), .. }) => Some(*when),
+            State::Up(Running { stop: Some((Step::Done, _)), .. }) => None,
+            State::Up(Running { stop: Some((_, when)), .. }) => Some(*when),
             _ => match self.era {
                 Era::Probing { until } => Some(self.guard.deadline().map_or(until, |own| own.min(until))),
                 _ => self.guard.deadline(),
@@ -241,7 +244,7 @@ impl Link {
 
     pub fn on_time(&mut self, now: Instant) {
         self.guard.expire(now);
-        let State::Up(Process { stop: Some((step, when)), handle, .. }) = &mut self.state else { return };
+        let State::Up(Running { stop: Some((step, when)), handle, .. }) = &mut self.state else { return };
         if *when <= now {
             let next = match (*step, handle) {
                 (Step::Terminate, Some(handle)) => {
@@ -253,7 +256,7 @@ impl Link {
                     Step::Done
                 }
             };
-            (*step, *when) = (next, now + GRACE);
+            (*step, *when) = (next, now + STOP_GRACE);
         }
     }
 
@@ -263,7 +266,7 @@ impl Link {
             self.state,
             State::Down { .. }
                 | State::Wanted
-                | State::Up(Process { stop: Some((Step::Done, _)), handle: None, .. })
+                | State::Up(Running { stop: Some((Step::Done, _)), handle: None, .. })
         )
     }
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
-use super::{Hub, names};
+use super::{Session, names};
 use crate::protocol::{Call, mcp};
 
 pub(super) const SCHEME: &str = "ui://";
@@ -34,7 +34,7 @@ impl Views {
     /// Takes note of a tool's definition, under the server's own names.
     pub fn learn(&mut self, tool: &Value) {
         let Some(name) = tool["name"].as_str() else { return };
-        if let Some(uri) = LINKS.iter().find_map(|link| tool.pointer(link)?.as_str()) {
+        if let Some(uri) = LINKS.iter().find_map(|pointer| tool.pointer(pointer)?.as_str()) {
             self.by_tool.insert(name.into(), uri.into());
         }
         if tool["_meta"]["ui"]["visibility"].as_array().is_none_or(|seen_by| seen_by.contains(&"app".into()))
@@ -64,11 +64,13 @@ impl Views {
     }
 }
 
-impl Hub {
+impl Session {
     /// The server that a view means by a tool's bare name. The host does not say which view is calling, so
     /// a name that two servers with views share leads to neither.
     pub(super) fn owner_of_view_tool(&self, name: &str) -> Option<usize> {
-        self.only_link(|link| !link.views.by_tool.is_empty() && link.views.callable.contains(name))
+        self.only_upstream(|upstream| {
+            !upstream.views.by_tool.is_empty() && upstream.views.callable.contains(name)
+        })
     }
 
     pub(super) fn shows_views(&self, call: &Call) -> bool {
@@ -97,8 +99,8 @@ impl Hub {
 
 /// Gives the view that a definition or a result names the URI under which the host can read it.
 pub(super) fn qualify_links(server: &str, holder: &mut Value) {
-    for link in LINKS {
-        if let Some(Value::String(uri)) = holder.pointer_mut(link) {
+    for pointer in LINKS {
+        if let Some(Value::String(uri)) = holder.pointer_mut(pointer) {
             *uri = names::qualified(server, "uri", uri);
         }
     }

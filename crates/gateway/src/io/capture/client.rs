@@ -15,9 +15,9 @@ use crate::io::outbox::Outbox;
 use crate::protocol::{Call, Id, Incoming, Message, Next, Pager, Reader, Reply, code, mcp};
 
 /// For one connection. The official clients allow as long for one request.
-const PATIENCE: Duration = Duration::from_secs(60);
+const CAPTURE_TIMEOUT: Duration = Duration::from_secs(60);
 /// For a remote server's session to end, which the bridge gives three seconds.
-const FAREWELL: Duration = Duration::from_secs(5);
+const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// MCP Apps, for whose hosts a server adds `_meta.ui` to its tools.
 const UI: &str = "io.modelcontextprotocol/ui";
@@ -55,7 +55,7 @@ pub(super) struct Client {
     incoming: Receiver<Incoming>,
     started: Instant,
     /// How long after the start it stops waiting.
-    patience: Duration,
+    timeout: Duration,
     last_id: u64,
     /// What every request carries.
     params: Value,
@@ -84,7 +84,7 @@ impl Client {
             outbox: Outbox::new(connection.input)?,
             incoming,
             started: Instant::now(),
-            patience: PATIENCE,
+            timeout: CAPTURE_TIMEOUT,
             last_id: 0,
             params: json!({}),
             has_changed: false,
@@ -97,7 +97,7 @@ impl Client {
             // A server that asks much and accepts no answer would keep the bridge busy for hours.
             let (sender, ended) = mpsc::channel();
             thread::spawn(move || sender.send(bridge.wait()));
-            ended.recv_timeout(FAREWELL).unwrap_or(Ok(())).map_err(io::Error::other)?;
+            ended.recv_timeout(DISCONNECT_TIMEOUT).unwrap_or(Ok(())).map_err(io::Error::other)?;
         }
         errors.into_iter().for_each(|errors| _ = errors.join());
         outcome
@@ -126,9 +126,9 @@ impl Client {
 
     /// The server's offer in the modern era, or `None` if it answers that it has none.
     pub fn discover(&mut self, host: Host, wait: Duration) -> io::Result<Option<Value>> {
-        (self.params, self.patience) = (host.modern_params(), PATIENCE.min(self.age() + wait));
+        (self.params, self.timeout) = (host.modern_params(), CAPTURE_TIMEOUT.min(self.age() + wait));
         let offer = self.request("server/discover", self.params.clone());
-        self.patience = PATIENCE;
+        self.timeout = CAPTURE_TIMEOUT;
         let is_modern = |offer: &Value| {
             offer["supportedVersions"].as_array().is_some_and(|all| all.contains(&mcp::MODERN.into()))
         };
@@ -193,7 +193,7 @@ impl Client {
         let own = Id::Number(self.last_id.into());
         self.send(Message::Request(own.clone(), Call::new(method, params)));
         loop {
-            let left = self.patience.checked_sub(self.age()).ok_or(RecvTimeoutError::Timeout);
+            let left = self.timeout.checked_sub(self.age()).ok_or(RecvTimeoutError::Timeout);
             match left.and_then(|left| self.incoming.recv_timeout(left)) {
                 Ok(Incoming::Message(Message::Response(id, reply))) if id.as_u64() == own.as_u64() => {
                     return Ok(reply.outcome);

@@ -8,7 +8,7 @@ use mcp_verify_policy::surface::{Kind, Served};
 use serde_json::Value;
 
 use super::item::Item;
-use super::{Guard, Open};
+use super::{Guard, OpenRequest};
 use crate::protocol::mcp::{self, Listing};
 use crate::protocol::{Call, Next, Pager, Reply, has_disguised_key};
 
@@ -62,7 +62,7 @@ impl Catalog {
         self.errors.get(&kind).filter(|_| !self.current.contains(&kind))
     }
 
-    fn turn_page(&mut self, listing: &Listing, open: &Open, page: &mut Value) -> Next {
+    fn turn_page(&mut self, listing: &Listing, open: &OpenRequest, page: &mut Value) -> Next {
         let pager = self.pagers.entry((listing.kind, open.caller.is_none())).or_default();
         if !pager.is_continued_by(open.cursor.as_deref()) {
             *pager = Pager::default();
@@ -118,7 +118,7 @@ impl Guard {
     }
 
     /// Leaves in one page of a listing only what may be shown.
-    pub(super) fn filter_page(&mut self, listing: &Listing, open: &Open, result: &mut Value) {
+    pub(super) fn filter_page(&mut self, listing: &Listing, open: &OpenRequest, result: &mut Value) {
         let next = self.catalog.turn_page(listing, open, result);
         let is_first_page = open.cursor.is_none();
         // Starting over does not reopen a first listing that was left unfinished.
@@ -138,7 +138,7 @@ impl Guard {
         items.retain_mut(|item| {
             let name = item[listing.name].as_str().map(str::to_owned);
             let Some(name) = &name.filter(|name| seen.insert(name.clone())) else {
-                self.journal.complaint(
+                self.reporter.complaint(
                     "surface",
                     "",
                     &"withheld a definition with no name, or a repeated one",
@@ -167,7 +167,7 @@ impl Guard {
             self.catalog.failed.remove(&listing.kind);
             for tool in self.catalog.unseen.extract_if(.., |_| listing.kind == Kind::Tool).collect::<Vec<_>>()
             {
-                self.journal.say(format_args!(
+                self.reporter.warn(format_args!(
                     "warning: {} names {tool}, which the server does not list",
                     self.table()
                 ));
@@ -192,7 +192,7 @@ impl Guard {
     pub(super) fn admit(&mut self, kind: Kind, name: &str, definition: &mut Value) -> bool {
         let key = (kind, name.to_owned());
         if !self.catalog.items.contains_key(&key) && !self.catalog.make_room(definition) {
-            self.journal.complaint(
+            self.reporter.complaint(
                 "surface",
                 "",
                 &format_args!("withheld definitions past the limit of {MAX_ITEMS}, or of 16 MiB"),
@@ -266,7 +266,7 @@ impl Guard {
         let item = Item::new(definition, &mut self.catalog.compiling);
         if let Some(why) = item.unlistable.as_ref().filter(|_| !self.replaces_output(name)) {
             let why = self.about(Kind::Tool, name, &format!("is withheld: {why}. {}", self.how_to_replace()));
-            self.journal.complaint("schema", name, &self.rules.sanitizer.text(&why).0);
+            self.reporter.complaint("schema", name, &self.rules.sanitizer.text(&why).0);
         }
         item
     }
@@ -277,8 +277,12 @@ impl Guard {
 
     /// Logs a definition that the host does not get, and hands it over for review.
     fn report_drift(&mut self, kind: Kind, name: &str, what: &str, unreviewed: &Value) {
-        if self.journal.may_complain() {
-            self.journal.denial("surface", &self.rules.sanitizer.text(name).0, &self.about(kind, name, what));
+        if self.reporter.may_complain() {
+            self.reporter.denial(
+                "surface",
+                &self.rules.sanitizer.text(name).0,
+                &self.about(kind, name, what),
+            );
             self.rules.on_withheld.iter_mut().for_each(|witness| witness(&kind.key(name), unreviewed));
         }
     }
@@ -288,7 +292,7 @@ impl Guard {
     }
 
     fn how_to_approve(&self) -> String {
-        format!("Review it with `mcp-verify approve {}`, then restart the server", self.journal.name)
+        format!("Review it with `mcp-verify approve {}`, then restart the server", self.reporter.name)
     }
 
     pub(super) fn how_to_replace(&self) -> String {

@@ -4,7 +4,7 @@ use mcp_verify_log::Event;
 use mcp_verify_policy::sanitize::{Report, Unrestorable};
 use serde_json::{Map, Value, json};
 
-use super::{Guard, Open};
+use super::{Guard, OpenRequest};
 use crate::protocol::mcp;
 
 impl Guard {
@@ -43,16 +43,16 @@ impl Guard {
     }
 
     pub fn log_cleaning(&mut self, action: &str, report: &Report) {
-        if !report.is_clean() && self.journal.may_complain() {
-            self.journal.record(Event::Redaction, json!({"action": action, "found": report}));
-            self.journal.say(format_args!("{action}: {report}"));
+        if !report.is_clean() && self.reporter.may_complain() {
+            self.reporter.log(Event::Redaction, json!({"action": action, "found": report}));
+            self.reporter.warn(format_args!("{action}: {report}"));
         }
     }
 }
 
 /// Takes out the field that the host hands back to the server unread, where this kind of result has
 /// one. It may be a signed token, which redacting would break. Anywhere else, a model could read it.
-pub(super) fn take_opaque(open: &Open, result: &mut Value) -> Option<(&'static str, Value)> {
+pub(super) fn take_opaque(open: &OpenRequest, result: &mut Value) -> Option<(&'static str, Value)> {
     let key = if open.method.ends_with("/list") {
         "nextCursor"
     } else if open.modern && result["resultType"] == "input_required" {

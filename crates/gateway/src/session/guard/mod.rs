@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 
 use crate::Rules;
 use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
-use crate::report::Journal;
+use crate::report::Reporter;
 
 /// How long a server may take over the listing that a call is waiting for.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
@@ -37,15 +37,15 @@ pub(crate) enum Output {
 
 pub(crate) struct Guard {
     pub rules: Rules,
-    pub journal: Journal,
+    pub reporter: Reporter,
     pub output: Vec<Output>,
     catalog: Catalog,
     /// Requests that the server has yet to answer, by the id that it saw.
-    open: BTreeMap<u64, Open>,
+    open: BTreeMap<u64, OpenRequest>,
     /// When those with a deadline are overdue.
     deadlines: BTreeSet<(Instant, u64)>,
     /// Requests that the host has yet to answer, by the id that it saw.
-    asked: HashMap<String, server_calls::Asked>,
+    asked: HashMap<String, server_calls::ServerRequest>,
     tasks: tasks::Tasks,
     recovery: recovery::Recovery,
     /// Tasks that the host runs for the server.
@@ -58,7 +58,7 @@ pub(crate) struct Guard {
     next_id: u64,
 }
 
-struct Open {
+struct OpenRequest {
     /// `None` for the guard's own listing.
     caller: Option<Id>,
     method: String,
@@ -73,12 +73,12 @@ struct Open {
 }
 
 impl Guard {
-    pub fn new(rules: Rules, journal: Journal) -> Self {
+    pub fn new(rules: Rules, reporter: Reporter) -> Self {
         Self {
             stand_ins: StandIns::new(rules.reach),
             answering: Arc::default(),
             rules,
-            journal,
+            reporter,
             output: Vec::new(),
             catalog: Catalog::default(),
             open: BTreeMap::new(),
@@ -104,7 +104,7 @@ impl Guard {
             stand_ins,
             file_operations: self.file_operations,
             next_id: self.next_id,
-            ..Self::new(rules, self.journal.clone())
+            ..Self::new(rules, self.reporter.clone())
         };
     }
 
@@ -115,7 +115,7 @@ impl Guard {
                 Some(open) => self.on_reply(open, reply),
                 // A late answer to a cancelled call is ordinary.
                 None if id.as_u64().is_some_and(|id| id <= self.next_id) => {}
-                None => self.journal.complaint("protocol", "", &"dropped a response to no request"),
+                None => self.reporter.complaint("protocol", "", &"dropped a response to no request"),
             },
             Incoming::Message(Message::Request(id, call)) => {
                 self.recovery.on_request(&id);
@@ -123,7 +123,7 @@ impl Guard {
             }
             Incoming::Message(Message::Notification(call)) => self.on_server_notification(call),
             Incoming::Invalid { id, is_request, method, why } => self.on_invalid(id, is_request, method, why),
-            // The link's reader sends these to standard error.
+            // The upstream's reader sends these to standard error.
             Incoming::Stray(_) => {}
         }
         self.match_answers_without_id();
@@ -152,10 +152,10 @@ impl Guard {
             let why =
                 match self.rules.timeout.filter(|_| open.caller.is_some()).map(|limit| limit.as_millis()) {
                     Some(limit) => {
-                        self.journal.record(Event::Limit, json!({"key": "timeout_ms", "limit": limit}));
+                        self.reporter.log(Event::Limit, json!({"key": "timeout_ms", "limit": limit}));
                         format!(
                             "the call timed out at timeout_ms = {limit}; raise it under [tools.{}.sandbox]",
-                            self.journal.name
+                            self.reporter.name
                         )
                     }
                     None => "the server did not answer in time".into(),
@@ -199,7 +199,7 @@ impl Guard {
         } else {
             self.rules.timeout.filter(|_| mcp::is_action(&call.method))
         };
-        let open = Open {
+        let open = OpenRequest {
             caller,
             method: call.method.clone(),
             modern: mcp::is_modern(&call),
@@ -215,18 +215,18 @@ impl Guard {
         self.output.push(Output::Server(Message::Request(Id::Number(self.next_id.into()), call)));
     }
 
-    fn take_open(&mut self, id: &Id) -> Option<Open> {
+    fn take_open(&mut self, id: &Id) -> Option<OpenRequest> {
         let id = id.as_u64()?;
         self.close(id).inspect(|_| self.recovery.on_answered(id))
     }
 
-    fn close(&mut self, id: u64) -> Option<Open> {
+    fn close(&mut self, id: u64) -> Option<OpenRequest> {
         let open = self.open.remove(&id)?;
         open.deadline.inspect(|deadline| _ = self.deadlines.remove(&(*deadline, id)));
         Some(open)
     }
 
-    fn abandon(&mut self, id: u64, reason: &Value) -> Option<Open> {
+    fn abandon(&mut self, id: u64, reason: &Value) -> Option<OpenRequest> {
         self.recovery.on_abandoned(id);
         let mut params = json!({"requestId": id});
         if reason.is_string() {
@@ -236,7 +236,7 @@ impl Guard {
         self.close(id)
     }
 
-    fn fail(&mut self, open: Open, why: &str) {
+    fn fail(&mut self, open: OpenRequest, why: &str) {
         self.answer(open, Reply::error(code::INTERNAL, why));
     }
 }

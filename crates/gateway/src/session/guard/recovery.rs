@@ -9,7 +9,7 @@ use crate::protocol::{Id, Incoming, Message, Reply, code, mcp};
 
 /// How long a message that was found among other output is held. If that output was logging which
 /// quotes the message, the message itself comes in this time, and counts instead.
-const HOLD: Duration = Duration::from_secs(2);
+const HOLD_TIME: Duration = Duration::from_secs(2);
 /// Of a server's requests that are held. It may have as many open.
 const MAX_HELD_REQUESTS: usize = 64;
 
@@ -68,7 +68,7 @@ impl Guard {
             _ => false,
         };
         if is_awaited {
-            self.recovery.held.push_back((now + HOLD, incoming));
+            self.recovery.held.push_back((now + HOLD_TIME, incoming));
         }
     }
 
@@ -89,7 +89,7 @@ impl Guard {
 
     pub(super) fn on_invalid(&mut self, id: Id, is_request: bool, method: Option<String>, why: &str) {
         let why = format!("refused a message from the server: {why}");
-        self.journal.complaint("protocol", "", &why);
+        self.reporter.complaint("protocol", "", &why);
         if id == Id::Unknown {
             if !is_request {
                 self.on_answer_without_id(Reply::error(code::INTERNAL, why));
@@ -111,7 +111,7 @@ impl Guard {
     pub(super) fn on_answer_without_id(&mut self, error: Reply) {
         let has_code = |code: i32| error.outcome.as_ref().is_err_and(|error| error["code"] == code);
         if has_code(code::METHOD) || self.recovery.notified_after.is_some() && !has_code(code::PARSE) {
-            return self.journal.complaint("protocol", "", &"dropped a response to no request");
+            return self.reporter.complaint("protocol", "", &"dropped a response to no request");
         }
         self.recovery.unmatched += 1;
         self.recovery.latest = Some((error, self.next_id));

@@ -17,7 +17,7 @@ const REQUESTS: &str = "initialize server/discover ping tools/list tools/call pr
 const NOTIFICATIONS: &str = "notifications/initialized notifications/roots/list_changed";
 
 /// The rule that was broken, and how.
-type Breach = (&'static str, String);
+type Violation = (&'static str, String);
 
 /// Proof that a request passed the rules, which sending it on takes.
 pub(crate) struct Vetted {
@@ -53,10 +53,10 @@ impl Guard {
             if rule == "urls" {
                 // The reason names the URL's host, and the log holds no part of an argument.
                 let reason = "a URL argument is malformed, or its host is not granted";
-                self.journal.record(Event::Denial, json!({"rule": rule, "action": action, "reason": reason}));
-                self.journal.say(&why);
+                self.reporter.log(Event::Denial, json!({"rule": rule, "action": action, "reason": reason}));
+                self.reporter.warn(&why);
             } else {
-                self.journal.denial(rule, &action, &why);
+                self.reporter.denial(rule, &action, &why);
             }
             match rule {
                 "method" => Reply::error(code::METHOD, why),
@@ -71,7 +71,7 @@ impl Guard {
     pub fn forward(&mut self, caller: Id, call: Call, vetted: Vetted) -> Result<(), Reply> {
         if mcp::is_action(&call.method) || !REQUESTS.split(' ').any(|known| known == call.method) {
             let action = logged_action(&call);
-            let logged = self.journal.require(Event::Call, json!({"method": call.method, "action": action}));
+            let logged = self.reporter.require(Event::Call, json!({"method": call.method, "action": action}));
             logged.map_err(|why| mcp::refusal(&call.method, mcp::is_modern(&call), why))?;
         }
         self.file_operations += vetted.file_operations;
@@ -81,7 +81,7 @@ impl Guard {
 
     /// Sends a request that makes the server do nothing, such as a listing.
     pub fn relay(&mut self, caller: Id, call: Call) {
-        self.journal.earn();
+        self.reporter.allow_complaint();
         let mut call = self.with_allowed_capabilities(call);
         if let Some(Value::Object(answers)) = call.params.get_mut("inputResponses") {
             answers.values_mut().for_each(|answer| self.filter_roots(answer));
@@ -101,7 +101,7 @@ impl Guard {
                 true
             }
             method => {
-                self.journal.denial("method", method, &self.unknown_method(method));
+                self.reporter.denial("method", method, &self.unknown_method(method));
                 false
             }
         };
@@ -136,7 +136,7 @@ impl Guard {
     }
 
     pub(super) fn table(&self) -> String {
-        format!("[tools.{}.guard]", self.journal.name)
+        format!("[tools.{}.guard]", self.reporter.name)
     }
 
     /// The server's own answer, if the call's item is unknown because the listing failed.
@@ -146,14 +146,14 @@ impl Guard {
     }
 
     /// A withheld prompt or template must not speak through its completions.
-    fn vet_completion(&self, reference: &Value) -> Result<(), Breach> {
+    fn vet_completion(&self, reference: &Value) -> Result<(), Violation> {
         let withheld =
             |(kind, key): (Kind, &str)| self.catalog.get(kind, reference[key].as_str()?)?.as_ref().err();
         let why = [(Kind::Prompt, "name"), (Kind::Template, "uri")].into_iter().find_map(withheld);
         why.map_or(Ok(()), |why| Err(("surface", why.clone())))
     }
 
-    fn vet_item(&self, kind: Kind, name: &str) -> Result<(), Breach> {
+    fn vet_item(&self, kind: Kind, name: &str) -> Result<(), Violation> {
         match self.catalog.get(kind, name) {
             Some(Ok(_)) => Ok(()),
             Some(Err(why)) => Err(("surface", why.clone())),
@@ -162,7 +162,7 @@ impl Guard {
     }
 
     /// Returns how many file operations the call makes.
-    fn vet_tool(&self, tool: &str, arguments: &Value) -> Result<u64, Breach> {
+    fn vet_tool(&self, tool: &str, arguments: &Value) -> Result<u64, Violation> {
         if !self.is_allowed(tool) {
             return Err((
                 "hidden",
@@ -193,7 +193,7 @@ impl Guard {
         self.vet_paths(tool, arguments)
     }
 
-    fn vet_paths(&self, tool: &str, arguments: &Value) -> Result<u64, Breach> {
+    fn vet_paths(&self, tool: &str, arguments: &Value) -> Result<u64, Violation> {
         let mut operations = 0;
         for selector in &self.rules.paths {
             for path in selector.select(tool, arguments).into_iter().filter(|path| !path.is_null()) {

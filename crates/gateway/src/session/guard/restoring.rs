@@ -56,7 +56,7 @@ impl Guard {
     fn refusal(&self, action: &str, why: Unrestorable) -> String {
         let why = format!("nothing was sent to the server, because {why} under {}", self.table());
         let action = self.rules.sanitizer.text(action).0;
-        self.journal.denial("placeholder", &action, &why);
+        self.reporter.denial("placeholder", &action, &why);
         why
     }
 }

@@ -7,11 +7,11 @@ use mcp_verify_policy::surface::Kind;
 use serde_json::{Map, Value, json};
 
 use super::cleaning::{add_notice, take_opaque};
-use super::{Guard, Open, Output, tasks};
+use super::{Guard, OpenRequest, Output, tasks};
 use crate::protocol::{Message, Reply, code, mcp};
 
 impl Guard {
-    pub(super) fn on_reply(&mut self, open: Open, mut reply: Reply) {
+    pub(super) fn on_reply(&mut self, open: OpenRequest, mut reply: Reply) {
         self.answering = open.origin.clone();
         let verdict = match &mut reply.outcome {
             Ok(result) => self.vet_result(&open, result, &mut reply.extra),
@@ -29,7 +29,7 @@ impl Guard {
         self.answer(open, reply);
     }
 
-    pub(super) fn answer(&mut self, open: Open, reply: Reply) {
+    pub(super) fn answer(&mut self, open: OpenRequest, reply: Reply) {
         match (open.caller, &reply.outcome) {
             (Some(caller), _) => self.output.push(Output::Host(Message::Response(caller, reply))),
             (None, Err(_)) => self.catalog.fail_fetch(&open.method, reply),
@@ -39,7 +39,7 @@ impl Guard {
 
     fn vet_result(
         &mut self,
-        open: &Open,
+        open: &OpenRequest,
         result: &mut Value,
         extra: &mut Map<String, Value>,
     ) -> Result<(), String> {
@@ -87,7 +87,7 @@ impl Guard {
     fn vet_instructions(&mut self, result: &mut Value) {
         let instructions = result.get_mut("instructions").filter(|instructions| !instructions.is_null());
         if instructions.is_some_and(|instructions| !self.admit(Kind::Instructions, "", instructions)) {
-            let name = &self.journal.name;
+            let name = &self.reporter.name;
             result["instructions"] =
                 format!("mcp-verify withheld this server's instructions; see `mcp-verify approve {name}`.")
                     .into();
@@ -212,9 +212,9 @@ impl Guard {
             notices.push("Oversized fields beside the result were dropped.".into());
         }
         if budget::tokens(body) > limit {
-            if self.journal.may_complain() {
-                self.journal
-                    .record(Event::Limit, json!({"key": "result_tokens", "limit": limit, "action": action}));
+            if self.reporter.may_complain() {
+                self.reporter
+                    .log(Event::Limit, json!({"key": "result_tokens", "limit": limit, "action": action}));
             }
             let fix = format!("result_tokens = {limit}; ask for less, or raise it under {}", self.table());
             if budget::cut(body, limit, &format!("to {fix}")) == Cut::Impossible {
@@ -225,7 +225,7 @@ impl Guard {
     }
 
     pub(super) fn deny(&mut self, rule: &str, action: &str, why: String) -> String {
-        self.journal.complaint(rule, action, &why);
+        self.reporter.complaint(rule, action, &why);
         why
     }
 }

@@ -16,7 +16,7 @@ const MAX_ASKED: usize = 64;
 const NOTIFICATIONS: &str = "notifications/message notifications/resources/list_changed notifications/resources/updated \
     notifications/elicitation/complete notifications/subscriptions/acknowledged";
 
-pub(super) struct Asked {
+pub(super) struct ServerRequest {
     pub id: Id,
     progress: Option<Value>,
 }
@@ -40,18 +40,18 @@ impl Guard {
         }
         // The server's name in the id and the token brings the host's answer back here, and nowhere else.
         self.next_id += 1;
-        let shown = format!("{}:{}", self.journal.name, self.next_id);
+        let shown = format!("{}:{}", self.reporter.name, self.next_id);
         let progress = call
             .params
             .pointer_mut("/_meta/progressToken")
             .map(|token| std::mem::replace(token, shown.clone().into()));
-        self.asked.insert(shown.clone(), Asked { id, progress });
+        self.asked.insert(shown.clone(), ServerRequest { id, progress });
         self.output.push(Output::Host(Message::Request(Id::Text(shown), call)));
     }
 
     /// Passes on the host's answer, if it is to a request of this server's.
     pub fn on_host_reply(&mut self, shown: &str, mut reply: Reply) {
-        let Some(Asked { id, .. }) = self.asked.remove(shown) else { return };
+        let Some(ServerRequest { id, .. }) = self.asked.remove(shown) else { return };
         self.restore_reply(&mut reply);
         if let Ok(result) = &mut reply.outcome {
             self.filter_roots(result);
@@ -82,7 +82,7 @@ impl Guard {
             }
             method if self.is_known(NOTIFICATIONS, method) => true,
             method => {
-                self.journal.complaint(
+                self.reporter.complaint(
                     "method",
                     "",
                     &self.unknown_method(&self.rules.sanitizer.text(method).0),

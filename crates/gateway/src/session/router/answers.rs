@@ -6,7 +6,7 @@ use mcp_verify_log::Event;
 use mcp_verify_policy::budget;
 use serde_json::{Map, Value, json};
 
-use super::{Flight, Router, record, remember, source};
+use super::{OpenCall, Router, record, remember, source};
 use crate::protocol::{Call, Id, Reply, code, mcp};
 use crate::session::guard::Guard;
 
@@ -26,18 +26,23 @@ pub(super) const FIX: &str =
     "the person can run `mcp-verify reset`, or raise conversation_tokens or source_tokens under [routes]";
 
 impl Router {
-    pub(super) fn check_quota(&self, guard: &Guard, action: &str, flight: &Flight) -> Result<(), String> {
-        if flight.method == "tasks/cancel" || self.routing.quota.remaining(&flight.source) != Some(0) {
+    pub(super) fn check_quota(
+        &self,
+        guard: &Guard,
+        action: &str,
+        open_call: &OpenCall,
+    ) -> Result<(), String> {
+        if open_call.method == "tasks/cancel" || self.routing.quota.remaining(&open_call.source) != Some(0) {
             return Ok(());
         }
-        let why = format!("{} has no tokens left in this conversation; {FIX}", flight.source);
+        let why = format!("{} has no tokens left in this conversation; {FIX}", open_call.source);
         Err(record::denial(guard, "quota", action, why))
     }
 
     /// A server's answer to the host's request of `method`.
     pub fn on_response(&mut self, guard: &Guard, id: &Id, method: &str, reply: &mut Reply) {
         match self.open.remove(id) {
-            Some(flight) => self.on_reply(guard, &flight, reply),
+            Some(open_call) => self.on_reply(guard, &open_call, reply),
             None => self.on_other_reply(guard, method, reply),
         }
     }
@@ -67,18 +72,20 @@ impl Router {
         }
     }
 
-    fn on_reply(&mut self, guard: &Guard, flight: &Flight, reply: &mut Reply) {
-        self.stay_awake();
-        if let Err(why) = self.charge_reply(guard, &flight.source, flight.tool.as_deref(), reply) {
-            *reply = mcp::refusal(&flight.method, flight.binding.is_some(), why);
+    fn on_reply(&mut self, guard: &Guard, open_call: &OpenCall, reply: &mut Reply) {
+        self.mark_active();
+        if let Err(why) = self.charge_reply(guard, &open_call.source, open_call.tool.as_deref(), reply) {
+            *reply = mcp::refusal(&open_call.method, open_call.binding.is_some(), why);
         }
-        let (Ok(Value::Object(result)), Some(binding)) = (&mut reply.outcome, flight.binding) else { return };
+        let (Ok(Value::Object(result)), Some(binding)) = (&mut reply.outcome, open_call.binding) else {
+            return;
+        };
         if result.get("resultType").is_some_and(|kind| kind == "input_required") {
             remember(&mut self.continuations, (binding, Instant::now()));
         } else if self.is_merged {
             // A legacy server may answer a modern host that never asked what it speaks.
             result.entry("resultType").or_insert("complete".into());
-            if flight.method == "resources/read" {
+            if open_call.method == "resources/read" {
                 result.entry("ttlMs").or_insert(0.into());
                 result.entry("cacheScope").or_insert("private".into());
             }
@@ -119,7 +126,7 @@ impl Router {
         let Some(left) = self.routing.quota.remaining(source) else { return Ok(()) };
         let size = budget::tokens(body);
         if size > left {
-            guard.journal.record(Event::Limit, json!({"key": "quota", "limit": left, "action": tool}));
+            guard.reporter.log(Event::Limit, json!({"key": "quota", "limit": left, "action": tool}));
             let rest = format!("the {left} tokens that {source} has left in this conversation; {FIX}");
             if budget::cut(body, left, &format!("to {rest}")) == budget::Cut::Impossible {
                 return Err(format!("the answer is larger than {rest}"));

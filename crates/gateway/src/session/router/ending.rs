@@ -5,34 +5,34 @@ use std::time::{Instant, SystemTime};
 use mcp_verify_log::Event;
 use serde_json::json;
 
-use super::{PERSON_PATIENCE, Router};
+use super::{CONSENT_TIMEOUT, Router};
 use crate::Routing;
-use crate::report::Journal;
+use crate::report::Reporter;
 
 impl Router {
     /// Comes before anything is made of a call or an answer. One that will be denied ends a pause too,
     /// or a model could wait out the gap by trying again and again.
-    pub fn on_activity(&mut self, journal: &Journal, is_call_waiting: bool) {
+    pub fn on_activity(&mut self, reporter: &Reporter, is_call_waiting: bool) {
         let reset = last_reset(&self.routing);
         let is_asked = reset.is_some() && reset != std::mem::replace(&mut self.last_reset, reset);
         if is_asked || !is_call_waiting && self.is_idle() {
             self.start_over();
-            journal.record(Event::Reset, json!({"cause": if is_asked { "person" } else { "idle" }}));
+            reporter.log(Event::Reset, json!({"cause": if is_asked { "person" } else { "idle" }}));
         }
-        self.stay_awake();
+        self.mark_active();
     }
 
-    pub fn stay_awake(&mut self) {
+    pub fn mark_active(&mut self) {
         self.last_active = Instant::now();
     }
 
     fn is_idle(&self) -> bool {
         // In the modern era a call that waits for the person has been answered, and is open all the same.
-        let asked = self.questions.iter().map(|posed| posed.since);
+        let asked = self.questions.iter().map(|open| open.since);
         let mut pending = asked.chain(self.continuations.iter().map(|(_, since)| *since));
         self.routing.idle.is_some_and(|gap| self.last_active.elapsed() >= gap)
             && self.open.is_empty()
-            && pending.all(|since| since.elapsed() >= PERSON_PATIENCE)
+            && pending.all(|since| since.elapsed() >= CONSENT_TIMEOUT)
     }
 
     fn start_over(&mut self) {
@@ -44,7 +44,7 @@ impl Router {
         self.continuations.clear();
         self.renewed_at = self.calls;
         // Their answers will land in the new conversation.
-        self.open.values().for_each(|flight| self.conversation.add_source(&flight.source));
+        self.open.values().for_each(|open_call| self.conversation.add_source(&open_call.source));
     }
 }
 

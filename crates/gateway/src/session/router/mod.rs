@@ -13,7 +13,7 @@ use std::time::{Instant, SystemTime};
 use mcp_verify_policy::routes::{Conversation, Decision, Reason, Verdict};
 use mcp_verify_policy::turns::Tokens;
 use mcp_verify_verifier::Digest;
-pub(super) use questions::{Agreed, PERSON_PATIENCE};
+pub(super) use questions::{CONSENT_TIMEOUT, Consented};
 use serde_json::{Value, json};
 
 use super::consent::Question;
@@ -22,7 +22,7 @@ use crate::protocol::{Call, Id, mcp};
 use crate::session::guard::Guard;
 
 /// Of questions and continuations that the host may never come back with.
-const REMEMBERED: usize = 256;
+const MAX_REMEMBERED: usize = 256;
 
 pub(super) struct Router {
     routing: Routing,
@@ -33,8 +33,8 @@ pub(super) struct Router {
     /// The count at which the person last agreed to go on.
     renewed_at: u64,
     tokens: Tokens,
-    questions: VecDeque<questions::Posed>,
-    open: HashMap<Id, Flight>,
+    questions: VecDeque<questions::OpenQuestion>,
+    open: HashMap<Id, OpenCall>,
     /// Calls that a server answered with `input_required`, and when. Sending one again is the same call.
     continuations: VecDeque<(Digest, Instant)>,
     /// The sources that have had a message dropped at a quota in this conversation, which is logged once.
@@ -48,22 +48,22 @@ pub(super) struct Router {
 }
 
 pub(super) enum Ruling {
-    Go(Passage),
+    Go(Allowed),
     Ask(Question),
     Deny(String),
 }
 
 /// What to note once a call has been sent.
 #[derive(Default)]
-pub(super) struct Passage {
+pub(super) struct Allowed {
     decision: Option<Decision>,
     /// The action of a plain `allow`. Its line names no source, so the call need not wait for it.
     unlogged: Option<String>,
-    flight: Option<Flight>,
+    open_call: Option<OpenCall>,
 }
 
 /// A request whose answer the model will read.
-struct Flight {
+struct OpenCall {
     method: String,
     source: String,
     tool: Option<String>,
@@ -92,24 +92,24 @@ impl Router {
         }
     }
 
-    pub fn rule(&mut self, guard: &Guard, call: &Call, agreed: &Agreed, can_ask: bool) -> Ruling {
-        let (target, action, tool) = (guard.journal.name.as_str(), mcp::action(call), guard.tool_of(call));
+    pub fn rule(&mut self, guard: &Guard, call: &Call, consented: &Consented, can_ask: bool) -> Ruling {
+        let (target, action, tool) = (guard.reporter.name.as_str(), mcp::action(call), guard.tool_of(call));
         if tool.is_none() && !mcp::is_routed(&call.method) {
-            return Ruling::Go(Passage::default());
+            return Ruling::Go(Allowed::default());
         }
-        let flight = Flight {
+        let open_call = OpenCall {
             method: call.method.clone(),
             source: source(guard, tool),
             tool: tool.map(str::to_owned),
             is_untrusted: is_untrusted(guard, tool),
             binding: mcp::is_modern(call).then(|| binding(target, call)),
         };
-        if let Err(why) = self.check_quota(guard, action, &flight) {
+        if let Err(why) = self.check_quota(guard, action, &open_call) {
             return Ruling::Deny(why);
         }
         // The output of a call's task, or the rest of a call that was allowed.
-        if !mcp::is_routed(&call.method) || self.take_continuation(call, &flight) {
-            return Ruling::Go(Passage { flight: Some(flight), ..Passage::default() });
+        if !mcp::is_routed(&call.method) || self.take_continuation(call, &open_call) {
+            return Ruling::Go(Allowed { open_call: Some(open_call), ..Allowed::default() });
         }
 
         self.correct_spelling(guard, action);
@@ -117,17 +117,17 @@ impl Router {
         // A view is part of the call that was allowed, unless a route asks about reads by name.
         let asks_by_name =
             |reason: &Reason| matches!(reason, Reason::Asked(route) if route.action() == action);
-        if agreed.is_due_view && !decision.reasons().any(|(_, reason)| asks_by_name(reason)) {
-            return Ruling::Go(Passage { flight: Some(flight), ..Passage::default() });
+        if consented.is_due_view && !decision.reasons().any(|(_, reason)| asks_by_name(reason)) {
+            return Ruling::Go(Allowed { open_call: Some(open_call), ..Allowed::default() });
         }
-        let is_cleared = agreed.route.as_ref().is_some_and(|agreed| agreed.covers(&decision));
+        let is_cleared = consented.route.as_ref().is_some_and(|consented| consented.covers(&decision));
         let wants_route = decision.verdict == Verdict::Ask && !is_cleared;
         if decision.verdict == Verdict::Deny || wants_route && !can_ask {
             return Ruling::Deny(record::route_denial(guard, action, &decision));
         }
         let turns = self.calls - self.renewed_at;
         // Under a limit of 0, a yes is good for the call that it was given for.
-        let is_spent = |limit: &u64| turns >= (*limit).max(agreed.to_go_on.into());
+        let is_spent = |limit: &u64| turns >= (*limit).max(consented.to_go_on.into());
         let turn_limit = guard.rules.turn_limit.filter(is_spent).filter(|_| mcp::is_action(&call.method));
         if let Some(limit) = turn_limit.filter(|_| !can_ask) {
             return Ruling::Deny(record::turn_denial(guard, action, limit));
@@ -140,14 +140,14 @@ impl Router {
             record::passed(guard, action, &decision);
         }
         let unlogged = (self.is_merged && !is_cleared && !decision.observed).then(|| action.into());
-        Ruling::Go(Passage { decision: Some(decision), unlogged, flight: Some(flight) })
+        Ruling::Go(Allowed { decision: Some(decision), unlogged, open_call: Some(open_call) })
     }
 
     /// Decides a resource of `subscriptions/listen`, for which nobody can be asked.
     pub fn admits_subscription(&mut self, guard: &Guard) -> bool {
         const ACTION: &str = "resources/subscribe";
         self.correct_spelling(guard, ACTION);
-        let decision = self.conversation.decide(&self.routing.routes, &guard.journal.name, ACTION);
+        let decision = self.conversation.decide(&self.routing.routes, &guard.reporter.name, ACTION);
         if decision.verdict != Verdict::Allow {
             record::route_denial(guard, ACTION, &decision);
             return false;
@@ -157,29 +157,29 @@ impl Router {
         true
     }
 
-    pub fn on_forwarded(&mut self, guard: &Guard, id: Id, passage: Passage) {
-        let Some(flight) = passage.flight else { return };
-        match &passage.decision {
+    pub fn on_forwarded(&mut self, guard: &Guard, id: Id, allowed: Allowed) {
+        let Some(open_call) = allowed.open_call else { return };
+        match &allowed.decision {
             Some(decision) => {
-                passage.unlogged.inspect(|action| record::passed(guard, action, decision));
-                self.calls += u64::from(mcp::is_action(&flight.method));
-                self.conversation.record(decision, flight.is_untrusted);
+                allowed.unlogged.inspect(|action| record::passed(guard, action, decision));
+                self.calls += u64::from(mcp::is_action(&open_call.method));
+                self.conversation.record(decision, open_call.is_untrusted);
             }
-            None => self.conversation.add_source(&flight.source),
+            None => self.conversation.add_source(&open_call.source),
         }
-        self.open.insert(id, flight);
+        self.open.insert(id, open_call);
     }
 
     /// For a call that the host has cancelled.
     pub fn forget(&mut self, id: &Id) {
         if self.open.remove(id).is_some() {
-            self.stay_awake();
+            self.mark_active();
         }
     }
 
-    fn take_continuation(&mut self, call: &Call, flight: &Flight) -> bool {
+    fn take_continuation(&mut self, call: &Call, open_call: &OpenCall) -> bool {
         let is_resent = ["inputResponses", "requestState"].iter().any(|key| call.params.get(key).is_some());
-        let is_same = |(known, _): &(Digest, Instant)| is_resent && Some(*known) == flight.binding;
+        let is_same = |(known, _): &(Digest, Instant)| is_resent && Some(*known) == open_call.binding;
         self.continuations.iter().position(is_same).and_then(|at| self.continuations.remove(at)).is_some()
     }
 }
@@ -190,8 +190,8 @@ fn is_untrusted(guard: &Guard, tool: Option<&str>) -> bool {
 
 fn source(guard: &Guard, tool: Option<&str>) -> String {
     match tool.filter(|_| is_untrusted(guard, tool)) {
-        Some(tool) => format!("{}/{tool}", guard.journal.name),
-        None => guard.journal.name.clone(),
+        Some(tool) => format!("{}/{tool}", guard.reporter.name),
+        None => guard.reporter.name.clone(),
     }
 }
 
@@ -205,7 +205,7 @@ fn binding(target: &str, call: &Call) -> Digest {
 }
 
 fn remember<T>(kept: &mut VecDeque<T>, item: T) {
-    if kept.len() == REMEMBERED {
+    if kept.len() == MAX_REMEMBERED {
         kept.pop_front();
     }
     kept.push_back(item);

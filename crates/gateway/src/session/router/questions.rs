@@ -12,9 +12,9 @@ use crate::session::consent::{Answer, PREFIX, Question};
 use crate::session::guard::Guard;
 
 /// How long a question stays open, since no other may be asked meanwhile.
-pub const PERSON_PATIENCE: Duration = Duration::from_secs(600);
+pub const CONSENT_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(super) struct Posed {
+pub(super) struct OpenQuestion {
     token: String,
     question: Question,
     pub since: Instant,
@@ -22,7 +22,7 @@ pub(super) struct Posed {
 
 /// What the person has said yes to, for one call.
 #[derive(Default)]
-pub struct Agreed {
+pub struct Consented {
     /// The decision that they were shown.
     pub(super) route: Option<Decision>,
     pub(super) to_go_on: bool,
@@ -32,25 +32,25 @@ pub struct Agreed {
 
 impl Router {
     /// Keeps a question, and returns the token that its answer must come with.
-    pub fn pose(&mut self, guard: &Guard, call: &Call, question: Question) -> String {
+    pub fn open_question(&mut self, guard: &Guard, call: &Call, question: Question) -> String {
         if let Some(decision) = &question.route {
             record::route(guard, &question.action, "ask", decision);
         }
         if question.turns.is_some() {
             let limit =
                 json!({"key": "turn_limit", "limit": guard.rules.turn_limit, "action": question.action});
-            guard.journal.record(Event::Limit, limit);
+            guard.reporter.log(Event::Limit, limit);
         }
         let token = self.tokens.issue(self.calls, binding(&question.target, call).to_string().as_bytes());
         let token = format!("{PREFIX}{token}");
-        remember(&mut self.questions, Posed { token: token.clone(), question, since: Instant::now() });
+        remember(&mut self.questions, OpenQuestion { token: token.clone(), question, since: Instant::now() });
         token
     }
 
     /// Closes a question, and returns it if it was still open.
     pub fn close_question(&mut self, token: &str) -> Option<Question> {
-        let posed = self.questions.remove(self.questions.iter().position(|posed| posed.token == token)?)?;
-        (posed.since.elapsed() < PERSON_PATIENCE).then_some(posed.question)
+        let open = self.questions.remove(self.questions.iter().position(|open| open.token == token)?)?;
+        (open.since.elapsed() < CONSENT_TIMEOUT).then_some(open.question)
     }
 
     /// Adds the person's answer to what they have agreed to, or says why the call is denied.
@@ -59,10 +59,10 @@ impl Router {
         guard: &Guard,
         call: &Call,
         (token, answer): (&str, &Value),
-        agreed: &mut Agreed,
+        consented: &mut Consented,
     ) -> Result<(), String> {
         let action = mcp::action(call);
-        let bound = binding(&guard.journal.name, call).to_string();
+        let bound = binding(&guard.reporter.name, call).to_string();
         let count = self.tokens.redeem(token.strip_prefix(PREFIX).unwrap_or(token), bound.as_bytes());
         let (count, question) =
             count.and_then(|count| Some((count, self.close_question(token)?))).ok_or_else(|| {
@@ -90,13 +90,13 @@ impl Router {
             return Err(record::denial(guard, "consent", action, why));
         }
         if question.turns.is_some() {
-            (self.renewed_at, agreed.to_go_on) = (self.renewed_at.max(count), true);
+            (self.renewed_at, consented.to_go_on) = (self.renewed_at.max(count), true);
         }
         if let Some(decision) = question.route {
             if answer == Answer::ForConversation {
                 self.conversation.remember(&decision);
             }
-            agreed.route = Some(decision);
+            consented.route = Some(decision);
         }
         Ok(())
     }

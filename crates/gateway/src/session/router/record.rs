@@ -8,8 +8,8 @@ use crate::session::guard::Guard;
 
 pub(super) fn route(guard: &Guard, action: &str, verdict: &str, decision: &Decision) {
     guard
-        .journal
-        .record(Event::Route, json!({"action": action, "verdict": verdict, "sources": decision.sources}));
+        .reporter
+        .log(Event::Route, json!({"action": action, "verdict": verdict, "sources": decision.sources}));
 }
 
 pub(super) fn passed(guard: &Guard, action: &str, decision: &Decision) {
@@ -18,7 +18,7 @@ pub(super) fn passed(guard: &Guard, action: &str, decision: &Decision) {
 
 pub(super) fn route_denial(guard: &Guard, action: &str, decision: &Decision) -> String {
     route(guard, action, "deny", decision);
-    let mut why = format!("{}::{action} is denied", guard.journal.name);
+    let mut why = format!("{}::{action} is denied", guard.reporter.name);
     if !decision.sources.is_empty() {
         why += &format!(" after {}", decision.sources.join(", "));
     }
@@ -33,13 +33,13 @@ pub(super) fn turn_denial(guard: &Guard, action: &str, limit: u64) -> String {
     let why = format!(
         "turn_limit = {limit} calls in a row is reached, and this host cannot ask the person whether to go on; \
          they can run `mcp-verify reset`, or raise it under [tools.{}.guard]",
-        guard.journal.name
+        guard.reporter.name
     );
     denial(guard, "turn_limit", action, why)
 }
 
 pub(super) fn denial(guard: &Guard, rule: &str, action: &str, why: String) -> String {
-    guard.journal.denial(rule, action, &why);
+    guard.reporter.denial(rule, action, &why);
     why
 }
 

@@ -10,7 +10,7 @@ use crate::session::guard::Guard;
 impl Router {
     /// Makes an `ask` route hold for the action that it nearly spells.
     pub(super) fn correct_spelling(&mut self, guard: &Guard, action: &str) {
-        let target = guard.journal.name.as_str();
+        let target = guard.reporter.name.as_str();
         if !self.spellchecked.insert((target.into(), action.into())) {
             return;
         }
@@ -21,7 +21,7 @@ impl Router {
             if let Ok(meant) = format!("{}::{}::{action}", route.source(), route.target()).parse()
                 && self.routing.routes.add_ask(meant)
             {
-                guard.journal.say(format_args!(
+                guard.reporter.warn(format_args!(
                     "warning: the route {route} is taken to mean {action}; correct it under [routes]"
                 ));
             }
@@ -30,10 +30,10 @@ impl Router {
 
     /// Warns once of each route that names this server and an action which it does not have.
     pub fn on_tools_listed(&mut self, guard: &Guard) {
-        if self.compared.insert(guard.journal.name.clone()) {
-            for route in self.routing.routes.to(&guard.journal.name) {
+        if self.compared.insert(guard.reporter.name.clone()) {
+            for route in self.routing.routes.to(&guard.reporter.name) {
                 if !exists(guard, route.action()) {
-                    guard.journal.say(format_args!(
+                    guard.reporter.warn(format_args!(
                         "warning: the route {route} names an action that the server does not list"
                     ));
                 }

@@ -64,10 +64,10 @@ impl Router {
         if size <= left {
             self.routing.quota.spend(source, size);
         } else if self.silenced.insert(source.into()) {
-            guard.journal.record(Event::Limit, json!({"key": "quota", "limit": left, "action": method}));
+            guard.reporter.log(Event::Limit, json!({"key": "quota", "limit": left, "action": method}));
             guard
-                .journal
-                .say(format_args!("the text of its {method} is past the quota, and is dropped; {FIX}"));
+                .reporter
+                .warn(format_args!("the text of its {method} is past the quota, and is dropped; {FIX}"));
         }
         size <= left
     }
