@@ -134,6 +134,7 @@ fn no_link_leads_from_a_grant_into_a_tools_own_folders() {
         ] {
             shell.is_refused(command);
         }
+        shell.finish().mentions("may not put a link at");
     }
 }
 

@@ -94,6 +94,32 @@ print(sorted(os.listdir()))
 }
 
 #[test]
+fn a_change_that_a_signal_interrupts_was_not_made() {
+    const SCRIPT: &str = r#"
+import os, signal, sys
+os.chdir(sys.argv[1])
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+for n in range(100):
+    # Python repeats an interrupted open, and that would fail if the first had made the file.
+    open(f"file{n}", "x").close()
+    while True:
+        try:
+            os.mkdir(f"folder{n}")
+            break
+        except InterruptedError:
+            pass
+signal.setitimer(signal.ITIMER_REAL, 0)
+print("all done")
+"#;
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        lab.tool("honest").python(SCRIPT).writes("work").install();
+        mode.run(&lab, &format!("exec honest -- {}", quoted(lab.path("work")))).succeeds().prints("all done");
+    }
+}
+
+#[test]
 fn java_finds_its_security_settings() {
     const SOURCE: &str = r#"class Main { public static void main(String[] arguments) throws Exception {
         System.out.println(javax.net.ssl.SSLContext.getDefault().getProtocol()); } }"#;

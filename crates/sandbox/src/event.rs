@@ -25,6 +25,8 @@ pub enum Event {
     Connection(String),
     /// It tried to make or change this file in a `write` grant, which another program would run unasked.
     Protected(PathBuf),
+    /// It tried to put a link at this path in a `write` grant, which could lead to a tool's own folders.
+    Link(PathBuf),
     /// This granted path was replaced from outside and the new one cannot be shared, so the tool is stopped.
     Replaced(PathBuf),
     /// It ran into a limit, and goes on running.

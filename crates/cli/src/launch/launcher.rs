@@ -107,6 +107,7 @@ fn observer(name: String, log: Log, sanitizer: Sanitizer) -> impl Fn(&Event) + S
             // The path may be an argument's value.
             Event::Read(_) | Event::Write(_) => denial("file", "a path is not granted"),
             Event::Protected(_) => denial("file", "another program would run the file"),
+            Event::Link(_) => denial("file", "a link could lead to a tool's own folders"),
             Event::Replaced(_) => denial("file", &text),
             _ => denial("network", &text),
         };
@@ -167,6 +168,11 @@ pub fn describe(name: &str, event: &Event) -> String {
         Event::Protected(path) => format!(
             "may not make or change {}: Git, a shell, an editor or a host runs what is there without asking, \
              so no grant covers it; make the change yourself",
+            path.display()
+        ),
+        Event::Link(path) => format!(
+            "may not put a link at {}: it could lead to a tool's state or scratch, where any file can be \
+             planted; make the link yourself",
             path.display()
         ),
         Event::Replaced(path) => format!(

@@ -148,8 +148,9 @@ fn significant_lines<'a>(text: &'a str, may_set: &dyn Fn(&str) -> bool) -> Vec<(
         is_continued = line.ends_with('\\');
     }
     // Git takes a name that is no remote's for an address or a path.
-    let is_named =
-        |remote: &str| remotes.contains(remote) && !remote.starts_with('/') && !remote.contains(['#', ';']);
+    let is_named = |remote: &str| {
+        remotes.contains(remote) && !remote.starts_with('/') && !remote.contains(['#', ';', ' ', '\t'])
+    };
     found.extend(tracking.into_iter().filter(|(_, remote)| !is_named(remote)));
     found
 }

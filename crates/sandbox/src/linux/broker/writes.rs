@@ -44,7 +44,7 @@ type Version = (u64, u64, i64, i64);
 
 /// Why a change was not made.
 enum Refusal {
-    Protected(PathBuf),
+    Reported(Event),
     Failed(io::Error),
 }
 
@@ -58,8 +58,8 @@ impl Refusal {
     fn report(self, broker: &Broker) -> io::Error {
         match self {
             Self::Failed(cause) => cause,
-            Self::Protected(path) => {
-                broker.events.report(Event::Protected(path));
+            Self::Reported(event) => {
+                broker.events.report(event);
                 Errno::ACCESS.into()
             }
         }
@@ -225,7 +225,9 @@ impl Writes {
             (Request::Symlink(_), _) => {
                 self.check_arrival(broker, place, &entry, FileType::Symlink)?;
                 let target = call.path(0)?;
-                require(self.links.may_make(&place.path, &target), place)?;
+                if !self.links.may_make(&place.path, &target) {
+                    return Err(Refusal::Reported(Event::Link(place.path.clone())));
+                }
                 act(&|| fs::symlinkat(&target, folder, *name))?;
             }
             (Request::Link(..), Some(source)) => {
@@ -348,7 +350,9 @@ impl Writes {
 
     /// Whether the relative links in what is moved may lead where they then would.
     fn check_links(&self, from: &Place, to: &Place) -> Result<(), Refusal> {
-        self.links.redirected(&from.path, &to.path)?.map_or(Ok(()), |link| Err(Refusal::Protected(link)))
+        self.links
+            .redirected(&from.path, &to.path)?
+            .map_or(Ok(()), |link| Err(Refusal::Reported(Event::Link(link))))
     }
 
     /// Refuses a text that adds a command. Otherwise returns whether the file is this launch's own.
@@ -425,7 +429,7 @@ impl Writes {
 }
 
 fn require(allowed: bool, place: &Place) -> Result<(), Refusal> {
-    if allowed { Ok(()) } else { Err(Refusal::Protected(place.path.clone())) }
+    if allowed { Ok(()) } else { Err(Refusal::Reported(Event::Protected(place.path.clone()))) }
 }
 
 fn kind_of(file: &Metadata) -> FileType {
