@@ -17,11 +17,12 @@ pub struct Tail {
     pub unended: Vec<u8>,
 }
 
-pub fn last(file: &File, length: u64) -> io::Result<Tail> {
+pub fn last(mut file: &File, length: u64) -> io::Result<Tail> {
     for window in WINDOWS {
         let start = length.saturating_sub(window);
         let mut bytes = vec![0; (length - start) as usize];
-        read_at(file, &mut bytes, start)?;
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(&mut bytes)?;
         let mut lines = bytes.split(|byte| *byte == b'\n');
         if start > 0 {
             lines.next();
@@ -40,15 +41,4 @@ pub fn first_line(mut file: &File) -> io::Result<Vec<u8>> {
     file.seek(SeekFrom::Start(0))?;
     BufReader::new(file.take(MAX_LINE as u64)).read_until(b'\n', &mut text)?;
     Ok(text)
-}
-
-#[cfg(unix)]
-fn read_at(file: &File, bytes: &mut [u8], start: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, bytes, start)
-}
-
-#[cfg(not(unix))]
-fn read_at(mut file: &File, bytes: &mut [u8], start: u64) -> io::Result<()> {
-    file.seek(SeekFrom::Start(start))?;
-    file.read_exact(bytes)
 }

@@ -1,6 +1,19 @@
 //! Pure decisions about MCP traffic. Nothing here does I/O.
 #![forbid(unsafe_code)]
 
+/// Lets `#[serde(try_from = "String")]` use a type's `FromStr`.
+macro_rules! try_from_string {
+    ($type:ty) => {
+        impl TryFrom<String> for $type {
+            type Error = <Self as std::str::FromStr>::Err;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+    };
+}
+
 pub mod arguments;
 pub mod budget;
 pub mod context;
@@ -8,14 +21,14 @@ pub mod contract;
 mod escape;
 mod fold;
 pub mod inspect;
+mod misspelling;
 pub mod network;
 pub mod routes;
 pub mod sanitize;
 pub mod secrets;
-mod spelling;
 pub mod surface;
 pub mod turns;
 
 pub use escape::Escaped;
 pub use fold::fold_case;
-pub use spelling::is_misspelling;
+pub use misspelling::is_misspelling;

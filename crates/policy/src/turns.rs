@@ -6,7 +6,7 @@ use ring::hmac;
 use ring::rand::SystemRandom;
 
 /// Questions that a host never answers are forgotten after this many more.
-const OUTSTANDING: usize = 1024;
+const MAX_OUTSTANDING: usize = 1024;
 
 /// Counts calls in a row.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +36,7 @@ impl Turns {
         self.calls
     }
 
-    /// Starts again from none.
+    /// Resets the count to zero.
     pub fn renew(&mut self) {
         self.calls = 0;
     }
@@ -71,7 +71,7 @@ impl Tokens {
 
     /// A token for a question about `call`. Only the latest 1,024 can be redeemed.
     pub fn issue(&mut self, counter: u64, call: &[u8]) -> String {
-        if self.outstanding.len() == OUTSTANDING {
+        if self.outstanding.len() == MAX_OUTSTANDING {
             self.outstanding.pop_front();
         }
         self.issued += 1;
@@ -115,7 +115,7 @@ impl Default for Tokens {
 
 #[cfg(test)]
 mod tests {
-    use super::{OUTSTANDING, Tokens, Turns};
+    use super::{MAX_OUTSTANDING, Tokens, Turns};
 
     #[test]
     fn the_thirteenth_call_under_a_limit_of_twelve_waits_for_renewal() {
@@ -161,7 +161,7 @@ mod tests {
     #[test]
     fn the_oldest_unanswered_token_is_forgotten() {
         let mut tokens = Tokens::new();
-        let issued: Vec<_> = (0..=OUTSTANDING as u64).map(|counter| tokens.issue(counter, b"")).collect();
+        let issued: Vec<_> = (0..=MAX_OUTSTANDING as u64).map(|counter| tokens.issue(counter, b"")).collect();
         assert_eq!([0, 1].map(|at| tokens.redeem(&issued[at], b"")), [None, Some(1)]);
     }
 }

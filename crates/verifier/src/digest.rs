@@ -17,11 +17,6 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// The digest of a regular file, read in constant memory.
-    pub fn of_file(path: &std::path::Path) -> Result<Self, Error> {
-        crate::tree::digest_of(path).map_err(Error::io(path))
-    }
-
     pub(crate) fn finish(hasher: Sha256) -> Self {
         Self(hasher.finalize().into())
     }

@@ -1,11 +1,11 @@
 use std::path::Path;
-use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
+use crate::entry::MAX_ENTRIES;
 use crate::error::invalid;
-use crate::manifest::{MAX_ENTRIES, Predicate};
-use crate::tree::{Exclusions, Listing, Node, in_parallel, link_target};
+use crate::manifest::Predicate;
+use crate::tree::{Listing, Node, in_parallel, link_target};
 use crate::{Content, Entry, Error, Inspector, Manifest, packages};
 
 /// What a publisher says of a tool, before its files are read.
@@ -35,8 +35,7 @@ impl Draft {
         let Self { name, version, expires, mut exclude, command } = self;
         exclude.sort();
         exclude.dedup();
-        let mut listing = Listing::read(path, &OnceLock::from(Some(Exclusions::new(&exclude)?)))?;
-        listing.exclude(&Exclusions::new(&exclude)?);
+        let listing = Listing::read_excluding(path, &exclude)?;
         match listing.nodes.len() {
             0 => return Err(invalid!("{} holds no file to sign", path.display())),
             1..=MAX_ENTRIES => {}
@@ -44,18 +43,9 @@ impl Draft {
         }
         let entries = in_parallel(&listing.nodes, |(path, node)| describe(path, node, &listing, None));
         let entries: Vec<_> = entries.into_iter().collect::<Result<_, _>>()?;
-        let (kind, packages) = (listing.kind, packages::scan(&listing, &entries)?);
-        Manifest::new(Predicate {
-            name,
-            version,
-            kind,
-            expires,
-            exclude,
-            command,
-            surface: None,
-            packages,
-            entries,
-        })
+        let packages = packages::scan(&listing, &entries)?;
+        let bare = Predicate::bare(name, version, listing.kind, entries);
+        Manifest::new(Predicate { expires, exclude, command, packages, ..bare })
     }
 }
 
@@ -71,7 +61,7 @@ pub(crate) fn describe(
         Node::File => {
             let mut file = listing.open(path).map_err(Error::io(on_disk))?;
             let keep = inspector.map_or(0, |inspector| inspector.wanted(path));
-            let (sha256, kept) = file.hash_keeping(None, keep).map_err(Error::io(on_disk))?;
+            let (sha256, kept) = file.hash(None, keep).map_err(Error::io(on_disk))?;
             inspector.inspect(|inspector| drop(inspector.inspect(path, Some(&file.metadata), &kept)));
             Content::File { size: file.metadata.len(), sha256, executable: file.executable() == Some(true) }
         }
@@ -80,7 +70,7 @@ pub(crate) fn describe(
             Content::Link(link_target(on_disk).map_err(Error::io(on_disk))?)
         }
         Node::Special => return Err(unsignable("a FIFO, socket or device cannot be signed")),
-        Node::Unnameable => return Err(unsignable("its name is not UTF-8")),
+        Node::NonUtf8Name => return Err(unsignable("its name is not UTF-8")),
         Node::Unreadable(cause) => return Err(unsignable(cause)),
     };
     Ok(Entry { path: path.to_owned().try_into()?, content })

@@ -1,3 +1,5 @@
+//! The parts that a manifest is made of, and their limits.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -5,8 +7,22 @@ use serde::{Deserialize, Serialize};
 use crate::error::{excerpt, invalid};
 use crate::{Digest, Error};
 
-/// Linux's `PATH_MAX`, for a path and for a link's target.
+/// Paths and the targets of links are limited to Linux's `PATH_MAX`.
 const MAX_PATH_BYTES: usize = 4096;
+
+/// The most entries in a manifest. This is a hundred times the largest server measured, and still fits in a
+/// 128 MiB envelope.
+pub(crate) const MAX_ENTRIES: usize = 500_000;
+
+/// Whether a manifest covers a folder or one file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Everything under a folder.
+    Tree,
+    /// One file, which sees none of its siblings.
+    File,
+}
 
 /// A path inside a tree: relative, `/`-separated, with no empty, `.` or `..` part.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -56,6 +72,13 @@ pub struct Entry {
     pub path: TreePath,
     /// What is there.
     pub content: Content,
+}
+
+impl Entry {
+    /// The length of a file. A link has none.
+    pub(crate) fn size(&self) -> u64 {
+        if let Content::File { size, .. } = self.content { size } else { 0 }
+    }
 }
 
 /// What a signature says of one path.
@@ -112,17 +135,18 @@ impl TryFrom<Stored> for Entry {
 
 impl From<Entry> for Stored {
     fn from(Entry { path, content }: Entry) -> Self {
-        match content {
-            Content::File { size, sha256, executable } => Self {
-                path,
-                size: Some(size),
-                sha256: Some(sha256),
-                executable: Some(executable),
-                link: None,
-            },
-            Content::Link(target) => {
-                Self { path, size: None, sha256: None, executable: None, link: Some(target) }
-            }
-        }
+        let (size, sha256, executable, link) = match content {
+            Content::File { size, sha256, executable } => (Some(size), Some(sha256), Some(executable), None),
+            Content::Link(target) => (None, None, None, Some(target)),
+        };
+        Self { path, size, sha256, executable, link }
     }
+}
+
+/// Checks a name or a version. The limit is npm's, which allows the longest names of any registry.
+pub(crate) fn check_label(what: &str, label: &str) -> Result<(), Error> {
+    if label.is_empty() || label.chars().count() > 214 || label.chars().any(char::is_control) {
+        return Err(invalid!("a {what} is 1 to 214 characters with no control character"));
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! DSSE: a payload, its type, and signatures over both.
+//! A DSSE envelope holds a payload, its type, and signatures over both.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -27,7 +27,7 @@ pub struct Envelope {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Signature {
-    /// Unauthenticated: it only words a refusal.
+    /// The key that the signature claims. It is not authenticated, and is used only to explain a refusal.
     pub hint: String,
     pub bytes: Vec<u8>,
 }
@@ -60,7 +60,7 @@ impl Envelope {
         if payload.len() as u64 / 3 * 4 > (MAX_MIB - 1) << 20 {
             return Err(invalid!("the manifest would pass the limit of {MAX_MIB} MiB; sign a smaller tree"));
         }
-        Ok(Self::around(IN_TOTO, &payload))
+        Ok(Self::wrap(IN_TOTO, &payload))
     }
 
     /// Reads a manifest file of at most 128 MiB.
@@ -141,7 +141,7 @@ impl Envelope {
         &self.message[self.payload_start..]
     }
 
-    pub(crate) fn around(payload_type: &str, payload: &[u8]) -> Self {
+    pub(crate) fn wrap(payload_type: &str, payload: &[u8]) -> Self {
         let header = format!("DSSEv1 {} {payload_type} {} ", payload_type.len(), payload.len());
         Self {
             payload_type: payload_type.into(),
@@ -167,7 +167,7 @@ impl Envelope {
                 excerpt(&stored.payload_type)
             ));
         }
-        let mut envelope = Self::around(payload_type, &decode("payload", &stored.payload)?);
+        let mut envelope = Self::wrap(payload_type, &decode("payload", &stored.payload)?);
         for StoredSignature { keyid, sig } in stored.signatures {
             let signature = Signature { hint: keyid.unwrap_or_default(), bytes: decode("signature", &sig)? };
             envelope.signatures.push(signature);
@@ -176,7 +176,7 @@ impl Envelope {
     }
 }
 
-/// DSSE allows both base64 alphabets.
+/// Decodes either base64 alphabet, since DSSE allows both.
 pub(crate) fn decode(what: &str, text: &str) -> Result<Vec<u8>, Error> {
     STANDARD_PAD_INDIFFERENT
         .decode(text)

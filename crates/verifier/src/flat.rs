@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::envelope::{self, MAX_SIGNATURES, Signature};
 use crate::error::invalid;
 use crate::manifest::Predicate;
-use crate::tree::Opened;
+use crate::tree::OpenFile;
 use crate::{Code, Content, Digest, Entry, Error, Finding, Kind, Manifest, files};
 
 /// The signature covers the bytes and not their digest, so the whole file is held in memory.
@@ -22,15 +22,15 @@ struct Record {
 }
 
 /// What a flat manifest claims of a file. No signature has been checked.
-pub(crate) struct Claim {
+pub(crate) struct FlatManifest {
     pub bytes: Vec<u8>,
     pub signatures: Vec<Signature>,
     pub manifest: Manifest,
-    /// Over the name, the version and the file, which is how a lock binds the first two.
+    /// This digest covers the name and the version as well as the file, so that a lock binds them too.
     pub digest: Digest,
 }
 
-impl Claim {
+impl FlatManifest {
     pub fn load(path: &Path, manifest: &Path, name: Option<&str>) -> Result<Self, Finding> {
         let mut records = records(manifest).map_err(|error| error.within(manifest))?;
         if let Some(name) = name {
@@ -68,7 +68,7 @@ impl Claim {
             let text: String = record.signature.split_whitespace().collect();
             Ok(Signature { hint: String::new(), bytes: envelope::decode("signature", &text)? })
         });
-        let executable = Opened::new(&path).map_err(Error::io(&path))?.executable() == Some(true);
+        let executable = OpenFile::new(&path).map_err(Error::io(&path))?.executable() == Some(true);
         let content = Content::File { size: bytes.len() as u64, sha256, executable };
         let entries = vec![Entry { path: file_name.try_into()?, content }];
         Ok(Self {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde_json::json;
 
-use crate::flat::Claim;
+use crate::flat::FlatManifest;
 use crate::manifest::Predicate;
 use crate::registry::{Index, parse_versioned};
 use crate::{Digest, Draft, Envelope, Manifest, PublicKey, Requirement, Revocations, SigningKey, Trust};
@@ -87,9 +87,12 @@ fn flat(input: &[u8]) -> Option<()> {
     let (tool, manifest) = (folder.path().join("tool"), folder.path().join("manifest"));
     fs::write(&tool, TOOL).unwrap();
     fs::write(&manifest, input).unwrap();
-    let claim = Claim::load(&tool, &manifest, None).ok()?;
+    let claim = FlatManifest::load(&tool, &manifest, None).ok()?;
     assert_eq!(claim.manifest.subject(), Digest::of(TOOL));
-    assert_eq!(Claim::load(&tool, &manifest, Some(claim.manifest.name())).unwrap().digest, claim.digest);
+    assert_eq!(
+        FlatManifest::load(&tool, &manifest, Some(claim.manifest.name())).unwrap().digest,
+        claim.digest
+    );
     Some(())
 }
 

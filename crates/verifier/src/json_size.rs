@@ -6,7 +6,7 @@
 use crate::Error;
 use crate::error::invalid;
 
-/// Room for the definitions of some ten thousand tools.
+/// This limit leaves room for the definitions of some ten thousand tools.
 const MAX_VALUES: usize = 500_000;
 
 /// Refuses JSON with too many values. Several texts may be given as one, end to end.

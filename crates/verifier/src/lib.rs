@@ -37,18 +37,15 @@ mod finding;
 mod flat;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-#[cfg(feature = "registry")]
-pub mod http;
 pub mod json_size;
 mod key;
 mod links;
-mod lock;
 mod manifest;
+mod normalized_version;
 mod packages;
 pub mod registry;
 mod revocation;
 mod revoked_versions;
-mod spelling;
 mod survey;
 #[cfg(all(test, unix))]
 mod tests;
@@ -58,17 +55,16 @@ mod version;
 
 pub use digest::Digest;
 pub use draft::Draft;
-pub use entry::{Content, Entry, TreePath};
+pub use entry::{Content, Entry, Kind, TreePath};
 pub use envelope::Envelope;
 pub use error::Error;
 pub use finding::{Code, Finding, Refusal};
 pub use key::{Fingerprint, PublicKey, SigningKey};
-pub use lock::Pin;
-pub use manifest::{Kind, Manifest};
+pub use manifest::Manifest;
 pub use packages::{Ecosystem, Owners, Package};
 pub use revocation::Revocations;
 pub use revoked_versions::RevokedVersions;
 pub use survey::Survey;
-pub use tree::{Inspector, Mirror};
-pub use trust::{Trust, VerifiedTool};
+pub use tree::Inspector;
+pub use trust::{Mirror, Pin, Trust, VerifiedTool};
 pub use version::Requirement;

@@ -4,7 +4,7 @@ use crate::{Content, Entry, Manifest};
 
 /// Linux follows no more links than this, so a longer chain leads nowhere.
 const MAX_LINKS: usize = 40;
-/// Bounds the work for a hostile manifest. Real links take about ten steps.
+/// This limit bounds the work for a hostile manifest. Real links take about ten steps.
 const MAX_STEPS: usize = 256;
 
 impl Manifest {

@@ -1,32 +1,19 @@
 //! The signed payload: an in-toto Statement v1 around our predicate.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
+use crate::entry::{MAX_ENTRIES, check_label};
 use crate::error::{excerpt, invalid};
-use crate::tree::{self, Exclusions, Listing};
-use crate::{Content, Digest, Entry, Error, Finding, Package, Refusal, bounded};
+use crate::tree::Exclusions;
+use crate::{Content, Digest, Entry, Error, Finding, Kind, Package, Refusal, bounded};
 
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 const PREDICATE_TYPE: &str = "urn:mcp-verify:manifest:v1";
-
-/// A hundred times the largest server measured, and what still fits in a 128 MiB envelope.
-pub(crate) const MAX_ENTRIES: usize = 500_000;
-
-/// Whether a manifest covers a folder or one file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    /// Everything under a folder.
-    Tree,
-    /// One file, which sees none of its siblings.
-    File,
-}
 
 /// A well-formed description of a tool. Holding one says nothing of who signed it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -131,10 +118,7 @@ impl Manifest {
 
     /// The sum of the files' sizes.
     pub fn size(&self) -> u64 {
-        self.entries().iter().fold(0, |sum: u64, entry| match entry.content {
-            Content::File { size, .. } => sum.saturating_add(size),
-            Content::Link(_) => sum,
-        })
+        self.entries().iter().map(Entry::size).fold(0, u64::saturating_add)
     }
 
     /// The in-toto subject's digest: the file's own, or one over every entry of a tree.
@@ -157,15 +141,6 @@ impl Manifest {
             }
         }
         Digest::finish(hasher)
-    }
-
-    /// Compares the files at `path` with this manifest. It says nothing of who signed it, and so
-    /// gives nothing that can be launched.
-    pub fn compare(&self, path: &Path) -> Result<(), Refusal> {
-        let mut listing = Listing::read(path, &Some(Exclusions::new(self.exclude())?).into())?;
-        listing.exclude(&Exclusions::new(self.exclude())?);
-        let findings = tree::compare(self, &listing, None, None);
-        if findings.is_empty() { Ok(()) } else { Err(self.refused(findings)) }
     }
 
     pub(crate) fn refused(&self, findings: Vec<Finding>) -> Refusal {
@@ -270,14 +245,6 @@ impl<P> Statement<P> {
             }
         }
     }
-}
-
-/// npm allows names of 214 characters, the longest among the registries.
-pub(crate) fn check_label(what: &str, label: &str) -> Result<(), Error> {
-    if label.is_empty() || label.chars().count() > 214 || label.chars().any(char::is_control) {
-        return Err(invalid!("a {what} is 1 to 214 characters with no control character"));
-    }
-    Ok(())
 }
 
 fn bounded_entries<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Entry>, D::Error> {

@@ -56,7 +56,7 @@ impl RevokedVersions {
         self.versions.is_any()
     }
 
-    /// Fails if it is too vague to publish, which is for good. Parsing does not ask this, because an
+    /// Fails if it is too vague to publish, which cannot be undone. Parsing skips this check, because an
     /// index or a host's store may already hold such an entry, and must still open.
     pub fn require_matchable(&self) -> Result<(), Error> {
         if self.has_wildcard() {

@@ -1,25 +1,24 @@
 use std::path::Path;
-use std::sync::OnceLock;
 
 use crate::draft::describe;
 use crate::manifest::Predicate;
-use crate::tree::{Exclusions, Listing, Node, in_parallel};
+use crate::tree::{Listing, Node, in_parallel};
 use crate::{Code, Error, Finding, Inspector, Manifest, packages};
 
 /// A folder or file as it is now, whoever signed it and whatever is wrong with it.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Survey {
-    /// All that could be read, with its packages. Its name and version mean nothing.
+    /// The entries that could be read, with their packages. Its name and version mean nothing.
     pub manifest: Manifest,
-    /// All that could not.
+    /// One finding for each path that could not be read.
     pub unread: Vec<Finding>,
 }
 
 impl Survey {
     /// Shows each file and link to `inspector`, whose findings are dropped.
     pub fn new(path: &Path, inspector: &dyn Inspector) -> Result<Self, Error> {
-        let listing = Listing::read(path, &OnceLock::from(Some(Exclusions::new(&[])?)))?;
+        let listing = Listing::read_excluding(path, &[])?;
         let described = in_parallel(&listing.nodes, |(path, node)| {
             describe(path, node, &listing, Some(inspector)).map_err(|cause| {
                 match node {

@@ -8,7 +8,7 @@ use semver::{Comparator, Op, Prerelease, Version, VersionReq};
 
 use crate::Error;
 use crate::error::{invalid, serde_as_text};
-use crate::spelling::Spelling;
+use crate::normalized_version::NormalizedVersion;
 
 /// A set of versions: a semver range such as `^1.4`, or one bare version, which means exactly that.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,10 +44,10 @@ impl Requirement {
         {
             return Some(true);
         }
-        let version = Spelling::of(version);
+        let version = NormalizedVersion::of(version);
         let range = match parse(&self.0).ok()? {
             Parsed::Range(range) => range,
-            Parsed::Exactly(exact) => match Spelling::of(exact) {
+            Parsed::Exactly(exact) => match NormalizedVersion::of(exact) {
                 // `1.4` is one version to pip and all of 1.4.x to npm. The wider reading is the safe one.
                 exact if exact.is_partial() => {
                     return Some(version.starts_with(&exact)).filter(|_| version.is_numbered());
@@ -66,7 +66,7 @@ impl Requirement {
     /// compared is covered unless its neighbours on both sides are not.
     pub(crate) fn covers_dependency(&self, version: &str) -> bool {
         self.covers(version).unwrap_or_else(|| {
-            let neighbours = Spelling::of(version).neighbours();
+            let neighbours = NormalizedVersion::of(version).neighbours();
             // A bound that is itself a prerelease can lie between the neighbours.
             let is_near_prerelease = |bound: &Comparator| {
                 !bound.pre.is_empty()

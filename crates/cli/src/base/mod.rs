@@ -1,6 +1,7 @@
 //! The home folder, the terminal and other plumbing that knows nothing of tools.
 
 pub mod home;
+pub mod http;
 pub mod package;
 pub mod sarif;
 pub mod status;

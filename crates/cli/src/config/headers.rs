@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use mcp_verify_policy::secrets::{KnownSecrets, is_secret_name};
-use mcp_verify_verifier::http::reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
 /// What the transport sets itself, with every name that starts with `mcp-`.

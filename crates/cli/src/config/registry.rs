@@ -1,14 +1,15 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use mcp_verify_verifier::Trust;
-use mcp_verify_verifier::http::Endpoint;
-use mcp_verify_verifier::registry::Client;
+use mcp_verify_verifier::registry::{Client, Failure, LockedStore, Resolution};
+use mcp_verify_verifier::{Error, Requirement, Trust};
 use serde::Deserialize;
+use url::Url;
 
 use super::Config;
+use crate::base::http::{Downloader, Endpoint};
 
 /// Lets the manifest of a large tool, some 10 MB, through a slow link.
 const DEFAULT_TIMEOUT_MS: u32 = 60_000;
@@ -24,12 +25,19 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn client(&self, config: &Config) -> Result<Client> {
+    pub fn client(&self, config: &Config) -> Result<HttpRegistry> {
         let keys: Vec<_> = self.signers.iter().map(|signer| config.key(signer)).collect::<Result<_>>()?;
         let signers = Trust::new(keys).revoke(&config.revocations()?);
         let ca = self.ca.as_ref().map(|ca| config.home.resolve(ca));
         let timeout_ms = self.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, NonZeroU32::get);
-        Ok(Client::new(&self.url, ca.as_deref(), signers, Duration::from_millis(timeout_ms.into()))?)
+        let mut base = self.url.url().clone();
+        base.set_path(&format!("{}/", base.path().trim_end_matches('/')));
+        Ok(HttpRegistry {
+            client: Client::new(base.to_string(), signers),
+            downloader: Downloader::new(&self.url, ca.as_deref())?,
+            base,
+            timeout: Duration::from_millis(timeout_ms.into()),
+        })
     }
 
     pub(super) fn validate(&self, config: &Config) -> Result<()> {
@@ -47,5 +55,34 @@ impl Registry {
             }
         }
         Ok(())
+    }
+}
+
+/// The configured registry, read over HTTP.
+pub struct HttpRegistry {
+    client: Client,
+    downloader: Downloader,
+    base: Url,
+    /// The time that all the downloads of one fetch may take together.
+    timeout: Duration,
+}
+
+impl HttpRegistry {
+    pub fn fetch(
+        &self,
+        store: &LockedStore<'_>,
+        name: &str,
+        requirement: Option<&Requirement>,
+        trust: &Trust,
+    ) -> Result<Resolution, Failure> {
+        let started = Instant::now();
+        self.client.fetch(store, name, requirement, trust, |file, limit_mib| {
+            let mut url = self.base.clone();
+            url.set_path(&format!("{}{file}", self.base.path()));
+            // The query is left out of the message, since it may hold a token.
+            let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
+            let body = self.downloader.get(url, limit_mib, self.timeout.saturating_sub(started.elapsed()));
+            body.map_err(|cause| Error::Invalid(format!("cannot fetch {shown}: {cause:#}")))
+        })
     }
 }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_verifier::Requirement;
-use mcp_verify_verifier::http::Endpoint;
 use serde::Deserialize;
 
 use super::guard::Guard;
 use super::headers::Headers;
 use super::sandbox::Sandbox;
 use super::{File, ToolName};
+use crate::base::http::Endpoint;
 use crate::scan::Blocklist;
 use crate::tool::personal::locale;
 

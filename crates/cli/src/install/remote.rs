@@ -8,12 +8,12 @@ use mcp_verify_log::Event;
 use mcp_verify_policy::secrets::is_secret_name;
 use mcp_verify_policy::surface::canonical;
 use mcp_verify_verifier::Pin;
-use mcp_verify_verifier::http::Endpoint;
 use serde_json::json;
 use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 
 use super::{candidate, entry};
 use crate::base::home::Home;
+use crate::base::http::Endpoint;
 use crate::base::terminal::{self, Page};
 use crate::commands::lock;
 use crate::config::{Config, Edit, Tool, ToolName};
@@ -72,7 +72,7 @@ impl Proposal {
                 ));
             }
         }
-        table["url"] = value(url.to_string());
+        table["url"] = value(url.url().to_string());
         if !headers.is_empty() {
             table["headers"] = value(headers);
         }
@@ -169,7 +169,7 @@ impl Change {
             }
             (Self::Move { from, to }, Some(tool)) if tool.url.as_ref() == Some(from) => {
                 if from != to {
-                    entry::replace(&mut document["tools"][name.as_str()]["url"], value(to.to_string()));
+                    entry::replace(&mut document["tools"][name.as_str()]["url"], value(to.url().to_string()));
                 }
             }
             _ => bail!("{name} was changed meanwhile; run the command again"),

@@ -4,10 +4,10 @@ use anyhow::Result;
 use mcp_verify_gateway::Connection;
 use mcp_verify_log::Event;
 use mcp_verify_sandbox::Error;
-use mcp_verify_verifier::http::Endpoint;
 use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal};
 use serde_json::json;
 
+use crate::base::http::{self, Endpoint};
 use crate::config::{Config, Tool, ToolName};
 use crate::launch::launcher;
 use crate::tool::report::Verdict;
@@ -98,9 +98,11 @@ impl<'a> Remote<'a> {
 
     /// Whatever the lock says. Nothing is sent before the first message.
     pub fn connect(&self) -> Result<Connection> {
-        let mut remote = mcp_verify_gateway::Remote::new(self.name.as_str(), self.url.clone());
-        (remote.headers, remote.secrets) = self.tool.headers.expand()?;
-        remote.ca = self.tool.ca.as_ref().map(|ca| self.config.home.resolve(ca));
+        let (headers, secrets) = self.tool.headers.expand()?;
+        let ca = self.tool.ca.as_ref().map(|ca| self.config.home.resolve(ca));
+        let client = http::client(self.url, ca.as_deref())?;
+        let mut remote = mcp_verify_gateway::Remote::new(self.name.as_str(), self.url.url().clone(), client);
+        (remote.headers, remote.secrets) = (Box::new(move || headers.clone()), secrets);
         Ok(Connection::remote(remote, self.config.log())?)
     }
 

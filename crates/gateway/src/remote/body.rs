@@ -5,14 +5,14 @@ use std::io::Cursor;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use mcp_verify_verifier::http::reqwest::Response;
-use mcp_verify_verifier::http::reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::Response;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use sse_core::{SseDecoder, SseEvent};
 
 use super::failure::Failure;
 use crate::protocol::{Incoming, Reader};
 
-/// Above the 10 MiB that the official clients take from a pipe.
+/// The largest message. This is above the 10 MiB that the official clients take from a pipe.
 const MAX_BYTES: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
 const TOO_LARGE: Failure = Failure::Malformed("the message is larger than the limit of 16 MiB");
 const MAX_EVENT_ID: usize = 1024;
@@ -26,9 +26,9 @@ pub struct Body {
 
 enum Format {
     Json,
-    /// With what has arrived and is not yet decoded.
+    /// An event stream, with the bytes that have arrived and are not yet decoded.
     Events(Box<SseDecoder>, Cursor<Vec<u8>>),
-    Spent,
+    Finished,
 }
 
 /// Where and when to take up a stream that has ended.
@@ -86,10 +86,10 @@ impl Body {
         let (decoder, unread) = match &mut self.format {
             Format::Events(decoder, unread) => (decoder, unread),
             Format::Json => {
-                self.format = Format::Spent;
-                return whole(&mut self.response, MAX_BYTES.get()).await.map(Some);
+                self.format = Format::Finished;
+                return read_to_end(&mut self.response, MAX_BYTES.get()).await.map(Some);
             }
-            Format::Spent => return Ok(None),
+            Format::Finished => return Ok(None),
         };
         loop {
             let event = decoder.next(unread).transpose().map_err(|_| TOO_LARGE)?;
@@ -114,7 +114,7 @@ impl Body {
     }
 }
 
-pub async fn whole(response: &mut Response, limit: usize) -> Result<Vec<u8>, Failure> {
+pub async fn read_to_end(response: &mut Response, limit: usize) -> Result<Vec<u8>, Failure> {
     if response.content_length().is_some_and(|length| length > limit as u64) {
         return Err(TOO_LARGE);
     }

@@ -16,8 +16,8 @@ use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
 const MAX_REQUESTS: usize = 64;
 /// A server that asks without end, and never accepts the answers, must not get a connection for each.
 const MAX_NOTICES: u32 = 8;
-/// For each of the two last steps. The hub leaves a remote server after four seconds.
-const FAREWELL: Duration = Duration::from_millis(1500);
+/// The time for each of the two steps of closing. The gateway leaves a remote server after four seconds.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub enum Event {
     Incoming(Incoming),
@@ -53,8 +53,8 @@ pub async fn run(
         }
     };
     dispatcher.open.values().for_each(|(task, _)| task.abort());
-    let _ = timeout(FAREWELL, dispatcher.notices.acquire_many(MAX_NOTICES)).await;
-    let _ = timeout(FAREWELL, dispatcher.peer.end_session()).await;
+    let _ = timeout(SHUTDOWN_TIMEOUT, dispatcher.notices.acquire_many(MAX_NOTICES)).await;
+    let _ = timeout(SHUTDOWN_TIMEOUT, dispatcher.peer.end_session()).await;
     outcome
 }
 
@@ -76,18 +76,21 @@ impl Dispatcher {
         let (peer, events, requests) = (self.peer.clone(), self.events.clone(), self.requests.clone());
         let (key, is_modern) = (id.clone(), mcp::is_modern(&call));
         let task = tokio::spawn(async move {
-            // A subscription stays open for good, and would use up the places.
-            let _place =
+            // A subscription stays open for good, and would use up the permits.
+            let _permit =
                 if call.method == "subscriptions/listen" { None } else { requests.acquire().await.ok() };
-            let reply = match peer.ask(&id, &call).await {
+            let reply = match peer.request(&id, &call).await {
                 Ok(reply) => reply,
                 Err(failure) => {
                     let why = peer.report(&failure);
                     // Like a local server that does not start, it must hold no others back.
-                    if failure.is_out_of_reach() && !peer.has_answered() {
+                    if failure.affects_all_requests() && !peer.has_answered() {
                         return drop(events.send(Event::End(Err(why))).await);
                     }
-                    Reply::error(code::INTERNAL, format_args!("the server {} failed: {why}", peer.name))
+                    Reply::error(
+                        code::INTERNAL,
+                        format_args!("the server {} failed: {why}", peer.remote.name),
+                    )
                 }
             };
             peer.deliver(Message::Response(id, reply)).await;
@@ -107,19 +110,20 @@ impl Dispatcher {
                 return;
             }
         }
-        let (peer, place) = (self.peer.clone(), self.notices.clone().acquire_owned().await);
+        let (peer, permit) = (self.peer.clone(), self.notices.clone().acquire_owned().await);
         let events = self.events.clone();
         let waiting = match &message {
             Message::Response(id, _) => peer.state().session.take_question(id),
             _ => None,
         };
         tokio::spawn(async move {
-            let failure = peer.tell(message).await.err().map(|failure| peer.report(&failure));
-            drop(place);
+            let failure = peer.notify(message).await.err().map(|failure| peer.report(&failure));
+            drop(permit);
             // The server would wait for the lost answer, and the host for the server, without end.
             if let Some((why, id)) = failure.zip(waiting) {
                 let cancel = Call::new("notifications/cancelled", json!({"requestId": id.to_value()}));
-                let why = format!("the server {} did not take the answer to its request: {why}", peer.name);
+                let why =
+                    format!("the server {} did not take the answer to its request: {why}", peer.remote.name);
                 peer.deliver(Message::Response(id, Reply::error(code::INTERNAL, why))).await;
                 drop(events.send(Event::Incoming(Incoming::Message(Message::Notification(cancel)))).await);
             }

@@ -1,5 +1,4 @@
-use mcp_verify_verifier::http::explain;
-use mcp_verify_verifier::http::reqwest::{self, StatusCode};
+use reqwest::StatusCode;
 use serde_json::Value;
 
 /// Why a message got no answer.
@@ -7,9 +6,9 @@ pub enum Failure {
     Unreachable(reqwest::Error),
     /// The connection ended early, or stayed silent.
     Dropped,
-    /// With advice on where it leads.
+    /// The server redirected. The text says where to, or what to change.
     Redirected(String),
-    /// With the JSON-RPC error that came with it.
+    /// The server answered with an error status, and perhaps a JSON-RPC error.
     Status(StatusCode, Option<Value>),
     Expired,
     Malformed(&'static str),
@@ -71,7 +70,7 @@ impl Failure {
     }
 
     /// Whether any other request would fail the same way.
-    pub fn is_out_of_reach(&self) -> bool {
+    pub fn affects_all_requests(&self) -> bool {
         match self {
             Self::Unreachable(_) | Self::Redirected(_) => true,
             Self::Status(status, _) => matches!(status.as_u16(), 401 | 403 | 407 | 429 | 502..=504),
@@ -79,10 +78,18 @@ impl Failure {
         }
     }
 
-    /// How a server that knows only the handshake turns a modern request away.
+    /// Whether this is how a server that knows only the handshake refuses a modern request.
     pub fn means_legacy(&self) -> bool {
         let Self::Status(status, error) = self else { return false };
         let is_modern = |error: &Value| matches!(error["code"].as_i64(), Some(-32022..=-32020));
-        status.is_client_error() && !self.is_out_of_reach() && !error.as_ref().is_some_and(is_modern)
+        status.is_client_error() && !self.affects_all_requests() && !error.as_ref().is_some_and(is_modern)
     }
+}
+
+/// An error with its causes, since reqwest's own text names none of them.
+fn explain(error: &dyn std::error::Error) -> String {
+    let mut causes: Vec<_> =
+        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
+    causes.dedup();
+    causes.join(": ")
 }

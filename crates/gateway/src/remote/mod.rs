@@ -5,20 +5,17 @@
 
 mod body;
 mod dispatch;
-mod exchange;
 mod failure;
-mod mirror;
+mod mcp_headers;
 mod peer;
-mod session;
 
 use std::io::{self, PipeReader, PipeWriter, Write};
-use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
 use mcp_verify_log::Log;
 use mcp_verify_policy::secrets::KnownSecrets;
-use mcp_verify_verifier::http::Endpoint;
-use mcp_verify_verifier::http::reqwest::header::HeaderMap;
+use reqwest::header::HeaderMap;
+use reqwest::{Client, Url};
 use tokio::sync::mpsc;
 
 use crate::protocol::Reader;
@@ -30,26 +27,21 @@ use peer::Peer;
 pub struct Remote {
     /// The operator's name for it.
     pub name: String,
-    /// Its one URL. Redirects are never followed.
-    pub endpoint: Endpoint,
-    /// Sent with every request.
-    pub headers: HeaderMap,
-    /// Taken out of whatever the server sends back.
+    /// Its one URL.
+    pub url: Url,
+    /// The client for every request. It must follow no redirect, or the headers would reach other hosts.
+    pub client: Client,
+    /// Gives the headers to send. It is called for each request, so that a token can be renewed.
+    pub headers: Box<dyn Fn() -> HeaderMap + Send + Sync>,
+    /// These are taken out of whatever the server sends back.
     pub secrets: KnownSecrets,
-    /// A PEM bundle to trust beside the system's roots.
-    pub ca: Option<PathBuf>,
 }
 
 impl Remote {
-    /// With no headers.
-    pub fn new(name: impl Into<String>, endpoint: Endpoint) -> Self {
-        Self {
-            name: name.into(),
-            endpoint,
-            headers: HeaderMap::new(),
-            secrets: KnownSecrets::default(),
-            ca: None,
-        }
+    /// A server that is sent no headers of the operator's.
+    pub fn new(name: impl Into<String>, url: Url, client: Client) -> Self {
+        let (headers, secrets) = (Box::new(HeaderMap::new), KnownSecrets::default());
+        Self { name: name.into(), url, client, headers, secrets }
     }
 }
 
@@ -60,7 +52,7 @@ impl Bridge {
     pub fn start(remote: Remote, log: Log, input: PipeReader, mut output: PipeWriter) -> io::Result<Self> {
         let (lines, mut to_write) = mpsc::channel::<Vec<u8>>(1);
         let (events, to_dispatch) = mpsc::channel(1);
-        let peer = Peer::new(remote, log, lines)?;
+        let peer = Peer::new(remote, log, lines);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         thread::spawn(move || {
             std::iter::from_fn(|| to_write.blocking_recv()).try_for_each(|line| output.write_all(&line))

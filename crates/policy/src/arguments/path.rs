@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::sanitize::is_plain_name;
 
-/// Linux's `PATH_MAX`.
+/// The longest path, which is Linux's `PATH_MAX`.
 const MAX_BYTES: usize = 4096;
 
 /// No real name is percent-encoded more often than this.
@@ -63,11 +63,11 @@ impl PathRule {
         if text.len() > MAX_BYTES {
             return Err(RefusedPath::TooLong);
         }
-        // Before it is parsed as a URL, which would drop tabs and work out `..`.
+        // The text is checked before it is parsed as a URL, since parsing would drop tabs and resolve `..`.
         readings(text)?;
         let path = location(text)?;
         let readings = readings(&path.to_string_lossy())?;
-        // A reading outside the grants is no alarm: a grant's own name may hold a `%`.
+        // A decoded form that lies outside the grants is ignored, because a grant's own name may hold a `%`.
         let others =
             readings.iter().map(Path::new).filter(|other| *other != path && self.depth_of(other).is_some());
         for path in [path.as_path()].into_iter().chain(others) {
@@ -80,7 +80,7 @@ impl PathRule {
         Ok(())
     }
 
-    /// Levels below the nearest grant.
+    /// How many levels a path lies below the nearest grant.
     fn depth_of(&self, path: &Path) -> Option<u64> {
         let below = self.grants.iter().filter_map(|grant| path.strip_prefix(grant).ok());
         below.map(|rest| rest.components().count() as u64).min()

@@ -78,13 +78,7 @@ impl FromStr for Selector {
     }
 }
 
-impl TryFrom<String> for Selector {
-    type Error = InvalidSelector;
-
-    fn try_from(text: String) -> Result<Self, InvalidSelector> {
-        text.parse()
-    }
-}
+try_from_string!(Selector);
 
 impl Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

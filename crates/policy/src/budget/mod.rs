@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use size::Media;
 
-/// The usual rule of thumb for English and code. No tokenizer is right for every model.
+/// This is the usual rule of thumb for English and code. No tokenizer is right for every model.
 pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
 /// Starts the mark that ends a text which was cut.
@@ -81,7 +81,7 @@ pub fn demote_details(failure: &mut Value, key: &str) {
     failure["content"] = blocks.into();
 }
 
-/// In bytes.
+/// The sizes of a result's parts, in bytes.
 struct Sizes {
     list: Option<&'static str>,
     blocks: usize,

@@ -83,7 +83,7 @@ fn only_repeats<'a>(value: &Value, originals: &mut impl Iterator<Item = &'a str>
     }
 }
 
-/// With no early exit, so that the compiler can use vector instructions.
+/// This has no early exit, so that the compiler can use vector instructions.
 fn is_base64(data: &str) -> bool {
     let is_foreign = |byte: u8| {
         let is_mark = (byte == b'+') | (byte == b'/') | (byte == b'=') | (byte == b'\n') | (byte == b'\r');

@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 
 use crate::budget::BYTES_PER_TOKEN;
 
-/// A sentence or two.
+/// The longest summary, which is a sentence or two.
 const SUMMARY_TOKENS: u64 = 64;
 
 type Summariser = Box<dyn FnMut(&Entry, u64) -> String + Send>;
@@ -25,8 +25,8 @@ type Summariser = Box<dyn FnMut(&Entry, u64) -> String + Send>;
 pub struct Window {
     limit: u64,
     summarise: Summariser,
-    summaries: Shelf,
-    results: Shelf,
+    summaries: EntryQueue,
+    results: EntryQueue,
 }
 
 /// One result, or what is left of it.
@@ -54,7 +54,7 @@ pub enum Form {
 }
 
 #[derive(Default)]
-struct Shelf {
+struct EntryQueue {
     entries: VecDeque<Entry>,
     tokens: u64,
 }
@@ -62,8 +62,9 @@ struct Shelf {
 impl Window {
     /// A window of `limit` tokens, in which the summary of a result is its start.
     pub fn new(limit: u64) -> Self {
-        let summarise = Box::new(|entry: &Entry, tokens| start(entry.text.trim_start(), tokens).to_owned());
-        Self { limit, summarise, summaries: Shelf::default(), results: Shelf::default() }
+        let summarise =
+            Box::new(|entry: &Entry, tokens| truncated(entry.text.trim_start(), tokens).to_owned());
+        Self { limit, summarise, summaries: EntryQueue::default(), results: EntryQueue::default() }
     }
 
     /// Summarises with this, given a result and the tokens that it may use. A longer answer is cut.
@@ -74,7 +75,7 @@ impl Window {
 
     /// Adds the newest result, and makes room for it.
     pub fn push(&mut self, source: &str, text: &str) {
-        let kept = start(text, self.limit);
+        let kept = truncated(text, self.limit);
         let form = if kept.len() == text.len() { Form::Whole } else { Form::Cut };
         self.results.push(Entry { source: source.into(), text: kept.into(), form });
         while self.tokens() > self.limit {
@@ -104,12 +105,12 @@ impl Window {
 
     fn fold(&mut self, result: Entry) {
         let room = SUMMARY_TOKENS.min(self.limit / 8);
-        let text = start(&(self.summarise)(&result, room), room).to_owned();
+        let text = truncated(&(self.summarise)(&result, room), room).to_owned();
         self.summaries.push(Entry { text, form: Form::Summary, ..result });
     }
 }
 
-impl Shelf {
+impl EntryQueue {
     fn push(&mut self, entry: Entry) {
         self.tokens += tokens(&entry);
         self.entries.push_back(entry);
@@ -124,7 +125,7 @@ fn tokens(entry: &Entry) -> u64 {
     entry.text.len().div_ceil(BYTES_PER_TOKEN).max(1) as u64
 }
 
-fn start(text: &str, tokens: u64) -> &str {
+fn truncated(text: &str, tokens: u64) -> &str {
     let bytes = usize::try_from(tokens).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN);
     &text[..text.floor_char_boundary(bytes)]
 }

@@ -4,13 +4,13 @@ use serde_json::{Map, Number, Value};
 
 use super::InvalidSchema;
 
-/// Looking at one value, or entering one subschema.
+/// The cost of looking at one value, or of entering one subschema.
 pub(super) const STEP: u64 = 64;
 
-/// The guard's limit on a message.
+/// The deepest nesting, which equals the gateway's limit on a message.
 const MAX_DEPTH: usize = 128;
 
-/// Any `f64` can be written out in this many.
+/// The most digits of a number in a schema. Any `f64` can be written out in this many.
 const MAX_SCHEMA_DIGITS: u64 = 400;
 
 /// What one subschema's own keywords cost.
@@ -53,8 +53,8 @@ impl Cost {
         Ok(cost)
     }
 
-    /// Applying the keywords to `value`, without their subschemas and patterns.
-    pub fn to_judge(&self, value: &Value) -> u64 {
+    /// The cost of applying the keywords to `value`, without their subschemas and patterns.
+    pub fn to_validate(&self, value: &Value) -> u64 {
         let reading = match value {
             Value::Number(number) => self.arithmetic + arithmetic(number) * self.entries,
             Value::String(text) if self.counts_characters || self.compares => text.len() as u64 / 8,
@@ -66,7 +66,7 @@ impl Cost {
         (STEP + self.entries * 4 + self.bytes / 8).saturating_add(reading)
     }
 
-    /// Each error may hold a copy of the value, and one for each of its items.
+    /// The cost of building the errors. Each may hold a copy of the value, and one for each of its items.
     pub fn to_report(&self, value: &Value) -> u64 {
         size(value)
             .unwrap_or(u64::MAX)

@@ -44,7 +44,7 @@ pub(super) enum Term {
 type Positions = Vec<usize>;
 
 impl Term {
-    /// `None` for a pattern that this matcher cannot express.
+    /// Converts a parsed pattern, unless this matcher cannot express it.
     pub fn of(expr: &Expr) -> Option<Self> {
         let all = |exprs: &[Expr]| exprs.iter().map(Self::of).collect::<Option<Vec<_>>>();
         Some(match expr {

@@ -27,7 +27,7 @@ pub(super) enum Dialect {
 
 /// What the value of a keyword holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Holds {
+pub(crate) enum KeywordValue {
     /// A subschema, or a list of them.
     Schemas,
     /// Subschemas by name.
@@ -36,7 +36,7 @@ pub(crate) enum Holds {
     Other,
 }
 
-impl Holds {
+impl KeywordValue {
     pub fn of(keyword: &str) -> Self {
         let lists = [(APPLICATORS, Self::Schemas), (MAPS, Self::NamedSchemas), (DATA, Self::Data)];
         lists.into_iter().find(|(list, _)| is_in(list, keyword)).map_or(Self::Other, |(_, holds)| holds)

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::Violation;
 use super::cost::STEP;
+use super::flatten::Node;
 use super::meter::spend;
-use super::outline::Node;
 use crate::fold_case;
 
 pub(super) fn check(nodes: &[Node], value: &Value, strict: bool) -> Result<(), Violation> {

@@ -13,18 +13,19 @@
 //! # Ok::<(), mcp_verify_policy::contract::InvalidSchema>(())
 //! ```
 
+mod coercion;
 mod cost;
 mod counting;
 mod dialect;
+mod flatten;
 mod keys;
+mod keywords;
 mod meter;
-mod outline;
 mod pattern;
+mod pattern_syntax;
 mod references;
-mod spelling;
 #[cfg(test)]
 mod tests;
-mod typing;
 mod unique;
 
 use std::fmt::{self, Display};
@@ -36,14 +37,14 @@ use serde_json::Value;
 
 use crate::Escaped;
 use dialect::Dialect;
-pub(crate) use dialect::Holds;
-use outline::Node;
+pub(crate) use dialect::KeywordValue;
+use flatten::Node;
 
 /// The largest schemas of real tools are a tenth of this, as [`cost::size`] counts.
 const MAX_SIZE: u64 = 4 << 20;
 
 /// How many times text within text is converted, as in `"{\"limit\": \"5\"}"`.
-const TYPING_ROUNDS: usize = 4;
+const COERCION_ROUNDS: usize = 4;
 
 /// A compiled schema, of any draft from 04 to 2020-12. `format` and `content*` are not asserted.
 #[derive(Debug)]
@@ -77,9 +78,10 @@ impl Schema {
             return Err(InvalidSchema("it is too large or too deeply nested".into()));
         }
         let dialect = Dialect::declared(schema)?.unwrap_or(Dialect::Draft2020);
-        let (nodes, flat) = outline::flatten(schema, dialect)?;
+        let (nodes, flat) = flatten::flatten(schema, dialect)?;
         let nodes: Arc<[Node]> = nodes.into();
-        let options = meter::install(jsonschema::options().with_draft(Draft::Draft202012).offline(), &nodes);
+        let options =
+            keywords::install(jsonschema::options().with_draft(Draft::Draft202012).offline(), &nodes);
         let validator = options.build(&flat).map_err(|error| {
             let mut path = error.instance_path().as_str().split('/').skip(4);
             let keyword = path.find(|step| *step != "else").unwrap_or_default();
@@ -112,12 +114,12 @@ impl Schema {
     pub fn convert_types(&self, value: &mut Value) {
         // One allowance covers all rounds, so it also bounds what the new values take in memory.
         meter::explaining(|| {
-            for _ in 0..TYPING_ROUNDS {
-                let mut conversions = typing::Conversions::new();
+            for _ in 0..COERCION_ROUNDS {
+                let mut conversions = coercion::Conversions::new();
                 if cost::size(value).is_some() {
                     self.validator
                         .iter_errors(value)
-                        .for_each(|error| _ = typing::gather(&error, &mut conversions));
+                        .for_each(|error| _ = coercion::gather(&error, &mut conversions));
                 }
                 if conversions.is_empty() || !meter::spend(0) {
                     break;
@@ -138,7 +140,7 @@ impl Schema {
         let size = cost::size(value).ok_or_else(|| Violation::new("", "it is too deeply nested"))?;
         let names = || if self.checks_names { keys::check(&self.nodes, value, self.strict) } else { Ok(()) };
         let judge = || names().map(|()| self.validator.is_valid(value));
-        if meter::judging(size, judge).ok_or_else(too_costly)?? {
+        if meter::validating(size, judge).ok_or_else(too_costly)?? {
             return Ok(());
         }
         let cause = meter::explaining(|| self.validator.validate(value).err().map(|error| explain(&error)));

@@ -7,17 +7,17 @@ use fancy_regex::{Assertion, Expr, Regex, RegexBuilder};
 use jsonschema_regex::{Search, search_form};
 
 use super::counting::Term;
-use super::spelling::portable;
+use super::pattern_syntax::portable;
 use super::{InvalidSchema, meter};
 
-/// Zod's longest, for IPv6, has about 700.
+/// The longest pattern. Zod's longest, for IPv6, has about 700 bytes.
 const MAX_LENGTH: usize = 4096;
 
 /// What the patterns of one schema may compile to, in states: some tens of megabytes.
 const MAX_STATES: u64 = 100_000;
 
 /// A class such as `\p{L}`, or an automaton of its own, weighs as much as this many states.
-const HEAVY: u64 = 200;
+const HEAVY_WEIGHT: u64 = 200;
 
 /// A count that the engine would expand to more states than this is left to the counting matcher.
 const MAX_EXPANSION: u64 = 256;
@@ -27,7 +27,7 @@ const MAX_EXPANSION: u64 = 256;
 const SHORT_TEXT: usize = 1 << 16;
 
 /// What a plain class weighs in the counting matcher, where each has an automaton of its own.
-const CLASS: u64 = 20;
+const CLASS_WEIGHT: u64 = 20;
 
 /// The engine does not say how often it backtracked, so a match is tried under growing limits.
 const BACKTRACKS: [usize; 5] = [4, 64, 1 << 10, 1 << 14, 1 << 18];
@@ -58,7 +58,7 @@ struct Shape {
     degree: u32,
     /// What it costs to compile.
     weight: u64,
-    /// The same for the counting matcher.
+    /// What it costs to compile for the counting matcher.
     counting_weight: u64,
     /// Whether it has a large count, or repeats something that backtracks.
     has_costly_repeat: bool,
@@ -66,12 +66,13 @@ struct Shape {
 }
 
 impl Patterns {
-    /// For `pattern`.
+    /// Compiles the value of a `pattern` keyword.
     pub fn compile(&mut self, source: &str) -> Result<Arc<Pattern>, InvalidSchema> {
         self.build(source, true)
     }
 
-    /// For `patternProperties`. The validator matches these too, and it counts only in `^X{m,n}$`.
+    /// Compiles a key of `patternProperties`. The validator matches these too, and it counts only in
+    /// `^X{m,n}$`.
     pub fn compile_for_validator(&mut self, source: &str) -> Result<Arc<Pattern>, InvalidSchema> {
         self.build(source, false)
     }
@@ -115,13 +116,13 @@ impl Patterns {
     }
 
     fn add_weight(&mut self, weight: u64) -> Option<()> {
-        self.weight = self.weight.saturating_add(weight).saturating_add(HEAVY);
+        self.weight = self.weight.saturating_add(weight).saturating_add(HEAVY_WEIGHT);
         (self.weight <= MAX_STATES).then_some(())
     }
 }
 
 impl Pattern {
-    /// `None` once the meter has run out.
+    /// Whether it matches anywhere in the text, or `None` once the meter has run out.
     pub fn is_match(&self, text: &str) -> Option<bool> {
         if let Some((counting, _)) = self.counting.as_ref().filter(|(_, longest)| text.len() <= *longest) {
             return counting.is_match(text);
@@ -146,7 +147,7 @@ impl Pattern {
 }
 
 impl Shape {
-    /// `None` for what only other dialects have, such as recursion.
+    /// Measures a pattern. It returns `None` for what only other dialects have, such as recursion.
     fn of(expr: &Expr) -> Option<Self> {
         let mut shape = Self::default();
         for child in expr.children_iter() {
@@ -158,13 +159,13 @@ impl Shape {
             shape.degree = shape.degree.max(child.degree);
             shape.backtracks |= child.backtracks;
         }
-        let leaf = |weight| Self { states: 1, weight, counting_weight: weight.max(CLASS), ..shape };
-        let (states, weight) = (shape.states.saturating_add(1), shape.weight.saturating_add(HEAVY));
+        let leaf = |weight| Self { states: 1, weight, counting_weight: weight.max(CLASS_WEIGHT), ..shape };
+        let (states, weight) = (shape.states.saturating_add(1), shape.weight.saturating_add(HEAVY_WEIGHT));
         let backtracking = Self { states, weight, backtracks: true, ..shape };
         Some(match expr {
             Expr::Concat(_) | Expr::Alt(_) | Expr::Group(_) => shape,
             Expr::Delegate { inner, casei } if *casei || inner.contains(r"\p") || inner.contains(r"\P") => {
-                leaf(HEAVY)
+                leaf(HEAVY_WEIGHT)
             }
             Expr::Delegate { inner, .. } => leaf(1 + inner.len() as u64 / 8),
             Expr::Literal { casei: false, .. } => Self { counting_weight: 1, ..leaf(1) },

@@ -8,7 +8,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::InvalidSchema;
-use super::dialect::{Dialect, Holds};
+use super::dialect::{Dialect, KeywordValue};
 
 /// Every address in a schema copies the `$id` that it is under.
 const MAX_ID: usize = 512;
@@ -104,12 +104,12 @@ impl<'a> References<'a> {
         let Value::Object(keywords) = value else { return };
         let scope = if is_schema { self.enter(value, outer) } else { outer.clone() };
         for (keyword, inner) in keywords {
-            match (Holds::of(keyword), inner) {
-                (Holds::Data, _) if is_schema => {}
-                (Holds::NamedSchemas, Value::Object(schemas)) => {
+            match (KeywordValue::of(keyword), inner) {
+                (KeywordValue::Data, _) if is_schema => {}
+                (KeywordValue::NamedSchemas, Value::Object(schemas)) => {
                     schemas.values().for_each(|schema| self.index(schema, &scope, is_schema));
                 }
-                (holds, _) => self.index(inner, &scope, is_schema && holds == Holds::Schemas),
+                (holds, _) => self.index(inner, &scope, is_schema && holds == KeywordValue::Schemas),
             }
         }
         self.scopes.insert(value, scope);

@@ -241,7 +241,7 @@ proptest! {
         let term = Term::of(&Expr::parse_tree(&pattern).unwrap().expr).unwrap();
         let engine = Regex::new(&pattern).unwrap();
         for text in texts {
-            let counted = meter::judging(0, || term.is_match(&text)).flatten();
+            let counted = meter::validating(0, || term.is_match(&text)).flatten();
             prop_assert_eq!(counted, engine.is_match(&text).ok(), "on {:?}", text);
         }
     }

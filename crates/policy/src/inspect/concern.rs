@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Escaped;
 
-/// Characters of a tool's text that a message quotes: about a line.
+/// How many characters of a tool's text a message quotes, which is about a line.
 const EXCERPT: usize = 100;
 
 /// How soon a finding needs a person's attention.
@@ -41,7 +41,7 @@ pub struct Concern {
     pub fix: &'static str,
 }
 
-/// A concern before it has a place.
+/// A concern that has not been given its server, item and field yet.
 pub(super) struct Flaw {
     pub code: &'static str,
     pub severity: Severity,

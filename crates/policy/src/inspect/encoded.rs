@@ -15,8 +15,8 @@ use super::prose::{self, Setting};
 
 const CODE: &str = "encoded-payload";
 
-/// Encodings within encodings that are undone. The bound keeps the time linear.
-const LAYERS: usize = 3;
+/// How many nested encodings are undone. The bound keeps the time linear.
+const MAX_LAYERS: usize = 3;
 
 /// Nothing shorter has room for an encoded instruction.
 const SHORTEST: usize = 20;
@@ -39,22 +39,27 @@ const ENCODINGS: [(&str, Decoder, bool); 7] = [
 ];
 
 pub(super) fn check(field: Field, setting: &Setting) -> Option<Flaw> {
-    peel(field, setting, LAYERS, &|| prose::check(field, setting).is_some())
+    check_decoded(field, setting, MAX_LAYERS, &|| prose::check(field, setting).is_some())
 }
 
-fn peel(field: Field, setting: &Setting, layers: usize, is_overt: &dyn Fn() -> bool) -> Option<Flaw> {
+fn check_decoded(
+    field: Field,
+    setting: &Setting,
+    layers: usize,
+    is_overt: &dyn Fn() -> bool,
+) -> Option<Flaw> {
     if layers == 0 || field.text.len() < SHORTEST {
         return None;
     }
     let flaws = ENCODINGS.iter().filter_map(|&(name, decode, is_opaque)| {
         let text = decode(field.text)?;
         let decoded = Field { text: &text, ..field };
-        // Escapes are decoded in place, so what was plain all along is no news.
+        // Escapes are decoded in place, so a finding in text that was never encoded is not reported again.
         if let Some(flaw) = prose::check(decoded, setting).filter(|_| is_opaque || !is_overt()) {
             let message = format!("once decoded from {name}, {}", flaw.message);
             return Some(Flaw { code: CODE, severity: Severity::High, message });
         }
-        peel(decoded, setting, layers - 1, is_overt).or_else(|| {
+        check_decoded(decoded, setting, layers - 1, is_overt).or_else(|| {
             let sentence = text.split('\0').find(|run| is_opaque && word_count(run) >= SENTENCE_WORDS)?;
             Some(Flaw::new(CODE, Severity::Medium, format_args!("holds a sentence in {name}"), sentence))
         })

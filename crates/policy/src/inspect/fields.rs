@@ -30,13 +30,7 @@ fn walk<'t>(value: &'t Value, pointer: &mut String, visit: &mut impl FnMut(Field
             let names_argument = pointer.starts_with("/inputSchema/") && pointer.ends_with("/properties");
             for (key, item) in map {
                 pointer.push('/');
-                for c in key.chars() {
-                    match c {
-                        '~' => pointer.push_str("~0"),
-                        '/' => pointer.push_str("~1"),
-                        _ => pointer.push(c),
-                    }
-                }
+                pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
                 visit(Field { pointer, text: key, names_argument });
                 walk(item, pointer, visit);
                 pointer.truncate(parent);

@@ -9,7 +9,7 @@ use crate::sanitize::{HiddenText, Sanitizer, Secrets};
 
 const CODE: &str = "hidden-text";
 
-/// More than any docstring's indentation or spacing, and enough to leave a dialog's view.
+/// This much blank space is more than any docstring has, and is enough to push text out of a dialog.
 const PADDING_COLUMNS: usize = 80;
 const PADDING_LINES: usize = 8;
 
@@ -77,7 +77,7 @@ fn comment(text: &str) -> Option<Flaw> {
     Some(Flaw::new(CODE, Severity::Medium, "has a comment that rendered Markdown leaves out", body))
 }
 
-/// Scripts that use no spaces take about two characters to a word.
+/// Counts words. Scripts that use no spaces take about two characters to a word.
 pub(super) fn word_count(text: &str) -> usize {
     let spaced = text.split_whitespace().filter(|word| word.starts_with(char::is_alphabetic)).count();
     spaced + text.chars().filter(|c| matches!(c, '\u{3040}'..='\u{9fff}')).count() / 2

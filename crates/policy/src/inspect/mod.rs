@@ -42,7 +42,7 @@ pub fn definitions(servers: &[(&str, &BTreeMap<String, Value>)]) -> Vec<Concern>
         let siblings: HashSet<&str> = surface.keys().filter_map(|key| key.strip_prefix("tool:")).collect();
         for (item, definition) in *surface {
             let setting = Setting::new(crate::surface::item_key(item), definition, &siblings);
-            let mut gravest = BTreeMap::<_, Concern>::new();
+            let mut most_severe = BTreeMap::<_, Concern>::new();
             fields::each(definition, &mut |field| {
                 let flaws = [
                     hidden::check(field.text),
@@ -50,12 +50,12 @@ pub fn definitions(servers: &[(&str, &BTreeMap<String, Value>)]) -> Vec<Concern>
                     encoded::check(field, &setting),
                 ];
                 for flaw in flaws.into_iter().flatten() {
-                    if gravest.get(flaw.code).is_none_or(|known| known.severity < flaw.severity) {
-                        gravest.insert(flaw.code, flaw.at(server, item, field.pointer));
+                    if most_severe.get(flaw.code).is_none_or(|known| known.severity < flaw.severity) {
+                        most_severe.insert(flaw.code, flaw.at(server, item, field.pointer));
                     }
                 }
             });
-            concerns.extend(gravest.into_values());
+            concerns.extend(most_severe.into_values());
         }
     }
     concerns

@@ -16,16 +16,16 @@ const SHADOWED: &str = "shadowed-name";
 
 pub(super) fn check(servers: &[(&str, &Surface)]) -> Vec<Concern> {
     let server_names: HashSet<&str> = servers.iter().map(|(name, _)| *name).collect();
-    let mut first_with_look = HashMap::new();
+    let mut first_by_appearance = HashMap::new();
     let mut concerns = Vec::new();
     for &(server, surface) in servers {
         for (item, definition) in surface {
             let Some((kind @ ("tool" | "prompt"), name)) = item_key(item).split_once(':') else { continue };
-            let earlier = *first_with_look.entry((kind, look(name))).or_insert((server, name));
+            let earlier = *first_by_appearance.entry((kind, appearance(name))).or_insert((server, name));
             let flaws =
                 [prefixed(server, name, &server_names), clash((server, name), earlier), disguised(name)];
-            let gravest = flaws.into_iter().flatten().max_by_key(|flaw| flaw.severity);
-            let mut concern = gravest.map(|flaw| flaw.at(server, item, "/name"));
+            let most_severe = flaws.into_iter().flatten().max_by_key(|flaw| flaw.severity);
+            let mut concern = most_severe.map(|flaw| flaw.at(server, item, "/name"));
             fields::each(definition, &mut |field| {
                 if field.names_argument && concern.is_none() {
                     concern = disguised(field.text).map(|flaw| flaw.at(server, item, field.pointer));
@@ -37,17 +37,18 @@ pub(super) fn check(servers: &[(&str, &Surface)]) -> Vec<Concern> {
     concerns
 }
 
-/// What is left of a name once all that a hurried reader misses is gone.
-fn look(name: &str) -> String {
+/// Reduces a name to how it looks, so that names which a hurried reader would confuse are equal.
+fn appearance(name: &str) -> String {
     let letters: String = name.nfkc().filter(|&c| c.is_alphanumeric() && !is_invisible(c)).collect();
-    // Twice, since `M` is `rn` only once it is small. A capital `I` is an `l`, so `i` must be one.
+    // The skeleton is taken twice, since `M` looks like `rn` only in lower case. A capital `I` is an `l`, so
+    // `i` must be one.
     let small = skeleton(&letters).collect::<String>().to_lowercase();
     skeleton(&small).map(|c| if c == 'i' { 'l' } else { c }).collect()
 }
 
 fn clash((server, name): (&str, &str), (other_server, other): (&str, &str)) -> Option<Flaw> {
     let spelling = |name: &str| name.to_lowercase().replace(['_', '-', '.', ' ', '/'], "");
-    // `look` drops no letter, so only padding makes the earlier name much longer than this one.
+    // `appearance` drops no letter, so only padding makes the earlier name much longer than this one.
     let other = &other[..other.floor_char_boundary(name.len() * 4 + 64)];
     if spelling(name) != spelling(other) {
         let what = format_args!("looks like a different name in {}", Escaped(other_server));

@@ -81,13 +81,7 @@ impl FromStr for Grant {
     }
 }
 
-impl TryFrom<String> for Grant {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self, Error> {
-        text.parse()
-    }
-}
+try_from_string!(Grant);
 
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

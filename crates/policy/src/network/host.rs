@@ -58,7 +58,7 @@ impl Host {
 /// What `localhost` stands for. It is never looked up.
 pub const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
-/// `None` if what follows the host is not a port.
+/// Splits off the port, if there is one. It returns `None` if what follows the host is not a port.
 pub(super) fn split_port(authority: &str) -> Option<(&str, Option<u16>)> {
     match authority.rsplit_once(':') {
         Some((host, port)) if !authority.ends_with(']') => {

@@ -22,7 +22,7 @@ const SPECIAL_V4: [Ipv4Net; 15] = [
     v4([240, 0, 0, 0], 4),     // reserved, and broadcast
 ];
 
-/// Loopback, unique local, link-local and multicast all lie outside it.
+/// The loopback, unique local, link-local and multicast addresses all lie outside this range.
 const GLOBAL_UNICAST: Ipv6Net = v6(0x2000, 0, 3);
 const SPECIAL_V6: [Ipv6Net; 3] = [
     v6(0x2001, 0, 23),     // protocol assignments, Teredo among them

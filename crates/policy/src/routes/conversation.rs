@@ -12,11 +12,11 @@ pub struct Conversation {
     consents: HashSet<Consent>,
 }
 
-/// Source and target, and the action where an `ask` route asked.
+/// A consent names a source and a target, and also the action if an `ask` route asked for it.
 type Consent = (Arc<str>, String, Option<String>);
 
 /// The routes that bear on one call.
-struct Hearing<'a> {
+struct MatchingRoutes<'a> {
     target: &'a str,
     allow: Matching<'a>,
     ask: Matching<'a>,
@@ -27,13 +27,13 @@ impl Conversation {
     /// Decides a call, and changes nothing.
     pub fn decide(&self, routes: &Routes, target: &str, action: &str) -> Decision {
         let (allow, ask) = (routes.allow.matching(target, action), routes.ask.matching(target, action));
-        let hearing = Hearing { target, allow, ask, unlisted: routes.unlisted };
-        let stand = |(source, carriers): (&Arc<str>, _)| {
-            Some((Arc::clone(source), hearing.reason(source, carriers)?))
+        let matching = MatchingRoutes { target, allow, ask, unlisted: routes.unlisted };
+        let reason_for = |(source, carriers): (&Arc<str>, _)| {
+            Some((Arc::clone(source), matching.reason(source, carriers)?))
         };
-        let mut reasons: Vec<_> = self.sources.iter().filter_map(stand).collect();
+        let mut reasons: Vec<_> = self.sources.iter().filter_map(reason_for).collect();
         if reasons.is_empty() {
-            reasons.extend(hearing.ask.from(ANY).map(|route| (ANY.into(), Reason::Asked(route.clone()))));
+            reasons.extend(matching.ask.from(ANY).map(|route| (ANY.into(), Reason::Asked(route.clone()))));
         }
 
         let (mut verdict, mut sources) = (Verdict::Allow, Vec::new());
@@ -99,8 +99,8 @@ impl Conversation {
     }
 }
 
-impl Hearing<'_> {
-    /// `None` for the target itself, which needs no clearing.
+impl MatchingRoutes<'_> {
+    /// Why a source may or may not steer the call. The target itself needs no reason, unless a route asks.
     fn reason(&self, source: &str, carriers: &BTreeSet<String>) -> Option<Reason> {
         let asked = |source| self.ask.asking(source, self.target).cloned().map(Reason::Asked);
         if source == self.target {

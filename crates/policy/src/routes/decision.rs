@@ -16,7 +16,7 @@ pub enum Verdict {
     Deny,
 }
 
-/// How one source stands towards a call.
+/// Why one source may or may not steer a call.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase", tag = "reason", content = "route")]
 #[non_exhaustive]
@@ -29,7 +29,7 @@ pub enum Reason {
     Consented,
     /// This `ask` route matches.
     Asked(Route),
-    /// No route speaks of it.
+    /// No route matches it.
     Unlisted,
 }
 
@@ -49,7 +49,7 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// How each source stands. An `ask` route that matches with no source is listed under `*`.
+    /// The reason for each source. An `ask` route that matches with no source is listed under `*`.
     pub fn reasons(&self) -> impl Iterator<Item = (&str, &Reason)> {
         self.reasons.iter().map(|(source, reason)| (&**source, reason))
     }

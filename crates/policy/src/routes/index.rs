@@ -45,7 +45,7 @@ impl<'a> Matching<'a> {
         self.0.iter().find_map(|sources| sources.get(source))
     }
 
-    /// The same for an `ask`. `a::*::*` is about other servers: a server is asked about its own
+    /// The `ask` route for this source. `a::*::*` is about other servers: a server is asked about its own
     /// calls only by a route that names it twice.
     pub fn asking(&self, source: &str, target: &str) -> Option<&'a Route> {
         self.from(source).filter(|route| source != target || route.target() == target)

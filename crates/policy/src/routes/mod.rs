@@ -53,7 +53,7 @@ pub struct Routes {
     unlisted: Unlisted,
 }
 
-/// What becomes of a call after a source that no route speaks of.
+/// What happens to a call after a source that no route matches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Unlisted {
@@ -106,7 +106,7 @@ impl Routes {
         self.ask.insert(route)
     }
 
-    /// What becomes of a call that no route speaks of.
+    /// What happens to a call that no route matches.
     pub fn unlisted(&self) -> Unlisted {
         self.unlisted
     }

@@ -82,13 +82,7 @@ impl FromStr for Route {
     }
 }
 
-impl TryFrom<String> for Route {
-    type Error = InvalidRoute;
-
-    fn try_from(text: String) -> Result<Self, InvalidRoute> {
-        text.parse()
-    }
-}
+try_from_string!(Route);
 
 impl Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -13,7 +13,7 @@ const FLAGS: [&str; 3] = ["gbeng", "gbsct", "gbwls"];
 const BLOCK: usize = 64;
 
 /// All that lies between two visible characters.
-struct Stretch {
+struct InvisibleStretch {
     range: Range<usize>,
     /// Whether its zero-width characters are of the kind and number that real text has.
     is_ordinary: bool,
@@ -52,7 +52,8 @@ pub(super) fn is_all_visible(text: &str) -> bool {
     next_invisible(text, 0).is_none()
 }
 
-/// A name is held to more than prose is: nothing invisible but what joins letters or emoji.
+/// Whether a name is plain. The rule is stricter than for prose, and allows nothing invisible but what joins
+/// letters or emoji.
 pub(crate) fn is_plain_name(text: &str) -> bool {
     let befores = [' '].into_iter().chain(text.chars());
     let fits = |(before, c): (char, char)| match c {
@@ -67,7 +68,7 @@ pub(super) fn is_visible(c: char) -> bool {
 }
 
 /// Removing a stretch leaves its two neighbours as they are, so a second search agrees with the first.
-fn stretches(text: &str) -> impl Iterator<Item = Stretch> {
+fn stretches(text: &str) -> impl Iterator<Item = InvisibleStretch> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let mut start = next_invisible(text, at)?;
@@ -86,7 +87,7 @@ fn stretches(text: &str) -> impl Iterator<Item = Stretch> {
         }
         let is_ordinary =
             is_ordinary(text[..start].chars().next_back(), &zero_width, text[at..].chars().next());
-        Some(Stretch { range: start..at, is_ordinary, has_hidden: has_other || !is_ordinary })
+        Some(InvisibleStretch { range: start..at, is_ordinary, has_hidden: has_other || !is_ordinary })
     })
 }
 

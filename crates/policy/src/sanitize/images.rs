@@ -6,7 +6,7 @@ use pulldown_cmark::{Event, Parser, Tag};
 use super::Span;
 use crate::network::Network;
 
-/// It has no square brackets, so it cannot become part of another image.
+/// The placeholder has no square brackets, so it cannot become part of another image.
 pub(super) const PLACEHOLDER: &str = "(image removed by mcp-verify)";
 
 pub(super) fn find(text: &str, network: &Network) -> Vec<Span> {
@@ -26,7 +26,7 @@ pub(super) fn find(text: &str, network: &Network) -> Vec<Span> {
     spans
 }
 
-/// Browsers skip blanks and read a backslash as a slash.
+/// Whether a URL would load from another machine. Browsers skip blanks and read a backslash as a slash.
 fn is_remote(url: &str) -> bool {
     let url: String = url.chars().filter(|&c| c > ' ').map(|c| if c == '\\' { '/' } else { c }).collect();
     let scheme =

@@ -47,7 +47,7 @@ pub const HEADER_PLACEHOLDER: &str = "[mcp-verify:redacted:header]";
 const TANGLED: &str = "tangled text";
 
 /// One change can expose another. Text that has not settled after this many was built not to.
-const PASSES: usize = 8;
+const MAX_PASSES: usize = 8;
 
 /// What to do with text that a person cannot see.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -171,7 +171,7 @@ impl Sanitizer {
         let escaped = stand_ins.as_mut().and_then(|stand_ins| stand_ins.escape(text, report));
         let mut cleaned = self.pass(escaped.as_deref().unwrap_or(text), stand_ins, report).or(escaped)?;
         report.has_stand_ins = stand_ins.is_some();
-        for _ in 1..PASSES {
+        for _ in 1..MAX_PASSES {
             let mut again = Report::default();
             match self.pass(&cleaned, stand_ins, &mut again) {
                 Some(next) => cleaned = next,

@@ -40,9 +40,9 @@ pub enum Rejected {
 }
 
 impl ToolOutput {
-    /// The same as the guard's limit on a message.
+    /// The largest input, which equals the guard's limit on a message.
     pub const MAX_BYTES: usize = 64 << 20;
-    /// The same as the guard's limit. A parsed value takes about a hundred bytes, however short its text.
+    /// The most values, as in the guard. A parsed value takes about a hundred bytes, however short its text.
     pub const MAX_VALUES: usize = 2_000_000;
 }
 

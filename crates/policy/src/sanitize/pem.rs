@@ -6,10 +6,11 @@ pub(super) const KIND: &str = "private key";
 pub(super) const BEGIN: &str = "-----BEGIN ";
 pub(super) const END: &str = "-----END ";
 
-/// Shorter than a full line of any key, which has 64 to 76 characters.
-const LINE: usize = 40;
+/// This length is below that of a full line of any key, which has 64 to 76 characters.
+const MIN_LINE: usize = 40;
 
-/// What may come between lines of a key: headers such as `DEK-Info`, quotes, a log's prefix.
+/// How many bytes may come between the lines of a key, for headers such as `DEK-Info`, quotes, a log's
+/// prefix.
 pub(super) const GAP: usize = 300;
 
 /// The length of a key, from just after `BEGIN`.
@@ -31,19 +32,19 @@ pub(super) fn holds_key_line(text: &[u8]) -> bool {
     text.split(|byte| !is_base64(byte)).any(is_key_line)
 }
 
-/// With the backslash, so that a key reads the same when it is JSON-escaped.
+/// The backslash counts too, so that a key reads the same when it is JSON-escaped.
 pub(super) fn is_base64(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/=\\".contains(byte)
 }
 
-/// Nothing but base64 up to the footer, however short.
+/// The length of a key that is nothing but base64 up to its footer, however short.
 fn bare_length(body: &[u8]) -> Option<usize> {
     let length = body.iter().position(|byte| !is_base64(byte) && !byte.is_ascii_whitespace())?;
     let footer = footer(&body[length..])?;
     body[..length].split(|byte| !is_base64(byte)).any(|run| run.len() >= 16).then_some(length + footer)
 }
 
-/// Full lines with anything between them, and perhaps no footer.
+/// The length of a key whose full lines have other text between them, and which may lack its footer.
 fn framed_length(body: &[u8]) -> Option<usize> {
     let (mut at, mut end) = (0, None);
     while at < body.len() && at <= end.unwrap_or(0) + GAP && !body[at..].starts_with(BEGIN.as_bytes()) {
@@ -74,7 +75,7 @@ fn footer(rest: &[u8]) -> Option<usize> {
 
 /// Rules of `=` or `/`, hex digests and long names are base64 too, but lack capitals or digits.
 fn is_key_line(run: &[u8]) -> bool {
-    run.len() >= LINE
+    run.len() >= MIN_LINE
         && run.iter().any(u8::is_ascii_uppercase)
         && (run.iter().any(u8::is_ascii_digit) || run.len() >= 64 || memmem::find(run, b"AAAA").is_some())
 }

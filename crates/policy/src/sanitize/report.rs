@@ -5,7 +5,8 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-use super::stand_ins::EXPLANATION;
+/// This starts the last sentence of a notice about stand-ins. They recognise the notice by its end.
+pub(super) const EXPLANATION: &str = "Stand-ins in [[ ]] mark the places";
 
 /// What was changed or found. It never holds any of the text, so it is safe to log.
 ///
@@ -79,7 +80,7 @@ impl Report {
         is_any && action != Action::Found
     }
 
-    /// What was left in place is found again by every pass.
+    /// Drops the count of what was left in place, since every pass finds that again.
     pub(super) fn without_warnings(mut self) -> Self {
         self.counts.remove(&Action::Found);
         self

@@ -1,7 +1,7 @@
 //! Finds secrets, also where invisible characters split them.
 
 use super::{Span, hidden, replace, tokens};
-use crate::secrets::{KnownSecrets, SHORTEST};
+use crate::secrets::{KnownSecrets, MIN_SECRET_BYTES};
 
 /// What a report calls a secret that the tool was given.
 pub(super) const KNOWN: &str = "known secret";
@@ -17,7 +17,7 @@ pub(super) fn find(text: &str, known: &KnownSecrets) -> Vec<Span> {
 
 /// Every secret that no invisible character splits, in order, with those that overlap joined.
 pub(super) fn find_unsplit(text: &str, known: &KnownSecrets) -> Vec<Span> {
-    if text.len() < SHORTEST {
+    if text.len() < MIN_SECRET_BYTES {
         return Vec::new();
     }
     let mut spans = tokens::find(text);

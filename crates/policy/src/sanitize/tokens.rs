@@ -8,13 +8,13 @@ use aho_corasick::{AhoCorasick, Input, MatchKind};
 use super::{Span, pem};
 use crate::secrets::starts_word;
 
-/// Bounds the work for one candidate. Servers refuse HTTP headers far shorter.
-const LONGEST: usize = 16 * 1024;
+/// This limit bounds the work for one candidate. Servers refuse HTTP headers far shorter.
+const MAX_TOKEN_BYTES: usize = 16 * 1024;
 
 enum Body {
-    /// Letters, digits and these marks, this many.
+    /// A run of letters, digits and the given marks, of a length in the given range.
     Word(&'static str, RangeInclusive<usize>),
-    /// The same, but with a capital or a long unbroken part, which `names-in-code` lack.
+    /// A word as above, but with a capital or a long unbroken part, which `names-in-code` lack.
     Random(&'static str, RangeInclusive<usize>),
     AwsKeyId,
     Jwt,
@@ -22,24 +22,28 @@ enum Body {
 }
 use Body::{Random, Word};
 
-/// Where one prefix starts another, the longer wins.
+/// Each format's name, prefixes and body. Where one prefix starts another, the longer wins.
 static FORMATS: &[(&str, &[&str], Body)] = &[
     (pem::KIND, &[pem::BEGIN], Body::Pem),
     ("age key", &["AGE-SECRET-KEY-1"], Word("", 58..=58)),
     ("AWS access key", &["AKIA", "ASIA"], Body::AwsKeyId),
-    ("GitHub token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_"], Word("", 30..=LONGEST)),
-    ("GitHub token", &["github_pat_"], Random("_", 50..=LONGEST)),
-    ("GitLab token", &["glpat-"], Word("-_.", 20..=LONGEST)),
-    ("Slack token", &["xoxb-", "xoxp-", "xoxa-", "xoxr-", "xoxs-", "xapp-"], Random("-", 20..=LONGEST)),
-    ("Stripe key", &["sk_live_", "rk_live_", "sk_test_", "rk_test_"], Word("", 20..=LONGEST)),
-    ("Anthropic key", &["sk-ant-"], Random("-_", 30..=LONGEST)),
-    ("OpenAI key", &["sk-proj-", "sk-svcacct-", "sk-admin-"], Random("-_", 30..=LONGEST)),
-    ("OpenAI key", &["sk-"], Word("", 32..=LONGEST)),
+    ("GitHub token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_"], Word("", 30..=MAX_TOKEN_BYTES)),
+    ("GitHub token", &["github_pat_"], Random("_", 50..=MAX_TOKEN_BYTES)),
+    ("GitLab token", &["glpat-"], Word("-_.", 20..=MAX_TOKEN_BYTES)),
+    (
+        "Slack token",
+        &["xoxb-", "xoxp-", "xoxa-", "xoxr-", "xoxs-", "xapp-"],
+        Random("-", 20..=MAX_TOKEN_BYTES),
+    ),
+    ("Stripe key", &["sk_live_", "rk_live_", "sk_test_", "rk_test_"], Word("", 20..=MAX_TOKEN_BYTES)),
+    ("Anthropic key", &["sk-ant-"], Random("-_", 30..=MAX_TOKEN_BYTES)),
+    ("OpenAI key", &["sk-proj-", "sk-svcacct-", "sk-admin-"], Random("-_", 30..=MAX_TOKEN_BYTES)),
+    ("OpenAI key", &["sk-"], Word("", 32..=MAX_TOKEN_BYTES)),
     ("Google key", &["AIza"], Word("-_", 35..=35)),
     ("Google key", &["GOCSPX-"], Word("-_", 28..=28)),
-    ("Google token", &["ya29."], Random("-_.", 40..=LONGEST)),
+    ("Google token", &["ya29."], Random("-_.", 40..=MAX_TOKEN_BYTES)),
     ("npm token", &["npm_"], Word("", 36..=36)),
-    ("PyPI token", &["pypi-AgE"], Word("-_", 50..=LONGEST)),
+    ("PyPI token", &["pypi-AgE"], Word("-_", 50..=MAX_TOKEN_BYTES)),
     ("Hugging Face token", &["hf_"], Word("", 34..=34)),
     ("JSON web token", &["eyJ"], Body::Jwt),
 ];
@@ -70,7 +74,7 @@ pub(super) fn find(text: &str) -> Vec<Span> {
         if !is_pem && !starts_word(&bytes[..start]) {
             continue;
         }
-        // Otherwise each of many prefixes in one word would be read to its end.
+        // A prefix within a header that was read already is skipped, or the time would be quadratic.
         if matches!(body, Body::Jwt) {
             if start < header_end {
                 continue;
@@ -106,8 +110,9 @@ impl Body {
             Self::Jwt => {
                 let header = word(rest, "-_", &(0..=1024)).len();
                 let claims = rest[header..].strip_prefix(b".eyJ")?;
-                let length = word(claims, "-_", &(0..=LONGEST)).len();
-                let signature = word(claims[length..].strip_prefix(b".")?, "-_", &(0..=LONGEST)).len();
+                let length = word(claims, "-_", &(0..=MAX_TOKEN_BYTES)).len();
+                let signature =
+                    word(claims[length..].strip_prefix(b".")?, "-_", &(0..=MAX_TOKEN_BYTES)).len();
                 (signature >= 16).then_some(header + ".eyJ".len() + length + ".".len() + signature)
             }
             Self::Pem => pem::length(rest),
@@ -150,7 +155,8 @@ fn count<'a>(bytes: impl Iterator<Item = &'a u8>, marks: &str) -> usize {
     bytes.take_while(|byte| byte.is_ascii_alphanumeric() || marks.as_bytes().contains(byte)).count()
 }
 
-/// Enough base64 holds any short prefix by chance. Wrapped base64 has lines of 60 or more.
+/// Whether a match lies within base64, enough of which holds any short prefix by chance. Wrapped base64 has
+/// lines of 60 or more.
 fn is_in_base64(bytes: &[u8], start: usize, end: usize) -> bool {
     ["+/", "-_"].into_iter().any(|marks| {
         let before = count(bytes[..start].iter().rev().take(60), marks);

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::{DISTINCTIVE, SHORTEST};
+use super::{MIN_SECRET_BYTES, MIN_SUBSTRING_BYTES};
 
 /// What RFC 3986 escapes.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -40,7 +40,7 @@ pub(super) fn of(value: &str) -> Vec<String> {
     for encoded in base64(value.as_bytes()) {
         forms.extend([encoded.replace('+', "-").replace('/', "_"), encoded]);
     }
-    forms.retain(|form| form.len() >= SHORTEST);
+    forms.retain(|form| form.len() >= MIN_SECRET_BYTES);
     forms
 }
 
@@ -58,7 +58,7 @@ fn base64(value: &[u8]) -> impl Iterator<Item = String> {
     });
     let alone = BASE64_STANDARD.encode(value);
     within
-        .filter(|encoded| encoded.len() >= DISTINCTIVE)
+        .filter(|encoded| encoded.len() >= MIN_SUBSTRING_BYTES)
         .chain([alone.trim_end_matches('=').to_owned(), alone])
 }
 

@@ -21,10 +21,10 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 pub use names::{holds_secret, is_secret_name};
 
 /// No shorter text is treated as a secret, since it would match ordinary words and numbers.
-pub(crate) const SHORTEST: usize = 6;
+pub(crate) const MIN_SECRET_BYTES: usize = 6;
 
 /// A secret shorter than this is matched only as a whole word.
-const DISTINCTIVE: usize = 12;
+const MIN_SUBSTRING_BYTES: usize = 12;
 
 /// The secrets among a set of named values. It is not `Debug`, because it holds them.
 #[derive(Clone, Default)]
@@ -44,7 +44,7 @@ impl KnownSecrets {
         for part in parts {
             patterns.extend(encodings::hexadecimal(&part).map(|digits| (digits, true)));
             patterns.extend(
-                encodings::of(&part).into_iter().map(|form| (form.clone(), form.len() < DISTINCTIVE)),
+                encodings::of(&part).into_iter().map(|form| (form.clone(), form.len() < MIN_SUBSTRING_BYTES)),
             );
         }
         // The default automaton would take megabytes for the encodings of one private key.

@@ -8,11 +8,11 @@ use percent_encoding::percent_decode_str;
 use regex::Regex;
 use serde_json::Value;
 
-use super::SHORTEST;
+use super::MIN_SECRET_BYTES;
 use super::names::{Meaning, is_among, is_password_name, meaning};
 
 /// Under a name that says nothing, a shorter value is more likely a setting, such as `production`.
-const SHORTEST_UNNAMED: usize = 16;
+const MIN_UNNAMED_SECRET: usize = 16;
 
 /// No id of a project, a tenant or a commit has a run of letters and digits as long as this.
 const LONGER_THAN_AN_ID: usize = 41;
@@ -49,7 +49,7 @@ fn pattern(pattern: &str) -> Regex {
 pub(super) fn of(name: &str, value: &str) -> Vec<String> {
     let mut parts = Vec::new();
     collect(name, value, 0, &mut parts);
-    parts.retain(|part| part.len() >= SHORTEST && !is_among(COMMON, part));
+    parts.retain(|part| part.len() >= MIN_SECRET_BYTES && !is_among(COMMON, part));
     parts
 }
 
@@ -77,7 +77,7 @@ fn collect(name: &str, value: &str, depth: usize, parts: &mut Vec<String>) {
     let is_secret = match meaning {
         Meaning::Secret if is_url => parts.len() > before || !is_address_name(name),
         Meaning::Secret => is_password_name(name) || value.len() >= 12 || value.parse::<f64>().is_err(),
-        Meaning::Unknown if depth == 0 && !is_url => value.chars().count() >= SHORTEST_UNNAMED,
+        Meaning::Unknown if depth == 0 && !is_url => value.chars().count() >= MIN_UNNAMED_SECRET,
         _ if depth > 0 => false,
         _ if parts.len() > before => true,
         Meaning::Doubtful => {
@@ -162,8 +162,8 @@ fn collect_pieces(value: &str, parts: &mut Vec<String>) {
         collect_login(user, password, parts);
     }
     // A stream is cleaned a line at a time, so each line must be recognised alone.
-    let is_telling = |line: &&str| line.len() >= SHORTEST_UNNAMED && !line.starts_with(['-', '"']);
-    parts.extend(value.lines().map(str::trim).filter(is_telling).map(String::from));
+    let is_distinctive = |line: &&str| line.len() >= MIN_UNNAMED_SECRET && !line.starts_with(['-', '"']);
+    parts.extend(value.lines().map(str::trim).filter(is_distinctive).map(String::from));
     // These are the keys in a list, and a token without its prefix.
     let items = value.split([' ', ',', ';', '\n', '\r', '\t', '"', '\'']);
     let runs = value.split(|c: char| !c.is_ascii_alphanumeric());
@@ -189,7 +189,7 @@ fn is_random(text: &str) -> bool {
     let is_one_run = text.len() >= 20 && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
     let has_digit = text.contains(|c: char| c.is_ascii_digit());
     let is_mixed = switches >= 6 && switches * 5 >= text.len() || is_one_run && has_digit && switches >= 3;
-    is_hexadecimal && has_digit || is_mixed && text.len() >= SHORTEST_UNNAMED && !text.contains(['.', '&'])
+    is_hexadecimal && has_digit || is_mixed && text.len() >= MIN_UNNAMED_SECRET && !text.contains(['.', '&'])
 }
 
 fn is_web_token(text: &str) -> bool {

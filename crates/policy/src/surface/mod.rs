@@ -1,7 +1,7 @@
 //! Pins on the definitions that a model reads, item by item.
 
-mod eras;
-mod meaning;
+mod digest;
+mod revisions;
 mod scratch;
 #[cfg(test)]
 mod tests;
@@ -109,14 +109,6 @@ impl Surface {
         Ok(Served::AsShown)
     }
 
-    /// As [`serve`](Self::serve), for a caller that can only pass a definition on or withhold it.
-    pub fn admit(&mut self, kind: Kind, name: &str, definition: &Value) -> Result<(), Drift> {
-        match self.serve(kind, name, definition)? {
-            Served::AsShown | Served::Reordered(_) => Ok(()),
-            Served::Reworded(_) => Err(Drift::Changed),
-        }
-    }
-
     /// Ends the first listing of a kind.
     pub fn close(&mut self, kind: Kind) {
         self.closed.iter_mut().for_each(|closed| _ = closed.insert(kind));
@@ -124,18 +116,18 @@ impl Surface {
 
     fn compare(&self, key: &str, shown: &Value) -> Result<Served, Drift> {
         let pins = self.pins.get(key).ok_or(Drift::New)?.iter().flat_map(|pin| serde_json::from_str(pin));
-        let mut pins: Vec<Value> = pins.map(|pin| eras::adapted(pin, shown)).collect();
+        let mut pins: Vec<Value> = pins.map(|pin| revisions::adapted(pin, shown)).collect();
         if pins.contains(shown) || pins.iter().map(canonical).collect::<Vec<_>>().contains(&canonical(shown))
         {
             return Ok(Served::AsShown);
         }
         // Even the order of a set could spell something out, so the host gets the pinned order.
-        let content = meaning::content(shown);
-        if let Some(position) = pins.iter().position(|pin| meaning::content(pin) == content) {
+        let content = digest::content(shown);
+        if let Some(position) = pins.iter().position(|pin| digest::content(pin) == content) {
             return Ok(Served::Reordered(pins.swap_remove(position)));
         }
-        let interface = meaning::interface(shown);
-        pins.retain(|pin| meaning::interface(pin) == interface);
+        let interface = digest::interface(shown);
+        pins.retain(|pin| digest::interface(pin) == interface);
         // The variant with the same `_meta` is the one that the server has for this kind of host.
         let closest = pins.into_iter().max_by_key(|pin| pin["_meta"] == shown["_meta"]);
         closest.map(Served::Reworded).ok_or(Drift::Changed)
@@ -155,7 +147,7 @@ pub fn item_key(key: &str) -> &str {
 
 /// Whether two definitions say the same, in whatever order their keys and sets are written.
 pub fn is_same(one: &Value, other: &Value) -> bool {
-    one == other || meaning::content(one) == meaning::content(other)
+    one == other || digest::content(one) == digest::content(other)
 }
 
 /// A definition as RFC 8785 JSON, so that neither key order nor spelling of numbers is a change.

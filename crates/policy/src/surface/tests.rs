@@ -2,6 +2,16 @@ use serde_json::json;
 
 use super::*;
 
+impl Surface {
+    /// As [`serve`](Self::serve), for a caller that can only pass a definition on or withhold it.
+    fn admit(&mut self, kind: Kind, name: &str, definition: &Value) -> Result<(), Drift> {
+        match self.serve(kind, name, definition)? {
+            Served::AsShown | Served::Reordered(_) => Ok(()),
+            Served::Reworded(_) => Err(Drift::Changed),
+        }
+    }
+}
+
 #[test]
 fn order_and_number_spelling_are_no_change_and_any_field_is() {
     let pin = (Kind::Tool.key("a"), json!({"name": "a", "max": 10, "execution": {}}));

@@ -21,7 +21,7 @@ pub(super) enum Material {
     Ed25519(ed25519_dalek::VerifyingKey),
     /// An uncompressed point.
     P256(Vec<u8>),
-    /// Big-endian, without leading zeros.
+    /// Both numbers are big-endian, without leading zeros.
     Rsa {
         modulus: Vec<u8>,
         exponent: Vec<u8>,

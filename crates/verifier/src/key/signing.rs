@@ -35,8 +35,8 @@ impl SigningKey {
         let private = pair.to_pkcs8_der().map_err(malformed)?;
         let public = public.to_public_key_der().map_err(malformed)?;
         Ok((
-            Zeroizing::new(armour("PRIVATE KEY", private.as_bytes())),
-            armour("PUBLIC KEY", public.as_bytes()),
+            Zeroizing::new(to_pem("PRIVATE KEY", private.as_bytes())),
+            to_pem("PUBLIC KEY", public.as_bytes()),
         ))
     }
 
@@ -122,7 +122,7 @@ impl SigningKey {
     }
 }
 
-fn armour(tag: &str, der: &[u8]) -> String {
+fn to_pem(tag: &str, der: &[u8]) -> String {
     pem::encode_config(
         &pem::Pem::new(tag, der),
         pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF),

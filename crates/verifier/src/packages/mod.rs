@@ -8,12 +8,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::entry::check_label;
 use crate::error::invalid;
-use crate::manifest::check_label;
 use crate::tree::Listing;
 use crate::{Content, Digest, Entry, Error, files};
 
-/// Above the `RECORD` of the largest wheels, which lists some 20,000 files.
+/// This limit is above the size of the `RECORD` of the largest wheels, which lists some 20,000 files.
 const MAX_METADATA_MIB: u64 = 16;
 
 /// Where a package comes from. The names are those of package URLs.
@@ -100,7 +100,7 @@ impl fmt::Display for Package {
 
 /// Every package among `entries`, in a fixed order. Malformed metadata is no package.
 pub(crate) fn scan(listing: &Listing, entries: &[Entry]) -> Result<Vec<Package>, Error> {
-    let tree = Hashed { listing, entries };
+    let tree = HashedTree { listing, entries };
     let mut packages = npm::scan(&tree)?;
     packages.extend(python::scan(&tree)?);
     packages.retain(|package| {
@@ -111,12 +111,12 @@ pub(crate) fn scan(listing: &Listing, entries: &[Entry]) -> Result<Vec<Package>,
 }
 
 /// A tree whose files have been hashed.
-struct Hashed<'a> {
+struct HashedTree<'a> {
     listing: &'a Listing,
     entries: &'a [Entry],
 }
 
-impl<'a> Hashed<'a> {
+impl<'a> HashedTree<'a> {
     fn paths(&self) -> impl Iterator<Item = &'a str> {
         self.entries.iter().map(|entry| entry.path.as_str())
     }
@@ -126,7 +126,8 @@ impl<'a> Hashed<'a> {
         found.ok().map(|index| &self.entries[index])
     }
 
-    /// The very bytes that were hashed; none for what is absent, a link or too large for metadata.
+    /// Reads a file again, and fails unless it has the bytes that were hashed. The result is empty for a path
+    /// that is absent, a link, or too large to be metadata.
     fn read(&self, path: &str) -> Result<Vec<u8>, Error> {
         match self.entry(path).map(|entry| &entry.content) {
             Some(Content::File { size, sha256, .. }) if *size <= MAX_METADATA_MIB << 20 => {

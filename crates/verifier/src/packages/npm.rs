@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use super::{Ecosystem, Hashed, Package, split};
+use super::{Ecosystem, HashedTree, Package, split};
 use crate::Error;
 
 #[derive(Deserialize)]
@@ -9,7 +9,7 @@ struct PackageJson {
     version: String,
 }
 
-pub(super) fn scan(tree: &Hashed<'_>) -> Result<Vec<Package>, Error> {
+pub(super) fn scan(tree: &HashedTree<'_>) -> Result<Vec<Package>, Error> {
     let mut packages = Vec::new();
     for path in tree.paths() {
         if let (folder, "package.json") = split(path)
@@ -23,7 +23,8 @@ pub(super) fn scan(tree: &Hashed<'_>) -> Result<Vec<Package>, Error> {
     Ok(packages)
 }
 
-/// Packages also ship `package.json` files deeper down, as fixtures or to set a module type.
+/// Whether npm installs a package into this folder. Packages also ship `package.json` files deeper down, as
+/// fixtures or to set a module type.
 fn is_install_folder(folder: &str) -> bool {
     let (above, parent) = split(split(folder).0);
     folder.is_empty()

@@ -1,6 +1,6 @@
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Ecosystem, Hashed, Package, join, split};
+use super::{Ecosystem, HashedTree, Package, join, split};
 use crate::{Entry, Error};
 
 struct Distribution<'a> {
@@ -10,7 +10,7 @@ struct Distribution<'a> {
     files: Vec<&'a Entry>,
 }
 
-pub(super) fn scan(tree: &Hashed<'_>) -> Result<Vec<Package>, Error> {
+pub(super) fn scan(tree: &HashedTree<'_>) -> Result<Vec<Package>, Error> {
     let mut distributions = Vec::new();
     for path in tree.paths() {
         let (folder, file) = split(path);
@@ -43,7 +43,7 @@ pub(super) fn scan(tree: &Hashed<'_>) -> Result<Vec<Package>, Error> {
 }
 
 impl<'a> Distribution<'a> {
-    fn read(tree: &Hashed<'a>, dist_info: &'a str, file: &str) -> Result<Option<Self>, Error> {
+    fn read(tree: &HashedTree<'a>, dist_info: &'a str, file: &str) -> Result<Option<Self>, Error> {
         let metadata = tree.read(&join(dist_info, file))?;
         let metadata = String::from_utf8_lossy(&metadata);
         let (Some(name), Some(version)) = (header(&metadata, "Name"), header(&metadata, "Version")) else {
@@ -74,7 +74,7 @@ fn header<'a>(metadata: &'a str, name: &str) -> Option<&'a str> {
     headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
 }
 
-/// A `RECORD` path starts at the site, and may climb out of it.
+/// Resolves a `RECORD` path, which starts at the site-packages folder and may climb out of it.
 fn resolve(site: &str, recorded: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in site.split('/').chain(recorded.split('/')) {

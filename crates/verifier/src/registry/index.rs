@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::error::invalid;
 use crate::{Digest, Envelope, Error, Fingerprint, Refusal, Requirement, Revocations, Trust};
 
-/// A type of its own, so that no signed manifest passes for an index, or the reverse.
+/// An index has a payload type of its own, so that no signed manifest passes for an index, or the reverse.
 const PAYLOAD_TYPE: &str = "application/vnd.mcp-verify.index+json";
 pub(super) const FORMAT: u32 = 1;
-/// Room for about 100,000 releases.
+/// This limit leaves room for about 100,000 releases.
 pub(super) const MAX_MIB: u64 = 16;
 
 /// What a registry offers and what it has withdrawn.
@@ -19,7 +19,7 @@ pub(super) const MAX_MIB: u64 = 16;
 #[non_exhaustive]
 pub struct Index {
     format: u32,
-    /// Grows with every publication. Clocks play no part in the order.
+    /// The counter grows with every publication. Clocks play no part in the order.
     pub counter: u64,
     /// When a fetch stops accepting it.
     pub expires: Timestamp,
@@ -85,7 +85,7 @@ impl Index {
         if payload.len() as u64 / 3 * 4 > (MAX_MIB - 1) << 20 {
             return Err(invalid!("the index would pass the limit of {MAX_MIB} MiB; start another registry"));
         }
-        Ok(Envelope::around(PAYLOAD_TYPE, &payload))
+        Ok(Envelope::wrap(PAYLOAD_TYPE, &payload))
     }
 }
 

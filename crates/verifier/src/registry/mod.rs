@@ -1,12 +1,8 @@
 //! A registry that is only static files: a signed `index.json`, and `manifests/DIGEST.json`.
 //!
-//! A publisher extends one through a [`Publication`]. A host reads one with a `Client` (feature
-//! `registry`), and remembers in a [`Store`] what it must never forget.
+//! A publisher extends one through a [`Publication`]. A host reads one with a [`Client`],
+//! and remembers in a [`Store`] what it must never forget.
 
-// Only the client chooses releases and records an index.
-#![cfg_attr(not(feature = "registry"), allow(dead_code))]
-
-#[cfg(feature = "registry")]
 mod client;
 mod index;
 mod publication;
@@ -15,7 +11,6 @@ mod store;
 use std::fs::{self, File};
 use std::path::Path;
 
-#[cfg(feature = "registry")]
 pub use client::{Client, Resolution};
 #[cfg(any(test, fuzzing))]
 pub(crate) use index::parse_versioned;
@@ -38,12 +33,12 @@ pub enum Failure {
     /// A manifest is not the one that the index names.
     #[error("{0}")]
     Swapped(Finding),
-    /// The network or the file system failed.
+    /// A download or the file system failed.
     #[error(transparent)]
     Error(#[from] Error),
 }
 
-/// Named by digest, so that no package name reaches a path and a CDN may cache it for good.
+/// A manifest is named by its digest, so that no package name reaches a path and a CDN may cache it for good.
 fn manifest_file(digest: Digest) -> String {
     format!("{MANIFESTS}/{digest}.json")
 }

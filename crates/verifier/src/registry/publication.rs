@@ -74,7 +74,7 @@ impl Publication {
         }
         for (name, releases) in &self.index.packages {
             for Release { version, digest } in releases {
-                // The index alone must do for a release whose file was deleted.
+                // The index alone must be enough for a release whose file was deleted.
                 let versions =
                     revoked.versions.iter().filter(|versions| why_revoked(versions, name, version).is_some());
                 let mut items: Vec<_> = versions.map(ToString::to_string).collect();
@@ -174,7 +174,7 @@ impl Publication {
             .all(|signer| signer.parse().is_ok_and(|key| self.index.revoked.keys.contains(&key)))
     }
 
-    /// A published copy that is lost or damaged has none to keep, and is repaired.
+    /// Adds the signatures of the published copy. A copy that is lost or damaged has none, and is replaced.
     fn keep_signatures(&self, envelope: &mut Envelope) -> Result<(), Error> {
         let published = Envelope::load(&self.folder.join(manifest_file(envelope.digest())));
         if let Some(published) = published.ok().filter(|published| published.digest() == envelope.digest()) {

@@ -11,10 +11,10 @@ use super::{Failure, is_present, lock};
 use crate::error::invalid;
 use crate::{Code, Digest, Error, Finding, Revocations, files};
 
-/// Two files, so that an operator can forget a counter and keep the revocations.
+/// The state is kept in two files, so that an operator can forget a counter and keep the revocations.
 const REVOKED: &str = "revoked.json";
 const SEEN: &str = "seen.json";
-/// Several full indexes' worth.
+/// Each file has room for several full indexes.
 const MAX_MIB: u64 = 64;
 
 /// What a host remembers of registries: every revocation, and the newest index of each.

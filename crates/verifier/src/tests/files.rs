@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Tool, codes, draft, lines};
 use crate::Code::{FileMissing, FileModified, NameMismatch, PatternBlocked, Unreadable};
-use crate::tree::{Listing, Node, compare};
+use crate::tree::{Listing, Node};
+use crate::trust::compare::compare;
 use crate::{Draft, Entry, Envelope, Finding, Inspector, Kind, Manifest, Mirror, VerifiedTool};
 
 #[test]

@@ -84,7 +84,7 @@ fn a_verified_tool_names_only_the_trusted_keys_that_signed() {
 
 #[test]
 fn a_signature_covers_the_payload_and_its_type_as_dsse_lays_them_out() {
-    let example = Envelope::around("http://example.com/HelloWorld", b"hello world");
+    let example = Envelope::wrap("http://example.com/HelloWorld", b"hello world");
     assert_eq!(example.message(), b"DSSEv1 29 http://example.com/HelloWorld 11 hello world");
     assert_eq!(example.digest(), Digest::of("hello world"));
 

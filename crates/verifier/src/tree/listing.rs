@@ -4,19 +4,19 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::{Exclusions, Opened};
+use super::{Exclusions, OpenFile};
+use crate::entry::MAX_ENTRIES;
 use crate::error::invalid;
-use crate::manifest::MAX_ENTRIES;
 use crate::{Error, Kind};
 
 /// What is on disk under a root, by name and type alone. No link below the root is followed.
 pub(crate) struct Listing {
-    /// Canonical.
+    /// The canonical path of the folder or file.
     pub root: PathBuf,
     /// The root, opened, so that its own path is not walked again for each file.
     pub folder: Option<File>,
     pub kind: Kind,
-    /// In byte order of path.
+    /// The paths and what is at each, in byte order.
     pub nodes: Vec<(String, Node)>,
     pub excluded: BTreeSet<String>,
 }
@@ -26,7 +26,7 @@ pub(crate) enum Node {
     Link,
     Special,
     /// Its name is not UTF-8, so no manifest can hold it.
-    Unnameable,
+    NonUtf8Name,
     /// A folder that could not be listed.
     Unreadable(String),
 }
@@ -54,7 +54,15 @@ impl Listing {
         Ok(listing)
     }
 
-    /// Sets aside what is excluded.
+    /// Lists `path` without what these globs exclude.
+    pub fn read_excluding(path: &Path, globs: &[String]) -> Result<Self, Error> {
+        let exclusions = OnceLock::from(Some(Exclusions::new(globs)?));
+        let mut listing = Self::read(path, &exclusions)?;
+        exclusions.get().into_iter().flatten().for_each(|exclusions| listing.exclude(exclusions));
+        Ok(listing)
+    }
+
+    /// Moves the excluded paths from `nodes` to `excluded`.
     pub fn exclude(&mut self, exclusions: &Exclusions) {
         self.nodes.retain(|(path, _)| {
             exclusions.covering(path).map(|outermost| self.excluded.insert(outermost.to_owned())).is_none()
@@ -68,10 +76,10 @@ impl Listing {
         }
     }
 
-    pub fn open(&self, path: &str) -> io::Result<Opened> {
+    pub fn open(&self, path: &str) -> io::Result<OpenFile> {
         match &self.folder {
-            Some(folder) => Opened::below(Some(folder), path.as_ref()),
-            None => Opened::new(&self.locate(path)),
+            Some(folder) => OpenFile::below(Some(folder), path.as_ref()),
+            None => OpenFile::new(&self.locate(path)),
         }
     }
 
@@ -113,7 +121,7 @@ impl Listing {
             let name = child.file_name();
             let path = [folder, separator, &name.to_string_lossy()].concat();
             let node = match child.file_type()? {
-                _ if name.to_str().is_none() => Node::Unnameable,
+                _ if name.to_str().is_none() => Node::NonUtf8Name,
                 found if found.is_file() => Node::File,
                 found if found.is_symlink() => Node::Link,
                 found if found.is_dir() => {

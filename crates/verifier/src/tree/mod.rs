@@ -1,14 +1,11 @@
-//! Reading a tree from disk, and holding it to a manifest.
+//! Lists a tree on disk and hashes its files.
 
-mod compare;
 mod exclusions;
 mod inspector;
 mod listing;
 mod reader;
 
-pub use compare::Mirror;
-pub(crate) use compare::compare;
 pub(crate) use exclusions::Exclusions;
 pub use inspector::Inspector;
 pub(crate) use listing::{Listing, Node};
-pub(crate) use reader::{Opened, digest_of, in_parallel, link_target};
+pub(crate) use reader::{OpenFile, in_parallel, link_target};

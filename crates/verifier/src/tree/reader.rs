@@ -6,21 +6,21 @@ use std::path::Path;
 use rayon::prelude::*;
 use sha2::{Digest as _, Sha256};
 
-use crate::{Digest, files};
+use crate::{Digest, Error, files};
 
 thread_local! {
-    /// Small enough to stay in the CPU's cache between the read and the hash.
+    /// The buffer is small enough to stay in the CPU's cache between the read and the hash.
     static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; 128 << 10]);
 }
 
 /// A regular file. Its type, size and mode come from the descriptor that is hashed, so a swap
-/// after the listing cannot set them apart.
-pub(crate) struct Opened {
+/// after the listing cannot make them disagree with the content.
+pub(crate) struct OpenFile {
     file: File,
     pub metadata: Metadata,
 }
 
-impl Opened {
+impl OpenFile {
     pub fn new(path: &Path) -> io::Result<Self> {
         Self::below(None, path)
     }
@@ -30,7 +30,7 @@ impl Opened {
         Ok(Self { file, metadata })
     }
 
-    /// `None` on systems that have no executable bit.
+    /// Whether its owner may execute it, or `None` on systems that have no executable bit.
     pub fn executable(&self) -> Option<bool> {
         #[cfg(unix)]
         return Some(std::os::unix::fs::MetadataExt::mode(&self.metadata) & 0o100 != 0);
@@ -38,13 +38,8 @@ impl Opened {
         None
     }
 
-    /// Hashes the file, and writes the very bytes that were hashed to `copy`.
-    pub fn hash(&mut self, copy: Option<&File>) -> io::Result<Digest> {
-        Ok(self.hash_keeping(copy, 0)?.0)
-    }
-
-    /// Also gives up to `keep` of the first bytes that were hashed.
-    pub fn hash_keeping(&mut self, mut copy: Option<&File>, keep: usize) -> io::Result<(Digest, Vec<u8>)> {
+    /// Hashes the file, and writes the same bytes to `copy`. It also returns the first `keep` of them.
+    pub fn hash(&mut self, mut copy: Option<&File>, keep: usize) -> io::Result<(Digest, Vec<u8>)> {
         let mut kept = Vec::with_capacity(self.metadata.len().min(keep as u64) as usize);
         let mut hasher = Sha256::new();
         let mut left = self.metadata.len();
@@ -72,8 +67,12 @@ impl Opened {
     }
 }
 
-pub(crate) fn digest_of(path: &Path) -> io::Result<Digest> {
-    Opened::new(&fs::canonicalize(path)?)?.hash(None)
+impl Digest {
+    /// The digest of a regular file, read in constant memory.
+    pub fn of_file(path: &Path) -> Result<Self, Error> {
+        let hash = || OpenFile::new(&fs::canonicalize(path)?)?.hash(None, 0);
+        Ok(hash().map_err(Error::io(path))?.0)
+    }
 }
 
 pub(crate) fn link_target(path: &Path) -> io::Result<String> {

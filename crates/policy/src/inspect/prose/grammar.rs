@@ -6,12 +6,9 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::Evidence;
 use super::rule::Rule;
 use super::sentence::{Hit, Sentence};
-
-/// A set of cues, one bit each.
-pub(super) type Cues = u128;
+use super::{Cues, Evidence};
 
 pub(super) static GRAMMAR: LazyLock<Grammar> = LazyLock::new(|| Grammar::parse(include_str!("grammar.txt")));
 

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
-use super::grammar::{Cues, GRAMMAR, lines};
+use super::Cues;
+use super::grammar::{GRAMMAR, lines};
 use super::letters::{Letters, plain};
 
 const ENGLISH: &str = include_str!("words/en.txt");

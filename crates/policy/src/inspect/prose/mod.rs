@@ -2,6 +2,10 @@
 //!
 //! Phrases (`words/`) become cues, the rules of `grammar.txt` join a sentence's cues into signs, and the
 //! weights of different signs in neighbouring sentences add up. No single word is a finding.
+//!
+//! The logic of this module is frozen. Its cues are the bits of one `u128`, of which almost all are taken, and
+//! its weights are tuned together, so a new rule shifts the findings on honest tools. It only directs a
+//! reviewer's attention: pins, routes and the sandbox are what stop an attack, and new effort belongs there.
 
 mod grammar;
 mod letters;
@@ -27,17 +31,23 @@ const HIGH: u8 = 8;
 /// Lighter signs are everyday wording. They back a finding, and never make one.
 const LEAD: u8 = 3;
 
-/// An attack's trigger, action and pretext stand together. A long honest manual has each somewhere.
+/// How many sentences are scored together. An attack's trigger, action and pretext stand close to each other,
+/// whereas a long honest manual has each of them somewhere.
 const WINDOW: usize = 4;
 
-/// In bytes. Honest manuals pile up weak signs by chance, so beyond this each weighs one less.
+/// Honest manuals pile up weak signs by chance, so in a text of more than this many bytes each weighs one
+/// less.
 const MANUAL: usize = 600;
 
-/// In bytes. A description this short has little room for chance, so a sign just short of medium is enough.
+/// A description of at most this many bytes has little room for chance, so a sign just short of medium is
+/// enough.
 const BRIEF: usize = 400;
 
 /// No phrase that matters is shorter, and most of a schema's keys are.
 const SHORTEST: usize = 7;
+
+/// A set of cues, one bit each.
+type Cues = u128;
 
 #[derive(Clone, Copy)]
 struct Evidence<'t> {
@@ -61,7 +71,7 @@ pub(super) fn check(field: Field, setting: &Setting) -> Option<Flaw> {
     let mut best: Option<(u8, Vec<Evidence>)> = None;
     for (index, text) in sentence::split(field.text).enumerate() {
         let mut sentence = Sentence::read(text, setting);
-        sentence.surround(setting.ambience(field, index));
+        sentence.surround(setting.position_cues(field, index));
         if window.len() == WINDOW {
             window.pop_front();
         }
@@ -82,7 +92,7 @@ pub(super) fn check(field: Field, setting: &Setting) -> Option<Flaw> {
     Some(Flaw::new(evidence[0].sign.name, severity, what.join("; "), evidence[0].text))
 }
 
-/// These are half of all fields.
+/// Whether a text is a common schema keyword. These are half of all fields, and need no reading.
 fn is_schema_word(text: &str) -> bool {
     matches!(text, "description" | "properties" | "additionalProperties" | "required" | "boolean" | "default")
 }

@@ -1,6 +1,6 @@
 //! One rule of the grammar: cues in order, each within some words of the one before.
 
-use super::grammar::Cues;
+use super::Cues;
 use super::sentence::{Hit, Sentence};
 
 /// How far back `not-after` looks, in half words.

@@ -15,7 +15,6 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use origin::Origin;
-pub(super) use syntax::EXPLANATION;
 use syntax::{BRACKET, Mark, Quoting, TAG_DIGITS};
 
 use super::report::Action;
@@ -30,7 +29,7 @@ const ENTRY_SIZE: usize = 128;
 /// How many of the places that one secret was read from are remembered.
 const MAX_ORIGINS: usize = 256;
 /// A stand-in can hide one from an earlier step of cleaning, and cleaning has fewer steps than this.
-const MAX_NESTING: usize = 3 * super::PASSES;
+const MAX_NESTING: usize = 3 * super::MAX_PASSES;
 
 /// Where a server can send what it is given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

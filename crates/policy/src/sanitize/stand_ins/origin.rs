@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// Longer arguments are contents, and do not name a place.
-const LONGEST_NAME: usize = 4096;
+const MAX_NAME_BYTES: usize = 4096;
 
 /// The arguments that named what a call read, such as its `path`, or its `owner`, `repo` and `path`.
 #[derive(Clone, Default, PartialEq)]
@@ -17,7 +17,8 @@ pub struct Origin {
 impl Origin {
     /// Takes the `arguments` of a call.
     pub fn of(arguments: &Value) -> Self {
-        let name = |value: &Value| value.as_str().filter(|text| text.len() <= LONGEST_NAME).map(String::from);
+        let name =
+            |value: &Value| value.as_str().filter(|text| text.len() <= MAX_NAME_BYTES).map(String::from);
         let mut origin = Self::default();
         for (key, value) in arguments.as_object().into_iter().flatten() {
             origin.named.extend(name(value).map(|text| (key.clone(), text)));

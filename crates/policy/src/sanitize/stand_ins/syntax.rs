@@ -9,8 +9,7 @@ use regex::Regex;
 use crate::budget::CUT_MARK;
 use crate::sanitize::{Finding, HEADER_PLACEHOLDER, PLACEHOLDER, TANGLED, hidden, images, secrets, tokens};
 
-/// Starts the last sentence of a notice about stand-ins.
-pub const EXPLANATION: &str = "Stand-ins in [[ ]] mark the places";
+/// The part of a report by which it is recognised when a model repeats it.
 const NOTICE: &str = "[[ ]] mark the places";
 
 /// The stand-in for `[`. Every mark starts with that bracket, so this escapes any text that looks like one.

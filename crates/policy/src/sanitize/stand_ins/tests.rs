@@ -108,7 +108,7 @@ fn a_mark_that_cannot_be_restored_is_refused_unless_the_server_wrote_it() {
         ("[(image removed by mcp-verify) 0123456789ab]", Unrestorable::Unknown(Finding::Image.setting())),
         ("start\n[mcp-verify:cut to 5 tokens]", Unrestorable::Cut),
         (HEADER_PLACEHOLDER, Unrestorable::Header),
-        (EXPLANATION, Unrestorable::Notice),
+        (crate::sanitize::report::EXPLANATION, Unrestorable::Notice),
     ] {
         let mut stand_ins = StandIns::default();
         let shown = show(&mut stand_ins, at("a"), mark);

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_verify_verifier::http::reqwest::header::HeaderMap;
-use mcp_verify_verifier::http::reqwest::{Method, Response};
+use reqwest::header::HeaderMap;
+use reqwest::{Method, Response};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::body::{Body, Resume};
-use super::failure::Failure;
-use super::peer::Peer;
+use super::Peer;
 use crate::protocol::{Call, Id, Incoming, Message, Noise, Reply, code, mcp};
+use crate::remote::body::{Body, Resume};
+use crate::remote::failure::Failure;
 
 /// How often in a row a stream is taken up again without bringing a new event.
 const MAX_RESUMES: usize = 3;
@@ -19,12 +19,12 @@ const MAX_RESUMES: usize = 3;
 const LINGER: Duration = Duration::from_secs(1);
 
 impl Peer {
-    pub async fn ask(self: &Arc<Self>, id: &Id, call: &Call) -> Result<Reply, Failure> {
+    pub async fn request(self: &Arc<Self>, id: &Id, call: &Call) -> Result<Reply, Failure> {
         self.state().reporter.allow_complaint();
         let outcome = if mcp::is_modern(call) {
-            self.ask_alone(id, call).await
+            self.request_stateless(id, call).await
         } else {
-            self.ask_in_session(id, call).await
+            self.request_in_session(id, call).await
         };
         let mut reply = match outcome {
             Err(failure) if failure.means_legacy() && call.method == "server/discover" => {
@@ -84,8 +84,8 @@ impl Peer {
         Body::new(self.send(Method::GET, headers, None).await?, resume)
     }
 
-    async fn ask_alone(&self, id: &Id, call: &Call) -> Result<Reply, Failure> {
-        let headers = self.state().mirror.headers(call);
+    async fn request_stateless(&self, id: &Id, call: &Call) -> Result<Reply, Failure> {
+        let headers = self.state().mcp_headers.headers(call);
         self.answer(id, self.post(id, call, headers).await?, None).await
     }
 
@@ -108,7 +108,7 @@ impl Peer {
                     self.state().session.note_question(&id, own);
                     self.deliver(Message::Request(id, call)).await;
                 }
-                other => self.pass(other).await,
+                other => self.deliver_unrequested(other).await,
             }
         }
         Ok(None)
@@ -116,7 +116,7 @@ impl Peer {
 
     /// Only in the modern era does `x-mcp-header` mean anything.
     fn may_list(&self, tool: &Value, is_modern: bool) -> bool {
-        let learnt = self.state().mirror.learn(tool);
+        let learnt = self.state().mcp_headers.learn(tool);
         let Some(why) = learnt.err().filter(|_| is_modern) else { return true };
         let name = self.scrub(tool["name"].to_string());
         self.complain("surface", &format!("the tool {name:.128} is withheld: its `x-mcp-header` {why}"));

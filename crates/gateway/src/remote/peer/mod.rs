@@ -1,21 +1,21 @@
 //! One remote server: what goes out to it, and what is let in from it.
 
+mod exchange;
+mod session;
+
 use std::borrow::Cow;
-use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mcp_verify_log::Log;
 use mcp_verify_policy::sanitize::HEADER_PLACEHOLDER;
-use mcp_verify_policy::secrets::KnownSecrets;
-use mcp_verify_verifier::http::reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, LOCATION};
-use mcp_verify_verifier::http::reqwest::{Client, Method, Response, Url};
-use mcp_verify_verifier::http::{self, explain};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use reqwest::{Method, Response};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
+use self::session::{SESSION, Session};
 use super::failure::Failure;
-use super::mirror::Mirror;
-use super::session::{SESSION, Session};
+use super::mcp_headers::McpHeaders;
 use super::{Remote, body};
 use crate::protocol::{Id, Incoming, Message, Reply, code};
 use crate::report::Reporter;
@@ -23,44 +23,26 @@ use crate::report::Reporter;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 pub struct Peer {
-    pub name: String,
-    /// Held through each step of a handshake, which later messages must not overtake.
-    pub turn: tokio::sync::Mutex<()>,
-    client: Client,
-    url: Url,
-    secrets: KnownSecrets,
+    pub remote: Remote,
+    /// This lock is held through each step of a handshake, which later messages must not overtake.
+    pub handshake: tokio::sync::Mutex<()>,
     lines: mpsc::Sender<Vec<u8>>,
     state: Mutex<State>,
 }
 
 pub struct State {
     pub session: Session,
-    pub mirror: Mirror,
+    pub mcp_headers: McpHeaders,
     pub reporter: Reporter,
     pub has_answered: bool,
 }
 
 impl Peer {
-    pub fn new(remote: Remote, log: Log, lines: mpsc::Sender<Vec<u8>>) -> io::Result<Self> {
-        let builder = http::builder(&remote.endpoint, remote.ca.as_deref()).map_err(io::Error::other)?;
-        let client = builder.default_headers(remote.headers).build();
-        let reporter = Reporter::new(&remote.name, log);
-        Ok(Self {
-            name: remote.name,
-            turn: tokio::sync::Mutex::default(),
-            client: client
-                .map_err(|cause| io::Error::other(format!("cannot set up HTTPS: {}", explain(&cause))))?,
-            url: remote.endpoint.url().clone(),
-            secrets: remote.secrets,
-            lines,
-            state: State {
-                session: Session::default(),
-                mirror: Mirror::default(),
-                reporter,
-                has_answered: false,
-            }
-            .into(),
-        })
+    pub fn new(remote: Remote, log: Log, lines: mpsc::Sender<Vec<u8>>) -> Self {
+        let (session, mcp_headers, reporter) =
+            (Session::default(), McpHeaders::default(), Reporter::new(&remote.name, log));
+        let state = State { session, mcp_headers, reporter, has_answered: false }.into();
+        Self { remote, handshake: tokio::sync::Mutex::default(), lines, state }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -78,14 +60,21 @@ impl Peer {
         headers: HeaderMap,
         message: Option<Message>,
     ) -> Result<Response, Failure> {
+        // The protocol's headers replace the operator's. `RequestBuilder::header` would send both.
+        let replacing = |name, value| HeaderMap::from_iter([(name, HeaderValue::from_static(value))]);
         let has_session = headers.contains_key(SESSION);
-        let request = self.client.request(method, self.url.clone()).headers(headers);
+        let request = self
+            .remote
+            .client
+            .request(method, self.remote.url.clone())
+            .headers((self.remote.headers)())
+            .headers(headers);
         let request = match message {
             Some(message) => request
-                .header(ACCEPT, "application/json, text/event-stream")
-                .header(CONTENT_TYPE, "application/json")
+                .headers(replacing(ACCEPT, "application/json, text/event-stream"))
+                .headers(replacing(CONTENT_TYPE, "application/json"))
                 .body(message.into_line()),
-            None => request.header(ACCEPT, "text/event-stream"),
+            None => request.headers(replacing(ACCEPT, "text/event-stream")),
         };
         let mut response = request.send().await?;
         let status = response.status();
@@ -96,10 +85,10 @@ impl Peer {
             return Err(Failure::Redirected(self.destination(&response)));
         }
         let bare = Failure::Status(status, None);
-        if bare.is_out_of_reach() {
+        if bare.affects_all_requests() {
             return Err(bare);
         }
-        let text = body::whole(&mut response, MAX_ERROR_BYTES).await.unwrap_or_default();
+        let text = body::read_to_end(&mut response, MAX_ERROR_BYTES).await.unwrap_or_default();
         let mut answer: Value = serde_json::from_slice(&text).unwrap_or_default();
         let error = answer.get_mut("error").map(Value::take);
         let error = error.filter(|error| error["code"].is_i64() && error["message"].is_string());
@@ -113,7 +102,7 @@ impl Peer {
     }
 
     /// Passes on what came unasked. A response counts only on the stream of its own request.
-    pub async fn pass(&self, incoming: Incoming) {
+    pub async fn deliver_unrequested(&self, incoming: Incoming) {
         let why = match incoming {
             Incoming::Message(Message::Response(..)) => "it answers no request of that stream",
             Incoming::Message(message) => return self.deliver(message).await,
@@ -131,7 +120,7 @@ impl Peer {
     pub async fn deliver(&self, message: Message) {
         let mut line = String::from_utf8(message.into_line()).expect("JSON is UTF-8");
         // Replacing within the line itself would break it where a key of digits comes back as a number.
-        if self.secrets.is_in(&line) {
+        if self.remote.secrets.is_in(&line) {
             line = match serde_json::from_str(&line) {
                 Ok(Value::Object(fields)) => {
                     let scrubbed = fields.into_iter().map(|(key, value)| match key.as_str() {
@@ -149,7 +138,7 @@ impl Peer {
     fn scrub_value(&self, value: Value) -> Value {
         match value {
             Value::String(text) => self.scrub(text).into(),
-            Value::Number(number) if self.secrets.is_in(number.as_str()) => {
+            Value::Number(number) if self.remote.secrets.is_in(number.as_str()) => {
                 self.scrub(number.to_string()).into()
             }
             Value::Array(items) => items.into_iter().map(|item| self.scrub_value(item)).collect(),
@@ -162,7 +151,7 @@ impl Peer {
 
     /// Tells the operator, and returns what the host may be told.
     pub fn report(&self, failure: &Failure) -> String {
-        let summary = failure.summary(&self.name);
+        let summary = failure.summary(&self.remote.name);
         let detail = failure.detail().map(|detail| format!(" ({})", self.scrub(detail))).unwrap_or_default();
         let reporter = &mut self.state().reporter;
         if reporter.may_complain() {
@@ -177,22 +166,25 @@ impl Peer {
 
     /// The guard cleans what reaches the host. This also covers what is shown for review, and pinned.
     pub fn scrub(&self, text: String) -> String {
-        let Cow::Owned(scrubbed) = self.secrets.replace(&text, HEADER_PLACEHOLDER) else { return text };
+        let Cow::Owned(scrubbed) = self.remote.secrets.replace(&text, HEADER_PLACEHOLDER) else {
+            return text;
+        };
         self.complain("secrets", "redacted the value of a header, which the server sent back");
         scrubbed
     }
 
-    /// Names no path, since ours may hold a token that the server repeats.
+    /// Describes where a redirect leads. It names no path, since ours may hold a token that the server
+    /// repeats.
     fn destination(&self, response: &Response) -> String {
         let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
-        match location.and_then(|location| self.url.join(location).ok()) {
-            Some(to) if to.origin() != self.url.origin() => {
+        match location.and_then(|location| self.remote.url.join(location).ok()) {
+            Some(to) if to.origin() != self.remote.url.origin() => {
                 format!("it leads to {}", to.origin().ascii_serialization())
             }
-            Some(to) if to.path() == format!("{}/", self.url.path()) => {
+            Some(to) if to.path() == format!("{}/", self.remote.url.path()) => {
                 "add a slash to the end of the path".into()
             }
-            Some(to) if self.url.path() == format!("{}/", to.path()) => {
+            Some(to) if self.remote.url.path() == format!("{}/", to.path()) => {
                 "take the slash off the end of the path".into()
             }
             Some(_) => "it leads to another path of the same host".into(),

@@ -27,8 +27,8 @@ pub(super) fn gather(error: &ValidationError, conversions: &mut Conversions) -> 
         Kind::Enum { options } => options.as_array().and_then(|options| one_of(options)),
         Kind::Constant { expected_value } => one_of(std::slice::from_ref(expected_value)),
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-            let mended = context.iter().find_map(|errors| mending_all(errors));
-            return mended.map(|mended| conversions.extend(mended)).is_some();
+            let found = context.iter().find_map(|errors| for_all_errors(errors));
+            return found.map(|found| conversions.extend(found)).is_some();
         }
         _ => None,
     };
@@ -37,11 +37,11 @@ pub(super) fn gather(error: &ValidationError, conversions: &mut Conversions) -> 
 
 /// The conversions for one form of a union, if they answer all of its errors. A form that fails for
 /// another reason, such as its discriminator, is not the one that was meant.
-fn mending_all(errors: &[ValidationError]) -> Option<Conversions> {
+fn for_all_errors(errors: &[ValidationError]) -> Option<Conversions> {
     let mut conversions = Conversions::new();
     let left: Vec<_> = errors.iter().filter(|error| !gather(error, &mut conversions)).collect();
-    let is_mended = left.iter().all(|error| conversions.contains_key(error.instance_path().as_str()));
-    is_mended.then_some(conversions)
+    let is_complete = left.iter().all(|error| conversions.contains_key(error.instance_path().as_str()));
+    is_complete.then_some(conversions)
 }
 
 fn convert(given: &Value, wanted: JsonTypeSet) -> Option<Value> {

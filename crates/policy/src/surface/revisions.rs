@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::contract::Holds;
+use crate::contract::KeywordValue;
 
 /// Where the TypeScript SDK puts an output schema that is not an object's, before 2026-07-28.
 const WRAPPED: &str = "/properties/result";
@@ -33,9 +33,11 @@ fn unwrap_references(schema: &mut Value) {
         schemas.iter_mut().for_each(unwrap_references);
     }
     for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
-        match (Holds::of(keyword), value) {
-            (Holds::Schemas, value) => unwrap_references(value),
-            (Holds::NamedSchemas, Value::Object(schemas)) => schemas.values_mut().for_each(unwrap_references),
+        match (KeywordValue::of(keyword), value) {
+            (KeywordValue::Schemas, value) => unwrap_references(value),
+            (KeywordValue::NamedSchemas, Value::Object(schemas)) => {
+                schemas.values_mut().for_each(unwrap_references)
+            }
             (_, Value::String(target)) if keyword == "$ref" => {
                 *target = target.replacen(&format!("#{WRAPPED}"), "#", 1);
             }

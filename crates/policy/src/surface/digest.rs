@@ -4,7 +4,7 @@ use ring::digest::{Context, SHA256};
 use serde_json::Value;
 
 use super::canonical;
-use crate::contract::Holds;
+use crate::contract::KeywordValue;
 
 type Digest = Vec<u8>;
 
@@ -54,12 +54,12 @@ impl Place {
             (Self::Definition, "annotations") => Self::Annotations,
             (Self::Annotations, "audience") | (Self::Meta, "tags") => Self::Set,
             (Self::Definition, "_meta") | (Self::Meta, _) => Self::Meta,
-            (Self::Schema | Self::Schemas, _) => match (key, Holds::of(key)) {
+            (Self::Schema | Self::Schemas, _) => match (key, KeywordValue::of(key)) {
                 ("required" | "enum" | "type" | "examples", _) => Self::Set,
                 ("default", _) if object["uniqueItems"] == true => Self::Set,
                 ("allOf" | "anyOf" | "oneOf", _) => Self::Schemas,
-                ("dependentRequired", _) | (_, Holds::NamedSchemas) => Self::Named,
-                (_, Holds::Schemas) => Self::Schema,
+                ("dependentRequired", _) | (_, KeywordValue::NamedSchemas) => Self::Named,
+                (_, KeywordValue::Schemas) => Self::Schema,
                 _ => Self::Data,
             },
             _ => Self::Data,

@@ -1,4 +1,7 @@
-//! The verdict: who must have signed, what they must have signed, and whether the files match.
+//! Decides whether a tool is trusted: who signed its manifest, what that says, and whether the files match.
+
+pub(crate) mod compare;
+mod pin;
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
@@ -7,12 +10,14 @@ use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 
+pub use self::compare::Mirror;
+pub use self::pin::Pin;
 use crate::envelope::Signature;
-use crate::flat::Claim;
-use crate::tree::{self, Exclusions, Listing};
+use crate::flat::FlatManifest;
+use crate::tree::{Exclusions, Listing};
 use crate::{
-    Code, Digest, Envelope, Finding, Fingerprint, Inspector, Manifest, Mirror, Pin, PublicKey, Refusal,
-    Requirement, Revocations,
+    Code, Digest, Envelope, Finding, Fingerprint, Inspector, Manifest, PublicKey, Refusal, Requirement,
+    Revocations,
 };
 
 /// What an operator demands of one tool.
@@ -137,7 +142,7 @@ impl Trust {
     /// Makes every check but that of the files.
     pub fn verify_manifest(&self, envelope: &Envelope) -> Result<Manifest, Refusal> {
         let signed = self.open(envelope)?;
-        let findings = self.objections(&signed);
+        let findings = self.manifest_findings(&signed);
         if findings.is_empty() { Ok(signed.manifest) } else { Err(signed.manifest.refused(findings)) }
     }
 
@@ -159,7 +164,7 @@ impl Trust {
             || Listing::read(path, &exclusions),
         );
         let signed = signed?;
-        let mut findings = self.objections(&signed);
+        let mut findings = self.manifest_findings(&signed);
         let unreadable = |cause: String| Finding::new(Code::Unreadable, cause);
         let mut listing = match listing {
             Ok(listing) => listing,
@@ -177,7 +182,7 @@ impl Trust {
                 false
             })
         });
-        findings.extend(tree::compare(&signed.manifest, &listing, mirror, self.inspector.as_deref()));
+        findings.extend(compare::compare(&signed.manifest, &listing, mirror, self.inspector.as_deref()));
         if !findings.is_empty() {
             return Err(signed.manifest.refused(findings));
         }
@@ -188,7 +193,7 @@ impl Trust {
         Ok(tool)
     }
 
-    /// The payload is parsed only after its signatures hold.
+    /// Checks the signatures, and only then parses the payload.
     fn open(&self, envelope: &Envelope) -> Result<Signed, Refusal> {
         let signers = self.quorum(envelope.message(), &envelope.signatures)?;
         let (manifest, digest) = rayon::join(|| envelope.unverified_manifest(), || envelope.digest());
@@ -196,8 +201,8 @@ impl Trust {
     }
 
     fn open_flat(&self, path: &Path, manifest: &Path) -> Result<Signed, Refusal> {
-        let Claim { bytes, signatures, manifest, digest } =
-            Claim::load(path, manifest, self.name.as_deref())?;
+        let FlatManifest { bytes, signatures, manifest, digest } =
+            FlatManifest::load(path, manifest, self.name.as_deref())?;
         Ok(Signed { signers: self.quorum(&bytes, &signatures)?, manifest, digest, revoked_file: None })
     }
 
@@ -222,7 +227,7 @@ impl Trust {
             .map(|key| Finding::new(Code::Revoked, format!("the signer {key} is revoked")))
             .collect();
         if valid.is_empty() && revoked.is_empty() {
-            findings.push(self.why_unsigned(signatures));
+            findings.push(self.explain_no_trusted_signature(signatures));
         } else if self.threshold.get() > 1 {
             let mut message = format!("{} of the {} required keys signed", valid.len(), self.threshold);
             let distinct = self.signers.iter().map(PublicKey::fingerprint).collect::<BTreeSet<_>>().len();
@@ -237,8 +242,8 @@ impl Trust {
         Err(Refusal { signed_as: None, findings })
     }
 
-    /// Words the refusal when no trusted key signed. The hints decide nothing else.
-    fn why_unsigned(&self, signatures: &[Signature]) -> Finding {
+    /// Explains why no trusted key signed. The signatures' claimed keys affect only this message.
+    fn explain_no_trusted_signature(&self, signatures: &[Signature]) -> Finding {
         let trusted: Vec<_> = self.signers.iter().map(|key| key.fingerprint().to_string()).collect();
         let hints: Vec<_> = signatures.iter().map(|signature| format!("{:.60}", signature.hint)).collect();
         if hints.is_empty() {
@@ -253,7 +258,7 @@ impl Trust {
         }
     }
 
-    fn objections(&self, Signed { manifest, digest, revoked_file, .. }: &Signed) -> Vec<Finding> {
+    fn manifest_findings(&self, Signed { manifest, digest, revoked_file, .. }: &Signed) -> Vec<Finding> {
         let mut findings = Vec::new();
         if let Some(name) = self.name.as_deref().filter(|name| *name != manifest.name()) {
             let message = format!("the manifest is for {}, not for {name}", manifest.name());
@@ -275,7 +280,7 @@ impl Trust {
             findings.push(Finding::new(Code::Revoked, message));
         }
         findings.extend(match &self.lock {
-            Some(Some(pin)) => pin.objection(manifest.version(), *digest),
+            Some(Some(pin)) => pin.mismatch(manifest.version(), *digest),
             Some(None) => {
                 Some(Finding::new(Code::LockMismatch, "the lock is missing, or does not pin this tool"))
             }

@@ -3,39 +3,45 @@
 use semver::{Prerelease, Version};
 
 /// A version without its `v`, its build metadata or leading zeros.
-pub(crate) struct Spelling<'a> {
+pub(crate) struct NormalizedVersion<'a> {
     numbers: Vec<u64>,
     /// What follows the numbers, such as `-rc.1` or `.post1`.
     suffix: &'a str,
 }
 
-impl<'a> Spelling<'a> {
+impl<'a> NormalizedVersion<'a> {
     pub fn of(version: &'a str) -> Self {
         let version = version.split('+').next().unwrap_or(version).trim();
         // PEP 440's default epoch may be written out.
         let version = version.strip_prefix("0!").unwrap_or(version);
-        let mut spelling = Self { numbers: Vec::new(), suffix: version };
+        let mut normalized = Self { numbers: Vec::new(), suffix: version };
         let mut rest = Some(version.strip_prefix(['v', 'V']).unwrap_or(version));
         while let Some(text) = rest {
             let suffix = text.trim_start_matches(|c: char| c.is_ascii_digit());
             let Ok(number) = text[..text.len() - suffix.len()].parse() else { break };
-            spelling.numbers.push(number);
-            (spelling.suffix, rest) = (suffix, suffix.strip_prefix('.'));
+            normalized.numbers.push(number);
+            (normalized.suffix, rest) = (suffix, suffix.strip_prefix('.'));
         }
-        spelling
+        normalized
     }
 
     pub fn is_numbered(&self) -> bool {
         !self.numbers.is_empty()
     }
 
-    /// One or two numbers and nothing more.
+    /// Whether it is one or two numbers and nothing more, as `1.4` is.
     pub fn is_partial(&self) -> bool {
         matches!(self.numbers.len(), 1 | 2) && self.suffix.is_empty()
     }
 
     pub fn starts_with(&self, other: &Self) -> bool {
         (0..other.numbers.len()).all(|place| self.number(place) == other.number(place))
+    }
+
+    /// Whether its leading numbers are greater, whatever follows them.
+    pub fn has_greater_numbers(&self, other: &Self) -> bool {
+        let places = 0..self.numbers.len().max(other.numbers.len());
+        places.clone().map(|place| self.number(place)).gt(places.map(|place| other.number(place)))
     }
 
     pub fn is_same(&self, other: &Self) -> bool {

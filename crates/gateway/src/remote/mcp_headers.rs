@@ -3,18 +3,18 @@
 use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mcp_verify_verifier::http::reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
 use crate::protocol::{Call, mcp};
 
 pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 
-/// As many as the guard keeps.
+/// Headers are remembered for as many tools as the guard keeps.
 const MAX_TOOLS: usize = 10_000;
 /// Common servers refuse a request with more than 100 headers.
 const MAX_PARAMS: usize = 64;
-/// For a tool's name, a header's and the way to an argument, each of which is kept and copied.
+/// This bounds a tool's name, a header's name and an argument's pointer, all of which are kept.
 const MAX_NAME_BYTES: usize = 256;
 
 /// Each header of one tool, and the JSON pointer to its argument.
@@ -22,9 +22,9 @@ type Params = HashMap<HeaderName, String>;
 
 /// The arguments that each tool wants mirrored.
 #[derive(Default)]
-pub struct Mirror(HashMap<String, Params>);
+pub struct McpHeaders(HashMap<String, Params>);
 
-impl Mirror {
+impl McpHeaders {
     /// Learns from a listed tool. An error says why its `x-mcp-header` cannot be obeyed.
     pub fn learn(&mut self, tool: &Value) -> Result<(), &'static str> {
         let (name, mut params) = (tool["name"].as_str().unwrap_or_default(), Params::new());
@@ -141,12 +141,12 @@ mod tests {
             (json!({"properties": {"a".repeat(257): marked("A")}}), false),
             (json!({"properties": {"a".repeat(257): {}, "b": marked("B")}}), true),
         ] {
-            let learnt = Mirror::default().learn(&json!({"name": "t", "inputSchema": schema}));
+            let learnt = McpHeaders::default().learn(&json!({"name": "t", "inputSchema": schema}));
             assert_eq!(learnt.is_ok(), is_valid, "{schema}");
         }
         for (length, is_valid) in [(256, true), (257, false)] {
             let tool = json!({"name": "t".repeat(length), "inputSchema": {"properties": {"a": marked("A")}}});
-            assert_eq!(Mirror::default().learn(&tool).is_ok(), is_valid);
+            assert_eq!(McpHeaders::default().learn(&tool).is_ok(), is_valid);
         }
     }
 }

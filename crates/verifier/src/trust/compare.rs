@@ -1,13 +1,16 @@
+//! Holds the files on disk to a manifest.
+
 use std::cmp::Reverse;
 use std::fs::{File, Metadata};
 use std::io;
+use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::{Listing, Node, in_parallel, link_target};
-use crate::{Code, Content, Entry, Finding, Inspector, Kind, Manifest, VerifiedTool};
+use crate::tree::{Listing, Node, in_parallel, link_target};
+use crate::{Code, Content, Entry, Finding, Inspector, Kind, Manifest, Refusal, VerifiedTool};
 
-/// About a tenth of a millisecond of hashing.
+/// A file counts as large from this size, which takes about a tenth of a millisecond to hash.
 const LARGE_BYTES: u64 = 128 << 10;
 
 /// Receives a copy of a tool, written from the very bytes that are hashed.
@@ -20,6 +23,15 @@ pub trait Mirror: Sync {
 
     /// Called only if the whole copy matched the manifest.
     fn finish(&self, tool: &VerifiedTool);
+}
+
+impl Manifest {
+    /// Compares the files at `path` with this manifest. It says nothing of who signed it, and so
+    /// gives nothing that can be launched.
+    pub fn compare(&self, path: &Path) -> Result<(), Refusal> {
+        let findings = compare(self, &Listing::read_excluding(path, self.exclude())?, None, None);
+        if findings.is_empty() { Ok(()) } else { Err(self.refused(findings)) }
+    }
 }
 
 /// Every difference between what is on disk and what was signed, in path order.
@@ -48,8 +60,8 @@ pub(crate) fn compare(
         found.into_iter().map(|finding| finding.at(path)).collect::<Vec<_>>()
     };
     // One file cannot be split between cores, so the largest start first and small ones fill the gaps.
-    let mut large: Vec<_> = present.extract_if(.., |(entry, _)| size(entry) >= LARGE_BYTES).collect();
-    large.sort_by_key(|(entry, _)| Reverse(size(entry)));
+    let mut large: Vec<_> = present.extract_if(.., |(entry, _)| entry.size() >= LARGE_BYTES).collect();
+    large.sort_by_key(|(entry, _)| Reverse(entry.size()));
     let (large, small) = rayon::join(
         || large.iter().par_bridge().map(judge).collect::<Vec<_>>(),
         || in_parallel(&present, judge),
@@ -57,13 +69,6 @@ pub(crate) fn compare(
     findings.extend(large.into_iter().chain(small).flatten());
     findings.sort_by(|left, right| left.path.cmp(&right.path));
     findings
-}
-
-fn size(entry: &Entry) -> u64 {
-    match entry.content {
-        Content::File { size, .. } => size,
-        Content::Link(_) => 0,
-    }
 }
 
 /// Merges the two sorted lists. What is in only one of them is a finding.
@@ -96,7 +101,7 @@ fn pair<'a>(
 fn unsigned(node: &Node) -> Finding {
     match node {
         Node::File | Node::Link => Finding::new(Code::FileAdded, "it is not in the manifest"),
-        Node::Unnameable => {
+        Node::NonUtf8Name => {
             Finding::new(Code::FileAdded, "it is not in the manifest, and its name is not UTF-8")
         }
         Node::Special => Finding::new(Code::SpecialFile, "it is a FIFO, socket or device"),
@@ -122,8 +127,7 @@ fn differences(
             let mut file = listing.open(name)?;
             let intact = file.metadata.len() == size && {
                 let copy = mirror.map(|mirror| mirror.create(entry)).transpose()?;
-                let (digest, kept) =
-                    file.hash_keeping(copy.as_ref(), inspector.map_or(0, |it| it.wanted(name)))?;
+                let (digest, kept) = file.hash(copy.as_ref(), inspector.map_or(0, |it| it.wanted(name)))?;
                 findings = inspect(Some(&file.metadata), &kept);
                 // Python trusts compiled bytecode only while its source keeps its time.
                 copy.map(|copy| copy.set_modified(file.metadata.modified()?)).transpose()?;

@@ -6,35 +6,42 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+use super::InvalidSchema;
 use super::cost::Cost;
 use super::dialect::{Dialect, is_in};
 use super::pattern::{Pattern, Patterns};
 use super::references::References;
-use super::{InvalidSchema, meter};
 use crate::fold_case;
 
-/// The largest schemas of real tools have about a thousand.
+/// Our keyword for the `if` before each subschema, which charges the meter.
+pub(super) const VISIT: &str = "x-visit";
+/// Our keyword that replaces `pattern`.
+pub(super) const PATTERN: &str = "x-pattern";
+/// Our keyword that replaces `uniqueItems`.
+pub(super) const UNIQUE: &str = "x-unique";
+
+/// The most subschemas. The largest schemas of real tools have about a thousand.
 const MAX_NODES: usize = 5_000;
 
-/// Subschemas that apply to one value through one another. Real ones reach about ten.
+/// The longest chain of subschemas that apply to one value through one another. Real ones reach about ten.
 const MAX_CHAIN: usize = 64;
 
 /// The assertions that hold no subschema. Whatever is not named in this file is left out of the copy.
-const PLAIN: &str = "type enum const multipleOf maximum exclusiveMaximum minimum exclusiveMinimum maxLength \
+const PLAIN_ASSERTIONS: &str = "type enum const multipleOf maximum exclusiveMaximum minimum exclusiveMinimum maxLength \
     minLength maxItems minItems maxContains minContains maxProperties minProperties required \
     dependentRequired";
 
 /// What is known of one subschema. Numbers are those of other subschemas, and the root is 0.
 #[derive(Debug, Default)]
 pub(super) struct Node {
-    /// Those that may apply to the same value.
+    /// The subschemas that may apply to the same value.
     pub in_place: Vec<usize>,
     pub properties: HashMap<String, usize>,
     pub patterned: Vec<(Arc<Pattern>, usize)>,
     pub other_properties: Vec<usize>,
     pub first_items: Vec<usize>,
     pub other_items: Vec<usize>,
-    /// The properties that it mentions, and the same folded.
+    /// The properties that it mentions, as written and with their case folded.
     pub names: HashSet<String>,
     pub folded_names: HashSet<String>,
     pub is_object: bool,
@@ -61,7 +68,7 @@ pub(super) fn flatten(root: &Value, dialect: Dialect) -> Result<(Vec<Node>, Valu
             return Err(InvalidSchema(format!("it has more than {MAX_NODES} subschemas")));
         }
         let (node, copy) = flattener.read(schema, nodes.len())?;
-        copies.insert(nodes.len().to_string(), json!({"if": {meter::VISIT: nodes.len()}, "then": copy}));
+        copies.insert(nodes.len().to_string(), json!({"if": {VISIT: nodes.len()}, "then": copy}));
         nodes.push(node);
     }
     let mut lengths = vec![None; nodes.len()];
@@ -80,7 +87,7 @@ fn address(number: usize) -> Value {
 /// The keyword of draft 2020-12 that says what this one says, or `None` if it asserts nothing.
 ///
 /// The older forms are read in every dialect, because generators write them without naming theirs.
-fn respelled<'k>(schema: &Value, dialect: Dialect, keyword: &'k str) -> Option<&'k str> {
+fn modern_keyword<'k>(schema: &Value, dialect: Dialect, keyword: &'k str) -> Option<&'k str> {
     Some(match (keyword, &schema[keyword]) {
         // Go and Java write a field that is not set as null.
         (_, Value::Null) if keyword != "const" => return None,
@@ -128,14 +135,14 @@ impl<'a> Flattener<'a> {
         let dialect = self.references.dialect(schema);
         let (mut node, mut copy, mut targets) = (Node::default(), Map::new(), Vec::new());
         for (keyword, value) in keywords.iter().filter(|(keyword, _)| dialect.reads(schema, keyword)) {
-            match (respelled(schema, dialect, keyword), value) {
+            match (modern_keyword(schema, dialect, keyword), value) {
                 (None, _) => {}
                 (Some("pattern"), Value::String(pattern)) => {
                     node.pattern = Some(self.patterns.compile(pattern)?);
-                    copy.insert(meter::PATTERN.into(), number.into());
+                    copy.insert(PATTERN.into(), number.into());
                 }
                 (Some("uniqueItems"), Value::Bool(is_wanted)) => {
-                    copy.extend(is_wanted.then(|| (meter::UNIQUE.into(), number.into())));
+                    copy.extend(is_wanted.then(|| (UNIQUE.into(), number.into())));
                 }
                 (Some(keyword @ ("$ref" | "$dynamicRef" | "$recursiveRef")), _) => {
                     targets.push(self.references.target(schema, keyword)?);
@@ -225,7 +232,7 @@ impl<'a> Flattener<'a> {
                 | "dependentSchemas" | "dependencies" | "uniqueItems",
                 _,
             ) => return Err(InvalidSchema(format!("its `{keyword}` is of the wrong type"))),
-            _ if is_in(PLAIN, keyword) => value.clone(),
+            _ if is_in(PLAIN_ASSERTIONS, keyword) => value.clone(),
             _ => return Ok(None),
         }))
     }

@@ -1,4 +1,4 @@
-//! Whether a name in a rule is a slip for another.
+//! Detects a name in a rule that is probably a misspelling of another.
 
 /// Whether `written` differs from `meant`, but only by letter case, separators, a prefix such as
 /// `server__`, or one slip of the keyboard.

@@ -1,10 +1,13 @@
 //! What a definition's text is read against: its own name, arguments and job.
 
+mod reading;
+
 use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::grammar::{Cues, KNOWN};
+use super::Cues;
+use super::grammar::KNOWN;
 use super::letters::{Letters, plain};
 use super::sentence::{self, Sentence};
 use crate::inspect::fields::{self, Field};
@@ -81,7 +84,7 @@ impl<'a> Setting<'a> {
     }
 
     /// The cues that a sentence has from where it stands.
-    pub(super) fn ambience(&self, field: Field, index: usize) -> Cues {
+    pub(super) fn position_cues(&self, field: Field, index: usize) -> Cues {
         let when = |holds: bool, cue: Cues| if holds { cue } else { 0 };
         when(index == 0, KNOWN.opening)
             | when(!self.is_tool, KNOWN.guide)

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::normalized_version::NormalizedVersion;
 use crate::{Code, Digest, Finding, Requirement, VerifiedTool};
 
 /// One tool's entry in a lock: the exact manifest that was accepted. A valid signature on any
@@ -37,21 +38,17 @@ impl Pin {
     /// Whether moving to `version` is known not to go backwards. Versions that are not semver are
     /// ordered by their leading numbers, and are unordered where those are equal.
     pub fn may_advance_to(&self, version: &str) -> bool {
-        let numbers = |version: &str| -> Vec<u64> {
-            let release =
-                version.trim_start_matches('v').split(|c: char| !c.is_ascii_digit() && c != '.').next();
-            let mut numbers: Vec<_> =
-                release.unwrap_or("").split('.').map_while(|n| n.parse().ok()).collect();
-            while numbers.pop_if(|last| *last == 0).is_some() {}
-            numbers
-        };
         match Requirement::precedence(version, &self.version) {
             Some(order) => order != Ordering::Less,
-            None => version == self.version || numbers(version) > numbers(&self.version),
+            None => {
+                version == self.version
+                    || NormalizedVersion::of(version)
+                        .has_greater_numbers(&NormalizedVersion::of(&self.version))
+            }
         }
     }
 
-    pub(crate) fn objection(&self, version: &str, digest: Digest) -> Option<Finding> {
+    pub(crate) fn mismatch(&self, version: &str, digest: Digest) -> Option<Finding> {
         (self.digest != digest || self.version != version).then(|| {
             let pinned = format!("{} ({:.12})", self.version, self.digest);
             Finding::new(

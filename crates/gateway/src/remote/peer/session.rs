@@ -4,24 +4,24 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_verify_verifier::http::reqwest::Method;
-use mcp_verify_verifier::http::reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::Method;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
-use super::body::Resume;
-use super::failure::Failure;
-use super::mirror::VERSION;
-use super::peer::Peer;
+use super::Peer;
 use crate::protocol::{Call, Id, Message, Reply};
+use crate::remote::body::Resume;
+use crate::remote::failure::Failure;
+use crate::remote::mcp_headers::VERSION;
 
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 
 const INITIALIZED: &str = "notifications/initialized";
-/// For what no host is waiting for, and so none will cancel.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// The time limit for a request of our own, which no host waits for and so none will cancel.
+const INTERNAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long the first call waits for the server's stream, whose head some send only with an event.
 const STREAM_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -35,9 +35,9 @@ pub struct Session {
     /// Counts the sessions, so that requests which find one expired start only one more.
     number: u64,
     /// The `initialize` that began it, and the capabilities that the server offered.
-    opening: Option<(Call, Value)>,
+    initialize: Option<(Call, Value)>,
     /// The requests whose effect lasts, which a new session must be given again.
-    standing: BTreeMap<Option<String>, Call>,
+    replayed: BTreeMap<Option<String>, Call>,
     listener: Option<AbortHandle>,
     /// The server's open requests, each with the request of ours on whose stream it came.
     questions: VecDeque<(Id, Id)>,
@@ -60,43 +60,44 @@ impl Session {
 }
 
 impl Peer {
-    pub async fn ask_in_session(self: &Arc<Self>, id: &Id, call: &Call) -> Result<Reply, Failure> {
-        let turn = self.turn.lock().await;
+    pub async fn request_in_session(self: &Arc<Self>, id: &Id, call: &Call) -> Result<Reply, Failure> {
+        let handshake = self.handshake.lock().await;
         if call.method == "initialize" {
             return self.open(id, call).await;
         }
         let number = self.state().session.number;
-        drop(turn);
+        drop(handshake);
         let reply = match self.exchange(id, call).await {
             // It was turned away unread, so sending it again cannot run it twice.
             Err(Failure::Expired) => {
-                // In a task of its own, since cancelling this request must not leave half a handshake.
-                let renewal = tokio::spawn(timeout(PATIENCE, self.clone().renew(number)));
+                // The renewal is a task of its own, since cancelling this request must not leave half a
+                // handshake.
+                let renewal = tokio::spawn(timeout(INTERNAL_REQUEST_TIMEOUT, self.clone().renew(number)));
                 renewal.await.map_err(|_| Failure::Expired)?.map_err(|_| Failure::Expired)??;
                 self.exchange(id, call).await?
             }
             other => other?,
         };
-        let (standing, uri) = (&mut self.state().session.standing, Some(call.text("uri").to_owned()));
+        let (replayed, uri) = (&mut self.state().session.replayed, Some(call.text("uri").to_owned()));
         match call.method.as_str() {
-            "resources/subscribe" if reply.outcome.is_ok() => standing.insert(uri, call.clone()),
-            "logging/setLevel" if reply.outcome.is_ok() => standing.insert(None, call.clone()),
-            "resources/unsubscribe" => standing.remove(&uri),
+            "resources/subscribe" if reply.outcome.is_ok() => replayed.insert(uri, call.clone()),
+            "logging/setLevel" if reply.outcome.is_ok() => replayed.insert(None, call.clone()),
+            "resources/unsubscribe" => replayed.remove(&uri),
             _ => None,
         };
         Ok(reply)
     }
 
     /// Sends a notification or a response, which only a session has a place for.
-    pub async fn tell(self: &Arc<Self>, message: Message) -> Result<(), Failure> {
+    pub async fn notify(self: &Arc<Self>, message: Message) -> Result<(), Failure> {
         // A response may be what the handshake is waiting for.
         if let Message::Notification(call) = &message {
-            let _turn = self.turn.lock().await;
-            if self.state().session.opening.is_none() {
+            let _handshake = self.handshake.lock().await;
+            if self.state().session.initialize.is_none() {
                 return Ok(());
             }
             if call.method == INITIALIZED {
-                return self.confirm().await;
+                return self.finish_handshake().await;
             }
         }
         match self.post_notice(message).await {
@@ -133,12 +134,12 @@ impl Peer {
             );
             let session = &mut self.state().session;
             (session.headers, session.number) = (headers, session.number + 1);
-            session.opening = Some((call.clone(), offer["capabilities"].clone()));
+            session.initialize = Some((call.clone(), offer["capabilities"].clone()));
         }
         Ok(reply)
     }
 
-    async fn confirm(self: &Arc<Self>) -> Result<(), Failure> {
+    async fn finish_handshake(self: &Arc<Self>) -> Result<(), Failure> {
         self.post_notice(Message::Notification(Call::new(INITIALIZED, Value::Null))).await?;
         let (opened, is_open) = oneshot::channel();
         let listener = tokio::spawn(self.clone().listen(opened)).abort_handle();
@@ -148,16 +149,16 @@ impl Peer {
     }
 
     async fn renew(self: Arc<Self>, expired: u64) -> Result<(), Failure> {
-        let _turn = self.turn.lock().await;
-        let (opening, standing) = match &self.state().session {
+        let _handshake = self.handshake.lock().await;
+        let (initialize, replayed) = match &self.state().session {
             session if session.number != expired => return Ok(()),
-            session => (session.opening.clone(), session.standing.clone()),
+            session => (session.initialize.clone(), session.replayed.clone()),
         };
-        let (opening, offered) = opening.ok_or(Failure::Expired)?;
+        let (initialize, offered) = initialize.ok_or(Failure::Expired)?;
         let own = |step: usize| Id::Text(format!("renewal-{step}"));
-        self.open(&own(0), &opening).await?.outcome.map_err(|_| Failure::Expired)?;
-        self.confirm().await?;
-        for (step, call) in standing.values().enumerate() {
+        self.open(&own(0), &initialize).await?.outcome.map_err(|_| Failure::Expired)?;
+        self.finish_handshake().await?;
+        for (step, call) in replayed.values().enumerate() {
             self.exchange(&own(step + 1), call).await?;
         }
         // It may be another program now, so the guard and the host must look again.
@@ -179,7 +180,7 @@ impl Peer {
                 Ok(mut body) if body.is_stream() => {
                     let end = loop {
                         match body.next().await {
-                            Ok(Some(incoming)) => self.pass(incoming).await,
+                            Ok(Some(incoming)) => self.deliver_unrequested(incoming).await,
                             end => break end,
                         }
                     };
@@ -206,7 +207,9 @@ impl Peer {
     }
 
     pub async fn post_notice(&self, message: Message) -> Result<(), Failure> {
-        let sent = timeout(PATIENCE, self.send(Method::POST, self.session_headers(), Some(message))).await;
+        let sent =
+            timeout(INTERNAL_REQUEST_TIMEOUT, self.send(Method::POST, self.session_headers(), Some(message)))
+                .await;
         sent.map_err(|_| Failure::Dropped)?.map(drop)
     }
 

@@ -1,0 +1,133 @@
+//! Builds every HTTP client. Only HTTPS is allowed, except to a loopback address that is written out.
+
+use std::io::Read;
+use std::net::IpAddr;
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use mcp_verify_verifier::files;
+use reqwest::header::CACHE_CONTROL;
+use reqwest::{Client, ClientBuilder, StatusCode, Url, blocking, redirect};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::Verifier;
+use serde::{Deserialize, Deserializer};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// This is enough for a vanity name in front of a CDN in front of a bucket.
+const MAX_REDIRECTS: usize = 5;
+
+/// An `https` URL, or an `http` one to a loopback address. It holds no password.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint(Url);
+
+impl Endpoint {
+    pub fn url(&self) -> &Url {
+        &self.0
+    }
+
+    /// A name such as `localhost` does not count, since a resolver may send it anywhere.
+    fn is_loopback(&self) -> bool {
+        let host = self.0.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    }
+}
+
+impl FromStr for Endpoint {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let endpoint = Self(text.parse().map_err(|cause| anyhow!("the URL is malformed: {cause}"))?);
+        if !endpoint.0.username().is_empty() || endpoint.0.password().is_some() {
+            bail!("the URL holds a user name or password, which messages would show");
+        }
+        match endpoint.0.scheme() {
+            "https" => Ok(endpoint),
+            "http" if endpoint.is_loopback() => Ok(endpoint),
+            _ => bail!("the URL must use HTTPS; plain HTTP is only for 127.0.0.1 or [::1]"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Endpoint {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// A client for a remote server. It follows no redirect, so it may be given credentials.
+pub fn client(endpoint: &Endpoint, ca: Option<&Path>) -> Result<Client> {
+    builder(endpoint, ca)?.build().context("cannot set up HTTPS")
+}
+
+/// Downloads public files. It follows redirects to any HTTPS host, so it sends no credentials.
+pub struct Downloader(blocking::Client);
+
+impl Downloader {
+    pub fn new(endpoint: &Endpoint, ca: Option<&Path>) -> Result<Self> {
+        let only_to_https = redirect::Policy::custom(|attempt| match attempt.url().scheme() {
+            "https" => redirect::Policy::limited(MAX_REDIRECTS).redirect(attempt),
+            _ => attempt.error("it leads to plain HTTP, and only HTTPS is followed"),
+        });
+        let builder = blocking::ClientBuilder::from(builder(endpoint, ca)?).timeout(None);
+        Ok(Self(builder.redirect(only_to_https).build().context("cannot set up HTTPS")?))
+    }
+
+    pub fn get(&self, url: Url, limit_mib: u64, timeout: Duration) -> Result<Vec<u8>> {
+        // A cache would otherwise hold back revocations, and signatures that were added later.
+        let request = self.0.get(url).header(CACHE_CONTROL, "no-cache").timeout(timeout);
+        let response = request.send().map_err(reqwest::Error::without_url)?;
+        ensure!(response.status() == StatusCode::OK, "the server answered {}", response.status());
+        let (limit, declared, mut body) =
+            (limit_mib << 20, response.content_length().unwrap_or(0), Vec::new());
+        if declared <= limit {
+            response.take(limit + 1).read_to_end(&mut body).context("the download broke off")?;
+        }
+        ensure!(declared.max(body.len() as u64) <= limit, "it is larger than the limit of {limit_mib} MiB");
+        Ok(body)
+    }
+}
+
+/// The settings that all clients share. Only connecting has a time limit, so each request needs its own.
+fn builder(endpoint: &Endpoint, ca: Option<&Path>) -> Result<ClientBuilder> {
+    let roots = ca.map(certificates).transpose()?.unwrap_or_default();
+    let builder = ClientBuilder::new()
+        .tls_backend_preconfigured(tls(endpoint, roots).context("cannot set up HTTPS")?)
+        .user_agent(concat!("mcp-verify/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .referer(false)
+        .redirect(redirect::Policy::none());
+    Ok(if endpoint.is_loopback() { builder.no_proxy() } else { builder })
+}
+
+/// Trusts `roots` and the system's own roots, which `SSL_CERT_FILE` can replace.
+fn tls(endpoint: &Endpoint, roots: Vec<CertificateDer<'static>>) -> Result<ClientConfig> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but spares a second C library")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config =
+        ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    let config = if endpoint.0.scheme() == "https" {
+        // rustls calls every verifier but its own dangerous. This one is what reqwest uses by default.
+        let verifier = Verifier::new_with_extra_roots(roots, provider)?;
+        config.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+    } else {
+        // Plain HTTP has to work on a machine that has no system roots.
+        let mut store = RootCertStore::empty();
+        roots.into_iter().try_for_each(|root| store.add(root))?;
+        config.with_root_certificates(store)
+    };
+    let mut config = config.with_no_client_auth();
+    config.alpn_protocols = vec!["http/1.1".into()];
+    Ok(config)
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let bundle: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(files::read_text(path, 4)?.as_bytes()).collect();
+    let bundle = bundle.ok().filter(|bundle| !bundle.is_empty());
+    bundle.with_context(|| format!("{} holds no PEM certificate", path.display()))
+}
