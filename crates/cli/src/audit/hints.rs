@@ -1,17 +1,16 @@
 use std::collections::BTreeMap;
 
 use mcp_verify_policy::inspect::Severity;
-use mcp_verify_verifier::Owners;
+use mcp_verify_verifier::{Manifest, Owners};
 
 use super::Finding;
-use super::tree::Tree;
 use crate::base::terminal::count;
 use crate::scan::Collector;
 
 /// One finding for each kind of hint in each package, at its first file. A rare hint, and a file
 /// of no package, stands alone.
-pub fn findings(tree: &Tree<'_>, collector: &Collector) -> Vec<Finding> {
-    let (owners, seen) = (Owners::new(tree.manifest.packages()), collector.seen());
+pub fn findings(manifest: &Manifest, collector: &Collector) -> Vec<(String, Finding)> {
+    let (owners, seen) = (Owners::new(manifest.packages()), collector.seen());
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (path, seen) in seen.iter() {
         for sign in &seen.signs {
@@ -29,14 +28,14 @@ pub fn findings(tree: &Tree<'_>, collector: &Collector) -> Vec<Finding> {
                 more => format!(" (in {package}, with {})", count(more, "more such file")),
             };
         }
-        let finding = tree.at(path, Finding::new(hint, sign.severity, message, hint.fix()));
-        Finding {
+        let finding = Finding {
             hint: true,
             is_routine: sign.severity == Severity::Low && files.iter().all(|(path, _)| is_installed(path)),
             line: sign.line,
             package: package.map(|package| package.name.clone()),
-            ..finding
-        }
+            ..Finding::new(hint, sign.severity, message, hint.fix())
+        };
+        (path.clone(), finding)
     });
     summaries.collect()
 }

@@ -1,19 +1,15 @@
 //! What the files of a tree show, whether or not it is signed.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_verifier::{self as verifier, Kind, Manifest, Survey};
 
-use super::{Finding, Subject, hints, report};
+use super::{Finding, Subject, hints, permissions, report};
 use crate::base::terminal::count;
-use crate::base::writers;
 use crate::config::Config;
 use crate::scan::Collector;
-
-pub const CLOSE_TO_OTHERS: &str = "Take away the others' access with chmod go-w or chown.";
 
 /// The endings of packed servers, whose files no search would see.
 const ARCHIVES: &[&str] = &["mcpb", "dxt", "zip", "whl", "tgz", "tar", "gz", "xz", "bz2", "zst"];
@@ -76,10 +72,13 @@ impl Tree<'_> {
 
     /// `collector` has seen this tree's files.
     pub fn findings(&self, collector: &Collector) -> Vec<Finding> {
-        self.links().chain(self.exposure(collector)).chain(hints::findings(self, collector)).collect()
+        let writable = permissions::within(self.root, self.manifest, collector);
+        let at_paths = writable.into_iter().chain(hints::findings(self.manifest, collector));
+        let at_paths = at_paths.map(|(path, finding)| self.at(&path, finding));
+        self.links().chain(permissions::of_root(self.root)).chain(at_paths).collect()
     }
 
-    pub fn at(&self, path: &str, finding: Finding) -> Finding {
+    fn at(&self, path: &str, finding: Finding) -> Finding {
         let file = if self.manifest.kind() == Kind::Tree { self.root.join(path) } else { self.root.into() };
         Finding { path: Some(path.into()), file: Some(file), ..finding }
     }
@@ -114,29 +113,5 @@ impl Tree<'_> {
             && target == real(&format!("{venv}bin/python"))
             // A link that leads nowhere runs nothing.
             && target.is_none_or(|real| real.file_name().and_then(|name| name.to_str()).is_some_and(is_python))
-    }
-
-    /// One finding for the folders above the tree and one for all that is in it, as one `chmod -R` mends those.
-    fn exposure(&self, collector: &Collector) -> impl Iterator<Item = Finding> {
-        let finding = |writers: &[String], more: String| {
-            let message = format!("it can be written by {}{more}", writers.join("; "));
-            Finding::new("writable-by-others", Severity::Medium, message, CLOSE_TO_OTHERS)
-        };
-        let above = Some(writers::others(self.root)).filter(|writers| !writers.is_empty());
-        let above = above.map(|writers| finding(&writers, String::new()).in_file(self.root));
-
-        let folders: BTreeSet<_> =
-            self.manifest.entries().iter().flat_map(|entry| entry.path.folders()).collect();
-        let folders = folders.into_iter().filter_map(|folder| {
-            let writers = writers::of(&self.root.join(folder).symlink_metadata().ok()?);
-            (!writers.is_empty()).then(|| (folder.to_owned(), writers))
-        });
-        let exposed: Vec<_> = folders.chain(collector.exposed()).collect();
-        let within = exposed.first().filter(|_| self.manifest.kind() == Kind::Tree).map(|(path, writers)| {
-            let more = Some(exposed.len() - 1).filter(|more| *more > 0);
-            let more = more.map(|more| format!(", and others can write {}", count(more, "more path")));
-            self.at(path, finding(writers, more.unwrap_or_default()))
-        });
-        above.into_iter().chain(within)
     }
 }

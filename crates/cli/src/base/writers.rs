@@ -1,6 +1,8 @@
 use std::fs::Metadata;
 use std::path::Path;
 
+pub const FIX: &str = "Take away the others' access with chmod go-w or chown.";
+
 /// Who, other than root and the user, can change a file or swap a folder above it.
 #[cfg(unix)]
 pub fn others(path: &Path) -> Vec<String> {

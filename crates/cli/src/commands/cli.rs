@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::home::Home;
 use crate::base::status::Status;
@@ -103,9 +103,8 @@ impl Cli {
             Command::Policy(command) => policy::run(home()?, &command),
             Command::Sanitize(args) => sanitize::run(args),
             Command::Log(command) => log::run(&home()?, &command),
-            Command::Completions(args) => manual::completions(&args),
-            Command::Man(args) => manual::man(&args),
-
+            Command::Completions(args) => manual::completions(&args, Self::command()),
+            Command::Man(args) => manual::man(&args, Self::command()),
             Command::Adopt(args) => adopt::run(home()?, &args),
             Command::Exec(args) => exec::run(home()?, &args),
             Command::Run(args) => serve::one(home()?, args),

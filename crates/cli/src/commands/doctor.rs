@@ -113,7 +113,7 @@ fn page(report: &Report) -> Page {
         page.line(format_args!("  {}: {who}", path.display()));
     }
     if report.files.iter().any(|file| !file.writers.is_empty()) {
-        page.line("Take away the others' access with chmod go-w or chown.");
+        page.line(writers::FIX);
     }
     for Unconfined { name, origin, problem } in &report.remote {
         page.line(format_args!("{name} is remote, at {origin}: {REMOTE_CAVEAT}."));

@@ -3,12 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::base::status::Status;
 use crate::base::terminal;
-use crate::commands::cli::Cli;
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -23,23 +21,23 @@ pub struct Man {
     out: Option<PathBuf>,
 }
 
-pub fn completions(args: &Completions) -> Result<Status> {
+pub fn completions(args: &Completions, mut cli: clap::Command) -> Result<Status> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "mcp-verify", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "mcp-verify", &mut script);
     // For bash, clap_complete 4.6 spells the hyphen in our name in two ways, and so completes no flag.
     terminal::to_stdout(&String::from_utf8(script)?.replace("mcp__subcmd__verify", "mcp__verify"))?;
     Ok(Status::PASSED)
 }
 
-pub fn man(args: &Man) -> Result<Status> {
+pub fn man(args: &Man, cli: clap::Command) -> Result<Status> {
     let Some(folder) = &args.out else {
         let mut page = Vec::new();
-        clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+        clap_mangen::Man::new(cli).render(&mut page)?;
         terminal::to_stdout(&String::from_utf8(page)?)?;
         return Ok(Status::PASSED);
     };
     std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+        .and_then(|()| clap_mangen::generate_to(cli, folder))
         .with_context(|| format!("cannot write pages into {}", folder.display()))?;
     Ok(Status::PASSED)
 }

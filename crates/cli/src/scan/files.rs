@@ -4,7 +4,7 @@ use mcp_verify_policy::Escaped;
 use mcp_verify_policy::inspect::Severity;
 use serde::Deserialize;
 
-use super::source::Language;
+use super::languages::Language;
 use super::{Hint, Sign};
 
 /// Well above a large bundle, such as the TypeScript compiler's 9 MB. Each thread holds one file at a time.

@@ -2,8 +2,8 @@
 
 mod blocklist;
 mod files;
-mod scanner;
-mod source;
+mod inspectors;
+mod languages;
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use mcp_verify_policy::inspect::Severity;
 use serde::{Deserialize, Serialize};
 
 pub use blocklist::Blocklist;
-pub use scanner::{Blocker, Collector};
+pub use inspectors::{Blocker, Collector};
 
 /// A kind of hint. Its name is a finding's code, and a value of `block`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::commands::program;
 use crate::base::regex;
 use crate::hosts::Launch;
 
@@ -291,3 +290,13 @@ fn is_inline_code(words: &[String]) -> bool {
 static FETCHING: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"child_process|subprocess|os\.system|exec|spawn|eval\(|fetch\(|urllib|https?:|npm:|jsr:")
 });
+
+/// The program that a word would start, in lower case and without its folder or a Windows ending.
+pub fn program(word: &str) -> String {
+    let name = file_name(word).to_ascii_lowercase();
+    [".exe", ".cmd", ".ps1", "-cli.js"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name).into()
+}
+
+pub fn file_name(word: &str) -> &str {
+    word.rsplit("${/}").next().and_then(|word| word.rsplit(['/', '\\']).next()).unwrap_or(word)
+}

@@ -1,5 +1,8 @@
 //! The servers in a host's config.
 
+mod commands;
+mod runners;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -7,12 +10,12 @@ use mcp_verify_policy::inspect::Severity;
 use mcp_verify_policy::sanitize::Sanitizer;
 use url::{Host, Url};
 
-use super::commands::{self, Commands, Follower, program};
+use self::commands::{Commands, Follower};
+use self::runners::{Fetch, program};
 use super::flows::Launches;
 use super::report::Kind;
-use super::runners::{self, Fetch};
 use super::secrets::{self, Secret};
-use super::{Finding, Subject, machine};
+use super::{Finding, Subject, permissions};
 use crate::base::terminal::count;
 use crate::hosts::{Entry, Launch, Local, Location, Scope, Server, expand};
 
@@ -59,7 +62,7 @@ pub fn audit(location: &Location) -> (Subject, Launches) {
             subject.findings.push(unreadable(format!("{cause:#}")).in_file(path));
         }
     }
-    subject.findings.extend(machine::writable(path));
+    subject.findings.extend(permissions::of_trusted_file(path));
     (subject, launches)
 }
 

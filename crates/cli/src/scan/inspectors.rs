@@ -71,13 +71,6 @@ impl Collector {
         Self { blocker: Blocker(rules), ..Self::default() }
     }
 
-    /// The files that others can write, each with who can.
-    pub fn exposed(&self) -> Vec<(String, Vec<String>)> {
-        let seen = self.seen();
-        let exposed = seen.iter().filter(|(_, seen)| !seen.writers.is_empty());
-        exposed.map(|(path, seen)| (path.clone(), seen.writers.clone())).collect()
-    }
-
     pub fn seen(&self) -> MutexGuard<'_, BTreeMap<String, Seen>> {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }

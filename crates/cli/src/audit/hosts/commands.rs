@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use mcp_verify_verifier::files;
 
+use super::runners::{file_name, is_runner, program};
 use crate::hosts::{expand, has_placeholder};
 
 const SHELLS: &[&str] =
@@ -148,8 +149,7 @@ impl Follower {
     /// Follows `word` if it names a shell script.
     fn file(&mut self, word: &str, must_read: bool, depth: usize) {
         // A bare name is a program on `PATH`. Package runners are scripts too, and are known by name.
-        if !must_read && !has_script_ending(word) && (!word.contains('/') || super::runners::is_runner(word))
-        {
+        if !must_read && !has_script_ending(word) && (!word.contains('/') || is_runner(word)) {
             return;
         }
         let path = self.path(word);
@@ -195,16 +195,6 @@ pub fn resolve(word: &str, base: Option<&Path>) -> Option<PathBuf> {
         Err(_) if path.is_absolute() => Some(path.into()),
         Err(_) => Some(base?.join(path).components().collect()),
     }
-}
-
-/// The program that a word would start, in lower case and without its folder or a Windows ending.
-pub fn program(word: &str) -> String {
-    let name = file_name(word).to_ascii_lowercase();
-    [".exe", ".cmd", ".ps1", "-cli.js"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name).into()
-}
-
-fn file_name(word: &str) -> &str {
-    word.rsplit("${/}").next().and_then(|word| word.rsplit(['/', '\\']).next()).unwrap_or(word)
 }
 
 fn is_assignment(word: &str) -> bool {

@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use mcp_verify_policy::inspect::Severity;
 
 use super::report::Kind;
-use super::{Finding, Subject, definitions, flows, hosts, tool, tool_list, tree, waivers};
+use super::{Finding, Subject, definitions, flows, hosts, permissions, tool, tool_list, tree, waivers};
+use crate::base::canonical;
 use crate::base::home::Home;
 use crate::base::terminal::count;
-use crate::base::{canonical, writers};
 use crate::config::{Config, Tool, ToolName};
 use crate::hosts::{Location, discover, discover_around, discover_below};
 use crate::tool::protected;
@@ -150,7 +150,7 @@ fn trust_files(config: &Config) -> Vec<Finding> {
     paths.retain(|path| path.exists() && Some(path) != binary.as_ref());
     paths.sort();
     paths.dedup();
-    let mut findings: Vec<_> = paths.iter().filter_map(|path| writable(path)).collect();
+    let mut findings: Vec<_> = paths.iter().filter_map(|path| permissions::of_trusted_file(path)).collect();
     if config.lock.is_none() && !config.file.tools.is_empty() {
         let message = "there is no lock in force, so any validly signed release runs, even an older one";
         findings.push(
@@ -159,11 +159,4 @@ fn trust_files(config: &Config) -> Vec<Finding> {
         );
     }
     findings
-}
-
-/// For a file that decides what runs, and that no signature guards.
-pub(super) fn writable(path: &Path) -> Option<Finding> {
-    let writers = Some(writers::others(path)).filter(|writers| !writers.is_empty())?;
-    let message = format!("it can be written by {}", writers.join("; "));
-    Some(Finding::new("writable-by-others", Severity::High, message, tree::CLOSE_TO_OTHERS).in_file(path))
 }

@@ -1,0 +1,44 @@
+//! Files that an account other than the user's and root can write.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use mcp_verify_policy::inspect::Severity;
+use mcp_verify_verifier::{Kind, Manifest};
+
+use super::Finding;
+use crate::base::terminal::count;
+use crate::base::writers;
+use crate::scan::Collector;
+
+/// Checks a file that decides what runs and that no signature covers, such as a config or a key.
+pub fn of_trusted_file(path: &Path) -> Option<Finding> {
+    Some(finding(Severity::High, &writers::others(path), "")?.in_file(path))
+}
+
+/// Checks a tree's root and the folders above it.
+pub fn of_root(root: &Path) -> Option<Finding> {
+    Some(finding(Severity::Medium, &writers::others(root), "")?.in_file(root))
+}
+
+/// Gives one finding for all that is in a tree, with its first path, since one `chmod -R` mends it.
+pub fn within(root: &Path, manifest: &Manifest, collector: &Collector) -> Option<(String, Finding)> {
+    let folders: BTreeSet<_> = manifest.entries().iter().flat_map(|entry| entry.path.folders()).collect();
+    let folders = folders.into_iter().filter_map(|folder| {
+        Some((folder.to_owned(), writers::of(&root.join(folder).symlink_metadata().ok()?)))
+    });
+    let seen = collector.seen();
+    let files = seen.iter().map(|(path, seen)| (path.clone(), seen.writers.clone()));
+    let mut writable = folders.chain(files).filter(|(_, writers)| !writers.is_empty());
+    let (path, writers) = writable.next().filter(|_| manifest.kind() == Kind::Tree)?;
+    let more = match writable.count() {
+        0 => String::new(),
+        more => format!(", and others can write {}", count(more, "more path")),
+    };
+    Some((path, finding(Severity::Medium, &writers, &more)?))
+}
+
+fn finding(severity: Severity, writers: &[String], more: &str) -> Option<Finding> {
+    let message = format!("it can be written by {}{more}", writers.join("; "));
+    (!writers.is_empty()).then(|| Finding::new("writable-by-others", severity, message, writers::FIX))
+}
