@@ -137,6 +137,56 @@ fn a_projects_own_program_is_not_taken_for_mcp_verify() {
 }
 
 #[test]
+fn an_entry_that_lets_a_project_configure_mcp_verify_is_a_bypass() {
+    let lab = Lab::new();
+    lab.write("repo/~/x.toml", "");
+    std::os::unix::fs::symlink(lab.path("repo"), lab.path("link")).unwrap();
+    let with = |line: &str, key: &str, value: Value| json!({"command": "/usr/bin/mcp-verify", "args": shlex::split(line), key: value});
+    let line = |line: &str| with(line, "env", json!({}));
+    let variable = |name: &str, value: &str| with("run a", "env", json!({name: value}));
+    let bypasses = |file: &str, entries: &[Value]| {
+        let servers: Map<_, _> =
+            entries.iter().enumerate().map(|(at, it)| (at.to_string(), it.clone())).collect();
+        let config = json!({"mcpServers": servers}).to_string();
+        lab.write(file, config.replace("LAB/", lab.path("").to_str().unwrap()));
+        let found = findings(&lab.run(&format!("{AUDIT} --host-config {file}")), &["code", "tool"]);
+        (0..entries.len()).map(|at| found.contains(&format!("host-bypass {at}"))).collect::<Vec<_>>()
+    };
+    let from_any_working_folder = [
+        line("--config ./x.toml run a"),
+        line("run a --config=x.toml"),
+        line("serve --data ${workspaceFolder}/data"),
+        line("--config ${PWD}/x.toml run a"),
+        variable("MCP_VERIFY_HOME", "./h"),
+        variable("XDG_CONFIG_HOME", "${CLAUDE_PROJECT_DIR}/h"),
+        variable("HOME", "h"),
+        variable("PATH", "${workspaceFolder}/bin:${env:PATH}"),
+        with("run a", "envFile", json!(".env")),
+    ];
+    let from_this_project = [
+        line("--config LAB/repo/x.toml run a"),
+        line("--config LAB/link/x.toml run a"),
+        line("--config /proc/self/cwd/x.toml run a"),
+        line("--config ~/x.toml run a"),
+        variable("MCP_VERIFY_HOME", "${CHOSEN}"),
+        with("run a", "envFile", json!("LAB/user/a.env")),
+    ];
+    let sound = [
+        line("run a"),
+        line("run a -- --config ./x.toml"),
+        line("--config LAB/user/x.toml --data ${HOME}/data run a"),
+        variable("MCP_VERIFY_HOME", "LAB/user/h"),
+        variable("PATH", "/opt/node/bin:${env:PATH}"),
+        variable("DATABASE", "./a.db"),
+    ];
+    for (file, is_a_projects) in [("repo/.mcp.json", true), ("user/.cursor/mcp.json", false)] {
+        assert_eq!(bypasses(file, &from_any_working_folder), [true; 9], "{file}");
+        assert_eq!(bypasses(file, &from_this_project), [is_a_projects; 6], "{file}");
+        assert_eq!(bypasses(file, &sound), [false; 6], "{file}");
+    }
+}
+
+#[test]
 fn plain_http_is_found_behind_a_flag_or_a_placeholder() {
     let lines = ["proxy --url=http://mcp.example/sse", "proxy http://mcp.example:${PORT}/sse"];
     let all = [&lines[..], &["proxy http://localhost:${PORT}/sse"]].concat();

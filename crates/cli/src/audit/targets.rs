@@ -86,19 +86,20 @@ fn installed(config: &Config, targets: &Targets) -> Result<Vec<Subject>> {
             discover(here.as_deref())
         };
     }
-    let (mut hosts, launches): (Vec<_>, Vec<_>) = locations.iter().map(hosts::audit).unzip();
+    let audit_host = |location: &Location| hosts::audit(&config.home, location);
+    let (mut hosts, launches): (Vec<_>, Vec<_>) = locations.iter().map(audit_host).unzip();
     if !is_named && !targets.paths.is_empty() {
         // How the hosts start a tool still bears on it, but only the named paths' configs were asked about.
         hosts.clear();
     }
     for path in targets.paths.iter().filter(|path| path.exists()) {
         if path.is_dir() && !is_named {
-            hosts.extend(discover_below(path).iter().map(|location| hosts::audit(location).0));
+            hosts.extend(discover_below(path).iter().map(|location| audit_host(location).0));
         } else if path.is_file() && folders.contains(&path) {
             let location = Location::named(path)?;
             if is_host_config(&location) {
                 folders.retain(|other| *other != path);
-                hosts.push(hosts::audit(&location).0);
+                hosts.push(audit_host(&location).0);
             }
         }
     }

@@ -185,7 +185,7 @@ pub fn resolve(word: &str, base: Option<&Path>) -> Option<PathBuf> {
     let text = expand(word, |name| match name {
         "HOME" | "userHome" => Some("~".into()),
         "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" | "CLAUDE_PLUGIN_ROOT"
-        | "extensionPath" => Some(".".into()),
+        | "extensionPath" | "PWD" => Some(".".into()),
         "/" | "pathSeparator" => Some("/".into()),
         _ => None,
     })?;

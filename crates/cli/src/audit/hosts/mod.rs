@@ -1,10 +1,11 @@
 //! The servers in a host's config.
 
 mod commands;
+mod guarded;
 mod runners;
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_policy::sanitize::Sanitizer;
@@ -16,6 +17,7 @@ use super::flows::Launches;
 use super::report::Kind;
 use super::secrets::{self, Secret};
 use super::{Finding, Subject, permissions};
+use crate::base::home::Home;
 use crate::base::terminal::count;
 use crate::hosts::{Entry, Launch, Local, Location, Scope, Server, expand};
 
@@ -33,13 +35,10 @@ pub const CODES: &[&str] = &[
 
 const ADOPT: &str = "Move it behind mcp-verify with `mcp-verify adopt`.";
 
-/// Variables that make an entry run other code than the `mcp-verify` that it names.
-const LOADERS: &[&str] = &["LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH", "DYLD_INSERT_LIBRARIES"];
-
 /// The most findings about one entry's runners. One is enough to fail an audit.
 const MAX_FETCHES: usize = 8;
 
-pub fn audit(location: &Location) -> (Subject, Launches) {
+pub fn audit(home: &Home, location: &Location) -> (Subject, Launches) {
     let path = &location.path;
     let mut subject = Subject::new(Kind::HostConfig, path.display(), path);
     let mut launches = Launches { host: path.display().to_string(), groups: Vec::new() };
@@ -53,8 +52,10 @@ pub fn audit(location: &Location) -> (Subject, Launches) {
                     line: Some(entry.line),
                     ..found.of(&entry.name).in_file(path)
                 };
-                subject.findings.extend(findings(location, &entry, &mut follower).into_iter().map(place));
-                launches.groups.extend(guarded(&entry));
+                subject
+                    .findings
+                    .extend(findings(home, location, &entry, &mut follower).into_iter().map(place));
+                launches.groups.extend(guarded_tools(&entry));
             }
         }
         Err(cause) => {
@@ -75,7 +76,7 @@ fn unreadable(why: impl ToString) -> Finding {
     )
 }
 
-fn guarded(entry: &Entry) -> Option<Vec<String>> {
+fn guarded_tools(entry: &Entry) -> Option<Vec<String>> {
     let Server::Local(local) = &entry.server else { return None };
     match Launch::of(&local.words) {
         Launch::Guarded { command, tools, .. }
@@ -87,7 +88,7 @@ fn guarded(entry: &Entry) -> Option<Vec<String>> {
     }
 }
 
-fn findings(location: &Location, entry: &Entry, follower: &mut Follower) -> Vec<Finding> {
+fn findings(home: &Home, location: &Location, entry: &Entry, follower: &mut Follower) -> Vec<Finding> {
     let mut in_scripts = Vec::new();
     let (mut findings, mut secrets): (Vec<_>, Vec<_>) = match &entry.server {
         Server::Unreadable(_) if entry.is_from_extension => {
@@ -106,7 +107,7 @@ fn findings(location: &Location, entry: &Entry, follower: &mut Follower) -> Vec<
             let commands = follower.follow(&local.words, working_folder(entry, local));
             in_scripts.extend(commands.all.iter().skip(1).flat_map(|words| secrets::in_words(words)));
             let secrets = [secrets::in_pairs("variable", &local.env), secrets::in_command(&local.words)];
-            (command(location, local, &commands), secrets.into_iter().flatten().collect())
+            (local_findings(home, entry, local, &commands), secrets.into_iter().flatten().collect())
         }
     };
     // Claude Code runs this line to get a remote server's headers.
@@ -143,11 +144,16 @@ fn working_folder(entry: &Entry, local: &Local) -> Option<PathBuf> {
     local.cwd.as_ref().map_or(project.map(Into::into), |cwd| commands::resolve(cwd, project))
 }
 
-fn command(location: &Location, local: &Local, commands: &Commands) -> Vec<Finding> {
+fn local_findings(home: &Home, entry: &Entry, local: &Local, commands: &Commands) -> Vec<Finding> {
     let launch = Launch::of(&local.words);
     if let Launch::Guarded { command, .. } = &launch
-        && !is_impostor(location, local)
+        && !guarded::is_impostor(entry, local)
     {
+        if let Some(setting) = guarded::project_setting(home, entry, local) {
+            let message = format!("its {setting} lets a project choose what mcp-verify trusts and runs");
+            let fix = "Give full paths outside the project, and set variables in the entry's `env`.";
+            return vec![Finding { fix, ..bypass(&message) }];
+        }
         let unguarded = "it runs under `exec`, which has no guard and pins no definitions";
         let fix = "Start it with `mcp-verify run`.";
         return Vec::from_iter((command == "exec").then(|| Finding { fix, ..bypass(unguarded) }));
@@ -161,28 +167,6 @@ fn command(location: &Location, local: &Local, commands: &Commands) -> Vec<Findi
         plain_http(word.split_once('=').filter(|_| word.starts_with('-')).map_or(word, |(_, value)| value))
     }));
     findings
-}
-
-/// Whether an entry that names `mcp-verify` starts something else by that name, or loads code into it.
-fn is_impostor(location: &Location, local: &Local) -> bool {
-    let first = &local.words[0];
-    let is_the_projects = |root: &Path| {
-        let path = Path::new(first);
-        let is_inside = std::path::absolute(root).is_ok_and(|root| path.starts_with(root));
-        let is_us = std::env::current_exe().is_ok_and(|own| own == path);
-        match first.contains(['/', '\\']) {
-            true if first.starts_with("${userHome}")
-                || first.starts_with("${HOME}")
-                || first.starts_with('~') =>
-            {
-                false
-            }
-            true => path.is_relative() || is_inside && !is_us,
-            false => local.env.contains_key("PATH"),
-        }
-    };
-    local.env.keys().any(|name| LOADERS.contains(&name.as_str()))
-        || matches!(&location.scope, Scope::Project(root) if is_the_projects(root))
 }
 
 /// The findings about the code that these commands fetch.
