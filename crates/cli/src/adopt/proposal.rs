@@ -9,10 +9,11 @@ use super::data::Whereabouts;
 use super::plain;
 use super::program::{self, Program};
 use super::surroundings::Surroundings;
+use crate::config::is_locale_variable;
 use crate::hosts::{Entry, Local, Location, has_placeholder, is_proxy_name, is_secret_name};
 use crate::install::Request;
 use crate::store::Source;
-use crate::tool::personal::{GIT_VARIABLES, locale};
+use crate::tool::personal::GIT_VARIABLES;
 
 /// The sandbox sets these itself, or they would load code that is not pinned.
 const WITHHELD: &[&str] =
@@ -166,7 +167,7 @@ impl<'a> Proposal<'a> {
                 self.take_search_path(name, value, around)?;
                 continue;
             }
-            let is_personal = locale::is_variable(name) || GIT_VARIABLES[..4].contains(&name.as_str());
+            let is_personal = is_locale_variable(name) || GIT_VARIABLES[..4].contains(&name.as_str());
             let is_node_setting =
                 name == "NODE_OPTIONS" && value.split_whitespace().all(plain::is_node_setting);
             if (is_personal || is_node_setting) && !has_placeholder(value) {

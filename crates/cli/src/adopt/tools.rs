@@ -11,7 +11,7 @@ use crate::base::terminal::Page;
 use crate::config::{Config, Tool, ToolName};
 use crate::install::{self, Candidate, FileUse, OwnCode, Request};
 use crate::store::{Install, Source};
-use crate::tool::gate::Gate;
+use crate::tool::local::LocalTool;
 
 pub struct Tools<'a> {
     config: &'a Config,
@@ -102,8 +102,8 @@ impl<'a> Tools<'a> {
         // A tool that was committed a moment ago is not in the config that was loaded before.
         let pinned = || -> Result<_> {
             let config = Config::load(self.config.home.clone())?;
-            let gate = Gate::new(&config, config.tool(name)?)?;
-            Ok(names(&gate.trust().verify_manifest(&Envelope::load(&gate.manifest)?)?))
+            let local = LocalTool::new(&config, config.tool(name)?)?;
+            Ok(names(&local.trust().verify_manifest(&Envelope::load(&local.manifest)?)?))
         };
         pinned().unwrap_or_default()
     }
@@ -129,9 +129,9 @@ impl<'a> Tools<'a> {
         wanted: &Request,
         data: &Whereabouts<'_>,
     ) -> Result<bool> {
-        let ((name, tool), gate) = (configured, Gate::new(self.config, configured)?);
-        let manifest = gate.trust().verify_manifest(&Envelope::load(&gate.manifest)?)?;
-        let own = OwnCode::of(&gate.path, manifest.command());
+        let ((name, tool), local) = (configured, LocalTool::new(self.config, configured)?);
+        let manifest = local.trust().verify_manifest(&Envelope::load(&local.manifest)?)?;
+        let own = OwnCode::of(&local.path, manifest.command());
         let mut request = Request {
             grants: wanted.grants.clone(),
             cwd: wanted.cwd.clone(),
@@ -143,12 +143,12 @@ impl<'a> Tools<'a> {
         let written: Vec<_> = tool.sandbox.write.iter().map(|path| self.config.home.resolve(path)).collect();
         let is_granted = |path| wanted.grants.write.contains(path) || written.contains(path);
         if !request.grants.write.iter().all(is_granted)
-            || request.saves_beside.is_some() && tool.saves_beside.is_none()
+            || request.saves_beside.is_some() && local.settings.saves_beside.is_none()
         {
             return Ok(false);
         }
-        if let Some(origin) = origin.filter(|_| tool.saves_beside.is_some()) {
-            let state = tool.state.as_ref().unwrap_or(name);
+        if let Some(origin) = origin.filter(|_| local.settings.saves_beside.is_some()) {
+            let state = &local.settings.state;
             if self.transfers.assign(&origin, state) != state.as_str() {
                 return Ok(false);
             }
@@ -161,21 +161,22 @@ impl<'a> Tools<'a> {
     fn serves(&self, configured @ (_, tool): (&ToolName, &Tool), wanted: &Likeness) -> bool {
         let home = &self.config.home;
         let Some(Ok(record)) = Install::of(home, tool).map(|install| install.record()) else { return false };
+        let Some(settings) = tool.local() else { return false };
         let granted: BTreeSet<_> =
             tool.sandbox.read.iter().chain(&tool.sandbox.write).map(|path| home.resolve(path)).collect();
         let (source, options) = (record.recipe.source, record.recipe.options);
         source == wanted.source
             && (options.bin, options.with) == wanted.installs
-            && tool.args == wanted.args
-            && tool.cwd.as_ref().map(|cwd| home.resolve(cwd)) == wanted.cwd
-            && tool
+            && settings.args == wanted.args
+            && settings.cwd.as_ref().map(|cwd| home.resolve(cwd)) == wanted.cwd
+            && settings
                 .env
                 .iter()
                 .filter(|(name, value)| *name != "HOME" && !value.contains("${state}"))
                 .eq(&wanted.env)
             && wanted.pass_env.iter().all(|name| tool.pass_env.contains(name))
             && wanted.paths.is_subset(&granted)
-            && Gate::new(self.config, configured).is_ok_and(|gate| gate.verify().is_ok())
+            && LocalTool::new(self.config, configured).is_ok_and(|local| local.verify().is_ok())
     }
 }
 

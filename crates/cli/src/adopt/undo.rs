@@ -11,11 +11,11 @@ use super::data::{Owner, Transfers};
 use super::edit::{Guarded, Step};
 use super::record::Record;
 use crate::base::home::Home;
+use crate::base::log::record_or_warn;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, command_line, count};
 use crate::config::Config;
 use crate::hosts::{Document, Location};
-use crate::launch::launcher;
 
 struct Undone {
     document: Document,
@@ -104,7 +104,7 @@ fn restore(home: &Home, path: &Path, record: &mut Record) -> Result<()> {
         let config = Config::load_or_empty(home.clone()).or_else(|_| Config::parse(home.clone(), ""))?;
         for tool in &undone.tools {
             let fields = json!({"change": "released", "host_config": path.to_string_lossy()});
-            launcher::record(&config.log(), Event::Trust, tool, fields);
+            record_or_warn(&config.log(), Event::Trust, tool, fields);
         }
     }
     record.save(path, undone.remaining)

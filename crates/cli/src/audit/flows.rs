@@ -17,7 +17,7 @@ pub struct Launches {
 /// The finding for `name` as the way out, if it is one.
 pub fn finding(config: &Config, name: &str, hosts: &[Launches]) -> Option<Finding> {
     let tools = &config.file.tools;
-    let tool = tools.get(name).filter(|tool| tool.url.is_some() || !tool.sandbox.network.is_empty())?;
+    let tool = tools.get(name).filter(|tool| tool.remote().is_some() || !tool.sandbox.network.is_empty())?;
     let flow = Flow {
         routes: config.file.routes.engine(),
         is_written: config.file.routes.is_written(),
@@ -43,7 +43,10 @@ fn has_files(tool: &Tool) -> bool {
 }
 
 fn has_account(tool: &Tool) -> bool {
-    tool.pass_env.iter().chain(tool.env.keys()).any(|variable| is_secret_name(variable))
+    tool.pass_env
+        .iter()
+        .chain(tool.local().into_iter().flat_map(|local| local.env.keys()))
+        .any(|variable| is_secret_name(variable))
 }
 
 struct Flow<'a> {

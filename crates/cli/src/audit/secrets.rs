@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::Finding;
 use crate::base::regex;
-use crate::config::{Config, Tool};
+use crate::config::{Config, Kind, Tool};
 use crate::hosts::without_placeholders;
 
 pub const CODE: &str = "secret-in-config";
@@ -105,10 +105,16 @@ pub fn in_url(url: &str) -> Option<Secret> {
 
 /// In our own config, which tools cannot read but backups and repositories can.
 pub(super) fn in_tool(config: &Config, tool: &Tool) -> Vec<Finding> {
-    let secrets =
-        [in_pairs("variable", &tool.env), in_pairs("header", tool.headers.templates()), in_words(&tool.args)];
-    let secrets =
-        secrets.into_iter().flatten().chain(tool.url.as_ref().and_then(|url| in_url(url.url().as_str())));
+    let secrets: Vec<_> = match &tool.kind {
+        Kind::Local(local) => {
+            in_pairs("variable", &local.env).into_iter().chain(in_words(&local.args)).collect()
+        }
+        Kind::Remote(remote) => in_pairs("header", remote.headers.templates())
+            .into_iter()
+            .chain(in_url(remote.url.url().as_str()))
+            .collect(),
+    };
+    let secrets = secrets.into_iter();
     let fix = "Set it in the environment, and name it in `pass_env`.";
     let finding = |secret: Secret| {
         Finding::new(CODE, Severity::Medium, secret.message(), fix).in_file(&config.home.config)

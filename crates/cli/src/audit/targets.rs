@@ -133,7 +133,10 @@ fn configured_at<'a>(config: &'a Config, path: &Path) -> Result<Vec<(&'a ToolNam
         Ok(real) => {
             let is_there =
                 |tree: &PathBuf| config.home.resolve(tree).canonicalize().is_ok_and(|tree| tree == real);
-            Ok(tools.iter().filter(|(_, tool)| tool.path.as_ref().is_some_and(is_there)).collect())
+            Ok(tools
+                .iter()
+                .filter(|(_, tool)| tool.local().is_some_and(|local| is_there(&local.path)))
+                .collect())
         }
         Err(cause) => match path.to_str().and_then(|name| tools.get_key_value(name)) {
             Some(tool) => Ok(vec![tool]),

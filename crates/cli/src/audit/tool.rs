@@ -12,10 +12,10 @@ use super::report::Kind;
 use super::tree::{self, Tree};
 use super::{Finding, Subject, grants, secrets};
 use crate::base::terminal::count;
-use crate::config::{Config, Tool, ToolName};
+use crate::config::{self, Config, Local, Tool, ToolName};
 use crate::scan::Collector;
-use crate::tool::gate::Gate;
-use crate::tool::remote::Remote;
+use crate::tool::local::LocalTool;
+use crate::tool::remote::RemoteTool;
 use crate::tool::report::caveats;
 use crate::tool::surface::{Definitions, Reviewed, Withheld};
 
@@ -32,12 +32,12 @@ struct Audit<'a> {
 
 /// Gives the definitions too, which are checked with the other tools'.
 pub fn audit(config: &Config, (name, tool): (&ToolName, &Tool)) -> (Subject, Definitions) {
-    let file = tool.manifest.as_ref().map_or(config.home.config.clone(), |path| config.home.resolve(path));
+    let file = tool.local().map_or(config.home.config.clone(), |local| config.home.resolve(&local.manifest));
     let subject = Subject::new(Kind::Tool, name, file);
     let mut audit = Audit { config, name, tool, subject, definitions: Definitions::new() };
-    let outcome = match Remote::new(config, (name, tool)) {
-        Some(remote) => audit.remote(&remote),
-        None => audit.local(),
+    let outcome = match &tool.kind {
+        config::Kind::Remote(remote) => audit.remote(&RemoteTool::new(config, name, remote)),
+        config::Kind::Local(local) => audit.local(local),
     };
     let Audit { mut subject, definitions, .. } = audit;
     if let Err(cause) = outcome {
@@ -51,13 +51,13 @@ pub fn audit(config: &Config, (name, tool): (&ToolName, &Tool)) -> (Subject, Def
     for finding in &mut subject.findings {
         finding.tool = Some(name.to_string());
         // Whoever blocks hints in a tool needs all of them in order to write its exceptions.
-        finding.is_routine &= !tool.code.is_set();
+        finding.is_routine &= !tool.local().is_some_and(|local| local.code.is_set());
     }
     (subject, definitions)
 }
 
 impl Audit<'_> {
-    fn remote(&mut self, remote: &Remote<'_>) -> Result<()> {
+    fn remote(&mut self, remote: &RemoteTool<'_>) -> Result<()> {
         self.subject.summary = format!("remote, {}", remote.origin());
         let refusal = remote.admit().err();
         let refused = refusal.iter().flat_map(|refusal| refusal.findings());
@@ -71,22 +71,22 @@ impl Audit<'_> {
         self.surface(None, remote.pin(), remote.digest())
     }
 
-    fn local(&mut self) -> Result<()> {
-        let collector = Arc::new(Collector::new(self.tool.code.clone()));
-        let gate = Gate::new(self.config, (self.name, self.tool))?.inspected_by(collector.clone());
-        match gate.verify_for_launch() {
+    fn local(&mut self, settings: &Local) -> Result<()> {
+        let collector = Arc::new(Collector::new(settings.code.clone()));
+        let local = LocalTool::new(self.config, (self.name, self.tool))?.inspected_by(collector.clone());
+        match local.verify_for_launch() {
             Ok(verified) => {
-                let tree = Tree { root: &gate.path, manifest: verified.manifest() };
+                let tree = Tree { root: &local.path, manifest: verified.manifest() };
                 self.subject.summary = format!("{}, verified, {}", tree.manifest.version(), tree.summary());
                 // The one low link is a virtual environment's interpreter, which a pinned runtime covers.
-                let has_runtime = gate.pin.is_some_and(|pin| pin.runtime.is_some());
+                let has_runtime = local.pin.is_some_and(|pin| pin.runtime.is_some());
                 let is_covered = |found: &Finding| {
                     has_runtime && found.code == "link-leaves-tree" && found.severity == Severity::Low
                 };
                 self.subject
                     .findings
                     .extend(tree.findings(&collector).into_iter().filter(|it| !is_covered(it)));
-                for caveat in caveats(&verified, self.tool.flat) {
+                for caveat in caveats(&verified, settings.flat) {
                     self.add(
                         "partly-verified",
                         Severity::Low,
@@ -94,24 +94,24 @@ impl Audit<'_> {
                         "Sign the whole tool with `mcp-verify sign`.",
                     );
                 }
-                self.manifest(verified.manifest(), gate.pin, verified.digest())
+                self.manifest(verified.manifest(), local.pin, verified.digest())
             }
             Err(refusal) => {
                 let version = refusal.signed_as().map(|(_, version)| format!("{version}, "));
                 self.subject.summary = format!("{}refused", version.unwrap_or_default());
                 self.subject
                     .findings
-                    .extend(refusal.findings().iter().map(|found| tree::refusal(&gate.path, found)));
+                    .extend(refusal.findings().iter().map(|found| tree::refusal(&local.path, found)));
                 // What is there now, and what the manifest claims, matter most when they are not trusted.
                 // If either cannot be read, the refusal says so.
                 self.subject
                     .findings
-                    .extend(tree::survey(&gate.path).into_iter().flat_map(|(_, found)| found));
-                let claimed = Envelope::load(&gate.manifest).ok();
+                    .extend(tree::survey(&local.path).into_iter().flat_map(|(_, found)| found));
+                let claimed = Envelope::load(&local.manifest).ok();
                 match claimed
                     .and_then(|envelope| Some((envelope.unverified_manifest().ok()?, envelope.digest())))
                 {
-                    Some((manifest, digest)) => self.manifest(&manifest, gate.pin, digest),
+                    Some((manifest, digest)) => self.manifest(&manifest, local.pin, digest),
                     None => Ok(()),
                 }
             }

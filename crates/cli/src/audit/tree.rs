@@ -10,6 +10,7 @@ use super::{Finding, Subject, hints, permissions, report};
 use crate::base::terminal::count;
 use crate::config::Config;
 use crate::scan::Collector;
+use crate::tool::revocations;
 
 /// The endings of packed servers, whose files no search would see.
 const ARCHIVES: &[&str] = &["mcpb", "dxt", "zip", "whl", "tgz", "tar", "gz", "xz", "bz2", "zst"];
@@ -28,7 +29,7 @@ pub fn unconfigured(root: &Path, config: &Config) -> Subject {
         Err(anyhow!("it is an archive; unpack it, and audit the folder"))
     } else {
         survey(root).and_then(|(survey, mut found)| {
-            let revoked = config.revocations()?.in_tree(&survey.manifest);
+            let revoked = revocations::in_force(config)?.in_tree(&survey.manifest);
             found.extend(revoked.iter().map(|finding| refusal(root, finding)));
             Ok((survey, found))
         })

@@ -2,6 +2,7 @@
 
 pub mod home;
 pub mod http;
+pub mod log;
 pub mod package;
 pub mod sarif;
 pub mod status;

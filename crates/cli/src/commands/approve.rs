@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::lock;
 use crate::base::home::Home;
+use crate::base::log::record_or_warn;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, count};
 use crate::config::{Config, Edit};
@@ -69,7 +70,7 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
     }
     withheld.clear();
     let approval = json!({"digest": digest, "definitions": fresh.keys().collect::<Vec<_>>()});
-    launcher::record(&config.log(), Event::Approval, name.as_str(), approval);
+    record_or_warn(&config.log(), Event::Approval, name.as_str(), approval);
     Page::default()
         .line(format_args!("approved {total} of {name}; a running server takes them when it restarts"))
         .print()?;

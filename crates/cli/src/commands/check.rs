@@ -8,10 +8,11 @@ use crate::base::home::Home;
 use crate::base::sarif::{self, Alert, Format, Level};
 use crate::base::status::Status;
 use crate::base::terminal;
-use crate::config::Config;
-use crate::tool::gate::Gate;
-use crate::tool::remote::Remote;
+use crate::config::{Config, Kind, Tool};
+use crate::tool::local::LocalTool;
+use crate::tool::remote::RemoteTool;
 use crate::tool::report::{self, Report, Verdict};
+use crate::tool::revocations;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,7 +80,7 @@ fn check_path(args: &Args, manifest: &Path, config: Option<&Config>) -> Result<(
     let keys: Vec<_> = args.key.iter().map(|key| PublicKey::load(key)).collect::<Result<_, _>>()?;
     let mut trust = Trust::new(keys).threshold(args.threshold.unwrap_or(NonZeroUsize::MIN));
     if let Some(config) = config {
-        trust = trust.revoke(&config.revocations()?);
+        trust = trust.revoke(&revocations::in_force(config)?);
     }
     if let Some(name) = &args.name {
         trust = trust.name(name);
@@ -104,22 +105,29 @@ fn check_path(args: &Args, manifest: &Path, config: Option<&Config>) -> Result<(
 }
 
 fn check_configured(config: &Config, names: &[String]) -> Result<Vec<(Verdict, Place)>> {
-    let check = |(name, tool)| {
-        let verdict = match Remote::new(config, (name, tool)) {
-            Some(remote) => remote.verdict(&remote.admit()),
-            None => match Gate::new(config, (name, tool)).map(|gate| gate.verify_for_launch()) {
-                Ok(Ok(verified)) => passed(name.as_str(), &verified, tool.flat),
-                Ok(Err(refusal)) => Verdict::refused(name.as_str(), &refusal),
-                Err(cause) => Verdict::unchecked(name.as_str(), &cause),
-            },
+    let check = |(name, tool): (_, &Tool)| {
+        let verdict = match &tool.kind {
+            Kind::Remote(settings) => {
+                let remote = RemoteTool::new(config, name, settings);
+                remote.verdict(&remote.admit())
+            }
+            Kind::Local(settings) => {
+                match LocalTool::new(config, (name, tool)).map(|local| local.verify_for_launch()) {
+                    Ok(Ok(verified)) => passed(name.as_str(), &verified, settings.flat),
+                    Ok(Err(refusal)) => Verdict::refused(name.as_str(), &refusal),
+                    Err(cause) => Verdict::unchecked(name.as_str(), &cause),
+                }
+            }
         };
         // A refusal was logged where it was made.
         if verdict.ok {
             verdict.record_or_warn(&config.log());
         }
         // All that there is of a remote tool is in the config.
-        let [path, manifest] = [&tool.path, &tool.manifest]
-            .map(|path| path.as_ref().map_or(config.home.config.clone(), |path| config.home.resolve(path)));
+        let [path, manifest] = tool
+            .local()
+            .map_or([&config.home.config; 2], |local| [&local.path, &local.manifest])
+            .map(|path| config.home.resolve(path));
         (verdict, Place { path, manifest })
     };
     Ok(config.select(names)?.into_iter().map(check).collect())

@@ -8,9 +8,9 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format, Page};
 use crate::base::writers;
-use crate::config::Config;
+use crate::config::{Config, Tool};
 use crate::tool::protected;
-use crate::tool::remote::Remote;
+use crate::tool::remote::RemoteTool;
 use crate::tool::report::REMOTE_CAVEAT;
 
 #[derive(clap::Args)]
@@ -63,8 +63,8 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     let files: Vec<_> = paths.map(|path| Exposure { writers: writers::others(&path), path }).collect();
     let ok = layers.iter().all(|trial| trial.works || !trial.layer.is_floor())
         && files.iter().all(|file| file.writers.is_empty());
-    let unconfined = |(name, tool)| {
-        let remote = Remote::new(&config, (name, tool))?;
+    let unconfined = |(name, tool): (_, &Tool)| {
+        let remote = RemoteTool::new(&config, name, tool.remote()?);
         let problem = remote.connect().err().map(|cause| format!("{cause:#}"));
         Some(Unconfined { name: name.to_string(), origin: remote.origin(), problem })
     };

@@ -10,12 +10,13 @@ use mcp_verify_sandbox::{Running, Streams};
 use serde_json::json;
 
 use crate::base::home::Home;
+use crate::base::log::record_or_warn;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
 use crate::launch::launcher;
 use crate::launch::signals::{End, Signals};
-use crate::tool::gate::Gate;
+use crate::tool::local::LocalTool;
 use crate::tool::rules;
 
 /// Which tool to start, and how.
@@ -43,13 +44,13 @@ pub struct Args {
 pub fn run(home: Home, Args { launch, sanitize }: &Args) -> Result<Status> {
     let config = Config::load(home)?;
     let configured = config.tool(&launch.name)?;
-    let gate = Gate::new(&config, configured)?;
-    let sanitizer = sanitize.then(|| rules::sanitizer(gate.tool)).transpose()?;
-    let mut profile = gate.profile();
+    let local = LocalTool::new(&config, configured)?;
+    let sanitizer = sanitize.then(|| rules::sanitizer(local.tool)).transpose()?;
+    let mut profile = local.profile();
     profile.explain = launch.explain;
     let signals = Signals::catch(End::WithTool)?;
     let streams = if *sanitize { Streams::PipeOutput } else { Streams::Inherit };
-    let mut running = match launcher::start(&gate, profile, &launch.args, streams) {
+    let mut running = match launcher::start(&local, profile, &launch.args, streams) {
         Ok((_, running)) => running,
         Err(error) => return launcher::refuse(&launch.name, error),
     };
@@ -57,7 +58,7 @@ pub fn run(home: Home, Args { launch, sanitize }: &Args) -> Result<Status> {
     let report = sanitizer.map(|sanitizer| clean_output(&mut running, &sanitizer)).unwrap_or_default();
     if !report.is_clean() {
         terminal::note(format_args!("mcp-verify: {}: {report}", launch.name));
-        launcher::record(
+        record_or_warn(
             &config.log(),
             Event::Redaction,
             &launch.name,

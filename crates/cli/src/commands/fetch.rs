@@ -5,12 +5,13 @@ use mcp_verify_verifier::{Code, Envelope, Finding, Pin, Refusal, Revocations};
 use serde_json::json;
 
 use crate::base::home::Home;
+use crate::base::log::record_or_warn;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::Config;
-use crate::launch::launcher;
-use crate::tool::gate::Gate;
+use crate::tool::local::LocalTool;
 use crate::tool::report::{Report, Verdict};
+use crate::tool::revocations;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,15 +24,16 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     let registry = config.file.registry.as_ref();
     let registry = registry.context("the config has no [registry]; add one with `url` and `signers`")?;
     // The lock is moved afterwards, by someone who has reviewed what was fetched.
-    let gate = Gate::unlocked(&config, config.tool(&args.name)?)?;
-    let (name, tool) = (gate.name.as_str(), gate.tool);
+    let local = LocalTool::ignoring_lock(&config, config.tool(&args.name)?)?;
+    let (name, tool) = (local.name.as_str(), local.settings);
     ensure!(!tool.flat, "{name} has a flat manifest, and a registry holds only those that `sign` writes");
 
-    let (client, remembered) = (registry.client(&config)?, Store::new(config.home.registry()));
+    let (client, remembered) =
+        (registry.client(&config, &revocations::in_force(&config)?)?, Store::new(config.home.registry()));
     let store = remembered.lock()?;
     let known = remembered.revocations()?;
     let package = tool.package.as_deref().unwrap_or(name);
-    let resolution = match client.fetch(&store, package, tool.version.as_ref(), gate.trust()) {
+    let resolution = match client.fetch(&store, package, tool.version.as_ref(), local.trust()) {
         Ok(resolution) => resolution,
         Err(Failure::Error(cause)) => return Err(cause.into()),
         Err(failure) => {
@@ -45,7 +47,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     for finding in &resolution.withdrawn {
         terminal::warn(format_args!("passed over: {}", finding.message));
     }
-    let (envelope, manifest) = match gate.logged(resolution.release) {
+    let (envelope, manifest) = match local.log_refusal(resolution.release) {
         Ok(release) => release,
         Err(refusal) => {
             let mut page = Report::new(vec![Verdict::refused(name, &refusal)]).page();
@@ -54,8 +56,8 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         }
     };
 
-    let path = gate.manifest.clone();
-    let trust = gate.trust().clone().revoke(&resolution.revoked);
+    let path = local.manifest.clone();
+    let trust = local.trust().clone().revoke(&resolution.revoked);
     let held =
         Envelope::load(&path).ok().and_then(|held| Some((trust.verify_manifest(&held).ok()?, held.digest())));
     let pin = config.lock.as_ref().and_then(|lock| lock.tools.get(name));
@@ -82,7 +84,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
             envelope.save(&path)?;
             let fetched =
                 json!({"change": "fetched", "version": manifest.version(), "digest": envelope.digest()});
-            launcher::record(&config.log(), Event::Trust, name, fetched);
+            record_or_warn(&config.log(), Event::Trust, name, fetched);
             page.line(format_args!("fetched {name} {}", manifest.version()));
             page.field("manifest", path.display()).field("digest", envelope.digest());
             if !moves_lock {
@@ -113,6 +115,6 @@ fn refusal_of(failure: &Failure) -> Refusal {
 fn log_revocations(config: &Config, name: &str, known: &Revocations, now: &Revocations) {
     let new = &now.items() - &known.items();
     if !new.is_empty() {
-        launcher::record(&config.log(), Event::Trust, name, json!({"change": "revoked", "revoked": new}));
+        record_or_warn(&config.log(), Event::Trust, name, json!({"change": "revoked", "revoked": new}));
     }
 }

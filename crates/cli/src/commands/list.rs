@@ -8,9 +8,9 @@ use serde_json::json;
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format, Page};
-use crate::config::{Config, Tool, ToolName};
+use crate::config::{Config, Remote, Tool, ToolName};
 use crate::store::Install;
-use crate::tool::remote::{self, Remote};
+use crate::tool::remote;
 use crate::tool::report::REMOTE_CAVEAT;
 
 #[derive(clap::Args)]
@@ -69,11 +69,11 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
 
 impl<'a> Row<'a> {
     fn new(config: &Config, (name, tool): (&'a ToolName, &'a Tool)) -> Self {
-        let (home, path) = (&config.home, tool.path.as_ref().map(|path| config.home.resolve(path)));
+        let (home, path) = (&config.home, tool.local().map(|local| config.home.resolve(&local.path)));
         let pin = config.lock.as_ref().and_then(|lock| lock.tools.get(name));
         let claimed = || {
             Some(
-                Envelope::load(&home.resolve(tool.manifest.as_ref()?))
+                Envelope::load(&home.resolve(&tool.local()?.manifest))
                     .ok()?
                     .unverified_manifest()
                     .ok()?
@@ -82,20 +82,19 @@ impl<'a> Row<'a> {
             )
         };
         let record = Install::of(home, tool).and_then(|install| install.record().ok());
-        let remote = Remote::new(config, (name, tool));
-        let place =
-            || path.as_ref().map(|path| path.display().to_string()).or(remote.as_ref().map(Remote::origin));
+        let remote = tool.remote();
+        let place = || path.as_ref().map(|path| path.display().to_string()).or(remote.map(Remote::origin));
         Self {
             name,
             version: pin
                 .map(|pin| pin.version.clone())
                 .or_else(claimed)
-                .or(remote.as_ref().map(|_| remote::VERSION.into())),
+                .or(remote.map(|_| remote::VERSION.into())),
             remote: remote.is_some(),
             locked: pin.is_some(),
             source: record.map(|record| record.recipe.source.to_string()).or_else(place).unwrap_or_default(),
             path,
-            signers: &tool.signers,
+            signers: tool.local().map_or(&[], |local| &local.signers),
             read: &tool.sandbox.read,
             write: &tool.sandbox.write,
             network: tool.sandbox.network.iter().map(ToString::to_string).collect(),

@@ -6,8 +6,8 @@ use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::lockfile::Lock;
 use crate::config::{Config, Edit, Tool, ToolName};
-use crate::tool::gate::Gate;
-use crate::tool::remote::Remote;
+use crate::tool::local::LocalTool;
+use crate::tool::remote::RemoteTool;
 use crate::tool::report::{REMOTE_CAVEAT, Verdict};
 
 #[derive(clap::Args, Default)]
@@ -64,7 +64,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
             (Some(was), None) => pinned.field("runtime", format_args!("no longer pinned (was {was:.12})")),
             _ => &mut pinned,
         };
-        if tool.url.is_some() {
+        if tool.remote().is_some() {
             pinned.field("warning", REMOTE_CAVEAT);
             if pin.approved.is_empty() {
                 pinned.field(
@@ -114,10 +114,11 @@ fn pin_of(
     args: &Args,
     refusals: &mut Page,
 ) -> Result<Option<Pin>> {
-    let Some(remote) = Remote::new(config, configured) else {
-        return repin(&Gate::unlocked(config, configured)?, old, args, refusals);
+    let Some(settings) = configured.1.remote() else {
+        return repin(&LocalTool::ignoring_lock(config, configured)?, old, args, refusals);
     };
-    match (remote.unlocked(), old) {
+    let remote = RemoteTool::new(config, configured.0, settings);
+    match (remote.new_pin(), old) {
         (Err(refusal), _) => remote.verdict(&Err(refusal)).write(refusals),
         (Ok(pin), Some(old)) if old.version != pin.version && !args.allow_downgrade => {
             log_downgrade(config, configured.0);
@@ -139,21 +140,26 @@ fn log_downgrade(config: &Config, name: &ToolName) {
 }
 
 /// The pin for what is installed now, or `None` with the reason written to `refusals`.
-pub fn repin(gate: &Gate<'_>, old: Option<&Pin>, args: &Args, refusals: &mut Page) -> Result<Option<Pin>> {
-    let tool = match gate.verify() {
+pub fn repin(
+    local: &LocalTool<'_>,
+    old: Option<&Pin>,
+    args: &Args,
+    refusals: &mut Page,
+) -> Result<Option<Pin>> {
+    let tool = match local.verify() {
         Ok(tool) => tool,
         Err(refusal) => {
-            Verdict::refused(gate.name.as_str(), &refusal).write(refusals);
+            Verdict::refused(local.name.as_str(), &refusal).write(refusals);
             return Ok(None);
         }
     };
     let mut pin = Pin::of(&tool);
     if let Some(old) = old {
         if !old.may_advance_to(&pin.version) && !args.allow_downgrade {
-            log_downgrade(gate.config, gate.name);
+            log_downgrade(local.config, local.name);
             refusals.line(format_args!(
                 "refused: {} {} is not later than the locked {}; if you mean it, pass --allow-downgrade",
-                gate.name, pin.version, old.version
+                local.name, pin.version, old.version
             ));
             return Ok(None);
         }
@@ -162,7 +168,7 @@ pub fn repin(gate: &Gate<'_>, old: Option<&Pin>, args: &Args, refusals: &mut Pag
         }
     }
     if args.runtime || !args.no_runtime && old.is_some_and(|old| old.runtime.is_some()) {
-        let runtime = gate.profile().runtime_of(&tool).with_context(|| gate.name.clone())?;
+        let runtime = local.profile().runtime_of(&tool).with_context(|| local.name.clone())?;
         pin.runtime = runtime.as_deref().map(Digest::of_file).transpose()?;
     }
     Ok(Some(pin))

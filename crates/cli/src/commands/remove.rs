@@ -23,10 +23,10 @@ pub struct Args {
 pub fn run(home: Home, args: &Args) -> Result<Status> {
     let config = Config::load(home.clone())?;
     let (name, tool) = config.tool(&args.name)?;
-    let (name, state) = (name.clone(), tool.state.as_ref().unwrap_or(name));
+    let (name, state) = (name.clone(), tool.local().map_or(name, |local| &local.state));
     let mut others = config.file.tools.iter().filter(|(other, _)| **other != name);
     if let Some((other, _)) =
-        others.find(|(other, it)| args.purge && it.state.as_ref().unwrap_or(other) == state)
+        others.find(|(other, it)| args.purge && it.local().map_or(*other, |local| &local.state) == state)
     {
         bail!("{other} keeps its data in the same state folder; remove {name} without --purge");
     }

@@ -3,11 +3,11 @@ use anyhow::{Context, Result, ensure};
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
-use crate::config::{Config, ToolName};
+use crate::config::{Config, Kind, ToolName};
 use crate::install::remote::Proposal;
 use crate::install::{self, Candidate, Current, Target, Trial, source_lines};
 use crate::release::diff::{Diff, definition};
-use crate::tool::remote::{self, Remote};
+use crate::tool::remote::{self, RemoteTool};
 use crate::tool::surface::Reviewed;
 
 #[derive(clap::Args)]
@@ -40,14 +40,17 @@ pub struct Args {
 pub fn run(home: Home, args: &Args) -> Result<Status> {
     let config = Config::load(home)?;
     let configured @ (name, tool) = config.tool(&args.name)?;
-    if let Some(remote) = Remote::new(&config, configured) {
-        return repin(&config, name, &remote, args);
-    }
+    let settings = match &tool.kind {
+        Kind::Local(settings) => settings,
+        Kind::Remote(settings) => {
+            return repin(&config, name, &RemoteTool::new(&config, name, settings), args);
+        }
+    };
     let Some(current) = Current::load(&config, configured)? else {
         terminal::note(format_args!(
             "refused: {name} is signed by {}, and `update` signs only what the local key alone signs. Install \
              the publisher's release and manifest, review them with `diff`, and run `mcp-verify lock {name}`",
-            tool.signers.join(", ")
+            settings.signers.join(", ")
         ));
         return Ok(Status::REFUSED);
     };
@@ -109,7 +112,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
 }
 
 /// Pins what a remote server shows now, in place of what it showed before.
-fn repin(config: &Config, name: &ToolName, remote: &Remote<'_>, args: &Args) -> Result<Status> {
+fn repin(config: &Config, name: &ToolName, remote: &RemoteTool<'_>, args: &Args) -> Result<Status> {
     ensure!(
         !args.rollback && args.args.is_empty(),
         "{name} is remote, so it has no earlier install and takes no arguments"
@@ -125,8 +128,12 @@ fn repin(config: &Config, name: &ToolName, remote: &Remote<'_>, args: &Args) -> 
     }
     let to =
         args.to.as_deref().map(str::parse).transpose().context("for a remote server, --to takes a URL")?;
-    let mut proposal =
-        Proposal::moved(&config.home, name, remote.url.clone(), to.unwrap_or(remote.url.clone()))?;
+    let mut proposal = Proposal::moved(
+        &config.home,
+        name,
+        remote.settings.url.clone(),
+        to.unwrap_or(remote.settings.url.clone()),
+    )?;
     proposal.try_out()?;
 
     let (mut page, moves) = (Page::default(), proposal.pin().digest != remote.digest() || admitted.is_err());

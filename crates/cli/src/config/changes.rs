@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use toml::Table;
 
 use crate::base::home::Home;
+use crate::base::log::record_or_warn;
 use crate::config::lockfile::Lock;
-use crate::launch::launcher;
 
 /// What is trusted at one moment.
 pub struct Trusted {
@@ -54,7 +54,7 @@ impl Trusted {
                 let keys = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
                 fields["settings"] = json!(keys.collect::<BTreeSet<_>>());
             }
-            launcher::record(log, Event::Trust, name, fields);
+            record_or_warn(log, Event::Trust, name, fields);
         }
     }
 }

@@ -26,7 +26,7 @@ use serde::de::DeserializeOwned;
 pub use audit::Waiver;
 pub use edit::Edit;
 pub use name::ToolName;
-pub use tool::Tool;
+pub use tool::{Kind, Local, Remote, Tool, is_locale_variable};
 
 use crate::base::home::Home;
 use crate::config::lockfile::Lock;
@@ -39,7 +39,8 @@ pub struct Config {
     pub file: File,
     /// Present under `locked`; empty if the file is missing.
     pub lock: Option<Lock>,
-    revocations: Revocations,
+    /// Only `[revoked]`. Checks use `tool::revocations::in_force`, which adds the other sources.
+    pub written_revocations: Revocations,
     log: log::Opened,
 }
 
@@ -55,7 +56,22 @@ pub struct File {
     pub audit: audit::Settings,
     pub log: log::Settings,
     pub routes: routes::Settings,
+    /// The tools as they are written, until `Config::validate` turns them into `tools`.
+    #[serde(rename = "tools")]
+    tool_tables: BTreeMap<ToolName, tool::Table>,
+    #[serde(skip)]
     pub tools: BTreeMap<ToolName, Tool>,
+}
+
+impl File {
+    pub fn local_tools(&self) -> impl Iterator<Item = &Local> {
+        self.tools.values().filter_map(Tool::local)
+    }
+
+    /// The names of the keys that sign the tools with flat manifests, or those with DSSE manifests.
+    fn signers(&self, flat: bool) -> impl Iterator<Item = &String> {
+        self.local_tools().filter(move |tool| tool.flat == flat).flat_map(|tool| &tool.signers)
+    }
 }
 
 impl Config {
@@ -99,24 +115,22 @@ impl Config {
     pub fn parse(home: Home, text: &str) -> Result<Self> {
         let mut file: File = parse_toml(&home.config, text)?;
         let log = file.log.open(&home).with_context(|| home.config.display().to_string())?;
-        let mut config = Self { file, home, log, lock: None, revocations: Revocations::default() };
+        let mut config = Self { file, home, log, lock: None, written_revocations: Revocations::default() };
         config.validate().with_context(|| config.home.config.display().to_string())?;
-        config.revocations = config.file.revoked.resolve(&config)?;
+        config.written_revocations = config.file.revoked.resolve(&config)?;
         Ok(config)
     }
 
-    fn validate(&self) -> Result<()> {
-        for (name, tool) in &self.file.tools {
-            tool.validate(&self.file).with_context(|| format!("[tools.{name}]"))?;
+    fn validate(&mut self) -> Result<()> {
+        for (name, table) in std::mem::take(&mut self.file.tool_tables) {
+            let tool = table.into_tool(&name, &self.file.keys).with_context(|| format!("[tools.{name}]"))?;
+            self.file.tools.insert(name, tool);
         }
         if let Some(registry) = &self.file.registry {
             registry.validate(self).context("[registry]")?;
         }
-        let signers = |flat| {
-            self.file.tools.values().filter(move |tool| tool.flat == flat).flat_map(|tool| &tool.signers)
-        };
-        for flat in signers(true) {
-            for other in signers(false) {
+        for flat in self.file.signers(true) {
+            for other in self.file.signers(false) {
                 ensure!(
                     self.key(flat)? != self.key(other)?,
                     "the key {flat} signs both a flat tool and a DSSE one (as {other}), and a flat signature \

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use mcp_verify_verifier::registry::{Client, Failure, LockedStore, Resolution};
-use mcp_verify_verifier::{Error, Requirement, Trust};
+use mcp_verify_verifier::{Error, Requirement, Revocations, Trust};
 use serde::Deserialize;
 use url::Url;
 
@@ -25,9 +25,9 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn client(&self, config: &Config) -> Result<HttpRegistry> {
+    pub fn client(&self, config: &Config, revoked: &Revocations) -> Result<HttpRegistry> {
         let keys: Vec<_> = self.signers.iter().map(|signer| config.key(signer)).collect::<Result<_>>()?;
-        let signers = Trust::new(keys).revoke(&config.revocations()?);
+        let signers = Trust::new(keys).revoke(revoked);
         let ca = self.ca.as_ref().map(|ca| config.home.resolve(ca));
         let timeout_ms = self.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, NonZeroU32::get);
         let mut base = self.url.url().clone();
@@ -45,7 +45,7 @@ impl Registry {
         if let Some(unknown) = self.signers.iter().find(|signer| !config.file.keys.contains_key(*signer)) {
             bail!("the signer {unknown} is not under [keys]");
         }
-        for flat in config.file.tools.values().filter(|tool| tool.flat).flat_map(|tool| &tool.signers) {
+        for flat in config.file.signers(true) {
             for signer in &self.signers {
                 ensure!(
                     config.key(flat)? != config.key(signer)?,

@@ -1,12 +1,9 @@
 use anyhow::{Context, Result};
-use mcp_verify_verifier::registry::Store;
 use mcp_verify_verifier::{Digest, Revocations, RevokedVersions};
 use serde::Deserialize;
 
-use super::Config;
+use super::{Config, Kind};
 use crate::base::terminal;
-use crate::store;
-use crate::tool::remote::Remote;
 
 /// `[revoked]`.
 #[derive(Default, Deserialize)]
@@ -46,31 +43,18 @@ impl Revoked {
         }
         for versions in &meant {
             // The operator may know a tool by its own name rather than its package's.
-            for (name, tool) in config.file.tools.iter().filter(|(name, _)| versions.names(name.as_str())) {
-                revoked.versions.extend(tool.package.as_deref().map(|package| versions.renamed(package)));
-                // A remote server has no version, so only `NAME@*` can mean it.
-                let remote = Remote::new(config, (name, tool)).filter(|_| versions.is_total());
-                revoked.digests.extend(remote.map(|remote| remote.digest()));
+            for (_, tool) in config.file.tools.iter().filter(|(name, _)| versions.names(name.as_str())) {
+                match &tool.kind {
+                    Kind::Local(local) => revoked
+                        .versions
+                        .extend(local.package.as_deref().map(|package| versions.renamed(package))),
+                    // A remote server has no version, so only `NAME@*` can mean it.
+                    Kind::Remote(remote) => {
+                        revoked.digests.extend(versions.is_total().then(|| remote.digest()))
+                    }
+                }
             }
             revoked.versions.insert(versions.clone());
-        }
-        Ok(revoked)
-    }
-}
-
-impl Config {
-    /// `[revoked]`, and all that was ever fetched, even if `[registry]` has gone since. Where one of
-    /// them is the digest of a key file or of an installed bundle, that key or install is revoked.
-    pub fn revocations(&self) -> Result<Revocations> {
-        let mut revoked = Store::new(self.home.registry()).revocations()?;
-        revoked.merge(&self.revocations);
-        if !revoked.keys.is_empty() || !revoked.digests.is_empty() {
-            for path in self.file.keys.values() {
-                // A key that cannot be read verifies nothing, and is reported where it is needed.
-                let _ = revoked.recognise_key(&self.home.resolve(path));
-            }
-            let manifests = store::manifests_of_bundles(&self.home, &revoked.digests);
-            revoked.digests.extend(manifests);
         }
         Ok(revoked)
     }

@@ -1,61 +1,116 @@
+//! `[tools.NAME]`, which describes either a local tool or a remote server.
+
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use mcp_verify_verifier::Requirement;
+use mcp_verify_verifier::{Digest, Requirement};
 use serde::Deserialize;
 
+use super::ToolName;
 use super::guard::Guard;
 use super::headers::Headers;
 use super::sandbox::Sandbox;
-use super::{File, ToolName};
 use crate::base::http::Endpoint;
 use crate::scan::Blocklist;
-use crate::tool::personal::locale;
 
-/// `[tools.NAME]`: a local tool, with `path`, `manifest` and `signers`, or a remote one, with `url`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+/// A configured tool whose settings have been validated.
 pub struct Tool {
-    pub path: Option<PathBuf>,
-    pub manifest: Option<PathBuf>,
-    pub url: Option<Endpoint>,
-    #[serde(default)]
-    pub headers: Headers,
-    pub ca: Option<PathBuf>,
-    #[serde(default)]
+    pub kind: Kind,
+    pub pass_env: Vec<String>,
+    /// For a remote server, this holds only the grants and limits that the guard applies to calls.
+    pub sandbox: Sandbox,
+    pub guard: Guard,
+}
+
+pub enum Kind {
+    Local(Box<Local>),
+    Remote(Remote),
+}
+
+/// The settings of a tool that is verified and launched on this machine.
+pub struct Local {
+    pub path: PathBuf,
+    pub manifest: PathBuf,
     pub signers: Vec<String>,
+    /// The name that its manifest must carry, if that is not the tool's own.
     pub package: Option<String>,
-    pub threshold: Option<Threshold>,
+    pub threshold: NonZeroUsize,
     pub version: Option<Requirement>,
     pub runtime: Option<PathBuf>,
     pub cwd: Option<String>,
-    /// The zone and locale variables that were set when its definitions were listed.
+    /// The time zone and locale variables that were set when its definitions were listed.
     pub locale: Option<BTreeMap<String, String>>,
-    /// The folder of its tree below which new files go to its state folder.
+    /// The folder of its tree below which new files are redirected to its state folder.
     pub saves_beside: Option<PathBuf>,
-    /// The name of its state folder, where it shares another tool's.
-    pub state: Option<ToolName>,
-    #[serde(default)]
+    /// The name of its state folder, which is its own name unless it shares another tool's folder.
+    pub state: ToolName,
     pub flat: bool,
-    #[serde(default)]
     pub args: Vec<String>,
-    #[serde(default)]
-    pub pass_env: Vec<String>,
-    #[serde(default)]
     pub env: BTreeMap<String, String>,
-    #[serde(default)]
-    pub sandbox: Sandbox,
-    #[serde(default)]
-    pub guard: Guard,
-    #[serde(default)]
     pub code: Blocklist,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+/// The settings of a server that is reached over HTTP.
+pub struct Remote {
+    pub url: Endpoint,
+    pub headers: Headers,
+    pub ca: Option<PathBuf>,
+}
+
+impl Tool {
+    pub fn local(&self) -> Option<&Local> {
+        if let Kind::Local(local) = &self.kind { Some(local) } else { None }
+    }
+
+    pub fn remote(&self) -> Option<&Remote> {
+        if let Kind::Remote(remote) = &self.kind { Some(remote) } else { None }
+    }
+}
+
+impl Remote {
+    /// The digest of its URL, which locks and revocations use in place of a manifest's digest.
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.url.url().as_str())
+    }
+
+    /// The only part of the URL that is ever shown, since some services put a token in the path or query.
+    pub fn origin(&self) -> String {
+        self.url.url().origin().ascii_serialization()
+    }
+}
+
+/// The table as it is written. It has the keys of both kinds, so that an error can name a misplaced one.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Table {
+    path: Option<PathBuf>,
+    manifest: Option<PathBuf>,
+    url: Option<Endpoint>,
+    headers: Headers,
+    ca: Option<PathBuf>,
+    signers: Vec<String>,
+    package: Option<String>,
+    threshold: Option<Threshold>,
+    version: Option<Requirement>,
+    runtime: Option<PathBuf>,
+    cwd: Option<String>,
+    locale: Option<BTreeMap<String, String>>,
+    saves_beside: Option<PathBuf>,
+    state: Option<ToolName>,
+    flat: bool,
+    args: Vec<String>,
+    pass_env: Vec<String>,
+    env: BTreeMap<String, String>,
+    sandbox: Sandbox,
+    guard: Guard,
+    code: Blocklist,
+}
+
+#[derive(Deserialize)]
 #[serde(try_from = "usize")]
-pub struct Threshold(pub NonZeroUsize);
+struct Threshold(NonZeroUsize);
 
 impl TryFrom<usize> for Threshold {
     type Error = &'static str;
@@ -65,38 +120,52 @@ impl TryFrom<usize> for Threshold {
     }
 }
 
-impl Tool {
-    pub fn threshold(&self) -> NonZeroUsize {
-        self.threshold.map_or(NonZeroUsize::MIN, |threshold| threshold.0)
-    }
-
-    pub(super) fn validate(&self, file: &File) -> Result<()> {
+impl Table {
+    /// Validates the table. `keys` is the config's `[keys]`.
+    pub fn into_tool(self, name: &ToolName, keys: &BTreeMap<String, PathBuf>) -> Result<Tool> {
         let mut variables = self.pass_env.iter().chain(self.env.keys());
         if variables.any(|name| name.is_empty() || name.contains(['=', '\0'])) {
             bail!("a variable's name is empty or holds `=`; `pass_env` takes names, and `env` takes values");
         }
-        if let Some(name) =
-            self.locale.iter().flatten().map(|(name, _)| name).find(|it| !locale::is_variable(it))
-        {
+        if let Some(name) = self.locale.iter().flat_map(BTreeMap::keys).find(|it| !is_locale_variable(it)) {
             bail!("`locale` takes TZ, LANG, LANGUAGE and the LC_ variables; set {name} in `env`");
         }
         self.guard.validate(&self.sandbox)?;
-        self.url.as_ref().map_or_else(|| self.validate_local(file), |url| self.validate_remote(url))
-    }
-
-    fn validate_local(&self, file: &File) -> Result<()> {
-        let path = self.path.as_ref().context("`path` is missing; a remote server takes `url` instead")?;
-        ensure!(!path.as_os_str().is_empty(), "`path` is empty");
-        ensure!(self.manifest.is_some(), "`manifest` is missing");
-        ensure!(
-            self.headers.is_empty() && self.ca.is_none(),
-            "`headers` and `ca` are only for a tool with `url`"
-        );
-        ensure!(!self.signers.is_empty(), "`signers` is missing or empty; name a key from [keys]");
-        if let Some(unknown) = self.signers.iter().find(|signer| !file.keys.contains_key(*signer)) {
-            bail!("the signer {unknown} is not under [keys]");
-        }
-        self.sandbox.validate()
+        let kind = if let Some(url) = self.url.clone() {
+            self.validate_remote(&url)?;
+            Kind::Remote(Remote { url, headers: self.headers, ca: self.ca })
+        } else {
+            let path = self.path.context("`path` is missing; a remote server takes `url` instead")?;
+            ensure!(!path.as_os_str().is_empty(), "`path` is empty");
+            let manifest = self.manifest.context("`manifest` is missing")?;
+            ensure!(
+                self.headers.is_empty() && self.ca.is_none(),
+                "`headers` and `ca` are only for a tool with `url`"
+            );
+            ensure!(!self.signers.is_empty(), "`signers` is missing or empty; name a key from [keys]");
+            if let Some(unknown) = self.signers.iter().find(|signer| !keys.contains_key(*signer)) {
+                bail!("the signer {unknown} is not under [keys]");
+            }
+            self.sandbox.validate()?;
+            Kind::Local(Box::new(Local {
+                path,
+                manifest,
+                signers: self.signers,
+                package: self.package,
+                threshold: self.threshold.map_or(NonZeroUsize::MIN, |threshold| threshold.0),
+                version: self.version,
+                runtime: self.runtime,
+                cwd: self.cwd,
+                locale: self.locale,
+                saves_beside: self.saves_beside,
+                state: self.state.unwrap_or_else(|| name.clone()),
+                flat: self.flat,
+                args: self.args,
+                env: self.env,
+                code: self.code,
+            }))
+        };
+        Ok(Tool { kind, pass_env: self.pass_env, sandbox: self.sandbox, guard: self.guard })
     }
 
     fn validate_remote(&self, url: &Endpoint) -> Result<()> {
@@ -131,4 +200,12 @@ impl Tool {
         self.headers.validate(&self.pass_env)?;
         self.sandbox.validate_for_guard()
     }
+}
+
+/// Whether a variable chooses the time zone or a part of the locale.
+pub fn is_locale_variable(name: &str) -> bool {
+    const CATEGORIES: &str =
+        "ALL ADDRESS COLLATE CTYPE MEASUREMENT MESSAGES MONETARY NAME NUMERIC PAPER TELEPHONE TIME";
+    ["TZ", "LANG", "LANGUAGE"].contains(&name)
+        || name.strip_prefix("LC_").is_some_and(|name| CATEGORIES.split(' ').any(|known| known == name))
 }

@@ -15,14 +15,15 @@ use super::installer::progress;
 use super::sources::Tree;
 use super::{Trial, local_key, source_lines};
 use crate::base::home::Home;
+use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page, count};
 use crate::commands::lock;
 use crate::config::{Config, Edit, ToolName};
-use crate::launch::{launcher, trial};
+use crate::launch::trial;
 use crate::release::review;
 use crate::release::summary;
 use crate::store::{self, Install, Recipe, Source};
-use crate::tool::gate::Gate;
+use crate::tool::local::LocalTool;
 use crate::tool::surface::{Definitions, unusable_schemas};
 
 pub struct Candidate {
@@ -98,29 +99,29 @@ impl Candidate {
         let configured = config.tool(self.name.as_str())?;
         // A revoked release, or one that `version` or `code` rules out, is not even tried.
         let (trust, envelope) = trial::self_signed(&self.manifest)?;
-        let gate = Gate::trusting(&config, configured, trust)?;
-        gate.logged(gate.trust().verify_manifest(&envelope))?;
-        if gate.tool.code.is_set() {
-            gate.logged(gate.trust().verify_envelope(&self.root, &envelope, None))?;
+        let local = LocalTool::with_signers(&config, configured, trust)?;
+        local.log_refusal(local.trust().verify_manifest(&envelope))?;
+        if local.settings.code.is_set() {
+            local.log_refusal(local.trust().verify_envelope(&self.root, &envelope, None))?;
         }
         if self.recipe.options.no_surface {
             return Ok(());
         }
-        let mut profile = gate.profile();
+        let mut profile = local.profile();
         profile.explain = extras.explain;
         profile.env.extend(extras.env.iter().map(|(name, value)| (name.into(), value.into())));
         if reach == Reach::ReadOnly {
             profile.network = Network::default();
             profile.read.append(&mut profile.write);
         }
-        let args = gate.args(&extras.args.iter().map(Into::into).collect::<Vec<_>>());
+        let args = local.args(&extras.args.iter().map(Into::into).collect::<Vec<_>>());
         terminal::note(format_args!("starting {} in the sandbox, to list its definitions", self.name));
         let surface = trial::surface(
             &self.root,
             &self.manifest,
             profile,
             &args,
-            &gate.tool.pass_env,
+            &local.tool.pass_env,
             &extras.secrets,
         )
         .with_context(|| {
@@ -150,7 +151,16 @@ impl Candidate {
         page.field("read", listed(tool.sandbox.read.clone()))
             .field("write", listed(tool.sandbox.write.clone()))
             .field("network", listed(tool.sandbox.network.iter().map(ToString::to_string).collect()))
-            .field("variables", listed(tool.pass_env.iter().chain(tool.env.keys()).cloned().collect()));
+            .field(
+                "variables",
+                listed(
+                    tool.pass_env
+                        .iter()
+                        .chain(tool.local().into_iter().flat_map(|local| local.env.keys()))
+                        .cloned()
+                        .collect(),
+                ),
+            );
         if !tool.sandbox.waive.is_empty() {
             page.field("waived", listed(tool.sandbox.waive.iter().map(ToString::to_string).collect()));
         }
@@ -184,11 +194,11 @@ impl Candidate {
         edit.change(|config, document| self.apply(config, document))?;
         let mut lock = lock::in_force(&edit)?.context("mend or remove that tool first")?;
         // This verifies the files again, as a launch will, and holds them to every demand of the config.
-        let gate = Gate::unlocked(&edit.config, edit.config.tool(self.name.as_str())?)?;
+        let local = LocalTool::ignoring_lock(&edit.config, edit.config.tool(self.name.as_str())?)?;
         let old = lock.tools.get(&self.name).filter(|_| matches!(self.change, Change::Replace(_)));
         let mut refusals = Page::default();
         let Some(mut pin) =
-            lock::repin(&gate, old, &lock::Args::moving(self.allow_downgrade), &mut refusals)?
+            lock::repin(&local, old, &lock::Args::moving(self.allow_downgrade), &mut refusals)?
         else {
             refusals.print_to_stderr();
             bail!("nothing was changed");
@@ -213,7 +223,7 @@ impl Candidate {
                 .for_each(|config| store::tidy(config, &self.name));
             return Err(cause);
         }
-        launcher::record(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
+        record_or_warn(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
         store::tidy(&edit.config, &self.name);
         Ok(())
     }

@@ -8,7 +8,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 use super::sources::Tree;
 use super::{Request, local_key};
 use crate::base::home::Home;
-use crate::config::{Config, ToolName};
+use crate::config::{Config, Tool, ToolName};
 use crate::tool::grants::Grants;
 use crate::tool::personal::locale;
 
@@ -16,7 +16,7 @@ pub enum Change {
     /// A new tool, with the person's settings.
     Add(Table),
     /// Another install for the tool that has this manifest.
-    Replace(Option<PathBuf>),
+    Replace(PathBuf),
 }
 
 /// Where a change points the tool.
@@ -70,6 +70,7 @@ impl Change {
     pub fn apply(&self, config: &Config, document: &mut DocumentMut, place: &Place<'_>) -> Result<()> {
         let (home, name) = (&config.home, place.name);
         let existing = config.file.tools.get(name);
+        let local = existing.and_then(Tool::local);
         let mut keys = vec![
             ("path", value(from_config(home, place.root)?)),
             ("manifest", value(from_config(home, place.manifest)?)),
@@ -77,7 +78,7 @@ impl Change {
         ];
         // A runtime that the person set stays, for as long as it exists.
         let has_runtime =
-            existing.and_then(|tool| tool.runtime.as_ref()).is_some_and(|path| home.resolve(path).exists());
+            local.and_then(|tool| tool.runtime.as_ref()).is_some_and(|path| home.resolve(path).exists());
         if let Some(runtime) = place.runtime.filter(|_| !has_runtime) {
             keys.push(("runtime", value(text(runtime)?)));
         }
@@ -92,7 +93,7 @@ impl Change {
             }
             Self::Replace(manifest) => {
                 ensure!(
-                    existing.is_some_and(|tool| tool.manifest == *manifest),
+                    local.is_some_and(|tool| tool.manifest == *manifest),
                     "{name} changed meanwhile; run `mcp-verify update {name}` again"
                 );
                 for (key, item) in keys {

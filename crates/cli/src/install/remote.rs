@@ -14,13 +14,13 @@ use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 use super::{candidate, entry};
 use crate::base::home::Home;
 use crate::base::http::Endpoint;
+use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page};
 use crate::commands::lock;
 use crate::config::{Config, Edit, Tool, ToolName};
-use crate::launch::launcher;
 use crate::release::summary;
 use crate::tool::grants::Grants;
-use crate::tool::remote::Remote;
+use crate::tool::remote::RemoteTool;
 use crate::tool::report::REMOTE_CAVEAT;
 use crate::tool::rules;
 use crate::tool::surface::{Definitions, Withheld};
@@ -110,10 +110,11 @@ impl Proposal {
     /// What the person is about to trust.
     pub fn describe(&self, page: &mut Page) -> Result<()> {
         let (remote, tool) = self.remote()?;
+        let headers = &remote.settings.headers;
         page.line(format_args!("{}: remote, at {}", self.name, remote.origin()));
         summary::describe_surface(Some(&self.shown).filter(|shown| !shown.is_empty()), page);
-        if !tool.headers.is_empty() {
-            page.field("headers", tool.headers.names().collect::<Vec<_>>().join(", "));
+        if !headers.is_empty() {
+            page.field("headers", headers.names().collect::<Vec<_>>().join(", "));
         }
         if !tool.pass_env.is_empty() {
             page.field("variables", tool.pass_env.join(", "));
@@ -145,20 +146,24 @@ impl Proposal {
             "code": "unverified",
             "definitions": self.shown.keys().collect::<Vec<_>>(),
         });
-        launcher::record(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
+        record_or_warn(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
         Ok(())
     }
 
     fn new(home: &Home, name: ToolName, change: Change) -> Result<Self> {
         let config = Config::preview(home.clone(), |config, document| change.apply(config, document, &name))?;
-        let pin = Remote::new(&config, config.tool(name.as_str())?).context("it has no `url`")?.unlocked()?;
+        let pin = remote_in(&config, &name)?.0.new_pin()?;
         Ok(Self { name, shown: Definitions::new(), config, change, pin, notes: Vec::new() })
     }
 
-    fn remote(&self) -> Result<(Remote<'_>, &Tool)> {
-        let configured = self.config.tool(self.name.as_str())?;
-        Ok((Remote::new(&self.config, configured).context("it has no `url`")?, configured.1))
+    fn remote(&self) -> Result<(RemoteTool<'_>, &Tool)> {
+        remote_in(&self.config, &self.name)
     }
+}
+
+fn remote_in<'a>(config: &'a Config, name: &ToolName) -> Result<(RemoteTool<'a>, &'a Tool)> {
+    let (name, tool) = config.tool(name.as_str())?;
+    Ok((RemoteTool::new(config, name, tool.remote().context("it has no `url`")?), tool))
 }
 
 impl Change {
@@ -167,7 +172,9 @@ impl Change {
             (Self::Add(table), None) => {
                 entry::insert(document, "tools", name.as_str(), Item::Table(table.clone()))?
             }
-            (Self::Move { from, to }, Some(tool)) if tool.url.as_ref() == Some(from) => {
+            (Self::Move { from, to }, Some(tool))
+                if tool.remote().is_some_and(|remote| remote.url == *from) =>
+            {
                 if from != to {
                     entry::replace(&mut document["tools"][name.as_str()]["url"], value(to.url().to_string()));
                 }

@@ -11,7 +11,7 @@ use super::{Trial, local_key, sources};
 use crate::base::terminal;
 use crate::config::{Config, Tool, ToolName};
 use crate::store::{Install, Options, Recipe, Source};
-use crate::tool::gate::Gate;
+use crate::tool::local::LocalTool;
 
 /// A tool as it is pinned now.
 pub struct Current {
@@ -35,23 +35,26 @@ impl Current {
     /// `None` if anyone but the local key signs for the tool: its updates are theirs to sign.
     pub fn load(config: &Config, (name, tool): (&ToolName, &Tool)) -> Result<Option<Self>> {
         let home = &config.home;
-        let signers: Vec<_> = tool.signers.iter().map(|signer| config.key(signer)).collect::<Result<_>>()?;
-        if tool.flat || !local_key::public(home).is_some_and(|local| signers.iter().all(|key| *key == local))
+        let settings = tool.local().context("it is a remote server")?;
+        let signers: Vec<_> =
+            settings.signers.iter().map(|signer| config.key(signer)).collect::<Result<_>>()?;
+        if settings.flat
+            || !local_key::public(home).is_some_and(|local| signers.iter().all(|key| *key == local))
         {
             return Ok(None);
         }
         // The difference is shown against this manifest, so it must be the one that was accepted.
-        let gate = Gate::new(config, (name, tool))?;
+        let local = LocalTool::new(config, (name, tool))?;
         // This comes first so that a changed manifest is logged too.
-        let is_intact = gate.verify().is_ok();
-        let envelope = Envelope::load(&gate.manifest)?;
+        let is_intact = local.verify().is_ok();
+        let envelope = Envelope::load(&local.manifest)?;
         let lost = || {
             format!("the manifest of {name} is not the one that was pinned; `remove` it, and `add` it again")
         };
         let manifest = Trust::new(signers).verify_manifest(&envelope).with_context(lost)?;
-        ensure!(gate.pin.is_none_or(|pin| pin.digest == envelope.digest()), lost());
+        ensure!(local.pin.is_none_or(|pin| pin.digest == envelope.digest()), lost());
 
-        let (install, root) = (Install::of(home, tool), gate.path.clone());
+        let (install, root) = (Install::of(home, tool), local.path.clone());
         let recipe = match &install {
             Some(install) => install.record()?.recipe,
             None => Recipe {
@@ -78,7 +81,8 @@ pub fn prepare_update(
     trial: &Trial,
     may_reach: impl FnOnce(&Candidate) -> Result<bool>,
 ) -> Result<Option<Candidate>> {
-    let change = Change::Replace(tool.manifest.clone());
+    let settings = tool.local().context("it is a remote server")?;
+    let change = Change::Replace(settings.manifest.clone());
     let Target::Version(version) = target else {
         return previous(config, (name, tool), current, change).map(Some);
     };
@@ -89,14 +93,14 @@ pub fn prepare_update(
             current.root.canonicalize().with_context(|| format!("cannot read {}", current.root.display()))?;
     }
     let runtime =
-        tool.runtime.as_ref().map(|runtime| config.home.resolve(runtime)).filter(|path| path.exists());
+        settings.runtime.as_ref().map(|runtime| config.home.resolve(runtime)).filter(|path| path.exists());
     let (install, mut tree) = sources::install(config, name, &recipe, runtime.as_deref())?;
-    let is_unset = |variable| !tool.env.contains_key(variable) && !tool.pass_env.contains(variable);
+    let is_unset = |variable| !settings.env.contains_key(variable) && !tool.pass_env.contains(variable);
     for (variable, value) in tree.env.iter().filter(|(variable, _)| is_unset(*variable)) {
         tree.notes.push(format!("it suggests {variable}={value}, which `update` does not add to `env`"));
     }
-    let wanted = tree.arguments.fill(tool.args.clone(), &mut Vec::new());
-    if wanted.iter().any(|word| !tool.args.contains(word)) {
+    let wanted = tree.arguments.fill(settings.args.clone(), &mut Vec::new());
+    if wanted.iter().any(|word| !settings.args.contains(word)) {
         let wanted = terminal::command_line(&wanted);
         tree.notes.push(format!("it suggests the arguments {wanted}, and `update` does not change `args`"));
     }
@@ -155,8 +159,8 @@ fn previous(
     if let Source::Path { path, .. } = &recipe.source {
         bail!("{name} is pinned where it is; restore the files at {}, and run `update`", path.display());
     }
-    let gate = Gate::unlocked(config, (name, tool))?;
-    let verified = gate.logged(gate.trust().verify(&install.tree(), &install.manifest()));
+    let local = LocalTool::ignoring_lock(config, (name, tool))?;
+    let verified = local.log_refusal(local.trust().verify(&install.tree(), &install.manifest()));
     let manifest =
         verified.with_context(|| format!("the earlier install of {name} is refused"))?.manifest().clone();
     Ok(Candidate {

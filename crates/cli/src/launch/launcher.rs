@@ -7,42 +7,43 @@ use mcp_verify_log::{Event as LogEvent, Log};
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::{Error, Event, Exit, Profile, Running, Sandbox, Streams};
 use mcp_verify_verifier::VerifiedTool;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::base::log::record_or_warn;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::{Config, Tool, ToolName};
 use crate::store;
-use crate::tool::gate::Gate;
+use crate::tool::local::LocalTool;
 use crate::tool::personal::{self, locale};
 use crate::tool::report::{FLAT_CAVEAT, Report, Verdict};
 use crate::tool::surface::Reviewed;
 use crate::tool::{rules, saved_files};
 
 pub fn start(
-    gate: &Gate<'_>,
+    local: &LocalTool<'_>,
     mut profile: Profile,
     args: &[OsString],
     streams: Streams,
 ) -> Result<(VerifiedTool, Running), Error> {
-    store::hold(&gate.config.home, gate.tool);
-    if gate.tool.flat && gate.pin.is_none() {
+    store::hold(&local.config.home, local.tool);
+    if local.settings.flat && local.pin.is_none() {
         terminal::warn(FLAT_CAVEAT);
     }
-    let (name, explain, log) = (gate.name.to_string(), profile.explain, gate.config.log());
-    let sanitizer = rules::sanitizer(gate.tool).map_err(|cause| Error::Failed(cause.to_string()))?;
-    prepare(gate, &mut profile).map_err(|cause| Error::Failed(format!("{cause:#}")))?;
+    let (name, explain, log) = (local.name.to_string(), profile.explain, local.config.log());
+    let sanitizer = rules::sanitizer(local.tool).map_err(|cause| Error::Failed(cause.to_string()))?;
+    prepare(local, &mut profile).map_err(|cause| Error::Failed(format!("{cause:#}")))?;
     let mut sandbox = Sandbox::new(profile).on_event(observer(name.clone(), log.clone(), sanitizer));
-    let tool = gate.verify_into(Some(&sandbox))?;
+    let tool = local.verify_into(Some(&sandbox))?;
     Verdict::passed(&name, &tool).record(&log).map_err(unlogged)?;
-    if gate.tool.locale.is_none() {
-        let reviewed = Reviewed::new(tool.manifest().surface(), gate.pin);
+    if local.settings.locale.is_none() {
+        let reviewed = Reviewed::new(tool.manifest().surface(), local.pin);
         let pinned = reviewed.map_err(|cause| Error::Failed(format!("{cause:#}")))?.latest();
         sandbox = sandbox.with_defaults(locale::zone_only(&pinned));
     }
 
-    let running = sandbox.launch(&tool, &gate.args(args), streams).inspect_err(|cause| {
-        record(
+    let running = sandbox.launch(&tool, &local.args(args), streams).inspect_err(|cause| {
+        record_or_warn(
             &log,
             LogEvent::Denial,
             &name,
@@ -62,12 +63,12 @@ pub fn start(
     Ok((tool, running))
 }
 
-fn prepare(gate: &Gate<'_>, profile: &mut Profile) -> Result<()> {
-    if gate.tool.saves_beside.is_some() {
-        saved_files::write_modules(&gate.config.home)?;
+fn prepare(local: &LocalTool<'_>, profile: &mut Profile) -> Result<()> {
+    if local.settings.saves_beside.is_some() {
+        saved_files::write_modules(&local.config.home)?;
     }
     // A tool with no grant on a path can reach no repository, so it does not learn who the person is.
-    let grants = &gate.tool.sandbox;
+    let grants = &local.tool.sandbox;
     if grants.read.is_empty() && grants.write.is_empty() { Ok(()) } else { personal::provide(profile) }
 }
 
@@ -87,13 +88,6 @@ pub fn refuse(name: &str, error: Error) -> Result<Status> {
     Ok(Status::LAUNCH_REFUSED)
 }
 
-/// For what has happened, whether or not it can be logged.
-pub fn record(log: &Log, event: LogEvent, name: &str, fields: Value) {
-    if let Err(cause) = log.record(event, name, fields) {
-        terminal::warn(format_args!("the security log cannot be written: {cause}"));
-    }
-}
-
 fn observer(name: String, log: Log, sanitizer: Sanitizer) -> impl Fn(&Event) + Send + Sync {
     move |event| {
         // A tool can spell a secret in the name of a host.
@@ -111,15 +105,15 @@ fn observer(name: String, log: Log, sanitizer: Sanitizer) -> impl Fn(&Event) + S
             Event::Replaced(_) => denial("file", &text),
             _ => denial("network", &text),
         };
-        record(&log, kind, &name, fields);
+        record_or_warn(&log, kind, &name, fields);
     }
 }
 
 /// Logs a tool's end, and says why it ended where the sandbox may have had a part in it.
 pub fn conclude(config: &Config, (name, tool): (&ToolName, &Tool), exit: &Exit) -> Status {
     let (log, limits) = (config.log(), tool.sandbox.limits());
-    exit.breach.iter().for_each(|breach| record(&log, LogEvent::Limit, name.as_str(), json!(breach)));
-    record(&log, LogEvent::Exit, name.as_str(), json!({"status": exit.status, "usage": exit.usage}));
+    exit.breach.iter().for_each(|breach| record_or_warn(&log, LogEvent::Limit, name.as_str(), json!(breach)));
+    record_or_warn(&log, LogEvent::Exit, name.as_str(), json!({"status": exit.status, "usage": exit.usage}));
     let table = format!("[tools.{name}.sandbox]");
     let timed_out = exit.breach.is_some_and(|breach| breach.key == "timeout_ms");
     if let Some(breach) = exit.breach {

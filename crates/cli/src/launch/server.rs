@@ -10,13 +10,14 @@ use mcp_verify_sandbox::{Error, Exit, Streams};
 use mcp_verify_verifier::Digest;
 use serde_json::json;
 
+use crate::base::log::record_or_warn;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
 use crate::launch::launcher;
 use crate::launch::signals::Signals;
-use crate::tool::gate::Gate;
-use crate::tool::remote::Remote;
+use crate::tool::local::LocalTool;
+use crate::tool::remote::RemoteTool;
 use crate::tool::report::REMOTE_CAVEAT;
 use crate::tool::rules;
 use crate::tool::surface::{Reviewed, Withheld};
@@ -58,7 +59,8 @@ impl Configured {
 
     pub fn connect(&self, config: &Config) -> Result<Started> {
         let configured = config.tool(&self.name)?;
-        if let Some(remote) = Remote::new(config, configured) {
+        if let Some(settings) = configured.1.remote() {
+            let remote = RemoteTool::new(config, configured.0, settings);
             ensure!(
                 self.args.is_empty(),
                 "a remote server takes no arguments; leave out `--` and what follows"
@@ -69,14 +71,14 @@ impl Configured {
             }
             return Ok(Started { connection: remote.start()?, digest: remote.digest(), reviewed });
         }
-        let gate = Gate::new(config, configured)?;
-        let mut profile = gate.profile();
+        let local = LocalTool::new(config, configured)?;
+        let mut profile = local.profile();
         profile.explain = self.explain;
         // A server lives as long as its host wants it, and the guard times each call.
         (profile.limits.timeout_ms, profile.limits.cpu_seconds) = (None, None);
-        let (tool, running) = launcher::start(&gate, profile, &self.args, Streams::PipeAll)?;
+        let (tool, running) = launcher::start(&local, profile, &self.args, Streams::PipeAll)?;
         self.signals.forward_to(&self.name, running.handle());
-        let reviewed = Reviewed::new(tool.manifest().surface(), gate.pin)?;
+        let reviewed = Reviewed::new(tool.manifest().surface(), local.pin)?;
         Ok(Started { connection: Connection::local(running)?, digest: tool.digest(), reviewed })
     }
 
@@ -134,7 +136,7 @@ impl Server for Configured {
     fn disconnected(&self, failure: Option<&str>) {
         let status = if failure.is_some() { Status::LAUNCH_ERROR } else { Status::PASSED };
         self.set_status(status);
-        launcher::record(
+        record_or_warn(
             &self.config.log(),
             Event::Exit,
             &self.name,

@@ -188,7 +188,7 @@ pub fn tidy(config: &Config, name: &ToolName) {
         .map(|folder| store.join(folder))
         .collect();
     // A tool can run from an install and keep its manifest elsewhere, or name the store through a link.
-    let paths = config.file.tools.values().flat_map(|tool| tool.path.iter().chain(&tool.manifest));
+    let paths = config.file.local_tools().flat_map(|tool| [&tool.path, &tool.manifest]);
     let used: Vec<_> = paths.flat_map(|path| home.resolve(path).canonicalize()).collect();
     let is_used = |folder: &Path| {
         folder.canonicalize().is_ok_and(|real| used.iter().any(|path| path.starts_with(&real)))
@@ -211,7 +211,7 @@ pub fn manifests_of_bundles(home: &Home, bundles: &BTreeSet<Digest>) -> Vec<Dige
 }
 
 fn folder_name(home: &Home, tool: &Tool) -> Option<String> {
-    let manifest = home.resolve(tool.manifest.as_ref()?);
+    let manifest = home.resolve(&tool.local()?.manifest);
     Some(manifest.parent()?.strip_prefix(home.store()).ok()?.to_str()?.to_owned())
 }
 

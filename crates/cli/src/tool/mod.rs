@@ -1,11 +1,12 @@
 //! A configured tool: the trust that it must meet, its grants, its rules and its pinned definitions.
 
-pub mod gate;
 pub mod grants;
+pub mod local;
 pub mod personal;
 pub mod protected;
 pub mod remote;
 pub mod report;
+pub mod revocations;
 pub mod rules;
 pub mod saved_files;
 pub mod surface;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use mcp_verify_sandbox::Profile;
 
-use crate::config::Config;
+use crate::config::{Config, Kind};
 use crate::hosts;
 
 /// Folders of the user's home that hold keys and tokens.
@@ -24,8 +24,10 @@ pub fn apply(config: &Config, profile: &mut Profile) {
         vec![home.store(), home.withheld(), home.reset(), home.adopted()],
     ]
     .concat();
-    for tool in config.file.tools.values() {
-        profile.protected.extend(tool.path.iter().chain(&tool.runtime).map(|path| home.resolve(path)));
+    for tool in config.file.local_tools() {
+        profile
+            .protected
+            .extend([&tool.path].into_iter().chain(&tool.runtime).map(|path| home.resolve(path)));
     }
     profile.project_configs = hosts::project_configs();
 }
@@ -33,7 +35,10 @@ pub fn apply(config: &Config, profile: &mut Profile) {
 /// The files whose content decides a verdict.
 pub fn trust_files(config: &Config) -> Vec<PathBuf> {
     let home = &config.home;
-    let manifests = config.file.tools.values().flat_map(|tool| tool.manifest.iter().chain(&tool.ca));
+    let manifests = config.file.tools.values().flat_map(|tool| match &tool.kind {
+        Kind::Local(local) => Some(&local.manifest),
+        Kind::Remote(remote) => remote.ca.as_ref(),
+    });
     let contracts = config.file.tools.values().flat_map(|tool| tool.guard.contract_files());
     let named = config.file.keys.values().chain(manifests).chain(contracts).map(|path| home.resolve(path));
     [home.config.clone(), home.lock(), home.registry()]

@@ -7,34 +7,32 @@ use mcp_verify_sandbox::Error;
 use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal};
 use serde_json::json;
 
-use crate::base::http::{self, Endpoint};
-use crate::config::{Config, Tool, ToolName};
+use crate::base::http;
+use crate::config::{Config, Remote, ToolName};
 use crate::launch::launcher;
 use crate::tool::report::Verdict;
+use crate::tool::revocations;
 
 /// Stands in the lock where a manifest's version would.
 pub const VERSION: &str = "remote";
 
-pub struct Remote<'a> {
-    config: &'a Config,
-    name: &'a ToolName,
-    tool: &'a Tool,
-    pub url: &'a Endpoint,
+pub struct RemoteTool<'a> {
+    pub config: &'a Config,
+    pub name: &'a ToolName,
+    pub settings: &'a Remote,
 }
 
-impl<'a> Remote<'a> {
-    /// `None` for a local tool, which takes a [`Gate`](crate::tool::gate::Gate).
-    pub fn new(config: &'a Config, (name, tool): (&'a ToolName, &'a Tool)) -> Option<Self> {
-        Some(Self { config, name, tool, url: tool.url.as_ref()? })
+impl<'a> RemoteTool<'a> {
+    pub fn new(config: &'a Config, name: &'a ToolName, settings: &'a Remote) -> Self {
+        Self { config, name, settings }
     }
 
     pub fn digest(&self) -> Digest {
-        Digest::of(self.url.url().as_str())
+        self.settings.digest()
     }
 
-    /// All of the URL that is ever shown, since some services put a token in the path or the query.
     pub fn origin(&self) -> String {
-        self.url.url().origin().ascii_serialization()
+        self.settings.origin()
     }
 
     /// Its entry in the lock that is in force.
@@ -43,7 +41,7 @@ impl<'a> Remote<'a> {
     }
 
     /// Every demand but the lock's, for the commands that move it.
-    pub fn unlocked(&self) -> Result<Pin, Refusal> {
+    pub fn new_pin(&self) -> Result<Pin, Refusal> {
         self.unrevoked().inspect_err(|refusal| self.log_refusal(refusal))
     }
 
@@ -52,12 +50,10 @@ impl<'a> Remote<'a> {
     }
 
     fn unrevoked(&self) -> Result<Pin, Refusal> {
-        let revoked = self
-            .config
-            .revocations()
+        let revoked = revocations::in_force(self.config)
             .map_err(|cause| Finding::new(Code::Unreadable, format!("{cause:#}")))?;
         // A person hashes the URL with or without the `/` that parsing adds, and `echo` adds a line end.
-        let url = self.url.url().as_str();
+        let url = self.settings.url.url().as_str();
         let spellings = [url, url.strip_suffix('/').unwrap_or(url)];
         let mut digests = spellings.iter().flat_map(|url| [Digest::of(url), Digest::of(format!("{url}\n"))]);
         if digests.any(|digest| revoked.digests.contains(&digest)) {
@@ -68,7 +64,7 @@ impl<'a> Remote<'a> {
 
     /// Whether it may be connected to. This reaches no network. A refusal is logged.
     pub fn admit(&self) -> Result<(), Refusal> {
-        let now = self.unlocked()?;
+        let now = self.new_pin()?;
         let why = match self.pin() {
             None if self.config.lock.is_some() => "the lock is missing, or does not pin this tool".into(),
             Some(pin) if pin.version != VERSION => {
@@ -98,10 +94,11 @@ impl<'a> Remote<'a> {
 
     /// Whatever the lock says. Nothing is sent before the first message.
     pub fn connect(&self) -> Result<Connection> {
-        let (headers, secrets) = self.tool.headers.expand()?;
-        let ca = self.tool.ca.as_ref().map(|ca| self.config.home.resolve(ca));
-        let client = http::client(self.url, ca.as_deref())?;
-        let mut remote = mcp_verify_gateway::Remote::new(self.name.as_str(), self.url.url().clone(), client);
+        let Remote { url, headers, ca } = self.settings;
+        let (headers, secrets) = headers.expand()?;
+        let ca = ca.as_ref().map(|ca| self.config.home.resolve(ca));
+        let client = http::client(url, ca.as_deref())?;
+        let mut remote = mcp_verify_gateway::Remote::new(self.name.as_str(), url.url().clone(), client);
         (remote.headers, remote.secrets) = (Box::new(move || headers.clone()), secrets);
         Ok(Connection::remote(remote, self.config.log())?)
     }

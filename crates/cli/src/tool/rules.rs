@@ -32,7 +32,7 @@ pub fn of(config: &Config, tool: &Tool) -> Result<Rules> {
     rules.folders = grants.flat_map(|path| config.home.resolve(path).canonicalize()).collect();
     rules.network = sandbox.network()?;
     rules.sanitizer = sanitizer(tool)?;
-    rules.reach = match (&tool.url, rules.network.is_empty()) {
+    rules.reach = match (tool.remote(), rules.network.is_empty()) {
         (Some(_), _) => Reach::Remote,
         (None, true) => Reach::Offline,
         (None, false) => Reach::Network,

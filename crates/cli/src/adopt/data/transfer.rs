@@ -54,12 +54,13 @@ pub struct Owner {
 
 impl Owner {
     pub fn new(home: &Home, (name, tool): (&ToolName, &Tool)) -> Self {
-        let package = tool.package.as_deref().and_then(|package| package.rsplit('/').next());
+        let local = tool.local();
+        let package = local.and_then(|local| local.package.as_deref()?.rsplit('/').next());
         Self {
-            state: tool.state.as_ref().unwrap_or(name).to_string(),
+            state: local.map_or(name, |local| &local.state).to_string(),
             is_released: true,
             names: format!("{name} {}", package.unwrap_or_default()),
-            tree: home.resolve(tool.path.clone().unwrap_or_default()),
+            tree: home.resolve(local.map(|local| local.path.clone()).unwrap_or_default()),
             written: tool.sandbox.write.iter().map(|path| home.resolve(path)).collect(),
         }
     }

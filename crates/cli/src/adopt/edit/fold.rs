@@ -9,8 +9,9 @@ use serde_json::{Map, Value};
 use super::Guarded;
 use super::respell::anchor;
 use super::splice::{self, Reverse};
+use crate::config::is_locale_variable;
 use crate::hosts::{Document, Member, Node, is_proxy_name};
-use crate::tool::personal::{GIT_VARIABLES, locale};
+use crate::tool::personal::GIT_VARIABLES;
 
 /// The name of the entry that serves the others, in the person's own config.
 pub const GATEWAY: &str = "mcp-verify";
@@ -82,7 +83,7 @@ impl<'a> Gathering<'a> {
         // mcp-verify reads these itself, so one server's would apply to all.
         let is_ours = |name: &&String| {
             is_proxy_name(name)
-                || locale::is_variable(name)
+                || is_locale_variable(name)
                 || GIT_VARIABLES.contains(&name.as_str())
                 || ["HOME", "GIT_CONFIG_GLOBAL"].contains(&name.as_str())
         };

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use mcp_verify_policy::network::Grant;
 
-use crate::config::{Config, ToolName};
+use crate::config::{Config, Tool, ToolName};
 use crate::store::{Install, Options, Recipe, Source};
 
 /// An installed tree, and how to start it.
@@ -42,7 +42,7 @@ pub fn install(
         options.with.is_empty() || matches!(recipe.source, Source::Pypi { .. }),
         "--with is for pypi: packages"
     );
-    if config.file.tools.get(name).is_some_and(|tool| tool.saves_beside.is_some()) {
+    if config.file.tools.get(name).and_then(Tool::local).is_some_and(|tool| tool.saves_beside.is_some()) {
         crate::tool::saved_files::write_modules(&config.home)?;
     }
     let install = Install::create(&config.home, name)?;

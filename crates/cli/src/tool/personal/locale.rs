@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::config::is_locale_variable;
 use crate::tool::surface::Definitions;
 
 /// The file that says the machine's zone. It is usually a link, whose target gives the zone's name.
@@ -15,19 +16,11 @@ const SYSTEM_ZONE: &str = "/etc/localtime";
 /// How a definition shows that it was listed in UTC.
 const SIGNS_OF_UTC: &[&str] = &["UTC", "GMT", "+00:00", "+0000"];
 
-/// Whether a variable chooses the time zone or a part of the locale.
-pub fn is_variable(name: &str) -> bool {
-    const CATEGORIES: &str =
-        "ALL ADDRESS COLLATE CTYPE MEASUREMENT MESSAGES MONETARY NAME NUMERIC PAPER TELEPHONE TIME";
-    ["TZ", "LANG", "LANGUAGE"].contains(&name)
-        || name.strip_prefix("LC_").is_some_and(|name| CATEGORIES.split(' ').any(|known| known == name))
-}
-
 /// Those of our own variables.
 pub fn current() -> BTreeMap<String, String> {
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    variables.filter(|(name, value)| is_variable(name) && !value.is_empty()).collect()
+    variables.filter(|(name, value)| is_locale_variable(name) && !value.is_empty()).collect()
 }
 
 /// The variables for a tool whose `locale` key holds `recorded`. Many hosts drop these variables

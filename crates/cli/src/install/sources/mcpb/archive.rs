@@ -11,6 +11,7 @@ use zip::ZipArchive;
 use crate::config::Config;
 use crate::install::installer::progress;
 use crate::store::Install;
+use crate::tool::revocations;
 
 /// Bundles that hold a whole runtime take some 300 MiB and 30,000 files.
 const MAX_MIB: u64 = 1024;
@@ -21,7 +22,11 @@ const MAX_LINK_BYTES: u64 = 4096;
 /// those that lead out of the tree.
 pub fn install(config: &Config, bundle: &Path, install: &Install) -> Result<()> {
     let (digest, root) = (Digest::of_file(bundle)?, &install.tree());
-    ensure!(!config.revocations()?.digests.contains(&digest), "the bundle {} is revoked", bundle.display());
+    ensure!(
+        !revocations::in_force(config)?.digests.contains(&digest),
+        "the bundle {} is revoked",
+        bundle.display()
+    );
     install.set_bundle(digest)?;
     let _step = progress(format_args!("unpacking {}", bundle.display()));
     let open = || extract(BufReader::new(files::open_regular(bundle)?), root, MAX_MIB);

@@ -4,71 +4,76 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use mcp_verify_sandbox::{Profile, Sandbox};
 use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal, Trust, VerifiedTool};
 
-use crate::config::{Config, Tool, ToolName};
+use crate::config::{Config, Local, Tool, ToolName};
 use crate::scan::{Blocker, Collector};
 use crate::tool::personal::locale;
 use crate::tool::report::Verdict;
+use crate::tool::revocations;
 use crate::tool::{protected, saved_files};
 
-/// There is none for a remote tool. A gate logs each refusal itself, so that no command can find a
-/// changed tool without the log and its alerts hearing of it.
-pub struct Gate<'a> {
+/// A configured local tool and the trust that it must meet. It logs each refusal itself, so that no
+/// command can find a changed tool without the log and its alerts being told.
+pub struct LocalTool<'a> {
     pub config: &'a Config,
     pub name: &'a ToolName,
     pub tool: &'a Tool,
+    pub settings: &'a Local,
     pub pin: Option<&'a Pin>,
     pub path: PathBuf,
     pub manifest: PathBuf,
     trust: Trust,
 }
 
-impl<'a> Gate<'a> {
+impl<'a> LocalTool<'a> {
     pub fn new(config: &'a Config, configured: (&'a ToolName, &'a Tool)) -> Result<Self> {
-        let mut gate = Self::unlocked(config, configured)?;
+        let mut local = Self::ignoring_lock(config, configured)?;
         if let Some(lock) = &config.lock {
-            gate.pin = lock.tools.get(gate.name);
-            gate.trust = gate.trust.locked(gate.pin.cloned());
+            local.pin = lock.tools.get(local.name);
+            local.trust = local.trust.locked(local.pin.cloned());
         }
-        Ok(gate)
+        Ok(local)
     }
 
     /// Every demand but the lock's, for the commands that move it.
-    pub fn unlocked(config: &'a Config, configured: (&'a ToolName, &'a Tool)) -> Result<Self> {
-        let (name, tool) = configured;
-        let keys: Result<Vec<_>> = tool.signers.iter().map(|signer| config.key(signer)).collect();
-        keys.and_then(|keys| Self::trusting(config, configured, Trust::new(keys))).inspect_err(|cause| {
-            if tool.url.is_none() {
-                Verdict::unchecked(name.as_str(), cause).record_or_warn(&config.log());
-            }
+    pub fn ignoring_lock(config: &'a Config, configured: (&'a ToolName, &'a Tool)) -> Result<Self> {
+        let signers = &Self::settings_of(configured)?.signers;
+        let keys: Result<Vec<_>> = signers.iter().map(|signer| config.key(signer)).collect();
+        keys.and_then(|keys| Self::with_signers(config, configured, Trust::new(keys))).inspect_err(|cause| {
+            Verdict::unchecked(configured.0.as_str(), cause).record_or_warn(&config.log())
+        })
+    }
+
+    fn settings_of((name, tool): (&ToolName, &'a Tool)) -> Result<&'a Local> {
+        tool.local().with_context(|| {
+            format!("{name} is a remote server, with no files to verify or launch; use `run` or `serve`")
         })
     }
 
     /// The same with other signers, for a trial launch.
-    pub fn trusting(
+    pub fn with_signers(
         config: &'a Config,
         (name, tool): (&'a ToolName, &'a Tool),
         signers: Trust,
     ) -> Result<Self> {
-        let (Some(path), Some(manifest)) = (&tool.path, &tool.manifest) else {
-            bail!("{name} is a remote server, with no files to verify or launch; use `run` or `serve`");
-        };
-        let (path, manifest) = (config.home.resolve(path), config.home.resolve(manifest));
-        let package = tool.package.as_deref().unwrap_or(name.as_str());
-        let mut trust = signers.threshold(tool.threshold()).name(package).revoke(&config.revocations()?);
-        if let Some(requirement) = &tool.version {
+        let settings = Self::settings_of((name, tool))?;
+        let (path, manifest) = (config.home.resolve(&settings.path), config.home.resolve(&settings.manifest));
+        let package = settings.package.as_deref().unwrap_or(name.as_str());
+        let mut trust =
+            signers.threshold(settings.threshold).name(package).revoke(&revocations::in_force(config)?);
+        if let Some(requirement) = &settings.version {
             trust = trust.version(requirement.clone());
         }
-        if tool.flat {
+        if settings.flat {
             trust = trust.flat();
         }
-        if tool.code.is_set() {
-            trust = trust.inspected_by(Arc::new(Blocker(tool.code.clone())));
+        if settings.code.is_set() {
+            trust = trust.inspected_by(Arc::new(Blocker(settings.code.clone())));
         }
-        Ok(Self { config, name, tool, pin: None, path, manifest, trust })
+        Ok(Self { config, name, tool, settings, pin: None, path, manifest, trust })
     }
 
     /// The collector takes over the blocking of patterns.
@@ -85,11 +90,11 @@ impl<'a> Gate<'a> {
     }
 
     pub fn verify_into(&self, sandbox: Option<&Sandbox>) -> Result<VerifiedTool, Refusal> {
-        self.logged(self.judge(sandbox))
+        self.log_refusal(self.judge(sandbox))
     }
 
     /// Passes a verdict on this tool through, and logs it if it is a refusal.
-    pub fn logged<T>(&self, verdict: Result<T, Refusal>) -> Result<T, Refusal> {
+    pub fn log_refusal<T>(&self, verdict: Result<T, Refusal>) -> Result<T, Refusal> {
         let name = self.name.as_str();
         verdict.inspect_err(|refusal| Verdict::refused(name, refusal).record_or_warn(&self.config.log()))
     }
@@ -112,7 +117,7 @@ impl<'a> Gate<'a> {
             self.judge(Some(&sandbox)).is_ok_and(|copy| sandbox.has_sealed(&copy))
         };
         match tool.require_no_excluded() {
-            Err(refusal) if !sealable() => self.logged(Err(refusal)),
+            Err(refusal) if !sealable() => self.log_refusal(Err(refusal)),
             _ => Ok(tool),
         }
     }
@@ -145,14 +150,14 @@ impl<'a> Gate<'a> {
         profile.require = sandbox.require.clone();
         profile.waive = sandbox.waive.clone();
         profile.account = sandbox.uid.zip(sandbox.gid);
-        profile.cwd = self.tool.cwd.as_ref().map(|cwd| home.resolve(self.expand(cwd)));
-        profile.runtime = self.tool.runtime.as_ref().map(|runtime| home.resolve(runtime));
+        profile.cwd = self.settings.cwd.as_ref().map(|cwd| home.resolve(self.expand(cwd)));
+        profile.runtime = self.settings.runtime.as_ref().map(|runtime| home.resolve(runtime));
         let passed =
             self.tool.pass_env.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
-        let fixed = self.tool.env.iter().map(|(name, value)| (name.into(), self.expand(value)));
-        let own = self.tool.locale.iter().flat_map(locale::following);
+        let fixed = self.settings.env.iter().map(|(name, value)| (name.into(), self.expand(value)));
+        let own = self.settings.locale.iter().flat_map(locale::following);
         profile.env = own.chain(fixed).chain(passed).collect();
-        if let Some(folder) = &self.tool.saves_beside {
+        if let Some(folder) = &self.settings.saves_beside {
             let tree = self.path.parent().filter(|_| self.path.is_file()).unwrap_or(&self.path);
             saved_files::redirect(&mut profile, home, &tree.join(folder));
         }
@@ -161,11 +166,11 @@ impl<'a> Gate<'a> {
 
     /// The configured arguments, then `more`.
     pub fn args(&self, more: &[OsString]) -> Vec<OsString> {
-        self.tool.args.iter().map(|arg| self.expand(arg)).chain(more.iter().cloned()).collect()
+        self.settings.args.iter().map(|arg| self.expand(arg)).chain(more.iter().cloned()).collect()
     }
 
     fn state(&self) -> PathBuf {
-        self.config.home.states().join(self.tool.state.as_ref().unwrap_or(self.name).as_str())
+        self.config.home.states().join(self.settings.state.as_str())
     }
 
     fn expand(&self, text: &str) -> OsString {
