@@ -29,18 +29,18 @@ fn main() -> ExitCode {
     let status = match Cli::try_parse() {
         Ok(cli) => cli.run().unwrap_or_else(|error| {
             terminal::error(format_args!("{error:#}"));
-            own_failure()
+            error_status()
         }),
         Err(usage) => {
             let _ = usage.print();
-            if usage.use_stderr() { own_failure() } else { Status::PASSED }
+            if usage.use_stderr() { error_status() } else { Status::PASSED }
         }
     };
     status.into()
 }
 
-/// Under a launch the low codes are the tool's, so ours is another.
-fn own_failure() -> Status {
+/// Chooses the exit code for an error of ours. A launch passes on its tool's code, so it needs a higher one.
+fn error_status() -> Status {
     let matches = Cli::command().ignore_errors(true).try_get_matches();
     match matches.as_ref().ok().and_then(|matches| matches.subcommand_name()) {
         Some("exec" | "run" | "serve") => Status::LAUNCH_ERROR,

@@ -1,4 +1,4 @@
-//! The definition checks, as findings.
+//! Turns the policy crate's checks of definitions into findings.
 
 use mcp_verify_policy::inspect::{self, Concern};
 

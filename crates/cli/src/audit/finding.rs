@@ -9,10 +9,10 @@ pub struct Finding {
     pub code: String,
     pub severity: Severity,
     pub message: String,
-    /// A configured tool, a host's server, or a tool in a saved list.
+    /// The name of the configured tool, the host's server or the tool in a saved list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
-    /// Within the tree for a file of a tree, and otherwise as it was found or given.
+    /// The file's path: relative to its tree if it is in one, and otherwise as it was found or given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,17 +25,17 @@ pub struct Finding {
     pub field: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
-    /// It points at code to read, and is no verdict on it.
+    /// Whether the finding only points at code to read, and is no verdict on it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hint: bool,
-    /// It is low, and about what a package manager installed.
+    /// Whether it is a low hint in an installed dependency, which the default report leaves out.
     #[serde(skip)]
     pub is_routine: bool,
     pub fix: &'static str,
     /// The reason of the waiver that covers it.
     #[serde(rename = "reason", skip_serializing_if = "Option::is_none")]
     pub waived: Option<String>,
-    /// The file to open, where that is not its subject's.
+    /// The file that SARIF points at, if that is not the subject's.
     #[serde(skip)]
     pub file: Option<PathBuf>,
 }
@@ -64,7 +64,7 @@ impl Finding {
         Self { tool: Some(tool.to_string()), ..self }
     }
 
-    /// About a file that is in no tree.
+    /// Attaches the finding to a file that is in no tree.
     pub fn in_file(self, file: impl Into<PathBuf>) -> Self {
         let file = file.into();
         Self { path: Some(file.display().to_string()), file: Some(file), ..self }

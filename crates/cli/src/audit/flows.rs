@@ -1,5 +1,6 @@
-//! Private data, untrusted input and a way out, in one conversation. A tool that reaches the network
-//! is both of the last two: what it fetches can steer the model, and what it sends leaves the machine.
+//! Finds conversations that combine private data, untrusted input and a way to send data out. A tool that
+//! reaches the network is both of the last two: what it fetches can steer the model, and what it sends
+//! leaves the machine.
 
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_policy::routes::{Routes, Unlisted, Verdict};
@@ -8,25 +9,26 @@ use super::Finding;
 use crate::config::{Config, Tool};
 use crate::hosts::is_secret_name;
 
-/// How one host starts configured tools: the names under each `run` or `serve`. None means all.
+/// How one host starts configured tools. Each group holds the names under one `run` or `serve`, and an empty
+/// group means every tool.
 pub struct Launches {
     pub host: String,
     pub groups: Vec<Vec<String>>,
 }
 
-/// The finding for `name` as the way out, if it is one.
+/// Gives a finding if the tool `name` can send out private data with no route to stop it.
 pub fn finding(config: &Config, name: &str, hosts: &[Launches]) -> Option<Finding> {
     let tools = &config.file.tools;
     let tool = tools.get(name).filter(|tool| tool.remote().is_some() || !tool.sandbox.network.is_empty())?;
     let flow = Flow {
         routes: config.file.routes.engine(),
-        is_written: config.file.routes.is_written(),
+        has_routes_table: config.file.routes.is_written(),
         hosts,
         name,
     };
     let open: Vec<_> = (tools.iter())
         .filter(|(source, other)| has_files(other) || source.as_str() != name && has_account(other))
-        .filter_map(|(source, _)| Some((source.as_str(), flow.gap(source.as_str(), tool)?)))
+        .filter_map(|(source, _)| Some((source.as_str(), flow.missing_route(source.as_str(), tool)?)))
         .collect();
     let (_, (why, fix)) = open.iter().find(|(source, _)| *source != name).or(open.first())?;
     let sources: Vec<_> = open.iter().map(|(source, _)| *source).collect();
@@ -51,14 +53,14 @@ fn has_account(tool: &Tool) -> bool {
 
 struct Flow<'a> {
     routes: Routes,
-    is_written: bool,
+    has_routes_table: bool,
     hosts: &'a [Launches],
     name: &'a str,
 }
 
 impl Flow<'_> {
-    /// Why nothing stands between a source and the way out, and what would.
-    fn gap(&self, source: &str, tool: &Tool) -> Option<(String, &'static str)> {
+    /// Says why no route stands between a source and this tool, and how to add one.
+    fn missing_route(&self, source: &str, tool: &Tool) -> Option<(String, &'static str)> {
         const ROUTE: &str =
             "Start them under one `mcp-verify serve`, with `unlisted` at ask or deny in [routes].";
         let reach = self.routes.reach(source);
@@ -90,6 +92,6 @@ impl Flow<'_> {
         }
         let mut groups = self.hosts.iter().flat_map(|host| &host.groups);
         let is_served = groups.any(|group| pair.iter().all(|tool| has(group, tool)));
-        (!self.is_written && !is_served).then(|| ("no route stands between them".into(), ROUTE))
+        (!self.has_routes_table && !is_served).then(|| ("no route stands between them".into(), ROUTE))
     }
 }

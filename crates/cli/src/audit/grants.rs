@@ -1,4 +1,4 @@
-//! Grants that give one tool too much.
+//! Finds grants that give one tool too much.
 
 use mcp_verify_policy::inspect::Severity;
 

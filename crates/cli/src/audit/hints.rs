@@ -7,21 +7,21 @@ use super::Finding;
 use crate::base::terminal::count;
 use crate::scan::Collector;
 
-/// One finding for each kind of hint in each package, at its first file. A rare hint, and a file
-/// of no package, stands alone.
+/// Sums up the hints as one finding for each kind in each package, with the path of its first file. A rare
+/// hint, or one in a file outside any package, gets a finding of its own.
 pub fn findings(manifest: &Manifest, collector: &Collector) -> Vec<(String, Finding)> {
     let (owners, seen) = (Owners::new(manifest.packages()), collector.seen());
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (path, seen) in seen.iter() {
-        for sign in &seen.signs {
+        for found in &seen.matches {
             let package = owners.of(path);
-            let alone = (package.is_none() || sign.severity > Severity::Low).then_some(path);
-            groups.entry((sign.hint, package, alone)).or_default().push((path, sign));
+            let alone = (package.is_none() || found.severity > Severity::Low).then_some(path);
+            groups.entry((found.hint, package, alone)).or_default().push((path, found));
         }
     }
     let summaries = groups.into_iter().map(|((hint, package, _), files)| {
-        let (path, sign) = files[0];
-        let mut message = format!("it {}", sign.what);
+        let (path, found) = files[0];
+        let mut message = format!("it {}", found.what);
         if let Some(package) = package {
             message += &match files.len() - 1 {
                 0 => format!(" (in {package})"),
@@ -30,10 +30,10 @@ pub fn findings(manifest: &Manifest, collector: &Collector) -> Vec<(String, Find
         }
         let finding = Finding {
             hint: true,
-            is_routine: sign.severity == Severity::Low && files.iter().all(|(path, _)| is_installed(path)),
-            line: sign.line,
+            is_routine: found.severity == Severity::Low && files.iter().all(|(path, _)| is_installed(path)),
+            line: found.line,
             package: package.map(|package| package.name.clone()),
-            ..Finding::new(hint, sign.severity, message, hint.fix())
+            ..Finding::new(hint, found.severity, message, hint.fix())
         };
         (path.clone(), finding)
     });

@@ -1,5 +1,5 @@
-//! What MCP code is on this machine, and what is wrong with it. Nothing here starts a server,
-//! uses the network or writes to the log.
+//! Reports what MCP code is on this machine, and what is wrong with it. Nothing here starts a server or
+//! uses the network. [`audit`] is the entry point.
 
 mod definitions;
 mod finding;

@@ -46,8 +46,8 @@ impl Subject {
 }
 
 impl Report {
-    /// Unless the report `is_full`, it leaves out the routine findings of configured tools. Every
-    /// honest server has some, the sandbox holds them, and its user cannot change them.
+    /// Sorts the findings. Unless `is_full`, it drops the routine ones of configured tools, because every
+    /// honest server has some, the sandbox contains them, and the user cannot change them.
     pub fn new(mut subjects: Vec<Subject>, fail_on: Severity, is_full: bool) -> Self {
         for subject in &mut subjects {
             if subject.kind == Kind::Tool && !is_full {

@@ -1,4 +1,4 @@
-//! Secrets written into a config. A finding names the place, and never the value.
+//! Finds secrets that are written into a config. A finding names the place, and never the value.
 
 use std::sync::LazyLock;
 
@@ -15,10 +15,10 @@ use crate::hosts::without_placeholders;
 
 pub const CODE: &str = "secret-in-config";
 
-/// Shorter values are far more often switches, such as `AUTH=basic`, than secrets.
+/// The shortest secret. Shorter values are far more often switches, such as `AUTH=basic`.
 const MIN_LENGTH: usize = 6;
 
-/// Names that end so may go with a secret, but what they hold is fine to keep in a config.
+/// The endings of names that go with a secret, such as `TOKEN_ID`, but whose values are not secret.
 const PUBLIC_ENDINGS: &[&str] = &["id", "tokens", "header"];
 
 /// Values that choose how to authenticate.
@@ -35,10 +35,10 @@ const SWITCHES: &[&str] = &[
     "oauth2",
 ];
 
-/// `name=` in a connection string, a query or a script, and `"name":` in JSON, up to the value.
+/// Matches `name=` in a connection string, a query or a script, and `"name":` in JSON, up to the value.
 static ASSIGNMENT: LazyLock<Regex> =
     LazyLock::new(|| regex(r#"([0-9A-Za-z_.-]+)(?:=| = |\\?["'] *: *)\\?["']?"#));
-/// The user and password of a URL, or of a MySQL or Oracle address.
+/// Captures the password in a URL, or in a MySQL or Oracle address.
 static USER_INFO: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"://[^\s/:@]*:([^\s/]+)@|^[0-9A-Za-z_.-]+:(\S+)@(?:tcp|unix)\(|^jdbc:oracle:[a-z]+:[^\s/@]+/([^\s@]+)@",
@@ -52,13 +52,13 @@ pub struct Secret {
     pub value: String,
 }
 
-/// Among variables or headers; `kind` says which.
+/// Finds secrets among named values. `kind` says what they are, such as "variable" or "header".
 pub fn in_pairs<'a>(kind: &str, pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> Vec<Secret> {
     let secret = pairs.into_iter().filter(|(name, value)| is_secret(name, value));
     secret.map(|(name, value)| Secret { place: format!("the {kind} {name}"), value: value.clone() }).collect()
 }
 
-/// In a command's words, and in the words of each script among them.
+/// Finds secrets in a command's words, or else in the words of each script among them.
 pub fn in_command(words: &[String]) -> Vec<Secret> {
     let mut secrets = in_words(words);
     if secrets.is_empty() {
@@ -70,7 +70,7 @@ pub fn in_command(words: &[String]) -> Vec<Secret> {
     secrets
 }
 
-/// In `--token X`, `--token=X`, `TOKEN=X` and `Authorization: X`, or anywhere by its own form.
+/// Finds secrets by name, as in `--token X`, `TOKEN=X` or `Authorization: X`, or by their own form.
 pub fn in_words(words: &[String]) -> Vec<Secret> {
     let secret = |(index, word): (usize, &String)| {
         let before = index.checked_sub(1).map(|before| &words[before]);
@@ -103,7 +103,7 @@ pub fn in_url(url: &str) -> Option<Secret> {
         .then(|| Secret { place: "its URL".into(), value: url.into() })
 }
 
-/// In our own config, which tools cannot read but backups and repositories can.
+/// Finds secrets in our own config, which tools cannot read but backups and repositories can.
 pub(super) fn in_tool(config: &Config, tool: &Tool) -> Vec<Finding> {
     let secrets: Vec<_> = match &tool.kind {
         Kind::Local(local) => {
@@ -153,8 +153,8 @@ fn is_named_secret(name: &str, value: &str) -> bool {
         && literal(value).is_some_and(|text| text.len() >= MIN_LENGTH && !SWITCHES.contains(&&*text))
 }
 
-/// What is written out of a value, in lower case: without its placeholders and a scheme such as
-/// `Bearer`. `None` if that is nothing, or an example.
+/// Returns the literal part of a value in lower case, without its placeholders or a scheme such as `Bearer`.
+/// It returns `None` if that part is empty or only an example.
 fn literal(value: &str) -> Option<String> {
     let text = without_placeholders(value).to_ascii_lowercase();
     let text =
@@ -166,7 +166,8 @@ fn literal(value: &str) -> Option<String> {
     (!text.is_empty() && !is_example && !is_partial).then(|| text.into())
 }
 
-/// A well-known token, a private key, or a password or key inside a URL, a connection string or JSON.
+/// Whether a value holds a well-known token, a private key, or a password in a URL, connection string or
+/// JSON.
 fn has_secret_form(value: &str) -> bool {
     let redacting = Sanitizer::new(HiddenText::Warn, Secrets::Redact);
     let is_written = |text: &str| literal(&percent_decode_str(text).decode_utf8_lossy()).is_some();
@@ -183,7 +184,7 @@ fn has_secret_form(value: &str) -> bool {
 }
 
 fn has_secret_assignment(text: &str) -> bool {
-    /// Enough of a value to judge it by.
+    /// The most of a value that is looked at.
     const MAX_VALUE: usize = 256;
     ASSIGNMENT.captures_iter(text).any(|found| {
         let (name, rest) = (&found[1], &text[found.get_match().end()..]);
@@ -195,14 +196,14 @@ fn has_secret_assignment(text: &str) -> bool {
             value.split([' ', ',']).next().unwrap_or_default()
         };
         let value = percent_decode_str(value).decode_utf8_lossy();
-        // A password is one however short it is. `PWD` alone may be the working folder.
+        // A password is a secret however short it is. `PWD` may also be the working folder.
         let is_password = ["password", "pwd"].iter().any(|it| name.eq_ignore_ascii_case(it))
             && !value.starts_with(['/', '{']);
         is_named_secret(name, &value) || (is_password || name == "sig") && literal(&value).is_some()
     })
 }
 
-/// `-u name:password`, as curl takes it. Docker's `-u` takes a user and a group.
+/// Whether this is curl's `-u name:password`, and not Docker's `-u user:group`.
 fn is_user_and_password(flag: &str, value: &str) -> bool {
     ["-u", "--user"].contains(&flag)
         && value.split_once(':').and_then(|(_, password)| literal(password)).is_some_and(|password| {
@@ -212,7 +213,8 @@ fn is_user_and_password(flag: &str, value: &str) -> bool {
         })
 }
 
-/// Hosted servers often give each account a URL with its key as the user or as a part of the path.
+/// Whether a URL has a key as its user or in its path, which is how hosted servers often tell accounts
+/// apart.
 fn has_key_in_path(url: &str) -> bool {
     let Some(rest) = url.strip_prefix("https://").or(url.strip_prefix("http://")) else { return false };
     let (authority, path) =

@@ -55,9 +55,9 @@ pub fn audit(home: Home, targets: &Targets) -> Result<Vec<Subject>> {
     }
     subjects.insert(0, own);
     // A narrower audit cannot tell that a waiver matches nothing.
-    let is_judged =
+    let is_checked =
         |code: &str| is_whole && (targets.host_config.is_empty() || !hosts::CODES.contains(&code));
-    let stale = waivers::apply(&config, &mut subjects, is_judged);
+    let stale = waivers::apply(&config, &mut subjects, is_checked);
     subjects[0].findings.extend(stale);
     subjects.retain(|subject| subject.kind != Kind::Config || !subject.summary.is_empty());
     Ok(subjects)
@@ -89,7 +89,7 @@ fn installed(config: &Config, targets: &Targets) -> Result<Vec<Subject>> {
     let audit_host = |location: &Location| hosts::audit(&config.home, location);
     let (mut hosts, launches): (Vec<_>, Vec<_>) = locations.iter().map(audit_host).unzip();
     if !is_named && !targets.paths.is_empty() {
-        // How the hosts start a tool still bears on it, but only the named paths' configs were asked about.
+        // The hosts' launches still matter to a tool's flows, but their own findings were not asked for.
         hosts.clear();
     }
     for path in targets.paths.iter().filter(|path| path.exists()) {
@@ -126,7 +126,7 @@ fn is_host_config(location: &Location) -> bool {
     is_data || location.is_known() || location.read().is_ok_and(|entries| !entries.is_empty())
 }
 
-/// The configured tools whose tree is at `path`, or else the one of that name.
+/// Finds the configured tools whose tree is at `path`, or else the one of that name.
 fn configured_at<'a>(config: &'a Config, path: &Path) -> Result<Vec<(&'a ToolName, &'a Tool)>> {
     let tools = &config.file.tools;
     match path.canonicalize() {

@@ -1,4 +1,4 @@
-//! The report for a person. Unless it is asked for in full, it folds what would not fit a screen.
+//! Renders the report as text. Unless the full report is asked for, it folds what would not fit a screen.
 
 use mcp_verify_policy::inspect::Severity;
 
@@ -6,9 +6,9 @@ use super::report::Kind;
 use super::{Finding, Report, Subject};
 use crate::base::terminal::{Page, count};
 
-/// Of one code in one subject.
+/// The most findings shown for one code in one subject.
 const SHOWN_FINDINGS: usize = 5;
-/// Half a screen. Past it, each tree's hints take one line.
+/// The most lines of hints, which is half a screen. Past it, each tree's hints take one line.
 const HINT_LINES: usize = 12;
 /// What is left of 100 columns beside a hint's code.
 const LIST_COLUMNS: usize = 64;
@@ -76,7 +76,7 @@ fn write_group(page: &mut Page, subject: &Subject, group: &[&Finding], shown: us
     };
 }
 
-/// Where a finding is, less what its subject's heading says.
+/// Says where a finding is, without repeating its subject's heading.
 fn place(subject: &Subject, finding: &Finding) -> Option<String> {
     if let Some(item) = &finding.item {
         return Some(finding.field.as_ref().map_or(item.clone(), |field| format!("{item} {field}")));
@@ -106,7 +106,7 @@ fn write_hints(page: &mut Page, hints: &[&Finding], is_crowded: bool) {
     }
 }
 
-/// As many of the names as fit, and at least one.
+/// Lists as many of the names as fit, and at least one.
 fn list(mut names: Vec<&str>, columns: usize) -> String {
     names.dedup();
     let mut used = 0;

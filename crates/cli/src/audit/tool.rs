@@ -1,4 +1,4 @@
-//! One configured tool: its verdict, and what its signature and its pins leave open.
+//! Audits one configured tool: whether it verifies, and what its signature and its pins leave open.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::tool::remote::RemoteTool;
 use crate::tool::report::caveats;
 use crate::tool::surface::{Definitions, Reviewed, Withheld};
 
-/// Time enough to get a release out.
+/// How long before an expiry the audit warns. It leaves time to get a release out.
 const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 struct Audit<'a> {
@@ -30,7 +30,7 @@ struct Audit<'a> {
     definitions: Definitions,
 }
 
-/// Gives the definitions too, which are checked with the other tools'.
+/// Audits a tool. Its definitions are returned too, so that they can be checked with the other tools'.
 pub fn audit(config: &Config, (name, tool): (&ToolName, &Tool)) -> (Subject, Definitions) {
     let file = tool.local().map_or(config.home.config.clone(), |local| config.home.resolve(&local.manifest));
     let subject = Subject::new(Kind::Tool, name, file);
@@ -78,7 +78,8 @@ impl Audit<'_> {
             Ok(verified) => {
                 let tree = Tree { root: &local.path, manifest: verified.manifest() };
                 self.subject.summary = format!("{}, verified, {}", tree.manifest.version(), tree.summary());
-                // The one low link is a virtual environment's interpreter, which a pinned runtime covers.
+                // The only link of low severity is a virtual environment's interpreter, which a pinned
+                // runtime covers.
                 let has_runtime = local.pin.is_some_and(|pin| pin.runtime.is_some());
                 let is_covered = |found: &Finding| {
                     has_runtime && found.code == "link-leaves-tree" && found.severity == Severity::Low
@@ -102,8 +103,8 @@ impl Audit<'_> {
                 self.subject
                     .findings
                     .extend(refusal.findings().iter().map(|found| tree::refusal(&local.path, found)));
-                // What is there now, and what the manifest claims, matter most when they are not trusted.
-                // If either cannot be read, the refusal says so.
+                // A refused tool's files and claims are audited too. If either cannot be read, the refusal
+                // says so.
                 self.subject
                     .findings
                     .extend(tree::survey(&local.path).into_iter().flat_map(|(_, found)| found));

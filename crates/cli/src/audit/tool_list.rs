@@ -1,4 +1,4 @@
-//! Saved `tools/list` results.
+//! Audits the definitions in saved `tools/list` results.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,12 +13,12 @@ use super::report::Kind;
 use super::{Finding, Subject, definitions};
 use crate::tool::surface::{self, Definitions};
 
-/// Room for some ten thousand tools.
+/// The largest list, which has room for some ten thousand tools.
 const MAX_MIB: u64 = 32;
-/// Of one kind. Each is compared with the others, so their number is bounded as well as their size.
+/// The most items of one kind. Each is compared with the others, so their number needs a limit too.
 const MAX_ITEMS: usize = 20_000;
 
-/// Each file is one server, and they share a conversation.
+/// Treats each file as one server, and all of them as sharing a conversation.
 pub fn audit(files: &[PathBuf]) -> Result<Vec<Subject>> {
     let mut servers = files.iter().map(|file| load(file)).collect::<Result<Vec<_>>>()?;
     definitions::check(&mut servers, place);

@@ -1,4 +1,4 @@
-//! What the files of a tree show, whether or not it is signed.
+//! Audits the files of a tree, whether or not it is signed.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::scan::Collector;
 use crate::tool::revocations;
 
-/// The endings of packed servers, whose files no search would see.
+/// The extensions of archives, whose files no search would see.
 const ARCHIVES: &[&str] = &["mcpb", "dxt", "zip", "whl", "tgz", "tar", "gz", "xz", "bz2", "zst"];
 
 pub struct Tree<'a> {
@@ -20,7 +20,7 @@ pub struct Tree<'a> {
     pub manifest: &'a Manifest,
 }
 
-/// A folder or file that is no configured tool. Revocations apply to it all the same.
+/// Audits a folder or file that is no configured tool. Revocations apply to it all the same.
 pub fn unconfigured(root: &Path, config: &Config) -> Subject {
     let mut subject = Subject::new(report::Kind::Path, root.display(), root);
     let is_archive = root.is_file()
@@ -45,7 +45,7 @@ pub fn unconfigured(root: &Path, config: &Config) -> Subject {
     subject
 }
 
-/// Reads a tree as it is now.
+/// Reads and audits a tree as it is now, with no manifest to compare it to.
 pub fn survey(root: &Path) -> Result<(Survey, Vec<Finding>)> {
     let collector = Collector::default();
     let survey = Survey::new(root, &collector)?;
@@ -53,7 +53,7 @@ pub fn survey(root: &Path) -> Result<(Survey, Vec<Finding>)> {
     Ok((survey, findings))
 }
 
-/// What `check` would refuse.
+/// Turns a reason for which `check` would refuse into a high finding.
 pub fn refusal(root: &Path, found: &verifier::Finding) -> Finding {
     let finding =
         Finding::new(found.code, Severity::High, &found.message, crate::tool::report::advice(found.code));
@@ -71,7 +71,7 @@ impl Tree<'_> {
         format!("{}, {}", count(files, "file"), count(packages, "package"))
     }
 
-    /// `collector` has seen this tree's files.
+    /// Gives the tree's findings. `collector` must have inspected this tree's files.
     pub fn findings(&self, collector: &Collector) -> Vec<Finding> {
         let writable = permissions::within(self.root, self.manifest, collector);
         let at_paths = writable.into_iter().chain(hints::findings(self.manifest, collector));
@@ -101,7 +101,7 @@ impl Tree<'_> {
         })
     }
 
-    /// One of a virtual environment's several names for its Python.
+    /// Whether a link is one of a virtual environment's several names for its Python.
     fn is_interpreter(&self, path: &str) -> bool {
         let Some((venv, name)) = path.rsplit_once("bin/") else { return false };
         let is_python = |name: &str| name.starts_with("python") || name.starts_with("pypy");

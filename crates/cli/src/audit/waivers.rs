@@ -5,8 +5,8 @@ use mcp_verify_policy::inspect::Severity;
 use super::{Finding, Subject};
 use crate::config::{Config, Waiver};
 
-/// Marks what is waived, and gives a finding for each waiver of a judged code that matches nothing.
-pub fn apply(config: &Config, subjects: &mut [Subject], is_judged: impl Fn(&str) -> bool) -> Vec<Finding> {
+/// Marks the waived findings, and reports each waiver that matches none although its code `is_checked`.
+pub fn apply(config: &Config, subjects: &mut [Subject], is_checked: impl Fn(&str) -> bool) -> Vec<Finding> {
     let mut stale = Vec::new();
     for waiver in &config.file.audit.waive {
         let findings = subjects.iter_mut().flat_map(|subject| &mut subject.findings);
@@ -15,7 +15,7 @@ pub fn apply(config: &Config, subjects: &mut [Subject], is_judged: impl Fn(&str)
         for finding in covered {
             (finding.waived, is_used) = (Some(waiver.reason.0.clone()), true);
         }
-        if !is_used && is_judged(&waiver.code) {
+        if !is_used && is_checked(&waiver.code) {
             let scope = [&waiver.tool, &waiver.package, &waiver.item, &waiver.path];
             let scope: String = scope.into_iter().flatten().map(|part| format!(", {part}")).collect();
             let message = format!("the waiver of {}{scope} matches no finding", waiver.code);

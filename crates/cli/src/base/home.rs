@@ -2,12 +2,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-/// Where our files are. The working directory plays no part: hosts start servers inside
-/// repositories that nobody has vetted.
+/// The places of our config and data. The working directory plays no part in them, because hosts start
+/// servers inside repositories that nobody has vetted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Home {
     pub config: PathBuf,
-    /// Installs, keys, state and the log.
+    /// The folder that holds installs, keys, state and the log.
     data: PathBuf,
 }
 
@@ -40,7 +40,7 @@ impl Home {
         &self.data
     }
 
-    /// A path from the config. Relative ones start beside it, and `~` is the user's home.
+    /// Resolves a path from the config. A relative one starts beside the config, and `~` is the user's home.
     pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
         match (path.as_ref().strip_prefix("~"), dirs::home_dir()) {
             (Ok(rest), Some(home)) => home.join(rest),
@@ -68,22 +68,23 @@ impl Home {
         self.data.join("state")
     }
 
-    /// What `fetch` remembers. Trust rests on it.
+    /// The folder where `fetch` keeps each registry's last index and revocations. Verification depends on
+    /// it.
     pub fn registry(&self) -> PathBuf {
         self.data.join("registry")
     }
 
-    /// Definitions that a guard withheld, kept for `approve` to show.
+    /// The folder of definitions that a guard withheld, which are kept for `approve` to show.
     pub fn withheld(&self) -> PathBuf {
         self.data.join("withheld")
     }
 
-    /// The commands that `adopt --undo` gives back to hosts.
+    /// The folder of original host entries, which `adopt --undo` restores.
     pub fn adopted(&self) -> PathBuf {
         self.data.join("adopted")
     }
 
-    /// Writing this file ends every conversation.
+    /// The file that `reset` writes to end every conversation.
     pub fn reset(&self) -> PathBuf {
         self.data.join("reset")
     }

@@ -1,3 +1,5 @@
+//! Reads what a package says about itself.
+
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -46,7 +48,7 @@ pub fn json(path: &Path) -> Result<Value> {
     serde_json::from_str(&text).with_context(|| format!("{} is not JSON", path.display()))
 }
 
-/// A package name as part of a file name: `scope-pkg` for `@scope/pkg`.
+/// Makes a package name safe as part of a file name: `@scope/pkg` becomes `scope-pkg`.
 pub fn file_stem(name: &str) -> String {
     name.trim_start_matches(['@', '.']).replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "-")
 }

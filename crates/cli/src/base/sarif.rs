@@ -29,7 +29,7 @@ pub enum Level {
     Note,
 }
 
-/// One result.
+/// One SARIF result.
 pub struct Alert {
     pub rule: String,
     /// What to do about any alert of this rule.
@@ -40,11 +40,12 @@ pub struct Alert {
     pub message: String,
     pub file: PathBuf,
     pub line: Option<usize>,
-    /// Why the operator accepts it.
+    /// The reason that the operator gave for waiving the alert.
     pub waived: Option<String>,
 }
 
-/// A log of one run. Files under the working directory are relative to it, as a repository's are.
+/// Builds the SARIF log of one run. Paths under the working directory are made relative, because services
+/// match them against a repository.
 pub fn log(alerts: &[Alert]) -> Value {
     let rules: BTreeMap<_, _> = alerts.iter().map(|alert| (&alert.rule, &alert.help)).collect();
     let rules = rules.into_iter().map(|(id, help)| {

@@ -15,7 +15,7 @@ pub enum Format {
     Json,
 }
 
-/// Lines for a person to read.
+/// Lines for a person to read, each escaped as it is added.
 #[derive(Default)]
 pub struct Page(String);
 
@@ -26,7 +26,7 @@ impl Page {
         self
     }
 
-    /// A labelled value, in a column with the others.
+    /// Adds a labelled value, aligned with the other fields.
     pub fn field(&mut self, label: &str, value: impl Display) -> &mut Self {
         self.line(format_args!("  {label:<9} {value}"))
     }
@@ -97,7 +97,7 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     to_stdout(&(json + "\n"))
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// Writes text as it is. A closed pipe is no error, since a reader such as `head` may stop early.
 pub fn to_stdout(text: &str) -> io::Result<()> {
     io::stdout().write_all(text.as_bytes()).or_else(|cause| match cause.kind() {
         io::ErrorKind::BrokenPipe => Ok(()),
@@ -109,7 +109,7 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// A command as a shell would take it.
+/// Quotes a command so that it can be pasted into a shell.
 pub fn command_line(words: &[String]) -> String {
     shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| format!("{words:?}"))
 }

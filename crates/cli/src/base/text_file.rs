@@ -7,21 +7,21 @@ use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
 use toml_parser::lexer::TokenKind;
 
-/// The most values in a config. A parsed value takes a hundred times the two bytes that can spell
-/// it, so a limit on bytes does not bound memory. Claude Code keeps some 60 values for each project.
+/// The most values that a config may hold. A parsed value can take a hundred times its two bytes of text, so
+/// a limit on bytes does not bound memory. Claude Code keeps some 60 values for each project.
 const MAX_VALUES: usize = 250_000;
 
 /// A file that a person keeps and we edit. It is saved with the byte order mark and the line
 /// ends that it came with.
 pub struct TextFile {
     path: PathBuf,
-    /// Without a byte order mark.
+    /// The content, without its byte order mark.
     pub text: String,
     bom: bool,
 }
 
 impl TextFile {
-    /// A file that does not exist is empty.
+    /// Reads the file. One that does not exist is read as empty.
     pub fn load(path: &Path, limit_mib: u64) -> Result<Self> {
         let exists = path.try_exists().with_context(|| path.display().to_string())?;
         let bytes = if exists { files::read(path, limit_mib)? } else { Vec::new() };

@@ -1,7 +1,7 @@
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
 
-/// An instant (`2027-06-01T12:00:00Z`), the start of a UTC day (`2027-06-01`), or a span from now (`90d`).
+/// Parses an instant (`2027-06-01T12:00:00Z`), a UTC date (`2027-06-01`) or a span from now (`90d`).
 pub fn parse(text: &str) -> Result<Timestamp, String> {
     let in_utc = |time: civil::DateTime| TimeZone::UTC.to_timestamp(time);
     let from_now = |span: Span| Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_add(span);

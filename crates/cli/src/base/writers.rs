@@ -3,7 +3,7 @@ use std::path::Path;
 
 pub const FIX: &str = "Take away the others' access with chmod go-w or chown.";
 
-/// Who, other than root and the user, can change a file or swap a folder above it.
+/// Lists who, other than root and the user, can change a file or replace a folder above it.
 #[cfg(unix)]
 pub fn others(path: &Path) -> Vec<String> {
     let real = super::canonical(path);
@@ -15,21 +15,21 @@ pub fn others(path: &Path) -> Vec<String> {
     writers
 }
 
-/// Who else can change this one file or folder, whatever is above it.
+/// Lists who else can change this one file or folder, whatever is above it.
 #[cfg(unix)]
 pub fn of(metadata: &Metadata) -> Vec<String> {
     by_mode(metadata, false)
 }
 
-/// In a sticky folder others can add a name, but cannot swap one that is there.
+/// Others can add a name to a sticky folder but cannot replace one, so such an ancestor is safe.
 #[cfg(unix)]
-fn by_mode(metadata: &Metadata, only_swaps: bool) -> Vec<String> {
+fn by_mode(metadata: &Metadata, is_ancestor: bool) -> Vec<String> {
     use std::os::unix::fs::MetadataExt;
     use std::sync::LazyLock;
 
     const STICKY: u32 = 0o1000;
     static TRUSTED: LazyLock<[u32; 2]> = LazyLock::new(|| [0, rustix::process::geteuid().as_raw()]);
-    let open_to = |bit: u32| metadata.mode() & bit != 0 && !(only_swaps && metadata.mode() & STICKY != 0);
+    let open_to = |bit: u32| metadata.mode() & bit != 0 && !(is_ancestor && metadata.mode() & STICKY != 0);
     let mut writers = Vec::new();
     if !TRUSTED.contains(&metadata.uid()) {
         writers.push(format!("uid {}", metadata.uid()));

@@ -6,7 +6,8 @@ mod policy;
 
 use crate::{adopt, install};
 
-/// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
+/// A target has a name, seeds, and a check that panics on a broken invariant or gives `None` for refused
+/// input.
 type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
 
 /// This crate's targets, and those that need only the public items of another.

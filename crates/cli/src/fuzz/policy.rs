@@ -12,7 +12,7 @@ use mcp_verify_policy::{Escaped, inspect};
 use serde_json::json;
 use url::Url;
 
-const KNOWN: &str = "a-known-secret-value";
+const KNOWN_SECRET: &str = "a-known-secret-value";
 
 fn two_lines(input: &[u8]) -> Option<(&str, &str)> {
     str::from_utf8(input).ok()?.split_once('\n')
@@ -27,7 +27,7 @@ pub fn host_seeds() -> Vec<Vec<u8>> {
     pairs.map(Vec::from).into()
 }
 
-/// A grant and a URL. Where the grant allows the URL, a browser's parser finds a granted host in it.
+/// Takes a grant and a URL. Where the grant allows the URL, a browser's parser finds a granted host in it.
 pub fn hosts(input: &[u8]) -> Option<()> {
     let (grant, url) = two_lines(input)?;
     if let Ok(host) = grant.parse::<Host>() {
@@ -47,7 +47,7 @@ pub fn path_seeds() -> Vec<Vec<u8>> {
     ["a/b\n/g/./a%252e%2f.b\\é", "*/*\nFILE://localhost/g/a%20b/%2e"].map(Vec::from).into()
 }
 
-/// A selector and a path. The resolver touches no file, and leaves a `..` for the rule to catch.
+/// Takes a selector and a path. The resolver touches no file, and leaves a `..` for the rule to catch.
 pub fn paths(input: &[u8]) -> Option<()> {
     let (selector, text) = two_lines(input)?;
     if let Ok(parsed) = selector.parse::<Selector>() {
@@ -88,7 +88,7 @@ pub fn text_seeds() -> Vec<Vec<u8>> {
     let armour = |edge| format!("-----{edge} PRIVATE KEY-----\n");
     vec![
         "\u{1b}[31ma\u{1b}]8;;b\u{7}\u{9b}m \u{202e}👩\u{200d}💻 葛\u{e0100} 🏴\u{e0067}\u{e0062}\u{e007f} 1\u{fe0f}\r\n".into(),
-        format!("{KNOWN} a-known-\u{200b}secret-value ghp_{} AKIA{}", "a1B".repeat(12), "A2".repeat(8)).into(),
+        format!("{KNOWN_SECRET} a-known-\u{200b}secret-value ghp_{} AKIA{}", "a1B".repeat(12), "A2".repeat(8)).into(),
         format!("{}{}\nQUJD\n{}", armour("BEGIN"), "MIIa".repeat(16), armour("END")).into(),
         "![a [b]](<//a.test> 't') ![c]\n\n[c]: h&#116;tp://a.test\n`![d](e)`".into(),
     ]
@@ -98,15 +98,15 @@ pub fn sanitizer(input: &[u8]) -> Option<()> {
     let text = str::from_utf8(input).ok()?;
     for hidden in [HiddenText::Strip, HiddenText::Warn] {
         let sanitizer = Sanitizer::new(hidden, Secrets::Redact)
-            .known_secrets(KnownSecrets::new([("VALUE", KNOWN)]))
+            .known_secrets(KnownSecrets::new([("VALUE", KNOWN_SECRET)]))
             .images_only_from(Network::default());
         let (once, report) = sanitizer.text(text);
         assert_eq!(sanitizer.text(&once).0, once);
         assert!(once == text || !report.is_clean(), "a change is not reported");
-        assert!(!once.contains(KNOWN));
+        assert!(!once.contains(KNOWN_SECRET));
         assert!(hidden == HiddenText::Warn || !once.contains(['\u{1b}', '\u{202e}']));
         let mut lines = Lines::new(&sanitizer);
-        assert!(text.split_inclusive('\n').all(|line| !lines.clean(line).0.contains(KNOWN)));
+        assert!(text.split_inclusive('\n').all(|line| !lines.clean(line).0.contains(KNOWN_SECRET)));
     }
     assert!(!Escaped(text).to_string().contains(char::is_control));
     Some(())

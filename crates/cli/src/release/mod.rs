@@ -1,4 +1,4 @@
-//! Signing a release, and showing what it holds.
+//! Signs releases, and shows a reviewer what one holds and how two differ.
 
 pub mod diff;
 pub mod keys;

@@ -1,4 +1,4 @@
-//! What a signer is told before a signature is made.
+//! Checks a manifest for mistakes before it is signed.
 
 use std::path::{Component, Path};
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 const NOT_IN_A_PURL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
-/// It has no time and no serial number, so one manifest always gives the same bytes.
+/// Builds the document. It has no time and no serial number, so one manifest always gives the same bytes.
 pub fn cyclonedx(manifest: &Manifest, digest: Digest) -> Value {
     let mut packages: Vec<_> = manifest.packages().iter().collect();
     packages.sort();
@@ -31,7 +31,7 @@ pub fn cyclonedx(manifest: &Manifest, digest: Digest) -> Value {
     })
 }
 
-/// One release, with each place where it is installed.
+/// Describes one release of a package, with each place where it is installed.
 fn component(copies: &[&Package]) -> Value {
     let Package { ecosystem, name, version, .. } = copies[0];
     let scoped = name.split_once('/').filter(|_| *ecosystem == Ecosystem::Npm && name.starts_with('@'));

@@ -1,3 +1,5 @@
+//! Signs with a private key, or through a command that keeps the key elsewhere.
+
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -10,13 +12,13 @@ use mcp_verify_verifier::{Envelope, PublicKey, SigningKey, files};
 use regex::bytes::Regex;
 use zeroize::Zeroizing;
 
-/// Far above the 6 KB of the largest RSA key, and any signature.
+/// The largest key or signature that is read. The largest RSA key takes 6 KB.
 const MAX_BYTES: usize = 64 << 10;
 
 /// The largest file that is searched for the key. A key file, `.env` or CI config is far smaller.
 const MAX_SEARCHED_MIB: u64 = 1;
 
-/// A PEM private key, whose line ends may be escaped, as they are in JSON and in `.env` files.
+/// Matches a PEM private key, whose line ends may be escaped, as they are in JSON and in `.env` files.
 static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)-----BEGIN ((?:EC |RSA )?PRIVATE KEY)-----([A-Za-z0-9+/=\s\\]+)-----END")
         .expect("a valid pattern")
@@ -50,7 +52,7 @@ impl KeyArgs {
                 None
             }
             None => {
-                // Not only regular files: `--key <(secret-store get …)` keeps a key off the disk.
+                // A pipe is accepted, because `--key <(secret-store get …)` keeps a key off the disk.
                 File::open(&self.key)
                     .and_then(|file| file.take(MAX_BYTES as u64).read_to_end(&mut pem))
                     .with_context(|| format!("cannot read the key {}", self.key))?;
@@ -77,7 +79,8 @@ impl Signer {
         match self {
             Self::Key { key, .. } => Ok(envelope.sign(key)?),
             Self::Command { command, key } => {
-                let output = sign_elsewhere(command, envelope.message()).context("--sign-command failed")?;
+                let output =
+                    run_sign_command(command, envelope.message()).context("--sign-command failed")?;
                 let text: Vec<u8> =
                     output.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
                 let signature = base64::engine::general_purpose::STANDARD.decode(text).unwrap_or(output);
@@ -102,8 +105,8 @@ impl Signer {
         }
     }
 
-    /// A file under `root` that holds the private key. The key is known by its public half, so it is
-    /// found however it was given to us and however the copy is encoded as PEM.
+    /// Finds a file under `root` that holds the private key. Keys are compared by their public half, so a
+    /// copy is found in any PEM encoding.
     pub fn find_key(&self, root: &Path, is_skipped: impl Fn(&Path) -> bool) -> Option<PathBuf> {
         let paths = walkdir::WalkDir::new(root).into_iter().flatten().map(walkdir::DirEntry::into_path);
         paths.filter(|path| !is_skipped(path)).find(|path| {
@@ -123,8 +126,8 @@ impl Signer {
     }
 }
 
-fn sign_elsewhere(command: &str, message: &[u8]) -> Result<Vec<u8>> {
-    // A file and not a pipe, because `openssl pkeyutl -rawin` must know the length of its input.
+fn run_sign_command(command: &str, message: &[u8]) -> Result<Vec<u8>> {
+    // The input is a file, because `openssl pkeyutl -rawin` must know its length.
     let mut input = tempfile::tempfile()?;
     input.write_all(message)?;
     input.rewind()?;

@@ -11,7 +11,7 @@ use super::Hint;
 pub struct Blocklist {
     pub block: Vec<Hint>,
     pub block_matching: Vec<Pattern>,
-    /// Paths, since a package can call itself anything.
+    /// The paths that are exempt. They are not package names, since a package can call itself anything.
     except: Vec<Exception>,
 }
 

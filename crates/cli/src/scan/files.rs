@@ -1,19 +1,20 @@
-//! What one file gives away, by its name and its bytes.
+//! Finds the hints in one file, by its name and its bytes.
 
 use mcp_verify_policy::Escaped;
 use mcp_verify_policy::inspect::Severity;
 use serde::Deserialize;
 
 use super::languages::Language;
-use super::{Hint, Sign};
+use super::{Hint, Match};
 
-/// Well above a large bundle, such as the TypeScript compiler's 9 MB. Each thread holds one file at a time.
+/// The most of a file that is searched. It is well above a large bundle, such as the TypeScript compiler's 9
+/// MB, and each thread holds one file at a time.
 pub const MAX_BYTES: usize = 32 << 20;
 
-/// ELF, and Mach-O in its two 64-bit byte orders.
+/// The first bytes of ELF, and of 64-bit Mach-O in both byte orders.
 const MAGIC: [&[u8]; 3] = [b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xfe\xed\xfa\xcf"];
 
-const ALARMING: &[&str] = &[
+const ATTACK_TOOL_NAMES: &[&str] = &[
     "backdoor",
     "malware",
     "keylog",
@@ -30,60 +31,60 @@ const ALARMING: &[&str] = &[
     "cryptominer",
 ];
 
-/// A file's name in lower case, in the parts that tell what it is.
-pub struct Name<'a> {
+/// A file's path in its tree, with its name in lower case.
+pub struct FileName<'a> {
     path: &'a str,
     name: String,
 }
 
-impl<'a> Name<'a> {
+impl<'a> FileName<'a> {
     pub fn new(path: &'a str) -> Self {
         Self { path, name: path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase() }
     }
 
-    /// Whether more than its first bytes tell anything. A script may have no extension.
+    /// Whether the whole file must be read, as source must. A script may have no extension.
     pub fn is_read_whole(&self) -> bool {
         self.language().is_some() || self.name == "package.json" || !self.name.contains('.')
     }
 
-    /// `bytes` is the whole file if `is_whole`, and otherwise its start.
-    pub fn signs(&self, bytes: &[u8], is_whole: bool, is_wanted: &dyn Fn(Hint) -> bool) -> Vec<Sign> {
+    /// Finds the wanted hints. `bytes` is the whole file if `is_whole`, and otherwise its start.
+    pub fn matches(&self, bytes: &[u8], is_whole: bool, is_wanted: &dyn Fn(Hint) -> bool) -> Vec<Match> {
         let language =
             self.language().or_else(|| Language::of_shebang(bytes).filter(|_| self.is_read_whole()));
-        let mut signs = language.map(|language| language.signs(bytes, is_wanted)).unwrap_or_default();
+        let mut matches = language.map(|language| language.matches(bytes, is_wanted)).unwrap_or_default();
         if self.extension() == "pth" {
-            signs.push(pth_file(bytes, !signs.is_empty()));
+            matches.push(pth_file(bytes, !matches.is_empty()));
         }
         if self.name == "package.json" && is_wanted(Hint::InstallScript) {
-            signs.extend(install_script(bytes));
+            matches.extend(install_script(bytes));
         }
         if self.name == "binding.gyp" {
-            signs.push(Sign::new(Hint::InstallScript, "makes npm run node-gyp at install"));
+            matches.push(Match::new(Hint::InstallScript, "makes npm run node-gyp at install"));
         }
         if matches!(self.extension(), "node" | "so" | "pyd" | "dll" | "dylib" | "exe")
             || MAGIC.iter().any(|magic| bytes.starts_with(magic))
         {
-            signs.push(Sign::new(Hint::NativeModule, "is native code"));
+            matches.push(Match::new(Hint::NativeModule, "is native code"));
         }
-        signs.extend(self.suspicion());
-        signs.retain(|sign| is_wanted(sign.hint));
+        matches.extend(self.suspicious_name());
+        matches.retain(|found| is_wanted(found.hint));
         if !is_whole && (language.is_some() || self.name == "package.json") {
-            signs.push(too_large());
+            matches.push(too_large());
         }
-        signs
+        matches
     }
 
     fn extension(&self) -> &str {
         self.name.rsplit_once('.').map_or("", |(_, extension)| extension)
     }
 
-    /// Type declarations never run.
+    /// Tells the language from the extension. Type declarations have none, since they never run.
     fn language(&self) -> Option<Language> {
         let is_types = [".d.ts", ".d.mts", ".d.cts"].iter().any(|ending| self.name.ends_with(ending));
         Language::of_extension(self.extension()).filter(|_| !is_types)
     }
 
-    fn suspicion(&self) -> Option<Sign> {
+    fn suspicious_name(&self) -> Option<Match> {
         let (name, stem) = (&*self.name, self.name.rsplit_once('.').map_or("", |(stem, _)| stem));
         let is_program =
             self.language().is_some() || matches!(self.extension(), "sh" | "exe" | "bat" | "ps1");
@@ -103,29 +104,29 @@ impl<'a> Name<'a> {
         } else if matches!(name, ".env" | ".netrc" | ".pypirc" | ".git-credentials" | "id_rsa" | "id_ed25519")
         {
             ("is named like a file of credentials", false)
-        } else if ALARMING.iter().any(|word| name.contains(word)) {
+        } else if ATTACK_TOOL_NAMES.iter().any(|word| name.contains(word)) {
             ("is named like an attack tool", false)
         } else {
             return None;
         };
-        Some(Sign::new(Hint::SuspiciousName, what).rare(is_rare))
+        Some(Match::new(Hint::SuspiciousName, what).rare(is_rare))
     }
 }
 
-pub fn too_large() -> Sign {
+pub fn too_large() -> Match {
     let what = format!("is above {} MiB, and only its start was searched", MAX_BYTES >> 20);
-    Sign { severity: Severity::High, ..Sign::new(Hint::Unscanned, what) }
+    Match { severity: Severity::High, ..Match::new(Hint::Unscanned, what) }
 }
 
-/// Python runs each line that starts with `import`. Honest ones only install an import hook.
-fn pth_file(bytes: &[u8], runs_more: bool) -> Sign {
+/// Judges a `.pth` file. Python runs its lines that start with `import`; honest ones only install a hook.
+fn pth_file(bytes: &[u8], runs_more: bool) -> Match {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     match bytes.split(|byte| *byte == b'\n').position(|line| line.starts_with(b"import")) {
         Some(index) => {
-            let sign = Sign::new(Hint::PthFile, "runs code at every start of Python").rare(runs_more);
-            Sign { line: Some(index + 1), ..sign }
+            let found = Match::new(Hint::PthFile, "runs code at every start of Python").rare(runs_more);
+            Match { line: Some(index + 1), ..found }
         }
-        None => Sign::new(Hint::PthFile, "can add to Python's import path"),
+        None => Match::new(Hint::PthFile, "can add to Python's import path"),
     }
 }
 
@@ -142,14 +143,14 @@ struct Scripts {
     postinstall: Option<String>,
 }
 
-fn install_script(bytes: &[u8]) -> Option<Sign> {
+fn install_script(bytes: &[u8]) -> Option<Match> {
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let Ok(PackageJson { scripts }) = serde_json::from_slice(json) else {
         // npm takes files that this parser refuses, such as one with a repeated key.
         let may_have =
             json.windows(2).any(|pair| pair == b"\\u") || json.windows(8).any(|it| it == b"install\"");
         let what = "cannot be parsed, and may have an install script";
-        return may_have.then(|| Sign::new(Hint::InstallScript, what).rare(true));
+        return may_have.then(|| Match::new(Hint::InstallScript, what).rare(true));
     };
     let Scripts { preinstall, install, postinstall } = scripts?;
     let all = [("preinstall", &preinstall), ("install", &install), ("postinstall", &postinstall)];
@@ -158,5 +159,5 @@ fn install_script(bytes: &[u8]) -> Option<Sign> {
     let is_rare =
         |script: &&str| ["curl ", "wget ", "base64", "/dev/tcp/"].iter().any(|word| script.contains(word));
     let what = format!("has a script for {}", hooks.join(" and "));
-    (!hooks.is_empty()).then(|| Sign::new(Hint::InstallScript, what).rare(scripts.iter().any(is_rare)))
+    (!hooks.is_empty()).then(|| Match::new(Hint::InstallScript, what).rare(scripts.iter().any(is_rare)))
 }

@@ -1,4 +1,4 @@
-//! The searches, run on the bytes that the verifier hashes.
+//! Runs the searches on the very bytes that the verifier hashes, so that no file is read twice.
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
@@ -6,27 +6,27 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mcp_verify_verifier::{Code, Finding, Inspector};
 
-use super::files::{self, MAX_BYTES, Name};
-use super::{Blocklist, Hint, Sign, line_of};
+use super::files::{self, FileName, MAX_BYTES};
+use super::{Blocklist, Hint, Match, line_of};
 use crate::base::writers;
 
-/// Enough for the magic number of a native program.
+/// The length of a native program's magic number.
 const HEAD_BYTES: usize = 4;
 
 /// Refuses a tool whose files hold what its config blocks.
 #[derive(Debug, Default)]
 pub struct Blocker(pub Blocklist);
 
-/// Keeps every hint, and refuses what a launch would.
+/// Collects every hint for `audit`, and refuses what a launch would refuse.
 #[derive(Debug, Default)]
 pub struct Collector {
     blocker: Blocker,
-    seen: Mutex<BTreeMap<String, Seen>>,
+    seen: Mutex<BTreeMap<String, FileFacts>>,
 }
 
 #[derive(Debug)]
-pub struct Seen {
-    pub signs: Vec<Sign>,
+pub struct FileFacts {
+    pub matches: Vec<Match>,
     pub writers: Vec<String>,
 }
 
@@ -45,24 +45,25 @@ impl Inspector for Blocker {
             return Vec::new();
         }
         let is_whole = is_whole(metadata, bytes);
-        let mut signs = Name::new(path).signs(bytes, is_whole, &|hint| rules.block.contains(&hint));
-        // What was not searched may hold anything that its name and first bytes do not rule out.
+        let mut matches = FileName::new(path).matches(bytes, is_whole, &|hint| rules.block.contains(&hint));
+        // A file too large to search is refused only if a rule depends on content. With patterns, that is
+        // reported below.
         let by_content =
             |hint: &Hint| !matches!(hint, Hint::PthFile | Hint::NativeModule | Hint::SuspiciousName);
         let has_patterns = !rules.block_matching.is_empty();
-        signs.retain(|sign| {
-            sign.hint != Hint::Unscanned || !has_patterns && rules.block.iter().any(by_content)
+        matches.retain(|found| {
+            found.hint != Hint::Unscanned || !has_patterns && rules.block.iter().any(by_content)
         });
-        signs.extend((has_patterns && !is_whole).then(files::too_large));
-        let hints = signs.iter().map(|sign| {
-            let line = sign.line.map(|line| format!(" on line {line}")).unwrap_or_default();
-            format!("it {}{line} ({})", sign.what, sign.hint)
+        matches.extend((has_patterns && !is_whole).then(files::too_large));
+        let hints = matches.iter().map(|found| {
+            let line = found.line.map(|line| format!(" on line {line}")).unwrap_or_default();
+            format!("it {}{line} ({})", found.what, found.hint)
         });
-        let matches = rules.block_matching.iter().filter_map(|pattern| {
+        let patterns = rules.block_matching.iter().filter_map(|pattern| {
             let line = line_of(bytes, pattern.0.find(bytes)?.start());
             Some(format!("it matches `{}` on line {line}", pattern.0))
         });
-        hints.chain(matches).map(|message| Finding::new(Code::PatternBlocked, message)).collect()
+        hints.chain(patterns).map(|message| Finding::new(Code::PatternBlocked, message)).collect()
     }
 }
 
@@ -71,7 +72,7 @@ impl Collector {
         Self { blocker: Blocker(rules), ..Self::default() }
     }
 
-    pub fn seen(&self) -> MutexGuard<'_, BTreeMap<String, Seen>> {
+    pub fn seen(&self) -> MutexGuard<'_, BTreeMap<String, FileFacts>> {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -82,17 +83,17 @@ impl Inspector for Collector {
     }
 
     fn inspect(&self, path: &str, metadata: Option<&Metadata>, bytes: &[u8]) -> Vec<Finding> {
-        let signs = Name::new(path).signs(bytes, is_whole(metadata, bytes), &|_| true);
+        let matches = FileName::new(path).matches(bytes, is_whole(metadata, bytes), &|_| true);
         let writers = metadata.map(writers::of).unwrap_or_default();
-        if !signs.is_empty() || !writers.is_empty() {
-            self.seen().insert(path.into(), Seen { signs, writers });
+        if !matches.is_empty() || !writers.is_empty() {
+            self.seen().insert(path.into(), FileFacts { matches, writers });
         }
         self.blocker.inspect(path, metadata, bytes)
     }
 }
 
 fn wanted(path: &str) -> usize {
-    if Name::new(path).is_read_whole() { MAX_BYTES } else { HEAD_BYTES }
+    if FileName::new(path).is_read_whole() { MAX_BYTES } else { HEAD_BYTES }
 }
 
 fn is_whole(metadata: Option<&Metadata>, bytes: &[u8]) -> bool {

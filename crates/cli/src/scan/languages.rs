@@ -1,10 +1,11 @@
-//! Hints in JavaScript and Python. Comments and strings count, since only a parser can tell them.
+//! Finds hints in JavaScript and Python source. Comments and strings match too, since only a parser could
+//! tell them from code.
 
 use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::{Hint, Sign, line_of};
+use super::{Hint, Match, line_of};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Language {
@@ -12,8 +13,8 @@ pub enum Language {
     Python,
 }
 
-/// Each pattern starts with a literal, so that the search runs at the speed of memory. What must
-/// come before it is checked only at a match.
+/// A search for one hint. Each pattern starts with a literal, which keeps the search fast, and `follows`
+/// checks the text before a match.
 struct Rule {
     hint: Hint,
     pattern: Regex,
@@ -56,8 +57,8 @@ impl Language {
         names.into_iter().find_map(|(name, language)| line.contains(name).then_some(language))
     }
 
-    /// The first use of each kind.
-    pub fn signs(self, bytes: &[u8], is_wanted: &dyn Fn(Hint) -> bool) -> Vec<Sign> {
+    /// Finds the first match of each wanted rule.
+    pub fn matches(self, bytes: &[u8], is_wanted: &dyn Fn(Hint) -> bool) -> Vec<Match> {
         let rules = if self == Self::Python { &PYTHON[..] } else { &JAVASCRIPT[..] };
         let first = |rule: &Rule| {
             let is_use = |found: &regex::bytes::Match<'_>| {
@@ -65,7 +66,7 @@ impl Language {
                 found.as_bytes().starts_with(b"runIn") || (rule.follows)(&bytes[..found.start()])
             };
             let line = Some(line_of(bytes, rule.pattern.find_iter(bytes).find(is_use)?.start()));
-            Some(Sign { line, ..Sign::new(rule.hint, rule.what).rare(rule.hint == Hint::EncodedEval) })
+            Some(Match { line, ..Match::new(rule.hint, rule.what).rare(rule.hint == Hint::EncodedEval) })
         };
         rules.iter().filter(|rule| is_wanted(rule.hint)).filter_map(first).collect()
     }
@@ -76,14 +77,14 @@ fn rule(hint: Hint, pattern: &str, follows: fn(&[u8]) -> bool, what: &'static st
     Rule { hint, pattern, follows, what }
 }
 
-/// Not a definition, and not another object's method of the same name.
+/// Whether the name that follows `before` is called, and is neither defined nor another object's method.
 fn is_call(before: &[u8]) -> bool {
     let ends = |endings: &[&str]| endings.iter().any(|ending| before.ends_with(ending.as_bytes()));
     ends(&["globalThis.", "global.", "window.", "builtins.", "__builtins__.", "..."])
         || !ends(&[".", "$", " def ", "\ndef ", "\tdef ", "function "])
 }
 
-/// The start of a module's name, as in `require("node:` or `from '`.
+/// Whether a module's name follows `before`, as it does `require("node:` or `from '`.
 fn is_import(before: &[u8]) -> bool {
     let [before @ .., b'"' | b'\'' | b'`'] = before.strip_suffix(b"node:").unwrap_or(before) else {
         return false;
@@ -122,8 +123,8 @@ mod tests {
             (Python, "from socket import AF_INET, socket", "raw-socket"),
             (Python, "socket.gethostname()", ""),
         ] {
-            let signs = language.signs(source.as_bytes(), &|_| true);
-            let found: Vec<_> = signs.iter().map(|sign| sign.hint.to_string()).collect();
+            let matches = language.matches(source.as_bytes(), &|_| true);
+            let found: Vec<_> = matches.iter().map(|found| found.hint.to_string()).collect();
             assert_eq!(found.join(" "), expected, "{source}");
         }
     }

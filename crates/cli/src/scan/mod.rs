@@ -1,4 +1,5 @@
-//! Hints in a tool's files: plain searches that say where a reviewer should look.
+//! Text searches of a tool's files. `audit` reports the hints that they find, and a config can block a
+//! launch on them. They show a reviewer where to look, and prove nothing.
 
 mod blocklist;
 mod files;
@@ -31,20 +32,20 @@ pub enum Hint {
 
 /// One hint in one file.
 #[derive(Debug)]
-pub struct Sign {
+pub struct Match {
     pub hint: Hint,
     pub severity: Severity,
     pub line: Option<usize>,
-    /// Completes "it …".
+    /// The words that follow "it" in a message.
     pub what: String,
 }
 
-impl Sign {
+impl Match {
     fn new(hint: Hint, what: impl Into<String>) -> Self {
         Self { hint, severity: Severity::Low, line: None, what: what.into() }
     }
 
-    /// One that honest packages seldom give.
+    /// Raises the severity of a hint that honest packages seldom give.
     fn rare(self, is_rare: bool) -> Self {
         Self { severity: if is_rare { Severity::Medium } else { Severity::Low }, ..self }
     }

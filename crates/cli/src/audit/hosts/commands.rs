@@ -1,4 +1,4 @@
-//! Every command that an entry's command line leads to, through shells, wrappers and scripts.
+//! Finds every command that an entry's command line leads to, through shells, wrappers and scripts.
 //!
 //! We cannot know every wrapper, so any word may start a command and any argument may be a script.
 
@@ -14,25 +14,25 @@ const SHELLS: &[&str] =
     &["sh", "bash", "zsh", "dash", "ash", "ksh", "fish", "csh", "tcsh", "nu", "cmd", "powershell", "pwsh"];
 const SCRIPT_ENDINGS: &[&str] = &[".sh", ".bash", ".zsh", ".fish", ".ps1", ".bat"];
 
-/// How far after a shell's name its script is looked for.
+/// The most words after a shell's name in which its script is looked for.
 const MAX_SHELL_OPTIONS: usize = 8;
-/// A wrapper around a server is a few lines, and real ones nest two or three deep.
+/// The deepest nesting of scripts that is followed. Real wrappers nest two or three deep.
 const MAX_DEPTH: usize = 8;
 /// The most script text that is followed for one config, which bounds the time that it takes.
 const MAX_SCRIPT_BYTES: usize = 4 << 20;
-/// What each command counts as beside its text, which leaves room for some 30,000.
+/// What each command adds to that count beside its text, which leaves room for some 30,000.
 const COMMAND_BYTES: usize = 128;
 
 #[derive(Default)]
 pub struct Commands {
-    /// Each as its words. The first is the entry's own.
+    /// The words of each command. The first command is the entry's own.
     pub all: Vec<Vec<String>>,
     /// Whether a shell runs any of them.
     pub has_shell: bool,
     /// Whether the output of one goes to another.
     pub has_pipe: bool,
     /// Why a part could not be followed, in words that quote no value.
-    pub gap: Option<&'static str>,
+    pub unknown: Option<&'static str>,
 }
 
 /// Follows the commands of one config's entries.
@@ -50,7 +50,7 @@ pub struct Follower {
 enum Origin {
     /// The entry, or the text that it gives a shell.
     Entry,
-    /// Some other argument, which may not be a command at all.
+    /// Any other argument, which may not be a command at all.
     Argument,
     /// A script file, where programs are commonly held in variables.
     File,
@@ -64,7 +64,7 @@ impl Follower {
     }
 
     fn command(&mut self, words: Vec<String>, origin: Origin, depth: usize) {
-        // A default is what runs unless the person sets the variable.
+        // A placeholder's default is what runs unless the person sets the variable.
         let words: Vec<_> = words.into_iter().map(|word| expand(&word, |_| None).unwrap_or(word)).collect();
         let Some(first) =
             words.iter().find(|word| !is_assignment(word) && !["exec", "env"].contains(&word.as_str()))
@@ -75,7 +75,7 @@ impl Follower {
             return;
         }
         if origin == Origin::Entry && has_placeholder(file_name(first)) {
-            self.found.gap = Some("a variable chooses its program");
+            self.found.unknown = Some("a variable chooses its program");
         }
         self.found.all.push(words.clone());
         // Elsewhere than at the start, `sh` or `cmd` may be a folder or some option's value.
@@ -90,15 +90,15 @@ impl Follower {
         self.found.has_shell |= shell.is_some() && origin == Origin::Entry;
         self.found.has_pipe |= origin == Origin::Entry && words.iter().any(|word| word == "|");
         for (at, word) in words.iter().enumerate() {
-            let is_shells = shell.is_some_and(|shell| at > shell);
+            let follows_shell = shell.is_some_and(|shell| at > shell);
             let flag = at.checked_sub(1).map(|at| words[at].to_ascii_lowercase()).unwrap_or_default();
-            let is_code = is_shells && is_code_flag(&flag);
+            let is_code = follows_shell && is_code_flag(&flag);
             let is_powershell = shell.is_some_and(|at| program(&words[at]).starts_with('p'));
-            if is_shells
+            if follows_shell
                 && is_powershell
                 && (flag == "-ec" || flag.len() > 1 && "-encodedcommand".starts_with(&flag))
             {
-                self.found.gap = Some("its script is encoded");
+                self.found.unknown = Some("its script is encoded");
             } else if is_code
                 || word.contains([' ', '\t', '\n', ';', '|', '&', '`', '(']) && !self.is_file(word)
             {
@@ -108,16 +108,17 @@ impl Follower {
                 if depth == 0 || is_code || text.contains(char::is_whitespace) {
                     self.script(text, inner, depth + 1);
                 }
-            } else if word == first || shell == at.checked_sub(1) && is_shells || has_script_ending(word) {
-                let is_operand = is_shells && shell == at.checked_sub(1) && !is_option(word);
-                let must_read = is_operand || has_script_ending(word) && (word == first || is_shells);
+            } else if word == first || shell == at.checked_sub(1) && follows_shell || has_script_ending(word)
+            {
+                let is_operand = follows_shell && shell == at.checked_sub(1) && !is_option(word);
+                let must_read = is_operand || has_script_ending(word) && (word == first || follows_shell);
                 self.file(word, must_read && origin == Origin::Entry, depth);
             }
         }
     }
 
     fn script(&mut self, text: &str, origin: Origin, depth: usize) {
-        if !self.can_afford(text.len(), depth) {
+        if !self.is_within_limits(text.len(), depth) {
             return;
         }
         if origin == Origin::Entry {
@@ -126,9 +127,9 @@ impl Follower {
         }
         let text = text.replace("\\\r\n", " ").replace("\\\n", " ");
         let lines = text.lines().filter(|line| origin != Origin::File || !line.trim_start().starts_with('#'));
-        // A separator inside quotes splits too. That can show a command too many, and hides none.
+        // A separator inside quotes splits too. That can add a false command, but hides no real one.
         for part in lines.flat_map(|line| line.split([';', '|', '&', '`', '(', ')'])) {
-            if !self.can_afford(COMMAND_BYTES, depth) {
+            if !self.is_within_limits(COMMAND_BYTES, depth) {
                 return;
             }
             let loosely =
@@ -137,11 +138,11 @@ impl Follower {
         }
     }
 
-    fn can_afford(&mut self, bytes: usize, depth: usize) -> bool {
+    fn is_within_limits(&mut self, bytes: usize, depth: usize) -> bool {
         self.bytes += bytes;
         let is_within = depth <= MAX_DEPTH && self.bytes <= MAX_SCRIPT_BYTES;
         if !is_within {
-            self.found.gap = Some("its scripts are too long or nested too deeply");
+            self.found.unknown = Some("its scripts are too long or nested too deeply");
         }
         is_within
     }
@@ -156,7 +157,7 @@ impl Follower {
         if path.as_ref().is_some_and(|path| self.scripts.contains(path)) {
             return;
         }
-        if !self.can_afford(COMMAND_BYTES, depth) {
+        if !self.is_within_limits(COMMAND_BYTES, depth) {
             return;
         }
         let is_script = |path: &&PathBuf| must_read || has_script_ending(word) || starts_a_shell(path);
@@ -166,7 +167,7 @@ impl Follower {
                 self.found.has_shell = true;
                 self.script(&text, Origin::File, depth + 1);
             }
-            _ if must_read => self.found.gap = Some("the script that starts it cannot be read"),
+            _ if must_read => self.found.unknown = Some("the script that starts it cannot be read"),
             _ => {}
         }
     }
@@ -180,7 +181,7 @@ impl Follower {
     }
 }
 
-/// A word as a path, where `base` is the folder that relative paths start from, if that is known.
+/// Resolves a word as a path. `base` is the folder that relative paths start from, if that is known.
 pub fn resolve(word: &str, base: Option<&Path>) -> Option<PathBuf> {
     let text = expand(word, |name| match name {
         "HOME" | "userHome" => Some("~".into()),
@@ -202,7 +203,7 @@ fn is_assignment(word: &str) -> bool {
         .is_some_and(|(name, _)| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_'))
 }
 
-/// `-c`, also among other letters as in `-lc`, and its spellings on Windows.
+/// Whether a flag gives a shell its script: `-c`, a group such as `-lc`, or a Windows spelling.
 fn is_code_flag(flag: &str) -> bool {
     ["/c", "/k", "-command"].contains(&flag)
         || flag.strip_prefix('-').is_some_and(|letters| letters.len() <= 4 && letters.contains('c'))

@@ -1,4 +1,4 @@
-//! The servers in a host's config.
+//! Audits the server entries in a host's config.
 
 mod commands;
 mod guarded;
@@ -113,7 +113,7 @@ fn findings(home: &Home, location: &Location, entry: &Entry, follower: &mut Foll
     // Claude Code runs this line to get a remote server's headers.
     for (_, helper) in entry.settings.iter().filter(|(name, _)| name == "headersHelper") {
         let words = ["sh".into(), "-c".into(), helper.clone()];
-        findings.extend(what_runs(&follower.follow(&words, entry.project.clone())));
+        findings.extend(fetch_findings(&follower.follow(&words, entry.project.clone())));
     }
     let known: HashSet<_> = secrets.iter().map(|secret| secret.value.clone()).collect();
     let settings = entry
@@ -122,7 +122,7 @@ fn findings(home: &Home, location: &Location, entry: &Entry, follower: &mut Foll
         .filter(|(name, _)| name != "command" || !matches!(entry.server, Server::Local(_)));
     let others = secrets::in_pairs("setting", settings.map(|(name, value)| (name, value)));
     secrets.extend(others.into_iter().filter(|secret| !known.contains(&secret.value)));
-    // A server that is turned off runs nothing, and its secrets are still there.
+    // A server that is turned off runs nothing, but its secrets are still reported below.
     findings.retain(|_| !entry.disabled);
     // A misread command can put a secret where a package's name should be.
     for finding in &mut findings {
@@ -162,22 +162,22 @@ fn local_findings(home: &Home, entry: &Entry, local: &Local, commands: &Commands
     if launch == Launch::Shell || commands.has_shell {
         findings.push(shell(commands));
     }
-    findings.extend(what_runs(commands));
+    findings.extend(fetch_findings(commands));
     findings.extend(commands.all.iter().flatten().find_map(|word| {
         plain_http(word.split_once('=').filter(|_| word.starts_with('-')).map_or(word, |(_, value)| value))
     }));
     findings
 }
 
-/// The findings about the code that these commands fetch.
-fn what_runs(commands: &Commands) -> Vec<Finding> {
+/// Reports the code that these commands fetch without a pin, or that cannot be identified.
+fn fetch_findings(commands: &Commands) -> Vec<Finding> {
     let unknown = |why: &str| {
         let fix = "Name the server's own command in the entry, or review what it runs and waive this.";
         Finding::new("command-unknown", Severity::High, format!("{why}, so what runs cannot be told"), fix)
     };
     let mut fetches = Vec::new();
     for fetch in commands.all.iter().flat_map(|words| runners::fetches(words)) {
-        // A tag is the lesser finding, and may not crowd out a worse one.
+        // A tag is the lesser finding, so tags may not crowd out a worse one.
         let room = if matches!(fetch, Fetch::Tagged { .. }) { MAX_FETCHES / 2 } else { MAX_FETCHES };
         if fetches.len() < room && !fetches.contains(&fetch) {
             fetches.push(fetch);
@@ -203,7 +203,7 @@ fn what_runs(commands: &Commands) -> Vec<Finding> {
         }
         Fetch::Opaque { runner } => unknown(&format!("{runner} chooses the code to start")),
     });
-    findings.chain(commands.gap.map(unknown)).collect()
+    findings.chain(commands.unknown.map(unknown)).collect()
 }
 
 fn bypass(message: &str) -> Finding {
@@ -251,7 +251,7 @@ fn plain_http(text: &str) -> Option<Finding> {
     (!is_loopback).then(|| Finding::new("plain-http", Severity::High, message, "Use an https URL."))
 }
 
-/// Whether only its owner can read it, and no repository is likely to hold it.
+/// Whether only its owner can read a config, and no repository is likely to hold it.
 fn is_private(location: &Location) -> bool {
     #[cfg(unix)]
     let is_closed =

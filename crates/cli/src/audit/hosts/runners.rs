@@ -1,4 +1,5 @@
-//! The programs that fetch code in order to run it, and whether a command pins what they fetch.
+//! Knows the runners, which are programs such as `npx` that fetch code in order to run it, and tells
+//! whether a command pins what they fetch.
 
 use std::sync::LazyLock;
 
@@ -10,9 +11,9 @@ use crate::hosts::Launch;
 /// What is wrong with one use of a runner.
 #[derive(PartialEq, Eq)]
 pub enum Fetch {
-    /// `name` is `None` for a URL or a repository, which may hold a secret.
+    /// It fetches no exact version. `name` is `None` for a URL or a repository, which may hold a secret.
     Unpinned { runner: String, name: Option<String> },
-    /// An image at a tag that names one version. Unlike a package's version, a tag can be moved.
+    /// It fetches an image by a version tag. Unlike a package's version, a tag can be moved.
     Tagged { runner: String, name: String },
     /// What it runs cannot be told from its command line.
     Opaque { runner: String },
@@ -21,19 +22,19 @@ pub enum Fetch {
 /// How a runner is told what to fetch.
 #[derive(Clone, Copy)]
 enum Form {
-    /// As `npx` and `uvx` are.
+    /// It takes a package as `npx` and `uvx` do.
     Package,
     Image,
-    /// Its first operand, if that is not a local file.
+    /// It fetches its first operand, unless that is a local file.
     Remote,
-    /// Its first operand.
+    /// It fetches its first operand.
     Operand,
-    /// Every operand.
+    /// It fetches every operand.
     Operands,
     Opaque,
 }
 
-/// Programs, the subcommands with which they fetch (none if they always do), and how.
+/// Each row gives programs, the subcommands with which they fetch (none if they always do), and the form.
 const RUNNERS: &[(&[&str], &[&str], Form)] = &[
     (&["npx", "pnpx", "pnx", "bunx", "uvx"], &[], Form::Package),
     (&["npm"], &["exec", "x"], Form::Package),
@@ -62,10 +63,10 @@ const RUNNERS: &[(&[&str], &[&str], Form)] = &[
 ];
 
 /// Options whose value is one more package to fetch.
-const ADDING: &[&str] = &["--with", "--package"];
+const PACKAGE_OPTIONS: &[&str] = &["--with", "--package"];
 
 /// Options of those runners whose value is the next word, and is no package.
-const WITH_VALUE: &[&str] = &[
+const OPTIONS_WITH_VALUE: &[&str] = &[
     "-C",
     "-c",
     "-e",
@@ -104,19 +105,19 @@ const WITH_VALUE: &[&str] = &[
     "-tags",
 ];
 
-/// A runner's own words come first, and no real command has more of them.
+/// The most words read after a runner. Its own words come first, and no real command has more.
 const MAX_WORDS: usize = 256;
-/// No real command names more runners.
+/// The most runners read in one command. No real command names more.
 const MAX_RUNNERS: usize = 16;
 
-/// A commit or a content digest.
+/// Matches a commit or a content digest.
 static DIGEST: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?:[@#/=]|@sha256:)[0-9a-f]{40}(?:[0-9a-f]{24})?(?:$|[#/&?])"));
-/// One release, as npm, JSR, Go, NuGet, Maven and PyPI write it.
+/// Matches one exact release, as npm, JSR, Go, NuGet, Maven and PyPI write it.
 static EXACT: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"[^/][@:]v?[0-9]+\.[0-9]+\.[0-9]+(?:[-+.][0-9A-Za-z.+-]+)?(?:$|[/:])|==[0-9][0-9A-Za-z.!+-]*$")
 });
-/// A word that names code to fetch, whichever program is given it.
+/// Matches a word that names code to fetch, whichever program is given it.
 static FLOATING: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"^(?:npm|jsr|pypi|pipx|github|gitlab|bitbucket|docker|oci):[@/0-9A-Za-z]|^git\+[a-z]+://|^[@0-9A-Za-z][^ =]*@(?:latest|next)$",
@@ -132,7 +133,7 @@ pub fn is_runner(word: &str) -> bool {
     RUNNERS.iter().any(|(programs, ..)| programs.contains(&&*program))
 }
 
-/// What one command fetches without a pin. A runner may stand at any word, behind any wrapper.
+/// Finds what one command fetches without a pin. A runner may stand at any word, behind any wrapper.
 pub fn fetches(words: &[String]) -> Vec<Fetch> {
     let mut starts = (0..words.len()).filter(|at| is_runner(&words[*at]));
     let uses = starts.by_ref().take(MAX_RUNNERS);
@@ -168,18 +169,18 @@ fn runner(words: &[String]) -> Vec<Fetch> {
     let Some((verb, verb_words, form)) = matching else { return Vec::new() };
     let runner = format!("{name} {verb}").trim_end().to_owned();
     let (verbs, operands) = plain.split_at(verb_words);
-    // The same command with its subcommand first, since options may stand before that.
+    // Options may stand before the subcommand, so the command is rewritten with its subcommand first.
     let is_verb = |at: &usize| verbs.iter().any(|(verb, _)| verb == at);
     let rest = words[1..].iter().enumerate().filter(|(at, _)| !is_verb(at)).map(|(_, word)| word.clone());
-    let usual: Vec<_> = runner.replace("pnx", "pnpx").split(' ').map(String::from).chain(rest).collect();
+    let reordered: Vec<_> = runner.replace("pnx", "pnpx").split(' ').map(String::from).chain(rest).collect();
 
     let own = &words[1..=operands.first().map_or(words.len() - 1, |(at, _)| *at)];
     let mut found: Vec<_> = added(own, &name).filter_map(|spec| unpinned(&runner, spec)).collect();
     let mut specs = operands.iter().map(|(_, word)| *word).filter(|word| !is_local(word));
     let first = operands.first().map(|(_, word)| *word).filter(|word| !is_local(word));
     match form {
-        Form::Package => found.extend(package(&usual, runner)),
-        Form::Image => found.extend(image(&usual, runner)),
+        Form::Package => found.extend(package(&reordered, runner)),
+        Form::Image => found.extend(image(&reordered, runner)),
         Form::Remote => {
             // Go takes a module without a version from the project's `go.mod`.
             let remote = first.filter(|word| word.contains([':', '@', '#']));
@@ -194,7 +195,7 @@ fn runner(words: &[String]) -> Vec<Fetch> {
 }
 
 fn package(words: &[String], runner: String) -> Option<Fetch> {
-    // The words of a pipeline that follow would make it a shell's command.
+    // The rest of a pipeline is cut off, or the words would be taken for a shell's command.
     let end =
         words.iter().position(|word| word.starts_with(['|', '&', ';', '<', '>']) || word.starts_with("2>"));
     let words = &words[..end.unwrap_or(words.len())];
@@ -239,22 +240,22 @@ fn name_in(spec: &str) -> Option<String> {
     Some(PLAIN_NAME.captures(spec)?[1].into())
 }
 
-/// The words that are neither options nor their values, each with its position.
+/// Gives the words that are neither options nor their values, each with its position.
 fn operands(words: &[String]) -> impl Iterator<Item = (usize, &str)> {
-    let is_value = |at: usize| at > 0 && WITH_VALUE.contains(&words[at - 1].as_str());
+    let is_value = |at: usize| at > 0 && OPTIONS_WITH_VALUE.contains(&words[at - 1].as_str());
     let words = words.iter().map(String::as_str).enumerate();
     words.filter(move |(at, word)| {
         !word.starts_with(['-', '>', '<']) && !word.starts_with("2>") && !is_value(*at)
     })
 }
 
-/// The packages that a runner's own options add.
+/// Gives the packages that a runner's own options add.
 fn added<'a>(words: &'a [String], program: &str) -> impl Iterator<Item = &'a str> {
     let flags = match program {
         // To `uv run`, `--package` is a member of the local workspace.
         "uv" | "uvx" => &["--with", "-w"],
         "npx" | "npm" => &["--package", "-p"],
-        _ => ADDING,
+        _ => PACKAGE_OPTIONS,
     };
     let values = words.iter().enumerate().filter_map(move |(at, word)| match word.split_once('=') {
         Some((flag, value)) if flags.contains(&flag) => Some(value),
@@ -286,12 +287,12 @@ fn is_inline_code(words: &[String]) -> bool {
     }) && words.iter().any(|word| FETCHING.is_match(word))
 }
 
-/// What inline code needs in order to start or download other code.
+/// Matches what inline code needs in order to start or download other code.
 static FETCHING: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"child_process|subprocess|os\.system|exec|spawn|eval\(|fetch\(|urllib|https?:|npm:|jsr:")
 });
 
-/// The program that a word would start, in lower case and without its folder or a Windows ending.
+/// Names the program that a word would start, in lower case and without its folder or a Windows ending.
 pub fn program(word: &str) -> String {
     let name = file_name(word).to_ascii_lowercase();
     [".exe", ".cmd", ".ps1", "-cli.js"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name).into()

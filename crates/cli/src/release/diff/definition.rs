@@ -9,13 +9,13 @@ use similar::{Algorithm, ChangeTag};
 
 #[derive(Serialize)]
 pub struct DefinitionChange<'a> {
-    /// `instructions`, `tool:NAME`, `prompt:NAME` or `template:URI`.
+    /// The definition's key: `instructions`, `tool:NAME`, `prompt:NAME` or `template:URI`.
     pub item: &'a str,
     pub old: Option<&'a Value>,
     pub new: Option<&'a Value>,
 }
 
-/// The items that differ between two surfaces, in order.
+/// Lists the items that differ between two surfaces, in order.
 pub fn changes<'a>(
     old: &'a BTreeMap<String, Value>,
     new: &'a BTreeMap<String, Value>,
@@ -50,14 +50,14 @@ impl DefinitionChange<'_> {
     }
 }
 
-/// One line for each value, and for each sentence of a text, so that an addition stands alone.
+/// Gives one line for each value and for each sentence of a text, so that an added sentence stands out.
 fn flatten(place: &str, value: &Value) -> Vec<String> {
     let line = |value: &Value| if place.is_empty() { value.to_string() } else { format!("{place}: {value}") };
     match value {
         Value::Object(fields) if !fields.is_empty() => {
             let mut fields: Vec<_> = fields.iter().collect();
             fields.sort_by_key(|(key, _)| (*key != "description", *key));
-            fields.into_iter().flat_map(|(key, value)| flatten(&below(place, key), value)).collect()
+            fields.into_iter().flat_map(|(key, value)| flatten(&join_key(place, key), value)).collect()
         }
         Value::Array(items) if items.iter().any(Value::is_object) => items
             .iter()
@@ -72,8 +72,8 @@ fn flatten(place: &str, value: &Value) -> Vec<String> {
     }
 }
 
-/// An odd key is quoted, so that two definitions never flatten alike.
-fn below(place: &str, key: &str) -> String {
+/// Appends a key to a path. An unusual key is quoted, so that two definitions never flatten alike.
+fn join_key(place: &str, key: &str) -> String {
     let plain = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-$".contains(c));
     match place {
         _ if !plain => format!("{place}[{key:?}]"),

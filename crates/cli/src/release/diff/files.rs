@@ -9,7 +9,7 @@ pub struct FileChange<'a> {
     pub change: Change,
     /// The name and version of the package that owns it.
     pub package: Option<String>,
-    /// That same release is in the other manifest too, and does not have this file as it is here.
+    /// Whether the other manifest has the same release of that package, with this file different.
     pub same_version: bool,
     pub risks: Vec<Risk>,
     pub old: Option<&'a Entry>,
@@ -41,7 +41,7 @@ struct Tree<'a> {
     by_name: HashMap<&'a str, Vec<&'a Package>>,
 }
 
-/// Every path that differs, in order.
+/// Lists every path that differs, in order.
 pub fn changes<'a>(old: &'a Manifest, new: &'a Manifest) -> Vec<FileChange<'a>> {
     let paths: BTreeSet<_> =
         old.entries().iter().chain(new.entries()).map(|entry| entry.path.as_str()).collect();
@@ -54,17 +54,18 @@ pub fn changes<'a>(old: &'a Manifest, new: &'a Manifest) -> Vec<FileChange<'a>> 
             (_, None) => Change::Removed,
             _ => Change::Modified,
         };
-        // An installer moves packages about, which changes every path and no file. So each file is
-        // held to its twin in the other tree's copy of the same release.
+        // An installer can move a package, which changes every path and no file. So each file is compared
+        // with its counterpart in the other tree's copy of the same release.
         let (was, is) = (old.and(before.owners.of(path)), new.and(after.owners.of(path)));
-        let came = is.filter(|is| {
-            before.counterpart(is, path).is_some_and(|twin| twin != new.map(|new| &new.content))
+        let changed_in_new = is.filter(|is| {
+            before.counterpart(is, path).is_some_and(|other| other != new.map(|new| &new.content))
         });
-        let went = was.filter(|was| match after.counterpart(was, path) {
-            Some(Some(twin)) => new.is_some() && old.is_some_and(|old| old.content != *twin),
-            twin => twin.is_some(),
+        let changed_in_old = was.filter(|was| match after.counterpart(was, path) {
+            Some(Some(other)) => new.is_some() && old.is_some_and(|old| old.content != *other),
+            other => other.is_some(),
         });
-        let (owner, same_version) = (came.or(went).or(is).or(was), came.or(went).is_some());
+        let (owner, same_version) =
+            (changed_in_new.or(changed_in_old).or(is).or(was), changed_in_new.or(changed_in_old).is_some());
         let risks = new.map(|new| risks(after.manifest, old, new)).unwrap_or_default();
         Some(FileChange {
             path,
@@ -88,7 +89,8 @@ impl<'a> Tree<'a> {
         Self { manifest, owners: Owners::new(manifest.packages()), by_name }
     }
 
-    /// If this tree has the release `package` too: what that copy holds in place of `path`.
+    /// Finds what this tree's copy of `package` holds in place of `path`. The outer `None` means that this
+    /// tree lacks the release, and the inner one that its copy lacks the file.
     fn counterpart(&self, package: &Package, path: &str) -> Option<Option<&'a Content>> {
         let copies =
             self.by_name.get(package.name.as_str())?.iter().filter(|copy| copy.is_same_release(package));

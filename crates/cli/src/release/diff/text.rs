@@ -18,7 +18,7 @@ struct Section {
 }
 
 impl Diff<'_> {
-    /// The upgrade on one screen or, if `full`, with nothing left out.
+    /// Renders the upgrade on one screen or, if `full`, with nothing left out.
     pub fn page(&self, full: bool) -> Page {
         let width = if full { usize::MAX } else { COLUMNS - 2 };
         let section = |title: &str, lines: Vec<String>| Section {
@@ -60,12 +60,13 @@ impl Diff<'_> {
         sections.retain(|section| !section.rows.is_empty());
 
         let heading = wrap(&self.heading(), width);
-        let share = if full { usize::MAX } else { share(&sections, ROWS.saturating_sub(heading.len())) };
+        let row_limit =
+            if full { usize::MAX } else { row_limit(&sections, ROWS.saturating_sub(heading.len())) };
         let mut page = Page::default();
         for row in heading {
             page.line(row);
         }
-        sections.iter().for_each(|section| section.write(&mut page, share));
+        sections.iter().for_each(|section| section.write(&mut page, row_limit));
         page
     }
 
@@ -98,7 +99,8 @@ impl Diff<'_> {
         changed.map(|((label, old), (_, new))| format!("{label}: {old} -> {new}")).collect()
     }
 
-    /// In brief, one line for each package, so that a noisy one does not push the others off the screen.
+    /// Lists files that changed within one release of a package. Unless `full`, each package gets one line,
+    /// so that a noisy one does not push the others off the screen.
     fn same_version(&self, full: bool) -> Vec<String> {
         let mut packages: BTreeMap<&str, Vec<&FileChange<'_>>> = BTreeMap::new();
         for file in self.files.iter().filter(|file| file.same_version) {
@@ -171,9 +173,9 @@ impl FileChange<'_> {
 }
 
 impl Section {
-    fn write(&self, page: &mut Page, share: usize) {
+    fn write(&self, page: &mut Page, row_limit: usize) {
         page.line(format_args!("{}:", self.title));
-        let shown = if self.rows.len() > share { share - 1 } else { self.rows.len() };
+        let shown = if self.rows.len() > row_limit { row_limit - 1 } else { self.rows.len() };
         for row in &self.rows[..shown] {
             page.line(format_args!("  {row}"));
         }
@@ -183,14 +185,15 @@ impl Section {
     }
 }
 
-/// The most rows that any one section may take, for all of them to fit.
-fn share(sections: &[Section], rows: usize) -> usize {
-    let height =
-        |share: usize| sections.iter().map(|section| 1 + section.rows.len().min(share)).sum::<usize>();
-    (2..rows).rev().find(|share| height(*share) <= rows).unwrap_or(2)
+/// Finds the most rows that any one section may take for all of them to fit.
+fn row_limit(sections: &[Section], rows: usize) -> usize {
+    let height = |row_limit: usize| {
+        sections.iter().map(|section| 1 + section.rows.len().min(row_limit)).sum::<usize>()
+    };
+    (2..rows).rev().find(|row_limit| height(*row_limit) <= rows).unwrap_or(2)
 }
 
-/// Several short items to a line.
+/// Joins short items into as few lines as fit the screen.
 fn pack(items: Vec<String>) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for item in items {
@@ -202,7 +205,8 @@ fn pack(items: Vec<String>) -> Vec<String> {
     lines
 }
 
-/// Escapes first, since that lengthens a line. Later rows are indented, so none passes for an item.
+/// Wraps a line after escaping it, which can lengthen it. Later rows are indented, so none looks like an
+/// item.
 fn wrap(line: &str, width: usize) -> Vec<String> {
     const INDENT: &str = "      ";
     let characters: Vec<_> = Escaped(line).to_string().chars().collect();
