@@ -41,7 +41,7 @@ impl Entry {
 
     /// The line as JSON in printable ASCII, with no line end.
     pub fn to_json(&self) -> String {
-        String::from_utf8_lossy(&line::printable(self.fields.to_string().into_bytes())).into_owned()
+        String::from_utf8_lossy(&line::ascii_json(self.fields.to_string().into_bytes())).into_owned()
     }
 
     /// The members that are particular to this event.

@@ -146,7 +146,7 @@ fn members(event: Event, tool: &str, fields: &Value) -> Vec<u8> {
         other => push(&mut text, "value", other),
     }
     // A text that is too long is not escaped, because the caller will cut it and start again.
-    if text.len() > MAX_BODY { text } else { printable(text) }
+    if text.len() > MAX_BODY { text } else { ascii_json(text) }
 }
 
 fn push(text: &mut Vec<u8>, key: &str, value: &impl serde::Serialize) {
@@ -156,8 +156,8 @@ fn push(text: &mut Vec<u8>, key: &str, value: &impl serde::Serialize) {
     serde_json::to_writer(text, value).expect("a value is JSON");
 }
 
-/// Escapes all but printable ASCII, so that no character can hide from a reader or act on a terminal.
-pub fn printable(json: Vec<u8>) -> Vec<u8> {
+/// Escapes every non-ASCII character of a JSON text, so that none can hide from a reader or act on a terminal.
+pub fn ascii_json(json: Vec<u8>) -> Vec<u8> {
     if json.iter().all(|byte| *byte < 0x7f) {
         return json;
     }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_policy::inspect::{self, Severity};
 use mcp_verify_policy::surface::Kind as Item;
-use mcp_verify_verifier::{files, json_size};
 use serde_json::Value;
 
 use super::report::Kind;
 use super::{Finding, Subject, definitions};
+use crate::base::package;
 use crate::tool::surface::{self, Definitions};
 
 /// The largest list, which has room for some ten thousand tools.
@@ -31,10 +31,7 @@ fn place(subject: &Subject, finding: Finding) -> Finding {
 }
 
 fn load(file: &Path) -> Result<(Subject, Definitions)> {
-    let text = files::read_text(file, MAX_MIB)?;
-    json_size::check(&text).with_context(|| file.display().to_string())?;
-    let json: Value =
-        serde_json::from_str(&text).with_context(|| format!("{} is not JSON", file.display()))?;
+    let json = package::json_up_to(file, MAX_MIB)?;
     let is_partial = json.get("result").unwrap_or(&json)["nextCursor"].is_string();
     let items = items(json).with_context(|| format!("{} is no tools/list result", file.display()))?;
 

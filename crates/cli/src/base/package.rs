@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use mcp_verify_verifier::{files, json_size};
+use mcp_verify_verifier::{Envelope, Manifest, files, json_size};
 use serde_json::Value;
 
 /// Fills in the name and version that were not given: from what the tree declares, or else with the
@@ -42,10 +42,22 @@ pub fn declared(tree: &Path, field: &str) -> Result<Option<String>> {
     Ok(None)
 }
 
+/// Reads a package's JSON file, such as `package.json`.
 pub fn json(path: &Path) -> Result<Value> {
-    let text = files::read_text(path, 16)?;
+    json_up_to(path, 16)
+}
+
+pub fn json_up_to(path: &Path, limit_mib: u64) -> Result<Value> {
+    let text = files::read_text(path, limit_mib)?;
     json_size::check(&text).with_context(|| path.display().to_string())?;
     serde_json::from_str(&text).with_context(|| format!("{} is not JSON", path.display()))
+}
+
+/// Reads what a manifest file claims, without checking any signature.
+pub fn unverified_manifest(path: &Path) -> Result<(Envelope, Manifest)> {
+    let envelope = Envelope::load(path)?;
+    let manifest = envelope.unverified_manifest().with_context(|| path.display().to_string())?;
+    Ok((envelope, manifest))
 }
 
 /// Makes a package name safe as part of a file name: `@scope/pkg` becomes `scope-pkg`.

@@ -15,6 +15,12 @@ pub enum Format {
     Json,
 }
 
+impl Format {
+    pub fn print(self, text: &Page, json: &impl Serialize) -> io::Result<()> {
+        if self == Self::Json { print_json(json) } else { text.print() }
+    }
+}
+
 /// Lines for a person to read, each escaped as it is added.
 #[derive(Default)]
 pub struct Page(String);
@@ -53,6 +59,10 @@ impl Page {
     }
 }
 
+pub fn print(text: impl Display) -> io::Result<()> {
+    Page::default().line(text).print()
+}
+
 pub fn note(text: impl Display) {
     Page::default().line(text).print_to_stderr();
 }
@@ -85,21 +95,12 @@ pub fn confirm(question: &str, yes: bool) -> io::Result<bool> {
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
-    let mut json = String::new();
-    // JSON leaves these characters bare inside strings, where `\u` says the same.
-    for c in serde_json::to_string_pretty(value)?.chars() {
-        if c < '\u{7f}' || !Escaped(c).to_string().starts_with('\\') {
-            json.push(c);
-        } else {
-            json.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-        }
-    }
-    to_stdout(&(json + "\n"))
+    to_stdout(mcp_verify_log::ascii_json((serde_json::to_string_pretty(value)? + "\n").into()))
 }
 
 /// Writes text as it is. A closed pipe is no error, since a reader such as `head` may stop early.
-pub fn to_stdout(text: &str) -> io::Result<()> {
-    io::stdout().write_all(text.as_bytes()).or_else(|cause| match cause.kind() {
+pub fn to_stdout(text: impl AsRef<[u8]>) -> io::Result<()> {
+    io::stdout().write_all(text.as_ref()).or_else(|cause| match cause.kind() {
         io::ErrorKind::BrokenPipe => Ok(()),
         _ => Err(cause),
     })

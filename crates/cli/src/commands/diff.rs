@@ -1,9 +1,9 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use mcp_verify_verifier::{Digest, Envelope, Manifest};
+use anyhow::Result;
 use serde_json::json;
 
+use crate::base::package::unverified_manifest;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format};
 use crate::release::diff::Diff;
@@ -26,22 +26,18 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let ((old, old_digest), (new, new_digest)) = (load(&args.old)?, load(&args.new)?);
+    let (old_envelope, old) = unverified_manifest(&args.old)?;
+    let (new_envelope, new) = unverified_manifest(&args.new)?;
     let diff = Diff::new(&old, &new);
     match args.format {
         Format::Text => diff.page(args.full).line(UNVERIFIED).print()?,
         Format::Json => {
             let mut view = json!(diff);
             view["verified"] = json!(false);
-            view["old"]["digest"] = json!(old_digest);
-            view["new"]["digest"] = json!(new_digest);
+            view["old"]["digest"] = json!(old_envelope.digest());
+            view["new"]["digest"] = json!(new_envelope.digest());
             terminal::print_json(&view)?;
         }
     }
     Ok(Status::PASSED)
-}
-
-fn load(path: &Path) -> Result<(Manifest, Digest)> {
-    let envelope = Envelope::load(path)?;
-    Ok((envelope.unverified_manifest().with_context(|| path.display().to_string())?, envelope.digest()))
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::base::home::Home;
 use crate::base::status::Status;
-use crate::base::terminal::{self, Format, Page};
+use crate::base::terminal::{Format, Page};
 use crate::base::writers;
 use crate::config::{Config, Tool};
 use crate::tool::protected;
@@ -70,10 +70,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     };
     let report =
         Report { ok, layers, files, remote: config.file.tools.iter().filter_map(unconfined).collect() };
-    match args.format {
-        Format::Text => page(&report).print()?,
-        Format::Json => terminal::print_json(&report)?,
-    }
+    args.format.print(&page(&report), &report)?;
     Ok(Status::passed_if(ok))
 }
 

@@ -25,7 +25,7 @@ pub fn completions(args: &Completions, mut cli: clap::Command) -> Result<Status>
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut cli, "mcp-verify", &mut script);
     // For bash, clap_complete 4.6 spells the hyphen in our name in two ways, and so completes no flag.
-    terminal::to_stdout(&String::from_utf8(script)?.replace("mcp__subcmd__verify", "mcp__verify"))?;
+    terminal::to_stdout(String::from_utf8(script)?.replace("mcp__subcmd__verify", "mcp__verify"))?;
     Ok(Status::PASSED)
 }
 
@@ -33,7 +33,7 @@ pub fn man(args: &Man, cli: clap::Command) -> Result<Status> {
     let Some(folder) = &args.out else {
         let mut page = Vec::new();
         clap_mangen::Man::new(cli).render(&mut page)?;
-        terminal::to_stdout(&String::from_utf8(page)?)?;
+        terminal::to_stdout(page)?;
         return Ok(Status::PASSED);
     };
     std::fs::create_dir_all(folder)

@@ -1,4 +1,4 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
@@ -42,12 +42,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let mut revoked = Revocations::default();
     args.revoke.iter().try_for_each(|item| revoked.add(item))?;
     revoked.versions.iter().try_for_each(|versions| versions.require_matchable())?;
-    // The manifests can be many, and each was written by `publish`.
-    let manifests = args.registry.join("manifests");
-    let is_manifest = |path: &Path| path.starts_with(&manifests) && path.extension() == Some("json".as_ref());
-    if let Some(copy) = signer.find_key(&args.registry, is_manifest) {
-        bail!("the registry would serve its own signing key, as {}; move the key out of it", copy.display());
-    }
+    signer.ensure_not_served(&args.registry)?;
 
     let mut publication = match Publication::begin(&args.registry, signer.public_key(), &previous) {
         Ok(publication) => publication,
@@ -83,12 +78,7 @@ pub fn run(args: &Args) -> Result<Status> {
     };
     let releases = count(index.packages.values().map(Vec::len).sum(), "release");
     page.field("index", format_args!("{} ({releases})", index.counter)).field("expires", index.expires);
-    for item in &args.revoke {
-        page.field("revoked", item);
-    }
-    for release in &withdrawal.releases {
-        page.field("withdrawn", release);
-    }
+    page.fields("revoked", &args.revoke).fields("withdrawn", &withdrawal.releases);
     page.field("key", signer.public_key().fingerprint()).print()?;
     for release in &withdrawal.unsigned {
         terminal::warn(format_args!(

@@ -4,7 +4,7 @@ use mcp_verify_verifier::files;
 
 use crate::base::home::Home;
 use crate::base::status::Status;
-use crate::base::terminal::{self, Page};
+use crate::base::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +20,6 @@ pub fn run(home: &Home, args: &Args) -> Result<Status> {
         return Ok(Status::REFUSED);
     }
     files::write(&home.reset(), format!("{}\n", Timestamp::now()).as_bytes())?;
-    Page::default().line("Running gateways start a new conversation with their next call.").print()?;
+    terminal::print("Running gateways start a new conversation with their next call.")?;
     Ok(Status::PASSED)
 }

@@ -1,11 +1,10 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use mcp_verify_verifier::Envelope;
+use anyhow::Result;
 use serde_json::json;
 
 use crate::base::status::Status;
-use crate::base::terminal;
+use crate::base::{package, terminal};
 use crate::release::{sbom, summary};
 
 #[derive(clap::Args)]
@@ -30,8 +29,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let envelope = Envelope::load(&args.manifest)?;
-    let manifest = envelope.unverified_manifest().with_context(|| args.manifest.display().to_string())?;
+    let (envelope, manifest) = package::unverified_manifest(&args.manifest)?;
     match args.format {
         Format::Text => summary::page(&envelope, &manifest, args.full).print()?,
         Format::Json => {

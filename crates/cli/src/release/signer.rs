@@ -105,9 +105,24 @@ impl Signer {
         }
     }
 
+    /// Refuses a registry's folder that would serve the key that signs its index.
+    pub fn ensure_not_served(&self, registry: &Path) -> Result<()> {
+        // The manifests are skipped, since they can be many and `publish` wrote each of them.
+        let manifests = registry.join("manifests");
+        let is_manifest =
+            |path: &Path| path.starts_with(&manifests) && path.extension() == Some("json".as_ref());
+        if let Some(copy) = self.find_key(registry, is_manifest) {
+            bail!(
+                "the registry would serve its own signing key, as {}; move the key out of it",
+                copy.display()
+            );
+        }
+        Ok(())
+    }
+
     /// Finds a file under `root` that holds the private key. Keys are compared by their public half, so a
     /// copy is found in any PEM encoding.
-    pub fn find_key(&self, root: &Path, is_skipped: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    fn find_key(&self, root: &Path, is_skipped: impl Fn(&Path) -> bool) -> Option<PathBuf> {
         let paths = walkdir::WalkDir::new(root).into_iter().flatten().map(walkdir::DirEntry::into_path);
         paths.filter(|path| !is_skipped(path)).find(|path| {
             files::read(path, MAX_SEARCHED_MIB).is_ok_and(|text| self.is_key_in(&Zeroizing::new(text)))

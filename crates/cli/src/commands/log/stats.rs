@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Filter, table, warn_of_skipped};
 use crate::base::home::Home;
 use crate::base::status::Status;
-use crate::base::terminal::{self, Format, Page, count};
+use crate::base::terminal::{Format, Page, count};
 
 const HOUR: i64 = 3600;
 
@@ -75,10 +75,7 @@ pub fn run(home: &Home, args: &Args) -> Result<Status> {
     let mut reader = Reader::open(home.logs())?;
     let report = Report::new(&mut reader, args)?;
     warn_of_skipped(&reader);
-    match args.format {
-        Format::Text => report.page().print()?,
-        Format::Json => terminal::print_json(&report)?,
-    }
+    args.format.print(&report.page(), &report)?;
     Ok(Status::PASSED)
 }
 

@@ -3,7 +3,7 @@ use mcp_verify_log::{self as log, Fault, Head, Verdict};
 
 use crate::base::home::Home;
 use crate::base::status::Status;
-use crate::base::terminal::{self, Format, Page, count};
+use crate::base::terminal::{Format, Page, count};
 
 /// What fits a screen.
 const SHOWN_FINDINGS: usize = 20;
@@ -20,10 +20,7 @@ pub struct Args {
 
 pub fn run(home: &Home, args: &Args) -> Result<Status> {
     let verdict = log::verify(&home.logs(), args.head)?;
-    match args.format {
-        Format::Text => page(&verdict, home, args.head).print()?,
-        Format::Json => terminal::print_json(&verdict)?,
-    }
+    args.format.print(&page(&verdict, home, args.head), &verdict)?;
     Ok(Status::passed_if(verdict.ok))
 }
 

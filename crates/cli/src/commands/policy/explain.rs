@@ -12,13 +12,13 @@ use crate::config::Config;
 #[command(after_help = "Exits with 1 if a call is denied. A call that asks is taken to be agreed to, once.")]
 pub struct Args {
     /// The calls of one conversation, in order; SERVER__TOOL works too
-    #[arg(value_name = "SERVER::ACTION", value_parser = call, required_unless_present = "source")]
+    #[arg(value_name = "SERVER::ACTION", value_parser = parse_call, required_unless_present = "source")]
     calls: Vec<Call>,
     /// List everything that this server, or untrusted SERVER/TOOL, can steer
-    #[arg(long, value_name = "SOURCE", value_parser = source, conflicts_with = "calls")]
+    #[arg(long, value_name = "SOURCE", value_parser = parse_source, conflicts_with = "calls")]
     source: Option<String>,
     /// Treat this tool as untrusted, as well as those that the config names
-    #[arg(long, value_name = "SERVER/TOOL", value_parser = untrusted, conflicts_with = "source")]
+    #[arg(long, value_name = "SERVER/TOOL", value_parser = parse_untrusted, conflicts_with = "source")]
     untrusted: Vec<Call>,
     /// How to print the explanation
     #[arg(long, value_enum, default_value_t)]
@@ -51,10 +51,7 @@ pub fn run(config: &Config, args: &Args) -> Result<Status> {
             args.untrusted.contains(call) || config.file.is_untrusted(&call.target, &call.action)
         }),
     };
-    match args.format {
-        Format::Text => page.print()?,
-        Format::Json => terminal::print_json(&view)?,
-    }
+    args.format.print(&page, &view)?;
     Ok(if view["ok"] == false { Status::REFUSED } else { Status::PASSED })
 }
 
@@ -63,19 +60,17 @@ fn sequence(routes: &Routes, calls: &[Call], is_untrusted: impl Fn(&Call) -> boo
     for call @ Call { target, action } in calls {
         let decision = conversation.decide(routes, target, action);
         let untrusted = decision.verdict != Verdict::Deny && is_untrusted(call);
-        page.line(format_args!("{:<7} {target}::{action}", word(decision.verdict, decision.observed)));
-        for line in grounds(&decision) {
-            page.line(format_args!("          {line}"));
-        }
+        page.line(format_args!("{:<7} {target}::{action}", label(decision.verdict, decision.observed)));
+        page.lines(reasons(&decision).iter().map(|line| format!("          {line}")));
         if untrusted {
             page.line(format_args!(
                 "          its result is untrusted: {target}/{action} is a source from here on"
             ));
         }
-        let reasons = decision.reasons().map(|(source, reason)| (source.to_owned(), json!(reason)));
+        let sources = decision.reasons().map(|(source, reason)| (source.to_owned(), json!(reason)));
         views.push(json!({
             "target": target, "action": action, "verdict": decision.verdict, "observed": decision.observed,
-            "untrusted": untrusted, "sources": reasons.collect::<Value>(), "missing": decision.missing(),
+            "untrusted": untrusted, "sources": sources.collect::<Value>(), "missing": decision.missing(),
         }));
         if decision.verdict != Verdict::Deny {
             conversation.record(&decision, untrusted);
@@ -84,8 +79,8 @@ fn sequence(routes: &Routes, calls: &[Call], is_untrusted: impl Fn(&Call) -> boo
     (page, json!({"ok": views.iter().all(|view| view["verdict"] != "deny"), "calls": views}))
 }
 
-fn grounds(decision: &Decision) -> Vec<String> {
-    let ground = |(source, reason): (&str, &Reason)| match reason {
+fn reasons(decision: &Decision) -> Vec<String> {
+    let describe = |(source, reason): (&str, &Reason)| match reason {
         Reason::Allowed(route) => format!("{source} is cleared by {route}"),
         Reason::Carried(route) => {
             format!("{source} was carried into {}, and is cleared by {route}", route.source())
@@ -94,16 +89,12 @@ fn grounds(decision: &Decision) -> Vec<String> {
         Reason::Asked(route) => format!("{source} needs consent, under {route}"),
         _ => format!("{source} has no route here"),
     };
-    let mut lines: Vec<_> = decision.reasons().map(ground).collect();
+    let mut lines: Vec<_> = decision.reasons().map(describe).collect();
     if lines.is_empty() {
         lines.push("the model has read no other server".into());
     }
-    lines.extend(
-        decision
-            .missing()
-            .iter()
-            .map(|route| format!("to clear it, add \"{route}\" to `allow` under [routes]")),
-    );
+    let fix = |route| format!("to clear it, add \"{route}\" to `allow` under [routes]");
+    lines.extend(decision.missing().into_iter().map(fix));
     lines
 }
 
@@ -114,7 +105,7 @@ fn reach(routes: &Routes, source: &str) -> (Page, Value) {
         page.line(format_args!("  allow {source}::*, its own server, unless an `ask` route matches"));
     }
     for reach in &reached {
-        let (route, verdict) = (&reach.route, word(reach.verdict, false));
+        let (route, verdict) = (&reach.route, label(reach.verdict, false));
         let way = match &reach.through[..] {
             [] => String::new(),
             through => format!(", once carried through {}", through.join(", ")),
@@ -129,7 +120,7 @@ fn reach(routes: &Routes, source: &str) -> (Page, Value) {
     (page, json!({"source": source, "reaches": reached, "unlisted": routes.unlisted()}))
 }
 
-fn word(verdict: Verdict, observed: bool) -> &'static str {
+fn label(verdict: Verdict, observed: bool) -> &'static str {
     match verdict {
         Verdict::Allow if observed => "observe",
         Verdict::Allow => "allow",
@@ -138,22 +129,22 @@ fn word(verdict: Verdict, observed: bool) -> &'static str {
     }
 }
 
-fn call(text: &str) -> Result<Call, &'static str> {
+fn parse_call(text: &str) -> Result<Call, &'static str> {
     // No server's name holds either separator, so the first one ends it.
     let splits = ["::", "__"].into_iter().filter_map(|separator| text.split_once(separator));
-    checked(splits.min_by_key(|(server, _)| server.len())).ok_or("write SERVER::ACTION, with no `*`")
+    exact_call(splits.min_by_key(|(server, _)| server.len())).ok_or("write SERVER::ACTION, with no `*`")
 }
 
-fn untrusted(text: &str) -> Result<Call, &'static str> {
-    checked(text.split_once('/')).ok_or("write SERVER/TOOL, with no `*`")
+fn parse_untrusted(text: &str) -> Result<Call, &'static str> {
+    exact_call(text.split_once('/')).ok_or("write SERVER/TOOL, with no `*`")
 }
 
-fn checked(parts: Option<(&str, &str)>) -> Option<Call> {
+fn exact_call(parts: Option<(&str, &str)>) -> Option<Call> {
     let (target, action) = parts?;
     Route::exact(target, target, action).map(|_| Call { target: target.into(), action: action.into() })
 }
 
-fn source(text: &str) -> Result<String, &'static str> {
+fn parse_source(text: &str) -> Result<String, &'static str> {
     Route::exact(text, "target", "action")
         .map(|_| text.into())
         .ok_or("write SERVER or SERVER/TOOL, with no `*`")

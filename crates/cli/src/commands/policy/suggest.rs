@@ -52,13 +52,8 @@ pub fn run(config: &Config, args: &Args) -> Result<Status> {
              Set unlisted = \"observe\" under [routes], use `serve`, and try again.",
         );
     }
-    match args.format {
-        Format::Text => draft(&tallies).print()?,
-        Format::Json => {
-            let view = |(route, tally): (_, &Tally)| json!({"route": route, "suggested": tally.is_suggested(), "calls": tally});
-            terminal::print_json(&json!({"routes": tallies.iter().map(view).collect::<Vec<_>>()}))?;
-        }
-    }
+    let view = |(route, tally): (_, &Tally)| json!({"route": route, "suggested": tally.is_suggested(), "calls": tally});
+    args.format.print(&draft(&tallies), &json!({"routes": Vec::from_iter(tallies.iter().map(view))}))?;
     Ok(Status::PASSED)
 }
 

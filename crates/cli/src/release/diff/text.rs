@@ -63,9 +63,7 @@ impl Diff<'_> {
         let row_limit =
             if full { usize::MAX } else { row_limit(&sections, ROWS.saturating_sub(heading.len())) };
         let mut page = Page::default();
-        for row in heading {
-            page.line(row);
-        }
+        page.lines(heading);
         sections.iter().for_each(|section| section.write(&mut page, row_limit));
         page
     }
@@ -176,9 +174,7 @@ impl Section {
     fn write(&self, page: &mut Page, row_limit: usize) {
         page.line(format_args!("{}:", self.title));
         let shown = if self.rows.len() > row_limit { row_limit - 1 } else { self.rows.len() };
-        for row in &self.rows[..shown] {
-            page.line(format_args!("  {row}"));
-        }
+        page.lines(self.rows[..shown].iter().map(|row| format!("  {row}")));
         if shown < self.rows.len() {
             page.line(format_args!("  and {} more lines; --full shows them", self.rows.len() - shown));
         }
