@@ -26,7 +26,7 @@ fn another_validly_signed_manifest_is_refused_until_it_is_locked() {
         sign_again(&lab, "notes", version);
         lab.check("notes").finds(&["lock-mismatch"]);
         lab.run("exec notes").exits(126).prints_nothing();
-        lab.run("lock notes --yes").succeeds();
+        lab.run("lock notes").succeeds();
         lab.run("exec notes").succeeds().prints("ran");
     }
 }

@@ -31,7 +31,7 @@ fn launch(home: &Path) -> Result<Running> {
     let sandbox = Sandbox::new(Profile::new("hello", home.join("state"), home.join("scratch")));
     let (tree, manifest) =
         (repository.join("examples/hello"), repository.join("manifests/hello.manifest.json"));
-    let tool = trust.verify_into(&tree, &manifest, Some(&sandbox))?;
+    let tool = sandbox.verify(&trust, &tree, &manifest)?;
     Ok(sandbox.launch(&tool, &[], Streams::PipeAll)?)
 }
 

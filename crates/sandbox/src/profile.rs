@@ -3,7 +3,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use mcp_verify_policy::network::Network;
-use mcp_verify_verifier::VerifiedTool;
+use mcp_verify_verifier::{Code, Digest, Finding, Refusal, VerifiedTool};
 
 use crate::command::Command;
 use crate::{Error, Layer, Limits, Preset};
@@ -83,6 +83,21 @@ impl Profile {
     /// The program outside the tree that would run this tool, if there is one.
     pub fn runtime_of(&self, tool: &VerifiedTool) -> Result<Option<PathBuf>, Error> {
         Ok(Command::new(self, tool, &[])?.runtimes.into_iter().next().map(|runtime| runtime.path))
+    }
+
+    /// Refuses the tool if its lock pins a runtime, and this profile would run it with another.
+    pub fn check_runtime(&self, tool: &VerifiedTool) -> Result<(), Refusal> {
+        let Some(pinned) = tool.pinned_runtime() else { return Ok(()) };
+        let why = match self.runtime_of(tool) {
+            Ok(Some(runtime)) => match Digest::of_file(&runtime) {
+                Ok(digest) if digest == pinned => return Ok(()),
+                Ok(_) => format!("{} is not the runtime that the lock pins", runtime.display()),
+                Err(cause) => cause.to_string(),
+            },
+            Ok(None) => "the lock pins a runtime, and none would be used".into(),
+            Err(cause) => cause.to_string(),
+        };
+        Err(Finding::new(Code::RuntimeMismatch, why).into())
     }
 
     /// Whether this tool or another can write at a canonical path.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
-use mcp_verify_verifier::{Digest, Entry, Manifest, Mirror, VerifiedTool};
+use mcp_verify_verifier::{Digest, Entry, Manifest, Mirror, Refusal, Trust, VerifiedTool};
 use serde::{Deserialize, Serialize};
 
 use crate::event::Events;
@@ -14,7 +14,7 @@ use crate::limits::{breach, mebibytes};
 use crate::os::{self, Control};
 use crate::{Breach, Error, Event, Layer, Profile};
 
-/// One launch, before it starts. For a sealed launch, verify the tool with this as the [`Mirror`].
+/// One launch, before it starts. Call [`Sandbox::verify`], then [`Sandbox::launch`].
 pub struct Sandbox {
     pub(crate) profile: Profile,
     pub(crate) events: Events,
@@ -22,6 +22,8 @@ pub struct Sandbox {
     seal: OnceLock<Result<Seal, String>>,
     /// The manifest that the whole copy was found to match.
     sealed: OnceLock<Digest>,
+    /// The manifest and runtime pin that were checked already, so that a launch hashes its runtime only once.
+    runtime_checked: OnceLock<(Digest, Option<Digest>)>,
 }
 
 /// Which standard streams are piped to the caller. The others pass through.
@@ -39,7 +41,13 @@ pub enum Streams {
 impl Sandbox {
     /// Prepares a launch under this profile.
     pub fn new(profile: Profile) -> Self {
-        Self { profile, events: Events::new(|_| {}), seal: OnceLock::new(), sealed: OnceLock::new() }
+        Self {
+            profile,
+            events: Events::new(|_| {}),
+            seal: OnceLock::new(),
+            sealed: OnceLock::new(),
+            runtime_checked: OnceLock::new(),
+        }
     }
 
     /// Calls `observer` once for each thing that the running tool is refused. The tool may wait meanwhile.
@@ -53,14 +61,31 @@ impl Sandbox {
         self
     }
 
+    /// Verifies the tool at `path`, and its runtime if the lock pins that. Where the system allows it, the
+    /// files are copied into a seal as they are hashed, so that the launch runs those very bytes.
+    pub fn verify(&self, trust: &Trust, path: &Path, manifest: &Path) -> Result<VerifiedTool, Refusal> {
+        let tool = trust.verify_into(path, manifest, Some(self))?;
+        self.check_runtime(&tool).map(|()| tool)
+    }
+
     /// Whether this holds a sealed copy of the tool.
     pub fn has_sealed(&self, tool: &VerifiedTool) -> bool {
         self.seal_of(tool).is_ok()
     }
 
-    /// Starts the tool's signed command, followed by `args`.
+    /// Starts the tool's signed command, followed by `args`. It refuses a runtime that the lock does not pin.
     pub fn launch(self, tool: &VerifiedTool, args: &[OsString], streams: Streams) -> Result<Running, Error> {
+        self.check_runtime(tool)?;
         os::launch(&self, tool, args, streams)
+    }
+
+    fn check_runtime(&self, tool: &VerifiedTool) -> Result<(), Refusal> {
+        let demand = (tool.digest(), tool.pinned_runtime());
+        if self.runtime_checked.get() != Some(&demand) {
+            self.profile.check_runtime(tool)?;
+            self.runtime_checked.get_or_init(|| demand);
+        }
+        Ok(())
     }
 
     pub(crate) fn seal_of(&self, tool: &VerifiedTool) -> Result<&Seal, String> {
@@ -119,7 +144,10 @@ pub struct Running {
     pub(crate) absent: Vec<(Layer, String)>,
     pub(crate) handle: Handle,
     pub(crate) supervisor: Option<JoinHandle<Exit>>,
+    pub(crate) on_exit: Option<ExitObserver>,
 }
+
+type ExitObserver = Box<dyn FnOnce(&Exit) + Send + Sync>;
 
 impl Running {
     /// The layers in force.
@@ -142,6 +170,11 @@ impl Running {
         self.handle.clone()
     }
 
+    /// Calls `observer` once the tool is gone, whether this is waited for or dropped.
+    pub fn on_exit(&mut self, observer: impl FnOnce(&Exit) + Send + Sync + 'static) {
+        self.on_exit = Some(Box::new(observer));
+    }
+
     /// Closes a piped input, and waits until the tool and all of its children are gone.
     pub fn wait(mut self) -> Exit {
         self.stdin = None;
@@ -149,7 +182,12 @@ impl Running {
     }
 
     fn join(&mut self) -> Exit {
-        self.supervisor.take().and_then(|supervisor| supervisor.join().ok()).unwrap_or(Exit::KILLED)
+        let exit =
+            self.supervisor.take().and_then(|supervisor| supervisor.join().ok()).unwrap_or(Exit::KILLED);
+        if let Some(observer) = self.on_exit.take() {
+            observer(&exit);
+        }
+        exit
     }
 }
 

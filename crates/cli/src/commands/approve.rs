@@ -1,24 +1,18 @@
-use std::sync::Arc;
-
 use anyhow::{Context, Result, ensure};
-use mcp_verify_gateway::capture_all;
 use mcp_verify_log::Event;
 use mcp_verify_policy::surface::canonical;
 use mcp_verify_verifier::Digest;
 use serde_json::json;
 
-use super::lock;
 use crate::base::home::Home;
 use crate::base::log::record_or_warn;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, count};
 use crate::config::{Config, Edit};
 use crate::install;
-use crate::launch::launcher;
-use crate::launch::server::{Configured, Started};
-use crate::launch::signals::Signals;
+use crate::launch::{self, trial};
 use crate::release::diff::definition;
-use crate::tool::rules;
+use crate::tool::pinning;
 use crate::tool::surface::{Definitions, Withheld, ensure_no_secret};
 
 #[derive(clap::Args)]
@@ -34,17 +28,12 @@ pub struct Args {
 }
 
 pub fn run(home: Home, args: Args) -> Result<Status> {
-    let config = Arc::new(Config::load(home)?);
+    let config = Config::load(home)?;
     let (name, tool) = config.tool(&args.name)?;
-    let mut server = Configured::new(&config, name.as_str(), &Signals::default());
-    server.args = args.args;
-    let Started { connection, digest, reviewed } = match server.connect(&config) {
-        Ok(started) => started,
-        Err(failure) => return launcher::refuse(name.as_str(), failure.downcast()?).map(|_| Status::REFUSED),
+    let (shown, digest, reviewed) = match trial::configured(&config, (name, tool), &args.args) {
+        Ok(listed) => listed,
+        Err(failure) => return launch::report_refusal(name.as_str(), failure).map(|_| Status::REFUSED),
     };
-    let reconnect = || server.connect(&config).ok().map(|started| started.connection);
-    let shown = capture_all(connection, reconnect, &rules::sanitizer(tool)?)
-        .with_context(|| format!("cannot list what {name} shows"))?;
     let withheld = Withheld::new(&config.home, name.as_str(), digest).load();
     let fresh = reviewed.awaiting(&shown, withheld.definitions.clone());
     let passed = tool.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
@@ -79,7 +68,7 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
 
 fn record(home: Home, name: &str, digest: Digest, fresh: &Definitions) -> Result<bool> {
     let edit = Edit::begin(home)?;
-    let Some(mut lock) = lock::in_force(&edit)? else { return Ok(false) };
+    let Some(mut lock) = pinning::lock_in_force(&edit)? else { return Ok(false) };
     let pin = lock.tools.get_mut(name).with_context(|| format!("{name} was removed meanwhile"))?;
     ensure!(pin.digest == digest, "{name} changed meanwhile; run `mcp-verify approve {name}` again");
     pin.approved.extend(fresh.iter().map(|(key, definition)| (key.clone(), canonical(definition))));

@@ -65,7 +65,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         && files.iter().all(|file| file.writers.is_empty());
     let unconfined = |(name, tool): (_, &Tool)| {
         let remote = RemoteTool::new(&config, name, tool.remote()?);
-        let problem = remote.connect().err().map(|cause| format!("{cause:#}"));
+        let problem = remote.connection().err().map(|cause| format!("{cause:#}"));
         Some(Unconfined { name: name.to_string(), origin: remote.origin(), problem })
     };
     let report =

@@ -14,8 +14,8 @@ use crate::base::log::record_or_warn;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
-use crate::launch::launcher;
 use crate::launch::signals::{End, Signals};
+use crate::launch::{self, Purpose, Request, explain};
 use crate::tool::local::LocalTool;
 use crate::tool::rules;
 
@@ -46,13 +46,13 @@ pub fn run(home: Home, Args { launch, sanitize }: &Args) -> Result<Status> {
     let configured = config.tool(&launch.name)?;
     let local = LocalTool::new(&config, configured)?;
     let sanitizer = sanitize.then(|| rules::sanitizer(local.tool)).transpose()?;
-    let mut profile = local.profile();
-    profile.explain = launch.explain;
+    let mut request = Request::configured(&local, Purpose::Exec, &launch.args)?;
+    request.profile.explain = launch.explain;
+    request.streams = if *sanitize { Streams::PipeOutput } else { Streams::Inherit };
     let signals = Signals::catch(End::WithTool)?;
-    let streams = if *sanitize { Streams::PipeOutput } else { Streams::Inherit };
-    let mut running = match launcher::start(&local, profile, &launch.args, streams) {
-        Ok((_, running)) => running,
-        Err(error) => return launcher::refuse(&launch.name, error),
+    let mut running = match launch::start(request) {
+        Ok(launched) => launched.running,
+        Err(failure) => return launch::report_refusal(&launch.name, failure),
     };
     signals.forward_to(&launch.name, running.handle());
     let report = sanitizer.map(|sanitizer| clean_output(&mut running, &sanitizer)).unwrap_or_default();
@@ -65,7 +65,7 @@ pub fn run(home: Home, Args { launch, sanitize }: &Args) -> Result<Status> {
             json!({"action": "exec", "found": report}),
         );
     }
-    Ok(launcher::conclude(&config, configured, &running.wait()))
+    Ok(explain::exit(&launch.name, local.tool, &running.wait()))
 }
 
 fn clean_output(running: &mut Running, sanitizer: &Sanitizer) -> Report {

@@ -1,16 +1,13 @@
-use anyhow::{Context, Result};
-use mcp_verify_verifier::{Code, Digest, Finding, Pin};
+use anyhow::Result;
 
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
-use crate::config::lockfile::Lock;
-use crate::config::{Config, Edit, Tool, ToolName};
-use crate::tool::local::LocalTool;
-use crate::tool::remote::RemoteTool;
-use crate::tool::report::{REMOTE_CAVEAT, Verdict};
+use crate::config::{Config, Edit};
+use crate::tool::pinning::{self, Options};
+use crate::tool::report::REMOTE_CAVEAT;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct Args {
     /// The tools to pin [default: all, as does the first lock]
     names: Vec<String>,
@@ -23,15 +20,6 @@ pub struct Args {
     /// Stop pinning the runtime
     #[arg(long)]
     no_runtime: bool,
-    /// Accepted for scripts; `lock` asks nothing
-    #[arg(long, hide = true)]
-    yes: bool,
-}
-
-impl Args {
-    pub fn moving(allow_downgrade: bool) -> Self {
-        Self { allow_downgrade, ..Self::default() }
-    }
 }
 
 pub fn run(home: Home, args: &Args) -> Result<Status> {
@@ -44,10 +32,12 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     if args.names.is_empty() {
         lock.tools.retain(|name, _| config.file.tools.contains_key(name));
     }
+    let runtime = (args.runtime || args.no_runtime).then_some(args.runtime);
+    let options = Options { allow_downgrade: args.allow_downgrade, runtime };
     let (mut pinned, mut refusals) = (Page::default(), Page::default());
     for (name, tool) in config.select(if first { &[] } else { &args.names })? {
         let old = lock.tools.get(name);
-        let Some(pin) = pin_of(config, (name, tool), old, args, &mut refusals)? else {
+        let Some(pin) = pinning::pin(config, (name, tool), old, options, &mut refusals)? else {
             continue;
         };
         let change = match old {
@@ -89,87 +79,4 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         _ => {}
     }
     Ok(Status::PASSED)
-}
-
-/// The lock to build on. The first one pins every configured tool; `None` if one of them is refused.
-pub fn in_force(edit: &Edit) -> Result<Option<Lock>> {
-    let mut lock = edit.lock.clone().unwrap_or_default();
-    let mut refusals = Page::default();
-    for (name, tool) in edit.config.file.tools.iter().filter(|_| !edit.config.file.locked) {
-        let pin = pin_of(&edit.config, (name, tool), lock.tools.get(name), &Args::default(), &mut refusals)?;
-        lock.tools.extend(pin.map(|pin| (name.clone(), pin)));
-    }
-    if refusals.is_empty() {
-        return Ok(Some(lock));
-    }
-    refusals.line("The first lock pins every configured tool, so nothing was changed.").print_to_stderr();
-    Ok(None)
-}
-
-/// [`repin`], for a tool that may be remote.
-fn pin_of(
-    config: &Config,
-    configured: (&ToolName, &Tool),
-    old: Option<&Pin>,
-    args: &Args,
-    refusals: &mut Page,
-) -> Result<Option<Pin>> {
-    let Some(settings) = configured.1.remote() else {
-        return repin(&LocalTool::ignoring_lock(config, configured)?, old, args, refusals);
-    };
-    let remote = RemoteTool::new(config, configured.0, settings);
-    match (remote.new_pin(), old) {
-        (Err(refusal), _) => remote.verdict(&Err(refusal)).write(refusals),
-        (Ok(pin), Some(old)) if old.version != pin.version && !args.allow_downgrade => {
-            log_downgrade(config, configured.0);
-            refusals.line(format_args!(
-                "refused: {} is locked as a verified release, {}, and is now remote; if you mean it, pass --allow-downgrade",
-                configured.0, old.version
-            ));
-        }
-        (Ok(pin), old) => {
-            return Ok(Some(old.filter(|old| old.digest == pin.digest).cloned().unwrap_or(pin)));
-        }
-    }
-    Ok(None)
-}
-
-fn log_downgrade(config: &Config, name: &ToolName) {
-    let refusal = Finding::new(Code::LockMismatch, "it is not later than the locked release").into();
-    Verdict::refused(name.as_str(), &refusal).record_or_warn(&config.log());
-}
-
-/// The pin for what is installed now, or `None` with the reason written to `refusals`.
-pub fn repin(
-    local: &LocalTool<'_>,
-    old: Option<&Pin>,
-    args: &Args,
-    refusals: &mut Page,
-) -> Result<Option<Pin>> {
-    let tool = match local.verify() {
-        Ok(tool) => tool,
-        Err(refusal) => {
-            Verdict::refused(local.name.as_str(), &refusal).write(refusals);
-            return Ok(None);
-        }
-    };
-    let mut pin = Pin::of(&tool);
-    if let Some(old) = old {
-        if !old.may_advance_to(&pin.version) && !args.allow_downgrade {
-            log_downgrade(local.config, local.name);
-            refusals.line(format_args!(
-                "refused: {} {} is not later than the locked {}; if you mean it, pass --allow-downgrade",
-                local.name, pin.version, old.version
-            ));
-            return Ok(None);
-        }
-        if old.digest == pin.digest {
-            pin.approved.clone_from(&old.approved);
-        }
-    }
-    if args.runtime || !args.no_runtime && old.is_some_and(|old| old.runtime.is_some()) {
-        let runtime = local.profile().runtime_of(&tool).with_context(|| local.name.clone())?;
-        pin.runtime = runtime.as_deref().map(Digest::of_file).transpose()?;
-    }
-    Ok(Some(pin))
 }

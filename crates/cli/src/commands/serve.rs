@@ -12,7 +12,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
-use crate::launch::server::Configured;
+use crate::launch::server::ConfiguredServer;
 use crate::launch::signals::{End, Signals};
 use crate::tool::rules;
 
@@ -34,7 +34,7 @@ pub fn one(home: Home, launch: Launch) -> Result<Status> {
             "routes between {name} and other servers are not in force, since `run` sees one server; use `serve`"
         ));
     }
-    let mut server = Configured::new(&config, name.as_str(), &Signals::catch(End::WithTool)?);
+    let mut server = ConfiguredServer::new(&config, name.as_str(), &Signals::catch(End::WithTool)?);
     (server.args, server.explain) = (launch.args, launch.explain);
     let server = Arc::new(server);
     Gateway::single(server.clone(), routing, config.log()).serve(io::stdin(), io::stdout());
@@ -54,7 +54,7 @@ pub fn many(home: Home, args: &Args) -> Result<Status> {
         terminal::warn("calls that lack a route are logged and not stopped, since unlisted = \"observe\"");
     }
     let configure = |name| {
-        let mut server = Configured::new(&config, name, &signals);
+        let mut server = ConfiguredServer::new(&config, name, &signals);
         server.explain = args.explain;
         Arc::new(server)
     };

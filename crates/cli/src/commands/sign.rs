@@ -2,7 +2,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use mcp_verify_sandbox::Profile;
 use mcp_verify_verifier::{Draft, Manifest};
 
 use crate::base::home::Home;
@@ -10,11 +9,11 @@ use crate::base::status::Status;
 use crate::base::terminal::{self, Page, count};
 use crate::base::{package, when};
 use crate::config::Config;
-use crate::launch::trial;
+use crate::launch::{Purpose, Request, Subject, trial};
 use crate::release::signer::{KeyArgs, Signer};
 use crate::release::signing::{self, ManifestFile};
 use crate::tool::grants::Grants;
-use crate::tool::protected;
+use crate::tool::profile;
 use crate::tool::surface::{self, Definitions};
 
 #[derive(clap::Args)]
@@ -95,15 +94,13 @@ fn capture(
         ensure!(!is_key, "--pass-env {name} would give the server the signing key");
     }
     let folder = tempfile::tempdir()?;
-    let mut profile = Profile::new(
-        package::file_stem(manifest.name()),
-        folder.path().join("state"),
-        folder.path().join("scratch"),
-    );
+    let (config, name) = (Config::load_or_empty(home)?, package::file_stem(manifest.name()));
+    let mut profile =
+        profile::new(&config, &name, folder.path().join("state"), folder.path().join("scratch"));
     grants.apply(&mut profile)?;
-    protected::apply(&Config::load_or_empty(home)?, &mut profile);
     if let Signer::Key { file: Some(key), .. } = signer {
         profile.secrets.push(key.clone());
     }
-    trial::surface(root, manifest, profile, &[], &grants.pass_env, &[])
+    let request = Request::new(&config, Purpose::SigningTrial, Subject::Unsigned { root, manifest }, profile);
+    trial::unsigned(request, &grants.pass_env, &[])
 }

@@ -17,13 +17,13 @@ use super::{Trial, local_key, source_lines};
 use crate::base::home::Home;
 use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page, count};
-use crate::commands::lock;
 use crate::config::{Config, Edit, ToolName};
-use crate::launch::trial;
+use crate::launch::{self, Purpose, Request, Subject, trial};
 use crate::release::review;
 use crate::release::summary;
 use crate::store::{self, Install, Recipe, Source};
 use crate::tool::local::LocalTool;
+use crate::tool::pinning;
 use crate::tool::surface::{Definitions, unusable_schemas};
 
 pub struct Candidate {
@@ -98,7 +98,7 @@ impl Candidate {
         let config = self.proposed_config()?;
         let configured = config.tool(self.name.as_str())?;
         // A revoked release, or one that `version` or `code` rules out, is not even tried.
-        let (trust, envelope) = trial::self_signed(&self.manifest)?;
+        let (trust, envelope) = launch::self_signed(&self.manifest)?;
         let local = LocalTool::with_signers(&config, configured, trust)?;
         local.log_refusal(local.trust().verify_manifest(&envelope))?;
         if local.settings.code.is_set() {
@@ -114,17 +114,11 @@ impl Candidate {
             profile.network = Network::default();
             profile.read.append(&mut profile.write);
         }
-        let args = local.args(&extras.args.iter().map(Into::into).collect::<Vec<_>>());
+        let subject = Subject::Unsigned { root: &self.root, manifest: &self.manifest };
+        let mut request = Request::new(&config, Purpose::Trial, subject, profile);
+        request.args = local.args(&extras.args.iter().map(Into::into).collect::<Vec<_>>());
         terminal::note(format_args!("starting {} in the sandbox, to list its definitions", self.name));
-        let surface = trial::surface(
-            &self.root,
-            &self.manifest,
-            profile,
-            &args,
-            &local.tool.pass_env,
-            &extras.secrets,
-        )
-        .with_context(|| {
+        let surface = trial::unsigned(request, &local.tool.pass_env, &extras.secrets).with_context(|| {
             self.notes.iter().for_each(terminal::warn);
             "the trial launch failed, so nothing was changed (it may lack an argument after `--`, a variable \
              or a grant: --explain names the paths and hosts that it wants)"
@@ -192,14 +186,13 @@ impl Candidate {
         }
         let mut edit = Edit::begin(self.home.clone())?;
         edit.change(|config, document| self.apply(config, document))?;
-        let mut lock = lock::in_force(&edit)?.context("mend or remove that tool first")?;
+        let mut lock = pinning::lock_in_force(&edit)?.context("mend or remove that tool first")?;
         // This verifies the files again, as a launch will, and holds them to every demand of the config.
         let local = LocalTool::ignoring_lock(&edit.config, edit.config.tool(self.name.as_str())?)?;
         let old = lock.tools.get(&self.name).filter(|_| matches!(self.change, Change::Replace(_)));
         let mut refusals = Page::default();
-        let Some(mut pin) =
-            lock::repin(&local, old, &lock::Args::moving(self.allow_downgrade), &mut refusals)?
-        else {
+        let options = pinning::Options { allow_downgrade: self.allow_downgrade, runtime: None };
+        let Some(mut pin) = pinning::pin_local(&local, old, options, &mut refusals)? else {
             refusals.print_to_stderr();
             bail!("nothing was changed");
         };

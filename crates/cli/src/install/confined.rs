@@ -7,14 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use mcp_verify_policy::network::{Grant, Network};
-use mcp_verify_policy::sanitize::Sanitizer;
-use mcp_verify_sandbox::{Profile, Streams};
 use mcp_verify_verifier::Draft;
 
 use super::installer;
-use crate::config::Config;
-use crate::launch::trial;
-use crate::tool::protected;
+use crate::config::{Config, ToolName};
+use crate::launch::{self, Purpose, Request, Subject};
+use crate::tool::profile;
 
 /// Large native modules compile within these.
 const TIMEOUT_MS: u64 = 30 * 60_000;
@@ -33,10 +31,11 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    pub fn run(self, config: &Config) -> Result<()> {
+    /// Runs the job, and logs it as a build of `tool`.
+    pub fn run(self, config: &Config, tool: &ToolName) -> Result<()> {
         let home = tempfile::tempdir()?;
-        let mut profile = Profile::new("install", home.path().join("state"), home.path().join("scratch"));
-        protected::apply(config, &mut profile);
+        let mut profile =
+            profile::new(config, "install", home.path().join("state"), home.path().join("scratch"));
         // The folder is in the store, but nothing trusts it yet.
         profile.protected.retain(|path| *path != config.home.store());
         (profile.read, profile.write) = (self.read, vec![self.folder.into()]);
@@ -52,8 +51,9 @@ impl Job<'_> {
         fs::write(&script, "#!/bin/sh\nexec \"$@\" 2>&1\n")?;
         let manifest = Draft::new("install", "0").scan(&script)?;
         let args = [vec![self.runtime.into()], self.args].concat();
-        let mut running =
-            trial::launch(&script, &manifest, profile, &args, Streams::PipeAll, &Sanitizer::default())?;
+        let subject = Subject::Unsigned { root: &script, manifest: &manifest };
+        let request = Request::new(config, Purpose::Build, subject, profile);
+        let mut running = launch::start(Request { name: tool.to_string(), args, ..request })?.running;
         running.stdin = None;
         let (mut output, mut chunk) = (Vec::new(), [0; 8192]);
         while let Some(Ok(length @ 1..)) = running.stdout.as_mut().map(|pipe| pipe.read(&mut chunk)) {

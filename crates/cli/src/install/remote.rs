@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use mcp_verify_gateway::capture_all;
 use mcp_verify_log::Event;
 use mcp_verify_policy::secrets::is_secret_name;
 use mcp_verify_policy::surface::canonical;
@@ -16,10 +15,11 @@ use crate::base::home::Home;
 use crate::base::http::Endpoint;
 use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page};
-use crate::commands::lock;
 use crate::config::{Config, Edit, Tool, ToolName};
+use crate::launch::trial;
 use crate::release::summary;
 use crate::tool::grants::Grants;
+use crate::tool::pinning;
 use crate::tool::remote::RemoteTool;
 use crate::tool::report::REMOTE_CAVEAT;
 use crate::tool::rules;
@@ -93,8 +93,7 @@ impl Proposal {
     pub fn try_out(&mut self) -> Result<()> {
         let (remote, tool) = self.remote()?;
         terminal::note(format_args!("connecting to {}, to list its definitions", remote.origin()));
-        self.shown = capture_all(remote.connect()?, || remote.connect().ok(), &rules::sanitizer(tool)?)
-            .with_context(|| format!("cannot list what {} shows, so nothing was changed", self.name))?;
+        self.shown = trial::unpinned_remote(&remote, &rules::sanitizer(tool)?)?;
         self.pin.approved = self.shown.iter().map(|(key, shown)| (key.clone(), canonical(shown))).collect();
         Ok(())
     }
@@ -136,7 +135,7 @@ impl Proposal {
     pub fn commit(self) -> Result<()> {
         let mut edit = Edit::begin(self.config.home.clone())?;
         edit.change(|config, document| self.change.apply(config, document, &self.name))?;
-        let mut lock = lock::in_force(&edit)?.context("mend or remove that tool first")?;
+        let mut lock = pinning::lock_in_force(&edit)?.context("mend or remove that tool first")?;
         lock.tools.insert(self.name.clone(), self.pin.clone());
         edit.commit(&lock)?;
         Withheld::new(&self.config.home, self.name.as_str(), self.pin.digest).clear();

@@ -1,7 +1,191 @@
 //! Starts tools in the sandbox, and connects to remote servers.
+//!
+//! [`start`] is the only place where the program runs a tool's code, and [`connect`] is the only place where
+//! it opens a session with a remote server. Both log the verification and the launch.
 
-pub mod launcher;
-pub mod mask;
+pub mod explain;
+mod log;
+mod mask;
 pub mod server;
 pub mod signals;
 pub mod trial;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::Result;
+use mcp_verify_gateway::Connection;
+use mcp_verify_log::Event;
+use mcp_verify_policy::sanitize::Sanitizer;
+use mcp_verify_sandbox::{Error, Profile, Running, Sandbox, Streams};
+use mcp_verify_verifier::{Envelope, Manifest, SigningKey, Trust, VerifiedTool};
+use serde_json::json;
+
+use self::log::LaunchLog;
+use crate::base::status::Status;
+use crate::base::terminal;
+use crate::config::Config;
+use crate::tool::local::LocalTool;
+use crate::tool::personal::locale;
+use crate::tool::remote::RemoteTool;
+use crate::tool::report::{FLAT_CAVEAT, Report, Verdict};
+use crate::tool::rules;
+use crate::tool::surface::Reviewed;
+
+/// Why a tool is started.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// It runs once, for `exec`.
+    Exec,
+    /// It serves a host, for `run` or `serve`.
+    Serve,
+    /// It lists its definitions, for `add`, `update`, `adopt` or `approve`.
+    Trial,
+    /// It lists its definitions for `sign --surface`. A publisher's build machine may have nowhere to keep
+    /// a log, so this is the only purpose that an unwritable log does not refuse.
+    SigningTrial,
+    /// It runs a package's install scripts or builds it.
+    Build,
+}
+
+/// The code to start, and the trust that it must meet.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// A configured tool must meet every demand of the config and the lock.
+    Configured(&'a LocalTool<'a>),
+    /// Files that nobody has signed yet must match the manifest that was just made of them.
+    Unsigned { root: &'a Path, manifest: &'a Manifest },
+}
+
+/// Everything that one launch needs.
+#[derive(Clone)]
+pub struct Request<'a> {
+    pub config: &'a Config,
+    /// The tool's name in the log.
+    pub name: String,
+    pub purpose: Purpose,
+    pub subject: Subject<'a>,
+    /// The grants, added to what [`crate::tool::profile::new`] returns.
+    pub profile: Profile,
+    pub args: Vec<OsString>,
+    pub streams: Streams,
+    /// Cleans the reports of what the sandbox refuses, since a tool can put a secret in a host's name.
+    pub sanitizer: Sanitizer,
+    /// Logs what the sandbox refuses without printing it, for a launch that repeats an earlier one.
+    pub is_quiet: bool,
+}
+
+/// A tool that was verified and started. Its exit is logged when `running` is waited for or dropped.
+pub struct Launched {
+    pub tool: VerifiedTool,
+    pub running: Running,
+}
+
+impl<'a> Request<'a> {
+    /// Prepares a configured tool with its configured grants. `more_args` follow the configured arguments.
+    pub fn configured(local: &'a LocalTool<'a>, purpose: Purpose, more_args: &[OsString]) -> Result<Self> {
+        let sanitizer = rules::sanitizer(local.tool)?;
+        let profile = local.prepare_launch()?;
+        let request = Self::new(local.config, purpose, Subject::Configured(local), profile);
+        Ok(Self { args: local.args(more_args), sanitizer, ..request })
+    }
+
+    /// A request with no arguments and with all three streams piped.
+    pub fn new(config: &'a Config, purpose: Purpose, subject: Subject<'a>, profile: Profile) -> Self {
+        let (name, args, sanitizer) = (profile.name.clone(), Vec::new(), Sanitizer::default());
+        Self {
+            config,
+            name,
+            purpose,
+            subject,
+            profile,
+            args,
+            streams: Streams::PipeAll,
+            sanitizer,
+            is_quiet: false,
+        }
+    }
+}
+
+/// Verifies a tool into its sandbox and starts it there. Pass an error to [`report_refusal`].
+pub fn start(request: Request<'_>) -> Result<Launched> {
+    let Request { config, name, purpose, subject, mut profile, args, streams, sanitizer, is_quiet } = request;
+    if !matches!(purpose, Purpose::Exec | Purpose::Build) {
+        // A server lives as long as its client wants it, and the client or the guard times each call.
+        (profile.limits.timeout_ms, profile.limits.cpu_seconds) = (None, None);
+    }
+    let log = LaunchLog::new(config, &name, purpose);
+    let prints_layers = profile.explain && matches!(subject, Subject::Configured(_));
+    let (event_log, profile_name) = (log.clone(), profile.name.clone());
+    let mut sandbox = Sandbox::new(profile).on_event(move |event| {
+        let text = sanitizer.text(&explain::event(&profile_name, event)).0.into_owned();
+        if !is_quiet {
+            terminal::note(format_args!("mcp-verify: {text}"));
+        }
+        event_log.sandbox_event(event, &text);
+    });
+
+    let tool = match subject {
+        Subject::Configured(local) => {
+            if local.settings.flat && local.pin.is_none() {
+                terminal::warn(FLAT_CAVEAT);
+            }
+            let tool = local.verify_into(&sandbox).map_err(Error::Refused)?;
+            if local.settings.locale.is_none() {
+                let pinned = Reviewed::new(tool.manifest().surface(), local.pin)?.latest();
+                sandbox = sandbox.with_defaults(locale::zone_only(&pinned));
+            }
+            tool
+        }
+        Subject::Unsigned { root, manifest } => {
+            let (trust, envelope) = self_signed(manifest)?;
+            trust.verify_envelope(root, &envelope, Some(&sandbox)).inspect_err(|refusal| {
+                log.record(Event::Verification, Verdict::refused(&name, refusal).log_fields());
+            })?
+        }
+    };
+    log.require(Event::Verification, Verdict::passed(&name, &tool).log_fields())?;
+
+    let mut running = sandbox.launch(&tool, &args, streams).inspect_err(|cause| {
+        log.record(Event::Denial, json!({"rule": "launch", "action": "launch", "reason": cause.to_string()}));
+    })?;
+    let (version, layers) = (tool.manifest().version(), running.layers());
+    log.require(Event::Launch, json!({"version": version, "digest": tool.digest(), "layers": layers}))?;
+    running.on_exit(move |exit| log.exited(exit));
+    if prints_layers {
+        explain::print_layers(&running);
+    }
+    Ok(Launched { tool, running })
+}
+
+/// Logs a session with a remote server, and opens it. The caller has admitted the server, or is about to
+/// pin it, and calls [`LaunchLog::disconnected`] when the session ends.
+fn connect(remote: &RemoteTool<'_>, log: &LaunchLog) -> Result<Connection> {
+    log.require(Event::Verification, remote.verdict(&Ok(())).log_fields())?;
+    let connection = remote.connection()?;
+    let launch =
+        json!({"digest": remote.digest(), "layers": [], "remote": remote.origin(), "code": "unverified"});
+    log.require(Event::Launch, launch)?;
+    Ok(connection)
+}
+
+/// Signs a manifest with a key that is thrown away, since the sandbox takes only a verified tool. That proves
+/// that what runs is what was just hashed, and leaves no signature on a manifest that nobody has accepted.
+pub fn self_signed(manifest: &Manifest) -> Result<(Trust, Envelope)> {
+    let key = SigningKey::from_pem(SigningKey::generate_pem()?.0.as_bytes())?;
+    let mut envelope = Envelope::new(manifest)?;
+    envelope.sign(&key)?;
+    Ok((Trust::new([key.public_key().clone()]), envelope))
+}
+
+/// Prints why a launch was refused, and returns the status for that. Any other failure is passed on.
+pub fn report_refusal(name: &str, failure: anyhow::Error) -> Result<Status> {
+    match failure.downcast_ref() {
+        Some(Error::Refused(refusal)) => {
+            Report::new(vec![Verdict::refused(name, refusal)]).page().print_to_stderr()
+        }
+        Some(Error::Unsafe(why)) => terminal::note(format_args!("refused: {name}: {why}")),
+        _ => return Err(failure),
+    }
+    Ok(Status::LAUNCH_REFUSED)
+}

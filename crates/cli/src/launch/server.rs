@@ -5,24 +5,22 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, ensure};
 use mcp_verify_gateway::{Connection, Rules, Server};
-use mcp_verify_log::Event;
-use mcp_verify_sandbox::{Error, Exit, Streams};
+use mcp_verify_sandbox::{Error, Exit, Handle};
 use mcp_verify_verifier::Digest;
-use serde_json::json;
 
-use crate::base::log::record_or_warn;
+use super::log::LaunchLog;
+use super::signals::Signals;
+use super::{Launched, Purpose, Request, explain};
 use crate::base::status::Status;
 use crate::base::terminal;
-use crate::config::Config;
-use crate::launch::launcher;
-use crate::launch::signals::Signals;
+use crate::config::{Config, Kind, Tool, ToolName};
 use crate::tool::local::LocalTool;
 use crate::tool::remote::RemoteTool;
 use crate::tool::report::REMOTE_CAVEAT;
 use crate::tool::rules;
 use crate::tool::surface::{Reviewed, Withheld};
 
-pub struct Configured {
+pub struct ConfiguredServer {
     pub name: String,
     pub args: Vec<OsString>,
     pub explain: bool,
@@ -32,14 +30,48 @@ pub struct Configured {
     status: Mutex<Status>,
 }
 
-/// A started server, and what was reviewed of it.
-pub struct Started {
+/// A started server, and the definitions that were reviewed for it.
+pub(super) struct Started {
     pub connection: Connection,
     pub digest: Digest,
     pub reviewed: Reviewed,
+    /// Signals the tool, if it is local.
+    handle: Option<Handle>,
 }
 
-impl Configured {
+/// Verifies and launches a local tool, or admits and connects to a remote one.
+pub(super) fn start(
+    config: &Config,
+    (name, tool): (&ToolName, &Tool),
+    purpose: Purpose,
+    args: &[OsString],
+    explain: bool,
+) -> Result<Started> {
+    match &tool.kind {
+        Kind::Local(_) => {
+            let local = LocalTool::new(config, (name, tool))?;
+            let mut request = Request::configured(&local, purpose, args)?;
+            request.profile.explain = explain;
+            let Launched { tool, running } = super::start(request)?;
+            let (reviewed, handle) =
+                (Reviewed::new(tool.manifest().surface(), local.pin)?, Some(running.handle()));
+            Ok(Started { connection: Connection::local(running)?, digest: tool.digest(), reviewed, handle })
+        }
+        Kind::Remote(settings) => {
+            ensure!(args.is_empty(), "a remote server takes no arguments; leave out `--` and what follows");
+            let remote = RemoteTool::new(config, name, settings);
+            let reviewed = Reviewed::new(None, remote.pin())?;
+            if explain {
+                terminal::note(format_args!("mcp-verify: {name} is remote: {REMOTE_CAVEAT}"));
+            }
+            remote.admit().map_err(Error::Refused)?;
+            let connection = super::connect(&remote, &LaunchLog::new(config, name.as_str(), purpose))?;
+            Ok(Started { connection, digest: remote.digest(), reviewed, handle: None })
+        }
+    }
+}
+
+impl ConfiguredServer {
     pub fn new(config: &Arc<Config>, name: &str, signals: &Signals) -> Self {
         Self {
             name: name.into(),
@@ -52,39 +84,19 @@ impl Configured {
         }
     }
 
-    /// How its last life ended, or why it had none.
+    /// The status of its last exit, or of its last failure to start.
     pub fn status(&self) -> Status {
         self.status.lock().map_or(Status::LAUNCH_ERROR, |status| *status)
     }
 
-    pub fn connect(&self, config: &Config) -> Result<Started> {
-        let configured = config.tool(&self.name)?;
-        if let Some(settings) = configured.1.remote() {
-            let remote = RemoteTool::new(config, configured.0, settings);
-            ensure!(
-                self.args.is_empty(),
-                "a remote server takes no arguments; leave out `--` and what follows"
-            );
-            let reviewed = Reviewed::new(None, remote.pin())?;
-            if self.explain {
-                terminal::note(format_args!("mcp-verify: {} is remote: {REMOTE_CAVEAT}", self.name));
-            }
-            return Ok(Started { connection: remote.start()?, digest: remote.digest(), reviewed });
+    fn start_with_rules(&self, config: &Config) -> Result<(Connection, Rules)> {
+        let (name, tool) = config.tool(&self.name)?;
+        let mut rules = rules::of(config, tool)?;
+        let Started { connection, digest, reviewed, handle } =
+            start(config, (name, tool), Purpose::Serve, &self.args, self.explain)?;
+        if let Some(handle) = handle {
+            self.signals.forward_to(&self.name, handle);
         }
-        let local = LocalTool::new(config, configured)?;
-        let mut profile = local.profile();
-        profile.explain = self.explain;
-        // A server lives as long as its host wants it, and the guard times each call.
-        (profile.limits.timeout_ms, profile.limits.cpu_seconds) = (None, None);
-        let (tool, running) = launcher::start(&local, profile, &self.args, Streams::PipeAll)?;
-        self.signals.forward_to(&self.name, running.handle());
-        let reviewed = Reviewed::new(tool.manifest().surface(), local.pin)?;
-        Ok(Started { connection: Connection::local(running)?, digest: tool.digest(), reviewed })
-    }
-
-    fn guarded(&self, config: &Config) -> Result<(Connection, Rules)> {
-        let mut rules = rules::of(config, config.tool(&self.name)?.1)?;
-        let Started { connection, digest, reviewed } = self.connect(config)?;
         let scratch = connection.scratch();
         rules.surface = reviewed.surface();
         rules.surface.scratch = scratch.clone();
@@ -100,21 +112,22 @@ impl Configured {
     }
 }
 
-impl Server for Configured {
+impl Server for ConfiguredServer {
     fn name(&self) -> &str {
         &self.name
     }
 
     fn start(&self) -> Result<(Connection, Rules), String> {
-        // A restart heeds the lock and the revocations as they are now.
+        // A restart obeys the lock and the revocations as they are now.
         let started = match self.has_tried.set(()) {
-            Ok(()) => self.guarded(&self.config),
-            Err(()) => Config::load(self.config.home.clone()).and_then(|config| self.guarded(&config)),
+            Ok(()) => self.start_with_rules(&self.config),
+            Err(()) => {
+                Config::load(self.config.home.clone()).and_then(|config| self.start_with_rules(&config))
+            }
         };
         started.map_err(|failure| {
-            // File names and causes stay on standard error: they are not for the model.
-            let refused = failure.downcast::<Error>().and_then(|error| launcher::refuse(&self.name, error));
-            let (status, outcome) = match refused {
+            // File names and causes go only to standard error, since the model may read the returned text.
+            let (status, outcome) = match super::report_refusal(&self.name, failure) {
                 Ok(status) => (status, "was refused"),
                 Err(cause) => {
                     terminal::error(format_args!("{}: {cause:#}", self.name));
@@ -127,20 +140,13 @@ impl Server for Configured {
     }
 
     fn ended(&self, exit: &Exit) {
-        if let Ok(configured) = self.config.tool(&self.name) {
-            self.set_status(launcher::conclude(&self.config, configured, exit));
+        if let Ok((_, tool)) = self.config.tool(&self.name) {
+            self.set_status(explain::exit(&self.name, tool, exit));
         }
         self.signals.forget(&self.name);
     }
 
     fn disconnected(&self, failure: Option<&str>) {
-        let status = if failure.is_some() { Status::LAUNCH_ERROR } else { Status::PASSED };
-        self.set_status(status);
-        record_or_warn(
-            &self.config.log(),
-            Event::Exit,
-            &self.name,
-            json!({"status": status.0, "reason": failure}),
-        );
+        self.set_status(LaunchLog::new(&self.config, &self.name, Purpose::Serve).disconnected(failure));
     }
 }

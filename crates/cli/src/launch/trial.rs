@@ -1,74 +1,112 @@
-//! A confined launch of a tool that is not signed yet, to capture what it shows a model.
+//! Trial launches, which start a server only to list the definitions that it shows a model.
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use mcp_verify_gateway::{Connection, capture_all};
 use mcp_verify_policy::sanitize::Sanitizer;
-use mcp_verify_sandbox::{Profile, Running, Sandbox, Streams};
-use mcp_verify_verifier::{Envelope, Manifest, SigningKey, Trust};
+use mcp_verify_sandbox::Profile;
+use mcp_verify_verifier::Digest;
+use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::base::terminal;
-use crate::launch::launcher;
-use crate::launch::mask::Mask;
-use crate::tool::rules;
-use crate::tool::surface::{Definitions, as_in_json, ensure_no_secret};
+use super::log::LaunchLog;
+use super::mask::Mask;
+use super::server::{self, Started};
+use super::{Purpose, Request};
+use crate::config::{Config, Tool, ToolName};
+use crate::tool::remote::RemoteTool;
+use crate::tool::surface::{Definitions, Reviewed, ensure_no_secret};
+use crate::tool::{personal, rules};
 
-/// The tool gets state and scratch folders that are thrown away. Values of the variables in `secret` are kept
-/// out of what it prints, and out of the result. So are the values in `private`.
-pub fn surface(
-    root: &Path,
-    manifest: &Manifest,
-    mut profile: Profile,
+/// Lists what a configured server shows. The digest and what was reviewed before are returned with it.
+pub fn configured(
+    config: &Config,
+    (name, tool): (&ToolName, &Tool),
     args: &[OsString],
-    secret: &[String],
-    private: &[String],
+) -> Result<(Definitions, Digest, Reviewed)> {
+    let start = || server::start(config, (name, tool), Purpose::Trial, args, false);
+    let Started { connection, digest, reviewed, .. } = start()?;
+    let remote_log = tool.remote().map(|_| LaunchLog::new(config, name.as_str(), Purpose::Trial));
+    let shown = capture(connection, || Ok(start()?.connection), &rules::sanitizer(tool)?, remote_log);
+    Ok((shown.with_context(|| format!("cannot list what {name} shows"))?, digest, reviewed))
+}
+
+/// Lists what a remote server shows whatever the lock says, so that it can be pinned.
+pub fn unpinned_remote(remote: &RemoteTool<'_>, sanitizer: &Sanitizer) -> Result<Definitions> {
+    let log = LaunchLog::new(remote.config, remote.name.as_str(), Purpose::Trial);
+    let connect = || super::connect(remote, &log);
+    capture(connect()?, connect, sanitizer, Some(log.clone()))
+        .with_context(|| format!("cannot list what {} shows, so nothing was changed", remote.name))
+}
+
+/// Lists what a tool that is not signed yet shows. It gets state and scratch folders that are thrown away.
+/// The `secret_values`, and the values of the `secret_variables`, are kept out of its output and the result.
+pub fn unsigned(
+    mut request: Request<'_>,
+    secret_variables: &[String],
+    secret_values: &[String],
 ) -> Result<Definitions> {
-    let folder = ungranted_folder(&profile)?;
+    let (folder, profile) = (ungranted_folder(&request.profile)?, &mut request.profile);
     profile.scratch = folder.path().join("scratch");
-    let stand_in = folder.path().canonicalize()?.join("state");
-    let state = std::mem::replace(&mut profile.state, stand_in.clone());
-    let (state, stand_in) = (state.to_string_lossy(), stand_in.to_string_lossy());
-    let redirect =
-        |text: &OsString| text.to_str().map_or(text.clone(), |text| text.replace(&*state, &stand_in).into());
-    profile.env.values_mut().for_each(|value| *value = redirect(value));
-    profile.cwd = profile.cwd.map(|cwd| redirect(&cwd.into()).into());
-    let args: Vec<_> = args.iter().map(redirect).collect();
-    (profile.limits.timeout_ms, profile.limits.cpu_seconds) = (None, None);
+    let trial_state = folder.path().canonicalize()?.join("state");
+    let state = std::mem::replace(&mut profile.state, trial_state.clone());
+    let (state, trial_state) = (state.to_string_lossy(), trial_state.to_string_lossy());
+    let redirect = |text: &OsString| {
+        text.to_str().map_or(text.clone(), |text| text.replace(&*state, &trial_state).into())
+    };
+    profile.env.values_mut().chain(&mut request.args).for_each(|value| *value = redirect(value));
+    profile.cwd = profile.cwd.take().map(|cwd| redirect(&cwd.into()).into());
     if !profile.read.is_empty() || !profile.write.is_empty() {
-        crate::tool::personal::provide(&mut profile)?;
+        personal::provide(profile)?;
     }
 
     let value_of =
         |name: &String| Some((name.clone(), profile.env.get(&OsString::from(name))?.to_str()?.to_owned()));
-    let unnamed = private.iter().map(|value| ("an argument".into(), value.clone()));
-    let secrets: Vec<_> = secret.iter().filter_map(value_of).chain(unnamed).collect();
-    let sanitizer = Sanitizer::default().known_secrets(rules::known_secrets(secrets.clone()));
-    let mut running = launch(root, manifest, profile.clone(), &args, Streams::PipeAll, &sanitizer)?;
-    let mask = Mask::new(private, &sanitizer);
-    let errors = running.stderr.take_if(|_| !private.is_empty()).map(|errors| mask.relay(errors));
-    // Whatever the sandbox has to say about the tool, it has said at the first launch.
-    let relaunch = || {
-        let sandbox = Sandbox::new(profile.clone());
-        Connection::local(start(root, manifest, sandbox, &args, Streams::PipeAll).ok()?).ok()
-    };
-    let shown = capture_all(Connection::local(running)?, relaunch, &sanitizer);
+    let unnamed = secret_values.iter().map(|value| ("an argument".into(), value.clone()));
+    let secrets: Vec<_> = secret_variables.iter().filter_map(value_of).chain(unnamed).collect();
+    request.sanitizer = Sanitizer::default().known_secrets(rules::known_secrets(secrets.clone()));
+    let mut launched = super::start(request.clone())?;
+    let mask = Mask::new(secret_values, &request.sanitizer);
+    let errors =
+        launched.running.stderr.take_if(|_| !secret_values.is_empty()).map(|errors| mask.relay(errors));
+    request.is_quiet = true;
+    let relaunch = || Ok(Connection::local(super::start(request.clone())?.running)?);
+    let shown = capture(Connection::local(launched.running)?, relaunch, &request.sanitizer, None);
     errors.into_iter().for_each(|errors| _ = errors.join());
     let shown = shown
         .map_err(|cause| anyhow!(mask.text(&cause.to_string())))
-        .with_context(|| format!("cannot list what {} shows", manifest.name()))?;
+        .with_context(|| format!("cannot list what {} shows", launched.tool.manifest().name()))?;
 
     ensure_no_secret(&shown, secrets)?;
-    let json = serde_json::to_string(&shown)?;
     // A definition that names the state folder is pinned as the tool will really show it.
-    Ok(serde_json::from_str(&json.replace(&as_in_json(&stand_in), &as_in_json(&state)))?)
+    let json = serde_json::to_string(&shown)?.replace(&json_escaped(&trial_state), &json_escaped(&state));
+    Ok(serde_json::from_str(&json)?)
 }
 
-/// A new temporary folder that no grant covers. A tool may be granted the system's own, and a
-/// `write` grant that holds the tool's state is refused.
+/// Asks a server as several kinds of host, one session after another. A local tool logs its own exit, and
+/// the end of each session with a remote server goes to `remote_log`.
+fn capture(
+    first: Connection,
+    mut reconnect: impl FnMut() -> Result<Connection>,
+    sanitizer: &Sanitizer,
+    remote_log: Option<LaunchLog>,
+) -> Result<Definitions> {
+    let mut open_session = remote_log.as_ref();
+    let next = || {
+        open_session.take().map(|log| log.disconnected(None));
+        reconnect().ok().inspect(|_| open_session = remote_log.as_ref())
+    };
+    let shown = capture_all(first, next, sanitizer);
+    if let Some(log) = open_session {
+        log.disconnected(shown.is_err().then_some("its definitions could not be listed"));
+    }
+    Ok(shown?)
+}
+
+/// Makes a temporary folder that no grant covers. A tool may be granted the system's temporary folder, and
+/// the sandbox refuses a `write` grant that holds the tool's state.
 fn ungranted_folder(profile: &Profile) -> Result<TempDir> {
     let grants: Vec<_> = profile.read.iter().chain(&profile.write).flat_map(fs::canonicalize).collect();
     let places =
@@ -79,38 +117,8 @@ fn ungranted_folder(profile: &Profile) -> Result<TempDir> {
     Ok(free.flat_map(TempDir::new_in).next().map_or_else(TempDir::new, Ok)?)
 }
 
-pub fn launch(
-    root: &Path,
-    manifest: &Manifest,
-    profile: Profile,
-    args: &[OsString],
-    streams: Streams,
-    sanitizer: &Sanitizer,
-) -> Result<Running> {
-    let (name, cleaner) = (profile.name.clone(), sanitizer.clone());
-    let sandbox = Sandbox::new(profile).on_event(move |event| {
-        terminal::note(format_args!("mcp-verify: {}", cleaner.text(&launcher::describe(&name, event)).0))
-    });
-    start(root, manifest, sandbox, args, streams)
-}
-
-fn start(
-    root: &Path,
-    manifest: &Manifest,
-    sandbox: Sandbox,
-    args: &[OsString],
-    streams: Streams,
-) -> Result<Running> {
-    let (trust, envelope) = self_signed(manifest)?;
-    let tool = trust.verify_envelope(root, &envelope, Some(&sandbox))?;
-    Ok(sandbox.launch(&tool, args, streams)?)
-}
-
-/// The launcher takes only a verified tool. A key that is thrown away proves that what runs is
-/// what was just hashed, and leaves no signature on a manifest that nobody has accepted.
-pub fn self_signed(manifest: &Manifest) -> Result<(Trust, Envelope)> {
-    let key = SigningKey::from_pem(SigningKey::generate_pem()?.0.as_bytes())?;
-    let mut envelope = Envelope::new(manifest)?;
-    envelope.sign(&key)?;
-    Ok((Trust::new([key.public_key().clone()]), envelope))
+/// Returns text as it appears inside a JSON string.
+fn json_escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
 }

@@ -4,16 +4,17 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use mcp_verify_sandbox::{Profile, Sandbox};
-use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal, Trust, VerifiedTool};
+use mcp_verify_verifier::{Pin, Refusal, Trust, VerifiedTool};
 
 use crate::config::{Config, Local, Tool, ToolName};
 use crate::scan::{Blocker, Collector};
-use crate::tool::personal::locale;
+use crate::store;
+use crate::tool::personal::{self, locale};
 use crate::tool::report::Verdict;
 use crate::tool::revocations;
-use crate::tool::{protected, saved_files};
+use crate::tool::{profile, saved_files};
 
 /// A configured local tool and the trust that it must meet. It logs each refusal itself, so that no
 /// command can find a changed tool without the log and its alerts being told.
@@ -85,12 +86,15 @@ impl<'a> LocalTool<'a> {
         &self.trust
     }
 
+    /// Verifies its files, and its runtime if the lock pins that.
     pub fn verify(&self) -> Result<VerifiedTool, Refusal> {
-        self.verify_into(None)
+        let verified = self.trust.verify(&self.path, &self.manifest);
+        self.log_refusal(verified.and_then(|tool| self.profile().check_runtime(&tool).map(|()| tool)))
     }
 
-    pub fn verify_into(&self, sandbox: Option<&Sandbox>) -> Result<VerifiedTool, Refusal> {
-        self.log_refusal(self.judge(sandbox))
+    /// Like [`Self::verify`], and copies its files into the sandbox's seal.
+    pub fn verify_into(&self, sandbox: &Sandbox) -> Result<VerifiedTool, Refusal> {
+        self.log_refusal(sandbox.verify(&self.trust, &self.path, &self.manifest))
     }
 
     /// Passes a verdict on this tool through, and logs it if it is a refusal.
@@ -99,22 +103,14 @@ impl<'a> LocalTool<'a> {
         verdict.inspect_err(|refusal| Verdict::refused(name, refusal).record_or_warn(&self.config.log()))
     }
 
-    fn judge(&self, sandbox: Option<&Sandbox>) -> Result<VerifiedTool, Refusal> {
-        let tool =
-            self.trust().verify_into(&self.path, &self.manifest, sandbox.map(|sandbox| sandbox as _))?;
-        if let Some(pinned) = self.pin.and_then(|pin| pin.runtime) {
-            self.check_runtime(&tool, pinned)
-                .map_err(|why| Finding::new(Code::RuntimeMismatch, why.to_string()))?;
-        }
-        Ok(tool)
-    }
-
     /// The verdict that a launch would give, which for excluded paths depends on whether it is sealed.
     pub fn verify_for_launch(&self) -> Result<VerifiedTool, Refusal> {
         let tool = self.verify()?;
         let sealable = || {
             let sandbox = Sandbox::new(self.profile());
-            self.judge(Some(&sandbox)).is_ok_and(|copy| sandbox.has_sealed(&copy))
+            sandbox
+                .verify(&self.trust, &self.path, &self.manifest)
+                .is_ok_and(|copy| sandbox.has_sealed(&copy))
         };
         match tool.require_no_excluded() {
             Err(refusal) if !sealable() => self.log_refusal(Err(refusal)),
@@ -122,28 +118,28 @@ impl<'a> LocalTool<'a> {
         }
     }
 
-    fn check_runtime(&self, tool: &VerifiedTool, pinned: Digest) -> Result<()> {
-        let runtime =
-            self.profile().runtime_of(tool)?.context("the lock pins a runtime, and none would be used")?;
-        ensure!(
-            Digest::of_file(&runtime)? == pinned,
-            "{} is not the runtime that the lock pins",
-            runtime.display()
-        );
-        Ok(())
+    /// Prepares its install and its state folder for a launch, and returns the profile to launch with.
+    pub fn prepare_launch(&self) -> Result<Profile> {
+        store::hold(&self.config.home, self.tool);
+        if self.settings.saves_beside.is_some() {
+            saved_files::write_modules(&self.config.home)?;
+        }
+        let (mut profile, grants) = (self.profile(), &self.tool.sandbox);
+        // A tool with no grant on a path can reach no repository, so it does not learn who the person is.
+        if !grants.read.is_empty() || !grants.write.is_empty() {
+            personal::provide(&mut profile)?;
+        }
+        Ok(profile)
     }
 
+    /// Its configured grants, limits and environment.
     pub fn profile(&self) -> Profile {
         let (home, sandbox) = (&self.config.home, &self.tool.sandbox);
         let paths = |list: &[String]| list.iter().map(|path| home.resolve(path)).collect::<Vec<_>>();
-        let mut profile = Profile::new(self.name.as_str(), self.state(), home.scratch());
+        let mut profile = profile::new(self.config, self.name.as_str(), self.state(), home.scratch());
         profile.limits = sandbox.limits();
         profile.read = paths(&sandbox.read);
         profile.write = paths(&sandbox.write);
-        profile.tainted =
-            self.config.file.tools.values().flat_map(|tool| paths(&tool.sandbox.write)).collect();
-        profile.tainted.push(home.states());
-        protected::apply(self.config, &mut profile);
         // The config was validated, and no grant is the safe reading of one that is not.
         profile.network = sandbox.network().unwrap_or_default();
         profile.landlock_abi = sandbox.landlock_abi.map(Into::into);

@@ -3,6 +3,8 @@
 pub mod grants;
 pub mod local;
 pub mod personal;
+pub mod pinning;
+pub mod profile;
 pub mod protected;
 pub mod remote;
 pub mod report;

@@ -2,14 +2,10 @@
 
 use anyhow::Result;
 use mcp_verify_gateway::Connection;
-use mcp_verify_log::Event;
-use mcp_verify_sandbox::Error;
 use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal};
-use serde_json::json;
 
 use crate::base::http;
 use crate::config::{Config, Remote, ToolName};
-use crate::launch::launcher;
 use crate::tool::report::Verdict;
 use crate::tool::revocations;
 
@@ -80,20 +76,8 @@ impl<'a> RemoteTool<'a> {
         Err(refusal)
     }
 
-    /// Admits it, logs that, and connects.
-    pub fn start(&self) -> Result<Connection> {
-        self.admit().map_err(Error::Refused)?;
-        let log = self.config.log();
-        self.verdict(&Ok(())).record(&log).map_err(launcher::unlogged)?;
-        let connection = self.connect()?;
-        let launch =
-            json!({"digest": self.digest(), "layers": [], "remote": self.origin(), "code": "unverified"});
-        log.record(Event::Launch, self.name.as_str(), launch).map_err(launcher::unlogged)?;
-        Ok(connection)
-    }
-
-    /// Whatever the lock says. Nothing is sent before the first message.
-    pub fn connect(&self) -> Result<Connection> {
+    /// Prepares a connection whatever the lock says. Nothing is sent before its first message.
+    pub fn connection(&self) -> Result<Connection> {
         let Remote { url, headers, ca } = self.settings;
         let (headers, secrets) = headers.expand()?;
         let ca = ca.as_ref().map(|ca| self.config.home.resolve(ca));

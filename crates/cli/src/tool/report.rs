@@ -1,12 +1,11 @@
 //! The verdict on some tools as one value. Text and JSON are views of it.
 
 use std::collections::BTreeSet;
-use std::io;
 
 use mcp_verify_log::{Event, Log};
 use mcp_verify_verifier::{Code, Digest, Finding, Refusal, VerifiedTool};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, count};
@@ -121,8 +120,8 @@ impl Verdict {
         }
     }
 
-    /// Logs it, with as many findings as a line should hold.
-    pub fn record(&self, log: &Log) -> io::Result<()> {
+    /// The members of its log line, with only as many findings as a line should hold.
+    pub fn log_fields(&self) -> Value {
         let brief = |finding: &Finding| json!({"code": finding.code, "path": finding.path});
         // Alerts go by the codes, so the first finding of each code is kept however long the list is.
         let mut codes = BTreeSet::new();
@@ -134,12 +133,12 @@ impl Verdict {
         if let Some(origin) = &self.remote {
             (fields["remote"], fields["code"]) = (origin.as_str().into(), "unverified".into());
         }
-        log.record(Event::Verification, &self.name, fields)
+        fields
     }
 
     /// Logs it for a command that goes on whether or not the log can be written.
     pub fn record_or_warn(&self, log: &Log) {
-        if let Err(cause) = self.record(log) {
+        if let Err(cause) = log.record(Event::Verification, &self.name, self.log_fields()) {
             terminal::warn(format_args!(
                 "the security log cannot be written, so launches will be denied: {cause}"
             ));

@@ -73,11 +73,6 @@ pub fn ensure_no_secret(
     Ok(())
 }
 
-pub fn as_in_json(text: &str) -> String {
-    let quoted = Value::from(text).to_string();
-    quoted[1..quoted.len() - 1].to_owned()
-}
-
 /// What has been reviewed of one manifest.
 #[derive(Default)]
 pub struct Reviewed {

@@ -39,6 +39,7 @@ pub fn start(mut plan: Plan<'_>, streams: Streams, events: &Events) -> Result<Ru
         supervisor::supervise(&control, warden, &limits, watch)
     });
     Ok(Running {
+        on_exit: None,
         stdin,
         stdout,
         stderr,

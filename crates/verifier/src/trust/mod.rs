@@ -39,6 +39,7 @@ pub struct VerifiedTool {
     root: PathBuf,
     signed: Signed,
     excluded: BTreeSet<String>,
+    pinned_runtime: Option<Digest>,
 }
 
 /// A manifest whose signatures held.
@@ -186,7 +187,8 @@ impl Trust {
         if !findings.is_empty() {
             return Err(signed.manifest.refused(findings));
         }
-        let tool = VerifiedTool { root: listing.root, signed, excluded: listing.excluded };
+        let pinned_runtime = self.lock.as_ref().and_then(|pin| pin.as_ref()?.runtime);
+        let tool = VerifiedTool { root: listing.root, signed, excluded: listing.excluded, pinned_runtime };
         if let Some(mirror) = mirror {
             mirror.finish(&tool);
         }
@@ -304,6 +306,12 @@ impl VerifiedTool {
     /// The manifest's digest.
     pub fn digest(&self) -> Digest {
         self.signed.digest
+    }
+
+    /// The digest that the lock demands of the program that runs the tool. Only the launcher knows which
+    /// program that is, so it is the launcher that must check this.
+    pub fn pinned_runtime(&self) -> Option<Digest> {
+        self.pinned_runtime
     }
 
     /// The trusted, unrevoked keys that signed.

@@ -47,10 +47,10 @@ pub fn install(
     }
     let install = Install::create(&config.home, name)?;
     let tree = match &recipe.source {
-        Source::Npm { name, version } => {
-            npm::install(config, &install, name, version.as_deref(), options, runtime)?
+        Source::Npm { name: package, version } => {
+            npm::install(config, name, &install, package, version.as_deref(), options, runtime)?
         }
-        Source::Pypi { .. } => pypi::install(config, &install, recipe, runtime)?,
+        Source::Pypi { .. } => pypi::install(config, name, &install, recipe, runtime)?,
         Source::Bundle(file) => {
             mcpb::archive::install(config, file, &install)?;
             mcpb::read(&install.tree(), runtime)?

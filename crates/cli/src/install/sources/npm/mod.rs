@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{Tree, build_network, choose_program};
 use crate::base::package;
-use crate::config::Config;
+use crate::config::{Config, ToolName};
 use crate::install::confined::Job;
 use crate::install::installer::{self, progress};
 use crate::store::{Install, Options};
@@ -34,6 +34,7 @@ const FLAGS: &str = "--ignore-scripts --global=false --workspaces=false --save-e
 
 pub fn install(
     config: &Config,
+    tool: &ToolName,
     install: &Install,
     name: &str,
     version: Option<&str>,
@@ -63,7 +64,7 @@ pub fn install(
     let mut notes = Vec::new();
     if options.install_scripts {
         let _step = progress("running install scripts in the sandbox");
-        run_scripts(config, &root, &node, &beside.unwrap_or(npm), options)?;
+        run_scripts(config, tool, &root, &node, &beside.unwrap_or(npm), options)?;
     } else if let scripted @ [_, ..] = with_scripts(&root)?.as_slice() {
         notes.push(format!(
             "the install scripts of {} did not run; --install-scripts runs them in the sandbox",
@@ -134,7 +135,14 @@ fn with_scripts(root: &Path) -> Result<Vec<String>> {
     Ok(scripted.filter_map(|(path, _)| Some(path.rsplit_once("node_modules/")?.1.to_owned())).collect())
 }
 
-fn run_scripts(config: &Config, root: &Path, node: &Path, npm: &Path, options: &Options) -> Result<()> {
+fn run_scripts(
+    config: &Config,
+    tool: &ToolName,
+    root: &Path,
+    node: &Path,
+    npm: &Path,
+    options: &Options,
+) -> Result<()> {
     let npm = npm.canonicalize()?;
     let package = npm.ancestors().nth(2).filter(|folder| folder.join("package.json").is_file());
     let mut read = vec![
@@ -147,5 +155,5 @@ fn run_scripts(config: &Config, root: &Path, node: &Path, npm: &Path, options: &
         env.push(("npm_config_nodedir", prefix.into()));
     }
     let args = vec![npm.into(), "rebuild".into(), "--foreground-scripts".into()];
-    Job { runtime: node, args, folder: root, read, network: build_network(options)?, env }.run(config)
+    Job { runtime: node, args, folder: root, read, network: build_network(options)?, env }.run(config, tool)
 }

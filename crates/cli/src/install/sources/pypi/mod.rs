@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 use self::index::Index;
 use super::{Tree, build_network, choose_program};
-use crate::config::Config;
+use crate::config::{Config, ToolName};
 use crate::install::confined::Job;
 use crate::install::installer::{self, progress};
 use crate::store::{Install, Recipe, Source};
@@ -36,7 +36,13 @@ struct Finished {
     native: Vec<String>,
 }
 
-pub fn install(config: &Config, install: &Install, recipe: &Recipe, runtime: Option<&Path>) -> Result<Tree> {
+pub fn install(
+    config: &Config,
+    tool: &ToolName,
+    install: &Install,
+    recipe: &Recipe,
+    runtime: Option<&Path>,
+) -> Result<Tree> {
     let (root, python, options) = (install.tree(), installer::runtime("python3", runtime)?, &recipe.options);
     let mut wanted = vec![requirement(&recipe.source)?];
     for other in &options.with {
@@ -54,7 +60,7 @@ pub fn install(config: &Config, install: &Install, recipe: &Recipe, runtime: Opt
     let wheels = install.folder().join("wheels");
     if options.install_scripts {
         let _step = progress(format_args!("building {} in the sandbox", wanted[0]));
-        build(config, &python, &wheels, &wanted, recipe, index.for_build()?)?;
+        build(config, tool, &python, &wheels, &wanted, recipe, index.for_build()?)?;
         command.args(["--no-index", "--find-links"]).arg(&wheels);
     }
     let step = progress(format_args!("installing {} with {installer_name}", wanted[0]));
@@ -113,6 +119,7 @@ fn wheel_installer(python: &Path, index: &Index) -> Result<(&'static str, Comman
 /// Makes wheels of everything, so that the install itself is again of wheels alone.
 fn build(
     config: &Config,
+    tool: &ToolName,
     python: &Path,
     wheels: &Path,
     wanted: &[String],
@@ -131,7 +138,7 @@ fn build(
     let mut env = vec![("PIP_WHEEL_DIR", wheels.into())];
     env.extend(index.map(|url| ("PIP_INDEX_URL", url.into())));
     Job { runtime: python, args, folder: wheels, read: headers.into_iter().collect(), network, env }
-        .run(config)?;
+        .run(config, tool)?;
     // The installer reads this folder unconfined. It would follow a link, and the addresses in a page.
     for entry in fs::read_dir(wheels)? {
         let entry = entry?;

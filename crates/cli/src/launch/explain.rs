@@ -1,0 +1,90 @@
+//! Tells the person what the sandbox did to a tool, and which setting would change that.
+
+use mcp_verify_sandbox::{Event, Exit, Running};
+
+use crate::base::status::Status;
+use crate::base::terminal;
+use crate::config::Tool;
+
+/// The statuses of a tool that succeeded, or that SIGHUP, SIGINT, SIGPIPE or SIGTERM ended.
+const ORDINARY_STATUSES: [u8; 5] = [0, 129, 130, 141, 143];
+
+pub(super) fn print_layers(running: &Running) {
+    let layers: Vec<_> = running.layers().iter().map(ToString::to_string).collect();
+    terminal::note(format_args!("mcp-verify: layers: {}", layers.join(", ")));
+    for (layer, why) in running.absent() {
+        terminal::note(format_args!("mcp-verify: without {layer}: {why}"));
+    }
+}
+
+/// Prints why a tool ended, if the sandbox may have had a part in it, and returns the status to exit with.
+pub fn exit(name: &str, tool: &Tool, exit: &Exit) -> Status {
+    let limits = tool.sandbox.limits();
+    let table = format!("[tools.{name}.sandbox]");
+    let timed_out = exit.breach.is_some_and(|breach| breach.key == "timeout_ms");
+    if let Some(breach) = exit.breach {
+        let event = if timed_out { "timed out" } else { "was stopped" };
+        terminal::note(format_args!("mcp-verify: {name} {event} at {breach}; raise it under {table}"));
+    } else if !ORDINARY_STATUSES.contains(&exit.status) {
+        // The kernel enforces these by failing a call, which only the tool sees.
+        let silent = [
+            ("memory_mb", limits.memory_mb),
+            ("file_size_mb", limits.file_size_mb),
+            ("scratch_mb", limits.scratch_mb),
+        ];
+        let silent: Vec<_> =
+            silent.iter().filter_map(|(key, limit)| Some(format!("{key} = {}", (*limit)?))).collect();
+        terminal::note(format_args!(
+            "mcp-verify: {name} ended with status {}. If it lacked a path or host, --explain names it; {table} has {}",
+            exit.status,
+            if silent.is_empty() { "its limits".into() } else { silent.join(", ") }
+        ));
+    }
+    if timed_out { Status::TIMED_OUT } else { Status(exit.status) }
+}
+
+/// Describes something that the sandbox refused.
+pub(super) fn event(name: &str, event: &Event) -> String {
+    let table = format!("[tools.{name}.sandbox]");
+    let wanted = |verb: &str, key: &str, what: &str| {
+        format!("may not {verb} {what}; to grant it, add {key} = [{}] under {table}", toml::Value::from(what))
+    };
+    let text = match event {
+        Event::Read(path) => wanted("read", "read", &path.to_string_lossy()),
+        Event::Write(path) => {
+            let existing = path.ancestors().find(|path| path.exists()).unwrap_or(path).to_string_lossy();
+            format!(
+                "may not write {}; to grant it, add write = [{}] under {table}",
+                path.display(),
+                toml::Value::from(&*existing)
+            )
+        }
+        Event::Network(grant) => wanted("reach", "network", grant),
+        Event::Private(host) => wanted("reach a private address as", "private", host),
+        Event::Socket => {
+            "opened a network socket and has no `network` grant; --explain names the hosts that it wants"
+                .into()
+        }
+        Event::Connection(why) => format!("could not connect: {why}"),
+        Event::Protected(path) => format!(
+            "may not make or change {}: Git, a shell, an editor or a host runs what is there without asking, \
+             so no grant covers it; make the change yourself",
+            path.display()
+        ),
+        Event::Link(path) => format!(
+            "may not put a link at {}: it could lead to a tool's state or scratch, where any file can be \
+             planted; make the link yourself",
+            path.display()
+        ),
+        Event::Replaced(path) => format!(
+            "is stopped, since {} was replaced and the new one cannot be shared with it; start it again",
+            path.display()
+        ),
+        Event::Limit(limit) if limit.key == "seal_mb" => {
+            format!("runs unsealed, since its tree is above {limit}; raise it under {table}")
+        }
+        Event::Limit(limit) => format!("ran into {limit}; raise it under {table}"),
+        other => format!("was refused: {other:?}"),
+    };
+    format!("{name} {text}")
+}
