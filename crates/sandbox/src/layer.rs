@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Profile, kernel};
+use crate::{Error, Profile, backend};
 
 /// One kind of confinement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,18 +34,19 @@ impl Layer {
     /// Finds out whether it works on this machine by launching a shell under it, and says what was found.
     pub fn probe(self) -> Result<String, String> {
         let profile = Profile::new("probe", "/".into(), "/".into());
-        if let Some((_, why)) = kernel::known_absent(&profile).into_iter().find(|(absent, _)| *absent == self)
+        if let Some((_, why)) =
+            backend::known_absent(&profile).into_iter().find(|(absent, _)| *absent == self)
         {
             return Err(why);
         }
         match self {
             Self::Seal => {
                 Self::Namespaces.probe().map_err(|_| "it needs namespaces")?;
-                kernel::Seal::new(mcp_verify_verifier::Kind::Tree).map_err(|cause| cause.to_string())?;
+                crate::seal::Seal::new(mcp_verify_verifier::Kind::Tree).map_err(|cause| cause.to_string())?;
             }
             _ => crate::os::probe(self)?,
         }
-        Ok(match (self, kernel::landlock_abi(&profile)) {
+        Ok(match (self, backend::landlock_abi(&profile)) {
             (Self::Landlock, Ok(abi)) => format!("in use at ABI {abi}"),
             _ => "in use".into(),
         })

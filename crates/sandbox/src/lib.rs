@@ -7,31 +7,27 @@
 
 #[cfg(unix)]
 mod autorun;
+mod backend;
 mod command;
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-mod elsewhere;
 mod error;
 mod event;
+#[cfg(unix)]
+mod launch;
 mod layer;
 mod limits;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-mod linux;
 mod paths;
+#[cfg(unix)]
+mod process;
 mod profile;
 mod runtime;
 mod sandbox;
-#[cfg(unix)]
-mod unix;
+mod seal;
 #[cfg(not(unix))]
 mod unsupported;
 mod view;
 
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-use elsewhere as kernel;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-use linux as kernel;
 #[cfg(unix)]
-use unix as os;
+use launch as os;
 #[cfg(not(unix))]
 use unsupported as os;
 

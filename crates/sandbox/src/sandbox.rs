@@ -9,9 +9,9 @@ use mcp_verify_verifier::{Digest, Entry, Manifest, Mirror, Refusal, Trust, Verif
 use serde::{Deserialize, Serialize};
 
 use crate::event::Events;
-use crate::kernel::Seal;
 use crate::limits::{breach, mebibytes};
 use crate::os::{self, Control};
+use crate::seal::Seal;
 use crate::{Breach, Error, Event, Layer, Profile};
 
 /// One launch, before it starts. Call [`Sandbox::verify`], then [`Sandbox::launch`].

@@ -1,0 +1,129 @@
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+
+use super::Answer;
+use crate::backend::linux::{procfs, sys};
+
+/// A system call that a thread of the tool is waiting in.
+pub struct Call<'a> {
+    listener: BorrowedFd<'a>,
+    pub id: u64,
+    pub thread: Pid,
+    pub number: libc::c_long,
+    pub args: [u64; 6],
+}
+
+impl<'a> Call<'a> {
+    pub fn receive(listener: BorrowedFd<'a>) -> Option<Self> {
+        let libc::seccomp_notif { id, pid, data, .. } = sys::receive_call(listener).ok()?;
+        Some(Self {
+            listener,
+            id,
+            thread: Pid::from_raw(pid as i32)?,
+            number: data.nr.into(),
+            args: data.args,
+        })
+    }
+
+    pub fn int(&self, index: usize) -> i32 {
+        self.args[index] as i32
+    }
+
+    /// Passes on something that was found by the caller's id, if that id has not been reused.
+    pub fn confirm<T>(&self, found: T) -> io::Result<T> {
+        if self.is_waiting() { Ok(found) } else { Err(Errno::SRCH.into()) }
+    }
+
+    /// Copies up to `length` bytes from where an argument points.
+    pub fn read(&self, index: usize, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let memory = File::open(format!("/proc/{}/mem", self.thread))?;
+        let read = memory.read_at(&mut bytes, self.args[index]).map_err(|_| Errno::FAULT)?;
+        bytes.truncate(read);
+        self.confirm(bytes)
+    }
+
+    pub fn write(&self, index: usize, bytes: &[u8]) -> io::Result<()> {
+        let memory = File::options().write(true).open(format!("/proc/{}/mem", self.thread))?;
+        self.confirm(memory)?.write_all_at(bytes, self.args[index])
+    }
+
+    pub fn path(&self, index: usize) -> io::Result<PathBuf> {
+        let mut bytes = self.read(index, libc::PATH_MAX as usize)?;
+        bytes.truncate(bytes.iter().position(|byte| *byte == 0).ok_or(Errno::NAMETOOLONG)?);
+        Ok(OsString::from_vec(bytes).into())
+    }
+
+    /// A `sockaddr_in` or `sockaddr_in6`.
+    pub fn address(&self, index: usize) -> io::Result<SocketAddr> {
+        let bytes: [u8; 24] = {
+            let mut bytes = self.read(index, 24)?;
+            bytes.resize(24, 0);
+            bytes.try_into().map_err(|_| Errno::INVAL)?
+        };
+        let [family_0, family_1, port_0, port_1, a, b, c, d, six @ ..] = bytes;
+        let port = u16::from_be_bytes([port_0, port_1]);
+        match u16::from_ne_bytes([family_0, family_1]).into() {
+            libc::AF_INET => Ok(([a, b, c, d], port).into()),
+            libc::AF_INET6 => Ok((six, port).into()),
+            _ => Err(Errno::ACCESS.into()),
+        }
+    }
+
+    /// A copy of one of the caller's descriptors.
+    pub fn descriptor(&self, fd: i32) -> io::Result<OwnedFd> {
+        let process = procfs::sum(self.thread, "status", &["Tgid"]).and_then(|id| Pid::from_raw(id as i32));
+        let process = self.confirm(pidfd_open(process.ok_or(Errno::SRCH)?, PidfdFlags::empty())?)?;
+
+        Ok(pidfd_getfd(process, fd, PidfdGetfdFlags::empty())?)
+    }
+
+    /// Gives the caller a new TCP socket of ours in place of `fd`, for where [`Self::descriptor`] is forbidden.
+    pub fn new_socket(&self, fd: i32, family: AddressFamily) -> io::Result<OwnedFd> {
+        let info = std::fs::read_to_string(format!("/proc/{}/fdinfo/{fd}", self.thread))?;
+        let flags =
+            info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
+        let flags = flags.ok_or(Errno::BADF)?;
+        let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        rustix::io::ioctl_fionbio(&socket, flags & libc::O_NONBLOCK != 0)?;
+        sys::replace_descriptor(self.listener, self.id, socket.as_fd(), fd, flags).map(|()| socket)
+    }
+
+    /// Makes an open file the result of the call.
+    pub(super) fn give(&self, file: &OwnedFd, flags: OFlags) -> io::Result<Answer> {
+        sys::add_descriptor(self.listener, self.id, file.as_fd(), flags.bits() as i32).map(Answer::Value)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        sys::is_waiting(self.listener, self.id)
+    }
+
+    pub fn umask(&self) -> io::Result<Mode> {
+        // The first line holds a name whose bytes the caller chooses, with any newline escaped.
+        let mut status = [0; 256];
+        let length = File::open(format!("/proc/{}/status", self.thread))?.read_at(&mut status, 0)?;
+        let status = String::from_utf8_lossy(&status[..length]);
+        let umask =
+            status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
+        self.confirm(Mode::from_bits_truncate(umask.ok_or(Errno::SRCH)?))
+    }
+
+    /// The link in `/proc` for a descriptor, or for the working directory.
+    pub fn link_to(&self, fd: i32) -> PathBuf {
+        match fd {
+            libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread).into(),
+            _ => format!("/proc/{}/fd/{fd}", self.thread).into(),
+        }
+    }
+}

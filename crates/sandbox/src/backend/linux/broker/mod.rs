@@ -1,0 +1,184 @@
+//! Answers the system calls that the filter cannot judge alone.
+//!
+//! A tool can rewrite its memory while it waits. So a call goes on in the kernel only if it was
+//! judged by its registers, or is only being observed; otherwise the broker makes it, on its own copy.
+
+mod call;
+mod companions;
+mod credentials;
+mod explain;
+mod files;
+mod follow;
+mod links;
+mod lock;
+mod metadata;
+mod place;
+mod remount;
+mod request;
+mod saves;
+mod writes;
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+pub use call::Call;
+pub use files::Files;
+use mcp_verify_egress::Relay;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketType, sockopt};
+use rustix::process::Pid;
+
+use super::sampler::ProcessTree;
+use super::seccomp::calls;
+use super::{procfs, sys};
+use crate::event::Events;
+use crate::limits::breach;
+use crate::view::View;
+use crate::{Event, Limits};
+
+/// How long a call that cannot be made yet waits for its next try.
+const RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+
+pub struct Broker {
+    pub processes: Arc<ProcessTree>,
+    pub view: View,
+    pub limits: Limits,
+    pub account: Option<(u32, u32)>,
+    pub explains: bool,
+    pub gate: Option<Arc<Relay>>,
+    pub events: Events,
+}
+
+enum Answer {
+    /// The kernel makes the call.
+    Proceed,
+    /// The broker made it.
+    Done,
+    /// The broker made it, with this result.
+    Value(i64),
+    /// It would block the broker, so it is tried again.
+    Later,
+}
+
+impl Broker {
+    /// Serves until the last process under the filter has gone.
+    pub fn serve(&self, listener: &OwnedFd, mut files: Files) {
+        sys::wake_in_turn(listener.as_fd());
+        // Never below the true number: it grows with each fork, and is counted again at the limit.
+        let mut processes = 1;
+        let mut calls: Vec<Call<'_>> = Vec::new();
+        loop {
+            let mut waiting = [PollFd::new(listener, PollFlags::IN)];
+            let ready = poll(&mut waiting, (!calls.is_empty()).then_some(&RETRY));
+            calls.retain(Call::is_waiting);
+            match ready {
+                Ok(_) if waiting[0].revents().contains(PollFlags::IN) => {
+                    calls.extend(Call::receive(listener.as_fd()));
+                }
+                Ok(0) | Err(Errno::INTR) => {}
+                _ => return,
+            }
+            calls.retain(|call| {
+                let (val, error, flags) = match self.decide(call, &mut processes, &mut files) {
+                    Ok(Answer::Later) => return true,
+                    Ok(Answer::Proceed) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+                    Ok(Answer::Done) => (0, 0, 0),
+                    Ok(Answer::Value(value)) => (value, 0, 0),
+                    Err(cause) => (0, -cause.raw_os_error().unwrap_or(libc::EACCES), 0),
+                };
+                sys::answer_call(
+                    listener.as_fd(),
+                    &libc::seccomp_notif_resp { id: call.id, val, error, flags },
+                );
+                false
+            });
+        }
+    }
+
+    fn decide(&self, call: &Call<'_>, processes: &mut u64, files: &mut Files) -> io::Result<Answer> {
+        match call.number {
+            number if calls::FORKS.contains(&number) => self.fork(processes),
+            libc::SYS_rt_sigaction => {
+                let _ = restart_after_handler(call);
+                Ok(Answer::Proceed)
+            }
+            libc::SYS_mmap => {
+                self.processes.memory.announce_mapping(call.args[1], || self.processes.members());
+                Ok(Answer::Proceed)
+            }
+            libc::SYS_connect => self.connect(call),
+            libc::SYS_socket => {
+                self.events.report(Event::Socket);
+                Err(Errno::ACCESS.into())
+            }
+            libc::SYS_kill if call.int(0) < 0 => self.reach_group(call.int(0).wrapping_neg()),
+            libc::SYS_setpriority | libc::SYS_ioprio_set => self.reach(call.int(1)),
+            // What is not about files is a signalling or tuning call, which names a process first.
+            _ => files.answer(self, call).unwrap_or_else(|| self.reach(call.int(0))),
+        }
+    }
+
+    fn fork(&self, processes: &mut u64) -> io::Result<Answer> {
+        if self.limits.processes.is_some_and(|limit| *processes >= limit) {
+            *processes = self.processes.members().len() as u64;
+        }
+        if let Some(breach) = breach!(self.limits, processes, |limit| *processes >= limit) {
+            self.events.report(Event::Limit(breach));
+            return Err(Errno::AGAIN.into());
+        }
+        *processes += 1;
+        self.processes.announce_fork();
+        Ok(Answer::Proceed)
+    }
+
+    fn connect(&self, call: &Call<'_>) -> io::Result<Answer> {
+        let gate = self.gate.as_ref().ok_or(Errno::ACCESS)?;
+        let socket = match call.descriptor(call.int(0)) {
+            // Docker's default profile forbids taking a descriptor, but not giving one.
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && !self.processes.is_private => {
+                let family =
+                    if call.address(1)?.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+                call.new_socket(call.int(0), family)?
+            }
+            taken => taken?,
+        };
+        // In a private network, whatever the kernel connects stays inside it.
+        if self.processes.is_private && sockopt::socket_type(&socket)? == SocketType::DGRAM {
+            return Ok(Answer::Proceed);
+        }
+        gate.connect(socket.as_fd(), call.address(1)?).map(|()| Answer::Done)
+    }
+
+    /// Lets a call name only the tool's own processes and threads. 0 is the caller, or its group.
+    fn reach(&self, target: i32) -> io::Result<Answer> {
+        if target == 0 {
+            return Ok(Answer::Proceed);
+        }
+        let parent = |pid: i32| Some(procfs::stat(Pid::from_raw(pid.max(0))?)?.parent);
+        let mut ancestors =
+            std::iter::successors(Some(parent(target).ok_or(Errno::SRCH)?), |pid| parent(*pid));
+        let inside = ancestors.any(|pid| pid == self.processes.reaper.as_raw_pid());
+        if inside { Ok(Answer::Proceed) } else { Err(Errno::PERM.into()) }
+    }
+
+    /// A group lies within one session, and the tool's sessions hold no outside process.
+    fn reach_group(&self, group: i32) -> io::Result<Answer> {
+        let mut groups = self.processes.members().into_iter().filter_map(procfs::stat).map(|stat| stat.group);
+        if groups.any(|inside| inside == group) { Ok(Answer::Proceed) } else { Err(Errno::SRCH.into()) }
+    }
+}
+
+/// Adds `SA_RESTART` to a SIGCHLD handler. Waiting for the broker makes `fork` interruptible, which
+/// no program expects: without this, dash fails a third of its pipelines with "Cannot fork".
+fn restart_after_handler(call: &Call<'_>) -> io::Result<()> {
+    let mut action = call.read(1, 16)?;
+    if let ([handler, flags], _) = action.as_chunks_mut()
+        && usize::from_ne_bytes(*handler) > libc::SIG_IGN
+    {
+        *flags = (usize::from_ne_bytes(*flags) | libc::SA_RESTART as usize).to_ne_bytes();
+        call.write(1, &action)?;
+    }
+    Ok(())
+}

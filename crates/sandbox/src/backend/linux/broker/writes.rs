@@ -1,0 +1,452 @@
+//! Makes every change in a `write` grant for the tool.
+//!
+//! The kernel gives the tool only reading there, because it can neither exempt a name that does not exist yet
+//! nor follow a path to a new inode. A call on any other path goes on in the kernel, so a tool that rewrites
+//! its arguments after they were read gains nothing.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs::Metadata;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
+use rustix::io::Errno;
+
+use super::companions::Companions;
+use super::credentials::as_tool;
+use super::links::Links;
+use super::lock::GrantLock;
+use super::place::{self, Entry, Place, handle, reopen};
+use super::request::{self, Name, Request};
+use super::{Answer, Broker, Call};
+use crate::autorun::{self, Document, Rules, Standing};
+use crate::backend::linux::sys;
+use crate::error::Doing;
+use crate::view::View;
+use crate::{Error, Event, Profile};
+
+pub struct Writes {
+    rules: Rules,
+    pub companions: Companions,
+    links: Links,
+    lock: GrantLock,
+    /// The Git configs that this launch made from nothing. No remote in them is the person's.
+    own_configs: HashSet<Version>,
+    /// Whether the broker's thread has a umask of its own, once that has been tried.
+    has_own_umask: Option<bool>,
+}
+
+/// A file's device, inode and time of modification.
+type Version = (u64, u64, i64, i64);
+
+/// Why a change was not made.
+enum Refusal {
+    Reported(Event),
+    Failed(io::Error),
+}
+
+impl<E: Into<io::Error>> From<E> for Refusal {
+    fn from(cause: E) -> Self {
+        Self::Failed(cause.into())
+    }
+}
+
+impl Refusal {
+    fn report(self, broker: &Broker) -> io::Error {
+        match self {
+            Self::Failed(cause) => cause,
+            Self::Reported(event) => {
+                broker.events.report(event);
+                Errno::ACCESS.into()
+            }
+        }
+    }
+}
+
+impl Writes {
+    pub fn new(profile: &Profile, view: &View) -> Result<Self, Error> {
+        let path = profile.state.with_file_name(".writes.lock");
+        Ok(Self {
+            rules: Rules::new(&profile.project_configs),
+            companions: Companions::default(),
+            links: Links::new(profile, view),
+            lock: GrantLock::open(&path).doing(format_args!("open {}", path.display()))?,
+            own_configs: HashSet::new(),
+            has_own_umask: None,
+        })
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        broker: &Broker,
+        call: &Call<'_>,
+        request: &Request,
+    ) -> io::Result<Answer> {
+        let (name, source) = match *request {
+            Request::Open(_, flags, _) if !request::changes(flags) => return Ok(Answer::Proceed),
+            Request::Link(from, to) | Request::Rename(from, to, _) => (to, Some(from)),
+            Request::Open(name, ..)
+            | Request::MayWrite(name, _)
+            | Request::MakeFolder(name, _)
+            | Request::MakeNode(name, _)
+            | Request::Symlink(name)
+            | Request::Remove(name)
+            | Request::RemoveFolder(name) => (name, None),
+        };
+        let source = source.map(|name| self.find(broker, call, name, request, None)).transpose()?;
+        let place = self.find(broker, call, name, request, source.as_ref().and_then(Option::as_ref))?;
+        let (place, source) = match (place, source) {
+            (None, None | Some(None)) => return Ok(Answer::Proceed),
+            // To the tool, a grant is another file system than its own folders, so it copies between them.
+            (None, Some(Some(_))) | (Some(_), Some(None)) => return Err(Errno::XDEV.into()),
+            (Some(place), source) => (place, source.flatten()),
+        };
+        if !self.lock.try_lock(source.iter().chain([&place]).map(|place| place.grant.as_path()))? {
+            return Ok(Answer::Later);
+        }
+        let answer = self.perform(broker, call, request, &place, source.as_ref());
+        self.lock.unlock()?;
+        answer.map_err(|refusal| refusal.report(broker))
+    }
+
+    /// The place of a canonical path, if a `write` grant covers it.
+    pub fn place(&self, broker: &Broker, path: PathBuf) -> Option<Place> {
+        let grant =
+            broker.view.write_grant(&path).or_else(|| self.companions.grant_of(&broker.view, &path))?;
+        Some(Place { grant: grant.path.clone(), path })
+    }
+
+    /// Refuses a change of a protected file's attributes. `mode` is the new mode, if that is what changes.
+    pub fn check_attributes(
+        &mut self,
+        broker: &Broker,
+        place: &Place,
+        file: &Metadata,
+        mode: Option<u32>,
+    ) -> io::Result<()> {
+        // What the launcher cannot read, it cannot search for pointers to other protected files.
+        let needed = if file.is_dir() { 0o500 } else { 0o400 };
+        let allowed = match self.standing(place) {
+            Standing::Ordinary => !self.rules.is_alias(file),
+            Standing::Holder => mode.is_none_or(|mode| mode & needed == needed),
+            // `git init` tries the executable bit on its config.
+            Standing::Checked(_) => mode.is_some_and(|mode| mode & needed == needed && mode & 0o002 == 0),
+            Standing::Protected => false,
+        };
+        require(allowed, place).map_err(|refusal| refusal.report(broker))
+    }
+
+    fn find(
+        &self,
+        broker: &Broker,
+        call: &Call<'_>,
+        name: Name,
+        request: &Request,
+        source: Option<&Place>,
+    ) -> io::Result<Option<Place>> {
+        let Ok(named) = call.path(name.index) else { return Ok(None) };
+        let Some(path) = place::locate(broker, call, name.folder, &named, name.flags) else {
+            return Ok(None);
+        };
+        let is_new = |flags: OFlags| flags.contains(OFlags::CREATE) && path.symlink_metadata().is_err();
+        let place = match (self.place(broker, path.clone()), request) {
+            (None, Request::Open(_, flags, _)) => Companions::temporary_for(&broker.view, &path)
+                .filter(|_| is_new(*flags))
+                .map(|grant| Place { grant: grant.path.clone(), path }),
+            (place, _) => place,
+        };
+        // The canonical path has lost a final `/` or `/.`, which the kernel gives a meaning.
+        let bytes = named.as_os_str().as_bytes();
+        let is_dot =
+            matches!(bytes.rsplit(|byte| *byte == b'/').find(|part| !part.is_empty()), Some(b"." | b".."));
+        match (&place, request) {
+            (None, _) | (_, Request::MayWrite(..) | Request::MakeFolder(..) | Request::Open(..))
+                if is_dot => {}
+            (_, Request::Remove(_)) if is_dot => return Err(Errno::ISDIR.into()),
+            _ if is_dot => return Err(Errno::INVAL.into()),
+            (_, Request::MakeFolder(..)) => {}
+            (Some(place), _)
+                if bytes.ends_with(b"/") && !source.unwrap_or(place).path.symlink_metadata()?.is_dir() =>
+            {
+                return Err(Errno::NOTDIR.into());
+            }
+            _ => {}
+        }
+        Ok(place)
+    }
+
+    fn perform(
+        &mut self,
+        broker: &Broker,
+        call: &Call<'_>,
+        request: &Request,
+        place: &Place,
+        source: Option<&Place>,
+    ) -> Result<Answer, Refusal> {
+        let entry = place.entry(broker)?;
+        let Entry { folder, name, found } = &entry;
+        let act = |action: &dyn Fn() -> rustix::io::Result<()>| as_tool(broker.account, || Ok(action()?));
+        match (request, source) {
+            (&Request::Open(_, flags, mode), _) => {
+                return self.open(broker, call, place, &entry, flags, mode);
+            }
+            (&Request::MayWrite(_, mode), _) => {
+                let (file, wanted) = (handle(&entry.existing()?.0), fs::Access::from_bits_retain(mode as _));
+                act(&|| fs::accessat(CWD, &file, wanted, AtFlags::EACCESS))?;
+            }
+            (
+                Request::MakeFolder(..) | Request::MakeNode(..) | Request::Symlink(_) | Request::Link(..),
+                _,
+            ) if found.is_some() => {
+                return Err(Errno::EXIST.into());
+            }
+            (&Request::MakeFolder(_, mode), _) => {
+                self.check_kind(broker, place, FileType::Directory)?;
+                require(!autorun::decides_repository(&place.path), place)?;
+                let mode = self.creation_mode(call, mode)?;
+                act(&|| fs::mkdirat(folder, *name, mode))?;
+            }
+            (&Request::MakeNode(_, mode), _) => {
+                let kind = if mode & libc::S_IFMT == 0 {
+                    FileType::RegularFile
+                } else {
+                    FileType::from_raw_mode(mode)
+                };
+                if !matches!(kind, FileType::RegularFile | FileType::Fifo | FileType::Socket) {
+                    return Err(Errno::PERM.into());
+                }
+                self.check_arrival(broker, place, &entry, kind)?;
+                let mode = self.creation_mode(call, mode)?;
+                act(&|| fs::mknodat(folder, *name, kind, mode, 0))?;
+            }
+            (Request::Symlink(_), _) => {
+                self.check_arrival(broker, place, &entry, FileType::Symlink)?;
+                let target = call.path(0)?;
+                if !self.links.may_make(&place.path, &target) {
+                    return Err(Refusal::Reported(Event::Link(place.path.clone())));
+                }
+                act(&|| fs::symlinkat(&target, folder, *name))?;
+            }
+            (Request::Link(..), Some(source)) => {
+                let from = source.entry(broker)?;
+                let (file, metadata) = from.existing()?;
+                self.check_content(source, metadata)?;
+                self.check_arrival(broker, place, &entry, kind_of(metadata))?;
+                if metadata.is_symlink() {
+                    self.check_links(source, place)?;
+                }
+                act(&|| fs::linkat(CWD, handle(file), folder, *name, AtFlags::SYMLINK_FOLLOW))?;
+            }
+            (&Request::Rename(.., flags), Some(source)) => {
+                self.rename(broker, source, place, &entry, flags)?
+            }
+            (Request::Remove(_), _) => {
+                match (kind_of(&entry.existing()?.1), self.standing(place)) {
+                    (FileType::Directory, _) => return Err(Errno::ISDIR.into()),
+                    (_, Standing::Checked(document)) => _ = self.check_text(document, place, &entry, b"")?,
+                    (kind, _) => self.check_departure(place, kind)?,
+                }
+                act(&|| fs::unlinkat(folder, *name, AtFlags::empty()))?;
+            }
+            (Request::RemoveFolder(_), _) => {
+                require(!autorun::decides_repository(&place.path), place)?;
+                act(&|| fs::unlinkat(folder, *name, AtFlags::REMOVEDIR))?;
+            }
+            (Request::Link(..) | Request::Rename(..), None) => return Err(Errno::XDEV.into()),
+        }
+        Ok(Answer::Done)
+    }
+
+    fn open(
+        &mut self,
+        broker: &Broker,
+        call: &Call<'_>,
+        place: &Place,
+        entry: &Entry<'_>,
+        flags: OFlags,
+        mode: u32,
+    ) -> Result<Answer, Refusal> {
+        let opened = match &entry.found {
+            // A file with no name has no path to judge. Callers fall back to a named one.
+            _ if flags.contains(OFlags::TMPFILE) => return Err(Errno::OPNOTSUPP.into()),
+            Some(_) if flags.contains(OFlags::CREATE | OFlags::EXCL) => return Err(Errno::EXIST.into()),
+            Some((file, metadata)) => {
+                match kind_of(metadata) {
+                    FileType::RegularFile | FileType::Fifo => self.check_content(place, metadata)?,
+                    FileType::Directory => return Err(Errno::ISDIR.into()),
+                    FileType::Symlink => return Err(Errno::LOOP.into()),
+                    _ => return Err(Errno::ACCESS.into()),
+                }
+                let waits = metadata.file_type().is_fifo() && !flags.contains(OFlags::NONBLOCK);
+                match as_tool(broker.account, || reopen(file, flags)) {
+                    Err(cause) if waits && cause.raw_os_error() == Some(libc::ENXIO) => {
+                        return Ok(Answer::Later);
+                    }
+                    opened => opened?,
+                }
+            }
+            None if !flags.contains(OFlags::CREATE) => return Err(Errno::NOENT.into()),
+            None => {
+                self.check_arrival(broker, place, entry, FileType::RegularFile)?;
+                let is_companion = !place.path.starts_with(&place.grant);
+                if is_companion {
+                    self.companions.require_room()?;
+                }
+                let (ours, mode) = (flags | OFlags::EXCL | OFlags::CLOEXEC, self.creation_mode(call, mode)?);
+                match as_tool(broker.account, || Ok(fs::openat(&entry.folder, entry.name, ours, mode)?)) {
+                    // Another program made the file meanwhile.
+                    Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => return Ok(Answer::Later),
+                    Ok(opened) if is_companion => {
+                        self.companions.claim(place);
+                        opened
+                    }
+                    opened => opened?,
+                }
+            }
+        };
+        Ok(call.give(&opened, flags)?)
+    }
+
+    fn rename(
+        &mut self,
+        broker: &Broker,
+        source: &Place,
+        place: &Place,
+        to: &Entry<'_>,
+        flags: RenameFlags,
+    ) -> Result<(), Refusal> {
+        let from = source.entry(broker)?;
+        let (file, metadata) = from.existing()?;
+        let kind = kind_of(metadata);
+        if !(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE).contains(flags) {
+            return Err(Errno::INVAL.into());
+        }
+        self.check_departure(source, kind)?;
+        if let (Standing::Checked(document), true) = (self.standing(place), flags.is_empty()) {
+            let text = as_tool(broker.account, || autorun::read_bytes(&handle(file)))?;
+            let is_own = self.check_text(document, place, to, &text)?;
+            let copy = as_tool(broker.account, || replace_with_copy(&from, to, &text, metadata.mode()))?;
+            self.own_configs.extend(is_own.then(|| version_of(&copy)));
+            return Ok(());
+        }
+        self.check_arrival(broker, place, to, kind)?;
+        if flags.contains(RenameFlags::EXCHANGE) {
+            let other = kind_of(&to.existing()?.1);
+            self.check_departure(place, other)?;
+            self.check_arrival(broker, source, &from, other)?;
+            self.check_links(place, source)?;
+        }
+        self.check_links(source, place)?;
+        let rename = || Ok(fs::renameat_with(&from.folder, from.name, &to.folder, to.name, flags)?);
+        Ok(as_tool(broker.account, rename)?)
+    }
+
+    fn standing(&mut self, place: &Place) -> Standing {
+        self.rules.standing(&place.path, &place.grant)
+    }
+
+    /// Whether the relative links in what is moved may lead where they then would.
+    fn check_links(&self, from: &Place, to: &Place) -> Result<(), Refusal> {
+        self.links
+            .redirected(&from.path, &to.path)?
+            .map_or(Ok(()), |link| Err(Refusal::Reported(Event::Link(link))))
+    }
+
+    /// Refuses a text that adds a command. Otherwise returns whether the file is this launch's own.
+    fn check_text(
+        &self,
+        document: Document,
+        place: &Place,
+        entry: &Entry<'_>,
+        new: &[u8],
+    ) -> Result<bool, Refusal> {
+        let old = entry.found.as_ref().map(|(file, _)| autorun::read_bytes(&handle(file))).transpose()?;
+        let is_own = entry.found.as_ref().is_none_or(|(_, old)| self.own_configs.contains(&version_of(old)));
+        // One character for each byte, so that no two texts compare equal by mistake.
+        let text = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();
+        let is_fixed = |path: &str| {
+            let bytes: Vec<_> = path.chars().map(|letter| letter as u8).collect();
+            self.links.is_fixed(Path::new(OsStr::from_bytes(&bytes)))
+        };
+        require(document.permits(&text(&old.unwrap_or_default()), &text(new), is_own, &is_fixed), place)?;
+        Ok(is_own)
+    }
+
+    /// Whether the bytes of the file at a place may change.
+    fn check_content(&mut self, place: &Place, file: &Metadata) -> Result<(), Refusal> {
+        let is_free = matches!(self.standing(place), Standing::Ordinary | Standing::Holder);
+        require(is_free && !self.rules.is_alias(file), place)
+    }
+
+    /// Whether something of this kind may be taken from a place.
+    fn check_departure(&mut self, place: &Place, kind: FileType) -> Result<(), Refusal> {
+        require(self.may_hold(place, kind) && !autorun::decides_repository(&place.path), place)
+    }
+
+    /// Whether something of this kind may be put at a place.
+    fn check_arrival(
+        &mut self,
+        broker: &Broker,
+        place: &Place,
+        entry: &Entry<'_>,
+        kind: FileType,
+    ) -> Result<(), Refusal> {
+        self.check_kind(broker, place, kind)?;
+        let completes_repository = entry.found.is_none() && autorun::decides_repository(&place.path);
+        require(self.may_hold(place, kind) && !completes_repository, place)
+    }
+
+    fn may_hold(&mut self, place: &Place, kind: FileType) -> bool {
+        match self.standing(place) {
+            Standing::Ordinary => true,
+            Standing::Holder => kind == FileType::RegularFile,
+            Standing::Checked(_) | Standing::Protected => false,
+        }
+    }
+
+    /// A granted file stays a file, and a grant never becomes a link, which the next launch would follow.
+    fn check_kind(&self, broker: &Broker, place: &Place, kind: FileType) -> io::Result<()> {
+        let is_inside = place.path.parent().is_some_and(|parent| broker.view.is_brokered(parent));
+        let may_be_folder = || broker.view.write_grant(&place.path).is_some_and(|grant| !grant.is_file);
+        let fits =
+            is_inside || kind == FileType::RegularFile || kind == FileType::Directory && may_be_folder();
+        if fits { Ok(()) } else { Err(Errno::ACCESS.into()) }
+    }
+
+    /// The mode to create a file with, so that the caller's umask applies.
+    fn creation_mode(&mut self, call: &Call<'_>, mode: u32) -> io::Result<Mode> {
+        let (mode, umask) = (Mode::from_bits_truncate(mode) - Mode::SUID, call.umask()?);
+        // Containers forbid this. There the launcher's umask applies as well, and a default ACL lifts neither.
+        if !*self.has_own_umask.get_or_insert_with(|| sys::unshare(libc::CLONE_FS).is_ok()) {
+            return Ok(mode - umask);
+        }
+        rustix::process::umask(umask);
+        Ok(mode)
+    }
+}
+
+fn require(allowed: bool, place: &Place) -> Result<(), Refusal> {
+    if allowed { Ok(()) } else { Err(Refusal::Reported(Event::Protected(place.path.clone()))) }
+}
+
+fn kind_of(file: &Metadata) -> FileType {
+    FileType::from_raw_mode(file.mode())
+}
+
+fn version_of(file: &Metadata) -> Version {
+    (file.dev(), file.ino(), file.mtime(), file.mtime_nsec())
+}
+
+/// Renames by way of a new inode, because the tool may still hold the old one open and write to it later.
+fn replace_with_copy(from: &Entry<'_>, to: &Entry<'_>, text: &[u8], mode: u32) -> io::Result<Metadata> {
+    let folder = handle(&to.folder);
+    let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
+    copy.write_all(text)?;
+    fs::fchmod(copy.as_file(), Mode::from_bits_truncate(mode & 0o775))?;
+    let copy = copy.persist(folder.join(to.name))?;
+    fs::unlinkat(&from.folder, from.name, AtFlags::empty())?;
+    copy.metadata()
+}

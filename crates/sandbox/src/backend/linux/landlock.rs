@@ -1,0 +1,65 @@
+use std::io;
+use std::path::Path;
+
+use landlock::{
+    ABI, Access as _, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, Scope,
+};
+
+use super::{mounts, sys};
+use crate::Profile;
+use crate::process::TMP;
+use crate::view::{Access, View};
+
+/// The newest ABI whose rights are used. What later ones add, seccomp already denies.
+const NEWEST: u8 = 6;
+
+/// What runtimes ask of `/proc`. The rest of the host's shows other processes' command lines.
+const HOST_PROC: [&str; 7] = ["cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "filesystems"];
+
+/// The ABI to use: the kernel's, or the profile's cap if that is lower.
+pub fn abi(profile: &Profile) -> io::Result<u8> {
+    Ok(sys::landlock_abi()?.min(profile.landlock_abi.unwrap_or(NEWEST).clamp(1, NEWEST)))
+}
+
+/// Restricts this process to the view. Any right that the kernel would not enforce is an error.
+pub fn restrict(view: &View, abi: u8, private_proc: bool, own_tmp: bool) -> io::Result<()> {
+    let abi = ABI::from(i32::from(abi));
+    let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    if abi >= ABI::V6 {
+        ruleset = ruleset.scope(Scope::from_all(abi)).map_err(io::Error::other)?;
+    }
+    let mut ruleset =
+        ruleset.handle_access(AccessFs::from_all(abi)).and_then(Ruleset::create).map_err(io::Error::other)?;
+
+    let proc = Path::new("/proc");
+    let own = match private_proc {
+        // The private root holds only what is shared, and a replaced grant is mounted there anew.
+        true => vec![(proc.into(), Access::Read), ("/".into(), Access::Read)],
+        false => {
+            let files = HOST_PROC.map(String::from).into_iter().chain([std::process::id().to_string()]);
+            files.map(|file| (proc.join(file), Access::Read)).collect()
+        }
+    };
+    // A device's rights, on a folder, let a file be opened in it but give no way to make a name.
+    let tmp = own_tmp.then(|| (TMP.into(), Access::Device));
+    for (path, access) in view.shares.iter().chain(&own).chain(&tmp) {
+        // This right would reach the hidden folders below too, so the broker opens such a folder instead.
+        if *access == Access::List && view.has_broker && view.granted.contains_key(path) {
+            continue;
+        }
+        // What cannot be opened stays denied.
+        let Ok((target, is_folder)) = mounts::open_exactly(path) else { continue };
+        let rights = match access {
+            Access::List => AccessFs::ReadDir.into(),
+            Access::Read | Access::Brokered => AccessFs::from_read(abi),
+            Access::Device => AccessFs::from_file(abi) & !AccessFs::Execute,
+            Access::Write => {
+                AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev)
+            }
+        };
+        let rights = if is_folder { rights } else { rights & AccessFs::from_file(abi) };
+        ruleset = ruleset.add_rule(PathBeneath::new(target, rights)).map_err(io::Error::other)?;
+    }
+    ruleset.restrict_self().map(drop).map_err(io::Error::other)
+}

@@ -1,0 +1,210 @@
+//! Which system calls a tool may make, given what the other layers leave open.
+
+pub(super) mod calls;
+mod program;
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use libc::*;
+use program::Action::{Allow, Ask, Fail};
+use program::Program;
+use program::Test::{HasAny, Is, Masked};
+
+use super::{namespaces, sys};
+use crate::Layer;
+use crate::process::Plan;
+
+/// Filters this process, and returns the descriptor for the broker.
+pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
+    let mut filter = Program::new();
+    let private = plan.has(Layer::Namespaces);
+    kernel_surface(&mut filter);
+    processes(&mut filter, plan);
+    sockets(&mut filter, plan.has_gate(), private);
+    files(&mut filter);
+    if !private {
+        outside_processes(&mut filter, plan.landlock_abi);
+        file_metadata(&mut filter, plan.landlock_abi);
+    }
+    saves(&mut filter, plan);
+    if plan.view.grants.iter().any(|grant| grant.is_writable) {
+        changes(&mut filter);
+    }
+    if plan.profile.explain || !plan.view.grants.is_empty() {
+        lookups(&mut filter, private, plan.profile.explain);
+    }
+    sys::install_filter(&filter.build())
+}
+
+#[rustfmt::skip]
+fn kernel_surface(filter: &mut Program) {
+    // A call newer than these rules could be a new way to do what they forbid. This covers x32 too.
+    filter.rule(&[calls::MSEAL], &[], Allow);
+    filter.range(337..424, Fail(ENOSYS));
+    filter.range(457..u32::MAX, Fail(ENOSYS));
+    // These hide their arguments from a filter, and callers fall back to older calls.
+    filter.rule(&[SYS_clone3, SYS_openat2, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register], &[], Fail(ENOSYS));
+    filter.rule(&[
+        SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_process_madvise, SYS_process_mrelease,
+        SYS_pidfd_getfd, SYS_kcmp, SYS_migrate_pages, SYS_move_pages, SYS_perf_event_open, SYS_bpf, SYS_userfaultfd,
+        SYS_setns, SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_open_tree, SYS_move_mount, SYS_fsopen,
+        SYS_fsconfig, SYS_fsmount, SYS_fspick, SYS_mount_setattr, SYS_open_by_handle_at, SYS_fanotify_init,
+        SYS_add_key, SYS_request_key, SYS_keyctl, SYS_syslog, SYS_quotactl, SYS_quotactl_fd,
+        SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl,
+        SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl, SYS_mq_open, SYS_mq_unlink,
+    ], &[], Fail(EPERM));
+    // Once the launcher is gone, a listener of the tool's own could allow what this filter asks about.
+    filter.rule(&[SYS_seccomp], &[HasAny(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)], Fail(EPERM));
+    filter.rule(&[SYS_clone], &[HasAny(0, namespaces::ALL)], Fail(EPERM));
+    filter.rule(&[SYS_unshare], &[HasAny(0, namespaces::ALL | CLONE_NEWTIME)], Fail(EPERM));
+    for request in [TIOCSTI, TIOCLINUX, TIOCSETD, TIOCSCTTY, TIOCCONS] {
+        filter.rule(&[SYS_ioctl], &[Is(1, request as i32)], Fail(EPERM));
+    }
+}
+
+fn processes(filter: &mut Program, plan: &Plan<'_>) {
+    let limits = &plan.profile.limits;
+    filter.rule(&[SYS_rt_sigaction], &[Is(0, SIGCHLD)], Ask);
+    if limits.processes.is_some() {
+        filter.rule(&[SYS_clone], &[HasAny(0, CLONE_THREAD)], Allow);
+        filter.rule(calls::FORKS, &[], Ask);
+    }
+    if limits.memory_mb.is_some() {
+        // The pages of a shared mapping or of a memory file need not be in any process's size.
+        let shared = MAP_SHARED | MAP_ANONYMOUS;
+        filter.rule(&[SYS_mmap], &[Masked(3, shared, shared)], Ask);
+        filter.rule(&[SYS_memfd_create, SYS_memfd_secret], &[], Fail(ENOSYS));
+    }
+    // A namespace shields its first process from signals, but not from having its limits lowered.
+    filter.rule(&[SYS_prlimit64], &[Is(0, 1)], Fail(EPERM));
+    // Hiding from the supervisor is the only use of this here, so it succeeds and does nothing.
+    filter.rule(&[SYS_prctl], &[Is(0, PR_SET_DUMPABLE)], Fail(0));
+}
+
+fn sockets(filter: &mut Program, gate: bool, private: bool) {
+    let of_type = |kind| Masked(1, 0xf, kind);
+    // A datagram pair can be aimed at any socket. These two kinds reach only each other.
+    for kind in [SOCK_STREAM, SOCK_SEQPACKET] {
+        filter.rule(&[SYS_socketpair], &[Is(0, AF_UNIX), of_type(kind)], Allow);
+    }
+    for family in [AF_INET, AF_INET6] {
+        if !gate {
+            filter.rule(&[SYS_socket], &[Is(0, family)], Ask);
+            continue;
+        }
+        let datagrams = [(SOCK_DGRAM, 0), (SOCK_DGRAM, IPPROTO_UDP)].into_iter().filter(|_| private);
+        for (kind, protocol) in [(SOCK_STREAM, 0), (SOCK_STREAM, IPPROTO_TCP)].into_iter().chain(datagrams) {
+            filter.rule(&[SYS_socket], &[Is(0, family), of_type(kind), Is(2, protocol)], Allow);
+        }
+    }
+    if private {
+        // Packages list the interfaces as they load. With no capability, this only reads the private network.
+        // Elsewhere it would show the host's, and Node throws on every errno, ENOSYS included.
+        filter.rule(&[SYS_socket], &[Is(0, AF_NETLINK), Is(2, NETLINK_ROUTE)], Allow);
+    }
+    filter.rule(&[SYS_connect], &[], if gate { Ask } else { Fail(EACCES) });
+    filter.rule(&[SYS_socket, SYS_socketpair, SYS_listen], &[], Fail(EACCES));
+    if !private {
+        filter.rule(&[SYS_bind], &[], Fail(EACCES));
+        // A source route or a chosen device would send a connection to the gate by way of another host.
+        for (level, options) in [
+            (SOL_IP, &[IP_OPTIONS][..]),
+            (SOL_IPV6, &[IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS]),
+            (SOL_SOCKET, &[SO_BINDTODEVICE, SO_BINDTOIFINDEX]),
+        ] {
+            for option in options {
+                filter.rule(&[SYS_setsockopt], &[Is(1, level), Is(2, *option)], Fail(EPERM));
+            }
+        }
+    }
+    // TCP Fast Open connects without `connect`.
+    filter.rule(&[SYS_sendto, SYS_sendmmsg], &[HasAny(3, MSG_FASTOPEN)], Fail(EOPNOTSUPP));
+    filter.rule(&[SYS_sendmsg], &[HasAny(2, MSG_FASTOPEN)], Fail(EOPNOTSUPP));
+}
+
+fn files(filter: &mut Program) {
+    // A lease makes whoever opens the file wait, and that includes the broker.
+    filter.rule(&[SYS_fcntl], &[Is(1, F_SETLEASE)], Fail(EINVAL));
+    // A set-user-id file left in a grant would hand the tool's account to anyone who can run it.
+    for &(call, mode) in calls::MODES {
+        filter.rule(&[call], &[HasAny(mode, S_ISUID as i32)], Fail(EPERM));
+    }
+    for &(call, flags) in calls::OPENS {
+        let creates = HasAny(flags, O_CREAT | (O_TMPFILE & !O_DIRECTORY));
+        filter.rule(&[call], &[creates, HasAny(flags + 1, S_ISUID as i32)], Fail(EPERM));
+    }
+}
+
+/// The broker keeps saved files out of the private `/dev/shm`, and notes those that `file_size_mb` may cut.
+fn saves(filter: &mut Program, plan: &Plan<'_>) {
+    for &(call, flags) in calls::OPENS {
+        if plan.profile.limits.file_size_mb.is_some() {
+            filter.rule(&[call], &[HasAny(flags, O_WRONLY | O_RDWR)], Ask);
+        } else if plan.has(Layer::Namespaces) {
+            filter.rule(&[call], &[Masked(flags, O_WRONLY | O_CREAT, O_WRONLY | O_CREAT)], Ask);
+        }
+    }
+}
+
+/// The broker makes the changes in a `write` grant. Opens reach it as [`lookups`].
+fn changes(filter: &mut Program) {
+    filter.rule(&[calls::NAMINGS, calls::METADATA, calls::ATTRIBUTES, &[SYS_truncate]].concat(), &[], Ask);
+    for &(call, mode) in calls::ACCESS_CHECKS {
+        filter.rule(&[call], &[HasAny(mode, W_OK)], Ask);
+    }
+}
+
+/// Before a path is looked up, the broker brings the grants up to date and notes what `explain` should name.
+fn lookups(filter: &mut Program, private: bool, explains: bool) {
+    // This is how the C library spells `fstat`.
+    filter.rule(&[SYS_newfstatat], &[HasAny(3, AT_EMPTY_PATH)], Allow);
+    filter.rule(&[SYS_statx], &[HasAny(2, AT_EMPTY_PATH)], Allow);
+    let uses = calls::PATH_USES.iter().filter(|(.., purpose)| match purpose {
+        // Without private mounts, looking at a path is never refused and never out of date.
+        calls::Purpose::Look => private,
+        calls::Purpose::Change => explains,
+        calls::Purpose::Open | calls::Purpose::Run => true,
+    });
+    filter.rule(&uses.map(|(call, ..)| *call).collect::<Vec<_>>(), &[], Ask);
+}
+
+/// With no private process ids, any of the user's processes can be named.
+fn outside_processes(filter: &mut Program, landlock_abi: u8) {
+    let tuning =
+        [SYS_prlimit64, SYS_sched_setaffinity, SYS_sched_setattr, SYS_sched_setparam, SYS_sched_setscheduler];
+    filter.rule(&tuning, &[Is(0, 0)], Allow);
+    filter.rule(&tuning, &[], Ask);
+    for (call, one_process) in [(SYS_setpriority, PRIO_PROCESS as i32), (SYS_ioprio_set, 1)] {
+        filter.rule(&[call], &[Is(0, one_process)], Ask);
+        filter.rule(&[call], &[], Fail(EPERM));
+    }
+    if landlock_abi >= 6 {
+        return;
+    }
+    filter.rule(&[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo], &[], Ask);
+    filter.rule(&[SYS_pidfd_open, SYS_pidfd_send_signal], &[], Fail(ENOSYS));
+    // A descriptor's owner is sent SIGIO, and a terminal makes its foreground job the owner.
+    for command in [F_SETOWN, calls::F_SETOWN_EX] {
+        filter.rule(&[SYS_fcntl], &[Is(1, command)], Fail(EPERM));
+    }
+    filter.rule(&[SYS_fcntl], &[Is(1, F_SETFL), HasAny(2, O_ASYNC)], Fail(EPERM));
+    filter.rule(&[SYS_ioctl], &[Is(1, FIOASYNC as i32)], Fail(EPERM));
+}
+
+/// Landlock does not guard a file's mode, owner, times or attributes, nor its length before ABI 3.
+fn file_metadata(filter: &mut Program, landlock_abi: u8) {
+    filter.rule(calls::METADATA, &[], Ask);
+    filter.rule(calls::ATTRIBUTES, &[], Fail(EOPNOTSUPP));
+    // File systems change flags through ioctls of their own, so only the terminal's family is left.
+    filter.rule(&[SYS_ioctl], &[Masked(1, 0xff00, i32::from(b'T') << 8)], Allow);
+    filter.rule(&[SYS_ioctl], &[], Fail(ENOTTY));
+    if landlock_abi < 3 {
+        filter.rule(&[SYS_truncate], &[], Ask);
+        for &(call, flags) in calls::OPENS {
+            for not_writing in [O_RDONLY, 3] {
+                filter.rule(&[call], &[Masked(flags, 3 | O_TRUNC, not_writing | O_TRUNC)], Fail(EACCES));
+            }
+        }
+    }
+}
