@@ -40,6 +40,8 @@ pub(crate) fn serve(
 
 fn accept(shared: &Arc<Shared>, listener: &TcpListener, is_private_network: bool) -> std::io::Result<()> {
     let (client, source) = listener.accept()?;
+    // On macOS and the BSDs, an accepted socket inherits the listener's non-blocking mode.
+    client.set_nonblocking(false)?;
     let expected = lock(&shared.pending).claim(source);
     let admitted = match expected {
         Some(expected) => Ok(expected),

@@ -218,17 +218,8 @@ impl Manifest {
 
 impl Predicate {
     pub fn bare(name: String, version: String, kind: Kind, entries: Vec<Entry>) -> Self {
-        Self {
-            name,
-            version,
-            kind,
-            expires: None,
-            exclude: vec![],
-            command: vec![],
-            surface: None,
-            packages: vec![],
-            entries,
-        }
+        let (expires, exclude, command, surface, packages) = Default::default();
+        Self { name, version, kind, expires, exclude, command, surface, packages, entries }
     }
 }
 

@@ -71,9 +71,7 @@ impl Queue {
         let sent =
             self.sender.get_or_init(|| self.start()).try_send((line.to_vec(), Pending::new(&self.progress)));
         if sent.is_err() && !self.overflowed.swap(true, Ordering::Relaxed) {
-            let name = self.name.clone();
-            // The warning gets its own thread, because standard error can block too.
-            let _ = thread::Builder::new().spawn(move || warn(name, "it is too slow, and is missing events"));
+            self.warn_in_background("it is too slow, and is missing events");
         }
     }
 
@@ -83,8 +81,20 @@ impl Queue {
         let left = deadline.saturating_duration_since(Instant::now());
         let waited = self.progress.changed.wait_timeout_while(state, left, |state| state.pending > 0);
         if waited.is_ok_and(|(_, wait)| wait.timed_out()) {
-            warn(&self.name, "it has not finished, and is no longer waited for");
+            let written = self.warn_in_background("it has not finished, and is no longer waited for");
+            let _ = written.recv_timeout(LINGER);
         }
+    }
+
+    /// Warns from another thread, because a standard error that nobody reads would block the caller.
+    /// The channel closes once the warning is written.
+    fn warn_in_background(&self, what: &'static str) -> mpsc::Receiver<()> {
+        let (name, (done, written)) = (self.name.clone(), mpsc::channel());
+        let _ = thread::Builder::new().spawn(move || {
+            warn(name, what);
+            drop(done);
+        });
+        written
     }
 
     fn start(&self) -> SyncSender<(Vec<u8>, Pending)> {

@@ -8,21 +8,7 @@ use crate::{Entry, Event};
 /// How long a receiver that failed is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// The facilities and their numbers in RFC 5424. The numbers left out are reserved for the system.
-const FACILITIES: [(&str, u8); 12] = [
-    ("user", 1),
-    ("daemon", 3),
-    ("auth", 4),
-    ("authpriv", 10),
-    ("local0", 16),
-    ("local1", 17),
-    ("local2", 18),
-    ("local3", 19),
-    ("local4", 20),
-    ("local5", 21),
-    ("local6", 22),
-    ("local7", 23),
-];
+const FACILITIES: &str = "user, daemon, auth, authpriv or local0 to local7";
 
 /// A syslog receiver. Each line reaches it as the text of an RFC 5424 message.
 #[derive(Clone, Debug)]
@@ -44,12 +30,16 @@ impl Syslog {
 
     /// Sends under another facility, such as `authpriv` or `local0`.
     pub fn facility(self, name: &str) -> Result<Self, String> {
-        match FACILITIES.iter().find(|(known, _)| *known == name) {
-            Some(&(_, facility)) => Ok(Self { facility, ..self }),
-            None => Err(format!(
-                "there is no facility {name:?}; use user, daemon, auth, authpriv or local0 to local7"
-            )),
-        }
+        // These are the numbers of RFC 5424. Those left out are reserved for the system.
+        let facility = match name.as_bytes() {
+            b"user" => 1,
+            b"daemon" => 3,
+            b"auth" => 4,
+            b"authpriv" => 10,
+            [b'l', b'o', b'c', b'a', b'l', digit @ b'0'..=b'7'] => 16 + (digit - b'0'),
+            _ => return Err(format!("there is no facility {name:?}; use {FACILITIES}")),
+        };
+        Ok(Self { facility, ..self })
     }
 
     /// Sends only these events.
