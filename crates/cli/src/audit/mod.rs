@@ -1,12 +1,15 @@
-//! Reports what MCP code is on this machine, and what is wrong with it. Nothing here starts a server or
-//! uses the network. [`audit`] is the entry point.
+//! Reports on this machine. [`audit()`] finds what is wrong with its MCP code, and the public modules report on
+//! its sandbox and its log. Nothing here starts a server or uses the network.
 
 mod definitions;
+pub mod doctor;
 mod finding;
 mod flows;
 mod grants;
 mod hints;
 mod hosts;
+pub mod log_stats;
+pub mod missing_routes;
 mod permissions;
 mod report;
 mod secrets;

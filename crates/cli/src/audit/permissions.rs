@@ -1,7 +1,7 @@
 //! Files that an account other than the user's and root can write.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_verifier::{Kind, Manifest};
@@ -9,7 +9,14 @@ use mcp_verify_verifier::{Kind, Manifest};
 use super::Finding;
 use crate::base::terminal::count;
 use crate::base::writers;
+use crate::config::Config;
 use crate::scan::Collector;
+use crate::tool::protected;
+
+/// Lists the existing files that decide what runs: the config, the lock, keys, manifests and this program.
+pub fn trusted_files(config: &Config) -> impl Iterator<Item = PathBuf> {
+    protected::trust_files(config).into_iter().chain([config.home.keys()]).filter(|path| path.exists())
+}
 
 /// Checks a file that decides what runs and that no signature covers, such as a config or a key.
 pub fn of_trusted_file(path: &Path) -> Option<Finding> {

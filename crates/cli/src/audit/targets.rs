@@ -1,6 +1,6 @@
 //! Chooses what to audit, and audits it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -13,7 +13,6 @@ use crate::base::home::Home;
 use crate::base::terminal::count;
 use crate::config::{Config, Tool, ToolName};
 use crate::hosts::{Location, discover, discover_around, discover_below};
-use crate::tool::protected;
 
 pub const CONFIG_INVALID: &str = "config-invalid";
 
@@ -149,11 +148,8 @@ fn configured_at<'a>(config: &'a Config, path: &Path) -> Result<Vec<(&'a ToolNam
 fn trust_files(config: &Config) -> Vec<Finding> {
     // Our own binary is a matter of how we were installed, which `doctor` reports.
     let binary = std::env::current_exe().ok();
-    let mut paths = protected::trust_files(config);
-    paths.push(config.home.keys());
-    paths.retain(|path| path.exists() && Some(path) != binary.as_ref());
-    paths.sort();
-    paths.dedup();
+    let paths: BTreeSet<_> =
+        permissions::trusted_files(config).filter(|path| Some(path) != binary.as_ref()).collect();
     let mut findings: Vec<_> = paths.iter().filter_map(|path| permissions::of_trusted_file(path)).collect();
     if config.lock.is_none() && !config.file.tools.is_empty() {
         let message = "there is no lock in force, so any validly signed release runs, even an older one";

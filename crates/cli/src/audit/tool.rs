@@ -6,11 +6,12 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use mcp_verify_policy::inspect::Severity;
 use mcp_verify_sandbox::Preset;
-use mcp_verify_verifier::{Digest, Envelope, Manifest, Pin};
+use mcp_verify_verifier::{Digest, Manifest, Pin, Refusal};
 
 use super::report::Kind;
 use super::tree::{self, Tree};
 use super::{Finding, Subject, grants, secrets};
+use crate::base::package::unverified_manifest;
 use crate::base::terminal::count;
 use crate::config::{self, Config, Local, Tool, ToolName};
 use crate::scan::Collector;
@@ -74,49 +75,33 @@ impl Audit<'_> {
     fn local(&mut self, settings: &Local) -> Result<()> {
         let collector = Arc::new(Collector::new(settings.code.clone()));
         let local = LocalTool::new(self.config, (self.name, self.tool))?.inspected_by(collector.clone());
-        match local.verify_for_launch() {
-            Ok(verified) => {
-                let tree = Tree { root: &local.path, manifest: verified.manifest() };
-                self.subject.summary = format!("{}, verified, {}", tree.manifest.version(), tree.summary());
-                // The only link of low severity is a virtual environment's interpreter, which a pinned
-                // runtime covers.
-                let has_runtime = local.pin.is_some_and(|pin| pin.runtime.is_some());
-                let is_covered = |found: &Finding| {
-                    has_runtime && found.code == "link-leaves-tree" && found.severity == Severity::Low
-                };
-                self.subject
-                    .findings
-                    .extend(tree.findings(&collector).into_iter().filter(|it| !is_covered(it)));
-                for caveat in caveats(&verified, settings.flat) {
-                    self.add(
-                        "partly-verified",
-                        Severity::Low,
-                        caveat,
-                        "Sign the whole tool with `mcp-verify sign`.",
-                    );
-                }
-                self.manifest(verified.manifest(), local.pin, verified.digest())
-            }
-            Err(refusal) => {
-                let version = refusal.signed_as().map(|(_, version)| format!("{version}, "));
-                self.subject.summary = format!("{}refused", version.unwrap_or_default());
-                self.subject
-                    .findings
-                    .extend(refusal.findings().iter().map(|found| tree::refusal(&local.path, found)));
-                // A refused tool's files and claims are audited too. If either cannot be read, the refusal
-                // says so.
-                self.subject
-                    .findings
-                    .extend(tree::survey(&local.path).into_iter().flat_map(|(_, found)| found));
-                let claimed = Envelope::load(&local.manifest).ok();
-                match claimed
-                    .and_then(|envelope| Some((envelope.unverified_manifest().ok()?, envelope.digest())))
-                {
-                    Some((manifest, digest)) => self.manifest(&manifest, local.pin, digest),
-                    None => Ok(()),
-                }
-            }
+        let verified = match local.verify_for_launch() {
+            Ok(verified) => verified,
+            Err(refusal) => return self.refused(&local, &refusal),
+        };
+        let tree = Tree { root: &local.path, manifest: verified.manifest() };
+        self.subject.summary = format!("{}, verified, {}", tree.manifest.version(), tree.summary());
+        let mut findings = tree.findings(&collector);
+        if local.pin.is_some_and(|pin| pin.runtime.is_some()) {
+            // The only link of low severity is a virtual environment's interpreter, which the pin covers.
+            findings.retain(|found| found.code != "link-leaves-tree" || found.severity != Severity::Low);
         }
+        self.subject.findings.extend(findings);
+        for caveat in caveats(&verified, settings.flat) {
+            self.add("partly-verified", Severity::Low, caveat, "Sign the whole tool with `mcp-verify sign`.");
+        }
+        self.manifest(verified.manifest(), local.pin, verified.digest())
+    }
+
+    /// A refused tool's files and claims are audited too. If either cannot be read, the refusal says so.
+    fn refused(&mut self, local: &LocalTool<'_>, refusal: &Refusal) -> Result<()> {
+        let version = refusal.signed_as().map(|(_, version)| format!("{version}, "));
+        self.subject.summary = format!("{}refused", version.unwrap_or_default());
+        let findings = &mut self.subject.findings;
+        findings.extend(refusal.findings().iter().map(|found| tree::refusal(&local.path, found)));
+        findings.extend(tree::survey(&local.path).into_iter().flat_map(|(_, found)| found));
+        let Ok((envelope, manifest)) = unverified_manifest(&local.manifest) else { return Ok(()) };
+        self.manifest(&manifest, local.pin, envelope.digest())
     }
 
     fn manifest(&mut self, manifest: &Manifest, pin: Option<&Pin>, digest: Digest) -> Result<()> {
@@ -142,12 +127,8 @@ impl Audit<'_> {
             // The other presets are for one-shot tools, which show no definitions.
             let is_server = self.tool.sandbox.preset == Preset::Server;
             let severity = if is_server { Severity::Medium } else { Severity::Low };
-            self.add(
-                "surface-unpinned",
-                severity,
-                "its definitions can change from one launch to the next",
-                fix,
-            );
+            let message = "its definitions can change from one launch to the next";
+            self.add("surface-unpinned", severity, message, fix);
         }
         let withheld =
             reviewed.lacks(Withheld::new(&self.config.home, self.name.as_str(), digest).load().definitions);

@@ -6,6 +6,7 @@ pub mod log;
 pub mod package;
 pub mod sarif;
 pub mod status;
+pub mod table;
 pub mod terminal;
 pub mod text_file;
 pub mod when;

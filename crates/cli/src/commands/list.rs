@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use mcp_verify_verifier::Envelope;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::base::home::Home;
+use crate::base::package::unverified_manifest;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format, Page};
 use crate::config::{Config, Remote, Tool, ToolName};
@@ -23,11 +23,10 @@ pub struct Args {
 #[derive(Serialize)]
 struct Row<'a> {
     name: &'a ToolName,
-    /// The lock's, else what the manifest claims.
+    /// The version in the lock, or else the one that the manifest claims.
     version: Option<String>,
     locked: bool,
     source: String,
-    /// Its code is unverified.
     remote: bool,
     path: Option<PathBuf>,
     signers: &'a [String],
@@ -72,14 +71,8 @@ impl<'a> Row<'a> {
         let (home, path) = (&config.home, tool.local().map(|local| config.home.resolve(&local.path)));
         let pin = config.lock.as_ref().and_then(|lock| lock.tools.get(name));
         let claimed = || {
-            Some(
-                Envelope::load(&home.resolve(&tool.local()?.manifest))
-                    .ok()?
-                    .unverified_manifest()
-                    .ok()?
-                    .version()
-                    .to_owned(),
-            )
+            let (_, manifest) = unverified_manifest(&home.resolve(&tool.local()?.manifest)).ok()?;
+            Some(manifest.version().to_owned())
         };
         let record = Install::of(home, tool).and_then(|install| install.record().ok());
         let remote = tool.remote();

@@ -1,6 +1,7 @@
 //! Signs releases, and shows a reviewer what one holds and how two differ.
 
 pub mod diff;
+pub mod fetch;
 pub mod keys;
 pub mod review;
 pub mod sbom;

@@ -68,12 +68,8 @@ pub fn audit(home: &Home, location: &Location) -> (Subject, Launches) {
 }
 
 fn unreadable(why: impl ToString) -> Finding {
-    Finding::new(
-        "host-config-unreadable",
-        Severity::High,
-        why,
-        "Mend it, or review its servers yourself and waive this.",
-    )
+    let fix = "Mend it, or review its servers yourself and waive this.";
+    Finding::new("host-config-unreadable", Severity::High, why, fix)
 }
 
 fn guarded_tools(entry: &Entry) -> Option<Vec<String>> {
@@ -93,12 +89,12 @@ fn findings(home: &Home, location: &Location, entry: &Entry, follower: &mut Foll
     let (mut findings, mut secrets): (Vec<_>, Vec<_>) = match &entry.server {
         Server::Unreadable(_) if entry.is_from_extension => {
             let fix = "Install the server with `mcp-verify add`, and start that in the extension's place.";
-            (vec![Finding { fix, ..bypass("an extension starts it, unverified and unconfined") }], Vec::new())
+            (vec![bypass("an extension starts it, unverified and unconfined", fix)], Vec::new())
         }
         Server::Unreadable(why) => (vec![unreadable(why)], Vec::new()),
         Server::Remote(remote) => {
-            let bypass = bypass("it is reached directly, with no guard and no pinned definitions");
-            let bypass = Finding { fix: "Guard it with `mcp-verify add URL`, and start that.", ..bypass };
+            let fix = "Guard it with `mcp-verify add URL`, and start that.";
+            let bypass = bypass("it is reached directly, with no guard and no pinned definitions", fix);
             let secrets =
                 secrets::in_pairs("header", &remote.headers).into_iter().chain(secrets::in_url(&remote.url));
             ([bypass].into_iter().chain(plain_http(&remote.url)).collect(), secrets.collect())
@@ -152,13 +148,13 @@ fn local_findings(home: &Home, entry: &Entry, local: &Local, commands: &Commands
         if let Some(setting) = guarded::project_setting(home, entry, local) {
             let message = format!("its {setting} lets a project choose what mcp-verify trusts and runs");
             let fix = "Give full paths outside the project, and set variables in the entry's `env`.";
-            return vec![Finding { fix, ..bypass(&message) }];
+            return vec![bypass(&message, fix)];
         }
         let unguarded = "it runs under `exec`, which has no guard and pins no definitions";
         let fix = "Start it with `mcp-verify run`.";
-        return Vec::from_iter((command == "exec").then(|| Finding { fix, ..bypass(unguarded) }));
+        return Vec::from_iter((command == "exec").then(|| bypass(unguarded, fix)));
     }
-    let mut findings = vec![bypass("it starts unverified and unconfined, with all of your access")];
+    let mut findings = vec![bypass("it starts unverified and unconfined, with all of your access", ADOPT)];
     if launch == Launch::Shell || commands.has_shell {
         findings.push(shell(commands));
     }
@@ -194,20 +190,16 @@ fn fetch_findings(commands: &Commands) -> Vec<Finding> {
         }
         Fetch::Tagged { runner, name } => {
             let message = format!("{runner} fetches {name} by a tag, which its publisher can move");
-            Finding::new(
-                "unpinned-package",
-                Severity::Medium,
-                message,
-                "Name the image by its @sha256: digest.",
-            )
+            let fix = "Name the image by its @sha256: digest.";
+            Finding::new("unpinned-package", Severity::Medium, message, fix)
         }
         Fetch::Opaque { runner } => unknown(&format!("{runner} chooses the code to start")),
     });
     findings.chain(commands.unknown.map(unknown)).collect()
 }
 
-fn bypass(message: &str) -> Finding {
-    Finding::new("host-bypass", Severity::Medium, message, ADOPT)
+fn bypass(message: &str, fix: &'static str) -> Finding {
+    Finding::new("host-bypass", Severity::Medium, message, fix)
 }
 
 fn shell(commands: &Commands) -> Finding {
@@ -222,12 +214,8 @@ fn shell(commands: &Commands) -> Finding {
         (true, false) => (Severity::Medium, "a shell pipeline starts it, and each part sees its traffic"),
         (false, false) => (Severity::Medium, "a shell starts it, so what runs is decided only then"),
     };
-    Finding::new(
-        "shell-command",
-        severity,
-        message,
-        "Install the server with `mcp-verify add`, and start that.",
-    )
+    let fix = "Install the server with `mcp-verify add`, and start that.";
+    Finding::new("shell-command", severity, message, fix)
 }
 
 fn plain_http(text: &str) -> Option<Finding> {

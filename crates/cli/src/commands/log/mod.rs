@@ -2,7 +2,6 @@
 
 mod show;
 mod stats;
-mod table;
 mod verify;
 
 use anyhow::Result;

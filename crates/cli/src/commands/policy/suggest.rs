@@ -1,14 +1,10 @@
-use std::collections::BTreeMap;
-
 use anyhow::Result;
-use mcp_verify_log::{Entry, Reader};
-use mcp_verify_policy::Escaped;
-use mcp_verify_policy::routes::{Conversation, Route, Routes};
-use serde::Serialize;
+use mcp_verify_log::Reader;
 use serde_json::json;
 
+use crate::audit::missing_routes::{self, Tally};
 use crate::base::status::Status;
-use crate::base::terminal::{self, Format, Page};
+use crate::base::terminal::{self, Format};
 use crate::commands::log::warn_of_skipped;
 use crate::config::Config;
 
@@ -19,32 +15,9 @@ pub struct Args {
     format: Format,
 }
 
-/// What became of the calls that lacked one route.
-#[derive(Default, Serialize)]
-struct Tally {
-    observed: usize,
-    consented: usize,
-    declined: usize,
-    denied: usize,
-}
-
 pub fn run(config: &Config, args: &Args) -> Result<Status> {
-    let routes = config.file.routes.engine();
     let mut reader = Reader::open(config.home.logs())?;
-    let mut tallies = BTreeMap::<Route, Tally>::new();
-    for entry in &mut reader {
-        let entry = entry?;
-        let counter: fn(&mut Tally) -> &mut usize = match entry.fields["verdict"].as_str() {
-            Some("observe") => |tally| &mut tally.observed,
-            Some("consented") => |tally| &mut tally.consented,
-            Some("declined") => |tally| &mut tally.declined,
-            Some("deny") => |tally| &mut tally.denied,
-            _ => continue,
-        };
-        for route in missing(&routes, &entry) {
-            *counter(tallies.entry(route).or_default()) += 1;
-        }
-    }
+    let tallies = missing_routes::tally(&config.file.routes.engine(), &mut reader)?;
     warn_of_skipped(&reader);
     if tallies.is_empty() {
         terminal::note(
@@ -53,45 +26,7 @@ pub fn run(config: &Config, args: &Args) -> Result<Status> {
         );
     }
     let view = |(route, tally): (_, &Tally)| json!({"route": route, "suggested": tally.is_suggested(), "calls": tally});
-    args.format.print(&draft(&tallies), &json!({"routes": Vec::from_iter(tallies.iter().map(view))}))?;
+    let routes = Vec::from_iter(tallies.iter().map(view));
+    args.format.print(&missing_routes::draft(&tallies), &json!({"routes": routes}))?;
     Ok(Status::PASSED)
-}
-
-/// The routes that a logged call would still lack today.
-fn missing(routes: &Routes, entry: &Entry) -> Vec<Route> {
-    // A line that was cut short may hold only the start of a name.
-    let is_whole = entry.event == "route" && entry.fields["cut"] != true;
-    let Some(action) = entry.fields["action"].as_str().filter(|_| is_whole) else { return Vec::new() };
-    let mut conversation = Conversation::default();
-    let sources = entry.fields["sources"].as_array().into_iter().flatten();
-    sources.filter_map(|source| source.as_str()).for_each(|source| conversation.add_source(source));
-    let mut missing = conversation.decide(routes, &entry.tool, action).missing();
-    // A route that a person cannot read as it is cannot be reviewed.
-    missing.retain(|route| Escaped(route).to_string() == route.to_string());
-    missing
-}
-
-fn draft(tallies: &BTreeMap<Route, Tally>) -> Page {
-    let mut page = Page::default();
-    page.line("# Routes that logged calls lacked, to add to those that you have. Review each one:");
-    page.line("# the log holds what the model did, which a hostile source may have steered.");
-    page.line("[routes]").line("allow = [");
-    for (route, tally) in tallies {
-        let Tally { observed, consented, declined, denied } = *tally;
-        let counts =
-            [(observed, "observed"), (consented, "consented"), (declined, "declined"), (denied, "denied")];
-        let counts: Vec<_> =
-            counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
-        let off = if tally.is_suggested() { "" } else { "# " };
-        page.line(format_args!("  {off}{}, # {}", toml::Value::from(route.to_string()), counts.join(", ")));
-    }
-    page.line("]");
-    page
-}
-
-impl Tally {
-    /// A route that the person ever declined, or that no call took, is for them to switch on.
-    fn is_suggested(&self) -> bool {
-        self.declined == 0 && self.observed + self.consented > 0
-    }
 }
