@@ -6,6 +6,7 @@ mod bundles;
 mod faults;
 mod folders;
 mod npm;
+mod programs;
 mod pypi;
 mod real;
 mod updating;

@@ -5,7 +5,7 @@ use crate::support::{Launch, installs};
 
 impl User {
     /// A wheel whose program prints its version, with a `.pth` file that leaves a mark if it can.
-    fn publish_wheel(&self, version: &str, metadata: &str) {
+    pub(super) fn publish_wheel(&self, version: &str, metadata: &str) {
         let write = |path: &str, text: String| {
             self.lab.write(format!("packages/wheel/teller/{version}/{path}"), text)
         };

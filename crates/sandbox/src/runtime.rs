@@ -18,10 +18,9 @@ pub(crate) fn find(profile: &Profile, name: &str) -> Result<(PathBuf, Resolved),
     if let Some(runtime) = &profile.runtime {
         return Ok((runtime.clone(), configured(profile, runtime)?));
     }
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path).chain(SYSTEM_PATH.map(PathBuf::from));
+    let folders = profile.search_path().chain(SYSTEM_PATH.map(PathBuf::from));
     // A shim (pyenv, mise, asdf) picks its runtime by unverified files near the working directory.
-    let mut candidates = folders.filter(|folder| folder.is_absolute() && !folder.ends_with("shims"));
+    let mut candidates = folders.filter(|folder| !folder.ends_with("shims"));
     let found = candidates.find_map(|folder| {
         let program = folder.join(name);
         let resolved = paths::resolve(&program).ok().filter(|found| objection(profile, found).is_none())?;
@@ -33,6 +32,30 @@ pub(crate) fn find(profile: &Profile, name: &str) -> Result<(PathBuf, Resolved),
              skipped); install it, or set `runtime` to its full path"
         ))
     })
+}
+
+impl Profile {
+    /// The folders on `PATH` that are absolute and that no tool can write.
+    pub fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        let folders: Vec<_> = std::env::var_os("PATH").iter().flat_map(std::env::split_paths).collect();
+        folders.into_iter().filter(|folder| {
+            folder.is_absolute()
+                && paths::resolve(folder)
+                    .is_ok_and(|found| !found.places().any(|place| self.is_tainted(place)))
+        })
+    }
+
+    /// Checks a program that is to run outside the sandbox, as an installer does. No tool may be able
+    /// to write it, a link that leads to it, or the code that it loads from its own installation.
+    pub fn check_unconfined(&self, program: &Path) -> Result<(), Error> {
+        let found = configured(self, program)?;
+        // A shim starts a runtime from its version manager's folder, and npm loads the rest of its package.
+        let manager = program.parent().filter(|folder| folder.ends_with("shims")).and_then(Path::parent);
+        let package = found.path.ancestors().find(|it| it.with_file_name("").ends_with("node_modules"));
+        let mut loaded = libraries(&found.path);
+        loaded.extend(manager.into_iter().chain(package).map(Into::into));
+        require_untainted(self, &loaded)
+    }
 }
 
 pub(crate) fn configured(profile: &Profile, runtime: &Path) -> Result<Resolved, Error> {

@@ -192,7 +192,8 @@ impl Adoption<'_> {
         local: &Local,
         rewrite: &mut Rewrite,
     ) -> Result<Move> {
-        let Proposal { mut request, data, replaced, online, notes } = Proposal::new(entry, local, location)?;
+        let Proposal { mut request, data, replaced, online, notes } =
+            Proposal::new(entry, local, location, &mut self.tools.programs)?;
         request.trial.explain = self.options.explain;
         let copied: Vec<_> = request.env.keys().map(String::as_str).collect();
         let copied = (!copied.is_empty())

@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_verifier::files;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha512};
 
-use super::access::is_narrow;
 use super::surroundings::Surroundings;
 use crate::base::package;
 use crate::hosts::Package;
-use crate::install::{npm_beside, programs_of};
+use crate::install::{Programs, bin_entries};
 
 /// Files in which other runners than npm's name a registry.
 const OTHER_SETTINGS: &[(&str, &[&str])] = &[
@@ -39,6 +38,7 @@ pub fn resolve(
     name: &str,
     node: Option<&Path>,
     around: &Surroundings<'_>,
+    programs: &Programs,
 ) -> Result<Resolved> {
     // A host that names no folder starts the entry in the open project, which may well be this one.
     let start = around.base().map(Path::to_path_buf).or_else(|| std::env::current_dir().ok());
@@ -64,14 +64,9 @@ pub fn resolve(
         }
     }
 
-    let project = around.base().filter(|base| is_narrow(base));
-    ensure!(
-        !node.zip(project).is_some_and(|(node, project)| node.starts_with(project)),
-        "its Node lies in its project, and would have to be run unconfined; pin it with `mcp-verify add`"
-    );
-    let npm = npm_beside(node)?;
-    let (ours, steering) = (settings(Command::new(&npm).current_dir("/"))?, steering(around));
-    let ask = |folder: &Path| settings(Command::new(&npm).current_dir(folder).envs(&steering));
+    let (npm, steering) = (programs.npm(node)?, steering(around));
+    let ours = settings(programs.command(&npm)?.current_dir("/"))?;
+    let ask = |folder: &Path| settings(programs.command(&npm)?.current_dir(folder).envs(&steering));
     let entrys = if steering.is_empty() { ours.clone() } else { ask("/".as_ref())? };
     require_same_registry(&ours, &entrys)?;
     let mut theirs = entrys.clone();
@@ -133,7 +128,7 @@ fn require_not_installed(package: &Package, name: &str, folder: &Path) -> Result
     let program = package.bin.as_ref().unwrap_or(&package.specifier);
     let is_program = package.bin.is_none()
         && (folder.join("node_modules/.bin").join(program).exists()
-            || programs_of(&manifest(folder)).contains_key(program));
+            || bin_entries(&manifest(folder)).contains_key(program));
     let installed = manifest(&folder.join("node_modules").join(name));
     let is_dependency = match package.version.as_deref() {
         _ if installed.is_null() => false,
@@ -173,7 +168,7 @@ fn settings(npm: &mut Command) -> Result<Map<String, Value>> {
     // A project's .npmrc must not send npm to its registry, or have it write or delete logs of its choosing.
     let flags =
         ["config", "list", "--json", "--no-update-notifier", "--no-workspaces", "--logs-dir=/dev/null"];
-    let output = npm.args(flags).stdin(Stdio::null()).output().context("cannot start npm")?;
+    let output = npm.args(flags).output().context("cannot start npm")?;
     let listed = serde_json::from_slice(&output.stdout).ok().filter(|_| output.status.success());
     listed.context("`npm config list` fails, so it is unknown which registry it uses")
 }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::access::is_narrow;
 use super::surroundings::Surroundings;
 use super::{npx, uvx};
-use crate::hosts::{Launch, Package, Registry, has_placeholder};
-use crate::install::{FileUse, Request, on_path};
+use crate::hosts::{Launch, Package, Registry, find_program, has_placeholder};
+use crate::install::{FileUse, Programs, Request};
 use crate::store::{IndexOf, Source};
 
 /// An interpreter's options that load nothing and take no value.
@@ -27,7 +27,7 @@ pub struct Program {
     pub cached: Option<PathBuf>,
 }
 
-pub fn of(words: &[String], around: &Surroundings<'_>) -> Result<Program> {
+pub fn of(words: &[String], around: &Surroundings<'_>, programs: &Programs) -> Result<Program> {
     // `${NODE}` is told by its value, and a link by its target. Taken for a program of its own, an
     // interpreter would be pinned in place of its script.
     let first = around
@@ -42,7 +42,7 @@ pub fn of(words: &[String], around: &Surroundings<'_>) -> Result<Program> {
     };
     let (request, args_from) = match launch {
         Launch::Package(package) => {
-            return in_context(&package, from_registry(&package, words, around)?, around);
+            return in_context(&package, from_registry(&package, words, around)?, around, programs);
         }
         Launch::Node => node(program()?, words, around),
         Launch::Python => python(program()?, words, around),
@@ -60,12 +60,18 @@ pub fn of(words: &[String], around: &Surroundings<'_>) -> Result<Program> {
 }
 
 /// Holds a request for a package to what its runner would really start, where the host starts it.
-fn in_context(package: &Package, mut request: Request, around: &Surroundings<'_>) -> Result<Program> {
+fn in_context(
+    package: &Package,
+    mut request: Request,
+    around: &Surroundings<'_>,
+    programs: &Programs,
+) -> Result<Program> {
     let (name, args_from) = (package.name.as_deref().unwrap_or_default(), package.args_from);
+    request.runtime = request.runtime.map(|runtime| programs.outside_projects(&runtime)).transpose()?;
     // Saved files are told from code by comparing with a fresh install, which must be of the same version.
     let may_save = |code: &Path| FileUse::of(code).locates_itself;
     let cached = if package.registry == Registry::Npm {
-        match npx::resolve(package, name, request.runtime.as_deref(), around)? {
+        match npx::resolve(package, name, request.runtime.as_deref(), around, programs)? {
             npx::Resolved::Program(program) => {
                 let request = Request { runtime: request.runtime, ..binary(&program.canonicalize()?)? };
                 return Ok(Program { request, args_from, cached: None });
@@ -101,7 +107,7 @@ fn find(program: &str, around: &Surroundings<'_>) -> Option<PathBuf> {
     if program.contains('/') {
         around.path(&program).filter(|file| file.is_file())
     } else {
-        around.on_own_path(&program).or_else(|| on_path(&program))
+        around.on_own_path(&program).or_else(|| find_program(std::env::var_os("PATH"), &program))
     }
 }
 
@@ -144,8 +150,12 @@ fn from_registry(package: &Package, words: &[String], around: &Surroundings<'_>)
                 request.options.with = values(option).into_iter().map(Into::into).collect();
             }
             _ => {
-                let found =
-                    |wanted: &&str| find(&format!("python{wanted}"), around).or_else(|| find(wanted, around));
+                // The installer will run it, so the entry must not be able to name just any program.
+                let is_python = |wanted: &str| Launch::of(&[wanted.into()]) == Launch::Python;
+                let found = |wanted: &&str| {
+                    let mut names = [format!("python{wanted}"), (*wanted).into()].into_iter();
+                    names.find_map(|name| find(&name, around).filter(|_| is_python(&name)))
+                };
                 request.runtime = Some(
                     values(option)
                         .last()

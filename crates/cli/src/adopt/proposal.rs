@@ -11,7 +11,7 @@ use super::program::{self, Program};
 use super::surroundings::Surroundings;
 use crate::config::is_locale_variable;
 use crate::hosts::{Entry, Local, Location, has_placeholder, is_proxy_name, is_secret_name};
-use crate::install::Request;
+use crate::install::{Programs, Request};
 use crate::store::Source;
 use crate::tool::personal::GIT_VARIABLES;
 
@@ -70,11 +70,17 @@ pub struct Proposal<'a> {
 
 impl<'a> Proposal<'a> {
     /// An error says why the entry is left alone, and quotes no value that may be secret.
-    pub fn new(entry: &'a Entry, local: &Local, config: &'a Location) -> Result<Self> {
+    pub fn new(
+        entry: &'a Entry,
+        local: &Local,
+        config: &'a Location,
+        programs: &mut Programs,
+    ) -> Result<Self> {
         let policy = Policy::new(local, (!config.is_known()).then_some(&config.path));
         let around = Surroundings::new(entry, local)?;
         around.written.keys().try_for_each(|name| require_same_source(name))?;
-        let Program { request, args_from: replaced, cached } = program::of(&local.words, &around)?;
+        programs.projects = around.project_folders(config);
+        let Program { request, args_from: replaced, cached } = program::of(&local.words, &around, programs)?;
         // A host starts a project's servers in that project.
         let project = around.base().filter(|project| project.is_dir() && access::is_narrow(project));
         let working_folder = around.cwd.as_deref().or(project);

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 
-use crate::hosts::{self, Entry, Local};
+use super::access::is_narrow;
+use crate::hosts::{self, Entry, Local, Location};
 
 pub struct Surroundings<'a> {
     project: Option<&'a Path>,
@@ -48,6 +49,15 @@ impl<'a> Surroundings<'a> {
         self.cwd.as_deref().or(self.project)
     }
 
+    /// The folders whose files came with the entry: where it starts, its project with the repository
+    /// around that, and the folder of a config that lies where no host keeps one.
+    pub fn project_folders(&self, config: &Location) -> Vec<PathBuf> {
+        let repository = self.project.and_then(|it| it.ancestors().find(|it| it.join(".git").exists()));
+        let beside_config = config.path.parent().filter(|_| !config.is_known());
+        let folders = [self.cwd.as_deref(), self.project, repository, beside_config].into_iter().flatten();
+        folders.filter(|folder| is_narrow(folder)).map(Into::into).collect()
+    }
+
     /// `None` if only the host knows a placeholder's value.
     pub fn expand(&self, text: &str) -> Option<String> {
         let text_of = |path: &Path| path.to_str().map(String::from);
@@ -73,9 +83,7 @@ impl<'a> Surroundings<'a> {
 
     /// A program on the `PATH` that the entry sets, which is how people choose one Node among several.
     pub fn on_own_path(&self, program: &str) -> Option<PathBuf> {
-        let folders = self.expand(self.search?)?;
-        let folders = std::env::split_paths(&folders).filter(|folder| folder.is_absolute());
-        folders.map(|folder| folder.join(program)).find(|file| file.is_file())
+        hosts::find_program(self.expand(self.search?), program)
     }
 
     /// The variables of an `envFile`.

@@ -9,12 +9,13 @@ use mcp_verify_verifier::{Envelope, Manifest};
 use super::data::{Origin, Transfers, Whereabouts, WouldLoseData};
 use crate::base::terminal::Page;
 use crate::config::{Config, Tool, ToolName};
-use crate::install::{self, Candidate, FileUse, OwnCode, Request};
+use crate::install::{self, Candidate, FileUse, OwnCode, Programs, Request};
 use crate::store::{Install, Source};
 use crate::tool::local::LocalTool;
 
 pub struct Tools<'a> {
     config: &'a Config,
+    pub programs: Programs,
     fresh: BTreeMap<ToolName, (Candidate, Likeness)>,
     transfers: Transfers<'a>,
     /// The saved files that each tool is to be given.
@@ -38,6 +39,7 @@ impl<'a> Tools<'a> {
     pub fn new(config: &'a Config) -> Result<Self> {
         Ok(Self {
             config,
+            programs: Programs::new(config),
             fresh: BTreeMap::new(),
             transfers: Transfers::load(&config.home)?,
             origins: BTreeMap::new(),
@@ -110,14 +112,20 @@ impl<'a> Tools<'a> {
 
     fn install(&mut self, name: &ToolName, request: Request, data: &Whereabouts<'_>) -> Result<Candidate> {
         let mut origin = None;
-        let candidate = install::prepare_with(&self.config.home, request, |request, own, used, notes| {
-            origin = data.provide_for(request, own, used, notes).map_err(WouldLoseData)?;
-            let state = origin.as_ref().map(|origin| self.transfers.assign(origin, name));
-            request.state = state.filter(|state| state != name.as_str());
-            notes
-                .extend(request.state.iter().map(|state| format!("it shares its state folder with {state}")));
-            Ok(())
-        })?;
+        let candidate = install::prepare_with(
+            &self.config.home,
+            &mut self.programs,
+            request,
+            |request, own, used, notes| {
+                origin = data.provide_for(request, own, used, notes).map_err(WouldLoseData)?;
+                let state = origin.as_ref().map(|origin| self.transfers.assign(origin, name));
+                request.state = state.filter(|state| state != name.as_str());
+                notes.extend(
+                    request.state.iter().map(|state| format!("it shares its state folder with {state}")),
+                );
+                Ok(())
+            },
+        )?;
         self.origins.extend(origin.map(|origin| (name.clone(), origin)));
         Ok(candidate)
     }

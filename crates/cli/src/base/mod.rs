@@ -23,3 +23,9 @@ pub fn regex(pattern: &str) -> regex::Regex {
 pub fn canonical(path: impl AsRef<Path>) -> PathBuf {
     path.as_ref().canonicalize().unwrap_or_else(|_| path.as_ref().into())
 }
+
+/// Whether a path, which need not exist, lies in a folder or leads through it, however either is spelt.
+pub fn is_within(path: &Path, folder: &Path) -> bool {
+    let folder = canonical(folder);
+    path.ancestors().flat_map(Path::canonicalize).any(|real| real.starts_with(&folder))
+}

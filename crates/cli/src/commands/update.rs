@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long)]
     allow_downgrade: bool,
     /// Show every change, and the changed lines of source
-    #[arg(long, visible_alias = "source")]
+    #[arg(long)]
     full: bool,
     /// Print each path or host that the trial launch is refused
     #[arg(long)]

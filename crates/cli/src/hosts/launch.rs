@@ -1,5 +1,8 @@
 //! What a host's command starts.
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
 use super::Package;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +65,12 @@ impl Launch {
             _ => Self::Binary,
         }
     }
+}
+
+/// Finds the program that a host with this `PATH` would start. The result says nothing about whether
+/// it is safe to run.
+pub fn find_program(path: Option<impl AsRef<OsStr>>, name: &str) -> Option<PathBuf> {
+    std::env::split_paths(&path?).map(|folder| folder.join(name)).find(|it| it.is_absolute() && it.is_file())
 }
 
 fn guarded(words: &[String]) -> Launch {

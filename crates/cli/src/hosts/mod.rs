@@ -17,7 +17,7 @@ mod yaml;
 
 pub use document::{Document, Member, Node, Syntax};
 pub use entry::{Entry, Local, Server};
-pub use launch::Launch;
+pub use launch::{Launch, find_program};
 pub use location::{
     Location, Scope, discover, discover_around, discover_below, project_configs, user_configs,
 };

@@ -1,6 +1,6 @@
 //! An install that waits for a person's yes.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_log::Event;
@@ -15,6 +15,7 @@ use super::installer::progress;
 use super::sources::Tree;
 use super::{Trial, local_key, source_lines};
 use crate::base::home::Home;
+use crate::base::is_within;
 use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page, count};
 use crate::config::{Config, Edit, ToolName};
@@ -59,11 +60,8 @@ impl Candidate {
         change: Change,
     ) -> Result<Self> {
         let Tree { root, package, version, command, runtime, notes, .. } = tree;
-        // Ours may be named through a link, and need not exist yet.
-        let is_inside =
-            |own: &Path| own.ancestors().flat_map(Path::canonicalize).any(|real| real.starts_with(&root));
         ensure!(
-            !is_inside(&home.config) && !is_inside(&home.keys()),
+            !is_within(&home.config, &root) && !is_within(&home.keys(), &root),
             "{} holds mcp-verify's own files; add a folder that holds only the tool",
             root.display()
         );

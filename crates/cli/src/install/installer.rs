@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -54,39 +54,4 @@ pub fn show_end(output: &[u8]) {
         .skip(lines.len().saturating_sub(SHOWN_LINES))
         .for_each(|line| _ = page.line(format_args!("  | {line}")));
     page.print_to_stderr();
-}
-
-pub fn on_path(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(program)).find(|file| file.is_file())
-}
-
-/// The full path of a runtime, since a desktop host's `PATH` may lack it. Node and Python are asked,
-/// because what is on `PATH` may be a version manager's shim or a virtual environment's link.
-pub fn runtime(name: &str, chosen: Option<&Path>) -> Result<PathBuf> {
-    let question: &[&str] = match name {
-        "node" => &["--print", "process.execPath"],
-        "python" | "python3" => &["-ISc", "import os, sys; print(os.path.realpath(sys.executable))"],
-        _ => &[],
-    };
-    let found = || match name {
-        "python" | "python3" => on_path("python3")
-            .or_else(|| on_path("python"))
-            .or_else(|| ask(&on_path("uv")?, &["python", "find"])),
-        _ => on_path(name),
-    };
-    let program = chosen.map(std::path::absolute).transpose()?.or_else(found);
-    let program = program.with_context(|| format!("{name} is not on PATH; install it, or pass --runtime"))?;
-    if question.is_empty() {
-        return Ok(program);
-    }
-    ask(&program, question)
-        .with_context(|| format!("{} does not work as {name}; pass --runtime", program.display()))
-}
-
-fn ask(program: &Path, question: &[&str]) -> Option<PathBuf> {
-    let output = Command::new(program).args(question).current_dir("/").stdin(Stdio::null()).output().ok()?;
-    let path = PathBuf::from(str::from_utf8(&output.stdout).ok()?.trim_end());
-    (output.status.success() && path.is_absolute()).then_some(path)
 }

@@ -9,6 +9,7 @@ mod entry;
 mod file_use;
 mod installer;
 mod local_key;
+mod programs;
 pub mod remote;
 pub mod source_lines;
 pub mod sources;
@@ -21,8 +22,8 @@ use anyhow::{Result, bail, ensure};
 
 pub use candidate::{Candidate, concerns};
 pub use file_use::{FileUse, OwnCode, site_packages};
-pub use installer::on_path;
-pub use sources::npm::{command_for, npm_beside, programs as programs_of};
+pub use programs::Programs;
+pub use sources::npm::{bin_entries, command_for};
 pub use update::{Current, Target, prepare_update};
 
 use crate::base::home::Home;
@@ -81,12 +82,14 @@ impl Request {
 }
 
 pub fn prepare(home: &Home, request: Request) -> Result<Candidate> {
-    prepare_with(home, request, |_, _, _, _| Ok(()))
+    let programs = &mut Programs::new(&Config::load_or_empty(home.clone())?);
+    prepare_with(home, programs, request, |_, _, _, _| Ok(()))
 }
 
 /// `adjust` sees the installed code before the trial launch. It can change the request, and add notes.
 pub fn prepare_with(
     home: &Home,
+    programs: &mut Programs,
     mut request: Request,
     adjust: impl FnOnce(&mut Request, &OwnCode, &FileUse, &mut Vec<String>) -> Result<()>,
 ) -> Result<Candidate> {
@@ -103,7 +106,9 @@ pub fn prepare_with(
         "--pass-env takes a variable's name; set its value in your host's config"
     );
     let recipe = Recipe { source: request.source.clone(), options: request.options.clone() };
-    let (install, mut tree) = sources::install(&config, &name, &recipe, request.runtime.as_deref())?;
+    programs.add_writable(&request.grants.write);
+    let (install, mut tree) =
+        sources::install(&config, programs, &name, &recipe, request.runtime.as_deref())?;
     request.args = tree.arguments.fill(std::mem::take(&mut request.args), &mut tree.notes);
     let own = OwnCode::of(&tree.root, &tree.command);
     let used = FileUse::of(&own.code);
@@ -111,6 +116,7 @@ pub fn prepare_with(
         request.saves_beside = Some(own.in_tree());
     }
     adjust(&mut request, &own, &used, &mut tree.notes)?;
+    programs.add_writable(&request.grants.write);
     // Such a server compares the expanded text with the folders that it was given, so a link is not enough.
     let granted = request.grants.read.iter().chain(&request.grants.write).flat_map(std::path::absolute);
     if let Some(own_home) = dirs::home_dir().filter(|_| used.only_expands_tilde())

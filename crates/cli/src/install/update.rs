@@ -7,6 +7,7 @@ use mcp_verify_verifier::{Digest, Envelope, Manifest, Pin, Trust};
 
 use super::candidate::{Candidate, Reach};
 use super::entry::Change;
+use super::programs::Programs;
 use super::{Trial, local_key, sources};
 use crate::base::terminal;
 use crate::config::{Config, Tool, ToolName};
@@ -94,7 +95,8 @@ pub fn prepare_update(
     }
     let runtime =
         settings.runtime.as_ref().map(|runtime| config.home.resolve(runtime)).filter(|path| path.exists());
-    let (install, mut tree) = sources::install(config, name, &recipe, runtime.as_deref())?;
+    let (install, mut tree) =
+        sources::install(config, &mut Programs::new(config), name, &recipe, runtime.as_deref())?;
     let is_unset = |variable| !settings.env.contains_key(variable) && !tool.pass_env.contains(variable);
     for (variable, value) in tree.env.iter().filter(|(variable, _)| is_unset(*variable)) {
         tree.notes.push(format!("it suggests {variable}={value}, which `update` does not add to `env`"));

@@ -11,7 +11,7 @@ use mcp_verify_sandbox::is_autorun;
 
 use crate::adopt::access::Policy;
 use crate::hosts;
-use crate::install::{FileUse, on_path};
+use crate::install::FileUse;
 
 /// Folders in which each program has a place of its own, outermost last.
 const SHARED_FOLDERS: &[&str] = &[
@@ -82,7 +82,7 @@ pub fn is_unclaimed(place: &Path, home: &Path, policy: &Policy<'_>) -> bool {
     !is_another_programs(place, home)
         && !is_autorun(place)
         && policy.danger(&home.join(place)).is_none()
-        && (name.contains("mcp") || on_path(&name).is_none())
+        && (name.contains("mcp") || hosts::find_program(std::env::var_os("PATH"), &name).is_none())
 }
 
 /// A server is often named after the program that it drives, so a part of its name proves nothing.

@@ -6,31 +6,37 @@ use anyhow::{Context, Result};
 
 use super::{Tree, choose_program, mcpb, npm};
 use crate::base::package;
-use crate::install::installer;
+use crate::install::programs::Programs;
 use crate::store::Options;
 
 const USUAL_PROGRAMS: &[&str] =
     &["server.js", "index.js", "server.mjs", "index.mjs", "server.py", "main.py", "__main__.py"];
 const USUAL_PYTHONS: &[&str] = &[".venv/bin/python3", "venv/bin/python3", "bin/python3"];
 
-pub fn read(root: &Path, command: &[String], options: &Options, runtime: Option<&Path>) -> Result<Tree> {
+pub fn read(
+    programs: &Programs,
+    root: &Path,
+    command: &[String],
+    options: &Options,
+    runtime: Option<&Path>,
+) -> Result<Tree> {
     if command.is_empty() && mcpb::is_bundle(root) {
-        return mcpb::read(root, runtime);
+        return mcpb::read(programs, root, runtime);
     }
     let command = if command.is_empty() { guess(root, options)? } else { command.to_vec() };
     let is_own = command[0].contains('/') || base(root).join(&command[0]).is_file();
-    let own_name = if root.is_dir() { root.file_name() } else { root.file_stem() }.unwrap_or_default();
+    let (package, version) = package::name_and_version(root, None, None)?;
     let mut notes = Vec::new();
     if root.join(".git").exists() && options.exclude.is_empty() {
         notes.push("its .git folder is pinned too, so git's own writes will need an `update`; --exclude .git avoids that".into());
     }
     Ok(Tree {
         root: root.into(),
-        package: package::declared(root, "name")?.unwrap_or_else(|| own_name.to_string_lossy().into_owned()),
-        version: package::declared(root, "version")?.unwrap_or_else(|| "0.0.0".into()),
+        package,
+        version,
         runtime: match is_own {
             true => runtime.map(std::path::absolute).transpose()?,
-            false => Some(installer::runtime(&command[0], runtime)?),
+            false => Some(programs.launch_runtime(&command[0], runtime)?),
         },
         command,
         notes,
@@ -42,7 +48,7 @@ fn guess(root: &Path, options: &Options) -> Result<Vec<String>> {
     let first_of =
         |names: &[&str]| names.iter().find(|name| root.join(name).is_file()).map(|name| (*name).to_owned());
     let manifest = package::json(&root.join("package.json")).unwrap_or_default();
-    let programs = npm::programs(&manifest);
+    let programs = npm::bin_entries(&manifest);
     let program = if root.is_file() {
         root.file_name().map(|name| name.to_string_lossy().into_owned())
     } else if !programs.is_empty() {

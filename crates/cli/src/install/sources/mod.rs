@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use mcp_verify_policy::network::Grant;
 
+use super::programs::Programs;
 use crate::config::{Config, Tool, ToolName};
 use crate::store::{Install, Options, Recipe, Source};
 
@@ -32,7 +33,8 @@ pub struct Tree {
 
 pub fn install(
     config: &Config,
-    name: &ToolName,
+    programs: &mut Programs,
+    tool: &ToolName,
     recipe: &Recipe,
     runtime: Option<&Path>,
 ) -> Result<(Install, Tree)> {
@@ -42,20 +44,23 @@ pub fn install(
         options.with.is_empty() || matches!(recipe.source, Source::Pypi { .. }),
         "--with is for pypi: packages"
     );
-    if config.file.tools.get(name).and_then(Tool::local).is_some_and(|tool| tool.saves_beside.is_some()) {
+    if config.file.tools.get(tool).and_then(Tool::local).is_some_and(|tool| tool.saves_beside.is_some()) {
         crate::tool::saved_files::write_modules(&config.home)?;
     }
-    let install = Install::create(&config.home, name)?;
+    let install = Install::create(&config.home, tool)?;
     let tree = match &recipe.source {
-        Source::Npm { name: package, version } => {
-            npm::install(config, name, &install, package, version.as_deref(), options, runtime)?
+        Source::Npm { name, version } => {
+            npm::install(config, tool, programs, &install, name, version.as_deref(), options, runtime)?
         }
-        Source::Pypi { .. } => pypi::install(config, name, &install, recipe, runtime)?,
+        Source::Pypi { .. } => pypi::install(config, tool, programs, &install, recipe, runtime)?,
         Source::Bundle(file) => {
             mcpb::archive::install(config, file, &install)?;
-            mcpb::read(&install.tree(), runtime)?
+            mcpb::read(programs, &install.tree(), runtime)?
         }
-        Source::Path { path, command } => folder::read(path, command, options, runtime)?,
+        Source::Path { path, command } => {
+            programs.projects.push(path.clone());
+            folder::read(programs, path, command, options, runtime)?
+        }
     };
     if install.tree().exists() {
         install.close_to_others()?;

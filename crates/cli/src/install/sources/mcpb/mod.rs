@@ -17,14 +17,14 @@ pub use arguments::Arguments;
 
 use super::Tree;
 use crate::base::package;
-use crate::install::installer;
+use crate::install::programs::Programs;
 use variables::{Variables, scalar};
 
 pub fn is_bundle(root: &Path) -> bool {
     package::json(&root.join("manifest.json")).is_ok_and(|manifest| manifest["server"].is_object())
 }
 
-pub fn read(root: &Path, runtime: Option<&Path>) -> Result<Tree> {
+pub fn read(programs: &Programs, root: &Path, runtime: Option<&Path>) -> Result<Tree> {
     let manifest = package::json(&root.join("manifest.json")).context("a bundle needs a manifest.json")?;
     let text = |value: &Value, name: &str| {
         value
@@ -74,7 +74,7 @@ pub fn read(root: &Path, runtime: Option<&Path>) -> Result<Tree> {
     if root.join(&command[0]).is_file() && !Path::new(&command[0]).is_absolute() {
         make_executable(root, &command[0])?;
     } else if !command[0].contains('/') {
-        tree.runtime = Some(installer::runtime(&command[0], runtime)?);
+        tree.runtime = Some(programs.launch_runtime(&command[0], runtime)?);
     }
     tree.command = command;
     Ok(tree)

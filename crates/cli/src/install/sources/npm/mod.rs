@@ -5,8 +5,7 @@ mod lock;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
@@ -17,6 +16,7 @@ use crate::base::package;
 use crate::config::{Config, ToolName};
 use crate::install::confined::Job;
 use crate::install::installer::{self, progress};
+use crate::install::programs::Programs;
 use crate::store::{Install, Options};
 
 /// Variables outrank every `.npmrc`, and reach the npm that npm starts for a git dependency. Some
@@ -35,20 +35,21 @@ const FLAGS: &str = "--ignore-scripts --global=false --workspaces=false --save-e
 pub fn install(
     config: &Config,
     tool: &ToolName,
+    programs: &Programs,
     install: &Install,
     name: &str,
     version: Option<&str>,
     options: &Options,
     runtime: Option<&Path>,
 ) -> Result<Tree> {
-    let (root, node) = (install.tree(), installer::runtime("node", runtime)?);
+    let (root, node) = (install.tree(), programs.installer_runtime("node", runtime)?);
     let beside = Some(node.with_file_name("npm")).filter(|npm| npm.is_file());
-    let npm = npm_beside(Some(&node).filter(|_| runtime.is_some()).map(PathBuf::as_path))?;
+    let npm = programs.npm(runtime.and(Some(&*node)))?;
     fs::create_dir(&root)?;
     fs::write(root.join("package.json"), "{\"name\": \"installed-tool\", \"private\": true}\n")?;
     let spec = format!("{name}@{}", version.unwrap_or("latest"));
     let step = progress(format_args!("installing {spec} with npm"));
-    let mut command = Command::new(&npm);
+    let mut command = programs.command(&npm)?;
     command.arg("install").args(FLAGS.split(' ')).args(["--", &spec]);
     // `--prefix` would choose the folder too, but npm would then look for its global npmrc there.
     command.current_dir(&root);
@@ -59,8 +60,8 @@ pub fn install(
 
     let folder = format!("node_modules/{name}");
     let manifest = package::json(&root.join(&folder).join("package.json"))?;
-    let program =
-        choose_program(options, name, &programs(&manifest)).map(|program| format!("{folder}/{program}"))?;
+    let program = choose_program(options, name, &bin_entries(&manifest))
+        .map(|program| format!("{folder}/{program}"))?;
     let mut notes = Vec::new();
     if options.install_scripts {
         let _step = progress("running install scripts in the sandbox");
@@ -83,16 +84,8 @@ pub fn install(
     })
 }
 
-/// The npm that belongs to a chosen Node, which has its own global settings, or else the one on `PATH`.
-pub fn npm_beside(node: Option<&Path>) -> Result<PathBuf> {
-    let beside = |node: &Path| Some(node.with_file_name("npm")).filter(|npm| npm.is_file());
-    let found = node.and_then(beside).or_else(|| installer::on_path("npm"));
-    let found = found.or_else(|| beside(&installer::runtime("node", None).ok()?));
-    found.context("npm is not on PATH; install it")
-}
-
 /// The `bin` of a `package.json`: paths by program name.
-pub fn programs(manifest: &Value) -> BTreeMap<String, String> {
+pub fn bin_entries(manifest: &Value) -> BTreeMap<String, String> {
     let entry = |name: &str, path: &Value| {
         Some((name.to_owned(), path.as_str()?.trim_start_matches("./").to_owned()))
     };

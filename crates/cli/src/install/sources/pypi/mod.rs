@@ -18,6 +18,7 @@ use super::{Tree, build_network, choose_program};
 use crate::config::{Config, ToolName};
 use crate::install::confined::Job;
 use crate::install::installer::{self, progress};
+use crate::install::programs::Programs;
 use crate::store::{Install, Recipe, Source};
 
 const ENVIRONMENT: &str = include_str!("environment.py");
@@ -39,24 +40,26 @@ struct Finished {
 pub fn install(
     config: &Config,
     tool: &ToolName,
+    programs: &Programs,
     install: &Install,
     recipe: &Recipe,
     runtime: Option<&Path>,
 ) -> Result<Tree> {
-    let (root, python, options) = (install.tree(), installer::runtime("python3", runtime)?, &recipe.options);
+    let (root, python, options) =
+        (install.tree(), programs.installer_runtime("python3", runtime)?, &recipe.options);
     let mut wanted = vec![requirement(&recipe.source)?];
     for other in &options.with {
         wanted.push(requirement(&Source::parse(&format!("pypi:{other}"))?)?);
     }
     let environment = |step: &str| {
-        let mut command = Command::new(&python);
+        let mut command = programs.command(&python)?;
         command.args(["-ISc", ENVIRONMENT, step]).arg(&root).arg(&wanted[0]);
         installer::run(install, &mut command)
     };
     let site = PathBuf::from(environment("create")?.trim_end());
 
     let index = Index::choose(options.index_of, &python)?;
-    let (installer_name, mut command) = wheel_installer(&python, &index)?;
+    let (installer_name, mut command) = wheel_installer(programs, &python, &index)?;
     let wheels = install.folder().join("wheels");
     if options.install_scripts {
         let _step = progress(format_args!("building {} in the sandbox", wanted[0]));
@@ -100,16 +103,16 @@ fn requirement(source: &Source) -> Result<String> {
     }
 }
 
-fn wheel_installer(python: &Path, index: &Index) -> Result<(&'static str, Command)> {
-    if let Some(uv) = installer::on_path("uv").filter(|_| index.suits_uv) {
-        let mut command = Command::new(uv);
+fn wheel_installer(programs: &Programs, python: &Path, index: &Index) -> Result<(&'static str, Command)> {
+    if let Some(uv) = programs.find("uv").filter(|_| index.suits_uv) {
+        let mut command = programs.command(&uv)?;
         // uv looks for settings in every folder above its own, and the store is usually below the home folder.
         command.current_dir("/");
         // By default uv links files to its cache, where a change would reach every install.
         command.args(["pip", "install", "--link-mode", "copy", "--python"]).arg(python);
         return Ok(("uv", command));
     }
-    let mut command = Command::new(python);
+    let mut command = programs.command(python)?;
     let flags = "install --no-user --no-compile --no-input --disable-pip-version-check";
     command.args(["-c", PIP_WITHOUT_BUILDS]).args(flags.split(' ')).env("PIP_REQUIRE_VIRTUALENV", "0");
     index.apply_to_pip(&mut command)?;
