@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::base::canonical;
 use crate::hosts::{Local, is_secret_name};
 use crate::tool::protected::CREDENTIALS;
 
@@ -87,13 +88,13 @@ impl<'a> Policy<'a> {
 
     /// Why writing in a folder would reach beyond the sandbox.
     pub fn danger(&self, folder: &Path) -> Option<&'static str> {
-        let folder = real(folder);
+        let folder = canonical(folder);
         let overlaps = |place: &&str| {
-            let place = dirs::home_dir().map(|home| real(&real(&home).join(place)));
+            let place = dirs::home_dir().map(|home| canonical(canonical(home).join(place)));
             place.is_some_and(|place| place.starts_with(&folder) || folder.starts_with(place))
         };
         let programs = std::env::var_os("PATH").unwrap_or_default();
-        let mut programs = std::env::split_paths(&programs).filter(|it| it.is_absolute()).map(|it| real(&it));
+        let mut programs = std::env::split_paths(&programs).filter(|it| it.is_absolute()).map(canonical);
         if !is_narrow(&folder) {
             Some("holds your whole home, keys and tokens included")
         } else if CREDENTIALS.iter().any(overlaps) {
@@ -104,7 +105,9 @@ impl<'a> Policy<'a> {
         {
             Some("holds what runs outside the sandbox")
         } else {
-            self.exposed.filter(|config| real(config).starts_with(&folder)).map(|_| "holds this host config")
+            self.exposed
+                .filter(|config| canonical(config).starts_with(&folder))
+                .map(|_| "holds this host config")
         }
     }
 }
@@ -117,10 +120,6 @@ pub fn names_folder(name: &str) -> bool {
 
 /// Whether a folder is less than a whole home, however it is spelt.
 pub fn is_narrow(folder: &Path) -> bool {
-    let folder = real(folder);
-    folder.parent().is_some() && !dirs::home_dir().is_some_and(|home| real(&home).starts_with(&folder))
-}
-
-fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.into())
+    let folder = canonical(folder);
+    folder.parent().is_some() && !dirs::home_dir().is_some_and(|home| canonical(home).starts_with(&folder))
 }

@@ -7,10 +7,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_verifier::files;
 
-use crate::hosts::{self, Document, Entry, Location, Node, Scope, Syntax};
+use crate::base::{canonical, children};
+use crate::hosts::{self, Document, Entry, Location, Node, Syntax};
 
 /// Parts of the keys under which rules are kept.
 const RULE_KEYS: &[&str] = &[
@@ -70,18 +71,17 @@ impl HostRules {
     pub fn of(location: &Location, document: &Document, others: &[Location]) -> Self {
         let own = location.entries(document);
         let mut projects: BTreeSet<_> = own.iter().filter_map(|entry| entry.project.clone()).collect();
-        if !matches!(location.scope, Scope::Project(_)) {
+        if location.project().is_none() {
             // The person's own config applies in every project, and these are the ones that are known.
             let listed = document.root.get("projects").and_then(Node::members).unwrap_or_default();
             projects.extend(listed.iter().map(|it| PathBuf::from(&it.key)).filter(|it| it.is_absolute()));
             projects.extend(std::env::current_dir());
-            projects.extend(others.iter().filter_map(project_of));
+            projects.extend(others.iter().filter_map(Location::project).map(PathBuf::from));
         }
         let mut found = Self::default();
-        found.add(&location.path, document, project_of(location), own);
+        found.add(&location.path, document, location.project().map(Into::into), own);
 
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-        let (mut seen, mut beside_configs) = (BTreeSet::from([real(&location.path)]), BTreeSet::new());
+        let (mut seen, mut beside_configs) = (BTreeSet::from([canonical(&location.path)]), BTreeSet::new());
         let home = dirs::home_dir();
         let in_projects = projects.iter().filter(|it| it.is_dir()).flat_map(|it| hosts::discover(Some(it)));
         for other in hosts::discover(None).into_iter().chain(in_projects) {
@@ -90,13 +90,13 @@ impl HostRules {
             }
             // A home or a project's top holds the settings of every other program too.
             let folder = other.path.parent().map(Path::to_path_buf);
-            let project = project_of(&other);
+            let project = other.project().map(PathBuf::from);
             beside_configs.extend(
                 folder
                     .filter(|it| Some(it) != home.as_ref() && Some(it) != project.as_ref())
                     .map(|it| (it, project.clone())),
             );
-            if seen.insert(real(&other.path)) {
+            if seen.insert(canonical(&other.path)) {
                 match other.open() {
                     Ok((_, document)) => found.add(&other.path, &document, project, other.entries(&document)),
                     Err(cause) => found.unreadable.push(cause),
@@ -110,7 +110,7 @@ impl HostRules {
         let folders =
             roots.flat_map(|(root, project)| known.clone().map(move |it| (root.join(it), project.clone())));
         for (folder, project) in folders.chain(beside_configs) {
-            for file in settings_files(&folder).filter(|file| seen.insert(real(file))) {
+            for file in settings_files(&folder).filter(|file| seen.insert(canonical(file))) {
                 let added = found.add_file(&file, project.clone());
                 found.unreadable.extend(added.err());
             }
@@ -143,20 +143,14 @@ impl HostRules {
     /// Fails if a setting may refer to this entry, or to one of its `tools`, by a name that a gateway would change.
     pub fn require_unnamed(&self, config: &Path, entry: &Entry, tools: &[String]) -> Result<()> {
         if let Some(file) = self.other_server(config, &entry.keys, entry.project.as_deref()) {
-            anyhow::bail!(
-                "{} has a server of the same name, and one of them hides the other",
-                file.display()
-            );
+            bail!("{} has a server of the same name, and one of them hides the other", file.display());
         }
         let names: Vec<_> = [&entry.name].into_iter().chain(tools).collect();
         let rule = self
             .applying_to(entry.project.as_deref())
             .find(|rule| names.iter().any(|name| rule.may_mean(name)));
         rule.map_or(Ok(()), |rule| {
-            anyhow::bail!(
-                "a rule in {} names it or one of its tools, and would no longer match",
-                rule.file.display()
-            )
+            bail!("a rule in {} names it or one of its tools, and would no longer match", rule.file.display())
         })
     }
 
@@ -284,13 +278,8 @@ fn overlap(left: Option<&Path>, right: Option<&Path>) -> bool {
     left.zip(right).is_none_or(|(left, right)| left.starts_with(right) || right.starts_with(left))
 }
 
-fn project_of(location: &Location) -> Option<PathBuf> {
-    if let Scope::Project(root) = &location.scope { Some(root.clone()) } else { None }
-}
-
 /// The files in one of a host's folders that may hold rules.
 fn settings_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let inside = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let has = |file: &Path, extensions: &[&str]| {
         file.is_file() && file.extension().is_some_and(|own| extensions.iter().any(|it| own == *it))
     };
@@ -298,6 +287,6 @@ fn settings_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         has(file, &["json", "jsonc", "toml"]) && FILES.iter().any(|word| name.contains(word))
     };
-    let more = SUBFOLDERS.iter().flat_map(move |name| inside(&folder.join(name)));
-    inside(folder).filter(is_settings).chain(more.filter(move |file| has(file, &["json", "toml", "md"])))
+    let more = SUBFOLDERS.iter().flat_map(move |name| children(&folder.join(name)));
+    children(folder).filter(is_settings).chain(more.filter(move |file| has(file, &["json", "toml", "md"])))
 }

@@ -27,7 +27,7 @@ pub use undo::undo;
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, command_line, count};
-use crate::config::Config;
+use crate::config::{Config, ToolName};
 use crate::hosts::{Entry, Launch, Local, Location, Server};
 use data::WouldLoseData;
 use host_rules::HostRules;
@@ -35,6 +35,10 @@ use proposal::Proposal;
 use record::Record;
 use rewrite::{Context, Invocation, Move, Rewrite};
 use tools::Tools;
+
+const ADVICE: &str = "Where reading is enough, move a path from `write` to `read` afterwards.
+A server reaches only the paths above, and no host. When it is refused one, the host's log of it
+says so; with `--explain` after `run NAME` or `serve` in its entry, the log names each path and";
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -55,76 +59,32 @@ struct Adoption<'a> {
 }
 
 pub fn adopt(home: Home, locations: &[Location], options: Options) -> Result<Status> {
-    let Options { gateway, yes, .. } = options;
     let record = Record::open(&home)?;
     let config = Config::load_or_empty(home)?;
-    let (tools, invocation) = (Tools::new(&config)?, Invocation::new(&config)?);
-    let mut adoption = Adoption {
-        tools,
-        invocation,
-        locations,
-        record,
-        options,
-        page: Page::default(),
-        left: 0,
-        has_failed: false,
-    };
-    let changes: Vec<_> =
-        locations.iter().filter_map(|location| Some((location, adoption.plan(location)?))).collect();
-    let Adoption { mut tools, invocation, mut record, mut page, left, mut has_failed, .. } = adoption;
-    let left = if left == 0 {
-        String::new()
-    } else {
-        format!(" Left alone, and so not confined: {}.", count(left, "server"))
+    let (tools, invocation, page) = (Tools::new(&config)?, Invocation::new(&config)?, Page::default());
+    let mut run =
+        Adoption { tools, invocation, locations, record, options, page, left: 0, has_failed: false };
+    let changes: Vec<_> = locations.iter().filter_map(|it| Some((it, run.plan(it)?))).collect();
+    let left = match run.left {
+        0 => String::new(),
+        left => format!(" Left alone, and so not confined: {}.", count(left, "server")),
     };
     if changes.is_empty() {
-        page.line(format_args!("Nothing to change.{left}")).print()?;
-        return Ok(Status::passed_if(!has_failed));
+        run.page.line(format_args!("Nothing to change.{left}")).print()?;
+        return Ok(Status::passed_if(!run.has_failed));
     }
-    page.line(
-        "Where reading is enough, move a path from `write` to `read` afterwards.",
-    ).line(
-        "A server reaches only the paths above, and no host. When it is refused one, the host's log of it",
-    )
-    .line("says so; with `--explain` after `run NAME` or `serve` in its entry, the log names each path and")
-    .line(format_args!("host, with the line that grants it in {}.", config.home.config.display()))
-    .print()?;
-    if !terminal::confirm(
-        &format!("Pin these servers and change {}?", count(changes.len(), "host config")),
-        yes,
-    )? {
+    let last = format!("host, with the line that grants it in {}.", config.home.config.display());
+    run.page.lines(ADVICE.lines()).line(last).print()?;
+    let question = format!("Pin these servers and change {}?", count(changes.len(), "host config"));
+    if !terminal::confirm(&question, options.yes)? {
         return Ok(Status::REFUSED);
     }
-
-    let (lost, mut moved) = (tools.commit(), 0);
-    lost.iter().for_each(|(name, cause)| terminal::error(format_args!("{name} is left alone: {cause:#}")));
-    for (location, moves) in &changes {
-        // Read again, since its host may have written it during the installs.
-        let (file, document) = location.open()?;
-        let mut rewrite = Rewrite { document, steps: record.steps(&location.path) };
-        for change in moves.iter().filter(|change| !lost.contains_key(&change.tool)) {
-            match rewrite.redirect(change, &invocation) {
-                Ok(()) => moved += 1,
-                Err(cause) => {
-                    terminal::error(format_args!("{} is left alone: {cause:#}", change.tool));
-                    has_failed = true;
-                }
-            }
-        }
-        if gateway {
-            let context = Context { location, locations, invocation: &invocation, tools: &tools };
-            has_failed |= !rewrite.gather(&context, &mut Page::default());
-        }
-        if rewrite.document.text != file.text {
-            record.save(&location.path, rewrite.steps)?;
-            location.save(&file, &rewrite.document.text)?;
-        }
-    }
+    let adopted = count(run.commit(&changes)?, "server");
     Page::default()
-        .line(format_args!("Adopted {}.{left}", count(moved, "server")))
+        .line(format_args!("Adopted {adopted}.{left}"))
         .line("Restart the hosts. `mcp-verify adopt --undo` restores their entries.")
         .print()?;
-    Ok(Status::passed_if(!has_failed && lost.is_empty()))
+    Ok(Status::passed_if(!run.has_failed))
 }
 
 impl Adoption<'_> {
@@ -157,7 +117,7 @@ impl Adoption<'_> {
                 }
                 Server::Local(local) => match rules
                     .require_adoptable(entry, &local.words)
-                    .and_then(|()| self.take(location, entry, local, &mut rewrite))
+                    .and_then(|()| self.adopt_entry(location, entry, local, &mut rewrite))
                 {
                     Ok(change) => {
                         moves.push(change);
@@ -172,20 +132,46 @@ impl Adoption<'_> {
         if entries.is_empty() {
             self.page.line("it names no servers");
         }
-        if self.options.gateway {
-            let context = Context {
-                location,
-                locations: self.locations,
-                invocation: &self.invocation,
-                tools: &self.tools,
-            };
-            self.has_failed |= !rewrite.gather(&context, &mut self.page);
-        }
+        self.merge_entries(location, &mut rewrite);
         self.page.line("");
         (rewrite.document.text != file.text).then_some(moves)
     }
 
-    fn take(
+    /// Commits the tools, and then changes the host configs. Returns how many entries were changed.
+    fn commit(&mut self, changes: &[(&Location, Vec<Move>)]) -> Result<usize> {
+        let (failed, mut adopted) = (self.tools.commit(), 0);
+        failed.iter().for_each(|(name, cause)| self.report_failure(name, cause));
+        for (location, moves) in changes {
+            // Read again, since its host may have written it during the installs.
+            let (file, document) = location.open()?;
+            let mut rewrite = Rewrite { document, steps: self.record.steps(&location.path) };
+            for change in moves.iter().filter(|change| !failed.contains_key(&change.tool)) {
+                match rewrite.redirect(change, &self.invocation) {
+                    Ok(()) => adopted += 1,
+                    Err(cause) => self.report_failure(&change.tool, &cause),
+                }
+            }
+            self.merge_entries(location, &mut rewrite);
+            if rewrite.document.text != file.text {
+                self.record.save(&location.path, rewrite.steps)?;
+                location.save(&file, &rewrite.document.text)?;
+            }
+        }
+        Ok(adopted)
+    }
+
+    fn report_failure(&mut self, name: &ToolName, cause: &anyhow::Error) {
+        terminal::error(format_args!("{name} is left alone: {cause:#}"));
+        self.has_failed = true;
+    }
+
+    fn merge_entries(&mut self, location: &Location, rewrite: &mut Rewrite) {
+        let Self { locations, invocation, tools, .. } = self;
+        let context = Context { location, locations, invocation, tools };
+        self.has_failed |= self.options.gateway && !rewrite.gather(&context, &mut self.page);
+    }
+
+    fn adopt_entry(
         &mut self,
         location: &Location,
         entry: &Entry,
@@ -206,7 +192,7 @@ impl Adoption<'_> {
         rewrite.redirect(&change, &self.invocation)?;
 
         let page = &mut self.page;
-        notes.iter().chain(&copied).for_each(|note| _ = page.field("note", note));
+        page.fields("note", notes.iter().chain(&copied));
         if !online.is_empty() {
             let (signs, tool) = (online.join(", "), &change.tool);
             page.field(

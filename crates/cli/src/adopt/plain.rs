@@ -5,15 +5,16 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::base::regex;
 use crate::hosts::is_secret_name;
 
-static FLAG: LazyLock<Regex> = LazyLock::new(|| pattern("^(--[a-z][a-zA-Z0-9]*(-[a-z0-9]+)*|-[a-zA-Z])$"));
+static FLAG: LazyLock<Regex> = LazyLock::new(|| regex("^(--[a-z][a-zA-Z0-9]*(-[a-z0-9]+)*|-[a-zA-Z])$"));
 /// `debug`, `Europe/Paris`, `8080`.
 static SETTING: LazyLock<Regex> =
-    LazyLock::new(|| pattern("^([A-Z]?[a-z]{1,12}([-_/,][A-Z]?[a-z]{1,12}){0,3}|UTC|[0-9]{1,5})$"));
+    LazyLock::new(|| regex("^([A-Z]?[a-z]{1,12}([-_/,][A-Z]?[a-z]{1,12}){0,3}|UTC|[0-9]{1,5})$"));
 /// With no user, no query and nothing in its path that could be a key.
 static ADDRESS: LazyLock<Regex> =
-    LazyLock::new(|| pattern("^https?://([a-z0-9.-]+)(:[0-9]+)?(/([a-z]{0,12}|v[0-9]))*$"));
+    LazyLock::new(|| regex("^https?://([a-z0-9.-]+)(:[0-9]+)?(/([a-z]{0,12}|v[0-9]))*$"));
 
 /// What a server is told to do, with no flag before it.
 const VERBS: &[&str] = &["stdio", "serve", "server", "start", "run", "mcp"];
@@ -86,8 +87,4 @@ pub fn is_node_setting(word: &str) -> bool {
 /// The host of an address that holds no secret.
 pub fn host_of<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     Some(ADDRESS.captures(value).filter(|_| !is_secret_name(name))?.get(1)?.as_str())
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
 }

@@ -7,8 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::access::is_narrow;
 use super::surroundings::Surroundings;
 use super::{npx, uvx};
+use crate::base::package;
+use crate::base::text_file::starts_with;
 use crate::hosts::{Launch, Package, Registry, find_program, has_placeholder};
-use crate::install::{FileUse, Programs, Request};
+use crate::install::{FileUse, Programs, Request, command_for};
 use crate::store::{IndexOf, Source};
 
 /// An interpreter's options that load nothing and take no value.
@@ -78,10 +80,7 @@ fn in_context(
             }
             npx::Resolved::Registry { tag, cached } => {
                 let cached = cached.filter(|folder| may_save(folder));
-                let ran = cached
-                    .as_ref()
-                    .map(|it| crate::base::package::json(&it.join("package.json")))
-                    .transpose()?;
+                let ran = cached.as_ref().map(|it| package::json(&it.join("package.json"))).transpose()?;
                 if let Some(version) = ran.as_ref().and_then(|it| it["version"].as_str()).or(tag.as_deref()) {
                     request.source = request.source.at(Some(version))?;
                 }
@@ -131,39 +130,23 @@ fn from_registry(package: &Package, words: &[String], around: &Surroundings<'_>)
     });
     request.options.bin.clone_from(&package.bin);
     let values = |option: &str| -> Vec<&str> {
-        let own = &words[..package.args_from];
-        own.windows(2)
-            .filter_map(|pair| {
-                if pair[0] == option {
-                    Some(&*pair[1])
-                } else {
-                    pair[0].strip_prefix(option)?.strip_prefix('=')
-                }
-            })
-            .collect()
+        let pairs = words[..package.args_from].windows(2);
+        let values = pairs.map(|pair| match pair[0].strip_prefix(option)? {
+            "" => Some(&*pair[1]),
+            rest => rest.strip_prefix('='),
+        });
+        values.flatten().collect()
     };
-    for option in &package.options {
-        match option.as_str() {
-            "--with" => {
-                let is_package = |it: &&str| Source::parse(&format!("pypi:{it}")).is_ok();
-                ensure!(values(option).iter().all(is_package), "its `--with` is not NAME or NAME==VERSION");
-                request.options.with = values(option).into_iter().map(Into::into).collect();
-            }
-            _ => {
-                // The installer will run it, so the entry must not be able to name just any program.
-                let is_python = |wanted: &str| Launch::of(&[wanted.into()]) == Launch::Python;
-                let found = |wanted: &&str| {
-                    let mut names = [format!("python{wanted}"), (*wanted).into()].into_iter();
-                    names.find_map(|name| find(&name, around).filter(|_| is_python(&name)))
-                };
-                request.runtime = Some(
-                    values(option)
-                        .last()
-                        .and_then(found)
-                        .context("the Python that it asks for is not on PATH")?,
-                );
-            }
-        }
+    let is_package = |it: &String| Source::parse(&format!("pypi:{it}")).is_ok();
+    request.options.with = values("--with").into_iter().map(Into::into).collect();
+    ensure!(request.options.with.iter().all(is_package), "its `--with` is not NAME or NAME==VERSION");
+    if let Some(option) = package.options.iter().rfind(|option| *option != "--with") {
+        let wanted = values(option).pop().unwrap_or_default();
+        // The installer will run it, so the entry must not be able to name just any program.
+        let names = [format!("python{wanted}"), wanted.into()].into_iter();
+        let mut names = names.filter(|name| Launch::of(std::slice::from_ref(name)) == Launch::Python);
+        let found = names.find_map(|name| find(&name, around));
+        request.runtime = Some(found.context("the Python that it asks for is not on PATH")?);
     }
     // A full path to npx is how people choose one Node among several.
     if package.registry == Registry::Npm && words[0].contains('/') {
@@ -222,14 +205,16 @@ fn python(runtime: PathBuf, words: &[String], around: &Surroundings<'_>) -> Resu
 /// A program that npm or pip installed needs the files around it.
 fn binary(program: &Path) -> Result<Request> {
     let path = match environment_of(program) {
-        Some(environment) if is_script(program)? => {
+        Some(environment) if starts_with(program, b"#!")? => {
             return in_tree(&environment, ["bin/python3".into()].iter(), Some(program));
         }
-        _ if is_script(program)? && program.iter().any(|part| part == "node_modules") => node_tree(program),
+        _ if starts_with(program, b"#!")? && program.iter().any(|part| part == "node_modules") => {
+            node_tree(program)
+        }
         _ => program.into(),
     };
     let command = match path.is_dir() {
-        true => crate::install::command_for(&path, &relative(&path, program)?)?,
+        true => command_for(&path, &relative(&path, program)?)?,
         false => Vec::new(),
     };
     Ok(Request::new(Source::Path { path, command }))
@@ -270,12 +255,6 @@ fn environment_of(program: &Path) -> Option<PathBuf> {
 
 fn is_project(folder: &Path, marks: &[&str]) -> bool {
     is_narrow(folder) && marks.iter().any(|mark| folder.join(mark).exists())
-}
-
-fn is_script(program: &Path) -> Result<bool> {
-    let mut start = [0; 2];
-    Ok(std::io::Read::read(&mut mcp_verify_verifier::files::open_regular(program)?, &mut start)? == 2
-        && start == *b"#!")
 }
 
 fn in_tree<'a>(

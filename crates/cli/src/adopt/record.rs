@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use mcp_verify_verifier::{files, json_size};
-use serde_json::{Value, json};
+use anyhow::{Context, Result};
+use mcp_verify_verifier::files;
+use serde_json::json;
 
 use super::edit::Step;
 use crate::base::home::Home;
+use crate::store::read_record;
 
 /// Held against other runs of `adopt` until it is dropped.
 pub struct Record {
@@ -58,9 +59,5 @@ fn load(path: &Path) -> Result<BTreeMap<PathBuf, Vec<Step>>> {
     if !path.try_exists()? {
         return Ok(BTreeMap::new());
     }
-    let text = files::read_text(path, 64)?;
-    json_size::check(&text)?;
-    let mut json: Value = serde_json::from_str(&text)?;
-    ensure!(json["format"] == 1, "it is not of format 1, which this release reads; upgrade mcp-verify");
-    Ok(serde_json::from_value(json["configs"].take())?)
+    Ok(serde_json::from_value(read_record(path, 64)?["configs"].take())?)
 }

@@ -1,18 +1,22 @@
 //! The new text of one host config.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 
 use super::edit::{GATEWAY, Gathering, Guarded, Respell, Step};
 use super::host_rules::HostRules;
 use super::tools::Tools;
+use crate::base::home::Home;
 use crate::base::terminal::{Page, command_line};
 use crate::config::{Config, ToolName};
 use crate::hosts::{Document, Local, Location, Scope, Server};
 
 /// With any of these set, here or in an entry, a host would not find our files unless it is told.
 const RELOCATING: &[&str] = &["MCP_VERIFY_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
+
+const OWN_ENTRY: &str = "keeps its own entry, outside the gateway's routes";
 
 /// An entry that is to start a tool.
 pub struct Move {
@@ -46,11 +50,11 @@ pub struct Rewrite {
 
 impl Invocation {
     pub fn new(config: &Config) -> Result<Self> {
-        let text = |path: &std::path::Path| {
+        let text = |path: &Path| {
             path.to_str().map(String::from).with_context(|| format!("{} is not UTF-8", path.display()))
         };
         let home = &config.home;
-        let usual = crate::base::home::Home::locate(None, None);
+        let usual = Home::locate(None, None);
         Ok(Self {
             program: text(&std::env::current_exe()?)?,
             places: vec!["--config".into(), text(&home.config)?, "--data".into(), text(home.data())?],
@@ -82,7 +86,7 @@ impl Rewrite {
         ensure!(is_unchanged, "it changed meanwhile");
         let words = invocation.words("run", [tool.as_str()], &[local]);
         let (document, step) = Respell::apply(&self.document, keys, *replaced, tool.as_str(), &words)?;
-        self.take(document, Step::Run(step));
+        self.push_step(document, Step::Run(step));
         Ok(())
     }
 
@@ -151,16 +155,10 @@ impl Rewrite {
             };
             match join() {
                 Ok(()) => _ = members.insert(entry.name, guarded.local),
-                Err(why) => {
-                    _ = page.line(format_args!(
-                        "{} keeps its own entry, outside the gateway's routes: {why}",
-                        entry.name
-                    ))
-                }
+                Err(why) => _ = page.line(format_args!("{} {OWN_ENTRY}: {why}", entry.name)),
             }
         }
-        let is_own_entry =
-            |name: &&String| self.document.at(&[table, std::slice::from_ref(*name)].concat()).is_some();
+        let is_own_entry = |name: &&String| self.document.at(&keys(name)).is_some();
         let joining: Vec<_> = members.keys().filter(is_own_entry).map(String::as_str).collect();
         if joining.is_empty() {
             return Ok(());
@@ -176,11 +174,11 @@ impl Rewrite {
             joining.join(", ")
         ));
         page.line(format_args!("  + {}", command_line(&words)));
-        self.take(document, Step::Serve(step));
+        self.push_step(document, Step::Serve(step));
         Ok(())
     }
 
-    fn take(&mut self, document: Document, step: Step) {
+    fn push_step(&mut self, document: Document, step: Step) {
         self.document = document;
         // The same step may be left from a run that was cut short.
         self.steps.retain(|old| *old != step);

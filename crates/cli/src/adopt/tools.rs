@@ -112,11 +112,8 @@ impl<'a> Tools<'a> {
 
     fn install(&mut self, name: &ToolName, request: Request, data: &Whereabouts<'_>) -> Result<Candidate> {
         let mut origin = None;
-        let candidate = install::prepare_with(
-            &self.config.home,
-            &mut self.programs,
-            request,
-            |request, own, used, notes| {
+        let candidate =
+            install::prepare_with(self.config, &mut self.programs, request, |request, own, used, notes| {
                 origin = data.provide_for(request, own, used, notes).map_err(WouldLoseData)?;
                 let state = origin.as_ref().map(|origin| self.transfers.assign(origin, name));
                 request.state = state.filter(|state| state != name.as_str());
@@ -124,8 +121,7 @@ impl<'a> Tools<'a> {
                     request.state.iter().map(|state| format!("it shares its state folder with {state}")),
                 );
                 Ok(())
-            },
-        )?;
+            })?;
         self.origins.extend(origin.map(|origin| (name.clone(), origin)));
         Ok(candidate)
     }

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use mcp_verify_verifier::files;
 
 use super::surroundings::Surroundings;
+use crate::base::children;
 use crate::hosts::Package;
 use crate::install::site_packages;
 
@@ -99,10 +100,6 @@ fn configured_cache() -> Option<PathBuf> {
     let settings: toml::Table =
         files::read_text(&dirs::config_dir()?.join("uv/uv.toml"), 1).ok()?.parse().ok()?;
     settings.get("cache-dir")?.as_str().map(Into::into)
-}
-
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn normal(name: &str) -> String {

@@ -29,3 +29,8 @@ pub fn is_within(path: &Path, folder: &Path) -> bool {
     let folder = canonical(folder);
     path.ancestors().flat_map(Path::canonicalize).any(|real| real.starts_with(&folder))
 }
+
+/// Lists the paths in a folder. One that cannot be read has none.
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}

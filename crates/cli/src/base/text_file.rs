@@ -77,3 +77,9 @@ pub fn check_value_count(count: usize) -> Result<()> {
     ensure!(count <= MAX_VALUES, "it holds more than the limit of {MAX_VALUES} values");
     Ok(())
 }
+
+/// Whether a regular file begins with these bytes. No more of it is read.
+pub fn starts_with(path: &Path, prefix: &[u8]) -> Result<bool> {
+    let mut start = vec![0; prefix.len()];
+    Ok(std::io::Read::read(&mut files::open_regular(path)?, &mut start)? == prefix.len() && start == prefix)
+}

@@ -5,7 +5,7 @@ use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, Kind, ToolName};
 use crate::install::remote::Proposal;
-use crate::install::{self, Candidate, Current, Target, Trial, source_lines};
+use crate::install::{self, Candidate, Current, Target, Trial};
 use crate::release::diff::{Diff, definition};
 use crate::tool::remote::{self, RemoteTool};
 use crate::tool::surface::Reviewed;
@@ -56,7 +56,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     };
     let show = |candidate: &Candidate| -> Result<()> {
         if args.full {
-            source_lines::page(&current, candidate).print()?;
+            current.changed_lines(candidate).print()?;
         }
         let mut page = Diff::new(&current.manifest, &candidate.manifest).page(args.full);
         candidate.cautions(&mut page);

@@ -1,14 +1,13 @@
-//! JSON with comments and TOML as one tree, in which every value knows its place in the text.
+//! A config in JSON with comments or in TOML, parsed so that its text can be edited.
 
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
-use mcp_verify_verifier::Digest;
-use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::TokenKind;
 
 use super::json;
+use super::node::{Content, Member, Node, number_of};
 use crate::base::text_file;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,36 +27,14 @@ pub struct Document {
     pub commas: Vec<usize>,
 }
 
-#[derive(Clone)]
-pub struct Node {
-    /// For a TOML table without braces, that of its header or its key.
-    pub span: Range<usize>,
-    pub content: Content,
-}
-
-#[derive(Clone)]
-pub enum Content {
-    Scalar(Value),
-    List(Vec<Node>),
-    Table(Vec<Member>),
-    /// A value that is not kept, known by the digest of its text: a history or a YAML alias.
-    Skipped(Digest),
-}
-
-#[derive(Clone)]
-pub struct Member {
-    pub key: String,
-    pub key_span: Range<usize>,
-    pub node: Node,
-}
-
 impl Document {
     /// An error gives the line but does not quote it: it may hold a secret.
     pub fn parse(syntax: Syntax, text: String) -> Result<Self> {
-        let root = Node { span: 0..0, content: Content::Table(Vec::new()) };
-        let mut document = Self { syntax, text, root, comments: Vec::new(), commas: Vec::new() };
+        let mut document = Self { syntax, text, root: Node::EMPTY, comments: Vec::new(), commas: Vec::new() };
         match syntax {
-            Syntax::Json => json::parse(&mut document)?,
+            Syntax::Json => {
+                document.root = json::parse(&document.text, &mut document.comments, &mut document.commas)?
+            }
             Syntax::Toml => document.parse_toml()?,
         }
         ensure!(document.root.members().is_some(), "it is not an object with keys");
@@ -90,49 +67,6 @@ impl Document {
     }
 }
 
-impl Node {
-    pub fn members(&self) -> Option<&[Member]> {
-        if let Content::Table(members) = &self.content { Some(members) } else { None }
-    }
-
-    pub fn items(&self) -> Option<&[Node]> {
-        if let Content::List(items) = &self.content { Some(items) } else { None }
-    }
-
-    /// Of two equal keys the last counts, as it does for a host.
-    pub fn member(&self, key: &str) -> Option<&Member> {
-        self.members()?.iter().rfind(|member| member.key == key)
-    }
-
-    pub fn get(&self, key: &str) -> Option<&Node> {
-        Some(&self.member(key)?.node)
-    }
-
-    pub(super) fn is_null(&self) -> bool {
-        matches!(self.content, Content::Scalar(Value::Null))
-    }
-
-    /// A string, or a number or truth value as a program would be given it.
-    pub fn word(&self) -> Option<String> {
-        match &self.content {
-            Content::Scalar(Value::String(text)) => Some(text.clone()),
-            Content::Scalar(other) if !other.is_null() => Some(other.to_string()),
-            _ => None,
-        }
-    }
-
-    pub fn to_value(&self) -> Value {
-        match &self.content {
-            Content::Scalar(value) => value.clone(),
-            Content::Skipped(digest) => digest.to_string().into(),
-            Content::List(items) => items.iter().map(Self::to_value).collect(),
-            Content::Table(members) => {
-                members.iter().map(|it| (it.key.clone(), it.node.to_value())).collect()
-            }
-        }
-    }
-}
-
 fn from_toml(value: &toml::Spanned<DeValue<'_>>) -> Node {
     let content = match value.get_ref() {
         DeValue::String(text) => Content::Scalar(text.as_ref().into()),
@@ -156,8 +90,4 @@ fn toml_table(table: &DeTable<'_>) -> Content {
         .collect();
     members.sort_by_key(|member| member.key_span.start);
     Content::Table(members)
-}
-
-pub(super) fn number_of(text: &str) -> Content {
-    Content::Scalar(text.parse().map_or_else(|_| text.into(), Value::Number))
 }

@@ -9,24 +9,17 @@ use jsonc_parser::{Scanner, ScannerOptions};
 use mcp_verify_verifier::Digest;
 use serde_json::Value;
 
-use super::document::{Content, number_of};
-use super::{Document, Member, Node};
+use super::node::{Content, MAX_DEPTH, Member, Node, number_of};
 use crate::base::text_file::check_value_count;
-
-/// Far deeper than any config, and shallow enough for the stack.
-pub const MAX_DEPTH: usize = 128;
 
 /// Claude Code keeps past prompts in lists of this name, which can make up nearly all of its config.
 const HISTORY: &str = "history";
 
-pub fn parse(document: &mut Document) -> Result<()> {
-    let Document { text, root, comments, commas, .. } = document;
+pub fn parse(text: &str, comments: &mut Vec<Range<usize>>, commas: &mut Vec<usize>) -> Result<Node> {
     let scanner = Scanner::new(text, &ScannerOptions::default());
     let mut parser = Parser { text, scanner, comments, commas, values: 0, is_skipping: false };
-    if let Some(first) = parser.next()? {
-        *root = parser.value(first, 0)?;
-    }
-    parser.next()?.map_or(Ok(()), |_| Err(parser.error("there is more text after the last bracket")))
+    let root = parser.next()?.map_or(Ok(Node::EMPTY), |first| parser.value(first, 0))?;
+    parser.next()?.map_or(Ok(root), |_| Err(parser.error("there is more text after the last bracket")))
 }
 
 struct Parser<'a> {

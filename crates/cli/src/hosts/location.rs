@@ -10,6 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::search::{Contents, Search};
 use super::table::{HOSTS, Host, UNKNOWN};
 use super::{Document, Entry, Syntax, places, yaml};
+use crate::base::canonical;
 use crate::base::text_file::TextFile;
 
 /// Claude Code keeps its history in the same file, which grows to tens of megabytes.
@@ -84,11 +85,11 @@ pub fn discover_below(folder: &Path) -> Vec<Location> {
             Err(cause) => others.extend(cause.path().map(unknown)),
         }
     }
-    let real = folder.canonicalize().unwrap_or_else(|_| folder.into());
+    let real = canonical(folder);
     let own = fixed_places().filter(|place| place.path.starts_with(&real));
     let mut found = existing(own.chain(known));
-    let seen: HashSet<_> = found.iter().map(Location::real_path).collect();
-    found.extend(existing(others.into_iter()).into_iter().filter(|it| !seen.contains(&it.real_path())));
+    let seen: HashSet<_> = found.iter().map(|it| canonical(&it.path)).collect();
+    found.extend(existing(others.into_iter()).into_iter().filter(|it| !seen.contains(&canonical(&it.path))));
     found
 }
 
@@ -198,12 +199,8 @@ impl Location {
         if self.ends_in("toml") { Syntax::Toml } else { Syntax::Json }
     }
 
-    fn project(&self) -> Option<&Path> {
+    pub fn project(&self) -> Option<&Path> {
         if let Scope::Project(root) = &self.scope { Some(root) } else { None }
-    }
-
-    fn real_path(&self) -> PathBuf {
-        self.path.canonicalize().unwrap_or_else(|_| self.path.clone())
     }
 }
 

@@ -8,6 +8,7 @@ mod entry;
 mod json;
 mod launch;
 mod location;
+mod node;
 mod package;
 mod places;
 mod search;
@@ -15,12 +16,13 @@ mod table;
 mod values;
 mod yaml;
 
-pub use document::{Document, Member, Node, Syntax};
+pub use document::{Document, Syntax};
 pub use entry::{Entry, Local, Server};
 pub use launch::{Launch, find_program};
 pub use location::{
     Location, Scope, discover, discover_around, discover_below, project_configs, user_configs,
 };
 pub use mcp_verify_policy::secrets::is_secret_name;
+pub use node::{Member, Node};
 pub use package::{Package, Registry};
 pub use values::{expand, has_placeholder, is_proxy_name, without_placeholders};

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::base::regex;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Registry {
     Npm,
@@ -98,16 +100,16 @@ const WITH_VALUE: &[&str] = &[
 ];
 
 static NPM: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^((?:@[A-Za-z0-9][A-Za-z0-9_.-]*/)?[A-Za-z0-9][A-Za-z0-9_.-]*)(?:@([A-Za-z0-9 .^~<>=*|+-]*))?$")
+    regex(r"^((?:@[A-Za-z0-9][A-Za-z0-9_.-]*/)?[A-Za-z0-9][A-Za-z0-9_.-]*)(?:@([A-Za-z0-9 .^~<>=*|+-]*))?$")
 });
 static PYPI: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+    regex(
         r"^([A-Za-z0-9][A-Za-z0-9_.-]*(?:\[[A-Za-z0-9_., -]+\])?) *(?:(?:@|==|([<>~!])) *([A-Za-z0-9 .,<>=!~*+-]+))?$",
     )
 });
 static EXACT_NPM: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^[0-9]+\.[0-9]+\.[0-9]+([-+][A-Za-z0-9.+-]+)?$"));
-static EXACT_PYPI: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9][A-Za-z0-9.!+-]*$"));
+    LazyLock::new(|| regex(r"^[0-9]+\.[0-9]+\.[0-9]+([-+][A-Za-z0-9.+-]+)?$"));
+static EXACT_PYPI: LazyLock<Regex> = LazyLock::new(|| regex(r"^[0-9][A-Za-z0-9.!+-]*$"));
 
 impl Package {
     /// `None` unless `program`, with the words after it, is a runner that is given a package.
@@ -163,8 +165,4 @@ fn specifier(registry: Registry, text: &str) -> Option<(String, Option<String>)>
     let version: String = parts.iter().skip(2).flatten().map(|part| part.as_str()).collect();
     let version = Some(version).filter(|version| !version.is_empty() && version != "latest");
     (!is_file).then(|| (parts[1].into(), version))
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
 }

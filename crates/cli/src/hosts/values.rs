@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use crate::base::regex;
+
 /// `${VAR}`, `${VAR:-default}`, `${env:VAR}`, `${input:id}`, `{env:VAR}`, `{file:path}` and `$VAR`.
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$\{([^}]+)\}|\{((?:env|file):[^}]+)\}|\$([A-Z_][A-Z0-9_]*)(?-u:\b)")
-        .expect("the pattern is valid")
-});
+static PLACEHOLDER: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"\$\{([^}]+)\}|\{((?:env|file):[^}]+)\}|\$([A-Z_][A-Z0-9_]*)(?-u:\b)"));
 
 /// Whether a host would fill in part of this text.
 pub fn has_placeholder(text: &str) -> bool {
@@ -33,10 +33,8 @@ pub fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<S
 /// The text that is written out: each placeholder gives way to its default, or to nothing. This
 /// also covers the forms that a shell, Windows or a template fills in.
 pub fn without_placeholders(text: &str) -> String {
-    static OTHERS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\$?\{\{[^}]*\}\}|%[A-Z][A-Z0-9_]{2,}%|^\$[a-z_]+$|\$env:[0-9A-Za-z_]+")
-            .expect("the pattern is valid")
-    });
+    static OTHERS: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"\$?\{\{[^}]*\}\}|%[A-Z][A-Z0-9_]{2,}%|^\$[a-z_]+$|\$env:[0-9A-Za-z_]+"));
     let text = OTHERS.replace_all(text, "");
     let default = |found: &Captures<'_>| {
         found.get(1).and_then(|inner| inner.as_str().split_once(":-")).map_or("", |it| it.1).to_owned()

@@ -6,9 +6,7 @@ use mcp_verify_verifier::Digest;
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::Value;
 
-use super::document::Content;
-use super::json::MAX_DEPTH;
-use super::{Member, Node};
+use super::node::{Content, MAX_DEPTH, Member, Node};
 use crate::base::text_file::check_value_count;
 
 /// The members of every document in the text, as one table.

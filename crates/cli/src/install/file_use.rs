@@ -11,6 +11,8 @@ use mcp_verify_verifier::files;
 use regex::bytes::Regex;
 use walkdir::WalkDir;
 
+use crate::base::children;
+
 /// A bundled server is one file of up to some tens of megabytes.
 const MAX_FILE_MIB: u64 = 64;
 /// How far an expression that builds a path is followed.
@@ -197,8 +199,9 @@ impl OwnCode {
 }
 
 pub fn site_packages(environment: &Path) -> Option<PathBuf> {
-    let versions = environment.join("lib").read_dir().ok()?.flatten();
-    versions.map(|version| version.path().join("site-packages")).find(|folder| folder.is_dir())
+    children(&environment.join("lib"))
+        .map(|version| version.join("site-packages"))
+        .find(|folder| folder.is_dir())
 }
 
 fn is_data(name: &str) -> bool {

@@ -48,10 +48,6 @@ pub fn run(install: &Install, command: &mut Command) -> Result<String> {
 pub fn show_end(output: &[u8]) {
     let text = String::from_utf8_lossy(output);
     let lines: Vec<_> = text.lines().collect();
-    let mut page = Page::default();
-    lines
-        .iter()
-        .skip(lines.len().saturating_sub(SHOWN_LINES))
-        .for_each(|line| _ = page.line(format_args!("  | {line}")));
-    page.print_to_stderr();
+    let last = lines.iter().skip(lines.len().saturating_sub(SHOWN_LINES));
+    Page::default().lines(last.map(|line| format!("  | {line}"))).print_to_stderr();
 }

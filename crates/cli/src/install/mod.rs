@@ -11,7 +11,7 @@ mod installer;
 mod local_key;
 mod programs;
 pub mod remote;
-pub mod source_lines;
+mod source_lines;
 pub mod sources;
 mod update;
 
@@ -82,20 +82,20 @@ impl Request {
 }
 
 pub fn prepare(home: &Home, request: Request) -> Result<Candidate> {
-    let programs = &mut Programs::new(&Config::load_or_empty(home.clone())?);
-    prepare_with(home, programs, request, |_, _, _, _| Ok(()))
+    let config = Config::load_or_empty(home.clone())?;
+    prepare_with(&config, &mut Programs::new(&config), request, |_, _, _, _| Ok(()))
 }
 
 /// `adjust` sees the installed code before the trial launch. It can change the request, and add notes.
 pub fn prepare_with(
-    home: &Home,
+    config: &Config,
     programs: &mut Programs,
     mut request: Request,
     adjust: impl FnOnce(&mut Request, &OwnCode, &FileUse, &mut Vec<String>) -> Result<()>,
 ) -> Result<Candidate> {
-    let config = Config::load_or_empty(home.clone())?;
+    let home = &config.home;
     let name = request.name.take().map_or_else(|| request.source.default_name(), Ok)?;
-    require_free(&config, &name)?;
+    require_free(config, &name)?;
     if let Some(missing) = request.grants.read.iter().chain(&request.grants.write).find(|path| !path.exists())
     {
         bail!("the granted path {} does not exist; make it first", missing.display());
@@ -107,8 +107,7 @@ pub fn prepare_with(
     );
     let recipe = Recipe { source: request.source.clone(), options: request.options.clone() };
     programs.add_writable(&request.grants.write);
-    let (install, mut tree) =
-        sources::install(&config, programs, &name, &recipe, request.runtime.as_deref())?;
+    let (install, mut tree) = sources::install(config, programs, &name, &recipe, request.runtime.as_deref())?;
     request.args = tree.arguments.fill(std::mem::take(&mut request.args), &mut tree.notes);
     let own = OwnCode::of(&tree.root, &tree.command);
     let used = FileUse::of(&own.code);

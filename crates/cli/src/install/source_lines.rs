@@ -9,7 +9,6 @@ use anyhow::Result;
 use mcp_verify_verifier::{Content, Digest, Entry, Kind, Manifest, files};
 use similar::TextDiff;
 
-use super::{Candidate, Current};
 use crate::base::terminal::Page;
 
 /// Bundled servers are one file of some megabytes.
@@ -34,11 +33,15 @@ pub(super) fn keep(root: &Path, manifest: &Manifest, folder: &Path) -> Result<()
 }
 
 /// Only bytes that match their manifest are shown. Any other change is named, never left out.
-pub fn page(old: &Current, new: &Candidate) -> Page {
+pub fn page(
+    (old_root, old): (&Path, &Manifest),
+    (new_root, new): (&Path, &Manifest),
+    kept: Option<&Path>,
+) -> Page {
     let mut page = Page::default();
-    let entries = old.manifest.entries().iter().chain(new.manifest.entries());
+    let entries = old.entries().iter().chain(new.entries());
     for path in entries.map(|entry| entry.path.as_str()).collect::<BTreeSet<_>>() {
-        let (before, after) = (old.manifest.entry(path), new.manifest.entry(path));
+        let (before, after) = (old.entry(path), new.entry(path));
         if before == after {
             continue;
         }
@@ -46,7 +49,7 @@ pub fn page(old: &Current, new: &Candidate) -> Page {
             page.line(format_args!("removed {path}"));
             continue;
         };
-        let Some(is) = text(after, &locate(&new.root, &new.manifest, after)) else {
+        let Some(is) = text(after, &locate(new_root, new, after)) else {
             page.line(format_args!(
                 "{} {path} (no text to show)",
                 if before.is_some() { "changed" } else { "added" }
@@ -54,7 +57,7 @@ pub fn page(old: &Current, new: &Candidate) -> Page {
             continue;
         };
         let was = before.and_then(|before| {
-            text(before, &locate(&old.root, &old.manifest, before)).or_else(|| kept(old, before))
+            text(before, &locate(old_root, old, before)).or_else(|| kept_text(kept?, before))
         });
         let caveat = if before.is_some() && was.is_none() { " (its earlier text is gone)" } else { "" };
         page.line(format_args!("--- {path}{caveat}")).line(format_args!("+++ {path}"));
@@ -67,9 +70,9 @@ pub fn page(old: &Current, new: &Candidate) -> Page {
     page
 }
 
-fn kept(old: &Current, entry: &Entry) -> Option<String> {
+fn kept_text(folder: &Path, entry: &Entry) -> Option<String> {
     let Content::File { sha256, .. } = &entry.content else { return None };
-    text(entry, &old.install.as_ref()?.sources().join(sha256.to_string()))
+    text(entry, &folder.join(sha256.to_string()))
 }
 
 fn text(entry: &Entry, path: &Path) -> Option<String> {

@@ -8,8 +8,8 @@ use mcp_verify_verifier::{Digest, Envelope, Manifest, Pin, Trust};
 use super::candidate::{Candidate, Reach};
 use super::entry::Change;
 use super::programs::Programs;
-use super::{Trial, local_key, sources};
-use crate::base::terminal;
+use super::{Trial, local_key, source_lines, sources};
+use crate::base::terminal::{self, Page};
 use crate::config::{Config, Tool, ToolName};
 use crate::store::{Install, Options, Recipe, Source};
 use crate::tool::local::LocalTool;
@@ -18,10 +18,10 @@ use crate::tool::local::LocalTool;
 pub struct Current {
     pub manifest: Manifest,
     pub digest: Digest,
-    pub root: PathBuf,
+    root: PathBuf,
     /// Whether it would launch.
     pub is_intact: bool,
-    pub install: Option<Install>,
+    install: Option<Install>,
     recipe: Recipe,
 }
 
@@ -68,6 +68,12 @@ impl Current {
             },
         };
         Ok(Some(Self { manifest, digest: envelope.digest(), root, is_intact, install, recipe }))
+    }
+
+    /// Shows the lines of source in which a candidate differs.
+    pub fn changed_lines(&self, new: &Candidate) -> Page {
+        let kept = self.install.as_ref().map(Install::sources);
+        source_lines::page((&self.root, &self.manifest), (&new.root, &new.manifest), kept.as_deref())
     }
 }
 

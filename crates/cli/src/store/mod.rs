@@ -18,12 +18,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
-use mcp_verify_verifier::{Digest, Envelope, files};
+use mcp_verify_verifier::{Digest, Envelope, files, json_size};
 use serde::{Deserialize, Serialize};
 
 pub use recipe::{IndexOf, Options, Recipe};
 pub use source::Source;
 
+use crate::base::children;
 use crate::base::home::Home;
 use crate::config::{Config, Tool, ToolName};
 
@@ -157,14 +158,17 @@ impl Drop for Install {
 impl Record {
     fn load(folder: &Path) -> Result<Self> {
         let path = folder.join(RECORD);
-        let json: serde_json::Value = serde_json::from_slice(&files::read(&path, 1)?)?;
-        ensure!(
-            json["format"] == 1,
-            "{} is not of format 1, which this release reads; upgrade mcp-verify",
-            path.display()
-        );
-        serde_json::from_value(json).with_context(|| path.display().to_string())
+        serde_json::from_value(read_record(&path, 1)?).with_context(|| path.display().to_string())
     }
+}
+
+/// Reads a JSON file that this program has stored, and fails unless it is of format 1.
+pub fn read_record(path: &Path, limit_mib: u64) -> Result<serde_json::Value> {
+    let (text, shown) = (files::read_text(path, limit_mib)?, path.display());
+    json_size::check(&text).with_context(|| shown.to_string())?;
+    let json: serde_json::Value = serde_json::from_str(&text).with_context(|| shown.to_string())?;
+    ensure!(json["format"] == 1, "{shown} is not of format 1, which this release reads; upgrade mcp-verify");
+    Ok(json)
 }
 
 /// Keeps a tool's install until this process ends, whatever `update` or `remove` do meanwhile.
@@ -193,7 +197,7 @@ pub fn tidy(config: &Config, name: &ToolName) {
     let is_used = |folder: &Path| {
         folder.canonicalize().is_ok_and(|real| used.iter().any(|path| path.starts_with(&real)))
     };
-    for folder in folders(&store).filter(|folder| !wanted.contains(folder) && !is_used(folder)) {
+    for folder in children(&store).filter(|folder| !wanted.contains(folder) && !is_used(folder)) {
         if Record::load(&folder).is_ok_and(|record| record.config == home.config && record.tool == *name) {
             let _ = fs::remove_file(folder.join(RECORD));
         }
@@ -207,7 +211,7 @@ pub fn manifests_of_bundles(home: &Home, bundles: &BTreeSet<Digest>) -> Vec<Dige
         bundles.get(&files::read_text(&folder.join(BUNDLE_DIGEST), 1).ok()?.parse::<Digest>().ok()?)?;
         Some(Envelope::load(&folder.join(MANIFEST)).ok()?.digest())
     };
-    folders(&home.store()).filter_map(manifest).collect()
+    children(&home.store()).filter_map(manifest).collect()
 }
 
 fn folder_name(home: &Home, tool: &Tool) -> Option<String> {
@@ -218,7 +222,7 @@ fn folder_name(home: &Home, tool: &Tool) -> Option<String> {
 /// Removes what was retired while in use, or left by a kill.
 fn sweep(store: &Path) {
     if let Some(_alone) = File::open(store).ok().filter(|store| store.try_lock().is_ok()) {
-        folders(store).for_each(|folder| remove_if_unwanted(&folder));
+        children(store).for_each(|folder| remove_if_unwanted(&folder));
     }
 }
 
@@ -227,11 +231,7 @@ fn remove_if_unwanted(folder: &Path) {
     let Some(_alone) = File::open(&in_use).ok().filter(|in_use| in_use.try_lock().is_ok()) else { return };
     if folder.join(RECORD).try_exists().is_ok_and(|exists| !exists) {
         // The mark that this folder is ours goes last, so that a removal cut short is taken up again.
-        folders(folder).filter(|inside| inside.is_dir()).for_each(|inside| _ = fs::remove_dir_all(inside));
+        children(folder).filter(|inside| inside.is_dir()).for_each(|inside| _ = fs::remove_dir_all(inside));
         let _ = fs::remove_dir_all(folder);
     }
-}
-
-fn folders(parent: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -1,7 +1,6 @@
 //! Finding the files that an unconfined server has saved beside its code.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,6 +8,7 @@ use mcp_verify_verifier::{Digest, files};
 use walkdir::WalkDir;
 
 use super::Origin;
+use crate::base::text_file::starts_with;
 use crate::install::{FileUse, OwnCode};
 use crate::tool::saved_files;
 
@@ -39,7 +39,7 @@ pub fn in_cache(cached: &Path, own: &OwnCode, used: &FileUse) -> Result<Option<O
                 entry.path().display()
             );
             ensure!(
-                !shipped.is_empty() || !is_database(entry.path())?,
+                !shipped.is_empty() || !starts_with(entry.path(), b"SQLite format 3")?,
                 "it keeps the database {} beside its code, where Node's SQLite could no longer open it",
                 entry.path().display()
             );
@@ -94,10 +94,4 @@ fn listed_by_wheels(folder: &Path) -> Result<BTreeSet<PathBuf>> {
         }
     }
     Ok(listed)
-}
-
-fn is_database(file: &Path) -> Result<bool> {
-    let mut start = Vec::new();
-    files::open_regular(file)?.take(15).read_to_end(&mut start)?;
-    Ok(start == b"SQLite format 3")
 }

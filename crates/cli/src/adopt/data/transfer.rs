@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use mcp_verify_sandbox::is_autorun;
 use mcp_verify_verifier::{Digest, files};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,7 @@ use crate::adopt::access::Policy;
 use crate::base::home::Home;
 use crate::base::terminal::{Page, count};
 use crate::config::{Tool, ToolName};
+use crate::store::read_record;
 use crate::tool::{personal, saved_files};
 
 /// The folder in which an unconfined server saves, and the files there that are its data.
@@ -81,10 +82,7 @@ impl<'a> Transfers<'a> {
         if !path.try_exists()? {
             return Ok(Self { home, by_origin: BTreeMap::new() });
         }
-        let mut json: serde_json::Value =
-            serde_json::from_slice(&files::read(&path, 64)?).with_context(|| path.display().to_string())?;
-        ensure!(json["format"] == 1, "{} is not of format 1; upgrade mcp-verify", path.display());
-        Ok(Self { home, by_origin: serde_json::from_value(json["origins"].take())? })
+        Ok(Self { home, by_origin: serde_json::from_value(read_record(&path, 64)?["origins"].take())? })
     }
 
     /// The state folder for an origin's data: the one that has it already, or else `own`. Entries
