@@ -1,4 +1,4 @@
-//! The grant that is proposed for a path in an entry.
+//! Decides which grant to propose for a path that an entry names.
 
 use std::path::{Path, PathBuf};
 
@@ -6,12 +6,12 @@ use crate::base::canonical;
 use crate::hosts::{Local, is_secret_name};
 use crate::tool::protected::CREDENTIALS;
 
-/// Parts of a flag's or variable's name which say that its path is only read, or is written.
+/// Words in a flag's or variable's name which say that its path is only read, or is written.
 const READ: &[&str] = &["config", "cert", "schema", "template", "readonly", "read-only", "read_only"];
 const WRITTEN: &[&str] = &["memory", "db", "database", "log", "cache", "output", "store"];
 const DATABASES: &[&str] = &["db", "sqlite", "sqlite3", "duckdb"];
 
-/// What is written here is later run outside the sandbox.
+/// Whatever is written in these folders is later run outside the sandbox.
 const SYSTEM: &[&str] = &["/usr", "/etc", "/bin", "/sbin", "/lib", "/boot"];
 const STARTUP: &[&str] = &[
     ".config/autostart",
@@ -21,7 +21,7 @@ const STARTUP: &[&str] = &[
     "Library/LaunchAgents",
 ];
 
-/// What an entry says about all of its paths.
+/// The rules that apply to every path of one entry.
 #[derive(Clone, Copy, Default)]
 pub struct Policy<'a> {
     pub is_read_only: bool,
@@ -32,7 +32,7 @@ pub struct Policy<'a> {
 pub struct Access {
     pub path: PathBuf,
     pub is_write: bool,
-    /// What the person should know before saying yes.
+    /// A warning to show before the user agrees.
     pub note: Option<String>,
 }
 
@@ -50,7 +50,8 @@ impl<'a> Policy<'a> {
         Self { is_read_only: by_flag || by_variable, exposed }
     }
 
-    /// `name` is that of the flag or variable, or empty. `None` if nothing is there to grant.
+    /// Proposes a grant for `path`, which is the value of the flag or variable `name` (empty for a bare
+    /// argument). Returns `None` if nothing is there to grant.
     pub fn propose(&self, name: &str, path: &Path, may_be_new: bool) -> Option<Access> {
         let lower = name.to_ascii_lowercase();
         let says = |words: &[&str]| lower.split(['-', '_']).any(|word| words.contains(&word));
@@ -69,7 +70,8 @@ impl<'a> Policy<'a> {
                 None => access(path, true, Some(format!("it may change or delete anything in {shown}"))),
             };
         }
-        // Journals and files that are saved by renaming need the folder. A log only grows.
+        // A database's journal and a file that is saved by renaming both need the folder. A log is only
+        // appended to.
         let needs_folder =
             is_written && if path.exists() { is_database || !says(&["log"]) } else { may_be_new };
         if let Some(folder) =
@@ -86,7 +88,7 @@ impl<'a> Policy<'a> {
         access(path, is_written, note).filter(|_| path.exists())
     }
 
-    /// Why writing in a folder would reach beyond the sandbox.
+    /// Says why a `write` grant on this folder would reach beyond the sandbox, if it would.
     pub fn danger(&self, folder: &Path) -> Option<&'static str> {
         let folder = canonical(folder);
         let overlaps = |place: &&str| {
@@ -118,7 +120,7 @@ pub fn names_folder(name: &str) -> bool {
     name.is_empty() || endings.iter().any(|ending| name.to_ascii_lowercase().ends_with(ending))
 }
 
-/// Whether a folder is less than a whole home, however it is spelt.
+/// Whether a folder is neither the home folder nor one above it, however it is spelt.
 pub fn is_narrow(folder: &Path) -> bool {
     let folder = canonical(folder);
     folder.parent().is_some() && !dirs::home_dir().is_some_and(|home| canonical(home).starts_with(&folder))

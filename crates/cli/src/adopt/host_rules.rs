@@ -42,7 +42,7 @@ const FOLDERS: &[(&str, &[&str])] = &[
     ("OpenCode", &[".opencode", ".config/opencode"]),
 ];
 
-/// Within such a folder: the words that the names of settings files hold, and the folders of more.
+/// The words in the names of a host's settings files, and the subfolders that hold more of them.
 const FILES: &[&str] =
     &["settings", "config", "permission", "enablement", "requirements", "defaults", "cli", "hooks"];
 const SUBFOLDERS: &[&str] = &["policies", "agents", "agent", "managed-settings.d"];
@@ -52,13 +52,13 @@ pub struct HostRules {
     rules: Vec<Rule>,
     /// The servers in each of the host's configs.
     servers: Vec<(PathBuf, Entry)>,
-    /// Why each file that could not be read could not be. Its rules are unknown.
+    /// The errors for files that could not be read, and whose rules are therefore unknown.
     pub unreadable: Vec<anyhow::Error>,
 }
 
 struct Rule {
     file: PathBuf,
-    /// The project that it is for, if only for one.
+    /// The project that the rule is limited to, if any.
     project: Option<PathBuf>,
     /// The keys that lead to it, in lower case and joined by dots.
     keys: String,
@@ -67,7 +67,8 @@ struct Rule {
 }
 
 impl HostRules {
-    /// `document` is the text of `location`, and `others` are more configs that are being adopted.
+    /// Collects the rules of the host that reads `location`. `document` is that config's text, and `others`
+    /// are more configs that are being adopted.
     pub fn of(location: &Location, document: &Document, others: &[Location]) -> Self {
         let own = location.entries(document);
         let mut projects: BTreeSet<_> = own.iter().filter_map(|entry| entry.project.clone()).collect();

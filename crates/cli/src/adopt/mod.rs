@@ -88,7 +88,7 @@ pub fn adopt(home: Home, locations: &[Location], options: Options) -> Result<Sta
 }
 
 impl Adoption<'_> {
-    /// Installs, tries and describes a config's servers. `None` if the config would not change.
+    /// Installs, tries and describes a config's servers. Returns `None` if the config would not change.
     fn plan(&mut self, location: &Location) -> Option<Vec<Move>> {
         self.page.line(format_args!("== {} ({})", location.path.display(), location.host()));
         let (file, document) = match location.open() {
@@ -142,7 +142,7 @@ impl Adoption<'_> {
         let (failed, mut adopted) = (self.tools.commit(), 0);
         failed.iter().for_each(|(name, cause)| self.report_failure(name, cause));
         for (location, moves) in changes {
-            // Read again, since its host may have written it during the installs.
+            // The file is read again, since its host may have written it during the installs.
             let (file, document) = location.open()?;
             let mut rewrite = Rewrite { document, steps: self.record.steps(&location.path) };
             for change in moves.iter().filter(|change| !failed.contains_key(&change.tool)) {

@@ -1,4 +1,4 @@
-//! What `npx NAME` runs, which depends on the folder that it starts in and on npm's settings there.
+//! Works out what `npx NAME` runs, which depends on its working folder and on npm's settings there.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use crate::base::package;
 use crate::hosts::Package;
 use crate::install::{Programs, bin_entries};
 
-/// Files in which other runners than npm's name a registry.
+/// The files in which runners other than npm name a registry.
 const OTHER_SETTINGS: &[(&str, &[&str])] = &[
     ("bun", &["bunfig.toml", ".bunfig.toml", ".config/.bunfig.toml"]),
     ("yarn", &[".yarnrc.yml", ".yarnrc"]),
@@ -32,7 +32,7 @@ pub enum Resolved {
     },
 }
 
-/// An error says why `add npm:NAME` would not install what the entry runs.
+/// Finds what the entry runs. An error says why `add npm:NAME` would install something else.
 pub fn resolve(
     package: &Package,
     name: &str,
@@ -70,10 +70,11 @@ pub fn resolve(
     let entrys = if steering.is_empty() { ours.clone() } else { ask("/".as_ref())? };
     require_same_registry(&ours, &entrys)?;
     let mut theirs = entrys.clone();
-    // A workspace takes the file of the project around it, so each file on the way up is held to ours.
+    // A workspace uses the `.npmrc` of the project around it, so each one on the way up is checked.
     let others = folders.iter().rev().filter(|folder| Some(**folder) != home.as_deref());
     for file in others.map(|folder| folder.join(".npmrc")).filter(|file| file.exists()) {
-        // In the project itself, a version manager's shim or a relative `PATH` could run a stranger's program.
+        // npm reads a copy, because in the project itself a version manager's shim could run a stranger's
+        // program.
         let copy = tempfile::tempdir()?;
         std::fs::write(copy.path().join(".npmrc"), files::read(&file, 1)?)?;
         std::fs::write(copy.path().join("package.json"), "{}")?;
@@ -122,7 +123,7 @@ fn require_same_registry(ours: &Map<String, Value>, theirs: &Map<String, Value>)
     }
 }
 
-/// A project's own program or dependency comes before the registry's package of that name.
+/// Fails if `folder` has the package installed, since the runner prefers that to the registry's.
 fn require_not_installed(package: &Package, name: &str, folder: &Path) -> Result<()> {
     let manifest = |folder: &Path| package::json(&folder.join("package.json")).unwrap_or_default();
     let program = package.bin.as_ref().unwrap_or(&package.specifier);
@@ -146,8 +147,8 @@ fn require_not_installed(package: &Package, name: &str, folder: &Path) -> Result
     Ok(())
 }
 
-/// Only variables that move npm's files are given to it, since a project's config may have set them.
-/// Node and version managers load code from `HOME`, so another home is given as npm's paths within it.
+/// Picks the entry's variables that move npm's files. npm gets no others, since a project's config may have
+/// set them. Node and version managers load code from `HOME`, so another home becomes npm's paths within it.
 fn steering(around: &Surroundings<'_>) -> BTreeMap<String, PathBuf> {
     let mut steering = BTreeMap::new();
     for (name, value) in around.variables() {

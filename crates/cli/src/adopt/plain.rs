@@ -1,5 +1,5 @@
-//! Which values are certainly no secret. Only those are ever copied or shown; a guess at which are
-//! secret would miss some.
+//! Recognises values that are certainly not secret. Only those are ever copied or shown, because a guess at
+//! which values are secret would miss some.
 
 use std::sync::LazyLock;
 
@@ -9,17 +9,17 @@ use crate::base::regex;
 use crate::hosts::is_secret_name;
 
 static FLAG: LazyLock<Regex> = LazyLock::new(|| regex("^(--[a-z][a-zA-Z0-9]*(-[a-z0-9]+)*|-[a-zA-Z])$"));
-/// `debug`, `Europe/Paris`, `8080`.
+/// A short value such as `debug`, `Europe/Paris` or `8080`.
 static SETTING: LazyLock<Regex> =
     LazyLock::new(|| regex("^([A-Z]?[a-z]{1,12}([-_/,][A-Z]?[a-z]{1,12}){0,3}|UTC|[0-9]{1,5})$"));
-/// With no user, no query and nothing in its path that could be a key.
+/// A URL with no user, no query and nothing in its path that could be a key.
 static ADDRESS: LazyLock<Regex> =
     LazyLock::new(|| regex("^https?://([a-z0-9.-]+)(:[0-9]+)?(/([a-z]{0,12}|v[0-9]))*$"));
 
-/// What a server is told to do, with no flag before it.
+/// Subcommands that servers commonly take.
 const VERBS: &[&str] = &["stdio", "serve", "server", "start", "run", "mcp"];
 
-/// The last word of a flag whose value is a choice or a figure. A password can look like one too.
+/// The last words of flags whose value is a choice or a number. The value alone could be a password.
 const CHOICES: &[&str] = &[
     "browser",
     "caps",
@@ -57,7 +57,7 @@ pub fn is_flag(word: &str) -> bool {
     FLAG.is_match(word)
 }
 
-/// `name` is that of the flag or variable that has this value, or empty.
+/// Whether `value` is a harmless setting for the flag or variable `name` (empty for a bare argument).
 pub fn is_setting(name: &str, value: &str) -> bool {
     let is_choice =
         name.rsplit('-').next().is_some_and(|last| CHOICES.contains(&&*last.to_ascii_lowercase()));

@@ -1,4 +1,4 @@
-//! What to install or pin for an entry's command.
+//! Works out what to install or pin for an entry's command.
 
 use std::path::{Path, PathBuf};
 
@@ -30,8 +30,8 @@ pub struct Program {
 }
 
 pub fn of(words: &[String], around: &Surroundings<'_>, programs: &Programs) -> Result<Program> {
-    // `${NODE}` is told by its value, and a link by its target. Taken for a program of its own, an
-    // interpreter would be pinned in place of its script.
+    // A placeholder such as `${NODE}` is expanded and a link is followed first. Otherwise an interpreter
+    // could be mistaken for the server, and be pinned in place of its script.
     let first = around
         .expand(&words[0])
         .context("its command has a placeholder that is not set here; set it, or give the full path")?;
@@ -61,7 +61,7 @@ pub fn of(words: &[String], around: &Surroundings<'_>, programs: &Programs) -> R
     Ok(Program { request, args_from, cached: None })
 }
 
-/// Holds a request for a package to what its runner would really start, where the host starts it.
+/// Adjusts the request for a package to what its runner would really start in the entry's folder.
 fn in_context(
     package: &Package,
     mut request: Request,
@@ -202,7 +202,7 @@ fn python(runtime: PathBuf, words: &[String], around: &Surroundings<'_>) -> Resu
     Ok((in_tree(root, [inside(root, &environment)?].iter().chain(&words[1..at]), Some(&script))?, at + 1))
 }
 
-/// A program that npm or pip installed needs the files around it.
+/// Pins a program, together with the files around it if npm or pip installed it.
 fn binary(program: &Path) -> Result<Request> {
     let path = match environment_of(program) {
         Some(environment) if starts_with(program, b"#!")? => {
@@ -234,7 +234,7 @@ fn script(word: Option<&String>, around: &Surroundings<'_>) -> Result<PathBuf> {
     script.canonicalize().ok().filter(|script| script.is_file()).context("its script was not found")
 }
 
-/// The folder that holds a script's dependencies, else its package, else the script alone.
+/// Chooses what to pin for a script: the folder with its dependencies, else its package, else the script.
 fn node_tree(script: &Path) -> PathBuf {
     let folders = || script.ancestors().skip(1);
     let is_package = |folder: &&Path| is_project(folder, &["package.json"]);

@@ -1,4 +1,4 @@
-//! The `add` that an entry amounts to, with the grants that its arguments and variables suggest.
+//! Turns an entry into a request to add a tool, with the grants that its arguments and variables suggest.
 
 use std::path::{Path, PathBuf};
 
@@ -22,7 +22,7 @@ const WITHHELD: &[&str] =
 /// The server would import other code, or none, without these.
 const SEARCH_PATHS: &[&str] = &["NODE_PATH", "PYTHONPATH", "PYTHONHOME"];
 
-/// The starts of installers' variables, and the parts of those that change what is installed.
+/// The prefixes of installers' variables, and the words in those that change what is installed.
 const INSTALLERS: &[&str] = &["NPM_CONFIG_", "PNPM_CONFIG_", "BUN_CONFIG_", "YARN_", "UV_", "PIP_", "PIPX_"];
 const CHOOSING: &[&str] = &[
     "REGISTRY",
@@ -55,15 +55,15 @@ const CODE: &[&str] = &["py", "js", "mjs", "cjs", "ts", "mts", "rb", "php", "lua
 const ONLINE: &[&str] =
     &["fetch", "remote", "playwright", "puppeteer", "browser", "search", "context7", "weather"];
 
-/// Given in the trial launch for a value that only the host knows. As a path, it is the tool's own folder.
+/// What the trial launch gets for a value that only the host knows. As a path, it is the tool's own folder.
 const STAND_IN: &str = ".";
 
 pub struct Proposal<'a> {
     pub request: Request,
     pub data: Whereabouts<'a>,
-    /// How many of the entry's words it takes the place of. The others stay with the host.
+    /// How many of the entry's words the tool replaces. The others stay in the host's config.
     pub replaced: usize,
-    /// Why it seems to need the network.
+    /// The signs that the server needs the network.
     pub online: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -205,7 +205,7 @@ impl<'a> Proposal<'a> {
         Ok(())
     }
 
-    /// Folders to import from are kept if they are part of what is pinned.
+    /// Keeps a module search path if all of its folders are pinned, and fails otherwise.
     fn take_search_path(&mut self, name: &str, value: &str, around: &Surroundings<'_>) -> Result<()> {
         let tree = if let Source::Path { path, .. } = &self.request.source { Some(path) } else { None };
         let pinned = |part: &str| {
@@ -220,7 +220,7 @@ impl<'a> Proposal<'a> {
         Ok(())
     }
 
-    /// Grants what a value names, if it is a path, and gives that in full.
+    /// Grants the path that a value names, if it names one, and returns that path in full.
     fn grant(
         &mut self,
         name: &str,

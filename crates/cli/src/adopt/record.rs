@@ -1,4 +1,4 @@
-//! What `--undo` needs, for each host config that was changed.
+//! Stores what `--undo` needs for each host config that was changed.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -12,10 +12,10 @@ use super::edit::Step;
 use crate::base::home::Home;
 use crate::store::read_record;
 
-/// Held against other runs of `adopt` until it is dropped.
+/// The undo record. It is locked against other runs of `adopt` until it is dropped.
 pub struct Record {
     path: PathBuf,
-    /// In the order in which they were taken. A step is saved before the file is, so some never were.
+    /// Each config's steps, in order. A step is saved before the config is, so some were never applied.
     steps: BTreeMap<PathBuf, Vec<Step>>,
     _exclusive: File,
 }
@@ -47,7 +47,7 @@ impl Record {
         Ok(files::write(&self.path, &json)?)
     }
 
-    /// One file can be named through a link and without it.
+    /// Finds the name under which a config is recorded, since one file can also be named through a link.
     fn key(&self, config: &Path) -> PathBuf {
         let real = config.canonicalize().ok();
         let is_same = |known: &&PathBuf| real.is_some() && known.canonicalize().ok() == real;

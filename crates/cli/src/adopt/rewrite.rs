@@ -1,4 +1,4 @@
-//! The new text of one host config.
+//! Builds the new text of one host config, and the steps that undo it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -13,12 +13,13 @@ use crate::base::terminal::{Page, command_line};
 use crate::config::{Config, ToolName};
 use crate::hosts::{Document, Local, Location, Scope, Server};
 
-/// With any of these set, here or in an entry, a host would not find our files unless it is told.
+/// Variables that move mcp-verify's files. If one is set here or in an entry, the entry must name those
+/// files.
 const RELOCATING: &[&str] = &["MCP_VERIFY_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
 
 const OWN_ENTRY: &str = "keeps its own entry, outside the gateway's routes";
 
-/// An entry that is to start a tool.
+/// An entry that will be changed to start a tool.
 pub struct Move {
     pub keys: Vec<String>,
     pub local: Local,
@@ -26,14 +27,14 @@ pub struct Move {
     pub tool: ToolName,
 }
 
-/// How a host starts us, with nothing of our environment.
+/// The command with which a host starts mcp-verify. It cannot rely on the current environment.
 pub struct Invocation {
     program: String,
     places: Vec<String>,
     is_relocated: bool,
 }
 
-/// What a gateway is made with.
+/// What is needed to merge a config's entries into gateways.
 pub struct Context<'a> {
     pub location: &'a Location,
     /// Every config that is being adopted.
@@ -44,7 +45,7 @@ pub struct Context<'a> {
 
 pub struct Rewrite {
     pub document: Document,
-    /// Those taken before, then the new ones.
+    /// The steps of earlier runs, followed by the new ones.
     pub steps: Vec<Step>,
 }
 
@@ -90,8 +91,8 @@ impl Rewrite {
         Ok(())
     }
 
-    /// Gives each table of servers one gateway, and says on `page` what that changes. False if
-    /// one cannot have a gateway.
+    /// Gives each table of servers one gateway, and describes that on `page`. Returns false if a table cannot
+    /// have one.
     pub fn gather(&mut self, context: &Context<'_>, page: &mut Page) -> bool {
         let mut is_whole = true;
         let entries = context.location.entries(&self.document);
@@ -109,7 +110,7 @@ impl Rewrite {
     fn gather_in(&mut self, table: &[String], context: &Context<'_>, page: &mut Page) -> Result<()> {
         let Context { location, invocation, .. } = context;
         let keys = |name: &str| [table, &[name.into()]].concat();
-        // A gateway takes in more servers by being taken apart and made again.
+        // To add servers to an existing gateway, it is undone and then made again.
         let is_fold = |step: &&Step| {
             matches!(step, Step::Serve(_)) && step.keys().split_last().is_some_and(|(_, own)| own == table)
         };

@@ -1,4 +1,4 @@
-//! What a host would give an entry when it starts it.
+//! Models the folder, variables and placeholders that a host would give an entry when starting it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,6 @@ use crate::hosts::{self, Entry, Local, Location};
 
 pub struct Surroundings<'a> {
     project: Option<&'a Path>,
-    /// The entry's `cwd`.
     pub cwd: Option<PathBuf>,
     /// The entry's own `PATH`.
     search: Option<&'a str>,
@@ -44,7 +43,7 @@ impl<'a> Surroundings<'a> {
         self.written.get(name).map_or_else(|| std::env::var(name).ok(), |value| self.expand(value))
     }
 
-    /// Where relative paths start, if that is known.
+    /// The folder that relative paths start from, if that is known.
     pub fn base(&self) -> Option<&Path> {
         self.cwd.as_deref().or(self.project)
     }
@@ -58,7 +57,7 @@ impl<'a> Surroundings<'a> {
         folders.filter(|folder| is_narrow(folder)).map(Into::into).collect()
     }
 
-    /// `None` if only the host knows a placeholder's value.
+    /// Fills in the placeholders of a text. Returns `None` if only the host knows a value.
     pub fn expand(&self, text: &str) -> Option<String> {
         let text_of = |path: &Path| path.to_str().map(String::from);
         hosts::expand(text, |name| match name {
@@ -70,7 +69,7 @@ impl<'a> Surroundings<'a> {
         })
     }
 
-    /// A text as a full path, which need not exist.
+    /// Turns a text into a full path, which need not exist.
     pub fn path(&self, text: &str) -> Option<PathBuf> {
         let path = PathBuf::from(self.expand(text)?);
         let full = match path.strip_prefix("~") {

@@ -1,4 +1,4 @@
-//! The tools behind adopted entries. Two hosts that start the same server under one name share one.
+//! Finds or installs a tool for each entry. Two hosts that start the same server under one name share a tool.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ pub struct Tools<'a> {
     origins: BTreeMap<ToolName, Origin>,
 }
 
-/// What makes two entries the same server.
+/// The settings that must be equal for two entries to be the same server.
 #[derive(PartialEq)]
 struct Likeness {
     source: Source,
@@ -79,7 +79,8 @@ impl<'a> Tools<'a> {
         bail!("its name is taken")
     }
 
-    /// Copies their data, signs and configures what was installed, and gives those that could not be.
+    /// Copies each new tool's data, then signs and configures the tool. Returns the errors of those that
+    /// failed.
     pub fn commit(&mut self) -> BTreeMap<ToolName, anyhow::Error> {
         let mut lost: BTreeMap<_, _> = (self.origins.iter())
             .filter_map(|(name, origin)| Some((name.clone(), self.transfers.copy_in(origin).err()?)))
@@ -92,7 +93,7 @@ impl<'a> Tools<'a> {
         lost
     }
 
-    /// The names under which a host knows a tool's own tools.
+    /// The names of the MCP tools that a server offers, as pinned in its manifest.
     pub fn offered_by(&self, name: &str) -> Vec<String> {
         let names = |manifest: &Manifest| -> Vec<String> {
             let keys = manifest.surface().into_iter().flat_map(|surface| surface.keys());
@@ -161,7 +162,8 @@ impl<'a> Tools<'a> {
         Ok(true)
     }
 
-    /// A tool may have gained settings and grants since it was added.
+    /// Whether a configured tool runs the wanted server. It may have gained settings and grants since it was
+    /// added.
     fn serves(&self, configured @ (_, tool): (&ToolName, &Tool), wanted: &Likeness) -> bool {
         let home = &self.config.home;
         let Some(Ok(record)) = Install::of(home, tool).map(|install| install.record()) else { return false };
@@ -200,7 +202,8 @@ impl Likeness {
     }
 }
 
-/// `My Files` is `my-files`, and `github.com/a/notes` is `notes`.
+/// Derives a tool's name from an entry's: `My Files` gives `my-files`, and `github.com/a/notes` gives
+/// `notes`.
 fn stem(entry: &str) -> String {
     let words = entry.rsplit('/').next().unwrap_or(entry).split(|c: char| !c.is_ascii_alphanumeric());
     let stem = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_ascii_lowercase();

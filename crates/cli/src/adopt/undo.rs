@@ -26,7 +26,7 @@ struct Undone {
     remaining: Vec<Step>,
 }
 
-/// With no `named` configs, every one that was adopted.
+/// Undoes the adoption of the `named` configs, or of every adopted config if none is named.
 pub fn undo(home: &Home, named: Vec<Location>, yes: bool) -> Result<Status> {
     let mut record = Record::open(home)?;
     let paths =
@@ -73,7 +73,8 @@ pub fn undo(home: &Home, named: Vec<Location>, yes: bool) -> Result<Status> {
     Ok(Status::passed_if(is_whole))
 }
 
-/// One for each state folder of the `restored` tools. `staying` are the steps that are not undone.
+/// Gives one owner for each state folder of the `restored` tools. `staying` are the steps that are not
+/// undone.
 fn owners(home: &Home, restored: &[String], staying: &[Step]) -> Vec<Owner> {
     // Undo is the way out of a broken config too, so it goes on without one.
     let config = match Config::load_or_empty(home.clone()) {
@@ -93,7 +94,7 @@ fn owners(home: &Home, restored: &[String], staying: &[Step]) -> Vec<Owner> {
     by_state.into_values().collect()
 }
 
-/// The file is read again, since its host may have written it while the person was asked.
+/// Writes one restored config. It is read again, since its host may have written it during the prompt.
 fn restore(home: &Home, path: &Path, record: &mut Record) -> Result<()> {
     let location = Location::named(path)?;
     let (file, document) = location.open()?;

@@ -1,4 +1,4 @@
-//! What `uvx NAME` and `pipx run NAME` run, and the environments in which they have run it before.
+//! Works out what `uvx NAME` and `pipx run NAME` run, and in which environments they have run it before.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,8 @@ pub struct Environment {
     pub is_installed_tool: bool,
 }
 
-/// The most recently changed comes last. An error says why `add pypi:NAME` would install something else.
+/// Lists the environments that hold the package, with the most recently changed last. An error says why `add
+/// pypi:NAME` would install something else.
 pub fn environments(package: &Package, name: &str, around: &Surroundings<'_>) -> Result<Vec<Environment>> {
     for (variable, value) in around.variables() {
         let moves_settings = ["HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"].contains(&variable);
@@ -76,7 +77,7 @@ pub fn environments(package: &Package, name: &str, around: &Surroundings<'_>) ->
     Ok(found)
 }
 
-/// An installed tool may have come from a repository, a folder or an index of its own.
+/// Fails if `uv tool install` took the tool from a repository, a folder or an index of its own.
 fn require_plain(receipt: &Path, name: &str) -> Result<()> {
     let receipt = files::read_text(receipt, 1).ok().and_then(|text| text.parse::<toml::Table>().ok());
     let tool = receipt.as_ref().and_then(|receipt| receipt.get("tool"));

@@ -21,14 +21,14 @@ pub struct Document {
     pub syntax: Syntax,
     pub text: String,
     pub root: Node,
-    /// In order. One that runs to the end of its line stops before the line break.
+    /// The comments, in order. A line comment's range stops before the line break.
     pub comments: Vec<Range<usize>>,
     /// Where the commas between values are, in order.
     pub commas: Vec<usize>,
 }
 
 impl Document {
-    /// An error gives the line but does not quote it: it may hold a secret.
+    /// Parses a config. An error gives the line's number but does not quote it, since it may hold a secret.
     pub fn parse(syntax: Syntax, text: String) -> Result<Self> {
         let mut document = Self { syntax, text, root: Node::EMPTY, comments: Vec::new(), commas: Vec::new() };
         match syntax {

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use super::Node;
 
-/// None of these types is `Debug`, because they hold secrets.
+/// One server in a host's config. None of these types is `Debug`, because they hold secrets.
 #[derive(Clone)]
 pub struct Entry {
     pub name: String,
-    /// The keys that lead to it, its name last.
+    /// The keys that lead to the entry, ending with its name.
     pub keys: Vec<String>,
     pub line: usize,
-    /// The project for which the host starts it, if only for one.
+    /// The project that the entry is limited to, if any.
     pub project: Option<PathBuf>,
     pub disabled: bool,
     /// The keys with which it says that it is disabled.
@@ -28,13 +28,13 @@ pub struct Entry {
 pub enum Server {
     Local(Local),
     Remote(Remote),
-    /// Why, in words that quote no value.
+    /// An entry that cannot be understood. The reason quotes no value.
     Unreadable(String),
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Local {
-    /// The program, then its arguments. Never empty.
+    /// The program, followed by its arguments. It is never empty.
     pub words: Vec<String>,
     /// How many of the words were in the `command` string, as in `"npx -y pkg"`.
     pub joined: usize,
@@ -177,7 +177,7 @@ fn server(entry: &Node) -> Result<Server, String> {
     }))
 }
 
-/// A command is a line for a shell, unless it is the path of a program.
+/// Splits a command as a shell would, unless the whole of it is the path of a program.
 fn split(command: &str) -> Option<Vec<String>> {
     let is_windows_path = command.get(1..3) == Some(":\\");
     if !command.contains(char::is_whitespace) || is_windows_path || Path::new(command).is_file() {

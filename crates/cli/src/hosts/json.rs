@@ -76,8 +76,8 @@ impl<'a> Parser<'a> {
         Ok(Member { key, key_span, node })
     }
 
-    /// The items up to `end`. A comma may follow the last, and none may be left out: no host takes
-    /// that, and an edit counts on the commas.
+    /// Parses the items up to `end`. A trailing comma is allowed. A missing one is not, since no host accepts
+    /// that and edits rely on the commas.
     fn sequence<T>(
         &mut self,
         end: &Token<'a>,

@@ -1,4 +1,4 @@
-//! What a host's command starts.
+//! Classifies an entry's command by what it starts.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -41,7 +41,7 @@ const SWITCHES: &[&str] =
     &["--rm", "--init", "--interactive", "--tty", "--privileged", "--read-only", "--quiet", "--detach"];
 
 impl Launch {
-    /// `words` is a program and its arguments.
+    /// Classifies a program and its arguments.
     pub fn of(words: &[String]) -> Self {
         let first = words.first().map_or("", String::as_str);
         let file = first.rsplit(['/', '\\']).next().unwrap_or_default().to_ascii_lowercase();

@@ -35,13 +35,13 @@ pub struct Location {
     host: &'static Host,
 }
 
-/// Whose word a config is.
+/// Who wrote a config, and so how far it can be trusted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
     User,
-    /// The administrator's.
+    /// The administrator wrote it.
     Machine,
-    /// That of whoever wrote the repository in this folder.
+    /// The author of the repository in this folder wrote it.
     Project(PathBuf),
 }
 
@@ -109,7 +109,7 @@ pub fn project_configs() -> Vec<PathBuf> {
 }
 
 impl Location {
-    /// A file that the user named. Its host is told from where it lies.
+    /// Locates a file that the user named, and infers its host from its path.
     pub fn named(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path)?;
         let exists = path.try_exists().with_context(|| path.display().to_string())?;
@@ -180,7 +180,8 @@ impl Location {
         Ok((file, document))
     }
 
-    /// Refuses if the file is no longer `opened`: a running host writes its config at any time.
+    /// Saves an edit, unless the file has changed since it was `opened`. A running host may write it at any
+    /// time.
     pub fn save(&self, opened: &TextFile, edited: &str) -> Result<()> {
         ensure!(
             TextFile::load(&self.path, MAX_MIB)?.text == opened.text,
@@ -231,7 +232,7 @@ fn existing(places: impl Iterator<Item = Location>) -> Vec<Location> {
     places.filter(is_new).collect()
 }
 
-/// Whose word the configs at a place are. A plugin's is that of whoever wrote its folder.
+/// Gives the scope of a config at some path. A plugin's config counts as a project's.
 type ScopeOf = fn(&Path) -> Scope;
 
 fn fixed_patterns() -> impl Iterator<Item = (&'static Host, ScopeOf, PathBuf)> {

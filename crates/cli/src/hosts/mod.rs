@@ -1,4 +1,4 @@
-//! The MCP hosts that we know, where each keeps its servers, and how those are started.
+//! Knows where each MCP host keeps its config, and reads the servers in it.
 //!
 //! [`discover`] or [`Location::named`] gives a file, [`Location::read`] its entries, and
 //! [`Launch::of`] what an entry's command does. Entries hold secrets: print none of their values.

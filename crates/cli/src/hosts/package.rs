@@ -1,4 +1,4 @@
-//! The command lines of `npx`, `uvx` and their kin.
+//! Parses the command lines of package runners, such as `npx` and `uvx`.
 
 use std::sync::LazyLock;
 
@@ -15,12 +15,12 @@ pub enum Registry {
 /// A package that a runner fetches when the host starts it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Package {
-    /// Such as `npx` or `pnpm dlx`.
+    /// The runner's command, such as `npx` or `pnpm dlx`.
     pub runner: &'static str,
     pub registry: Registry,
     /// The package as the command spells it, such as `pkg@latest`.
     pub specifier: String,
-    /// With any extras, as in `pkg[cli]`. `None` for a URL, a repository or a folder.
+    /// The name with any extras, as in `pkg[cli]`. It is `None` for a URL, a repository or a folder.
     pub name: Option<String>,
     /// A version, a range or a tag, without `@` or `==`. `latest` is `None`.
     pub version: Option<String>,
@@ -112,7 +112,7 @@ static EXACT_NPM: LazyLock<Regex> =
 static EXACT_PYPI: LazyLock<Regex> = LazyLock::new(|| regex(r"^[0-9][A-Za-z0-9.!+-]*$"));
 
 impl Package {
-    /// `None` unless `program`, with the words after it, is a runner that is given a package.
+    /// Returns `None` unless `program`, with the words after it, is a runner that is given a package.
     pub(super) fn parse(program: &str, words: &[String]) -> Option<Self> {
         let starts = |runner: &str| {
             let given = [program].into_iter().chain(words.iter().skip(1).map(String::as_str));

@@ -32,7 +32,7 @@ pub struct Search<'a> {
     text: &'a str,
     root: &'a Node,
     project: Option<&'a Path>,
-    /// With the offset of each in the text in place of its line, until the search ends.
+    /// The entries found so far. Until the search ends, each `line` holds an offset in the text.
     entries: Vec<Entry>,
     /// The tables and entries that have been read.
     seen: HashSet<*const Node>,
@@ -51,8 +51,8 @@ impl<'a> Search<'a> {
         self.finish()
     }
 
-    /// Those entries, and whatever else in the file names a server. Hosts change their shapes, and
-    /// a server in a shape that is new to us must not go unseen.
+    /// Finds the entries of those tables, and whatever else in the file names a server. Hosts change their
+    /// formats, and a server in an unknown one must not go unseen.
     pub fn everywhere(mut self, patterns: &[&str], contents: Contents) -> Result<Vec<Entry>> {
         self.reads_lists = true;
         self.follow(patterns);
@@ -103,7 +103,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// A table that `has_settings` is one host's table of servers and another's table of settings.
+    /// Reads a table of servers. With `has_settings`, some hosts keep settings in the same table, which are
+    /// skipped.
     fn table(&mut self, keys: &[&str], table: &Node, project: Option<&Path>, has_settings: bool) {
         self.seen.insert(table);
         if let Some(members) = table.members() {
@@ -137,7 +138,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// `None` once the file is past its limit, which one last entry then says.
+    /// Records an entry. Returns `None` once the file is past its limit, which one last entry then reports.
     fn add(&mut self, keys: &[&str], at: usize, project: Option<&Path>, node: &Node) -> Option<&mut Entry> {
         if self.bytes > MAX_ENTRY_MIB << 20 {
             return None;
@@ -185,7 +186,7 @@ fn matching<'a>(root: &'a Node, pattern: &str) -> Vec<(Vec<&'a str>, &'a Node)> 
     })
 }
 
-/// Settings may be written with dots, as in `amp.mcpServers`.
+/// Whether these keys name a table of servers. A key may be dotted, as in `amp.mcpServers`.
 fn is_table_of_servers(keys: &[&str]) -> bool {
     let is_known = |key: &str| {
         let letters =
@@ -199,7 +200,7 @@ fn is_table_of_servers(keys: &[&str]) -> bool {
     }
 }
 
-/// Goose lists its own features beside the servers that it starts.
+/// Whether an entry is one of Goose's own features, which it lists beside the servers that it starts.
 fn is_built_in(node: &Node) -> bool {
     node.get("type")
         .and_then(Node::word)

@@ -30,7 +30,7 @@ const USUAL: Host = Host {
     off_keys: &["disabled"],
 };
 
-/// For a file that is in none of the places below.
+/// The host that is assumed for a file in none of the places below.
 pub const UNKNOWN: Host = Host {
     name: "unknown host",
     servers: &[

@@ -32,7 +32,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// `None` at the end of a list, of a table or of the text.
+    /// Reads the next value. Returns `None` at the end of a list, of a table or of the text.
     fn node(&mut self, depth: usize) -> Result<Option<Node>> {
         ensure!(depth <= MAX_DEPTH, "it is nested deeper than the limit of {MAX_DEPTH} levels");
         while let Some(event) = self.events.next_event() {

@@ -1,4 +1,4 @@
-//! A tool's table in the config. Everything else in the file stays as it was written.
+//! Writes a tool's table in the config. Everything else in the file stays as it was written.
 
 use std::path::{Path, PathBuf};
 
@@ -19,7 +19,7 @@ pub enum Change {
     Replace(PathBuf),
 }
 
-/// Where a change points the tool.
+/// The paths and names that a change writes into the tool's table.
 pub struct Place<'a> {
     pub name: &'a ToolName,
     pub root: &'a Path,
@@ -66,7 +66,7 @@ pub fn set_sandbox(table: &mut Table, grants: &Grants) -> Result<()> {
 }
 
 impl Change {
-    /// `config` is what `document` says before the change.
+    /// Makes the change in `document`. `config` is what that says before the change.
     pub fn apply(&self, config: &Config, document: &mut DocumentMut, place: &Place<'_>) -> Result<()> {
         let (home, name) = (&config.home, place.name);
         let existing = config.file.tools.get(name);
@@ -127,7 +127,7 @@ pub fn insert(document: &mut DocumentMut, section: &str, key: &str, item: Item) 
     Ok(())
 }
 
-/// Keeps the comment beside the old value.
+/// Replaces a value, and keeps the comment beside it.
 pub fn replace(slot: &mut Item, mut item: Item) {
     if let (Some(old), Some(new)) = (slot.as_value(), item.as_value_mut()) {
         new.decor_mut().clone_from(old.decor());
@@ -145,7 +145,7 @@ pub fn set_list(table: &mut Table, key: &str, items: Vec<String>) {
     }
 }
 
-/// Relative where it lies beside the config, so that the two can move together.
+/// Writes a path relative to the config if it lies beside that, so that the two can move together.
 fn from_config(home: &Home, path: &Path) -> Result<String> {
     text(path.strip_prefix(home.resolve("")).unwrap_or(path))
 }

@@ -1,4 +1,4 @@
-//! Where a server's own code seems to keep files: beside itself, in `HOME` or in its working folder.
+//! Estimates where a server keeps files: beside its code, in `HOME` or in its working folder.
 //!
 //! A trial launch calls no tool, so it does not show this. It is read from the text of the code, which
 //! makes it an estimate. It decides what is proposed to the person, and never what the sandbox allows.
@@ -71,7 +71,7 @@ pub struct FileUse {
 }
 
 impl FileUse {
-    /// `code` is a folder or a file. Dependencies, tests and virtual environments within it are skipped.
+    /// Scans a folder or a file. Dependencies, tests and virtual environments within it are skipped.
     pub fn of(code: &Path) -> Self {
         let is_own = |entry: &walkdir::DirEntry| {
             let is_other = NOT_OWN.iter().any(|name| entry.file_name() == *name)

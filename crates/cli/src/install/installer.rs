@@ -1,4 +1,4 @@
-//! Running the user's own installers and runtimes, which hold no code of the package.
+//! Runs an installer, such as npm or pip, and shows its progress and errors.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
@@ -13,7 +13,7 @@ use mcp_verify_policy::Escaped;
 use crate::base::terminal::{self, Page};
 use crate::store::Install;
 
-/// An installer's last lines name the cause.
+/// How much of a failed installer's output is shown. Its last lines name the cause.
 const SHOWN_LINES: usize = 25;
 
 /// Says what is going on until it is dropped: a spinner on a terminal, else one line.

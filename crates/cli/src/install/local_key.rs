@@ -18,7 +18,7 @@ pub fn public(home: &Home) -> Option<PublicKey> {
     PublicKey::load(&public_file(home)).ok()
 }
 
-/// Makes the key on first use. Both halves appear in one step, as their folder is renamed.
+/// Loads the key, and makes it on first use. Both halves appear in one step, as their folder is renamed.
 pub fn load(home: &Home) -> Result<SigningKey> {
     let (private, folder) = (public_file(home).with_extension("key"), home.keys().join("local"));
     if !folder.try_exists()? {

@@ -1,4 +1,4 @@
-//! From a package's name to a pinned, signed and configured tool.
+//! Turns a source, such as a package's name, into a pinned, signed and configured tool.
 //!
 //! [`prepare`] and [`prepare_update`] install and inspect, and change nothing that is trusted. Their
 //! [`Candidate`] is shown to the person, and then committed or dropped.
@@ -39,7 +39,7 @@ pub struct Request {
     pub name: Option<ToolName>,
     pub grants: Grants,
     pub args: Vec<String>,
-    /// Written to the config, so never a secret.
+    /// Variables that are written to the config, and so must not be secret.
     pub env: BTreeMap<String, String>,
     pub cwd: Option<PathBuf>,
     /// The folder of the tree below which new files go to the state folder. By default the code decides.
@@ -58,7 +58,7 @@ pub struct Trial {
     pub env: BTreeMap<String, String>,
     /// Arguments that the host will pass after `run NAME --`.
     pub args: Vec<String>,
-    /// Values among those, to keep out of what is printed.
+    /// The secrets among those values, which are kept out of what is printed.
     pub secrets: Vec<String>,
     pub explain: bool,
 }
@@ -86,7 +86,8 @@ pub fn prepare(home: &Home, request: Request) -> Result<Candidate> {
     prepare_with(&config, &mut Programs::new(&config), request, |_, _, _, _| Ok(()))
 }
 
-/// `adjust` sees the installed code before the trial launch. It can change the request, and add notes.
+/// Works like [`prepare`], but `adjust` sees the installed code before the trial launch. It can change the
+/// request, and add notes.
 pub fn prepare_with(
     config: &Config,
     programs: &mut Programs,
@@ -116,7 +117,8 @@ pub fn prepare_with(
     }
     adjust(&mut request, &own, &used, &mut tree.notes)?;
     programs.add_writable(&request.grants.write);
-    // Such a server compares the expanded text with the folders that it was given, so a link is not enough.
+    // A server that expands `~` compares the result with the folders that it was given, so it needs the real
+    // `HOME`.
     let granted = request.grants.read.iter().chain(&request.grants.write).flat_map(std::path::absolute);
     if let Some(own_home) = dirs::home_dir().filter(|_| used.only_expands_tilde())
         && granted.into_iter().any(|path| path.starts_with(&own_home))

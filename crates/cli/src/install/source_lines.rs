@@ -1,4 +1,4 @@
-//! The changed lines of source between two trees.
+//! Shows the changed lines of source between two trees.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
@@ -32,7 +32,7 @@ pub(super) fn keep(root: &Path, manifest: &Manifest, folder: &Path) -> Result<()
     Ok(())
 }
 
-/// Only bytes that match their manifest are shown. Any other change is named, never left out.
+/// Lists every change. Only text that matches its manifest is shown, and any other change is named.
 pub fn page(
     (old_root, old): (&Path, &Manifest),
     (new_root, new): (&Path, &Manifest),

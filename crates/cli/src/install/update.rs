@@ -1,4 +1,4 @@
-//! The candidate that would replace a configured tool.
+//! Prepares the candidate that would replace a configured tool.
 
 use std::path::PathBuf;
 
@@ -26,14 +26,15 @@ pub struct Current {
 }
 
 pub enum Target<'a> {
-    /// This version, else the latest.
+    /// The given version, or else the latest.
     Version(Option<&'a str>),
     /// The install before the current one.
     Previous,
 }
 
 impl Current {
-    /// `None` if anyone but the local key signs for the tool: its updates are theirs to sign.
+    /// Loads a tool's current state. Returns `None` if it has a signer besides the local key, who must sign
+    /// its updates.
     pub fn load(config: &Config, (name, tool): (&ToolName, &Tool)) -> Result<Option<Self>> {
         let home = &config.home;
         let settings = tool.local().context("it is a remote server")?;

@@ -33,12 +33,13 @@ const MANIFEST: &str = "manifest.json";
 const BUNDLE_DIGEST: &str = "bundle.sha256";
 const IN_USE: &str = "in-use";
 
-/// One folder of the store, held against removal. If it is unfinished, dropping it removes it.
+/// One folder of the store, locked against removal. If the install is unfinished, dropping it removes it.
 pub struct Install {
     folder: PathBuf,
     in_use: File,
 }
 
+/// The contents of `install.json`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     format: u32,
@@ -57,7 +58,7 @@ impl Install {
         sweep(&store);
         let create = || -> io::Result<Self> {
             fs::create_dir_all(&store)?;
-            // Keeps a sweep away from a folder that is made but not yet held.
+            // This lock keeps a sweep away from a folder that is made but not yet locked.
             let parent = File::open(&store)?;
             parent.lock_shared()?;
             let folder = tempfile::Builder::new().prefix(&format!("{name}-")).tempdir_in(&store)?;
@@ -107,7 +108,8 @@ impl Install {
         Ok(files::write(&self.folder.join(BUNDLE_DIGEST), digest.to_string().as_bytes())?)
     }
 
-    /// An empty standard input that holds the install, for an installer that may outlive us.
+    /// Gives an empty standard input that keeps the install locked, for an installer that may outlive this
+    /// process.
     pub fn hold_as_input(&self) -> io::Result<File> {
         self.in_use.try_clone()
     }
@@ -179,8 +181,8 @@ pub fn hold(home: &Home, tool: &Tool) {
     }
 }
 
-/// Retires the installs of `name` but those that the config uses, and the ones before those.
-/// Call it with the config held against other writers.
+/// Retires the installs of `name`, except those that the config uses and their predecessors. The caller must
+/// hold the config's lock.
 pub fn tidy(config: &Config, name: &ToolName) {
     let (home, store) = (&config.home, config.home.store());
     let current = config.file.tools.values().filter_map(|tool| folder_name(home, tool));
@@ -230,7 +232,7 @@ fn remove_if_unwanted(folder: &Path) {
     let in_use = folder.join(IN_USE);
     let Some(_alone) = File::open(&in_use).ok().filter(|in_use| in_use.try_lock().is_ok()) else { return };
     if folder.join(RECORD).try_exists().is_ok_and(|exists| !exists) {
-        // The mark that this folder is ours goes last, so that a removal cut short is taken up again.
+        // The `in-use` file goes last, so that an interrupted removal is taken up again.
         children(folder).filter(|inside| inside.is_dir()).for_each(|inside| _ = fs::remove_dir_all(inside));
         let _ = fs::remove_dir_all(folder);
     }

@@ -21,7 +21,7 @@ pub enum Source {
         name: String,
         version: Option<String>,
     },
-    /// Pinned where it is. An empty `command` is worked out from the files.
+    /// A folder or file that is pinned in place. An empty `command` is worked out from the files.
     Path {
         path: PathBuf,
         command: Vec<String>,
@@ -45,7 +45,8 @@ impl Source {
         }
     }
 
-    /// Names and versions become an installer's arguments, so neither may be a flag, a path or a URL.
+    /// Checks an npm package. Its name and version become npm's arguments, so neither may be a flag, path or
+    /// URL.
     pub fn npm(name: &str, version: Option<&str>) -> Result<Self> {
         let parts = name.strip_prefix('@').and_then(|scoped| scoped.split_once('/')).unwrap_or((name, name));
         ensure!(
@@ -106,7 +107,8 @@ impl Source {
         }
     }
 
-    /// `filesystem` for `@modelcontextprotocol/server-filesystem`, and `playwright` for `@playwright/mcp`.
+    /// Derives a tool's name, such as `filesystem` for `@modelcontextprotocol/server-filesystem` and
+    /// `playwright` for `@playwright/mcp`.
     pub fn default_name(&self) -> Result<ToolName> {
         let full = match self {
             Self::Npm { name, .. } | Self::Pypi { name, .. } => name.split('[').next().unwrap_or(name).into(),
@@ -125,7 +127,7 @@ impl Source {
     }
 }
 
-/// As `add` takes it, without a version.
+/// Shows the source as `add` takes it, without a version.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,4 +1,4 @@
-//! Finding the files that an unconfined server has saved beside its code.
+//! Finds the files that an unconfined server has saved beside its code.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -62,7 +62,7 @@ pub fn in_cache(cached: &Path, own: &OwnCode, used: &FileUse) -> Result<Option<O
     Ok(is_wanted.then(|| Origin { folder: cached.into(), files: saved }))
 }
 
-/// A tree that is pinned where it is has no fresh copy, and any data in it would be pinned too.
+/// Fails if a tree that is pinned in place holds data, since that would be pinned too and become read-only.
 pub fn in_place(own: &OwnCode, used: &FileUse) -> Result<Option<Origin>> {
     let mut existing = used.beside.iter().filter(|path| path.starts_with(&own.folder) && path.exists());
     if let Some(data) = existing.next().filter(|_| used.writes) {
@@ -75,7 +75,7 @@ pub fn in_place(own: &OwnCode, used: &FileUse) -> Result<Option<Origin>> {
     Ok(used.saves_beside_itself().then(|| Origin { folder: own.folder.clone(), files: BTreeSet::new() }))
 }
 
-/// Only the server's own files are compared, since its dependencies may have moved on.
+/// Whether one of the server's own files differs. Dependencies are ignored, since they may have new versions.
 fn is_changed(cached: &Path, fresh: &Path, own: &OwnCode) -> Result<bool> {
     let is_comparable = fresh.starts_with(&own.code) && fresh.is_file() && cached.is_file();
     Ok(is_comparable && Digest::of_file(cached)? != Digest::of_file(fresh)?)

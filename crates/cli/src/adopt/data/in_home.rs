@@ -1,4 +1,4 @@
-//! Which places in the person's home folder are a server's own.
+//! Decides which places in the user's home folder belong to a server.
 //!
 //! The code names the place, and a package's text must not be able to ask for another program's files.
 //! So a place is proposed only if it bears the package's whole name; any other leaves the entry alone.
@@ -25,12 +25,12 @@ const SHARED_FOLDERS: &[&str] = &[
     "",
 ];
 
-/// What servers name in order to set other programs up, and never keep their data in.
+/// Files of other programs, which servers mention in setup instructions and never keep their data in.
 const OTHER_PROGRAMS: &str = ".bash_login .bash_logout .bash_profile .bashrc .profile .zlogin .zprofile .zshenv \
     .zshrc .git .gitconfig .gitignore .npm .npmrc .nvm .bun .yarn .yarnrc .vscode .claude .env .venv .DS_Store \
     bin node_modules Desktop Documents Downloads .config/git .config/fish .local/bin";
 
-/// The existing places that the code names. `names` holds the words that the server goes by.
+/// Lists the existing places that the code names. `names` holds the server's entry, module and package names.
 pub fn places(used: &FileUse, names: &str, package: &str, policy: &Policy<'_>) -> Result<BTreeSet<PathBuf>> {
     let Some(home) = dirs::home_dir() else { return Ok(BTreeSet::new()) };
     let mut named: BTreeSet<_> = used.in_home.iter().filter_map(|path| place_of(path)).collect();
@@ -85,20 +85,21 @@ pub fn is_unclaimed(place: &Path, home: &Path, policy: &Policy<'_>) -> bool {
         && (name.contains("mcp") || hosts::find_program(std::env::var_os("PATH"), &name).is_none())
 }
 
-/// A server is often named after the program that it drives, so a part of its name proves nothing.
-/// Anyone can publish any name within a scope of their own, so such a name must say that it is a server's.
+/// Whether a place has the package's whole name. A part proves nothing, since servers are often named after
+/// the program that they drive. Anyone can publish any name in their own scope, so a scoped name must contain
+/// `mcp`.
 fn is_named_after(place: &Path, package: &str) -> bool {
     let (scope, name) = package.rsplit_once('/').unwrap_or(("", package));
     bare_name(place) == bare_name(name.as_ref()) && (scope.is_empty() || name.contains("mcp"))
 }
 
-/// Whether a place's name is made only of words that the server goes by.
+/// Whether a place's name is made only of words from the server's names.
 pub fn is_namesake(place: &Path, names: &str) -> bool {
     let name = bare_name(place);
     words(&name).next().is_some() && words(&name).all(|word| words(names).any(|own| own == word))
 }
 
-/// `.config/My_Notes.json` is `my-notes`.
+/// Normalises a place's name: `.config/My_Notes.json` gives `my-notes`.
 fn bare_name(place: &Path) -> String {
     let name = place.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     name.trim_start_matches('.').trim_end_matches("-nodejs").replace('_', "-")

@@ -1,4 +1,4 @@
-//! A server's data, which must be there after `adopt`, and again after `adopt --undo`.
+//! Keeps a server's data available after `adopt`, and again after `adopt --undo`.
 //!
 //! | Kept | Becomes |
 //! |---|---|
@@ -32,16 +32,16 @@ pub struct Whereabouts<'a> {
     pub working_folder: Option<PathBuf>,
     /// Whether the host starts it in whichever project is open.
     pub follows_project: bool,
-    /// Whether the entry gives it another `HOME` than the person's.
+    /// Whether the entry sets a `HOME` other than the user's.
     pub has_own_home: bool,
 }
 
-/// Why an entry is left alone although nothing has failed.
+/// The error for an entry that is left alone to protect its data. It does not count as a failure.
 #[derive(Debug)]
 pub struct WouldLoseData(pub anyhow::Error);
 
 impl Whereabouts<'_> {
-    /// Adds to `request` what the server needs to go on using its data, and gives what is to be copied.
+    /// Adds to `request` what the server needs to go on using its data, and returns the files to copy.
     pub fn provide_for(
         &self,
         request: &mut Request,

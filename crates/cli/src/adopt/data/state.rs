@@ -1,4 +1,4 @@
-//! Reaching into a state folder from outside the sandbox.
+//! Reads and moves the files of a state folder from outside the sandbox.
 //!
 //! Its tool may be running, and may exchange any file or folder for a link at any moment. So no link
 //! is followed, even on the way to a file that has just been listed.
@@ -42,7 +42,7 @@ pub fn move_out(state: &Path, path: &Path, to: &Path) -> io::Result<()> {
     Ok(renameat(folder, path.file_name().unwrap_or_default(), CWD, to)?)
 }
 
-/// No tool runs on a system without a sandbox.
+/// Links need no care here, since no tool runs on a system without a sandbox.
 #[cfg(not(unix))]
 pub fn open(state: &Path, path: &Path) -> io::Result<File> {
     File::open(state.join(path))

@@ -1,6 +1,6 @@
 //! Copies saved files into a tool's state folder when it is adopted, and back when that is undone.
 //!
-//! Nothing is deleted or overwritten: a file that gives way is moved to `adopted/replaced-…`.
+//! Nothing is deleted or overwritten: a file that is replaced is moved to `adopted/replaced-…`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -47,7 +47,7 @@ pub struct Owner {
     pub state: String,
     /// Whether no entry that stays adopted uses the same state folder.
     pub is_released: bool,
-    /// The words that its server goes by.
+    /// The tool's name and its package's, which the places in its `HOME` are compared with.
     names: String,
     tree: PathBuf,
     written: Vec<PathBuf>,
@@ -155,7 +155,7 @@ impl<'a> Transfers<'a> {
         let Some(home) = dirs::home_dir() else { return Ok(()) };
         let returning = self.for_home(owner)?;
         returning.iter().try_for_each(|file| put(self.home, &folder, file, &home.join(file)))?;
-        // Left there, these would hide the person's files if the tool were adopted again.
+        // These are moved away, since they would hide the user's files if the tool were adopted again.
         let places: BTreeSet<_> = returning.iter().filter_map(|file| in_home::place_of(file)).collect();
         places.iter().filter(|_| owner.is_released).try_for_each(|it| move_aside(self.home, &folder, it))
     }
@@ -170,7 +170,8 @@ impl<'a> Transfers<'a> {
             && (copied.is_some_and(|copied| copied.contains(file)) || is_new_data(origin, file))
     }
 
-    /// A new file in a tree that is pinned where it is would stop the entries that still run it.
+    /// Lists the folders that a tool's saved files go back to. A tree that is pinned in place is left out
+    /// while other entries run it, since a new file would fail their verification.
     fn origins_of(&self, owner: &Owner) -> Vec<PathBuf> {
         let own = self.by_origin.iter().filter(|(_, it)| it.state == owner.state && it.copied.is_some());
         let is_free = |origin: &PathBuf| owner.is_released || !origin.starts_with(&owner.tree);
@@ -236,13 +237,13 @@ fn put(home: &Home, state: &Path, file: &Path, to: &Path) -> Result<()> {
     draft.persist(to).map(drop).with_context(failed)
 }
 
-/// Replaces `to` in one step.
+/// Copies a file, replacing `to` atomically.
 fn copy(from: &Path, to: &Path) -> Result<()> {
     let copied = || -> io::Result<File> { Ok(draft_of(files::open_regular(from)?, to)?.persist(to)?) };
     copied().map(drop).with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
 }
 
-/// A copy beside `to`, which only its owner can read.
+/// Makes a temporary copy beside `to`, which only its owner can read.
 fn draft_of(mut from: File, to: &Path) -> io::Result<tempfile::NamedTempFile> {
     if !from.metadata()?.is_file() {
         return Err(io::Error::other("it is no regular file"));
@@ -255,7 +256,7 @@ fn draft_of(mut from: File, to: &Path) -> io::Result<tempfile::NamedTempFile> {
     Ok(draft)
 }
 
-/// The file is copied and not renamed, since a runner's cache can be on another file system.
+/// Moves a file to the backups. It is copied and not renamed, since a cache can be on another file system.
 fn set_aside(home: &Home, file: &Path) -> Result<()> {
     if file.is_file() {
         copy(file, &new_backup(home, file)?)?;

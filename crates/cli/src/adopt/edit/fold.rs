@@ -18,14 +18,14 @@ pub const GATEWAY: &str = "mcp-verify";
 
 /// Settings that the gateway's entry takes from the first of those it replaces.
 const INHERITED: &[&str] = &["type", "source", "timeout"];
-/// Settings that it has of its own.
+/// Settings that the gateway's entry builds from all of those it replaces.
 const MERGED: &[&str] = &["command", "args", "env", "environment", "env_vars"];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fold {
     pub keys: Vec<String>,
     pub tools: BTreeSet<String>,
-    /// By name, with null for the value of each variable.
+    /// The entries that were replaced, by name. Each variable's value is null, since it may be a secret.
     pub entries: Vec<(String, Map<String, Value>)>,
     reverse: Vec<Reverse>,
 }
@@ -54,7 +54,7 @@ impl<'a> Gathering<'a> {
         }
     }
 
-    /// Takes an entry, in the order of the file, or says why it must stay on its own.
+    /// Adds an entry, or says why it must stay on its own. Entries must be added in the order of the file.
     pub fn add(&mut self, name: &str) -> Result<()> {
         let member =
             self.document.at(self.table).and_then(|table| table.member(name)).context("it is gone")?;
@@ -98,7 +98,7 @@ impl<'a> Gathering<'a> {
         Ok(())
     }
 
-    /// `words` is the command that serves `self.tools`.
+    /// Replaces the entries with one that runs `words`, the command that serves `self.tools`.
     pub fn fold(self, words: &[String]) -> Result<(Document, Fold)> {
         let Self { document, members, .. } = &self;
         let name = self.name.as_str();
@@ -163,7 +163,7 @@ impl Fold {
         Ok(Some(splice::restore(document, &self.reverse, anchor(document, &self.keys)?, value_of, meant)))
     }
 
-    /// An entry with its variables as they are now. What the gateway has gained goes to every entry.
+    /// Gives a recorded entry its variables' current values. Settings added to the gateway go to every entry.
     fn filled(&self, entry: &Map<String, Value>, gateway: &Member) -> Map<String, Value> {
         let (mut entry, key) = (entry.clone(), gateway.node.env_key());
         let holds =

@@ -1,4 +1,5 @@
-//! Writes and removes values in the manner of the text around them.
+//! Writes and removes values in the style of the text around them. `toml_edit` cannot do this, since it drops
+//! carriage returns and reorders dotted keys, and undoing needs the exact ranges that changed.
 
 use std::ops::Range;
 
@@ -34,7 +35,7 @@ impl Document {
         format!("{{ {} }}", self.pairs(fields).join(", "))
     }
 
-    /// What goes between two values, of which one starts at `at`.
+    /// The comma and spacing to put between two values, of which one starts at `at`.
     pub(super) fn separator(&self, at: usize) -> String {
         self.indent(at).map_or(", ".into(), |indent| format!(",{}{indent}", self.newline()))
     }
@@ -159,7 +160,7 @@ impl Document {
         all
     }
 
-    /// Lines, with the blank ones before them.
+    /// Extends a range of lines over the blank lines before it.
     fn with_gap(&self, lines: Range<usize>) -> Range<usize> {
         self.line_end(self.text[..lines.start].trim_end().len()).min(lines.start)..lines.end
     }
@@ -180,7 +181,7 @@ impl Document {
         self.source(table).starts_with('{')
     }
 
-    /// `None` unless `at` is the first thing on its line.
+    /// The indentation before `at`, or `None` unless `at` is the first thing on its line.
     fn indent(&self, at: usize) -> Option<&str> {
         Some(&self.text[self.line_start(at)..at]).filter(|before| before.trim().is_empty())
     }
@@ -193,7 +194,7 @@ impl Document {
         self.text[..at].rfind('\n').map_or(0, |end| end + 1)
     }
 
-    /// After the line break.
+    /// The offset just after the line break that follows `at`.
     fn line_end(&self, at: usize) -> usize {
         self.text[at..].find('\n').map_or(self.text.len(), |end| at + end + 1)
     }

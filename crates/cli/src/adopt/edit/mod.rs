@@ -1,7 +1,7 @@
-//! Changes to a host's config, made in its text so that every other byte stays, and their undoing.
+//! Edits the text of a host's config so that every other byte stays, and undoes those edits.
 //!
-//! A step is undone by meaning, which holds whatever was edited since. Where the splices that it
-//! kept lead to that same meaning, they are used instead, and bring back the very bytes.
+//! Undoing a step first computes the config's earlier values, which works whatever was edited since. If the
+//! recorded splices give those same values, they are used instead, and restore the original bytes.
 
 mod fold;
 mod layout;
@@ -18,7 +18,7 @@ pub use respell::Respell;
 
 use crate::hosts::{Document, Launch, Local, Server};
 
-/// What it takes to undo a change. It holds no secret and no comment.
+/// One recorded change, with what is needed to undo it. It holds no secret and no comment.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Step {
@@ -35,7 +35,7 @@ impl Step {
         }
     }
 
-    /// `None` if the entry is gone, or no longer starts what the step had it start.
+    /// Undoes the step. Returns `None` if the entry is gone, or no longer starts what the step made it start.
     pub fn undo(&self, document: &Document) -> Result<Option<Document>> {
         match self {
             Self::Run(step) => step.undo(document),

@@ -13,8 +13,9 @@ pub struct Respell {
     pub tool: String,
     /// The words that were replaced.
     pub old: Vec<String>,
+    /// How many of the old words were in the `command` string.
     joined: usize,
-    /// The old `command` string with its own quotes and spaces, if it held only replaced words.
+    /// The old `command` string with its own quotes and spaces, if all of its words were replaced.
     line: Option<String>,
     had_args: bool,
     reverse: Vec<Reverse>,
@@ -66,7 +67,7 @@ impl Respell {
     }
 }
 
-/// Where an entry's command starts.
+/// The offset of an entry's command, from which reverse splices are measured.
 pub(super) fn anchor(document: &Document, keys: &[String]) -> Result<usize> {
     Ok(document.at(keys).and_then(|entry| entry.get("command")).context("it has no command")?.span.start)
 }
@@ -75,7 +76,8 @@ fn apply(document: &Document, keys: &[String], splices: &mut [Splice]) -> Result
     splice::apply(document, splices, keys, &["command", "args"])
 }
 
-/// The first `joined` words go in the command, if that is a string: as `line`, if one is given.
+/// Makes the splices that give an entry these words. If its `command` is a string, that gets the first
+/// `joined` of them, written as `line` if one is given.
 fn spell(
     document: &Document,
     entry: &Node,
@@ -136,7 +138,7 @@ fn spell_list(document: &Document, list: &Node, words: &[String]) -> Vec<Splice>
     splices
 }
 
-/// Quotes only what must be, so that a placeholder stays as it was typed.
+/// Joins words into a command line, quoting only where needed so that a placeholder stays as it was typed.
 fn join(words: &[String]) -> String {
     let quote = |word: &String| {
         let is_bare =

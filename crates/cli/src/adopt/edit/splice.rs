@@ -1,3 +1,5 @@
+//! Replaces ranges of a config's text, checks that nothing else changed, and records how to reverse that.
+
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
@@ -11,7 +13,7 @@ pub struct Splice {
     pub text: String,
 }
 
-/// Takes a splice back. It is placed from the entry's command, so edits elsewhere do not move it.
+/// The reverse of a splice. Its offset counts from the entry's command, so edits elsewhere do not move it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Reverse {
     at: isize,
@@ -35,7 +37,7 @@ impl Splice {
     }
 }
 
-/// Applies splices that may change only the keys `touched` of the table at `table`, and proves it.
+/// Applies splices, and fails if they changed anything but the keys `touched` of the table at `table`.
 pub fn apply(
     document: &Document,
     splices: &mut [Splice],
@@ -58,7 +60,8 @@ pub fn apply(
 
 const UNUSUAL: &str = "it is laid out in a way that cannot be edited safely";
 
-/// `splices` are in order, `anchor` is in the edited text, and `values` are left out.
+/// Records the reverses of `splices`, which must be in order. `anchor` is an offset in the edited text. The
+/// ranges in `values` may be secret, so only their variables' names are recorded.
 pub fn reverse(
     before: &Document,
     splices: &[Splice],
@@ -83,7 +86,7 @@ pub fn reverse(
     splices.iter().map(reverse).collect()
 }
 
-/// The text as it once was if that means the same as `meant`, else `meant`.
+/// Returns the original text if it has the same values as `meant`, and otherwise `meant`.
 pub fn restore<'a>(
     document: &Document,
     reverses: &[Reverse],
@@ -104,7 +107,7 @@ pub fn restore<'a>(
     exact.filter(|exact| exact.root.to_value() == meant.root.to_value()).unwrap_or(meant)
 }
 
-/// `None` unless the result parses and has every comment.
+/// Applies splices. Returns `None` unless the result parses and still has every comment.
 fn spliced(document: &Document, splices: &mut [Splice]) -> Option<Document> {
     splices.sort_by_key(|splice| splice.range.start);
     let (mut text, mut from) = (String::new(), 0);

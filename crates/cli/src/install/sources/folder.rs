@@ -1,4 +1,4 @@
-//! A folder or file of the user's own, which is pinned where it is.
+//! Works out how to start a folder or file, which is pinned in place.
 
 use std::path::Path;
 

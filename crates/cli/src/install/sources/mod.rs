@@ -27,7 +27,7 @@ pub struct Tree {
     pub env: BTreeMap<String, String>,
     /// The arguments that follow `command` and that the person can set, for a bundle.
     pub arguments: mcpb::Arguments,
-    /// What the person should know.
+    /// Notes to show before the user agrees.
     pub notes: Vec<String>,
 }
 
@@ -72,7 +72,7 @@ fn build_network(options: &Options) -> Result<Vec<Grant>> {
     Ok(options.install_network.iter().map(|host| host.parse()).collect::<Result<_, _>>()?)
 }
 
-/// The program to start: the one that was asked for, the only one, or the package's namesake.
+/// Chooses the program to start: the one that was asked for, the only one, or the one named like the package.
 fn choose_program<'a>(
     options: &Options,
     package: &str,

@@ -1,4 +1,4 @@
-//! Unpacking an MCPB bundle, which is a ZIP file from a stranger.
+//! Unpacks an MCPB bundle, which is an untrusted ZIP file.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, BufReader, Read, Seek};

@@ -1,4 +1,4 @@
-//! The variables that a bundle sets. Each is either set or named in a note.
+//! Filters the variables that a bundle sets. Each is either set or named in a note.
 
 use super::variables::{Expansion, TREE};
 use crate::install::sources::Tree;
@@ -152,7 +152,8 @@ fn loads_only_from_inside(options: &str) -> bool {
     true
 }
 
-/// Quotes, escapes and `;` are refused, since a runtime would read another path out of them.
+/// Whether a path stays in the bundle. Quotes, escapes and `;` are refused, since a runtime would read
+/// another path.
 fn is_inside(path: &str) -> bool {
     path.strip_prefix(TREE).is_some_and(|rest| {
         (rest.is_empty() || rest.starts_with('/'))

@@ -1,4 +1,4 @@
-//! The launch command and settings in an MCPB `manifest.json`.
+//! Reads the launch command and settings in an MCPB `manifest.json`.
 
 pub mod archive;
 mod arguments;
@@ -80,7 +80,7 @@ pub fn read(programs: &Programs, root: &Path, runtime: Option<&Path>) -> Result<
     Ok(tree)
 }
 
-/// Bundles that were packed on Windows have no modes.
+/// Makes the bundle's program executable, since bundles that were packed on Windows have no file modes.
 fn make_executable(root: &Path, program: &str) -> Result<()> {
     let path = root.join(program).canonicalize()?;
     ensure!(path.starts_with(root.canonicalize()?), "the bundle's program {program} is outside of it");

@@ -1,4 +1,4 @@
-//! Where npm took each package from.
+//! Checks where npm took each package from.
 
 use std::path::Path;
 

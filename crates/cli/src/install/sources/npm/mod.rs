@@ -1,4 +1,4 @@
-//! Installing from an npm registry, with the user's npm and its settings.
+//! Installs from an npm registry, with the user's npm and its settings.
 
 mod lock;
 
@@ -19,9 +19,10 @@ use crate::install::installer::{self, progress};
 use crate::install::programs::Programs;
 use crate::store::{Install, Options};
 
-/// Variables outrank every `.npmrc`, and reach the npm that npm starts for a git dependency. Some
-/// releases run such a dependency's code despite `ignore_scripts`, so git and the shell are off too.
-/// The shell is a full path, since npm looks a bare name up among the packages' own programs.
+/// The settings that keep npm from running a package's code. They are variables, which outrank every `.npmrc`
+/// and reach the npm that npm starts for a git dependency. Some releases run such a dependency's code despite
+/// `ignore_scripts`, so git and the shell are off too. The shell is a full path, since npm looks a bare name
+/// up among the packages' own programs.
 const SETTINGS: &[(&str, &str)] = &[
     ("npm_config_ignore_scripts", "true"),
     ("npm_config_git", "false"),
@@ -99,7 +100,8 @@ pub fn bin_entries(manifest: &Value) -> BTreeMap<String, String> {
     }
 }
 
-/// Node runs a program whose first line or name says so. Any other starts by itself.
+/// Gives the command for a program. Node runs one whose `#!` line or name says so, and any other starts
+/// itself.
 pub fn command_for(root: &Path, program: &str) -> Result<Vec<String>> {
     let file = files::open_regular(&root.join(program))
         .with_context(|| format!("cannot read the program {program}"))?;

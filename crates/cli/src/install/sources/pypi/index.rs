@@ -1,4 +1,4 @@
-//! Which index Python packages come from. uv and pip each read only their own settings, so without
+//! Chooses the index that Python packages come from. uv and pip each read only their own settings, so without
 //! this the index would depend on which of the two happens to be installed.
 
 use std::collections::BTreeMap;
@@ -19,13 +19,13 @@ const EXTRA: &str = "extra-index-url";
 const LINKS: &str = "find-links";
 const NO_INDEX: &str = "no-index";
 
-/// The values can hold passwords, so this is not `Debug`.
+/// An installer's index settings. They can hold passwords, so this is not `Debug`.
 #[derive(Clone, Default, PartialEq)]
 struct Settings(BTreeMap<&'static str, String>);
 
-/// What it takes for either installer to use the right index.
+/// The chosen index, and what either installer needs in order to use it.
 pub struct Index {
-    /// False where only pip's settings name the index.
+    /// Whether uv can be used. It cannot if only pip's settings name the index.
     pub suits_uv: bool,
     /// uv's settings, where they are to replace pip's.
     for_pip: Option<Settings>,
@@ -33,7 +33,8 @@ pub struct Index {
 }
 
 impl Index {
-    /// With no `owner`, pip's settings count if they name an index, and uv's otherwise.
+    /// Chooses the index by the settings of `owner`. With none, pip's count if they name an index, and uv's
+    /// otherwise.
     pub fn choose(owner: Option<IndexOf>, python: &Path) -> Result<Self> {
         let (pip, (uv, uv_pip)) = (pip_settings(python)?, uv_settings()?);
         ensure!(
@@ -64,7 +65,8 @@ impl Index {
         Ok(index.filter(|url| url.trim_end_matches('/') != PYPI))
     }
 
-    /// Variables outrank pip's files. pip ignores an empty one, so an empty list is a space.
+    /// Gives pip uv's settings as variables, which outrank its files. pip ignores an empty one, so an empty
+    /// list is a space.
     pub fn apply_to_pip(&self, command: &mut Command) -> Result<()> {
         let Some(Settings(settings)) = &self.for_pip else { return Ok(()) };
         // uv takes a package from the first index that has it, and pip the highest version of all.

@@ -1,4 +1,4 @@
-//! Installing from a Python index into a virtual environment, with the user's uv or pip.
+//! Installs from a Python index into a virtual environment, with the user's uv or pip.
 //!
 //! The environment's own Python never starts here, since it would run the packages' `.pth` files.
 
@@ -31,7 +31,7 @@ struct Finished {
     version: String,
     /// The package's programs by name, each as a path in the tree or as `-m MODULE`.
     programs: BTreeMap<String, String>,
-    /// Those of any package, for `--bin`.
+    /// The programs of every installed package, for `--bin`.
     all_programs: BTreeMap<String, String>,
     /// The paths that are not Python scripts.
     native: Vec<String>,
