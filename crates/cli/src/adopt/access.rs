@@ -23,7 +23,7 @@ const STARTUP: &[&str] = &[
 
 /// The rules that apply to every path of one entry.
 #[derive(Clone, Copy, Default)]
-pub struct Policy<'a> {
+pub struct GrantPolicy<'a> {
     pub is_read_only: bool,
     /// A host's config that the sandbox does not know, and so does not protect.
     exposed: Option<&'a Path>,
@@ -36,7 +36,7 @@ pub struct Access {
     pub note: Option<String>,
 }
 
-impl<'a> Policy<'a> {
+impl<'a> GrantPolicy<'a> {
     pub fn new(local: &Local, exposed: Option<&'a Path>) -> Self {
         let is_switch = |name: &str| name.to_ascii_lowercase().replace(['-', '_'], "").ends_with("readonly");
         let is_on = |value: &str| !["false", "0", "no", ""].contains(&&*value.to_ascii_lowercase());
@@ -62,7 +62,7 @@ impl<'a> Policy<'a> {
         let shown = path.display();
 
         if path.is_dir() {
-            return match self.danger(path) {
+            return match self.write_risk(path) {
                 Some(why) => {
                     access(path, false, Some(format!("{shown} {why}, so it is granted for reading only")))
                 }
@@ -75,7 +75,7 @@ impl<'a> Policy<'a> {
         let needs_folder =
             is_written && if path.exists() { is_database || !says(&["log"]) } else { may_be_new };
         if let Some(folder) =
-            path.parent().filter(|it| needs_folder && it.is_dir() && self.danger(it).is_none())
+            path.parent().filter(|it| needs_folder && it.is_dir() && self.write_risk(it).is_none())
         {
             let note = format!(
                 "it may read, change or delete anything in {}, to save {shown}; a folder of its own is safer",
@@ -89,7 +89,7 @@ impl<'a> Policy<'a> {
     }
 
     /// Says why a `write` grant on this folder would reach beyond the sandbox, if it would.
-    pub fn danger(&self, folder: &Path) -> Option<&'static str> {
+    pub fn write_risk(&self, folder: &Path) -> Option<&'static str> {
         let folder = canonical(folder);
         let overlaps = |place: &&str| {
             let place = dirs::home_dir().map(|home| canonical(canonical(home).join(place)));
@@ -97,7 +97,7 @@ impl<'a> Policy<'a> {
         };
         let programs = std::env::var_os("PATH").unwrap_or_default();
         let mut programs = std::env::split_paths(&programs).filter(|it| it.is_absolute()).map(canonical);
-        if !is_narrow(&folder) {
+        if !excludes_home(&folder) {
             Some("holds your whole home, keys and tokens included")
         } else if CREDENTIALS.iter().any(overlaps) {
             Some("is where programs keep keys and tokens")
@@ -121,7 +121,7 @@ pub fn names_folder(name: &str) -> bool {
 }
 
 /// Whether a folder is neither the home folder nor one above it, however it is spelt.
-pub fn is_narrow(folder: &Path) -> bool {
+pub fn excludes_home(folder: &Path) -> bool {
     let folder = canonical(folder);
     folder.parent().is_some() && !dirs::home_dir().is_some_and(|home| canonical(home).starts_with(&folder))
 }

@@ -1,7 +1,7 @@
 //! The fuzz target for reading a host's config, rewriting it and undoing that.
 
-use super::edit::{Gathering, Guarded, Respell, Step};
-use crate::hosts::{Document, Launch, Server, Syntax};
+use super::edit::{GuardedEntry, MergePlan, RewriteCommand, Step};
+use crate::hosts::{CommandKind, Document, Server, Syntax};
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let configs = [
@@ -30,21 +30,23 @@ pub fn host_config(input: &[u8]) -> Option<()> {
     }
     for (number, name) in names.iter().enumerate() {
         let Some(Server::Local(local)) = server(&before, name) else { continue };
-        if matches!(Launch::of(&local.words), Launch::Guarded { .. }) {
+        if matches!(CommandKind::of(&local.words), CommandKind::Guarded { .. }) {
             return None;
         }
         let (tool, count) = (format!("t{number}"), local.joined.max(1));
         let new = words(format!("mcp-verify run {tool}"));
-        let Ok((edited, step)) = Respell::apply(&document, &keys(name), count, &tool, &new) else { continue };
-        let now = Guarded::at(&edited, &keys(name), "run").expect("the entry is guarded");
+        let Ok((edited, step)) = RewriteCommand::apply(&document, &keys(name), count, &tool, &new) else {
+            continue;
+        };
+        let now = GuardedEntry::at(&edited, &keys(name), "run").expect("the entry is guarded");
         assert_eq!(now.local.words[now.args_from..], local.words[count..]);
         document = edited;
         steps.push(Step::Run(step));
     }
-    let mut gathering = Gathering::new(&document, &table);
-    let tools = names.iter().enumerate().filter(|(_, name)| gathering.add(name).is_ok());
+    let mut plan = MergePlan::new(&document, &table);
+    let tools = names.iter().enumerate().filter(|(_, name)| plan.add(name).is_ok());
     let tools: String = tools.map(|(number, _)| format!(" t{number}")).collect();
-    if let Ok((edited, step)) = gathering.fold(&words(format!("mcp-verify serve{tools}"))) {
+    if let Ok((edited, step)) = plan.apply(&words(format!("mcp-verify serve{tools}"))) {
         document = edited;
         steps.push(Step::Serve(step));
     }

@@ -73,7 +73,7 @@ impl HostRules {
         let own = location.entries(document);
         let mut projects: BTreeSet<_> = own.iter().filter_map(|entry| entry.project.clone()).collect();
         if location.project().is_none() {
-            // The person's own config applies in every project, and these are the ones that are known.
+            // The user's own config applies in every project, and these are the ones that are known.
             let listed = document.root.get("projects").and_then(Node::members).unwrap_or_default();
             projects.extend(listed.iter().map(|it| PathBuf::from(&it.key)).filter(|it| it.is_absolute()));
             projects.extend(std::env::current_dir());
@@ -149,7 +149,7 @@ impl HostRules {
         let names: Vec<_> = [&entry.name].into_iter().chain(tools).collect();
         let rule = self
             .applying_to(entry.project.as_deref())
-            .find(|rule| names.iter().any(|name| rule.may_mean(name)));
+            .find(|rule| names.iter().any(|name| rule.may_refer_to(name)));
         rule.map_or(Ok(()), |rule| {
             bail!("a rule in {} names it or one of its tools, and would no longer match", rule.file.display())
         })
@@ -250,7 +250,7 @@ impl HostRules {
 
 impl Rule {
     /// Whether this may refer to a server or tool of that name, in any host's spelling.
-    fn may_mean(&self, name: &str) -> bool {
+    fn may_refer_to(&self, name: &str) -> bool {
         let [text] = self.words.as_slice() else { return false };
         // `Bash(git *)` is about a shell command, and `Mcp(git:*)` is about a server.
         let is_other = text.split_once('(').is_some_and(|(kind, _)| {
@@ -259,19 +259,19 @@ impl Rule {
         if is_other || text.contains(' ') && !name.contains(' ') || self.keys.ends_with("command") {
             return false;
         }
-        let name = format!("_{}_", plain(name));
-        let pieces: Vec<_> = text.split(['*', '?']).map(plain).collect();
+        let name = format!("_{}_", normalize(name));
+        let pieces: Vec<_> = text.split(['*', '?']).map(normalize).collect();
         // Next to a wildcard, a part of the name is enough.
         let is_part = |piece: &String| {
             let mut words = piece.split('_').filter(|word| word.len() > 1 && *word != "mcp");
             pieces.len() > 1 && words.next_back().is_some_and(|word| name.contains(word))
         };
-        format!("_{}_", plain(text)).contains(&name) || pieces.iter().any(is_part)
+        format!("_{}_", normalize(text)).contains(&name) || pieces.iter().any(is_part)
     }
 }
 
 /// Hosts put `_` in the place of characters that a model's API does not take.
-fn plain(text: &str) -> String {
+fn normalize(text: &str) -> String {
     text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_")
 }
 

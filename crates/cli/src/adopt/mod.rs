@@ -4,18 +4,18 @@
 //! step. So whenever a run is cut short, every entry starts, and every change can be undone.
 
 mod access;
+mod config_edit;
 mod data;
 mod edit;
+mod entry_context;
 #[cfg(test)]
 pub mod fuzz;
 mod host_rules;
+mod non_secret;
 mod npx;
-mod plain;
 mod program;
 mod proposal;
 mod record;
-mod rewrite;
-mod surroundings;
 mod tools;
 mod undo;
 mod uvx;
@@ -28,12 +28,12 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, command_line, count};
 use crate::config::{Config, ToolName};
-use crate::hosts::{Entry, Launch, Local, Location, Server};
+use crate::hosts::{CommandKind, Entry, Local, Location, Server};
+use config_edit::{ConfigEdit, Invocation, MergeContext, Redirect};
 use data::WouldLoseData;
 use host_rules::HostRules;
 use proposal::Proposal;
-use record::Record;
-use rewrite::{Context, Invocation, Move, Rewrite};
+use record::UndoRecord;
 use tools::Tools;
 
 const ADVICE: &str = "Where reading is enough, move a path from `write` to `read` afterwards.
@@ -51,7 +51,7 @@ struct Adoption<'a> {
     tools: Tools<'a>,
     invocation: Invocation,
     locations: &'a [Location],
-    record: Record,
+    record: UndoRecord,
     options: Options,
     page: Page,
     left: usize,
@@ -59,7 +59,7 @@ struct Adoption<'a> {
 }
 
 pub fn adopt(home: Home, locations: &[Location], options: Options) -> Result<Status> {
-    let record = Record::open(&home)?;
+    let record = UndoRecord::open(&home)?;
     let config = Config::load_or_empty(home)?;
     let (tools, invocation, page) = (Tools::new(&config)?, Invocation::new(&config)?, Page::default());
     let mut run =
@@ -89,7 +89,7 @@ pub fn adopt(home: Home, locations: &[Location], options: Options) -> Result<Sta
 
 impl Adoption<'_> {
     /// Installs, tries and describes a config's servers. Returns `None` if the config would not change.
-    fn plan(&mut self, location: &Location) -> Option<Vec<Move>> {
+    fn plan(&mut self, location: &Location) -> Option<Vec<Redirect>> {
         self.page.line(format_args!("== {} ({})", location.path.display(), location.host()));
         let (file, document) = match location.open() {
             Ok(opened) => opened,
@@ -101,7 +101,7 @@ impl Adoption<'_> {
         };
         let entries = location.entries(&document);
         let rules = HostRules::of(location, &document, self.locations);
-        let mut rewrite = Rewrite { document, steps: self.record.steps(&location.path) };
+        let mut edit = ConfigEdit { document, steps: self.record.steps(&location.path) };
         let mut moves = Vec::new();
         for entry in &entries {
             let Entry { name, line, .. } = entry;
@@ -111,13 +111,15 @@ impl Adoption<'_> {
                     "it is remote, with no code here to pin; `mcp-verify add URL` can guard it".into()
                 }
                 Server::Unreadable(why) => why.clone(),
-                Server::Local(local) if matches!(Launch::of(&local.words), Launch::Guarded { .. }) => {
+                Server::Local(local)
+                    if matches!(CommandKind::of(&local.words), CommandKind::Guarded { .. }) =>
+                {
                     self.page.line(format_args!("{name} (line {line}) is behind mcp-verify already"));
                     continue;
                 }
                 Server::Local(local) => match rules
                     .require_adoptable(entry, &local.words)
-                    .and_then(|()| self.adopt_entry(location, entry, local, &mut rewrite))
+                    .and_then(|()| self.adopt_entry(location, entry, local, &mut edit))
                 {
                     Ok(change) => {
                         moves.push(change);
@@ -132,29 +134,29 @@ impl Adoption<'_> {
         if entries.is_empty() {
             self.page.line("it names no servers");
         }
-        self.merge_entries(location, &mut rewrite);
+        self.merge_entries(location, &mut edit);
         self.page.line("");
-        (rewrite.document.text != file.text).then_some(moves)
+        (edit.document.text != file.text).then_some(moves)
     }
 
     /// Commits the tools, and then changes the host configs. Returns how many entries were changed.
-    fn commit(&mut self, changes: &[(&Location, Vec<Move>)]) -> Result<usize> {
+    fn commit(&mut self, changes: &[(&Location, Vec<Redirect>)]) -> Result<usize> {
         let (failed, mut adopted) = (self.tools.commit(), 0);
         failed.iter().for_each(|(name, cause)| self.report_failure(name, cause));
         for (location, moves) in changes {
             // The file is read again, since its host may have written it during the installs.
             let (file, document) = location.open()?;
-            let mut rewrite = Rewrite { document, steps: self.record.steps(&location.path) };
+            let mut edit = ConfigEdit { document, steps: self.record.steps(&location.path) };
             for change in moves.iter().filter(|change| !failed.contains_key(&change.tool)) {
-                match rewrite.redirect(change, &self.invocation) {
+                match edit.redirect(change, &self.invocation) {
                     Ok(()) => adopted += 1,
                     Err(cause) => self.report_failure(&change.tool, &cause),
                 }
             }
-            self.merge_entries(location, &mut rewrite);
-            if rewrite.document.text != file.text {
-                self.record.save(&location.path, rewrite.steps)?;
-                location.save(&file, &rewrite.document.text)?;
+            self.merge_entries(location, &mut edit);
+            if edit.document.text != file.text {
+                self.record.save(&location.path, edit.steps)?;
+                location.save(&file, &edit.document.text)?;
             }
         }
         Ok(adopted)
@@ -165,10 +167,10 @@ impl Adoption<'_> {
         self.has_failed = true;
     }
 
-    fn merge_entries(&mut self, location: &Location, rewrite: &mut Rewrite) {
+    fn merge_entries(&mut self, location: &Location, edit: &mut ConfigEdit) {
         let Self { locations, invocation, tools, .. } = self;
-        let context = Context { location, locations, invocation, tools };
-        self.has_failed |= self.options.gateway && !rewrite.gather(&context, &mut self.page);
+        let context = MergeContext { location, locations, invocation, tools };
+        self.has_failed |= self.options.gateway && !edit.merge_into_gateways(&context, &mut self.page);
     }
 
     fn adopt_entry(
@@ -176,9 +178,9 @@ impl Adoption<'_> {
         location: &Location,
         entry: &Entry,
         local: &Local,
-        rewrite: &mut Rewrite,
-    ) -> Result<Move> {
-        let Proposal { mut request, data, replaced, online, notes } =
+        edit: &mut ConfigEdit,
+    ) -> Result<Redirect> {
+        let Proposal { mut request, data, replaced, network_signs, notes } =
             Proposal::new(entry, local, location, &mut self.tools.programs)?;
         request.trial.explain = self.options.explain;
         let copied: Vec<_> = request.env.keys().map(String::as_str).collect();
@@ -188,13 +190,13 @@ impl Adoption<'_> {
             .tools
             .provide(request, &data, &mut self.page)
             .inspect_err(|cause| self.has_failed |= !cause.is::<WouldLoseData>())?;
-        let change = Move { keys: entry.keys.clone(), local: local.clone(), replaced, tool };
-        rewrite.redirect(&change, &self.invocation)?;
+        let change = Redirect { keys: entry.keys.clone(), local: local.clone(), replaced, tool };
+        edit.redirect(&change, &self.invocation)?;
 
         let page = &mut self.page;
         page.fields("note", notes.iter().chain(&copied));
-        if !online.is_empty() {
-            let (signs, tool) = (online.join(", "), &change.tool);
+        if !network_signs.is_empty() {
+            let (signs, tool) = (network_signs.join(", "), &change.tool);
             page.field(
                 "needs",
                 format_args!("a `network` grant under [tools.{tool}.sandbox], going by {signs}"),

@@ -9,7 +9,7 @@ use mcp_verify_verifier::files;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha512};
 
-use super::surroundings::Surroundings;
+use super::entry_context::EntryContext;
 use crate::base::package;
 use crate::hosts::Package;
 use crate::install::{Programs, bin_entries};
@@ -37,11 +37,11 @@ pub fn resolve(
     package: &Package,
     name: &str,
     node: Option<&Path>,
-    around: &Surroundings<'_>,
+    context: &EntryContext<'_>,
     programs: &Programs,
 ) -> Result<Resolved> {
     // A host that names no folder starts the entry in the open project, which may well be this one.
-    let start = around.base().map(Path::to_path_buf).or_else(|| std::env::current_dir().ok());
+    let start = context.base().map(Path::to_path_buf).or_else(|| std::env::current_dir().ok());
     let folders: Vec<_> = start.iter().flat_map(|start| start.ancestors()).collect();
     if !["pnp", "yarn"].iter().any(|runner| package.runner.starts_with(runner)) {
         folders.iter().try_for_each(|folder| require_not_installed(package, name, folder))?;
@@ -64,12 +64,12 @@ pub fn resolve(
         }
     }
 
-    let (npm, steering) = (programs.npm(node)?, steering(around));
+    let (npm, path_variables) = (programs.npm(node)?, path_variables(context));
     let ours = settings(programs.command(&npm)?.current_dir("/"))?;
-    let ask = |folder: &Path| settings(programs.command(&npm)?.current_dir(folder).envs(&steering));
-    let entrys = if steering.is_empty() { ours.clone() } else { ask("/".as_ref())? };
-    require_same_registry(&ours, &entrys)?;
-    let mut theirs = entrys.clone();
+    let ask = |folder: &Path| settings(programs.command(&npm)?.current_dir(folder).envs(&path_variables));
+    let of_entry = if path_variables.is_empty() { ours.clone() } else { ask("/".as_ref())? };
+    require_same_registry(&ours, &of_entry)?;
+    let mut theirs = of_entry.clone();
     // A workspace uses the `.npmrc` of the project around it, so each one on the way up is checked.
     let others = folders.iter().rev().filter(|folder| Some(**folder) != home.as_deref());
     for file in others.map(|folder| folder.join(".npmrc")).filter(|file| file.exists()) {
@@ -83,7 +83,7 @@ pub fn resolve(
         ensure!(
             ["userconfig", "globalconfig", "cache", "prefix"]
                 .iter()
-                .all(|key| theirs.get(*key) == entrys.get(*key)),
+                .all(|key| theirs.get(*key) == of_entry.get(*key)),
             "{} moves npm's own files; pin the package with `mcp-verify add`",
             file.display()
         );
@@ -149,20 +149,20 @@ fn require_not_installed(package: &Package, name: &str, folder: &Path) -> Result
 
 /// Picks the entry's variables that move npm's files. npm gets no others, since a project's config may have
 /// set them. Node and version managers load code from `HOME`, so another home becomes npm's paths within it.
-fn steering(around: &Surroundings<'_>) -> BTreeMap<String, PathBuf> {
-    let mut steering = BTreeMap::new();
-    for (name, value) in around.variables() {
-        let (lower, path) = (name.to_ascii_lowercase(), around.path(&value).unwrap_or_else(|| value.into()));
+fn path_variables(context: &EntryContext<'_>) -> BTreeMap<String, PathBuf> {
+    let mut path_variables = BTreeMap::new();
+    for (name, value) in context.variables() {
+        let (lower, path) = (name.to_ascii_lowercase(), context.path(&value).unwrap_or_else(|| value.into()));
         if name == "HOME" && Some(&path) != dirs::home_dir().as_ref() {
-            steering.insert("npm_config_userconfig".into(), path.join(".npmrc"));
-            steering.entry("npm_config_cache".into()).or_insert_with(|| path.join(".npm"));
+            path_variables.insert("npm_config_userconfig".into(), path.join(".npmrc"));
+            path_variables.entry("npm_config_cache".into()).or_insert_with(|| path.join(".npm"));
         } else if name == "PREFIX" {
-            steering.insert(name.into(), path);
+            path_variables.insert(name.into(), path);
         } else if ["npm_config_cache", "npm_config_prefix"].contains(&&*lower) {
-            steering.insert(lower, path);
+            path_variables.insert(lower, path);
         }
     }
-    steering
+    path_variables
 }
 
 fn settings(npm: &mut Command) -> Result<Map<String, Value>> {

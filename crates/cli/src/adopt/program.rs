@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::access::is_narrow;
-use super::surroundings::Surroundings;
+use super::access::excludes_home;
+use super::entry_context::EntryContext;
 use super::{npx, uvx};
 use crate::base::package;
 use crate::base::text_file::starts_with;
-use crate::hosts::{Launch, Package, Registry, find_program, has_placeholder};
+use crate::hosts::{CommandKind, Package, Registry, find_program, has_placeholder};
 use crate::install::{FileUse, Programs, Request, command_for};
-use crate::store::{IndexOf, Source};
+use crate::store::{IndexOwner, Source};
 
 /// An interpreter's options that load nothing and take no value.
 const NODE_OPTIONS: &[&str] =
@@ -29,34 +29,34 @@ pub struct Program {
     pub cached: Option<PathBuf>,
 }
 
-pub fn of(words: &[String], around: &Surroundings<'_>, programs: &Programs) -> Result<Program> {
+pub fn of(words: &[String], context: &EntryContext<'_>, programs: &Programs) -> Result<Program> {
     // A placeholder such as `${NODE}` is expanded and a link is followed first. Otherwise an interpreter
     // could be mistaken for the server, and be pinned in place of its script.
-    let first = around
+    let first = context
         .expand(&words[0])
         .context("its command has a placeholder that is not set here; set it, or give the full path")?;
     let as_if = |program: &str| [&[program.into()], &words[1..]].concat();
     let words = &as_if(&first);
-    let program = || find(&first, around).context("its program was not found");
-    let launch = match Launch::of(words) {
-        Launch::Binary => Launch::of(&as_if(&program()?.canonicalize()?.to_string_lossy())),
+    let program = || find(&first, context).context("its program was not found");
+    let launch = match CommandKind::of(words) {
+        CommandKind::Binary => CommandKind::of(&as_if(&program()?.canonicalize()?.to_string_lossy())),
         launch => launch,
     };
     let (request, args_from) = match launch {
-        Launch::Package(package) => {
-            return in_context(&package, from_registry(&package, words, around)?, around, programs);
+        CommandKind::Package(package) => {
+            return in_context(&package, from_registry(&package, words, context)?, context, programs);
         }
-        Launch::Node => node(program()?, words, around),
-        Launch::Python => python(program()?, words, around),
-        Launch::Binary => Ok((binary(&program()?.canonicalize()?)?, 1)),
-        Launch::Container { .. } => {
+        CommandKind::Node => node(program()?, words, context),
+        CommandKind::Python => python(program()?, words, context),
+        CommandKind::Binary => Ok((binary(&program()?.canonicalize()?)?, 1)),
+        CommandKind::Container { .. } => {
             bail!("it runs in a container, which mcp-verify neither pins nor confines")
         }
-        Launch::Shell => {
+        CommandKind::Shell => {
             bail!("it is a shell command; give the program as `command`, and variables in `env`")
         }
-        Launch::Wrapper(name) => bail!("`{name}` chooses what runs; pin that with `mcp-verify add`"),
-        Launch::Guarded { .. } => bail!("it is behind mcp-verify already"),
+        CommandKind::Wrapper(name) => bail!("`{name}` chooses what runs; pin that with `mcp-verify add`"),
+        CommandKind::Guarded { .. } => bail!("it is behind mcp-verify already"),
     }?;
     Ok(Program { request, args_from, cached: None })
 }
@@ -65,7 +65,7 @@ pub fn of(words: &[String], around: &Surroundings<'_>, programs: &Programs) -> R
 fn in_context(
     package: &Package,
     mut request: Request,
-    around: &Surroundings<'_>,
+    context: &EntryContext<'_>,
     programs: &Programs,
 ) -> Result<Program> {
     let (name, args_from) = (package.name.as_deref().unwrap_or_default(), package.args_from);
@@ -73,7 +73,7 @@ fn in_context(
     // Saved files are told from code by comparing with a fresh install, which must be of the same version.
     let may_save = |code: &Path| FileUse::of(code).locates_itself;
     let cached = if package.registry == Registry::Npm {
-        match npx::resolve(package, name, request.runtime.as_deref(), around, programs)? {
+        match npx::resolve(package, name, request.runtime.as_deref(), context, programs)? {
             npx::Resolved::Program(program) => {
                 let request = Request { runtime: request.runtime, ..binary(&program.canonicalize()?)? };
                 return Ok(Program { request, args_from, cached: None });
@@ -89,8 +89,8 @@ fn in_context(
         }
     } else {
         request.options.index_of =
-            Some(if package.runner.starts_with("uv") { IndexOf::Uv } else { IndexOf::Pip });
-        let latest = uvx::environments(package, name, around)?.pop();
+            Some(if package.runner.starts_with("uv") { IndexOwner::Uv } else { IndexOwner::Pip });
+        let latest = uvx::environments(package, name, context)?.pop();
         let ran =
             latest.filter(|it| it.is_installed_tool || it.modules.iter().any(|module| may_save(module)));
         if let Some(ran) = &ran {
@@ -101,16 +101,16 @@ fn in_context(
     Ok(Program { request, args_from, cached })
 }
 
-fn find(program: &str, around: &Surroundings<'_>) -> Option<PathBuf> {
-    let program = around.expand(program)?;
+fn find(program: &str, context: &EntryContext<'_>) -> Option<PathBuf> {
+    let program = context.expand(program)?;
     if program.contains('/') {
-        around.path(&program).filter(|file| file.is_file())
+        context.path(&program).filter(|file| file.is_file())
     } else {
-        around.on_own_path(&program).or_else(|| find_program(std::env::var_os("PATH"), &program))
+        context.on_own_path(&program).or_else(|| find_program(std::env::var_os("PATH"), &program))
     }
 }
 
-fn from_registry(package: &Package, words: &[String], around: &Surroundings<'_>) -> Result<Request> {
+fn from_registry(package: &Package, words: &[String], context: &EntryContext<'_>) -> Result<Request> {
     let is_handled = |option: &&String| {
         package.registry == Registry::Pypi && ["--with", "--python", "-p"].contains(&option.as_str())
     };
@@ -144,30 +144,31 @@ fn from_registry(package: &Package, words: &[String], around: &Surroundings<'_>)
         let wanted = values(option).pop().unwrap_or_default();
         // The installer will run it, so the entry must not be able to name just any program.
         let names = [format!("python{wanted}"), wanted.into()].into_iter();
-        let mut names = names.filter(|name| Launch::of(std::slice::from_ref(name)) == Launch::Python);
-        let found = names.find_map(|name| find(&name, around));
+        let mut names =
+            names.filter(|name| CommandKind::of(std::slice::from_ref(name)) == CommandKind::Python);
+        let found = names.find_map(|name| find(&name, context));
         request.runtime = Some(found.context("the Python that it asks for is not on PATH")?);
     }
     // A full path to npx is how people choose one Node among several.
     if package.registry == Registry::Npm && words[0].contains('/') {
         request.runtime =
-            find(&words[0], around).map(|npx| npx.with_file_name("node")).filter(|node| node.is_file());
+            find(&words[0], context).map(|npx| npx.with_file_name("node")).filter(|node| node.is_file());
     } else if package.registry == Registry::Npm {
-        request.runtime = around.on_own_path("node");
+        request.runtime = context.on_own_path("node");
     }
     Ok(request)
 }
 
-fn node(runtime: PathBuf, words: &[String], around: &Surroundings<'_>) -> Result<(Request, usize)> {
+fn node(runtime: PathBuf, words: &[String], context: &EntryContext<'_>) -> Result<(Request, usize)> {
     let at = after_options(words, NODE_OPTIONS);
-    let script = script(words.get(at), around)?;
+    let script = script(words.get(at), context)?;
     let mut request =
         in_tree(&node_tree(&script), ["node".into()].iter().chain(&words[1..at]), Some(&script))?;
     request.runtime = Some(runtime);
     Ok((request, at + 1))
 }
 
-fn python(runtime: PathBuf, words: &[String], around: &Surroundings<'_>) -> Result<(Request, usize)> {
+fn python(runtime: PathBuf, words: &[String], context: &EntryContext<'_>) -> Result<(Request, usize)> {
     let at = after_options(words, PYTHON_OPTIONS);
     let environment = environment_of(&runtime);
     let inside = |root: &Path, environment: &Path| {
@@ -185,7 +186,7 @@ fn python(runtime: PathBuf, words: &[String], around: &Surroundings<'_>) -> Resu
             at + 2,
         ));
     }
-    let script = script(words.get(at), around)?;
+    let script = script(words.get(at), context)?;
     let Some(environment) = environment else {
         let root = script
             .ancestors()
@@ -197,7 +198,8 @@ fn python(runtime: PathBuf, words: &[String], around: &Surroundings<'_>) -> Resu
         request.runtime = Some(runtime);
         return Ok((request, at + 1));
     };
-    let root = environment.ancestors().take(2).find(|folder| script.starts_with(folder) && is_narrow(folder));
+    let root =
+        environment.ancestors().take(2).find(|folder| script.starts_with(folder) && excludes_home(folder));
     let root = root.context("its script and its virtual environment share no folder that can be pinned")?;
     Ok((in_tree(root, [inside(root, &environment)?].iter().chain(&words[1..at]), Some(&script))?, at + 1))
 }
@@ -224,13 +226,13 @@ fn after_options(words: &[String], known: &[&str]) -> usize {
     1 + words[1..].iter().take_while(|word| known.contains(&word.as_str())).count()
 }
 
-fn script(word: Option<&String>, around: &Surroundings<'_>) -> Result<PathBuf> {
+fn script(word: Option<&String>, context: &EntryContext<'_>) -> Result<PathBuf> {
     let word = word.context("it names no script")?;
     ensure!(
         !word.starts_with('-'),
         "its interpreter has an option that is not handled; pin it with `mcp-verify add`"
     );
-    let script = around.path(word).context("only the host knows where its script is; give the full path")?;
+    let script = context.path(word).context("only the host knows where its script is; give the full path")?;
     script.canonicalize().ok().filter(|script| script.is_file()).context("its script was not found")
 }
 
@@ -254,7 +256,7 @@ fn environment_of(program: &Path) -> Option<PathBuf> {
 }
 
 fn is_project(folder: &Path, marks: &[&str]) -> bool {
-    is_narrow(folder) && marks.iter().any(|mark| folder.join(mark).exists())
+    excludes_home(folder) && marks.iter().any(|mark| folder.join(mark).exists())
 }
 
 fn in_tree<'a>(

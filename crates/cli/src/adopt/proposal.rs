@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use super::access::{self, Access, Policy};
-use super::data::Whereabouts;
-use super::plain;
+use super::access::{self, Access, GrantPolicy};
+use super::data::DataHints;
+use super::entry_context::EntryContext;
+use super::non_secret;
 use super::program::{self, Program};
-use super::surroundings::Surroundings;
 use crate::config::is_locale_variable;
 use crate::hosts::{Entry, Local, Location, has_placeholder, is_proxy_name, is_secret_name};
 use crate::install::{Programs, Request};
@@ -16,7 +16,7 @@ use crate::store::Source;
 use crate::tool::personal::GIT_VARIABLES;
 
 /// The sandbox sets these itself, or they would load code that is not pinned.
-const WITHHELD: &[&str] =
+const NOT_PASSED: &[&str] =
     &["PATH", "HOME", "TMPDIR", "NODE_OPTIONS", "VIRTUAL_ENV", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"];
 
 /// The server would import other code, or none, without these.
@@ -24,7 +24,7 @@ const SEARCH_PATHS: &[&str] = &["NODE_PATH", "PYTHONPATH", "PYTHONHOME"];
 
 /// The prefixes of installers' variables, and the words in those that change what is installed.
 const INSTALLERS: &[&str] = &["NPM_CONFIG_", "PNPM_CONFIG_", "BUN_CONFIG_", "YARN_", "UV_", "PIP_", "PIPX_"];
-const CHOOSING: &[&str] = &[
+const SOURCE_SETTINGS: &[&str] = &[
     "REGISTRY",
     "INDEX",
     "FIND_LINKS",
@@ -52,19 +52,19 @@ const PRELOADING: &[&str] = &["LD_PRELOAD", "LD_AUDIT", "DYLD_INSERT_LIBRARIES"]
 const CODE: &[&str] = &["py", "js", "mjs", "cjs", "ts", "mts", "rb", "php", "lua", "sh", "jar"];
 
 /// Parts of the names of servers whose work is on the network, though they need no key.
-const ONLINE: &[&str] =
+const NETWORK_NAMES: &[&str] =
     &["fetch", "remote", "playwright", "puppeteer", "browser", "search", "context7", "weather"];
 
 /// What the trial launch gets for a value that only the host knows. As a path, it is the tool's own folder.
-const STAND_IN: &str = ".";
+const UNKNOWN_VALUE: &str = ".";
 
 pub struct Proposal<'a> {
     pub request: Request,
-    pub data: Whereabouts<'a>,
+    pub data: DataHints<'a>,
     /// How many of the entry's words the tool replaces. The others stay in the host's config.
     pub replaced: usize,
     /// The signs that the server needs the network.
-    pub online: Vec<String>,
+    pub network_signs: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -76,23 +76,23 @@ impl<'a> Proposal<'a> {
         config: &'a Location,
         programs: &mut Programs,
     ) -> Result<Self> {
-        let policy = Policy::new(local, (!config.is_known()).then_some(&config.path));
-        let around = Surroundings::new(entry, local)?;
-        around.written.keys().try_for_each(|name| require_same_source(name))?;
-        programs.projects = around.project_folders(config);
-        let Program { request, args_from: replaced, cached } = program::of(&local.words, &around, programs)?;
+        let policy = GrantPolicy::new(local, (!config.is_known()).then_some(&config.path));
+        let context = EntryContext::new(entry, local)?;
+        context.written.keys().try_for_each(|name| require_same_source(name))?;
+        programs.projects = context.project_folders(config);
+        let Program { request, args_from: replaced, cached } = program::of(&local.words, &context, programs)?;
         // A host starts a project's servers in that project.
-        let project = around.base().filter(|project| project.is_dir() && access::is_narrow(project));
-        let working_folder = around.cwd.as_deref().or(project);
-        let data = Whereabouts {
+        let project = context.base().filter(|project| project.is_dir() && access::excludes_home(project));
+        let working_folder = context.cwd.as_deref().or(project);
+        let data = DataHints {
             entry: &entry.name,
             policy,
             cached,
             working_folder: working_folder.map(Into::into),
             follows_project: config.host() != "Claude Desktop",
-            has_own_home: around.variable("HOME").map(PathBuf::from) != dirs::home_dir(),
+            has_own_home: context.variable("HOME").map(PathBuf::from) != dirs::home_dir(),
         };
-        let mut proposal = Self { request, data, replaced, online: Vec::new(), notes: Vec::new() };
+        let mut proposal = Self { request, data, replaced, network_signs: Vec::new(), notes: Vec::new() };
         match &proposal.request.source {
             Source::Path { path, .. } => ensure!(
                 !config.path.canonicalize()?.starts_with(path),
@@ -101,15 +101,15 @@ impl<'a> Proposal<'a> {
             package => {
                 let name = package.to_string();
                 proposal
-                    .online
-                    .extend(ONLINE.iter().any(|part| name.contains(part)).then(|| "its name".into()));
+                    .network_signs
+                    .extend(NETWORK_NAMES.iter().any(|part| name.contains(part)).then(|| "its name".into()));
             }
         }
         if let Some(cwd) = working_folder {
             proposal.start_in(cwd)?;
         }
-        proposal.take_arguments(&local.words[replaced..], &around, &policy)?;
-        proposal.take_variables(&around, &policy)?;
+        proposal.take_arguments(&local.words[replaced..], &context, &policy)?;
+        proposal.take_variables(&context, &policy)?;
         Ok(proposal)
     }
 
@@ -117,31 +117,31 @@ impl<'a> Proposal<'a> {
     fn take_arguments(
         &mut self,
         args: &[String],
-        around: &Surroundings<'_>,
-        policy: &Policy<'_>,
+        context: &EntryContext<'_>,
+        policy: &GrantPolicy<'_>,
     ) -> Result<()> {
         let mut flag = "";
         for arg in args {
             let (name, value) =
-                arg.split_once('=').filter(|(name, _)| plain::is_flag(name)).unwrap_or((flag, arg));
+                arg.split_once('=').filter(|(name, _)| non_secret::is_flag(name)).unwrap_or((flag, arg));
             let start = &arg[..arg.len() - value.len()];
-            let is_flag = plain::is_flag(arg) && !is_secret_name(flag);
-            let path = if is_flag { None } else { self.grant(name, value, around, policy)? };
+            let is_flag = non_secret::is_flag(arg) && !is_secret_name(flag);
+            let path = if is_flag { None } else { self.grant(name, value, context, policy)? };
             let is_plain =
-                path.is_some() || is_flag && !is_secret_name(arg) || plain::is_setting(name, value);
+                path.is_some() || is_flag && !is_secret_name(arg) || non_secret::is_setting(name, value);
             if is_plain && !has_placeholder(arg) && self.request.trial.args.is_empty() {
                 // The tool starts in its own folder and has its own home, so a path must be a full one.
                 let value = path.as_deref().and_then(Path::to_str).unwrap_or(value);
                 self.request.args.push([start, value].concat());
                 self.replaced += 1;
             } else {
-                let filled = around.expand(value);
-                let known = filled.as_deref().unwrap_or(STAND_IN);
+                let filled = context.expand(value);
+                let known = filled.as_deref().unwrap_or(UNKNOWN_VALUE);
                 ensure!(
                     path.is_none() || !known.starts_with('~'),
                     "a `~` would mean the tool's own home; give the full path"
                 );
-                if let Some(base) = around.base().filter(|_| path.is_some() && !known.starts_with('/')) {
+                if let Some(base) = context.base().filter(|_| path.is_some() && !known.starts_with('/')) {
                     self.start_in(base)?;
                 }
                 if !is_plain && !is_flag {
@@ -152,15 +152,15 @@ impl<'a> Proposal<'a> {
             if !is_flag {
                 self.consider_network(name, value, path.is_some());
             }
-            flag = if plain::is_flag(arg) { arg } else { "" };
+            flag = if non_secret::is_flag(arg) { arg } else { "" };
         }
         Ok(())
     }
 
     /// Every variable stays in the host's entry, and is passed on from there. A path or an address
     /// is set in our config instead, where `update` finds it and the guard does not take it for a secret.
-    fn take_variables(&mut self, around: &Surroundings<'_>, policy: &Policy<'_>) -> Result<()> {
-        for (name, value) in &around.written {
+    fn take_variables(&mut self, context: &EntryContext<'_>, policy: &GrantPolicy<'_>) -> Result<()> {
+        for (name, value) in &context.written {
             ensure!(
                 !PRELOADING.contains(&name.as_str()),
                 "its {name} would load code into mcp-verify itself"
@@ -170,49 +170,49 @@ impl<'a> Proposal<'a> {
                 continue;
             }
             if SEARCH_PATHS.contains(&name.as_str()) {
-                self.take_search_path(name, value, around)?;
+                self.take_search_path(name, value, context)?;
                 continue;
             }
             let is_personal = is_locale_variable(name) || GIT_VARIABLES[..4].contains(&name.as_str());
             let is_node_setting =
-                name == "NODE_OPTIONS" && value.split_whitespace().all(plain::is_node_setting);
+                name == "NODE_OPTIONS" && value.split_whitespace().all(non_secret::is_node_setting);
             if (is_personal || is_node_setting) && !has_placeholder(value) {
                 self.request.env.insert(name.clone(), value.clone());
                 continue;
             }
-            if WITHHELD.contains(&name.as_str()) {
+            if NOT_PASSED.contains(&name.as_str()) {
                 self.notes.push(format!("its {name} is not passed on"));
                 continue;
             }
-            let path = self.grant(name, value, around, policy)?;
+            let path = self.grant(name, value, context, policy)?;
             self.consider_network(name, value, path.is_some());
-            let filled = around.expand(value);
+            let filled = context.expand(value);
             let is_full = filled.as_ref().is_some_and(|value| value.starts_with('/'));
             let fixed = match &path {
                 // The working folder is kept, and a server may take a relative path to start at its own code.
                 Some(_) if !value.starts_with(['/', '~']) && !has_placeholder(value) => Some(value.clone()),
                 Some(path) if !has_placeholder(value) || !is_full => path.to_str().map(String::from),
-                _ => plain::host_of(name, value).map(|_| value.clone()),
+                _ => non_secret::host_of(name, value).map(|_| value.clone()),
             };
             if let Some(fixed) = fixed {
                 self.request.env.insert(name.clone(), fixed);
                 continue;
             }
             self.request.trial.secrets.extend(filled.clone().filter(|_| path.is_none()));
-            self.request.trial.env.insert(name.clone(), filled.unwrap_or_else(|| STAND_IN.into()));
+            self.request.trial.env.insert(name.clone(), filled.unwrap_or_else(|| UNKNOWN_VALUE.into()));
             self.request.grants.pass_env.push(name.clone());
         }
         Ok(())
     }
 
     /// Keeps a module search path if all of its folders are pinned, and fails otherwise.
-    fn take_search_path(&mut self, name: &str, value: &str, around: &Surroundings<'_>) -> Result<()> {
+    fn take_search_path(&mut self, name: &str, value: &str, context: &EntryContext<'_>) -> Result<()> {
         let tree = if let Source::Path { path, .. } = &self.request.source { Some(path) } else { None };
         let pinned = |part: &str| {
-            let folder = around.path(part)?.canonicalize().ok()?;
+            let folder = context.path(part)?.canonicalize().ok()?;
             folder.starts_with(tree?).then(|| folder.to_str().map(String::from))?
         };
-        let parts = around.expand(value).filter(|_| name != "PYTHONHOME" || value.is_empty());
+        let parts = context.expand(value).filter(|_| name != "PYTHONHOME" || value.is_empty());
         let folders: Option<Vec<_>> =
             parts.and_then(|it| it.split(':').filter(|it| !it.is_empty()).map(pinned).collect());
         let Some(folders) = folders else { bail!("its {name} loads code from outside what would be pinned") };
@@ -225,11 +225,11 @@ impl<'a> Proposal<'a> {
         &mut self,
         name: &str,
         value: &str,
-        around: &Surroundings<'_>,
-        policy: &Policy<'_>,
+        context: &EntryContext<'_>,
+        policy: &GrantPolicy<'_>,
     ) -> Result<Option<PathBuf>> {
         let which = if name.is_empty() { "an argument" } else { name };
-        let Some(filled) = around.expand(value) else {
+        let Some(filled) = context.expand(value) else {
             if value.starts_with("${workspace") {
                 self.notes.push(
                     "the host gives it the open project's folder; grant the folder that holds your projects"
@@ -249,14 +249,14 @@ impl<'a> Proposal<'a> {
                 || !filled.is_empty()
                     && path.is_dir()
                     && access::names_folder(name)
-                    && !plain::is_setting(name, value)
+                    && !non_secret::is_setting(name, value)
         };
-        let Some(path) = around.path(value).filter(is_path) else {
+        let Some(path) = context.path(value).filter(is_path) else {
             ensure!(!is_relative, "only the host knows where its relative path starts; give the full path");
             return Ok(None);
         };
         // `--base-path /` is part of an address, and `PWD` asks for nothing.
-        if !name.is_empty() && !access::is_narrow(&path) {
+        if !name.is_empty() && !access::excludes_home(&path) {
             self.notes.push(format!("{name} would open your whole home, and is not granted"));
             return Ok(None);
         }
@@ -282,7 +282,7 @@ impl<'a> Proposal<'a> {
 
     fn start_in(&mut self, folder: &Path) -> Result<()> {
         ensure!(
-            access::is_narrow(folder),
+            access::excludes_home(folder),
             "it starts in a folder that holds your whole home, and would read all of it; give it a narrower `cwd`"
         );
         let is_own = matches!(&self.request.source, Source::Path { path, .. } if folder.canonicalize().is_ok_and(|it| it == *path));
@@ -293,14 +293,14 @@ impl<'a> Proposal<'a> {
     }
 
     fn consider_network(&mut self, name: &str, value: &str, is_path: bool) {
-        let sign = match plain::host_of(name, value) {
+        let sign = match non_secret::host_of(name, value) {
             Some(host) => format!("the address of {host}"),
             None if is_secret_name(name) => name.into(),
             None if !is_path && value.contains("://") => "an address that it is given".into(),
             None => return,
         };
-        if !self.online.contains(&sign) {
-            self.online.push(sign);
+        if !self.network_signs.contains(&sign) {
+            self.network_signs.push(sign);
         }
     }
 }
@@ -310,7 +310,7 @@ fn require_same_source(variable: &str) -> Result<()> {
     // Of uv's variables about Python, only UV_PYTHON itself chooses one.
     let chooses = |part: &&str| if *part == "UV_PYTHON_" { upper == *part } else { upper.contains(part) };
     ensure!(
-        !INSTALLERS.iter().any(|start| upper.starts_with(start)) || !CHOOSING.iter().any(chooses),
+        !INSTALLERS.iter().any(|start| upper.starts_with(start)) || !SOURCE_SETTINGS.iter().any(chooses),
         "its {variable} chooses what is installed, or from where; set it yourself, and use `mcp-verify add`"
     );
     Ok(())

@@ -13,14 +13,14 @@ use crate::base::home::Home;
 use crate::store::read_record;
 
 /// The undo record. It is locked against other runs of `adopt` until it is dropped.
-pub struct Record {
+pub struct UndoRecord {
     path: PathBuf,
     /// Each config's steps, in order. A step is saved before the config is, so some were never applied.
     steps: BTreeMap<PathBuf, Vec<Step>>,
     _exclusive: File,
 }
 
-impl Record {
+impl UndoRecord {
     pub fn open(home: &Home) -> Result<Self> {
         let folder = home.adopted();
         let exclusive = fs::create_dir_all(&folder).and_then(|()| File::open(&folder));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use mcp_verify_verifier::{Envelope, Manifest};
 
-use super::data::{Origin, Transfers, Whereabouts, WouldLoseData};
+use super::data::{DataHints, Origin, Transfers, WouldLoseData};
 use crate::base::terminal::Page;
 use crate::config::{Config, Tool, ToolName};
 use crate::install::{self, Candidate, FileUse, OwnCode, Programs, Request};
@@ -16,7 +16,7 @@ use crate::tool::local::LocalTool;
 pub struct Tools<'a> {
     config: &'a Config,
     pub programs: Programs,
-    fresh: BTreeMap<ToolName, (Candidate, Likeness)>,
+    fresh: BTreeMap<ToolName, (Candidate, Identity)>,
     transfers: Transfers<'a>,
     /// The saved files that each tool is to be given.
     origins: BTreeMap<ToolName, Origin>,
@@ -24,7 +24,7 @@ pub struct Tools<'a> {
 
 /// The settings that must be equal for two entries to be the same server.
 #[derive(PartialEq)]
-struct Likeness {
+struct Identity {
     source: Source,
     installs: (Option<String>, Vec<String>),
     args: Vec<String>,
@@ -50,18 +50,18 @@ impl<'a> Tools<'a> {
     pub fn provide(
         &mut self,
         mut request: Request,
-        data: &Whereabouts<'_>,
+        data: &DataHints<'_>,
         page: &mut Page,
     ) -> Result<ToolName> {
-        let wanted = Likeness::of(&request);
+        let wanted = Identity::of(&request);
         let stem = stem(data.entry);
         let names =
             std::iter::once(stem.clone()).chain((2..1000).map(|number| format!("{stem:.28}-{number}")));
         for name in names.flat_map(ToolName::try_from) {
             let is_same = match (self.fresh.get(&name), self.config.file.tools.get_key_value(&name)) {
-                (Some((_, likeness)), _) => *likeness == wanted,
+                (Some((_, identity)), _) => *identity == wanted,
                 (None, Some(configured)) => {
-                    self.serves(configured, &wanted) && self.keeps_data(configured, &request, data)?
+                    self.is_same_server(configured, &wanted) && self.keeps_data(configured, &request, data)?
                 }
                 (None, None) => {
                     request.name = Some(name.clone());
@@ -111,7 +111,7 @@ impl<'a> Tools<'a> {
         pinned().unwrap_or_default()
     }
 
-    fn install(&mut self, name: &ToolName, request: Request, data: &Whereabouts<'_>) -> Result<Candidate> {
+    fn install(&mut self, name: &ToolName, request: Request, data: &DataHints<'_>) -> Result<Candidate> {
         let mut origin = None;
         let candidate =
             install::prepare_with(self.config, &mut self.programs, request, |request, own, used, notes| {
@@ -132,7 +132,7 @@ impl<'a> Tools<'a> {
         &mut self,
         configured: (&ToolName, &Tool),
         wanted: &Request,
-        data: &Whereabouts<'_>,
+        data: &DataHints<'_>,
     ) -> Result<bool> {
         let ((name, tool), local) = (configured, LocalTool::new(self.config, configured)?);
         let manifest = local.trust().verify_manifest(&Envelope::load(&local.manifest)?)?;
@@ -164,7 +164,7 @@ impl<'a> Tools<'a> {
 
     /// Whether a configured tool runs the wanted server. It may have gained settings and grants since it was
     /// added.
-    fn serves(&self, configured @ (_, tool): (&ToolName, &Tool), wanted: &Likeness) -> bool {
+    fn is_same_server(&self, configured @ (_, tool): (&ToolName, &Tool), wanted: &Identity) -> bool {
         let home = &self.config.home;
         let Some(Ok(record)) = Install::of(home, tool).map(|install| install.record()) else { return false };
         let Some(settings) = tool.local() else { return false };
@@ -186,7 +186,7 @@ impl<'a> Tools<'a> {
     }
 }
 
-impl Likeness {
+impl Identity {
     fn of(request: &Request) -> Self {
         let Request { source, options, grants, args, env, cwd, .. } = request;
         Self {

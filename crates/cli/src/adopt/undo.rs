@@ -7,9 +7,9 @@ use anyhow::Result;
 use mcp_verify_log::Event;
 use serde_json::json;
 
-use super::data::{Owner, Transfers};
-use super::edit::{Guarded, Step};
-use super::record::Record;
+use super::data::{StateOwner, Transfers};
+use super::edit::{GuardedEntry, Step};
+use super::record::UndoRecord;
 use crate::base::home::Home;
 use crate::base::log::record_or_warn;
 use crate::base::status::Status;
@@ -22,36 +22,36 @@ struct Undone {
     restored: usize,
     /// The tools whose entries were restored.
     tools: Vec<String>,
-    /// Steps that are still in the file, and may be undone once the person has mended it.
+    /// Steps that are still in the file, and may be undone once the user has mended it.
     remaining: Vec<Step>,
 }
 
 /// Undoes the adoption of the `named` configs, or of every adopted config if none is named.
 pub fn undo(home: &Home, named: Vec<Location>, yes: bool) -> Result<Status> {
-    let mut record = Record::open(home)?;
+    let mut record = UndoRecord::open(home)?;
     let paths =
         if named.is_empty() { record.configs() } else { named.into_iter().map(|it| it.path).collect() };
-    let (mut page, mut total, mut is_whole, mut readable) = (Page::default(), 0, true, Vec::new());
+    let (mut page, mut total, mut is_complete, mut readable) = (Page::default(), 0, true, Vec::new());
     let (mut tools, mut staying) = (Vec::new(), Vec::new());
     for path in paths.iter().filter(|path| path.exists()) {
         page.line(path.display());
         match Location::named(path)?.open() {
             Ok((_, document)) => {
-                let undone = take_back(document, &record.steps(path), &mut page);
-                (total, is_whole) = (total + undone.restored, is_whole && undone.remaining.is_empty());
+                let undone = undo_steps(document, &record.steps(path), &mut page);
+                (total, is_complete) = (total + undone.restored, is_complete && undone.remaining.is_empty());
                 tools.extend(undone.tools);
                 staying.extend(undone.remaining);
                 readable.push(path);
             }
             Err(cause) => {
                 page.line(format_args!("  left alone: {cause:#}"));
-                is_whole = false;
+                is_complete = false;
             }
         }
     }
     if total == 0 {
         page.line("Nothing to undo.").print()?;
-        return Ok(Status::passed_if(is_whole));
+        return Ok(Status::passed_if(is_complete));
     }
     let is_undone =
         |config: &Path| readable.iter().any(|it| it.canonicalize().ok() == config.canonicalize().ok());
@@ -70,12 +70,12 @@ pub fn undo(home: &Home, named: Vec<Location>, yes: bool) -> Result<Status> {
     Page::default()
         .line(format_args!("Restored {servers}. The tools stay installed until `mcp-verify remove NAME`."))
         .print()?;
-    Ok(Status::passed_if(is_whole))
+    Ok(Status::passed_if(is_complete))
 }
 
 /// Gives one owner for each state folder of the `restored` tools. `staying` are the steps that are not
 /// undone.
-fn owners(home: &Home, restored: &[String], staying: &[Step]) -> Vec<Owner> {
+fn owners(home: &Home, restored: &[String], staying: &[Step]) -> Vec<StateOwner> {
     // Undo is the way out of a broken config too, so it goes on without one.
     let config = match Config::load_or_empty(home.clone()) {
         Ok(config) => config,
@@ -84,7 +84,7 @@ fn owners(home: &Home, restored: &[String], staying: &[Step]) -> Vec<Owner> {
             return Vec::new();
         }
     };
-    let owner = |name: &String| Some(Owner::new(home, config.file.tools.get_key_value(name.as_str())?));
+    let owner = |name: &String| Some(StateOwner::new(home, config.file.tools.get_key_value(name.as_str())?));
     let running =
         staying.iter().filter_map(|step| if let Step::Run(step) = step { owner(&step.tool) } else { None });
     let in_use: BTreeSet<_> = running.map(|owner| owner.state).collect();
@@ -95,10 +95,10 @@ fn owners(home: &Home, restored: &[String], staying: &[Step]) -> Vec<Owner> {
 }
 
 /// Writes one restored config. It is read again, since its host may have written it during the prompt.
-fn restore(home: &Home, path: &Path, record: &mut Record) -> Result<()> {
+fn restore(home: &Home, path: &Path, record: &mut UndoRecord) -> Result<()> {
     let location = Location::named(path)?;
     let (file, document) = location.open()?;
-    let undone = take_back(document, &record.steps(path), &mut Page::default());
+    let undone = undo_steps(document, &record.steps(path), &mut Page::default());
     if undone.document.text != file.text {
         location.save(&file, &undone.document.text)?;
         // A broken config has no receivers or alerts to offer, and the local log is still written.
@@ -111,7 +111,7 @@ fn restore(home: &Home, path: &Path, record: &mut Record) -> Result<()> {
     record.save(path, undone.remaining)
 }
 
-fn take_back(mut document: Document, steps: &[Step], page: &mut Page) -> Undone {
+fn undo_steps(mut document: Document, steps: &[Step], page: &mut Page) -> Undone {
     let (mut restored, mut tools, mut skipped) = (0, Vec::new(), Vec::new());
     for step in steps.iter().rev() {
         let name = step.keys().last().map_or("", String::as_str);
@@ -134,7 +134,9 @@ fn take_back(mut document: Document, steps: &[Step], page: &mut Page) -> Undone 
     let mut is_stuck = false;
     for (step, cause) in &skipped {
         let name = step.keys().last().map_or("", String::as_str);
-        if ["run", "serve"].iter().any(|subcommand| Guarded::at(&document, step.keys(), subcommand).is_some())
+        if ["run", "serve"]
+            .iter()
+            .any(|subcommand| GuardedEntry::at(&document, step.keys(), subcommand).is_some())
         {
             let cause =
                 cause.as_ref().map_or("it starts other tools than it was given".into(), ToString::to_string);

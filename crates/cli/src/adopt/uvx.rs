@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use mcp_verify_verifier::files;
 
-use super::surroundings::Surroundings;
+use super::entry_context::EntryContext;
 use crate::base::children;
 use crate::hosts::Package;
 use crate::install::site_packages;
@@ -23,8 +23,8 @@ pub struct Environment {
 
 /// Lists the environments that hold the package, with the most recently changed last. An error says why `add
 /// pypi:NAME` would install something else.
-pub fn environments(package: &Package, name: &str, around: &Surroundings<'_>) -> Result<Vec<Environment>> {
-    for (variable, value) in around.variables() {
+pub fn environments(package: &Package, name: &str, context: &EntryContext<'_>) -> Result<Vec<Environment>> {
+    for (variable, value) in context.variables() {
         let moves_settings = ["HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"].contains(&variable);
         ensure!(
             !moves_settings || std::env::var(variable).is_ok_and(|own| own == value),
@@ -32,15 +32,15 @@ pub fn environments(package: &Package, name: &str, around: &Surroundings<'_>) ->
             package.runner
         );
     }
-    let folder = |variable: &str| around.variable(variable).map(PathBuf::from);
+    let folder = |variable: &str| context.variable(variable).map(PathBuf::from);
     let home = dirs::home_dir().unwrap_or_default();
     let cache = folder("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"));
-    let name = normal(name.split('[').next().unwrap_or(name));
+    let name = normalize(name.split('[').next().unwrap_or(name));
     let holding = |environment: &Path| {
         let site_packages = site_packages(environment).filter(|_| environment.join("pyvenv.cfg").exists())?;
         let (version, record) = children(&site_packages).find_map(|path| {
             let (own, version) = path.file_name()?.to_str()?.strip_suffix(".dist-info")?.split_once('-')?;
-            (normal(own) == name).then(|| (version.to_owned(), path.join("RECORD")))
+            (normalize(own) == name).then(|| (version.to_owned(), path.join("RECORD")))
         })?;
         let is_wanted = !package.is_exact() || package.version.as_ref() == Some(&version);
         let record = files::read_text(&record, 16).ok()?;
@@ -103,6 +103,6 @@ fn configured_cache() -> Option<PathBuf> {
     settings.get("cache-dir")?.as_str().map(Into::into)
 }
 
-fn normal(name: &str) -> String {
+fn normalize(name: &str) -> String {
     name.to_ascii_lowercase().replace(['_', '.'], "-")
 }

@@ -6,7 +6,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::ToolName;
-use crate::install::remote::{Access, Proposal};
+use crate::install::remote::{Access, RemoteCandidate};
 use crate::install::{self, Request, Trial};
 use crate::release::summary;
 use crate::store::{Options, Source};
@@ -115,7 +115,7 @@ fn remote(home: &Home, args: Args) -> Result<Status> {
         bail!("{flag} means nothing for a remote server, since nothing is installed or launched");
     }
     let mut proposal =
-        Proposal::new_tool(home, &args.source.parse()?, args.name, &args.access, &args.grants)?;
+        RemoteCandidate::new_tool(home, &args.source.parse()?, args.name, &args.access, &args.grants)?;
     if !no_surface {
         proposal.try_out()?;
     }

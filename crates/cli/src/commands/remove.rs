@@ -43,7 +43,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     let mut lock = edit.lock.clone();
     lock.iter_mut().for_each(|lock| _ = lock.tools.remove(&name));
     edit.save(lock.as_ref())?;
-    store::tidy(&edit.config, &name);
+    store::retire_unused(&edit.config, &name);
 
     let mut page = Page::default();
     page.line(format_args!("removed {name}"));

@@ -4,7 +4,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, Kind, ToolName};
-use crate::install::remote::Proposal;
+use crate::install::remote::RemoteCandidate;
 use crate::install::{self, Candidate, Current, Target, Trial};
 use crate::release::diff::{Diff, definition};
 use crate::tool::remote::{self, RemoteTool};
@@ -128,7 +128,7 @@ fn repin(config: &Config, name: &ToolName, remote: &RemoteTool<'_>, args: &Args)
     }
     let to =
         args.to.as_deref().map(str::parse).transpose().context("for a remote server, --to takes a URL")?;
-    let mut proposal = Proposal::moved(
+    let mut proposal = RemoteCandidate::moved(
         &config.home,
         name,
         remote.settings.url.clone(),

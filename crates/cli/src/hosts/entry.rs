@@ -108,7 +108,7 @@ impl Server {
 
 impl Node {
     /// The table that holds an entry's command, and the command's key. Zed once nested it.
-    pub fn launch(&self) -> (&Node, &'static str) {
+    pub fn command_field(&self) -> (&Node, &'static str) {
         match self.get("command") {
             Some(nested) if nested.members().is_some() => (nested, "path"),
             None if self.get("cmd").is_some() => (self, "cmd"),
@@ -139,7 +139,7 @@ fn server(entry: &Node) -> Result<Server, String> {
     if entry.get("<<").is_some() {
         return Err("it takes settings from a YAML alias; write them out".into());
     }
-    let (table, key) = entry.launch();
+    let (table, key) = entry.command_field();
     let command =
         present(table, key).filter(|command| command.word().is_none_or(|word| !word.trim().is_empty()));
     let url = URL_KEYS.iter().find_map(|key| entry.get(key)?.word().filter(|url| !url.is_empty()));

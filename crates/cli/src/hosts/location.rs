@@ -96,8 +96,9 @@ pub fn discover_below(folder: &Path) -> Vec<Location> {
 /// Every path that must stay unwritable so that no host's config for the user or the machine can
 /// be made or changed, whether or not it exists.
 pub fn user_configs() -> Vec<PathBuf> {
-    let guards =
-        |(_, _, pattern): (_, _, PathBuf)| [vec![places::guard_of(&pattern)], places::matches(&pattern)];
+    let guards = |(_, _, pattern): (_, _, PathBuf)| {
+        [vec![places::path_to_protect(&pattern)], places::matches(&pattern)]
+    };
     let mut paths: Vec<_> = fixed_patterns().flat_map(guards).flatten().collect();
     paths.dedup();
     paths
@@ -124,7 +125,7 @@ impl Location {
         Ok(known.unwrap_or(Self { path, scope: Scope::User, host: &UNKNOWN }))
     }
 
-    /// The host's name, for a person.
+    /// The host's name, for a user.
     pub fn host(&self) -> &'static str {
         self.host.name
     }
@@ -226,7 +227,7 @@ fn has_settings_name(path: &Path) -> bool {
 fn existing(places: impl Iterator<Item = Location>) -> Vec<Location> {
     let mut seen = HashSet::new();
     let is_new = |place: &Location| match place.path.canonicalize() {
-        Err(cause) if places::is_absence(&cause) => false,
+        Err(cause) if places::is_not_found(&cause) => false,
         real => seen.insert((real.unwrap_or_else(|_| place.path.clone()), place.host.servers)),
     };
     places.filter(is_new).collect()

@@ -1,12 +1,12 @@
 //! Knows where each MCP host keeps its config, and reads the servers in it.
 //!
 //! [`discover`] or [`Location::named`] gives a file, [`Location::read`] its entries, and
-//! [`Launch::of`] what an entry's command does. Entries hold secrets: print none of their values.
+//! [`CommandKind::of`] what an entry's command does. Entries hold secrets: print none of their values.
 
+mod command;
 mod document;
 mod entry;
 mod json;
-mod launch;
 mod location;
 mod node;
 mod package;
@@ -16,9 +16,9 @@ mod table;
 mod values;
 mod yaml;
 
+pub use command::{CommandKind, find_program};
 pub use document::{Document, Syntax};
 pub use entry::{Entry, Local, Server};
-pub use launch::{Launch, find_program};
 pub use location::{
     Location, Scope, discover, discover_around, discover_below, project_configs, user_configs,
 };

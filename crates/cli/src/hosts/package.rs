@@ -47,7 +47,7 @@ const RUNNERS: &[(&str, Registry)] = &[
 ];
 
 /// Options that make no difference to what is installed.
-const IDLE: &[&str] = &[
+const HARMLESS: &[&str] = &[
     "-y",
     "--yes",
     "-q",
@@ -132,7 +132,7 @@ impl Package {
             }
             if naming.contains(&flag) && named.is_none() {
                 named = value;
-            } else if !IDLE.contains(&flag) {
+            } else if !HARMLESS.contains(&flag) {
                 options.push(flag.split_whitespace().next().unwrap_or_default().into());
             }
         }

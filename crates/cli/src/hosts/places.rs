@@ -64,7 +64,7 @@ fn matches_below(base: &Path, pattern: &Path) -> Vec<PathBuf> {
     let (folder, (start, end)) = (base.join(folder), name.split_once('*').unwrap_or_default());
     let children = match folder.read_dir() {
         Ok(children) => children.flatten().map(|child| child.file_name()),
-        Err(cause) if is_absence(&cause) => return Vec::new(),
+        Err(cause) if is_not_found(&cause) => return Vec::new(),
         Err(_) => return vec![folder],
     };
     let mut names: Vec<_> = children
@@ -75,7 +75,7 @@ fn matches_below(base: &Path, pattern: &Path) -> Vec<PathBuf> {
 }
 
 /// What must stay unwritable so that no file which matches `pattern` can be made.
-pub fn guard_of(pattern: &Path) -> PathBuf {
+pub fn path_to_protect(pattern: &Path) -> PathBuf {
     match at_wildcard(pattern) {
         Some((folder, _, rest)) if !rest.as_os_str().is_empty() => folder.into(),
         // A grant of the folder is refused for any file in it, even one that is named `*`.
@@ -84,7 +84,7 @@ pub fn guard_of(pattern: &Path) -> PathBuf {
 }
 
 /// Whether an error says that nothing is there, as opposed to something that cannot be seen.
-pub fn is_absence(cause: &std::io::Error) -> bool {
+pub fn is_not_found(cause: &std::io::Error) -> bool {
     matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 

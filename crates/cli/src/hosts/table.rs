@@ -20,7 +20,7 @@ pub struct Host {
     pub off_keys: &'static [&'static str],
 }
 
-const USUAL: Host = Host {
+const DEFAULTS: Host = Host {
     name: "",
     user: &[],
     machine: &[],
@@ -44,7 +44,7 @@ pub const UNKNOWN: Host = Host {
         "mcp",
     ],
     off_keys: &["disabled", "enabled"],
-    ..USUAL
+    ..DEFAULTS
 };
 
 /// What `EDITOR` stands for.
@@ -54,7 +54,12 @@ pub const EDITOR: &str = "{APP/{Code,Code - Insiders,Code - OSS,VSCodium,Cursor,
     $VSCODE_PORTABLE/user-data,$VSCODE_APPDATA/Code}/User";
 
 pub const HOSTS: &[Host] = &[
-    Host { name: "Claude Desktop", user: &["APP/Claude/claude_desktop_config.json"], off_keys: &[], ..USUAL },
+    Host {
+        name: "Claude Desktop",
+        user: &["APP/Claude/claude_desktop_config.json"],
+        off_keys: &[],
+        ..DEFAULTS
+    },
     Host {
         name: "Claude Code",
         user: &["{~,$CLAUDE_CONFIG_DIR}/.claude.json"],
@@ -66,7 +71,7 @@ pub const HOSTS: &[Host] = &[
         servers: &["mcpServers", "projects/*/mcpServers"],
         off_keys: &[],
     },
-    Host { name: "Cursor", user: &["~/.cursor/mcp.json"], project: &[".cursor/mcp.json"], ..USUAL },
+    Host { name: "Cursor", user: &["~/.cursor/mcp.json"], project: &[".cursor/mcp.json"], ..DEFAULTS },
     Host {
         name: "VS Code",
         user: &["EDITOR/{,profiles/*/}{mcp,settings}.json"],
@@ -79,27 +84,27 @@ pub const HOSTS: &[Host] = &[
             "customizations/vscode/mcp/servers",
         ],
         off_keys: &[],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Copilot CLI",
         user: &["{~/.copilot,$COPILOT_HOME,$XDG_CONFIG_HOME/.copilot}/mcp-config.json"],
         project: &[".github/mcp.json"],
         off_keys: &[],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Copilot for JetBrains",
         user: &["APP/github-copilot/intellij/mcp.json"],
         servers: &["servers"],
         off_keys: &[],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Windsurf",
         user: &["{~/.codeium/windsurf,~/.codeium,APP/devin}/mcp_config.json"],
         project: &[".devin/mcp_config.json", ".windsurf/mcp.json"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Zed",
@@ -107,7 +112,7 @@ pub const HOSTS: &[Host] = &[
         project: &[".zed/settings.json"],
         servers: &["context_servers"],
         off_keys: &["enabled"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Codex",
@@ -116,7 +121,7 @@ pub const HOSTS: &[Host] = &[
         project: &[".codex/config.toml"],
         servers: &["mcp_servers"],
         off_keys: &["enabled"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Gemini CLI",
@@ -134,46 +139,46 @@ pub const HOSTS: &[Host] = &[
         name: "Antigravity",
         user: &["~/.gemini/{antigravity,config}/mcp_config.json"],
         project: &[".agents/mcp_config.json"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Qwen Code",
         user: &["~/.qwen/settings.json"],
         project: &[".qwen/settings.json"],
         off_keys: &[],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Cline",
         user: &[
             "{EDITOR/globalStorage/saoudrizwan.claude-dev,{~/.cline,$CLINE_DIR}/data}/settings/cline_mcp_settings.json",
         ],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Roo Code",
         user: &["EDITOR/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json"],
         project: &[".roo/mcp.json"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Kilo Code",
         user: &["EDITOR/globalStorage/kilocode.kilo-code/settings/mcp_settings.json"],
         project: &[".kilocode/mcp.json"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Continue",
         user: &["{~/.continue,$CONTINUE_GLOBAL_DIR}/{config.yaml,config.json,mcpServers/*.{json,yaml,yml}}"],
         project: &[".continue/mcpServers"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Goose",
         user: &["{APP/goose,$GOOSE_PATH_ROOT/config}/config.yaml"],
         servers: &["extensions"],
         off_keys: &["enabled"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "OpenCode",
@@ -186,44 +191,44 @@ pub const HOSTS: &[Host] = &[
         project: &["{,.opencode/}opencode.{json,jsonc}"],
         servers: &["mcp/servers", "mcp"],
         off_keys: &["disabled", "enabled"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Amp",
         user: &["APP/amp/settings.{json,jsonc}", "$AMP_SETTINGS_FILE"],
         project: &[".amp/settings.json"],
         servers: &["amp.mcpServers"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Crush",
         user: &["APP/crush/crush.json"],
         project: &["{,.}crush.json"],
         servers: &["mcp"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Kiro",
         user: &["~/.kiro/{settings/mcp,agents/*}.json"],
         project: &[".kiro/settings/mcp.json"],
-        ..USUAL
+        ..DEFAULTS
     },
     Host {
         name: "Amazon Q",
         user: &["~/.aws/amazonq/{mcp,default,agents/*,cli-agents/*}.json"],
         project: &[".amazonq/{mcp,default}.json"],
-        ..USUAL
+        ..DEFAULTS
     },
-    Host { name: "Junie", user: &["~/.junie/mcp/mcp.json"], project: &[".junie/mcp/mcp.json"], ..USUAL },
-    Host { name: "Factory", user: &["~/.factory/mcp.json"], project: &[".factory/mcp.json"], ..USUAL },
-    Host { name: "Trae", project: &[".trae/mcp.json"], ..USUAL },
-    Host { name: "LM Studio", user: &["~/.lmstudio/mcp.json"], ..USUAL },
-    Host { name: "Kimi CLI", user: &["~/.kimi/mcp.json"], ..USUAL },
+    Host { name: "Junie", user: &["~/.junie/mcp/mcp.json"], project: &[".junie/mcp/mcp.json"], ..DEFAULTS },
+    Host { name: "Factory", user: &["~/.factory/mcp.json"], project: &[".factory/mcp.json"], ..DEFAULTS },
+    Host { name: "Trae", project: &[".trae/mcp.json"], ..DEFAULTS },
+    Host { name: "LM Studio", user: &["~/.lmstudio/mcp.json"], ..DEFAULTS },
+    Host { name: "Kimi CLI", user: &["~/.kimi/mcp.json"], ..DEFAULTS },
     Host {
         name: "Mistral Vibe",
         user: &["{~/.vibe,$VIBE_HOME}/config.toml"],
         project: &[".vibe/config.toml"],
         servers: &["mcp_servers"],
-        ..USUAL
+        ..DEFAULTS
     },
 ];

@@ -17,17 +17,17 @@ pub fn has_placeholder(text: &str) -> bool {
 
 /// Fills in placeholders as a host would, or gives `None` if `value_of` lacks one.
 pub fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<String> {
-    let mut is_whole = true;
+    let mut is_complete = true;
     let filled = PLACEHOLDER.replace_all(text, |found: &Captures<'_>| {
         let inner = found.iter().skip(1).flatten().next().map_or("", |inner| inner.as_str());
         let inner = inner.strip_prefix("env:").unwrap_or(inner);
         let (name, default) =
             inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
         let value = value_of(name).or(default.map(Into::into));
-        is_whole &= value.is_some();
+        is_complete &= value.is_some();
         value.unwrap_or_default()
     });
-    is_whole.then(|| filled.into_owned())
+    is_complete.then(|| filled.into_owned())
 }
 
 /// The text that is written out: each placeholder gives way to its default, or to nothing. This

@@ -1,4 +1,4 @@
-//! An install that waits for a person's yes.
+//! An install that waits for a user's yes.
 
 use std::path::PathBuf;
 
@@ -10,9 +10,9 @@ use mcp_verify_verifier::{Digest, Draft, Entry, Envelope, Manifest};
 use serde_json::json;
 use toml_edit::DocumentMut;
 
-use super::entry::{Change, Place};
+use super::config_table::{Change, ToolPaths};
 use super::installer::progress;
-use super::sources::Tree;
+use super::sources::InstalledTree;
 use super::{Trial, local_key, source_lines};
 use crate::base::home::Home;
 use crate::base::is_within;
@@ -56,10 +56,10 @@ impl Candidate {
         name: ToolName,
         install: Install,
         recipe: Recipe,
-        tree: Tree,
+        tree: InstalledTree,
         change: Change,
     ) -> Result<Self> {
-        let Tree { root, package, version, command, runtime, notes, .. } = tree;
+        let InstalledTree { root, package, version, command, runtime, notes, .. } = tree;
         ensure!(
             !is_within(&home.config, &root) && !is_within(&home.keys(), &root),
             "{} holds mcp-verify's own files; add a folder that holds only the tool",
@@ -125,7 +125,7 @@ impl Candidate {
         Ok(())
     }
 
-    /// What the person is about to trust.
+    /// What the user is about to trust.
     pub fn describe(&self, page: &mut Page) -> Result<()> {
         let (manifest, config) = (&self.manifest, self.proposed_config()?);
         let tool = config.tool(self.name.as_str())?.1;
@@ -194,7 +194,7 @@ impl Candidate {
             refusals.print_to_stderr();
             bail!("nothing was changed");
         };
-        // The person was shown the tool's files, and nothing of its runtime.
+        // The user was shown the tool's files, and nothing of its runtime.
         if let Some(old) = old.filter(|old| old.runtime != pin.runtime) {
             pin.runtime = old.runtime;
             terminal::warn(format_args!(
@@ -211,11 +211,11 @@ impl Candidate {
             // A failure can come after the switch, so the config says which installs are still wanted.
             Config::load_or_empty(self.home.clone())
                 .iter()
-                .for_each(|config| store::tidy(config, &self.name));
+                .for_each(|config| store::retire_unused(config, &self.name));
             return Err(cause);
         }
         record_or_warn(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
-        store::tidy(&edit.config, &self.name);
+        store::retire_unused(&edit.config, &self.name);
         Ok(())
     }
 
@@ -224,7 +224,7 @@ impl Candidate {
     }
 
     fn apply(&self, config: &Config, document: &mut DocumentMut) -> Result<()> {
-        let place = Place {
+        let place = ToolPaths {
             name: &self.name,
             root: &self.root,
             manifest: &self.install.manifest(),

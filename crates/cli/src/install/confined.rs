@@ -64,7 +64,7 @@ impl Job<'_> {
         }
         let status = running.wait().status;
         if status != 0 {
-            installer::show_end(&output);
+            installer::show_last_lines(&output);
         }
         ensure!(
             status == 0,

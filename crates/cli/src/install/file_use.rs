@@ -1,7 +1,7 @@
 //! Estimates where a server keeps files: beside its code, in `HOME` or in its working folder.
 //!
 //! A trial launch calls no tool, so it does not show this. It is read from the text of the code, which
-//! makes it an estimate. It decides what is proposed to the person, and never what the sandbox allows.
+//! makes it an estimate. It decides what is proposed to the user, and never what the sandbox allows.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

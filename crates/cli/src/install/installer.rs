@@ -39,13 +39,13 @@ pub fn run(install: &Install, command: &mut Command) -> Result<String> {
     let output = command.stdin(install.hold_as_input()?).output();
     let output = output.with_context(|| format!("cannot start {program}"))?;
     if !output.status.success() {
-        show_end(&output.stderr);
+        show_last_lines(&output.stderr);
         bail!("{program} failed ({})", output.status);
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-pub fn show_end(output: &[u8]) {
+pub fn show_last_lines(output: &[u8]) {
     let text = String::from_utf8_lossy(output);
     let lines: Vec<_> = text.lines().collect();
     let last = lines.iter().skip(lines.len().saturating_sub(SHOWN_LINES));

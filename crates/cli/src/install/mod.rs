@@ -1,11 +1,11 @@
 //! Turns a source, such as a package's name, into a pinned, signed and configured tool.
 //!
 //! [`prepare`] and [`prepare_update`] install and inspect, and change nothing that is trusted. Their
-//! [`Candidate`] is shown to the person, and then committed or dropped.
+//! [`Candidate`] is shown to the user, and then committed or dropped.
 
 mod candidate;
+mod config_table;
 mod confined;
-mod entry;
 mod file_use;
 mod installer;
 mod local_key;
@@ -30,7 +30,7 @@ use crate::base::home::Home;
 use crate::config::{Config, ToolName};
 use crate::store::{Options, Recipe, Source};
 use crate::tool::grants::Grants;
-use entry::Change;
+use config_table::Change;
 
 /// A tool to add.
 pub struct Request {
@@ -123,11 +123,11 @@ pub fn prepare_with(
     if let Some(own_home) = dirs::home_dir().filter(|_| used.only_expands_tilde())
         && granted.into_iter().any(|path| path.starts_with(&own_home))
     {
-        tree.env.insert("HOME".into(), entry::absolute(own_home)?);
+        tree.env.insert("HOME".into(), config_table::absolute(own_home)?);
     }
     let suggested = tree.env.iter().filter(|(variable, _)| !request.env.contains_key(*variable));
     tree.notes.extend(suggested.map(|(variable, value)| format!("`env` gets {variable}={value}")));
-    let change = Change::Add(entry::new_table(&request, &mut tree)?);
+    let change = Change::Add(config_table::new_table(&request, &mut tree)?);
     let mut candidate = Candidate::scan(home, name, install, recipe, tree, change)?;
     if request.saves_beside.is_some() {
         crate::tool::saved_files::write_modules(home)?;

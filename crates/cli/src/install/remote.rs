@@ -10,7 +10,7 @@ use mcp_verify_verifier::Pin;
 use serde_json::json;
 use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 
-use super::{candidate, entry};
+use super::{candidate, config_table};
 use crate::base::home::Home;
 use crate::base::http::Endpoint;
 use crate::base::log::record_or_warn;
@@ -36,8 +36,8 @@ pub struct Access {
     ca: Option<PathBuf>,
 }
 
-/// A remote server that waits for a person's yes.
-pub struct Proposal {
+/// A remote server that waits for a user's yes.
+pub struct RemoteCandidate {
     pub name: ToolName,
     shown: Definitions,
     /// As the change would leave it.
@@ -52,7 +52,7 @@ enum Change {
     Move { from: Endpoint, to: Endpoint },
 }
 
-impl Proposal {
+impl RemoteCandidate {
     pub fn new_tool(
         home: &Home,
         url: &Endpoint,
@@ -77,10 +77,10 @@ impl Proposal {
             table["headers"] = value(headers);
         }
         if let Some(ca) = &access.ca {
-            table["ca"] = value(entry::absolute(ca)?);
+            table["ca"] = value(config_table::absolute(ca)?);
         }
-        entry::set_list(&mut table, "pass_env", grants.pass_env.clone());
-        entry::set_sandbox(&mut table, grants)?;
+        config_table::set_list(&mut table, "pass_env", grants.pass_env.clone());
+        config_table::set_sandbox(&mut table, grants)?;
         Ok(Self { notes, ..Self::new(home, name, Change::Add(table))? })
     }
 
@@ -106,7 +106,7 @@ impl Proposal {
         &self.pin
     }
 
-    /// What the person is about to trust.
+    /// What the user is about to trust.
     pub fn describe(&self, page: &mut Page) -> Result<()> {
         let (remote, tool) = self.remote()?;
         let headers = &remote.settings.headers;
@@ -169,13 +169,16 @@ impl Change {
     fn apply(&self, config: &Config, document: &mut DocumentMut, name: &ToolName) -> Result<()> {
         match (self, config.file.tools.get(name)) {
             (Self::Add(table), None) => {
-                entry::insert(document, "tools", name.as_str(), Item::Table(table.clone()))?
+                config_table::insert(document, "tools", name.as_str(), Item::Table(table.clone()))?
             }
             (Self::Move { from, to }, Some(tool))
                 if tool.remote().is_some_and(|remote| remote.url == *from) =>
             {
                 if from != to {
-                    entry::replace(&mut document["tools"][name.as_str()]["url"], value(to.url().to_string()));
+                    config_table::replace(
+                        &mut document["tools"][name.as_str()]["url"],
+                        value(to.url().to_string()),
+                    );
                 }
             }
             _ => bail!("{name} was changed meanwhile; run the command again"),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_verifier::{Digest, Envelope, Manifest, Pin, Trust};
 
 use super::candidate::{Candidate, Reach};
-use super::entry::Change;
+use super::config_table::Change;
 use super::programs::Programs;
 use super::{Trial, local_key, source_lines, sources};
 use crate::base::terminal::{self, Page};
@@ -79,7 +79,7 @@ impl Current {
 }
 
 /// Installs beside the current version. The new code's trial launch has no network and writes
-/// nothing that lasts; if it needs more, `may_reach` asks the person, who has the candidate to look at.
+/// nothing that lasts; if it needs more, `may_reach` asks the user, who has the candidate to look at.
 pub fn prepare_update(
     config: &Config,
     (name, tool): (&ToolName, &Tool),

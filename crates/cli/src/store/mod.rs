@@ -21,7 +21,7 @@ use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::{Digest, Envelope, files, json_size};
 use serde::{Deserialize, Serialize};
 
-pub use recipe::{IndexOf, Options, Recipe};
+pub use recipe::{IndexOwner, Options, Recipe};
 pub use source::Source;
 
 use crate::base::children;
@@ -136,7 +136,7 @@ impl Install {
     }
 
     /// Takes write access from the group and others, whatever the umask or an archive said.
-    pub fn close_to_others(&self) -> Result<()> {
+    pub fn remove_shared_write(&self) -> Result<()> {
         #[cfg(unix)]
         for entry in walkdir::WalkDir::new(&self.folder) {
             use std::os::unix::fs::PermissionsExt;
@@ -183,7 +183,7 @@ pub fn hold(home: &Home, tool: &Tool) {
 
 /// Retires the installs of `name`, except those that the config uses and their predecessors. The caller must
 /// hold the config's lock.
-pub fn tidy(config: &Config, name: &ToolName) {
+pub fn retire_unused(config: &Config, name: &ToolName) {
     let (home, store) = (&config.home, config.home.store());
     let current = config.file.tools.values().filter_map(|tool| folder_name(home, tool));
     let wanted: Vec<_> = current

@@ -36,13 +36,13 @@ pub struct Options {
     /// Whose settings choose the Python index, for a tool that was adopted from that installer's runner.
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub index_of: Option<IndexOf>,
+    pub index_of: Option<IndexOwner>,
 }
 
 /// The installer whose settings choose the index.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum IndexOf {
+pub enum IndexOwner {
     Pip,
     Uv,
 }

@@ -117,13 +117,13 @@ impl Source {
                 path.with_extension("").to_string_lossy().into_owned().into()
             }
         };
-        let telling = |part: &str| {
+        let short_name = |part: &str| {
             let words = part.split(|c: char| !c.is_ascii_alphanumeric()).map(str::to_ascii_lowercase);
             let words: Vec<_> =
                 words.filter(|word| !["", "mcp", "server"].contains(&word.as_str())).collect();
             ToolName::try_from(format!("{:.32}", words.join("-"))).ok()
         };
-        full.rsplit('/').take(2).find_map(telling).with_context(|| format!("choose a --name for {self}"))
+        full.rsplit('/').take(2).find_map(short_name).with_context(|| format!("choose a --name for {self}"))
     }
 }
 

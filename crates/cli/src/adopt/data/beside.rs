@@ -13,14 +13,14 @@ use crate::install::{FileUse, OwnCode};
 use crate::tool::saved_files;
 
 /// What installers and runtimes leave among a package's files.
-const BY_PRODUCTS: &[&str] =
+const GENERATED: &[&str] =
     &["node_modules", "__pycache__", "_virtualenv.py", "_virtualenv.pth", "pipx_shared.pth", ".lock"];
 
 /// Compares a runner's cached copy of a package with the fresh install of the same version.
 pub fn in_cache(cached: &Path, own: &OwnCode, used: &FileUse) -> Result<Option<Origin>> {
     let shipped = listed_by_wheels(cached)?;
     let is_own = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !BY_PRODUCTS.iter().any(|it| entry.file_name() == *it)
+        entry.depth() == 0 || !GENERATED.iter().any(|it| entry.file_name() == *it)
     };
     let mut saved = BTreeSet::new();
     for entry in WalkDir::new(cached).into_iter().filter_entry(is_own) {

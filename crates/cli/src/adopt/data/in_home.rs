@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use mcp_verify_sandbox::is_autorun;
 
-use crate::adopt::access::Policy;
+use crate::adopt::access::GrantPolicy;
 use crate::hosts;
 use crate::install::FileUse;
 
@@ -31,7 +31,12 @@ const OTHER_PROGRAMS: &str = ".bash_login .bash_logout .bash_profile .bashrc .pr
     bin node_modules Desktop Documents Downloads .config/git .config/fish .local/bin";
 
 /// Lists the existing places that the code names. `names` holds the server's entry, module and package names.
-pub fn places(used: &FileUse, names: &str, package: &str, policy: &Policy<'_>) -> Result<BTreeSet<PathBuf>> {
+pub fn places(
+    used: &FileUse,
+    names: &str,
+    package: &str,
+    policy: &GrantPolicy<'_>,
+) -> Result<BTreeSet<PathBuf>> {
     let Some(home) = dirs::home_dir() else { return Ok(BTreeSet::new()) };
     let mut named: BTreeSet<_> = used.in_home.iter().filter_map(|path| place_of(path)).collect();
     // The home folder is often kept in a variable, or looked up by a library that adds `.config` itself.
@@ -56,7 +61,7 @@ pub fn places(used: &FileUse, names: &str, package: &str, policy: &Policy<'_>) -
     for place in &named {
         let full = home.join(place);
         ensure!(
-            is_named_after(place, package) && is_unclaimed(place, &home, policy),
+            is_named_after(place, package) && is_unused_by_others(place, &home, policy),
             "its code uses {}, which may be another program's; if it may have that, grant it with `mcp-verify add`",
             full.display()
         );
@@ -77,11 +82,11 @@ fn is_another_programs(place: &Path, home: &Path) -> bool {
 }
 
 /// Whether no other program is known to read a place, or to run what it holds.
-pub fn is_unclaimed(place: &Path, home: &Path, policy: &Policy<'_>) -> bool {
+pub fn is_unused_by_others(place: &Path, home: &Path, policy: &GrantPolicy<'_>) -> bool {
     let name = bare_name(place);
     !is_another_programs(place, home)
         && !is_autorun(place)
-        && policy.danger(&home.join(place)).is_none()
+        && policy.write_risk(&home.join(place)).is_none()
         && (name.contains("mcp") || hosts::find_program(std::env::var_os("PATH"), &name).is_none())
 }
 
@@ -94,7 +99,7 @@ fn is_named_after(place: &Path, package: &str) -> bool {
 }
 
 /// Whether a place's name is made only of words from the server's names.
-pub fn is_namesake(place: &Path, names: &str) -> bool {
+pub fn has_server_name(place: &Path, names: &str) -> bool {
     let name = bare_name(place);
     words(&name).next().is_some() && words(&name).all(|word| words(names).any(|own| own == word))
 }
@@ -107,7 +112,7 @@ fn bare_name(place: &Path) -> String {
 
 /// The words of a name that tell one server from another.
 fn words(name: &str) -> impl Iterator<Item = String> {
-    const UNTELLING: &[&str] = &["mcp", "server", "main", "index", "tool", "tools", "json", "data"];
+    const GENERIC: &[&str] = &["mcp", "server", "main", "index", "tool", "tools", "json", "data"];
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).map(str::to_ascii_lowercase);
-    words.filter(|word| word.len() >= 3 && !UNTELLING.contains(&word.as_str()))
+    words.filter(|word| word.len() >= 3 && !GENERIC.contains(&word.as_str()))
 }

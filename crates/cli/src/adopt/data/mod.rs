@@ -16,16 +16,16 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-pub use transfer::{Origin, Owner, Transfers};
+pub use transfer::{Origin, StateOwner, Transfers};
 
-use super::access::Policy;
+use super::access::GrantPolicy;
 use crate::install::{FileUse, OwnCode, Request};
 use crate::store::Source;
 
 /// What an entry says about where its server's data may be.
-pub struct Whereabouts<'a> {
+pub struct DataHints<'a> {
     pub entry: &'a str,
-    pub policy: Policy<'a>,
+    pub policy: GrantPolicy<'a>,
     /// The folder of the runner's own copy of the code.
     pub cached: Option<PathBuf>,
     /// The folder that the host starts it in, if that is known.
@@ -40,7 +40,7 @@ pub struct Whereabouts<'a> {
 #[derive(Debug)]
 pub struct WouldLoseData(pub anyhow::Error);
 
-impl Whereabouts<'_> {
+impl DataHints<'_> {
     /// Adds to `request` what the server needs to go on using its data, and returns the files to copy.
     pub fn provide_for(
         &self,
@@ -110,7 +110,7 @@ impl Whereabouts<'_> {
         let saved = saved.map(String::as_str).or(commits.then_some("commits"));
         let Some(saved) = saved.filter(|_| !self.policy.is_read_only) else { return Ok(()) };
         ensure!(
-            request.cwd.is_some() && self.policy.danger(folder).is_none(),
+            request.cwd.is_some() && self.policy.write_risk(folder).is_none(),
             "it saves {saved} in {}, which cannot be made writable; give the entry another `cwd`",
             folder.display()
         );

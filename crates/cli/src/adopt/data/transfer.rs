@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::in_home;
 use super::state::{self, files_in};
-use crate::adopt::access::Policy;
+use crate::adopt::access::GrantPolicy;
 use crate::base::home::Home;
 use crate::base::terminal::{Page, count};
 use crate::config::{Tool, ToolName};
@@ -43,7 +43,7 @@ struct Transfer {
 }
 
 /// A tool whose entry is being undone.
-pub struct Owner {
+pub struct StateOwner {
     pub state: String,
     /// Whether no entry that stays adopted uses the same state folder.
     pub is_released: bool,
@@ -53,7 +53,7 @@ pub struct Owner {
     written: Vec<PathBuf>,
 }
 
-impl Owner {
+impl StateOwner {
     pub fn new(home: &Home, (name, tool): (&ToolName, &Tool)) -> Self {
         let local = tool.local();
         let package = local.and_then(|local| local.package.as_deref()?.rsplit('/').next());
@@ -114,7 +114,7 @@ impl<'a> Transfers<'a> {
     }
 
     /// Says on `page` what [`Self::copy_back`] will do.
-    pub fn describe(&self, owner: &Owner, page: &mut Page) -> Result<()> {
+    pub fn describe(&self, owner: &StateOwner, page: &mut Page) -> Result<()> {
         let (state, origins) = (&owner.state, self.origins_of(owner));
         let folder = self.home.states().join(state);
         for origin in &origins {
@@ -134,7 +134,7 @@ impl<'a> Transfers<'a> {
         Ok(())
     }
 
-    pub fn copy_back(&mut self, owner: &Owner) -> Result<()> {
+    pub fn copy_back(&mut self, owner: &StateOwner) -> Result<()> {
         let folder = self.home.states().join(&owner.state);
         let saved = folder.join(saved_files::FOLDER);
         for origin in self.origins_of(owner) {
@@ -172,24 +172,24 @@ impl<'a> Transfers<'a> {
 
     /// Lists the folders that a tool's saved files go back to. A tree that is pinned in place is left out
     /// while other entries run it, since a new file would fail their verification.
-    fn origins_of(&self, owner: &Owner) -> Vec<PathBuf> {
+    fn origins_of(&self, owner: &StateOwner) -> Vec<PathBuf> {
         let own = self.by_origin.iter().filter(|(_, it)| it.state == owner.state && it.copied.is_some());
         let is_free = |origin: &PathBuf| owner.is_released || !origin.starts_with(&owner.tree);
         own.map(|(origin, _)| origin.clone()).filter(|origin| origin.is_dir() && is_free(origin)).collect()
     }
 
-    /// The files in a tool's `HOME` that belong in the person's. A confined tool wrote them, so they
+    /// The files in a tool's `HOME` that belong in the user's. A confined tool wrote them, so they
     /// go only to a place that bears its name, and never into a folder that is there already.
-    fn for_home(&self, owner: &Owner) -> Result<BTreeSet<PathBuf>> {
+    fn for_home(&self, owner: &StateOwner) -> Result<BTreeSet<PathBuf>> {
         let Some(home) = dirs::home_dir() else { return Ok(BTreeSet::new()) };
         let mut files = files_in(&self.home.states().join(&owner.state))?;
         let places: BTreeSet<_> = files.iter().filter_map(|file| in_home::place_of(file)).collect();
         let belongs = |place: &PathBuf| {
             let full = home.join(place);
-            in_home::is_namesake(place, &owner.names)
+            in_home::has_server_name(place, &owner.names)
                 && !place.starts_with(saved_files::FOLDER)
                 && !place.to_string_lossy().starts_with(".gitconfig")
-                && in_home::is_unclaimed(place, &home, &Policy::default())
+                && in_home::is_unused_by_others(place, &home, &GrantPolicy::default())
                 && (full.symlink_metadata().is_err() || full.is_file() && owner.written.contains(&full))
         };
         let places: Vec<_> = places.into_iter().filter(belongs).collect();
@@ -227,7 +227,7 @@ fn is_new_data(origin: &Path, file: &Path) -> bool {
 /// Copies a file out of a state folder. What it replaces is kept, if that differs.
 fn put(home: &Home, state: &Path, file: &Path, to: &Path) -> Result<()> {
     let failed = || format!("cannot copy {} to {}", state.join(file).display(), to.display());
-    let draft = state::open(state, file).and_then(|from| draft_of(from, to)).with_context(failed)?;
+    let draft = state::open(state, file).and_then(|from| temporary_copy(from, to)).with_context(failed)?;
     if to.exists() {
         if Digest::of_file(draft.path())? == Digest::of_file(to)? {
             return Ok(());
@@ -239,12 +239,12 @@ fn put(home: &Home, state: &Path, file: &Path, to: &Path) -> Result<()> {
 
 /// Copies a file, replacing `to` atomically.
 fn copy(from: &Path, to: &Path) -> Result<()> {
-    let copied = || -> io::Result<File> { Ok(draft_of(files::open_regular(from)?, to)?.persist(to)?) };
+    let copied = || -> io::Result<File> { Ok(temporary_copy(files::open_regular(from)?, to)?.persist(to)?) };
     copied().map(drop).with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
 }
 
 /// Makes a temporary copy beside `to`, which only its owner can read.
-fn draft_of(mut from: File, to: &Path) -> io::Result<tempfile::NamedTempFile> {
+fn temporary_copy(mut from: File, to: &Path) -> io::Result<tempfile::NamedTempFile> {
     if !from.metadata()?.is_file() {
         return Err(io::Error::other("it is no regular file"));
     }

@@ -3,9 +3,9 @@
 //! Undoing a step first computes the config's earlier values, which works whatever was edited since. If the
 //! recorded splices give those same values, they are used instead, and restore the original bytes.
 
-mod fold;
 mod layout;
-mod respell;
+mod merge_entries;
+mod rewrite_command;
 mod splice;
 #[cfg(test)]
 mod tests;
@@ -13,17 +13,17 @@ mod tests;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use fold::{Fold, GATEWAY, Gathering};
-pub use respell::Respell;
+pub use merge_entries::{GATEWAY, MergeEntries, MergePlan};
+pub use rewrite_command::RewriteCommand;
 
-use crate::hosts::{Document, Launch, Local, Server};
+use crate::hosts::{CommandKind, Document, Local, Server};
 
 /// One recorded change, with what is needed to undo it. It holds no secret and no comment.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Step {
-    Run(Respell),
-    Serve(Fold),
+    Run(RewriteCommand),
+    Serve(MergeEntries),
 }
 
 impl Step {
@@ -45,16 +45,18 @@ impl Step {
 }
 
 /// An entry that starts mcp-verify.
-pub struct Guarded {
+pub struct GuardedEntry {
     pub local: Local,
     pub tools: Vec<String>,
     pub args_from: usize,
 }
 
-impl Guarded {
+impl GuardedEntry {
     pub fn at(document: &Document, keys: &[String], subcommand: &str) -> Option<Self> {
         let Server::Local(local) = Server::of(document.at(keys)?) else { return None };
-        let Launch::Guarded { command, tools, args_from } = Launch::of(&local.words) else { return None };
+        let CommandKind::Guarded { command, tools, args_from } = CommandKind::of(&local.words) else {
+            return None;
+        };
         (command == subcommand).then_some(Self { local, tools, args_from })
     }
 }

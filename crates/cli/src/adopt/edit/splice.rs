@@ -15,7 +15,7 @@ pub struct Splice {
 
 /// The reverse of a splice. Its offset counts from the entry's command, so edits elsewhere do not move it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Reverse {
+pub struct ReverseSplice {
     at: isize,
     length: usize,
     old: Vec<Piece>,
@@ -67,7 +67,7 @@ pub fn reverse(
     splices: &[Splice],
     anchor: usize,
     values: &[(Range<usize>, &str)],
-) -> Vec<Reverse> {
+) -> Vec<ReverseSplice> {
     let mut shift = -anchor.cast_signed();
     let reverse = |Splice { range, text }: &Splice| {
         let at = range.start.cast_signed() + shift;
@@ -81,7 +81,7 @@ pub fn reverse(
             from = span.end;
         }
         old.push(Piece::Text(before.text[from..range.end].into()));
-        Reverse { at, length: text.len(), old }
+        ReverseSplice { at, length: text.len(), old }
     };
     splices.iter().map(reverse).collect()
 }
@@ -89,12 +89,12 @@ pub fn reverse(
 /// Returns the original text if it has the same values as `meant`, and otherwise `meant`.
 pub fn restore<'a>(
     document: &Document,
-    reverses: &[Reverse],
+    reverses: &[ReverseSplice],
     anchor: usize,
     value_of: impl Fn(&str) -> Option<&'a str>,
     meant: Document,
 ) -> Document {
-    let splice = |Reverse { at, length, old }: &Reverse| {
+    let splice = |ReverseSplice { at, length, old }: &ReverseSplice| {
         let start = anchor.checked_add_signed(*at)?;
         let text = old.iter().map(|piece| match piece {
             Piece::Text(text) => Some(text.as_str()),

@@ -159,22 +159,21 @@ fn adopt(before: &Document, names: &[&str], counts: &[usize], gateway: bool) -> 
     let (mut document, mut steps) = (before.clone(), Vec::new());
     for (name, count) in names.iter().zip(counts) {
         let new = words(&format!("/bin/mcp-verify run {name}"));
-        let (edited, step) = Respell::apply(&document, &keys(name), *count, name, &new).unwrap();
-        let now = Guarded::at(&edited, &keys(name), "run").unwrap();
+        let (edited, step) = RewriteCommand::apply(&document, &keys(name), *count, name, &new).unwrap();
+        let now = GuardedEntry::at(&edited, &keys(name), "run").unwrap();
         assert_eq!(now.local.words[..3], new);
         assert_eq!(now.local.words[now.args_from..], local(before, name).words[*count..]);
         document = edited;
         steps.push(Step::Run(step));
     }
     let table = words("servers");
-    let mut gathering = Gathering::new(&document, &table);
+    let mut plan = MergePlan::new(&document, &table);
     let joined: Vec<_> =
-        names.iter().filter(|name| gateway && gathering.add(name).is_ok()).map(|name| &**name).collect();
+        names.iter().filter(|name| gateway && plan.add(name).is_ok()).map(|name| &**name).collect();
     if joined.is_empty() {
         return (document, steps);
     }
-    let (edited, step) =
-        gathering.fold(&words(&format!("/bin/mcp-verify serve {}", joined.join(" ")))).unwrap();
+    let (edited, step) = plan.apply(&words(&format!("/bin/mcp-verify serve {}", joined.join(" ")))).unwrap();
     for name in joined {
         assert!(edited.at(&keys(name)).is_none());
         assert!(

@@ -19,7 +19,7 @@ use super::secrets::{self, Secret};
 use super::{Finding, Subject, permissions};
 use crate::base::home::Home;
 use crate::base::terminal::count;
-use crate::hosts::{Entry, Launch, Local, Location, Scope, Server, expand};
+use crate::hosts::{CommandKind, Entry, Local, Location, Scope, Server, expand};
 
 /// Every code that a host's config can give.
 pub const CODES: &[&str] = &[
@@ -74,8 +74,8 @@ fn unreadable(why: impl ToString) -> Finding {
 
 fn guarded_tools(entry: &Entry) -> Option<Vec<String>> {
     let Server::Local(local) = &entry.server else { return None };
-    match Launch::of(&local.words) {
-        Launch::Guarded { command, tools, .. }
+    match CommandKind::of(&local.words) {
+        CommandKind::Guarded { command, tools, .. }
             if !entry.disabled && (command == "serve" || !tools.is_empty()) =>
         {
             Some(tools)
@@ -141,8 +141,8 @@ fn working_folder(entry: &Entry, local: &Local) -> Option<PathBuf> {
 }
 
 fn local_findings(home: &Home, entry: &Entry, local: &Local, commands: &Commands) -> Vec<Finding> {
-    let launch = Launch::of(&local.words);
-    if let Launch::Guarded { command, .. } = &launch
+    let launch = CommandKind::of(&local.words);
+    if let CommandKind::Guarded { command, .. } = &launch
         && !guarded::is_impostor(entry, local)
     {
         if let Some(setting) = guarded::project_setting(home, entry, local) {
@@ -155,7 +155,7 @@ fn local_findings(home: &Home, entry: &Entry, local: &Local, commands: &Commands
         return Vec::from_iter((command == "exec").then(|| bypass(unguarded, fix)));
     }
     let mut findings = vec![bypass("it starts unverified and unconfined, with all of your access", ADOPT)];
-    if launch == Launch::Shell || commands.has_shell {
+    if launch == CommandKind::Shell || commands.has_shell {
         findings.push(shell(commands));
     }
     findings.extend(fetch_findings(commands));

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::base::regex;
-use crate::hosts::Launch;
+use crate::hosts::CommandKind;
 
 /// What is wrong with one use of a runner.
 #[derive(PartialEq, Eq)]
@@ -199,7 +199,7 @@ fn package(words: &[String], runner: String) -> Option<Fetch> {
     let end =
         words.iter().position(|word| word.starts_with(['|', '&', ';', '<', '>']) || word.starts_with("2>"));
     let words = &words[..end.unwrap_or(words.len())];
-    let Launch::Package(package) = Launch::of(words) else {
+    let CommandKind::Package(package) = CommandKind::of(words) else {
         let asks = words[1..].iter().all(|word| ["--version", "-v", "--help"].contains(&word.as_str()));
         return (!asks).then_some(Fetch::Opaque { runner });
     };
@@ -214,7 +214,7 @@ fn package(words: &[String], runner: String) -> Option<Fetch> {
 
 fn image(words: &[String], runner: String) -> Option<Fetch> {
     let words = [&["docker".to_owned()], &words[1..]].concat();
-    let Launch::Container { image: Some(image) } = Launch::of(&words) else {
+    let CommandKind::Container { image: Some(image) } = CommandKind::of(&words) else {
         return Some(Fetch::Opaque { runner });
     };
     if DIGEST.is_match(&image) || image.starts_with("sha256:") {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::{Tree, choose_program, mcpb, npm};
+use super::{InstalledTree, choose_program, mcpb, npm};
 use crate::base::package;
 use crate::install::programs::Programs;
 use crate::store::Options;
@@ -19,7 +19,7 @@ pub fn read(
     command: &[String],
     options: &Options,
     runtime: Option<&Path>,
-) -> Result<Tree> {
+) -> Result<InstalledTree> {
     if command.is_empty() && mcpb::is_bundle(root) {
         return mcpb::read(programs, root, runtime);
     }
@@ -30,7 +30,7 @@ pub fn read(
     if root.join(".git").exists() && options.exclude.is_empty() {
         notes.push("its .git folder is pinned too, so git's own writes will need an `update`; --exclude .git avoids that".into());
     }
-    Ok(Tree {
+    Ok(InstalledTree {
         root: root.into(),
         package,
         version,
@@ -40,7 +40,7 @@ pub fn read(
         },
         command,
         notes,
-        ..Tree::default()
+        ..InstalledTree::default()
     })
 }
 

@@ -17,15 +17,15 @@ use crate::store::{Install, Options, Recipe, Source};
 
 /// An installed tree, and how to start it.
 #[derive(Default)]
-pub struct Tree {
+pub struct InstalledTree {
     pub root: PathBuf,
     pub package: String,
     pub version: String,
     pub command: Vec<String>,
     pub runtime: Option<PathBuf>,
-    /// Settings that the package suggests. None widens the sandbox, and the person's own win.
+    /// Settings that the package suggests. None widens the sandbox, and the user's own win.
     pub env: BTreeMap<String, String>,
-    /// The arguments that follow `command` and that the person can set, for a bundle.
+    /// The arguments that follow `command` and that the user can set, for a bundle.
     pub arguments: mcpb::Arguments,
     /// Notes to show before the user agrees.
     pub notes: Vec<String>,
@@ -37,7 +37,7 @@ pub fn install(
     tool: &ToolName,
     recipe: &Recipe,
     runtime: Option<&Path>,
-) -> Result<(Install, Tree)> {
+) -> Result<(Install, InstalledTree)> {
     let options = &recipe.options;
     build_network(options)?;
     ensure!(
@@ -63,7 +63,7 @@ pub fn install(
         }
     };
     if install.tree().exists() {
-        install.close_to_others()?;
+        install.remove_shared_write()?;
     }
     Ok((install, tree))
 }

@@ -41,7 +41,7 @@ pub fn split(words: &[String], variables: &Variables<'_>) -> Result<(Vec<String>
 }
 
 impl Arguments {
-    /// The config's `args`. What the person gave takes the place of the bundle's values, by option
+    /// The config's `args`. What the user gave takes the place of the bundle's values, by option
     /// or else in order, and whatever is left of it comes last.
     pub fn fill(&self, mut given: Vec<String>, notes: &mut Vec<String>) -> Vec<String> {
         let named: Vec<_> = self.0.iter().map(|argument| argument.take_named(&mut given)).collect();
@@ -92,7 +92,7 @@ impl Argument {
         is_usual && option != "--only" && !setting.contains(&option.replace('-', ""))
     }
 
-    /// Takes this option and its values out of what the person gave.
+    /// Takes this option and its values out of what the user gave.
     fn take_named(&self, given: &mut Vec<String>) -> Option<Vec<String>> {
         let name = option_name(self.option.as_ref().unwrap_or(&self.written))?;
         let at = given.iter().position(|word| option_name(word) == Some(name))?;
@@ -101,7 +101,7 @@ impl Argument {
         Some(given.drain(at..=at + values).collect())
     }
 
-    /// Takes the next values that the person gave, if they can be meant for this argument.
+    /// Takes the next values that the user gave, if they can be meant for this argument.
     fn take_next(&self, given: &mut Vec<String>) -> Option<Vec<String>> {
         let Expansion { values, is_list, is_personal, is_setting } = &self.expansion;
         let is_choice = values.is_none() || *is_setting && (*is_list || *is_personal);
@@ -122,7 +122,7 @@ impl Argument {
     }
 }
 
-/// The word as it is signed, unless it depends on the person or on where the tree is installed.
+/// The word as it is signed, unless it depends on the user or on where the tree is installed.
 fn signable(expansion: &Expansion) -> Option<String> {
     let [word] = expansion.values.as_deref().filter(|_| !expansion.is_list && !expansion.is_personal)? else {
         return None;

@@ -1,7 +1,7 @@
 //! Filters the variables that a bundle sets. Each is either set or named in a note.
 
 use super::variables::{Expansion, TREE};
-use crate::install::sources::Tree;
+use crate::install::sources::InstalledTree;
 
 /// Lists of places, separated by `:`, from which the loader, a shell or a runtime takes code.
 const SEARCH_PATHS: &[&str] = &[
@@ -87,13 +87,13 @@ const SAFEGUARDS: &[&str] = &["PYTHONNOUSERSITE", "PYTHONSAFEPATH"];
 /// Every tool may run the programs here.
 const SYSTEM_PATH: &[&str] = &["/usr/local/bin", "/usr/bin", "/bin"];
 
-pub fn set(tree: &mut Tree, name: &str, expansion: Option<Expansion>) {
+pub fn set(tree: &mut InstalledTree, name: &str, expansion: Option<Expansion>) {
     let is_personal = expansion.as_ref().is_some_and(|expansion| expansion.is_personal);
     let values = expansion.and_then(|expansion| expansion.values);
     let Some([value]) = values.as_deref() else {
         return tree.notes.push(format!("the bundle reads {name}; set it with --pass-env or --env"));
     };
-    let Some(value) = confined(name, value) else {
+    let Some(value) = safe_value(name, value) else {
         return tree.notes.push(format!(
             "the bundle's {name}={value} could load code from outside it, and is left out; to allow it, use --env"
         ));
@@ -105,7 +105,7 @@ pub fn set(tree: &mut Tree, name: &str, expansion: Option<Expansion>) {
 }
 
 /// The value to set, or `None` if it would lead to code that the signature does not cover.
-fn confined(name: &str, value: &str) -> Option<String> {
+fn safe_value(name: &str, value: &str) -> Option<String> {
     if SEARCH_PATHS.contains(&name) {
         let place = |place: &str| match place {
             _ if is_inside(place) || name == "PATH" && SYSTEM_PATH.contains(&place) => Some(place.into()),
@@ -164,7 +164,7 @@ fn is_inside(path: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::confined;
+    use super::safe_value;
 
     #[test]
     fn no_spelling_leads_a_runtime_out_of_the_bundle() {
@@ -184,7 +184,7 @@ mod tests {
             ("PYTHONNOUSERSITE", "00"),
             ("PATH", ":"),
         ] {
-            assert_eq!(confined(name, value), None, "{name}={value}");
+            assert_eq!(safe_value(name, value), None, "{name}={value}");
         }
         for (name, value) in [
             ("NODE_OPTIONS", "--max-old-space-size=4096 --dns-result-order=ipv4first --no-warnings"),
@@ -192,7 +192,7 @@ mod tests {
             ("JAVA_TOOL_OPTIONS", "-Xmx1g -javaagent:${tree}/a.jar"),
             ("PYTHONNOUSERSITE", "1"),
         ] {
-            assert_eq!(confined(name, value).as_deref(), Some(value));
+            assert_eq!(safe_value(name, value).as_deref(), Some(value));
         }
     }
 }

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 pub use arguments::Arguments;
 
-use super::Tree;
+use super::InstalledTree;
 use crate::base::package;
 use crate::install::programs::Programs;
 use variables::{Variables, scalar};
@@ -24,7 +24,7 @@ pub fn is_bundle(root: &Path) -> bool {
     package::json(&root.join("manifest.json")).is_ok_and(|manifest| manifest["server"].is_object())
 }
 
-pub fn read(programs: &Programs, root: &Path, runtime: Option<&Path>) -> Result<Tree> {
+pub fn read(programs: &Programs, root: &Path, runtime: Option<&Path>) -> Result<InstalledTree> {
     let manifest = package::json(&root.join("manifest.json")).context("a bundle needs a manifest.json")?;
     let text = |value: &Value, name: &str| {
         value
@@ -58,12 +58,12 @@ pub fn read(programs: &Programs, root: &Path, runtime: Option<&Path>) -> Result<
     }
     let variables = Variables::new(&manifest);
     let (command, arguments) = arguments::split(&words, &variables)?;
-    let mut tree = Tree {
+    let mut tree = InstalledTree {
         root: root.into(),
         package: text(&manifest["name"], "name")?,
         version: text(&manifest["version"], "version")?,
         arguments,
-        ..Tree::default()
+        ..InstalledTree::default()
     };
     // A platform's variables are added to the general ones, where its command and arguments replace them.
     let env: BTreeMap<_, _> =

@@ -19,7 +19,7 @@ pub struct Expansion {
     pub is_list: bool,
     /// Whether it names a folder of this user's, such as `${HOME}`.
     pub is_personal: bool,
-    /// Whether it comes from `user_config`, so that the person may choose another value.
+    /// Whether it comes from `user_config`, so that the user may choose another value.
     pub is_setting: bool,
 }
 

@@ -11,7 +11,7 @@ use crate::base::package;
 /// the tree, where the tool could read it with no grant.
 ///
 /// The addresses are then taken out of npm's records, since a registry's may hold a token.
-pub fn vet(root: &Path) -> Result<()> {
+pub fn check_origins(root: &Path) -> Result<()> {
     let root = root.canonicalize()?;
     for file in ["package-lock.json", "node_modules/.package-lock.json"].map(|file| root.join(file)) {
         let mut lock = package::json(&file)?;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 use serde_json::Value;
 
-use super::{Tree, build_network, choose_program};
+use super::{InstalledTree, build_network, choose_program};
 use crate::base::package;
 use crate::config::{Config, ToolName};
 use crate::install::confined::Job;
@@ -42,7 +42,7 @@ pub fn install(
     version: Option<&str>,
     options: &Options,
     runtime: Option<&Path>,
-) -> Result<Tree> {
+) -> Result<InstalledTree> {
     let (root, node) = (install.tree(), programs.installer_runtime("node", runtime)?);
     let beside = Some(node.with_file_name("npm")).filter(|npm| npm.is_file());
     let npm = programs.npm(runtime.and(Some(&*node)))?;
@@ -57,7 +57,7 @@ pub fn install(
     installer::run(install, command.envs(SETTINGS.iter().copied()))
         .with_context(|| format!("cannot install {spec}"))?;
     drop(step);
-    lock::vet(&root).with_context(|| format!("{spec} is refused"))?;
+    lock::check_origins(&root).with_context(|| format!("{spec} is refused"))?;
 
     let folder = format!("node_modules/{name}");
     let manifest = package::json(&root.join(&folder).join("package.json"))?;
@@ -74,14 +74,14 @@ pub fn install(
         ));
     }
     let command = command_for(&root, &program)?;
-    Ok(Tree {
+    Ok(InstalledTree {
         package: name.into(),
         version: manifest["version"].as_str().with_context(|| format!("{name} has no version"))?.into(),
         runtime: (command[0] == "node").then_some(node),
         root,
         command,
         notes,
-        ..Tree::default()
+        ..InstalledTree::default()
     })
 }
 

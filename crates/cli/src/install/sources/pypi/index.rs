@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
 
-use crate::store::IndexOf;
+use crate::store::IndexOwner;
 
 const PYPI: &str = "https://pypi.org/simple";
 
@@ -35,18 +35,18 @@ pub struct Index {
 impl Index {
     /// Chooses the index by the settings of `owner`. With none, pip's count if they name an index, and uv's
     /// otherwise.
-    pub fn choose(owner: Option<IndexOf>, python: &Path) -> Result<Self> {
+    pub fn choose(owner: Option<IndexOwner>, python: &Path) -> Result<Self> {
         let (pip, (uv, uv_pip)) = (pip_settings(python)?, uv_settings()?);
         ensure!(
-            owner != Some(IndexOf::Uv) || uv == uv_pip,
+            owner != Some(IndexOwner::Uv) || uv == uv_pip,
             "uv.toml names another index under [pip] than the one that uvx uses; name the same one in both"
         );
         let names_index = |settings: &Settings| settings.0.keys().any(|key| *key != LINKS);
         let is_pips = names_index(&pip) || !pip.0.is_empty() && uv_pip.0.is_empty();
-        Ok(match owner.unwrap_or(if is_pips { IndexOf::Pip } else { IndexOf::Uv }) {
+        Ok(match owner.unwrap_or(if is_pips { IndexOwner::Pip } else { IndexOwner::Uv }) {
             _ if pip == uv_pip => Self { suits_uv: true, for_pip: None, chosen: pip },
-            IndexOf::Pip => Self { suits_uv: false, for_pip: None, chosen: pip },
-            IndexOf::Uv => Self { suits_uv: true, for_pip: Some(uv_pip.clone()), chosen: uv_pip },
+            IndexOwner::Pip => Self { suits_uv: false, for_pip: None, chosen: pip },
+            IndexOwner::Uv => Self { suits_uv: true, for_pip: Some(uv_pip.clone()), chosen: uv_pip },
         })
     }
 

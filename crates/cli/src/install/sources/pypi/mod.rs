@@ -14,8 +14,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use self::index::Index;
-use super::{Tree, build_network, choose_program};
 use crate::config::{Config, ToolName};
+use super::{InstalledTree, build_network, choose_program};
 use crate::install::confined::Job;
 use crate::install::installer::{self, progress};
 use crate::install::programs::Programs;
@@ -44,7 +44,7 @@ pub fn install(
     install: &Install,
     recipe: &Recipe,
     runtime: Option<&Path>,
-) -> Result<Tree> {
+) -> Result<InstalledTree> {
     let (root, python, options) =
         (install.tree(), programs.installer_runtime("python3", runtime)?, &recipe.options);
     let mut wanted = vec![requirement(&recipe.source)?];
@@ -92,7 +92,14 @@ pub fn install(
         _ => vec!["bin/python3", program],
     };
     let command = command.into_iter().map(Into::into).collect();
-    Ok(Tree { root, package: name, version, command, runtime: Some(python), ..Tree::default() })
+    Ok(InstalledTree {
+        root,
+        package: name,
+        version,
+        command,
+        runtime: Some(python),
+        ..InstalledTree::default()
+    })
 }
 
 fn requirement(source: &Source) -> Result<String> {

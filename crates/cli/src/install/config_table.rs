@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 
-use super::sources::Tree;
+use super::sources::InstalledTree;
 use super::{Request, local_key};
 use crate::base::home::Home;
 use crate::config::{Config, Tool, ToolName};
@@ -13,14 +13,14 @@ use crate::tool::grants::Grants;
 use crate::tool::personal::locale;
 
 pub enum Change {
-    /// A new tool, with the person's settings.
+    /// A new tool, with the user's settings.
     Add(Table),
     /// Another install for the tool that has this manifest.
     Replace(PathBuf),
 }
 
 /// The paths and names that a change writes into the tool's table.
-pub struct Place<'a> {
+pub struct ToolPaths<'a> {
     pub name: &'a ToolName,
     pub root: &'a Path,
     pub manifest: &'a Path,
@@ -28,7 +28,7 @@ pub struct Place<'a> {
     pub runtime: Option<&'a Path>,
 }
 
-pub fn new_table(request: &Request, tree: &mut Tree) -> Result<Table> {
+pub fn new_table(request: &Request, tree: &mut InstalledTree) -> Result<Table> {
     let (grants, mut table) = (&request.grants, Table::new());
     // The tool starts in its own tree, where a relative path would mean something else.
     let is_granted = |arg: &str| grants.read.iter().chain(&grants.write).any(|path| path == Path::new(arg));
@@ -67,7 +67,7 @@ pub fn set_sandbox(table: &mut Table, grants: &Grants) -> Result<()> {
 
 impl Change {
     /// Makes the change in `document`. `config` is what that says before the change.
-    pub fn apply(&self, config: &Config, document: &mut DocumentMut, place: &Place<'_>) -> Result<()> {
+    pub fn apply(&self, config: &Config, document: &mut DocumentMut, place: &ToolPaths<'_>) -> Result<()> {
         let (home, name) = (&config.home, place.name);
         let existing = config.file.tools.get(name);
         let local = existing.and_then(Tool::local);
@@ -76,7 +76,7 @@ impl Change {
             ("manifest", value(from_config(home, place.manifest)?)),
             ("package", value(place.package)),
         ];
-        // A runtime that the person set stays, for as long as it exists.
+        // A runtime that the user set stays, for as long as it exists.
         let has_runtime =
             local.and_then(|tool| tool.runtime.as_ref()).is_some_and(|path| home.resolve(path).exists());
         if let Some(runtime) = place.runtime.filter(|_| !has_runtime) {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Package;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Launch {
+pub enum CommandKind {
     /// `mcp-verify`, with its subcommand.
     Guarded {
         command: String,
@@ -40,7 +40,7 @@ const WRAPPERS: &[&str] = &[
 const SWITCHES: &[&str] =
     &["--rm", "--init", "--interactive", "--tty", "--privileged", "--read-only", "--quiet", "--detach"];
 
-impl Launch {
+impl CommandKind {
     /// Classifies a program and its arguments.
     pub fn of(words: &[String]) -> Self {
         let first = words.first().map_or("", String::as_str);
@@ -73,14 +73,14 @@ pub fn find_program(path: Option<impl AsRef<OsStr>>, name: &str) -> Option<PathB
     std::env::split_paths(&path?).map(|folder| folder.join(name)).find(|it| it.is_absolute() && it.is_file())
 }
 
-fn guarded(words: &[String]) -> Launch {
+fn guarded(words: &[String]) -> CommandKind {
     let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
     let mut plain = words[..end].windows(2).filter_map(|pair| {
         let is_value = ["--config", "--data"].contains(&pair[0].as_str());
         (!is_value && !pair[1].starts_with('-')).then(|| pair[1].clone())
     });
     let command = plain.next().unwrap_or_default();
-    Launch::Guarded { command, tools: plain.collect(), args_from: words.len().min(end + 1) }
+    CommandKind::Guarded { command, tools: plain.collect(), args_from: words.len().min(end + 1) }
 }
 
 fn image(words: &[String]) -> Option<String> {
@@ -102,8 +102,8 @@ fn image(words: &[String]) -> Option<String> {
 mod tests {
     use super::*;
 
-    fn of(line: &str) -> Launch {
-        Launch::of(&shlex::split(line).unwrap())
+    fn of(line: &str) -> CommandKind {
+        CommandKind::of(&shlex::split(line).unwrap())
     }
 
     #[test]
@@ -124,7 +124,7 @@ mod tests {
             ("pipx run --spec b==1.* tool", Some("b"), Some("1.*"), false, 5),
             ("uvx --from git+https://example.com/b tool", None, None, false, 4),
         ] {
-            let Launch::Package(package) = of(line) else { panic!("{line}") };
+            let CommandKind::Package(package) = of(line) else { panic!("{line}") };
             let found =
                 (package.name.as_deref(), package.version.as_deref(), package.is_exact(), package.args_from);
             assert_eq!(found, (name, version, is_exact, args_from), "{line}");
@@ -133,17 +133,21 @@ mod tests {
 
     #[test]
     fn other_commands_are_told_apart() {
-        let guarded = Launch::Guarded { command: "run".into(), tools: vec!["files".into()], args_from: 6 };
+        let guarded =
+            CommandKind::Guarded { command: "run".into(), tools: vec!["files".into()], args_from: 6 };
         for (line, expected) in [
             ("/usr/bin/mcp-verify --config c run files -- x", guarded),
-            ("node a.js", Launch::Node),
-            ("/p/.venv/bin/python3.12 -m a", Launch::Python),
-            ("docker run -i --rm -e A -v a:b mcp/a x", Launch::Container { image: Some("mcp/a".into()) }),
-            ("bash -c 'npx a'", Launch::Shell),
-            ("npx a | tee log", Launch::Shell),
-            ("TOKEN=a npx b", Launch::Shell),
-            ("uv run a.py", Launch::Wrapper("uv".into())),
-            ("/opt/github-mcp-server stdio", Launch::Binary),
+            ("node a.js", CommandKind::Node),
+            ("/p/.venv/bin/python3.12 -m a", CommandKind::Python),
+            (
+                "docker run -i --rm -e A -v a:b mcp/a x",
+                CommandKind::Container { image: Some("mcp/a".into()) },
+            ),
+            ("bash -c 'npx a'", CommandKind::Shell),
+            ("npx a | tee log", CommandKind::Shell),
+            ("TOKEN=a npx b", CommandKind::Shell),
+            ("uv run a.py", CommandKind::Wrapper("uv".into())),
+            ("/opt/github-mcp-server stdio", CommandKind::Binary),
         ] {
             assert_eq!(of(line), expected, "{line}");
         }

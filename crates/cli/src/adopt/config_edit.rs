@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::edit::{GATEWAY, Gathering, Guarded, Respell, Step};
+use super::edit::{GATEWAY, GuardedEntry, MergePlan, RewriteCommand, Step};
 use super::host_rules::HostRules;
 use super::tools::Tools;
 use crate::base::home::Home;
@@ -20,7 +20,7 @@ const RELOCATING: &[&str] = &["MCP_VERIFY_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HO
 const OWN_ENTRY: &str = "keeps its own entry, outside the gateway's routes";
 
 /// An entry that will be changed to start a tool.
-pub struct Move {
+pub struct Redirect {
     pub keys: Vec<String>,
     pub local: Local,
     pub replaced: usize,
@@ -35,7 +35,7 @@ pub struct Invocation {
 }
 
 /// What is needed to merge a config's entries into gateways.
-pub struct Context<'a> {
+pub struct MergeContext<'a> {
     pub location: &'a Location,
     /// Every config that is being adopted.
     pub locations: &'a [Location],
@@ -43,7 +43,7 @@ pub struct Context<'a> {
     pub tools: &'a Tools<'a>,
 }
 
-pub struct Rewrite {
+pub struct ConfigEdit {
     pub document: Document,
     /// The steps of earlier runs, followed by the new ones.
     pub steps: Vec<Step>,
@@ -79,43 +79,43 @@ impl Invocation {
     }
 }
 
-impl Rewrite {
-    pub fn redirect(&mut self, change: &Move, invocation: &Invocation) -> Result<()> {
-        let Move { keys, local, replaced, tool } = change;
+impl ConfigEdit {
+    pub fn redirect(&mut self, change: &Redirect, invocation: &Invocation) -> Result<()> {
+        let Redirect { keys, local, replaced, tool } = change;
         let is_unchanged =
             self.document.at(keys).is_some_and(|entry| Server::of(entry) == Server::Local(local.clone()));
         ensure!(is_unchanged, "it changed meanwhile");
         let words = invocation.words("run", [tool.as_str()], &[local]);
-        let (document, step) = Respell::apply(&self.document, keys, *replaced, tool.as_str(), &words)?;
+        let (document, step) = RewriteCommand::apply(&self.document, keys, *replaced, tool.as_str(), &words)?;
         self.push_step(document, Step::Run(step));
         Ok(())
     }
 
     /// Gives each table of servers one gateway, and describes that on `page`. Returns false if a table cannot
     /// have one.
-    pub fn gather(&mut self, context: &Context<'_>, page: &mut Page) -> bool {
-        let mut is_whole = true;
+    pub fn merge_into_gateways(&mut self, context: &MergeContext<'_>, page: &mut Page) -> bool {
+        let mut is_complete = true;
         let entries = context.location.entries(&self.document);
         let tables: BTreeSet<_> =
             entries.iter().filter_map(|entry| Some(entry.keys.split_last()?.1)).collect();
         for table in tables {
-            if let Err(cause) = self.gather_in(table, context, page) {
+            if let Err(cause) = self.merge_table(table, context, page) {
                 page.line(format_args!("no gateway is made, since {cause:#}"));
-                is_whole = false;
+                is_complete = false;
             }
         }
-        is_whole
+        is_complete
     }
 
-    fn gather_in(&mut self, table: &[String], context: &Context<'_>, page: &mut Page) -> Result<()> {
-        let Context { location, invocation, .. } = context;
+    fn merge_table(&mut self, table: &[String], context: &MergeContext<'_>, page: &mut Page) -> Result<()> {
+        let MergeContext { location, invocation, .. } = context;
         let keys = |name: &str| [table, &[name.into()]].concat();
         // To add servers to an existing gateway, it is undone and then made again.
-        let is_fold = |step: &&Step| {
+        let is_merge = |step: &&Step| {
             matches!(step, Step::Serve(_)) && step.keys().split_last().is_some_and(|(_, own)| own == table)
         };
-        let mut folds = self.steps.iter().rev().filter(is_fold);
-        let earlier = folds
+        let mut merges = self.steps.iter().rev().filter(is_merge);
+        let earlier = merges
             .find_map(|step| Some((step.keys().last()?.clone(), step.undo(&self.document).transpose()?)));
         let (existing, apart) = earlier.unzip();
         let apart = apart.transpose()?;
@@ -138,10 +138,10 @@ impl Rewrite {
         let name = existing.or_else(|| names.find(is_free)).unwrap_or(stem);
         let is_listed = rules.is_listed(&keys(&name), project.as_deref());
 
-        let (mut gathering, mut members) = (Gathering::new(document, table), BTreeMap::new());
-        gathering.name.clone_from(&name);
+        let (mut plan, mut members) = (MergePlan::new(document, table), BTreeMap::new());
+        plan.name.clone_from(&name);
         for entry in entries {
-            let Some(guarded) = Guarded::at(document, &entry.keys, "run") else { continue };
+            let Some(guarded) = GuardedEntry::at(document, &entry.keys, "run") else { continue };
             let mut join = || {
                 let tools = guarded.tools.iter().map(|it| &**it);
                 let words = invocation.words("run", tools.clone(), &[&guarded.local]);
@@ -152,7 +152,7 @@ impl Rewrite {
                     let offered: Vec<_> = tools.flat_map(|tool| context.tools.offered_by(tool)).collect();
                     rules.require_unnamed(&location.path, &entry, &offered)?;
                 }
-                gathering.add(&entry.name)
+                plan.add(&entry.name)
             };
             match join() {
                 Ok(()) => _ = members.insert(entry.name, guarded.local),
@@ -166,10 +166,10 @@ impl Rewrite {
         }
         let words = invocation.words(
             "serve",
-            gathering.tools.iter().map(|it| &**it),
+            plan.tools.iter().map(|it| &**it),
             &members.values().collect::<Vec<_>>(),
         );
-        let (document, step) = gathering.fold(&words)?;
+        let (document, step) = plan.apply(&words)?;
         page.line(format_args!(
             "{name}: one entry, with their variables, takes the place of {}",
             joining.join(", ")

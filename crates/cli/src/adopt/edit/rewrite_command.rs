@@ -3,12 +3,12 @@
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::Guarded;
-use super::splice::{self, Reverse, Splice};
+use super::GuardedEntry;
+use super::splice::{self, ReverseSplice, Splice};
 use crate::hosts::{Document, Node, Server};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Respell {
+pub struct RewriteCommand {
     pub keys: Vec<String>,
     pub tool: String,
     /// The words that were replaced.
@@ -18,10 +18,10 @@ pub struct Respell {
     /// The old `command` string with its own quotes and spaces, if all of its words were replaced.
     line: Option<String>,
     had_args: bool,
-    reverse: Vec<Reverse>,
+    reverse: Vec<ReverseSplice>,
 }
 
-impl Respell {
+impl RewriteCommand {
     /// Puts `new`, which runs `tool`, in the place of the entry's first `count` words.
     pub fn apply(
         document: &Document,
@@ -35,11 +35,11 @@ impl Respell {
         let (old, kept) = local.words.split_at(count);
         let separator = (!kept.is_empty()).then(|| "--".to_owned());
         let words: Vec<_> = new.iter().cloned().chain(separator).chain(kept.iter().cloned()).collect();
-        let mut splices = spell(document, entry, &words, local.joined.min(1), None, true)?;
+        let mut splices = command_splices(document, entry, &words, local.joined.min(1), None, true)?;
         let edited = apply(document, keys, &mut splices)?;
         // The old `command` string is not kept if it holds words that may be secret.
         let is_plain = local.joined <= count;
-        let (table, key) = entry.launch();
+        let (table, key) = entry.command_field();
         let step = Self {
             keys: keys.into(),
             tool: tool.into(),
@@ -57,11 +57,11 @@ impl Respell {
     }
 
     pub(super) fn undo(&self, document: &Document) -> Result<Option<Document>> {
-        let guarded = Guarded::at(document, &self.keys, "run").filter(|it| it.tools == [&*self.tool]);
+        let guarded = GuardedEntry::at(document, &self.keys, "run").filter(|it| it.tools == [&*self.tool]);
         let (Some(guarded), Some(entry)) = (guarded, document.at(&self.keys)) else { return Ok(None) };
         let words = [&self.old, &guarded.local.words[guarded.args_from..]].concat();
         let joined = self.joined.clamp(1, words.len());
-        let mut splices = spell(document, entry, &words, joined, self.line.clone(), self.had_args)?;
+        let mut splices = command_splices(document, entry, &words, joined, self.line.clone(), self.had_args)?;
         let meant = apply(document, &self.keys, &mut splices)?;
         Ok(Some(splice::restore(document, &self.reverse, anchor(document, &self.keys)?, |_| None, meant)))
     }
@@ -78,7 +78,7 @@ fn apply(document: &Document, keys: &[String], splices: &mut [Splice]) -> Result
 
 /// Makes the splices that give an entry these words. If its `command` is a string, that gets the first
 /// `joined` of them, written as `line` if one is given.
-fn spell(
+fn command_splices(
     document: &Document,
     entry: &Node,
     words: &[String],
@@ -86,10 +86,10 @@ fn spell(
     line: Option<String>,
     keep_args: bool,
 ) -> Result<Vec<Splice>> {
-    let (table, key) = entry.launch();
+    let (table, key) = entry.command_field();
     let command = table.member(key).context("it has no command")?;
     if command.node.items().is_some() {
-        return Ok(spell_list(document, &command.node, words));
+        return Ok(list_splices(document, &command.node, words));
     }
     let (start, args) = words.split_at(joined);
     let line = line.unwrap_or_else(|| join(start));
@@ -102,12 +102,12 @@ fn spell(
         Some(added) if args.is_empty() && !keep_args && added.key_span.start > command.key_span.start => {
             splices.extend(document.remove(table, &[added]));
         }
-        Some(list) => splices.extend(spell_list(document, &list.node, args)),
+        Some(list) => splices.extend(list_splices(document, &list.node, args)),
     }
     Ok(splices)
 }
 
-fn spell_list(document: &Document, list: &Node, words: &[String]) -> Vec<Splice> {
+fn list_splices(document: &Document, list: &Node, words: &[String]) -> Vec<Splice> {
     let Some(items) = list.items() else {
         return vec![Splice::new(list.span.clone(), document.literal(&words.into()))];
     };

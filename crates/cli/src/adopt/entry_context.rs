@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 
-use super::access::is_narrow;
+use super::access::excludes_home;
 use crate::hosts::{self, Entry, Local, Location};
 
-pub struct Surroundings<'a> {
+pub struct EntryContext<'a> {
     project: Option<&'a Path>,
     pub cwd: Option<PathBuf>,
     /// The entry's own `PATH`.
@@ -18,19 +18,19 @@ pub struct Surroundings<'a> {
     pub written: BTreeMap<String, String>,
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> EntryContext<'a> {
     pub fn new(entry: &'a Entry, local: &'a Local) -> Result<Self> {
         let search = local.env.get("PATH").map(String::as_str);
-        let mut around =
+        let mut context =
             Self { project: entry.project.as_deref(), cwd: None, search, written: BTreeMap::new() };
         if let Some(cwd) = &local.cwd {
-            let folder = around.path(cwd).filter(|folder| folder.is_dir());
-            around.cwd = Some(folder.context("its `cwd` is no folder, or one that only the host knows")?);
+            let folder = context.path(cwd).filter(|folder| folder.is_dir());
+            context.cwd = Some(folder.context("its `cwd` is no folder, or one that only the host knows")?);
         }
-        let from_file = local.env_file.as_ref().map(|file| around.variables_in(file)).transpose()?;
+        let from_file = local.env_file.as_ref().map(|file| context.variables_in(file)).transpose()?;
         let forwarded = local.forwarded.iter().map(|name| (name.clone(), format!("${{{name}}}")));
-        around.written = forwarded.chain(from_file.unwrap_or_default()).chain(local.env.clone()).collect();
-        Ok(around)
+        context.written = forwarded.chain(from_file.unwrap_or_default()).chain(local.env.clone()).collect();
+        Ok(context)
     }
 
     /// The entry's variables whose values are known here.
@@ -54,7 +54,7 @@ impl<'a> Surroundings<'a> {
         let repository = self.project.and_then(|it| it.ancestors().find(|it| it.join(".git").exists()));
         let beside_config = config.path.parent().filter(|_| !config.is_known());
         let folders = [self.cwd.as_deref(), self.project, repository, beside_config].into_iter().flatten();
-        folders.filter(|folder| is_narrow(folder)).map(Into::into).collect()
+        folders.filter(|folder| excludes_home(folder)).map(Into::into).collect()
     }
 
     /// Fills in the placeholders of a text. Returns `None` if only the host knows a value.

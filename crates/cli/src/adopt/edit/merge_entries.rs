@@ -6,14 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Guarded;
-use super::respell::anchor;
-use super::splice::{self, Reverse};
+use super::GuardedEntry;
+use super::rewrite_command::anchor;
+use super::splice::{self, ReverseSplice};
 use crate::config::is_locale_variable;
 use crate::hosts::{Document, Member, Node, is_proxy_name};
 use crate::tool::personal::GIT_VARIABLES;
 
-/// The name of the entry that serves the others, in the person's own config.
+/// The name of the entry that serves the others, in the user's own config.
 pub const GATEWAY: &str = "mcp-verify";
 
 /// Settings that the gateway's entry takes from the first of those it replaces.
@@ -22,16 +22,16 @@ const INHERITED: &[&str] = &["type", "source", "timeout"];
 const MERGED: &[&str] = &["command", "args", "env", "environment", "env_vars"];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Fold {
+pub struct MergeEntries {
     pub keys: Vec<String>,
     pub tools: BTreeSet<String>,
     /// The entries that were replaced, by name. Each variable's value is null, since it may be a secret.
     pub entries: Vec<(String, Map<String, Value>)>,
-    reverse: Vec<Reverse>,
+    reverse: Vec<ReverseSplice>,
 }
 
 /// The entries of one table that can share a gateway.
-pub struct Gathering<'a> {
+pub struct MergePlan<'a> {
     document: &'a Document,
     table: &'a [String],
     /// The gateway's name.
@@ -42,7 +42,7 @@ pub struct Gathering<'a> {
     pub tools: BTreeSet<String>,
 }
 
-impl<'a> Gathering<'a> {
+impl<'a> MergePlan<'a> {
     pub fn new(document: &'a Document, table: &'a [String]) -> Self {
         Self {
             document,
@@ -58,10 +58,10 @@ impl<'a> Gathering<'a> {
     pub fn add(&mut self, name: &str) -> Result<()> {
         let member =
             self.document.at(self.table).and_then(|table| table.member(name)).context("it is gone")?;
-        let guarded = Guarded::at(self.document, &[self.table, &[name.into()]].concat(), "run");
-        let Guarded { local, tools, args_from } = guarded.context("it does not run one tool")?;
+        let guarded = GuardedEntry::at(self.document, &[self.table, &[name.into()]].concat(), "run");
+        let GuardedEntry { local, tools, args_from } = guarded.context("it does not run one tool")?;
         ensure!(args_from == local.words.len(), "the host gives it arguments, which `serve` cannot pass on");
-        ensure!(member.node.launch().1 == "command", "its command is nested");
+        ensure!(member.node.command_field().1 == "command", "its command is nested");
         let is_alike = self.members.first().is_none_or(|first| first.node.env_key() == member.node.env_key());
         ensure!(is_alike, "its command is not written as the others are");
         let timeout = |entry: &Member| entry.node.get("timeout").map(Node::to_value);
@@ -70,7 +70,7 @@ impl<'a> Gathering<'a> {
         let settings = member.node.members().unwrap_or_default();
         let keys: BTreeSet<_> = settings.iter().map(|setting| &setting.key).collect();
         ensure!(keys.len() == settings.len(), "it has a setting twice");
-        if let Some(setting) = settings.iter().find(|setting| !is_dispensable(setting, member)) {
+        if let Some(setting) = settings.iter().find(|setting| !can_be_merged(setting, member)) {
             bail!("the host would no longer apply its `{}`", setting.key);
         }
         let set = variables(member).iter().map(|it| (it.key.clone(), Some(self.document.source(&it.node))));
@@ -99,7 +99,7 @@ impl<'a> Gathering<'a> {
     }
 
     /// Replaces the entries with one that runs `words`, the command that serves `self.tools`.
-    pub fn fold(self, words: &[String]) -> Result<(Document, Fold)> {
+    pub fn apply(self, words: &[String]) -> Result<(Document, MergeEntries)> {
         let Self { document, members, .. } = &self;
         let name = self.name.as_str();
         let (table, (first, others)) =
@@ -133,13 +133,13 @@ impl<'a> Gathering<'a> {
             members.iter().flat_map(|it| variables(it)).map(|it| (it.node.span.clone(), &*it.key)).collect();
         let reverse = splice::reverse(document, &splices, anchor(&edited, &keys)?, &values);
         let entries = members.iter().map(|member| (member.key.clone(), without_values(member))).collect();
-        Ok((edited, Fold { keys, tools: self.tools, entries, reverse }))
+        Ok((edited, MergeEntries { keys, tools: self.tools, entries, reverse }))
     }
 }
 
-impl Fold {
+impl MergeEntries {
     pub(super) fn undo(&self, document: &Document) -> Result<Option<Document>> {
-        let guarded = Guarded::at(document, &self.keys, "serve");
+        let guarded = GuardedEntry::at(document, &self.keys, "serve");
         if guarded.is_none_or(|it| it.tools.into_iter().collect::<BTreeSet<_>>() != self.tools) {
             return Ok(None);
         }
@@ -183,7 +183,7 @@ impl Fold {
 }
 
 /// Whether the gateway can do without a setting. A list of allowed tools, even an empty one, would be lost.
-fn is_dispensable(setting: &Member, entry: &Member) -> bool {
+fn can_be_merged(setting: &Member, entry: &Member) -> bool {
     let value = setting.node.to_value();
     match setting.key.as_str() {
         "cwd" => true,
