@@ -162,8 +162,7 @@ impl<'a> Tools<'a> {
         Ok(true)
     }
 
-    /// Whether a configured tool runs the wanted server. It may have gained settings and grants since it was
-    /// added.
+    /// Whether a configured tool runs the wanted server. It may have gained settings and grants since.
     fn is_same_server(&self, configured @ (_, tool): (&ToolName, &Tool), wanted: &Identity) -> bool {
         let home = &self.config.home;
         let Some(Ok(record)) = Install::of(home, tool).map(|install| install.record()) else { return false };
@@ -171,15 +170,12 @@ impl<'a> Tools<'a> {
         let granted: BTreeSet<_> =
             tool.sandbox.read.iter().chain(&tool.sandbox.write).map(|path| home.resolve(path)).collect();
         let (source, options) = (record.recipe.source, record.recipe.options);
+        let env = settings.env.iter().filter(|(name, value)| *name != "HOME" && !value.contains("${state}"));
         source == wanted.source
             && (options.bin, options.with) == wanted.installs
             && settings.args == wanted.args
             && settings.cwd.as_ref().map(|cwd| home.resolve(cwd)) == wanted.cwd
-            && settings
-                .env
-                .iter()
-                .filter(|(name, value)| *name != "HOME" && !value.contains("${state}"))
-                .eq(&wanted.env)
+            && env.eq(&wanted.env)
             && wanted.pass_env.iter().all(|name| tool.pass_env.contains(name))
             && wanted.paths.is_subset(&granted)
             && LocalTool::new(self.config, configured).is_ok_and(|local| local.verify().is_ok())

@@ -10,7 +10,7 @@ pub const MAX_DEPTH: usize = 128;
 
 #[derive(Clone)]
 pub struct Node {
-    /// For a TOML table without braces, that of its header or its key.
+    /// The value's range in the text. For a TOML table without braces, it is that of the header or key.
     pub span: Range<usize>,
     pub content: Content,
 }
@@ -42,7 +42,7 @@ impl Node {
         if let Content::List(items) = &self.content { Some(items) } else { None }
     }
 
-    /// Of two equal keys the last counts, as it does for a host.
+    /// Finds a member by its key. Of two equal keys the last counts, as it does for a host.
     pub fn member(&self, key: &str) -> Option<&Member> {
         self.members()?.iter().rfind(|member| member.key == key)
     }

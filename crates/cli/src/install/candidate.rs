@@ -1,4 +1,4 @@
-//! An install that waits for a user's yes.
+//! A candidate is an install that waits for the user's approval.
 
 use std::path::PathBuf;
 
@@ -20,8 +20,7 @@ use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page, count};
 use crate::config::{Config, Edit, ToolName};
 use crate::launch::{self, Purpose, Request, Subject, trial};
-use crate::release::review;
-use crate::release::summary;
+use crate::release::{review, summary};
 use crate::store::{self, Install, Recipe, Source};
 use crate::tool::local::LocalTool;
 use crate::tool::pinning;
@@ -46,7 +45,7 @@ pub struct Candidate {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     Granted,
-    /// No host, and nothing to write that lasts: code that nobody has reviewed has no way out.
+    /// The trial gets no network and no lasting writes, so that unreviewed code can send and change nothing.
     ReadOnly,
 }
 
@@ -91,7 +90,7 @@ impl Candidate {
         })
     }
 
-    /// Starts it in the sandbox as it would be configured, and takes its definitions into the manifest.
+    /// Starts the tool in the sandbox as it would be configured, and records its definitions in the manifest.
     pub(super) fn try_out(&mut self, extras: &Trial, reach: Reach) -> Result<()> {
         let config = self.proposed_config()?;
         let configured = config.tool(self.name.as_str())?;
@@ -125,7 +124,7 @@ impl Candidate {
         Ok(())
     }
 
-    /// What the user is about to trust.
+    /// Describes what the user is about to trust.
     pub fn describe(&self, page: &mut Page) -> Result<()> {
         let (manifest, config) = (&self.manifest, self.proposed_config()?);
         let tool = config.tool(self.name.as_str())?.1;
@@ -137,22 +136,14 @@ impl Candidate {
         let program = manifest.command().first().and_then(|program| manifest.entry(program));
         let linked = program.filter(|program| manifest.escaping_link(program).is_some()).and_then(real);
         let runtime = linked.or_else(|| self.runtime.clone());
-        runtime.iter().for_each(|runtime| _ = page.field("runtime", runtime.display()));
+        page.fields("runtime", runtime.iter().map(|runtime| runtime.display()));
         summary::describe_without(manifest, |link| runtime.is_some() && real(link) == runtime, page);
         let listed = |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
+        let set = tool.local().into_iter().flat_map(|local| local.env.keys());
         page.field("read", listed(tool.sandbox.read.clone()))
             .field("write", listed(tool.sandbox.write.clone()))
             .field("network", listed(tool.sandbox.network.iter().map(ToString::to_string).collect()))
-            .field(
-                "variables",
-                listed(
-                    tool.pass_env
-                        .iter()
-                        .chain(tool.local().into_iter().flat_map(|local| local.env.keys()))
-                        .cloned()
-                        .collect(),
-                ),
-            );
+            .field("variables", listed(tool.pass_env.iter().chain(set).cloned().collect()));
         if !tool.sandbox.waive.is_empty() {
             page.field("waived", listed(tool.sandbox.waive.iter().map(ToString::to_string).collect()));
         }
@@ -162,17 +153,16 @@ impl Candidate {
 
     pub fn cautions(&self, page: &mut Page) {
         concerns(&self.name, self.manifest.surface(), page);
-        self.notes.iter().for_each(|note| _ = page.field("note", note));
+        page.fields("note", &self.notes);
     }
 
     pub fn digest(&self) -> Result<Digest> {
         Ok(Envelope::new(&self.manifest)?.digest())
     }
 
-    /// Signs it, and switches config and lock to it in one step.
+    /// Signs the manifest, and switches the config and the lock to it in one step.
     pub fn commit(self) -> Result<()> {
-        let is_new = !self.install.manifest().exists();
-        if is_new {
+        if !self.install.manifest().exists() {
             let _step = progress("signing");
             // A tree that is pinned in place can change, so `update` needs a copy to compare it with.
             if let Source::Path { path, .. } = &self.recipe.source {
@@ -209,9 +199,7 @@ impl Candidate {
         self.install.finish(&self.home, &self.name, &self.recipe, self.previous.clone())?;
         if let Err(cause) = edit.commit(&lock) {
             // A failure can come after the switch, so the config says which installs are still wanted.
-            Config::load_or_empty(self.home.clone())
-                .iter()
-                .for_each(|config| store::retire_unused(config, &self.name));
+            let _ = Config::load_or_empty(self.home).map(|config| store::retire_unused(&config, &self.name));
             return Err(cause);
         }
         record_or_warn(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
@@ -237,13 +225,8 @@ impl Candidate {
 
 /// Warns of definitions that look poisoned, or whose schemas cannot be used.
 pub fn concerns(name: &ToolName, surface: Option<&Definitions>, page: &mut Page) {
-    for warning in surface.iter().flat_map(|surface| unusable_schemas(name.as_str(), surface)) {
-        page.field("warning", warning);
-    }
-    let surface = surface.map(|surface| (name.as_str(), surface));
-    for concern in
-        inspect::definitions(surface.as_slice()).iter().filter(|concern| concern.severity > Severity::Low)
-    {
-        page.field("warning", format_args!("{} {} [{}]", concern.item, concern.message, concern.code));
-    }
+    page.fields("warning", surface.iter().flat_map(|surface| unusable_schemas(name.as_str(), surface)));
+    let found = inspect::definitions(surface.map(|surface| (name.as_str(), surface)).as_slice());
+    let serious = found.iter().filter(|concern| concern.severity > Severity::Low);
+    page.fields("warning", serious.map(|it| format!("{} {} [{}]", it.item, it.message, it.code)));
 }

@@ -1,4 +1,4 @@
-//! Install scripts and builds, which are a package's code and so run in the sandbox.
+//! Runs install scripts and builds in the sandbox, since they are a package's code.
 
 use std::ffi::OsString;
 use std::fs;

@@ -11,6 +11,7 @@ use mcp_verify_sandbox::Profile;
 
 use crate::base::is_within;
 use crate::config::Config;
+use crate::tool::profile;
 
 const SKIPPED: &str = "relative entries, the server's project and folders that a tool can write are skipped";
 
@@ -23,10 +24,7 @@ pub struct Programs {
 
 impl Programs {
     pub fn new(config: &Config) -> Self {
-        let home = &config.home;
-        let mut profile = Profile::new("install", home.states(), home.scratch());
-        let grants = config.file.tools.values().flat_map(|tool| &tool.sandbox.write);
-        profile.write = grants.map(|path| home.resolve(path)).collect();
+        let profile = profile::new(config, "install", config.home.states(), config.home.scratch());
         Self { profile, projects: Vec::new() }
     }
 

@@ -1,4 +1,4 @@
-//! Adding and updating a remote server, of which only the URL and the definitions can be pinned.
+//! Adds and updates a remote server, of which only the URL and the definitions can be pinned.
 
 use std::path::PathBuf;
 
@@ -36,11 +36,11 @@ pub struct Access {
     ca: Option<PathBuf>,
 }
 
-/// A remote server that waits for a user's yes.
+/// A remote server that waits for the user's approval.
 pub struct RemoteCandidate {
     pub name: ToolName,
     shown: Definitions,
-    /// As the change would leave it.
+    /// The config as the change would leave it.
     config: Config,
     change: Change,
     pin: Pin,
@@ -84,12 +84,12 @@ impl RemoteCandidate {
         Ok(Self { notes, ..Self::new(home, name, Change::Add(table))? })
     }
 
-    /// The tool that is at `from`, as it now is at `to`.
+    /// Prepares to move a tool from one URL to another, which may be the same.
     pub fn moved(home: &Home, name: &ToolName, from: Endpoint, to: Endpoint) -> Result<Self> {
         Self::new(home, name.clone(), Change::Move { from, to })
     }
 
-    /// Connects, and takes what the server shows.
+    /// Connects to the server, and records its definitions.
     pub fn try_out(&mut self) -> Result<()> {
         let (remote, tool) = self.remote()?;
         terminal::note(format_args!("connecting to {}, to list its definitions", remote.origin()));
@@ -106,7 +106,7 @@ impl RemoteCandidate {
         &self.pin
     }
 
-    /// What the user is about to trust.
+    /// Describes what the user is about to trust.
     pub fn describe(&self, page: &mut Page) -> Result<()> {
         let (remote, tool) = self.remote()?;
         let headers = &remote.settings.headers;
@@ -128,7 +128,7 @@ impl RemoteCandidate {
             page.field("warning", "no definition is pinned, so it may show any");
         }
         candidate::concerns(&self.name, Some(&self.shown), page);
-        self.notes.iter().for_each(|note| _ = page.field("note", note));
+        page.fields("note", &self.notes);
     }
 
     /// Switches config and lock to it in one step.
@@ -187,7 +187,7 @@ impl Change {
     }
 }
 
-/// `linear` for `mcp.linear.app`.
+/// Derives a tool's name from a URL, such as `linear` for `mcp.linear.app`.
 fn default_name(url: &Endpoint) -> Option<ToolName> {
     let (labels, _) = url.url().domain()?.rsplit_once('.')?;
     labels.split('.').find(|label| !["api", "mcp", "www"].contains(label))?.to_owned().try_into().ok()

@@ -18,14 +18,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
-use mcp_verify_verifier::{Digest, Envelope, files, json_size};
+use mcp_verify_verifier::{Digest, Envelope, files};
 use serde::{Deserialize, Serialize};
 
 pub use recipe::{IndexOwner, Options, Recipe};
 pub use source::Source;
 
-use crate::base::children;
 use crate::base::home::Home;
+use crate::base::{children, package};
 use crate::config::{Config, Tool, ToolName};
 
 const RECORD: &str = "install.json";
@@ -166,9 +166,7 @@ impl Record {
 
 /// Reads a JSON file that this program has stored, and fails unless it is of format 1.
 pub fn read_record(path: &Path, limit_mib: u64) -> Result<serde_json::Value> {
-    let (text, shown) = (files::read_text(path, limit_mib)?, path.display());
-    json_size::check(&text).with_context(|| shown.to_string())?;
-    let json: serde_json::Value = serde_json::from_str(&text).with_context(|| shown.to_string())?;
+    let (json, shown) = (package::json_up_to(path, limit_mib)?, path.display());
     ensure!(json["format"] == 1, "{shown} is not of format 1, which this release reads; upgrade mcp-verify");
     Ok(json)
 }

@@ -4,24 +4,18 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::{InstalledTree, choose_program, mcpb, npm};
+use super::{InstalledTree, Task, choose_program, mcpb, npm};
 use crate::base::package;
-use crate::install::programs::Programs;
 use crate::store::Options;
 
 const USUAL_PROGRAMS: &[&str] =
     &["server.js", "index.js", "server.mjs", "index.mjs", "server.py", "main.py", "__main__.py"];
 const USUAL_PYTHONS: &[&str] = &[".venv/bin/python3", "venv/bin/python3", "bin/python3"];
 
-pub fn read(
-    programs: &Programs,
-    root: &Path,
-    command: &[String],
-    options: &Options,
-    runtime: Option<&Path>,
-) -> Result<InstalledTree> {
+pub(super) fn read(task: Task<'_>, root: &Path, command: &[String]) -> Result<InstalledTree> {
+    let Task { programs, options, runtime, .. } = task;
     if command.is_empty() && mcpb::is_bundle(root) {
-        return mcpb::read(programs, root, runtime);
+        return mcpb::read(task, root);
     }
     let command = if command.is_empty() { guess(root, options)? } else { command.to_vec() };
     let is_own = command[0].contains('/') || base(root).join(&command[0]).is_file();

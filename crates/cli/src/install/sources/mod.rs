@@ -14,6 +14,7 @@ use mcp_verify_policy::network::Grant;
 use super::programs::Programs;
 use crate::config::{Config, Tool, ToolName};
 use crate::store::{Install, Options, Recipe, Source};
+use crate::tool::saved_files;
 
 /// An installed tree, and how to start it.
 #[derive(Default)]
@@ -31,6 +32,17 @@ pub struct InstalledTree {
     pub notes: Vec<String>,
 }
 
+/// What every kind of source needs in order to install a tool.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    config: &'a Config,
+    programs: &'a Programs,
+    tool: &'a ToolName,
+    install: &'a Install,
+    options: &'a Options,
+    runtime: Option<&'a Path>,
+}
+
 pub fn install(
     config: &Config,
     programs: &mut Programs,
@@ -45,22 +57,21 @@ pub fn install(
         "--with is for pypi: packages"
     );
     if config.file.tools.get(tool).and_then(Tool::local).is_some_and(|tool| tool.saves_beside.is_some()) {
-        crate::tool::saved_files::write_modules(&config.home)?;
+        saved_files::write_modules(&config.home)?;
     }
     let install = Install::create(&config.home, tool)?;
+    if let Source::Path { path, .. } = &recipe.source {
+        programs.projects.push(path.clone());
+    }
+    let task = Task { config, programs, tool, install: &install, options, runtime };
     let tree = match &recipe.source {
-        Source::Npm { name, version } => {
-            npm::install(config, tool, programs, &install, name, version.as_deref(), options, runtime)?
-        }
-        Source::Pypi { .. } => pypi::install(config, tool, programs, &install, recipe, runtime)?,
+        Source::Npm { name, version } => npm::install(task, name, version.as_deref())?,
+        Source::Pypi { .. } => pypi::install(task, &recipe.source)?,
         Source::Bundle(file) => {
             mcpb::archive::install(config, file, &install)?;
-            mcpb::read(programs, &install.tree(), runtime)?
+            mcpb::read(task, &install.tree())?
         }
-        Source::Path { path, command } => {
-            programs.projects.push(path.clone());
-            folder::read(programs, path, command, options, runtime)?
-        }
+        Source::Path { path, command } => folder::read(task, path, command)?,
     };
     if install.tree().exists() {
         install.remove_shared_write()?;
@@ -87,9 +98,7 @@ fn choose_program<'a>(
     let names = programs.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
     match found {
         Some(program) => Ok(program),
-        None if programs.is_empty() => {
-            bail!("{package} has no program to run; is it the server's package?")
-        }
+        None if programs.is_empty() => bail!("{package} has no program to run; is it the server's package?"),
         None => bail!("choose one of the programs of {package} with --bin: {names}"),
     }
 }

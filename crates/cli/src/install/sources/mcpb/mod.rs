@@ -15,16 +15,15 @@ use serde_json::Value;
 
 pub use arguments::Arguments;
 
-use super::InstalledTree;
+use super::{InstalledTree, Task};
 use crate::base::package;
-use crate::install::programs::Programs;
 use variables::{Variables, scalar};
 
 pub fn is_bundle(root: &Path) -> bool {
     package::json(&root.join("manifest.json")).is_ok_and(|manifest| manifest["server"].is_object())
 }
 
-pub fn read(programs: &Programs, root: &Path, runtime: Option<&Path>) -> Result<InstalledTree> {
+pub(super) fn read(task: Task<'_>, root: &Path) -> Result<InstalledTree> {
     let manifest = package::json(&root.join("manifest.json")).context("a bundle needs a manifest.json")?;
     let text = |value: &Value, name: &str| {
         value
@@ -74,7 +73,7 @@ pub fn read(programs: &Programs, root: &Path, runtime: Option<&Path>) -> Result<
     if root.join(&command[0]).is_file() && !Path::new(&command[0]).is_absolute() {
         make_executable(root, &command[0])?;
     } else if !command[0].contains('/') {
-        tree.runtime = Some(programs.launch_runtime(&command[0], runtime)?);
+        tree.runtime = Some(task.programs.launch_runtime(&command[0], task.runtime)?);
     }
     tree.command = command;
     Ok(tree)

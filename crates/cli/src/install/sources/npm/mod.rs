@@ -11,13 +11,10 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 use serde_json::Value;
 
-use super::{InstalledTree, build_network, choose_program};
+use super::{InstalledTree, Task, build_network, choose_program};
 use crate::base::package;
-use crate::config::{Config, ToolName};
 use crate::install::confined::Job;
 use crate::install::installer::{self, progress};
-use crate::install::programs::Programs;
-use crate::store::{Install, Options};
 
 /// The settings that keep npm from running a package's code. They are variables, which outrank every `.npmrc`
 /// and reach the npm that npm starts for a git dependency. Some releases run such a dependency's code despite
@@ -33,16 +30,8 @@ const SETTINGS: &[(&str, &str)] = &[
 const FLAGS: &str = "--ignore-scripts --global=false --workspaces=false --save-exact --package-lock --install-links --omit=dev \
     --omit-lockfile-registry-resolved=false --no-audit --no-fund --no-update-notifier";
 
-pub fn install(
-    config: &Config,
-    tool: &ToolName,
-    programs: &Programs,
-    install: &Install,
-    name: &str,
-    version: Option<&str>,
-    options: &Options,
-    runtime: Option<&Path>,
-) -> Result<InstalledTree> {
+pub(super) fn install(task: Task<'_>, name: &str, version: Option<&str>) -> Result<InstalledTree> {
+    let Task { programs, install, options, runtime, .. } = task;
     let (root, node) = (install.tree(), programs.installer_runtime("node", runtime)?);
     let beside = Some(node.with_file_name("npm")).filter(|npm| npm.is_file());
     let npm = programs.npm(runtime.and(Some(&*node)))?;
@@ -66,7 +55,7 @@ pub fn install(
     let mut notes = Vec::new();
     if options.install_scripts {
         let _step = progress("running install scripts in the sandbox");
-        run_scripts(config, tool, &root, &node, &beside.unwrap_or(npm), options)?;
+        run_scripts(task, &root, &node, &beside.unwrap_or(npm))?;
     } else if let scripted @ [_, ..] = with_scripts(&root)?.as_slice() {
         notes.push(format!(
             "the install scripts of {} did not run; --install-scripts runs them in the sandbox",
@@ -100,8 +89,7 @@ pub fn bin_entries(manifest: &Value) -> BTreeMap<String, String> {
     }
 }
 
-/// Gives the command for a program. Node runs one whose `#!` line or name says so, and any other starts
-/// itself.
+/// Gives a program's command. Node runs one whose `#!` line or name says so, and any other starts itself.
 pub fn command_for(root: &Path, program: &str) -> Result<Vec<String>> {
     let file = files::open_regular(&root.join(program))
         .with_context(|| format!("cannot read the program {program}"))?;
@@ -130,14 +118,7 @@ fn with_scripts(root: &Path) -> Result<Vec<String>> {
     Ok(scripted.filter_map(|(path, _)| Some(path.rsplit_once("node_modules/")?.1.to_owned())).collect())
 }
 
-fn run_scripts(
-    config: &Config,
-    tool: &ToolName,
-    root: &Path,
-    node: &Path,
-    npm: &Path,
-    options: &Options,
-) -> Result<()> {
+fn run_scripts(task: Task<'_>, root: &Path, node: &Path, npm: &Path) -> Result<()> {
     let npm = npm.canonicalize()?;
     let package = npm.ancestors().nth(2).filter(|folder| folder.join("package.json").is_file());
     let mut read = vec![
@@ -149,6 +130,7 @@ fn run_scripts(
         read.push(prefix.join("include/node"));
         env.push(("npm_config_nodedir", prefix.into()));
     }
+    let network = build_network(task.options)?;
     let args = vec![npm.into(), "rebuild".into(), "--foreground-scripts".into()];
-    Job { runtime: node, args, folder: root, read, network: build_network(options)?, env }.run(config, tool)
+    Job { runtime: node, args, folder: root, read, network, env }.run(task.config, task.tool)
 }

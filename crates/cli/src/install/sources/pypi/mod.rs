@@ -14,12 +14,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use self::index::Index;
-use crate::config::{Config, ToolName};
-use super::{InstalledTree, build_network, choose_program};
+use super::{InstalledTree, Task, build_network, choose_program};
 use crate::install::confined::Job;
 use crate::install::installer::{self, progress};
 use crate::install::programs::Programs;
-use crate::store::{Install, Recipe, Source};
+use crate::store::Source;
 
 const ENVIRONMENT: &str = include_str!("environment.py");
 const PIP_WITHOUT_BUILDS: &str = include_str!("pip_without_builds.py");
@@ -37,17 +36,10 @@ struct Finished {
     native: Vec<String>,
 }
 
-pub fn install(
-    config: &Config,
-    tool: &ToolName,
-    programs: &Programs,
-    install: &Install,
-    recipe: &Recipe,
-    runtime: Option<&Path>,
-) -> Result<InstalledTree> {
-    let (root, python, options) =
-        (install.tree(), programs.installer_runtime("python3", runtime)?, &recipe.options);
-    let mut wanted = vec![requirement(&recipe.source)?];
+pub(super) fn install(task: Task<'_>, source: &Source) -> Result<InstalledTree> {
+    let Task { programs, install, options, runtime, .. } = task;
+    let (root, python) = (install.tree(), programs.installer_runtime("python3", runtime)?);
+    let mut wanted = vec![requirement(source)?];
     for other in &options.with {
         wanted.push(requirement(&Source::parse(&format!("pypi:{other}"))?)?);
     }
@@ -63,7 +55,7 @@ pub fn install(
     let wheels = install.folder().join("wheels");
     if options.install_scripts {
         let _step = progress(format_args!("building {} in the sandbox", wanted[0]));
-        build(config, tool, &python, &wheels, &wanted, recipe, index.for_build()?)?;
+        build(task, &python, &wheels, &wanted, index.for_build()?)?;
         command.args(["--no-index", "--find-links"]).arg(&wheels);
     }
     let step = progress(format_args!("installing {} with {installer_name}", wanted[0]));
@@ -82,24 +74,17 @@ pub fn install(
     drop(step);
 
     let _step = progress("compiling bytecode");
-    let Finished { name, version, programs, all_programs, native } =
+    let Finished { name: package, version, programs, all_programs, native } =
         serde_json::from_str(&environment("finish")?)?;
     let program =
-        choose_program(options, &name, if options.bin.is_some() { &all_programs } else { &programs })?;
+        choose_program(options, &package, if options.bin.is_some() { &all_programs } else { &programs })?;
     let command = match program.split_once(' ') {
         _ if native.iter().any(|path| path == program) => vec![program],
         Some(("-m", module)) => vec!["bin/python3", "-m", module],
         _ => vec!["bin/python3", program],
     };
     let command = command.into_iter().map(Into::into).collect();
-    Ok(InstalledTree {
-        root,
-        package: name,
-        version,
-        command,
-        runtime: Some(python),
-        ..InstalledTree::default()
-    })
+    Ok(InstalledTree { root, package, version, command, runtime: Some(python), ..InstalledTree::default() })
 }
 
 fn requirement(source: &Source) -> Result<String> {
@@ -127,17 +112,9 @@ fn wheel_installer(programs: &Programs, python: &Path, index: &Index) -> Result<
 }
 
 /// Makes wheels of everything, so that the install itself is again of wheels alone.
-fn build(
-    config: &Config,
-    tool: &ToolName,
-    python: &Path,
-    wheels: &Path,
-    wanted: &[String],
-    recipe: &Recipe,
-    index: Option<&str>,
-) -> Result<()> {
+fn build(task: Task<'_>, python: &Path, wheels: &Path, wanted: &[String], index: Option<&str>) -> Result<()> {
     fs::create_dir(wheels)?;
-    let mut network = build_network(&recipe.options)?;
+    let mut network = build_network(task.options)?;
     if index.is_none() {
         network.extend(["pypi.org".parse()?, "files.pythonhosted.org".parse()?]);
     }
@@ -148,7 +125,7 @@ fn build(
     let mut env = vec![("PIP_WHEEL_DIR", wheels.into())];
     env.extend(index.map(|url| ("PIP_INDEX_URL", url.into())));
     Job { runtime: python, args, folder: wheels, read: headers.into_iter().collect(), network, env }
-        .run(config, tool)?;
+        .run(task.config, task.tool)?;
     // The installer reads this folder unconfined. It would follow a link, and the addresses in a page.
     for entry in fs::read_dir(wheels)? {
         let entry = entry?;
