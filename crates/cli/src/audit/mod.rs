@@ -1,6 +1,7 @@
 //! Reports on this machine. [`audit()`] finds what is wrong with its MCP code, and the public modules report on
 //! its sandbox and its log. Nothing here starts a server or uses the network.
 
+pub mod check;
 mod definitions;
 pub mod doctor;
 mod finding;
@@ -12,6 +13,7 @@ pub mod log_stats;
 pub mod missing_routes;
 mod permissions;
 mod report;
+pub mod sarif;
 mod secrets;
 mod targets;
 mod text;
@@ -22,5 +24,5 @@ mod waivers;
 
 use finding::Finding;
 pub use report::Report;
-use report::Subject;
+pub use report::Subject;
 pub use targets::{CONFIG_INVALID, Targets, audit};

@@ -8,7 +8,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Finding;
-use crate::base::sarif::{self, Alert, Level};
 
 pub struct Report {
     pub subjects: Vec<Subject>,
@@ -69,32 +68,5 @@ impl Report {
     pub fn json(&self) -> Value {
         let (waived, findings): (Vec<_>, Vec<_>) = self.findings().partition(|found| found.waived.is_some());
         json!({"ok": self.is_ok(), "findings": findings, "waived": waived, "audited": self.subjects})
-    }
-
-    pub fn sarif(&self) -> Value {
-        let alerts = self
-            .subjects
-            .iter()
-            .flat_map(|subject| subject.findings.iter().map(move |finding| alert(subject, finding)));
-        sarif::log(&alerts.collect::<Vec<_>>())
-    }
-}
-
-fn alert(subject: &Subject, finding: &Finding) -> Alert {
-    let name = finding.tool.as_ref().unwrap_or(&subject.name);
-    let parts = [Some(name), finding.item.as_ref(), finding.field.as_ref()];
-    Alert {
-        rule: finding.code.clone(),
-        help: finding.fix.into(),
-        level: match finding.severity {
-            Severity::High => Level::Error,
-            Severity::Medium => Level::Warning,
-            Severity::Low => Level::Note,
-        },
-        subject: parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" "),
-        message: finding.message.clone(),
-        file: finding.file.as_ref().unwrap_or(&subject.file).clone(),
-        line: finding.line,
-        waived: finding.waived.clone(),
     }
 }

@@ -22,16 +22,9 @@ const MIN_LENGTH: usize = 6;
 const PUBLIC_ENDINGS: &[&str] = &["id", "tokens", "header"];
 
 /// Values that choose how to authenticate.
+#[rustfmt::skip]
 const SWITCHES: &[&str] = &[
-    "bearer",
-    "basic",
-    "token",
-    "default",
-    "disabled",
-    "enabled",
-    "interactive",
-    "optional",
-    "required",
+    "bearer", "basic", "token", "default", "disabled", "enabled", "interactive", "optional", "required",
     "oauth2",
 ];
 

@@ -4,7 +4,6 @@ pub mod home;
 pub mod http;
 pub mod log;
 pub mod package;
-pub mod sarif;
 pub mod status;
 pub mod table;
 pub mod terminal;

@@ -2,9 +2,9 @@ use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mcp_verify_policy::inspect::Severity;
 
+use crate::audit::sarif::{self, Format};
 use crate::audit::{self, CONFIG_INVALID, Report, Targets};
 use crate::base::home::Home;
-use crate::base::sarif::Format;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
@@ -37,7 +37,7 @@ pub fn run(home: Home, is_config_named: bool, args: &Args) -> Result<Status> {
     match args.format {
         Format::Text => report.page(args.full).print()?,
         Format::Json => terminal::print_json(&report.json())?,
-        Format::Sarif => terminal::print_json(&report.sarif())?,
+        Format::Sarif => terminal::print_json(&sarif::log(&report.subjects))?,
     }
     let is_partial = report.findings().any(|finding| finding.code == CONFIG_INVALID);
     Ok(if is_partial { Status::ERROR } else { Status::passed_if(report.is_ok()) })

@@ -2,16 +2,15 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use mcp_verify_verifier::{PublicKey, Requirement, Trust, VerifiedTool};
+use mcp_verify_verifier::{PublicKey, Requirement, Trust};
 
+use crate::audit::sarif::{self, Format};
+use crate::audit::{Subject, check};
 use crate::base::home::Home;
-use crate::base::sarif::{self, Alert, Format, Level};
 use crate::base::status::Status;
 use crate::base::terminal;
-use crate::config::{Config, Kind, Tool};
-use crate::tool::local::LocalTool;
-use crate::tool::remote::RemoteTool;
-use crate::tool::report::{self, Report, Verdict};
+use crate::config::Config;
+use crate::tool::report::{Report, Verdict};
 use crate::tool::revocations;
 
 #[derive(clap::Args)]
@@ -42,26 +41,17 @@ pub struct Args {
     format: Format,
 }
 
-/// Where a checked tool is.
-struct Place {
-    path: PathBuf,
-    manifest: PathBuf,
-}
-
 pub fn run(args: Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
     let checked = match &args.manifest {
         Some(manifest) => vec![check_path(&args, manifest, optional_config(home()).as_ref())?],
-        None => check_configured(&Config::load(home()?)?, &args.targets)?,
+        None => check::configured(&Config::load(home()?)?, &args.targets)?,
     };
-    let (verdicts, places): (Vec<_>, Vec<_>) = checked.into_iter().unzip();
+    let (verdicts, subjects): (Vec<_>, Vec<_>) = checked.into_iter().unzip();
     let report = Report::new(verdicts);
     match args.format {
         Format::Text => report.page().print()?,
         Format::Json => terminal::print_json(&report)?,
-        Format::Sarif => {
-            let alerts: Vec<_> = report.tools.iter().zip(&places).flat_map(alerts).collect();
-            terminal::print_json(&sarif::log(&alerts))?;
-        }
+        Format::Sarif => terminal::print_json(&sarif::log(&subjects))?,
     }
     Ok(report.status())
 }
@@ -72,7 +62,7 @@ fn optional_config(home: Result<Home>) -> Option<Config> {
     Config::load(home.ok().filter(|home| home.config.exists())?).inspect_err(warn).ok()
 }
 
-fn check_path(args: &Args, manifest: &Path, config: Option<&Config>) -> Result<(Verdict, Place)> {
+fn check_path(args: &Args, manifest: &Path, config: Option<&Config>) -> Result<(Verdict, Subject)> {
     let [path] = args.targets.as_slice() else { bail!("--manifest takes exactly one PATH to verify") };
     for input in [Path::new(path), manifest] {
         input.metadata().with_context(|| format!("cannot read {}", input.display()))?;
@@ -91,87 +81,5 @@ fn check_path(args: &Args, manifest: &Path, config: Option<&Config>) -> Result<(
     if args.flat {
         trust = trust.flat();
     }
-    let verdict = match trust.verify(path.as_ref(), manifest) {
-        Ok(tool) => passed(tool.manifest().name(), &tool, args.flat),
-        Err(refusal) => {
-            let name = args.name.as_deref().or(refusal.signed_as().map(|(name, _)| name));
-            Verdict::refused(name.unwrap_or(path), &refusal)
-        }
-    };
-    if let Some(config) = config.filter(|_| !verdict.ok) {
-        verdict.record_or_warn(&config.log());
-    }
-    Ok((verdict, Place { path: path.into(), manifest: manifest.into() }))
-}
-
-fn check_configured(config: &Config, names: &[String]) -> Result<Vec<(Verdict, Place)>> {
-    let check = |(name, tool): (_, &Tool)| {
-        let verdict = match &tool.kind {
-            Kind::Remote(settings) => {
-                let remote = RemoteTool::new(config, name, settings);
-                remote.verdict(&remote.admit())
-            }
-            Kind::Local(settings) => {
-                match LocalTool::new(config, (name, tool)).map(|local| local.verify_for_launch()) {
-                    Ok(Ok(verified)) => passed(name.as_str(), &verified, settings.flat),
-                    Ok(Err(refusal)) => Verdict::refused(name.as_str(), &refusal),
-                    Err(cause) => Verdict::unchecked(name.as_str(), &cause),
-                }
-            }
-        };
-        // A refusal was logged where it was made.
-        if verdict.ok {
-            verdict.record_or_warn(&config.log());
-        }
-        // All that there is of a remote tool is in the config.
-        let [path, manifest] = tool
-            .local()
-            .map_or([&config.home.config; 2], |local| [&local.path, &local.manifest])
-            .map(|path| config.home.resolve(path));
-        (verdict, Place { path, manifest })
-    };
-    Ok(config.select(names)?.into_iter().map(check).collect())
-}
-
-fn passed(name: &str, tool: &VerifiedTool, flat: bool) -> Verdict {
-    let mut verdict = Verdict::passed(name, tool);
-    verdict.warnings = report::caveats(tool, flat);
-    verdict
-}
-
-/// A finding about a file points at that file, and any other at the manifest.
-fn alerts((verdict, place): (&Verdict, &Place)) -> impl Iterator<Item = Alert> {
-    let findings = verdict.findings.iter().map(|finding| Alert {
-        rule: finding.code.to_string(),
-        help: report::advice(finding.code).into(),
-        level: Level::Error,
-        subject: verdict.name.clone(),
-        message: finding.message.clone(),
-        file: match &finding.path {
-            Some(path) if place.path.is_dir() => place.path.join(path),
-            Some(_) => place.path.clone(),
-            None => place.manifest.clone(),
-        },
-        line: None,
-        waived: None,
-    });
-    let (rule, help) = match verdict.remote {
-        Some(_) => (
-            "remote-unverified",
-            "No signature covers a remote server. Only its URL and definitions can be pinned.",
-        ),
-        None => {
-            ("partly-verified", "The tool passed, but its signature does not cover what the message names.")
-        }
-    };
-    findings.chain(verdict.warnings.iter().map(move |warning| Alert {
-        rule: rule.into(),
-        help: help.into(),
-        level: Level::Warning,
-        subject: verdict.name.clone(),
-        message: warning.clone(),
-        file: place.manifest.clone(),
-        line: None,
-        waived: None,
-    }))
+    Ok(check::path(&trust, path, manifest, args.name.as_deref(), args.flat, config))
 }

@@ -107,8 +107,8 @@ impl Cli {
             Command::Man(args) => manual::man(&args, Self::command()),
             Command::Adopt(args) => adopt::run(home()?, &args),
             Command::Exec(args) => exec::run(home()?, &args),
-            Command::Run(args) => serve::one(home()?, args),
-            Command::Serve(args) => serve::many(home()?, &args),
+            Command::Run(args) => serve::run_one(home()?, args),
+            Command::Serve(args) => serve::run(home()?, &args),
             Command::Approve(args) => approve::run(home()?, args),
             Command::Reset(args) => reset::run(&home()?, &args),
         }

@@ -14,8 +14,7 @@ pub struct Args {
 }
 
 pub fn run(home: Home, args: &Args) -> Result<Status> {
-    let config = if home.config.exists() { Config::load(home)? } else { Config::parse(home, "")? };
-    let report = doctor::examine(&config);
+    let report = doctor::examine(&Config::load_or_empty(home)?);
     args.format.print(&doctor::page(&report), &report)?;
     Ok(Status::passed_if(report.ok))
 }

@@ -58,12 +58,8 @@ pub fn run(home: Home, Args { launch, sanitize }: &Args) -> Result<Status> {
     let report = sanitizer.map(|sanitizer| clean_output(&mut running, &sanitizer)).unwrap_or_default();
     if !report.is_clean() {
         terminal::note(format_args!("mcp-verify: {}: {report}", launch.name));
-        record_or_warn(
-            &config.log(),
-            Event::Redaction,
-            &launch.name,
-            json!({"action": "exec", "found": report}),
-        );
+        let fields = json!({"action": "exec", "found": report});
+        record_or_warn(&config.log(), Event::Redaction, &launch.name, fields);
     }
     Ok(explain::exit(&launch.name, local.tool, &running.wait()))
 }

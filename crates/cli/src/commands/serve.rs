@@ -25,7 +25,7 @@ pub struct Args {
     explain: bool,
 }
 
-pub fn one(home: Home, launch: Launch) -> Result<Status> {
+pub fn run_one(home: Home, launch: Launch) -> Result<Status> {
     let config = Arc::new(Config::load(home)?);
     let (name, _) = config.tool(&launch.name)?;
     let routing = rules::routing(&config);
@@ -42,7 +42,7 @@ pub fn one(home: Home, launch: Launch) -> Result<Status> {
     Ok(server.status())
 }
 
-pub fn many(home: Home, args: &Args) -> Result<Status> {
+pub fn run(home: Home, args: &Args) -> Result<Status> {
     let config = Arc::new(Config::load(home)?);
     let signals = Signals::catch(End::BySignal)?;
     let mut names: Vec<_> = config.select(&args.names)?.into_iter().map(|(name, _)| name.as_str()).collect();

@@ -81,7 +81,7 @@ pub fn run(args: Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
     Ok(Status::PASSED)
 }
 
-/// The server gets a home that is thrown away, and no grant shows it the key.
+/// Lists the server's definitions in a trial launch, with a state folder that is thrown away.
 fn capture(
     home: Home,
     root: &Path,
@@ -89,18 +89,12 @@ fn capture(
     grants: &Grants,
     signer: &Signer,
 ) -> Result<Definitions> {
-    for name in &grants.pass_env {
-        let is_key = std::env::var_os(name).is_some_and(|value| signer.is_key_in(value.as_encoded_bytes()));
-        ensure!(!is_key, "--pass-env {name} would give the server the signing key");
-    }
     let folder = tempfile::tempdir()?;
     let (config, name) = (Config::load_or_empty(home)?, package::file_stem(manifest.name()));
     let mut profile =
         profile::new(&config, &name, folder.path().join("state"), folder.path().join("scratch"));
     grants.apply(&mut profile)?;
-    if let Signer::Key { file: Some(key), .. } = signer {
-        profile.secrets.push(key.clone());
-    }
+    signer.hide_from(&mut profile, &grants.pass_env)?;
     let request = Request::new(&config, Purpose::SigningTrial, Subject::Unsigned { root, manifest }, profile);
     trial::unsigned(request, &grants.pass_env, &[])
 }

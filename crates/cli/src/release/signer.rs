@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine as _;
+use mcp_verify_sandbox::Profile;
 use mcp_verify_verifier::{Envelope, PublicKey, SigningKey, files};
 use regex::bytes::Regex;
 use zeroize::Zeroizing;
@@ -91,18 +92,26 @@ impl Signer {
         }
     }
 
+    /// Keeps the key from a server that is launched with this profile and these passed variables.
+    pub fn hide_from(&self, profile: &mut Profile, passed: &[String]) -> Result<()> {
+        for name in passed {
+            let is_key = std::env::var_os(name).is_some_and(|value| self.is_key_in(value.as_encoded_bytes()));
+            ensure!(!is_key, "--pass-env {name} would give the server the signing key");
+        }
+        if let Self::Key { file, .. } = self {
+            profile.secrets.extend(file.clone());
+        }
+        Ok(())
+    }
+
     pub fn is_stored_under(&self, root: &Path) -> bool {
         matches!(self, Self::Key { file: Some(file), .. } if file.starts_with(root))
     }
 
     /// Refuses a tree that would ship the key that signs it, even in an excluded path.
     pub fn ensure_absent(&self, root: &Path) -> Result<()> {
-        match self.find_key(root, |_| false) {
-            Some(copy) => {
-                bail!("the tree holds its own signing key, as {}; move the key out of it", copy.display())
-            }
-            None => Ok(()),
-        }
+        let Some(copy) = self.find_key(root, |_| false) else { return Ok(()) };
+        bail!("the tree holds its own signing key, as {}; move the key out of it", copy.display())
     }
 
     /// Refuses a registry's folder that would serve the key that signs its index.
@@ -130,7 +139,7 @@ impl Signer {
     }
 
     /// Whether this text holds the private key.
-    pub fn is_key_in(&self, text: &[u8]) -> bool {
+    fn is_key_in(&self, text: &[u8]) -> bool {
         PRIVATE_KEY.captures_iter(text).any(|block| {
             let (tag, body) = (String::from_utf8_lossy(&block[1]), String::from_utf8_lossy(&block[2]));
             let body: String =

@@ -14,21 +14,10 @@ pub const MAX_BYTES: usize = 32 << 20;
 /// The first bytes of ELF, and of 64-bit Mach-O in both byte orders.
 const MAGIC: [&[u8]; 3] = [b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xfe\xed\xfa\xcf"];
 
+#[rustfmt::skip]
 const ATTACK_TOOL_NAMES: &[&str] = &[
-    "backdoor",
-    "malware",
-    "keylog",
-    "rootkit",
-    "trojan",
-    "stealer",
-    "ransomware",
-    "exploit",
-    "exfil",
-    "xmrig",
-    "revshell",
-    "reverse_shell",
-    "reverse-shell",
-    "cryptominer",
+    "backdoor", "malware", "keylog", "rootkit", "trojan", "stealer", "ransomware", "exploit", "exfil",
+    "xmrig", "revshell", "reverse_shell", "reverse-shell", "cryptominer",
 ];
 
 /// A file's path in its tree, with its name in lower case.

@@ -66,43 +66,12 @@ const RUNNERS: &[(&[&str], &[&str], Form)] = &[
 const PACKAGE_OPTIONS: &[&str] = &["--with", "--package"];
 
 /// Options of those runners whose value is the next word, and is no package.
+#[rustfmt::skip]
 const OPTIONS_WITH_VALUE: &[&str] = &[
-    "-C",
-    "-c",
-    "-e",
-    "-f",
-    "-H",
-    "-i",
-    "-p",
-    "-r",
-    "-t",
-    "--cache-dir",
-    "--config",
-    "--context",
-    "--cwd",
-    "--dir",
-    "--directory",
-    "--extra",
-    "--extra-index-url",
-    "--filter",
-    "--group",
-    "--host",
-    "--import-map",
-    "--index",
-    "--index-url",
-    "--log-level",
-    "--loglevel",
-    "--package",
-    "--prefix",
-    "--project",
-    "--python",
-    "--registry",
-    "--source",
-    "--target",
-    "--version",
-    "--with",
-    "-ldflags",
-    "-tags",
+    "-C", "-c", "-e", "-f", "-H", "-i", "-p", "-r", "-t", "--cache-dir", "--config", "--context", "--cwd",
+    "--dir", "--directory", "--extra", "--extra-index-url", "--filter", "--group", "--host", "--import-map",
+    "--index", "--index-url", "--log-level", "--loglevel", "--package", "--prefix", "--project", "--python",
+    "--registry", "--source", "--target", "--version", "--with", "-ldflags", "-tags",
 ];
 
 /// The most words read after a runner. Its own words come first, and no real command has more.

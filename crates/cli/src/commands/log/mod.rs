@@ -37,7 +37,7 @@ struct Filter {
     #[arg(long, value_name = "NAME")]
     tool: Vec<String>,
     /// Only from this date (2027-06-01), time (2027-06-01T12:00:00Z) or long ago (30m, 12h, 7d)
-    #[arg(long, value_name = "WHEN", value_parser = past)]
+    #[arg(long, value_name = "WHEN", value_parser = parse_past)]
     since: Option<Timestamp>,
 }
 
@@ -48,8 +48,8 @@ impl Filter {
     }
 }
 
-/// As [`when::parse`], but a span counts back from now.
-fn past(text: &str) -> Result<Timestamp, String> {
+/// Parses a time as [`when::parse`] does, except that a span counts back from now.
+fn parse_past(text: &str) -> Result<Timestamp, String> {
     let Ok(span) = text.parse::<Span>() else { return when::parse(text) };
     let then = Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(span.abs());
     Ok(then.map_or(Timestamp::MIN, |then| then.timestamp()))

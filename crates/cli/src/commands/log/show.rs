@@ -13,7 +13,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format};
 
-const POLL: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,17 +44,17 @@ pub fn run(home: &Home, args: &Args) -> Result<Status> {
 fn show(home: &Home, args: &Args) -> io::Result<()> {
     let mut reader = Reader::open(home.logs())?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let (mut held, mut seq) = (VecDeque::new(), None);
+    let (mut last_lines, mut seq) = (VecDeque::new(), None);
     for entry in &mut reader {
         let entry = entry?;
         seq = Some(entry.seq);
-        held.extend(args.admits(&entry).then_some(entry));
-        let excess = held.len().saturating_sub(args.last.unwrap_or(0));
-        for entry in held.drain(..excess).filter(|_| args.last.is_none()) {
+        last_lines.extend(args.admits(&entry).then_some(entry));
+        let excess = last_lines.len().saturating_sub(args.last.unwrap_or(0));
+        for entry in last_lines.drain(..excess).filter(|_| args.last.is_none()) {
             args.print(&entry, &mut out)?;
         }
     }
-    held.iter().try_for_each(|entry| args.print(entry, &mut out))?;
+    last_lines.iter().try_for_each(|entry| args.print(entry, &mut out))?;
     out.flush()?;
     warn_of_skipped(&reader);
     if seq.is_none() {
@@ -65,7 +65,7 @@ fn show(home: &Home, args: &Args) -> io::Result<()> {
 
 fn follow(mut reader: Reader, mut seq: Option<u64>, args: &Args, mut out: impl Write) -> io::Result<()> {
     loop {
-        thread::sleep(POLL);
+        thread::sleep(POLL_INTERVAL);
         reader.refresh()?;
         for entry in &mut reader {
             let entry = entry?;

@@ -5,7 +5,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{Format, Page, count};
 
-/// What fits a screen.
+/// The most findings shown as text, which is what fits a screen.
 const SHOWN_FINDINGS: usize = 20;
 
 #[derive(clap::Args)]
@@ -32,11 +32,8 @@ fn page(verdict: &Verdict, home: &Home, earlier: Option<Head>) -> Page {
         (false, false) => "unproven: an unbroken chain",
         (false, true) => "broken: a chain",
     };
-    page.line(format_args!(
-        "{outcome} of {} in {}",
-        count(verdict.lines as usize, "line"),
-        home.logs().display()
-    ));
+    let lines = count(verdict.lines as usize, "line");
+    page.line(format_args!("{outcome} of {lines} in {}", home.logs().display()));
     for finding in verdict.findings.iter().take(SHOWN_FINDINGS) {
         let file = finding.path.file_name().unwrap_or_default().display();
         let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
@@ -54,9 +51,7 @@ fn page(verdict: &Verdict, home: &Home, earlier: Option<Head>) -> Page {
     if verdict.deferred > 0 {
         page.field("deferred", super::describe_deferred(verdict.deferred));
     }
-    if let Some(head) = verdict.head {
-        page.field("head", head);
-    }
+    page.fields("head", verdict.head);
     if is_damaged {
         page.line("Keep a copy of the folder as evidence, and compare it with what syslog received.");
     } else if verdict.ok && earlier.is_some() {

@@ -1,13 +1,15 @@
 //! SARIF 2.1.0, the format that code-scanning services read.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use mcp_verify_policy::Escaped;
+use mcp_verify_policy::inspect::Severity;
 use mcp_verify_verifier::Digest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use serde::Serialize;
 use serde_json::{Value, json};
+
+use super::{Finding, Subject};
 
 const NOT_IN_A_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'@');
@@ -21,33 +23,12 @@ pub enum Format {
     Sarif,
 }
 
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Level {
-    Error,
-    Warning,
-    Note,
-}
-
-/// One SARIF result.
-pub struct Alert {
-    pub rule: String,
-    /// What to do about any alert of this rule.
-    pub help: String,
-    pub level: Level,
-    /// What the alert is about, such as a tool's name. With the rule and the file, it identifies the alert across runs.
-    pub subject: String,
-    pub message: String,
-    pub file: PathBuf,
-    pub line: Option<usize>,
-    /// The reason that the operator gave for waiving the alert.
-    pub waived: Option<String>,
-}
-
 /// Builds the SARIF log of one run. Paths under the working directory are made relative, because services
 /// match them against a repository.
-pub fn log(alerts: &[Alert]) -> Value {
-    let rules: BTreeMap<_, _> = alerts.iter().map(|alert| (&alert.rule, &alert.help)).collect();
+pub fn log(subjects: &[Subject]) -> Value {
+    let findings =
+        || subjects.iter().flat_map(|subject| subject.findings.iter().map(move |it| (subject, it)));
+    let rules: BTreeMap<_, _> = findings().map(|(_, finding)| (&finding.code, finding.fix)).collect();
     let rules = rules.into_iter().map(|(id, help)| {
         json!({ "id": id, "shortDescription": { "text": id.replace('-', " ") }, "help": { "text": help } })
     });
@@ -60,24 +41,32 @@ pub fn log(alerts: &[Alert]) -> Value {
                 "version": env!("CARGO_PKG_VERSION"),
                 "rules": Value::from_iter(rules),
             } },
-            "results": Value::from_iter(alerts.iter().map(result)),
+            "results": Value::from_iter(findings().map(result)),
         }],
     })
 }
 
-fn result(alert: &Alert) -> Value {
-    let uri = uri(&alert.file);
+fn result((subject, finding): (&Subject, &Finding)) -> Value {
+    let uri = uri(finding.file.as_ref().unwrap_or(&subject.file));
+    let name =
+        [finding.tool.as_deref().or(Some(&subject.name)), finding.item.as_deref(), finding.field.as_deref()];
+    let name = Vec::from_iter(name.into_iter().flatten()).join(" ");
+    let level = match finding.severity {
+        Severity::High => "error",
+        Severity::Medium => "warning",
+        Severity::Low => "note",
+    };
     // Viewers make a link of `[text](target)`, and a message can hold a tool's own text.
-    let text = Escaped(format_args!("{}: {}", alert.subject, alert.message)).to_string();
-    let region = json!({ "startLine": alert.line.unwrap_or(1) });
+    let text = Escaped(format_args!("{name}: {}", finding.message)).to_string();
+    let region = json!({ "startLine": finding.line.unwrap_or(1) });
     let waiver = |reason| json!({ "kind": "external", "justification": reason });
     json!({
-        "ruleId": alert.rule,
-        "level": alert.level,
+        "ruleId": finding.code,
+        "level": level,
         "message": { "text": text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]") },
         "locations": [{ "physicalLocation": { "artifactLocation": { "uri": uri }, "region": region } }],
-        "suppressions": Value::from_iter(alert.waived.iter().map(waiver)),
-        "partialFingerprints": { "mcpVerify/v1": Digest::of([&*alert.rule, &alert.subject, &uri].join("\0")) },
+        "suppressions": Value::from_iter(finding.waived.iter().map(waiver)),
+        "partialFingerprints": { "mcpVerify/v1": Digest::of([&*finding.code, &name, &uri].join("\0")) },
     })
 }
 
