@@ -28,7 +28,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, command_line, count};
 use crate::config::{Config, ToolName};
-use crate::hosts::{CommandKind, Entry, Local, Location, Server};
+use crate::hosts::{CommandKind, Entry, Local, Location, Scope, Server, discover};
 use config_edit::{ConfigEdit, Invocation, MergeContext, Redirect};
 use data::WouldLoseData;
 use host_rules::HostRules;
@@ -215,4 +215,24 @@ impl Adoption<'_> {
             .line("");
         Ok(change)
     }
+}
+
+/// Finds the user's own host configs. Adopting signs what an entry names and grants what it asks for, so a
+/// repository's config is adopted only when it is named.
+pub fn own_configs() -> Vec<Location> {
+    let mut found = discover(std::env::current_dir().ok().as_deref());
+    found.retain(|location| {
+        let whose = match location.scope {
+            Scope::User => return true,
+            Scope::Machine => "the machine's",
+            Scope::Project(_) => "a project's",
+        };
+        let path = location.path.display();
+        terminal::note(format_args!("{path} is {whose} config; if you trust it, name it with --host-config"));
+        false
+    });
+    if found.is_empty() {
+        terminal::note("no host's config was found in your home folder; name one with --host-config");
+    }
+    found
 }

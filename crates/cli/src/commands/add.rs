@@ -54,7 +54,7 @@ pub struct Args {
 
 pub fn run(home: &Home, mut args: Args) -> Result<Status> {
     if args.source.split_once("://").is_some_and(|(scheme, _)| !scheme.contains([':', '/'])) {
-        return remote(home, args);
+        return add_remote(home, args);
     }
     ensure!(args.access == Access::default(), "--header and --ca are only for a URL");
     let mut source = Source::parse(&args.source)?;
@@ -67,19 +67,7 @@ pub fn run(home: &Home, mut args: Args) -> Result<Status> {
     }
     let env =
         args.env.iter().map(|pair| pair.split_once('=').map(|(name, value)| (name.into(), value.into())));
-    if let Some(cwd) = &args.cwd {
-        let (cwd, grants) = (std::path::absolute(cwd)?, &mut args.grants);
-        ensure!(cwd.is_dir(), "--cwd takes a folder, and {} is none", cwd.display());
-        if !grants
-            .read
-            .iter()
-            .chain(&grants.write)
-            .flat_map(std::path::absolute)
-            .any(|it| cwd.starts_with(it))
-        {
-            grants.read.push(cwd);
-        }
-    }
+    args.cwd.iter().try_for_each(|cwd| args.grants.cover_cwd(cwd))?;
     let request = Request {
         env: env
             .collect::<Option<_>>()
@@ -95,12 +83,12 @@ pub fn run(home: &Home, mut args: Args) -> Result<Status> {
     };
     let candidate = install::prepare(home, request)?;
     let (name, mut page) = (candidate.name.clone(), Page::default());
-    spell_out(candidate.manifest.surface(), args.full, &mut page);
+    add_definitions(candidate.manifest.surface(), args.full, &mut page);
     candidate.describe(&mut page)?;
-    conclude(home, &name, &page, args.yes, || candidate.commit())
+    confirm_and_commit(home, &name, &page, args.yes, || candidate.commit())
 }
 
-fn remote(home: &Home, args: Args) -> Result<Status> {
+fn add_remote(home: &Home, args: Args) -> Result<Status> {
     let no_surface = args.options.no_surface;
     let local = [
         ("--env", !args.env.is_empty()),
@@ -114,19 +102,20 @@ fn remote(home: &Home, args: Args) -> Result<Status> {
     if let Some((flag, _)) = local.iter().find(|(_, is_given)| *is_given) {
         bail!("{flag} means nothing for a remote server, since nothing is installed or launched");
     }
-    let mut proposal =
+    let mut candidate =
         RemoteCandidate::new_tool(home, &args.source.parse()?, args.name, &args.access, &args.grants)?;
     if !no_surface {
-        proposal.try_out()?;
+        candidate.try_out()?;
     }
-    let (name, mut page) = (proposal.name.clone(), Page::default());
-    spell_out(Some(proposal.shown()), args.full, &mut page);
-    proposal.describe(&mut page)?;
-    conclude(home, &name, &page, args.yes, || proposal.commit())
+    let (name, mut page) = (candidate.name.clone(), Page::default());
+    add_definitions(Some(candidate.shown()), args.full, &mut page);
+    candidate.describe(&mut page)?;
+    confirm_and_commit(home, &name, &page, args.yes, || candidate.commit())
 }
 
-/// It comes first, so that the summary and its warnings stay next to the question.
-fn spell_out(shown: Option<&Definitions>, full: bool, page: &mut Page) {
+/// Adds the full definitions, or says how to see them. They come first, so that the summary and its warnings
+/// stay next to the question.
+fn add_definitions(shown: Option<&Definitions>, full: bool, page: &mut Page) {
     match shown.filter(|shown| !shown.is_empty()) {
         Some(shown) if full => summary::full_definitions(shown, page),
         Some(_) => _ = page.line("This is a summary; --full shows all that the model will read."),
@@ -134,7 +123,7 @@ fn spell_out(shown: Option<&Definitions>, full: bool, page: &mut Page) {
     }
 }
 
-fn conclude(
+fn confirm_and_commit(
     home: &Home,
     name: &ToolName,
     page: &Page,

@@ -5,8 +5,7 @@ use anyhow::Result;
 use crate::adopt;
 use crate::base::home::Home;
 use crate::base::status::Status;
-use crate::base::terminal;
-use crate::hosts::{self, Location, Scope};
+use crate::hosts::Location;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,33 +35,10 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         return adopt::undo(&home, locations, args.yes);
     }
     if locations.is_empty() {
-        locations = own_configs();
+        locations = adopt::own_configs();
     }
     let mut seen = std::collections::HashSet::new();
     locations.retain(|location| seen.insert(location.path.canonicalize().ok()));
-    adopt::adopt(
-        home,
-        &locations,
-        adopt::Options { gateway: args.gateway, explain: args.explain, yes: args.yes },
-    )
-}
-
-/// Adopting signs what an entry names and grants what it asks for, so a repository's config is
-/// adopted only when it is named.
-fn own_configs() -> Vec<Location> {
-    let mut found = hosts::discover(std::env::current_dir().ok().as_deref());
-    found.retain(|location| {
-        let whose = match location.scope {
-            Scope::User => return true,
-            Scope::Machine => "the machine's",
-            Scope::Project(_) => "a project's",
-        };
-        let path = location.path.display();
-        terminal::note(format_args!("{path} is {whose} config; if you trust it, name it with --host-config"));
-        false
-    });
-    if found.is_empty() {
-        terminal::note("no host's config was found in your home folder; name one with --host-config");
-    }
-    found
+    let options = adopt::Options { gateway: args.gateway, explain: args.explain, yes: args.yes };
+    adopt::adopt(home, &locations, options)
 }

@@ -1,19 +1,17 @@
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use mcp_verify_log::Event;
-use mcp_verify_policy::surface::canonical;
-use mcp_verify_verifier::Digest;
 use serde_json::json;
 
 use crate::base::home::Home;
 use crate::base::log::record_or_warn;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, count};
-use crate::config::{Config, Edit};
+use crate::config::Config;
 use crate::install;
 use crate::launch::{self, trial};
 use crate::release::diff::definition;
 use crate::tool::pinning;
-use crate::tool::surface::{Definitions, Withheld, ensure_no_secret};
+use crate::tool::surface::{Withheld, ensure_no_secret};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,34 +42,21 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
         page.line(format_args!("{name} shows nothing that is not pinned")).print()?;
         return Ok(Status::PASSED);
     }
-    definition::changes(&reviewed.counterparts(&fresh), &fresh)
-        .iter()
-        .flat_map(|change| change.lines())
-        .for_each(|line| _ = page.line(line));
+    page.lines(definition::lines(&definition::changes(&reviewed.counterparts(&fresh), &fresh)));
     install::concerns(name, Some(&fresh), &mut page);
     page.print()?;
     let total = count(fresh.len(), "definition");
     if !terminal::confirm(&format!("Let the model read {total} of {name} as shown?"), args.yes)? {
         return Ok(Status::REFUSED);
     }
-    if !record(config.home.clone(), name.as_str(), digest, &reviewed.approving(&fresh, shown))? {
+    if !pinning::approve(config.home.clone(), name.as_str(), digest, &reviewed.approving(&fresh, shown))? {
         return Ok(Status::REFUSED);
     }
     withheld.clear();
     let approval = json!({"digest": digest, "definitions": fresh.keys().collect::<Vec<_>>()});
     record_or_warn(&config.log(), Event::Approval, name.as_str(), approval);
-    Page::default()
-        .line(format_args!("approved {total} of {name}; a running server takes them when it restarts"))
-        .print()?;
+    terminal::print(format_args!(
+        "approved {total} of {name}; a running server takes them when it restarts"
+    ))?;
     Ok(Status::PASSED)
-}
-
-fn record(home: Home, name: &str, digest: Digest, fresh: &Definitions) -> Result<bool> {
-    let edit = Edit::begin(home)?;
-    let Some(mut lock) = pinning::lock_in_force(&edit)? else { return Ok(false) };
-    let pin = lock.tools.get_mut(name).with_context(|| format!("{name} was removed meanwhile"))?;
-    ensure!(pin.digest == digest, "{name} changed meanwhile; run `mcp-verify approve {name}` again");
-    pin.approved.extend(fresh.iter().map(|(key, definition)| (key.clone(), canonical(definition))));
-    edit.commit(&lock)?;
-    Ok(true)
 }

@@ -27,7 +27,8 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     let edit = Edit::begin(home)?;
     let config = &edit.config;
     config.select(&args.names)?;
-    let first = edit.lock.is_none() || !config.file.locked;
+    // The first lock pins every tool, whichever ones were named.
+    let is_first = edit.lock.is_none() || !config.file.locked;
     let mut lock = edit.lock.clone().unwrap_or_default();
     if args.names.is_empty() {
         lock.tools.retain(|name, _| config.file.tools.contains_key(name));
@@ -35,7 +36,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     let runtime = (args.runtime || args.no_runtime).then_some(args.runtime);
     let options = Options { allow_downgrade: args.allow_downgrade, runtime };
     let (mut pinned, mut refusals) = (Page::default(), Page::default());
-    for (name, tool) in config.select(if first { &[] } else { &args.names })? {
+    for (name, tool) in config.select(if is_first { &[] } else { &args.names })? {
         let old = lock.tools.get(name);
         let Some(pin) = pinning::pin(config, (name, tool), old, options, &mut refusals)? else {
             continue;

@@ -7,7 +7,8 @@ use crate::config::{Config, Kind, ToolName};
 use crate::install::remote::RemoteCandidate;
 use crate::install::{self, Candidate, Current, Target, Trial};
 use crate::release::diff::{Diff, definition};
-use crate::tool::remote::{self, RemoteTool};
+use crate::tool::pinning;
+use crate::tool::remote::RemoteTool;
 use crate::tool::surface::Reviewed;
 
 #[derive(clap::Args)]
@@ -43,7 +44,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     let settings = match &tool.kind {
         Kind::Local(settings) => settings,
         Kind::Remote(settings) => {
-            return repin(&config, name, &RemoteTool::new(&config, name, settings), args);
+            return update_remote(&config, name, &RemoteTool::new(&config, name, settings), args);
         }
     };
     let Some(current) = Current::load(&config, configured)? else {
@@ -65,7 +66,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         }
         Ok(page.print()?)
     };
-    let may_reach = |candidate: &Candidate| {
+    let confirm_trial = |candidate: &Candidate| {
         show(candidate)?;
         Ok(terminal::confirm("Start this version with its grants, to list its definitions?", args.yes)?)
     };
@@ -78,24 +79,21 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         target,
         args.allow_downgrade,
         &trial,
-        may_reach,
+        confirm_trial,
     )?
     else {
         return Ok(Status::REFUSED);
     };
 
     let (old, new) = (current.manifest.version().to_owned(), candidate.manifest.version().to_owned());
-    let mut page = Page::default();
     match (candidate.digest()? == current.digest, current.is_intact) {
         (true, true) => {
-            return Ok(page
-                .line(format_args!("{name} {old} is up to date"))
-                .print()
-                .map(|()| Status::PASSED)?);
+            terminal::print(format_args!("{name} {old} is up to date"))?;
+            return Ok(Status::PASSED);
         }
-        (true, false) => page
-            .line(format_args!("{name} {old} does not pass `check`; this is a fresh copy of what was pinned"))
-            .print()?,
+        (true, false) => terminal::print(format_args!(
+            "{name} {old} does not pass `check`; this is a fresh copy of what was pinned"
+        ))?,
         (false, _) => show(&candidate)?,
     }
     if !terminal::confirm(&format!("Switch {name} to {new} as shown?"), args.yes)? {
@@ -103,24 +101,20 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     }
     drop(current);
     candidate.commit()?;
-    Page::default()
-        .line(format_args!(
-            "updated {name} from {old} to {new}; a running server changes over when it restarts"
-        ))
-        .print()?;
+    terminal::print(format_args!(
+        "updated {name} from {old} to {new}; a running server changes over when it restarts"
+    ))?;
     Ok(Status::PASSED)
 }
 
 /// Pins what a remote server shows now, in place of what it showed before.
-fn repin(config: &Config, name: &ToolName, remote: &RemoteTool<'_>, args: &Args) -> Result<Status> {
+fn update_remote(config: &Config, name: &ToolName, remote: &RemoteTool<'_>, args: &Args) -> Result<Status> {
     ensure!(
         !args.rollback && args.args.is_empty(),
         "{name} is remote, so it has no earlier install and takes no arguments"
     );
-    // Its token goes only to the URL that is locked, or to one that the person has just typed.
     let admitted = remote.admit();
-    let was_verified = remote.pin().is_some_and(|pin| pin.version != remote::VERSION);
-    if admitted.is_err() && (args.to.is_none() || was_verified && !args.allow_downgrade) {
+    if admitted.is_err() && !pinning::may_move_remote(remote, args.to.is_some(), args.allow_downgrade) {
         let mut page = Page::default();
         remote.verdict(&admitted).write(&mut page);
         page.print_to_stderr();
@@ -128,17 +122,13 @@ fn repin(config: &Config, name: &ToolName, remote: &RemoteTool<'_>, args: &Args)
     }
     let to =
         args.to.as_deref().map(str::parse).transpose().context("for a remote server, --to takes a URL")?;
-    let mut proposal = RemoteCandidate::moved(
-        &config.home,
-        name,
-        remote.settings.url.clone(),
-        to.unwrap_or(remote.settings.url.clone()),
-    )?;
-    proposal.try_out()?;
+    let url = &remote.settings.url;
+    let mut candidate = RemoteCandidate::moved(&config.home, name, url.clone(), to.unwrap_or(url.clone()))?;
+    candidate.try_out()?;
 
-    let (mut page, moves) = (Page::default(), proposal.pin().digest != remote.digest() || admitted.is_err());
+    let (mut page, moves) = (Page::default(), candidate.pin().digest != remote.digest() || admitted.is_err());
     let before = Reviewed::new(None, remote.pin())?.latest();
-    let after = Reviewed::new(None, Some(proposal.pin()))?.latest();
+    let after = Reviewed::new(None, Some(candidate.pin()))?.latest();
     let changes = definition::changes(&before, &after);
     if !moves && remote.pin().is_some() && changes.is_empty() {
         page.line(format_args!("{name} shows what is pinned; its code is unverified")).print()?;
@@ -147,15 +137,13 @@ fn repin(config: &Config, name: &ToolName, remote: &RemoteTool<'_>, args: &Args)
     if moves {
         page.line(format_args!("{name} moves to another URL"));
     }
-    changes.iter().flat_map(|change| change.lines()).for_each(|line| _ = page.line(line));
-    proposal.cautions(&mut page);
+    page.lines(definition::lines(&changes));
+    candidate.cautions(&mut page);
     page.print()?;
     if !terminal::confirm(&format!("Pin {name} as shown?"), args.yes)? {
         return Ok(Status::REFUSED);
     }
-    proposal.commit()?;
-    Page::default()
-        .line(format_args!("updated {name}; a running server changes over when it restarts"))
-        .print()?;
+    candidate.commit()?;
+    terminal::print(format_args!("updated {name}; a running server changes over when it restarts"))?;
     Ok(Status::PASSED)
 }

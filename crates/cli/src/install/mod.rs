@@ -11,6 +11,7 @@ mod installer;
 mod local_key;
 mod programs;
 pub mod remote;
+mod removal;
 mod source_lines;
 pub mod sources;
 mod update;
@@ -23,6 +24,7 @@ use anyhow::{Result, bail, ensure};
 pub use candidate::{Candidate, concerns};
 pub use file_use::{FileUse, OwnCode, site_packages};
 pub use programs::Programs;
+pub use removal::Removal;
 pub use sources::npm::{bin_entries, command_for};
 pub use update::{Current, Target, prepare_update};
 

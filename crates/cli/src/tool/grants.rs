@@ -1,8 +1,8 @@
 //! Grants as flags, for a tool that has no entry in the config yet.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use mcp_verify_policy::network::{Grant, Network};
 use mcp_verify_sandbox::{Layer, Profile};
 use serde::de::{Deserialize, IntoDeserializer, value};
@@ -30,6 +30,17 @@ pub struct Grants {
 impl Grants {
     pub fn is_empty(&self) -> bool {
         self.read.len() + self.write.len() + self.network.len() + self.pass_env.len() + self.waive.len() == 0
+    }
+
+    /// Lets the tool read the folder that it starts in, unless a grant already does.
+    pub fn cover_cwd(&mut self, cwd: &Path) -> Result<()> {
+        let cwd = std::path::absolute(cwd)?;
+        ensure!(cwd.is_dir(), "--cwd takes a folder, and {} is none", cwd.display());
+        let mut granted = self.read.iter().chain(&self.write).flat_map(std::path::absolute);
+        if !granted.any(|it| cwd.starts_with(it)) {
+            self.read.push(cwd);
+        }
+        Ok(())
     }
 
     pub fn apply(&self, profile: &mut Profile) -> Result<()> {

@@ -1,11 +1,14 @@
 //! Makes the pins that the lock records, from what is installed or configured now.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use mcp_verify_policy::surface::canonical;
 use mcp_verify_verifier::{Code, Digest, Finding, Pin};
 
 use super::local::LocalTool;
-use super::remote::RemoteTool;
+use super::remote::{self, RemoteTool};
 use super::report::Verdict;
+use super::surface::Definitions;
+use crate::base::home::Home;
 use crate::base::terminal::Page;
 use crate::config::lockfile::Lock;
 use crate::config::{Config, Edit, Tool, ToolName};
@@ -61,6 +64,12 @@ pub fn pin(
     Ok(None)
 }
 
+/// Whether a remote server that the lock refuses may still be contacted, in order to pin it again. Its token
+/// goes only to a URL that the person has just typed, and replacing a verified release is a downgrade.
+pub fn may_move_remote(remote: &RemoteTool<'_>, is_url_given: bool, allow_downgrade: bool) -> bool {
+    is_url_given && (allow_downgrade || remote.pin().is_none_or(|pin| pin.version == remote::VERSION))
+}
+
 fn log_downgrade(config: &Config, name: &ToolName) {
     let refusal = Finding::new(Code::LockMismatch, "it is not later than the locked release").into();
     Verdict::refused(name.as_str(), &refusal).record_or_warn(&config.log());
@@ -99,4 +108,15 @@ pub fn pin_local(
         pin.runtime = runtime.as_deref().map(Digest::of_file).transpose()?;
     }
     Ok(Some(pin))
+}
+
+/// Adds approved definitions to the pin of the release with this digest. Returns `false` if that is refused.
+pub fn approve(home: Home, name: &str, digest: Digest, fresh: &Definitions) -> Result<bool> {
+    let edit = Edit::begin(home)?;
+    let Some(mut lock) = lock_in_force(&edit)? else { return Ok(false) };
+    let pin = lock.tools.get_mut(name).with_context(|| format!("{name} was removed meanwhile"))?;
+    ensure!(pin.digest == digest, "{name} changed meanwhile; run `mcp-verify approve {name}` again");
+    pin.approved.extend(fresh.iter().map(|(key, definition)| (key.clone(), canonical(definition))));
+    edit.commit(&lock)?;
+    Ok(true)
 }

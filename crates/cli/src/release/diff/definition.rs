@@ -33,7 +33,7 @@ pub fn lines(changes: &[DefinitionChange<'_>]) -> Vec<String> {
 
 impl DefinitionChange<'_> {
     /// Returns a heading, then each sentence or value that was removed (`-`) or added (`+`).
-    pub fn lines(&self) -> Vec<String> {
+    fn lines(&self) -> Vec<String> {
         let Some(new) = self.new else { return vec![format!("{} removed", self.item)] };
         let mut lines =
             vec![format!("{} {}", self.item, if self.old.is_some() { "changed" } else { "added" })];
