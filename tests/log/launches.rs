@@ -128,3 +128,15 @@ fn a_slow_command_outlives_check_without_its_output_or_its_secrets() {
     let environment = lab.read("environment");
     assert!(environment.contains("HOOK=passed") && !environment.contains("TOKEN"), "{environment}");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_warning_that_nobody_reads_does_not_keep_a_process_from_ending() {
+    let lab = tampered(&alert("on = 'hash-mismatch'", "while [ -e hold ]; do sleep 0.05; done"));
+    lab.write("home/hold", "");
+    // `dd` fails once the pipe is full. `timeout` would turn a hang into the status 124.
+    let script = "mkfifo errors; exec 3<>errors; dd if=/dev/zero of=errors bs=4096 oflag=nonblock; \
+                  timeout 30 \"$0\" check --format json 2>&3";
+    let mut check = lab.program("sh", "-c");
+    check.args([script, env!("CARGO_BIN_EXE_mcp-verify")]).finish().exits(1).prints("file-modified");
+}
