@@ -127,3 +127,27 @@ fn a_pinned_runtime_must_keep_its_bytes() {
     lab.run("lock --no-runtime").succeeds().prints("no longer pinned");
     lab.check("notes").succeeds();
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_library_refuses_to_launch_with_a_runtime_that_is_not_pinned() {
+    use mcp_verify_sandbox::{Error, Profile, Sandbox, Streams};
+    use mcp_verify_verifier::{Code, Digest, Pin, PublicKey, Trust};
+
+    let lab = locked(&["notes"]);
+    let (tree, manifest) = (lab.path("tools/notes"), lab.path("manifests/notes.manifest.json"));
+    let trust = Trust::new([PublicKey::load(&lab.path("keys/release.pem")).unwrap()]);
+    let launch = |runtime| {
+        let mut pin = Pin::of(&trust.verify(&tree, &manifest).unwrap());
+        pin.runtime = Some(runtime);
+        let tool = trust.clone().locked(Some(pin)).verify(&tree, &manifest).unwrap();
+        let mut profile = Profile::new("notes", lab.path("state"), lab.path("scratch"));
+        profile.runtime = Some(installs::require("sh"));
+        Sandbox::new(profile).launch(&tool, &[], Streams::PipeAll).map(|running| running.wait().status)
+    };
+    let Err(Error::Refused(refusal)) = launch(Digest::of("another shell")) else {
+        panic!("it was not refused")
+    };
+    assert_eq!(refusal.findings()[0].code, Code::RuntimeMismatch);
+    assert_eq!(launch(Digest::of_file(&installs::require("sh")).unwrap()).unwrap(), 0);
+}

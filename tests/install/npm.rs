@@ -113,3 +113,16 @@ fn a_dependency_cannot_copy_the_users_files_into_the_tree() {
     let registry = format!("127.0.0.1:{}", user.port);
     assert!(lab.program("grep", "-r").args([&registry, "home"]).finish().stdout.is_empty());
 }
+
+#[test]
+fn install_scripts_are_logged_as_a_build_and_need_a_log() {
+    let user = User::new();
+    user.publish("1.0.0", json!({"scripts": {"postinstall": "touch built"}}));
+    let add = "add npm:greeter --name hi --install-scripts --no-surface --yes";
+    let blocked = user.lab.folder("home/log/security.jsonl");
+    user.run(add).exits(2).mentions("denied while the security log cannot be written");
+    assert_nothing_added(&user.lab);
+    std::fs::remove_dir(blocked).unwrap();
+    user.run(add).succeeds();
+    crate::log::purposes::assert_started(&user.lab, "hi", "build");
+}

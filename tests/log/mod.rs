@@ -2,6 +2,8 @@
 
 mod alerts;
 mod launches;
+#[cfg(target_os = "linux")]
+pub mod purposes;
 mod reading;
 #[cfg(target_os = "linux")]
 mod rsyslog;
