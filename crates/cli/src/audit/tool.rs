@@ -130,8 +130,8 @@ impl Audit<'_> {
             let message = "its definitions can change from one launch to the next";
             self.add("surface-unpinned", severity, message, fix);
         }
-        let withheld =
-            reviewed.lacks(Withheld::new(&self.config.home, self.name.as_str(), digest).load().definitions);
+        let withheld = reviewed
+            .unreviewed(Withheld::new(&self.config.home, self.name.as_str(), digest).load().definitions);
         if !withheld.is_empty() {
             let message =
                 format!("the guard withheld {} that nobody reviewed", count(withheld.len(), "definition"));

@@ -11,6 +11,7 @@ use crate::install;
 use crate::launch::{self, trial};
 use crate::release::diff::definition;
 use crate::tool::pinning;
+use crate::tool::rules;
 use crate::tool::surface::{Withheld, ensure_no_secret};
 
 #[derive(clap::Args)]
@@ -33,23 +34,23 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
         Err(failure) => return launch::report_refusal(name.as_str(), failure).map(|_| Status::REFUSED),
     };
     let withheld = Withheld::new(&config.home, name.as_str(), digest).load();
-    let fresh = reviewed.awaiting(&shown, withheld.definitions.clone());
-    let passed = tool.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
-    ensure_no_secret(&fresh, passed)?;
+    let fresh = reviewed.needing_review(&shown, withheld.definitions.clone());
+    ensure_no_secret(&fresh, rules::passed_variables(tool))?;
 
     let mut page = Page::default();
     if fresh.is_empty() {
         page.line(format_args!("{name} shows nothing that is not pinned")).print()?;
         return Ok(Status::PASSED);
     }
-    page.lines(definition::lines(&definition::changes(&reviewed.counterparts(&fresh), &fresh)));
+    page.lines(definition::lines(&definition::changes(&reviewed.last_reviewed(&fresh), &fresh)));
     install::concerns(name, Some(&fresh), &mut page);
     page.print()?;
     let total = count(fresh.len(), "definition");
     if !terminal::confirm(&format!("Let the model read {total} of {name} as shown?"), args.yes)? {
         return Ok(Status::REFUSED);
     }
-    if !pinning::approve(config.home.clone(), name.as_str(), digest, &reviewed.approving(&fresh, shown))? {
+    if !pinning::approve(config.home.clone(), name.as_str(), digest, &reviewed.approvals_for(&fresh, shown))?
+    {
         return Ok(Status::REFUSED);
     }
     withheld.clear();

@@ -1,13 +1,14 @@
+//! `[audit]`, which waives findings of `mcp-verify audit`.
+
 use serde::Deserialize;
 
-/// `[audit]`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub waive: Vec<Waiver>,
 }
 
-/// `[[audit.waive]]`: accepts the findings that match all that it sets. It has no effect on a launch.
+/// One `[[audit.waive]]`, which accepts the findings that match every key it sets. It has no effect on a launch.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Waiver {

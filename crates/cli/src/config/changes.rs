@@ -12,15 +12,15 @@ use crate::base::home::Home;
 use crate::base::log::record_or_warn;
 use crate::config::lockfile::Lock;
 
-/// What is trusted at one moment.
-pub struct Trusted {
+/// The tools and pins that were trusted at one moment.
+pub struct Snapshot {
     tools: Table,
-    /// Empty unless the lock is in force.
+    /// This is empty unless the lock is in force.
     lock: Lock,
 }
 
-impl Trusted {
-    /// What a config of this text trusts, together with the lock that is on disk for it.
+impl Snapshot {
+    /// Reads the tools of a config with this text, together with the lock that is on disk for it.
     pub fn read(home: &Home, text: &str) -> Result<Self> {
         let mut config: Table = text.parse()?;
         let is_locked = config.get("locked").and_then(toml::Value::as_bool) == Some(true);

@@ -1,20 +1,22 @@
+//! Changes the config and the lock together, atomically.
+
 use std::fs::{self, File};
 
 use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 use toml_edit::DocumentMut;
 
-use super::changes::Trusted;
+use super::changes::Snapshot;
 use super::{Config, MAX_MIB};
 use crate::base::home::Home;
 use crate::base::text_file::TextFile;
 use crate::config::lockfile::Lock;
 
-/// The config and the lock, held against other writers until this is dropped.
+/// An edit in progress. Other writers of the config and the lock wait until it is dropped.
 pub struct Edit {
-    /// With the changes so far.
+    /// The config with the changes so far.
     pub config: Config,
-    /// As it was found; `None` if there is no lock yet.
+    /// The lock as it was found, or `None` if there is no lock yet.
     pub lock: Option<Lock>,
     original: TextFile,
     text: String,
@@ -30,7 +32,7 @@ impl Edit {
             .and_then(|folder| folder.lock().map(|()| folder))
             .with_context(|| format!("cannot lock {}", folder.display()))?;
         let original = TextFile::load(&home.config, MAX_MIB)?;
-        Lock::settle(&home, &original.text)?;
+        Lock::finish_staging(&home, &original.text)?;
         Ok(Self {
             lock: Lock::load(&home, &original.text)?,
             config: Config::parse(home, &original.text)?,
@@ -56,11 +58,12 @@ impl Edit {
         }
         let mut document: DocumentMut = self.text.parse()?;
         document["locked"] = toml_edit::value(true);
-        // Sets it apart from a table that was the first thing in the file.
+        // A blank line separates the new key from a table that was the first thing in the file.
         let text = document.to_string().replacen("locked = true\n[", "locked = true\n\n[", 1);
         self.write(&text, Some(lock))
     }
 
+    /// Saves the changes and `lock` together, and leaves `locked` as it is.
     pub fn save(&self, lock: Option<&Lock>) -> Result<()> {
         self.write(&self.text, lock)
     }
@@ -69,9 +72,9 @@ impl Edit {
     /// because a failure can come after the files were replaced.
     fn write(&self, text: &str, lock: Option<&Lock>) -> Result<()> {
         let home = &self.config.home;
-        let before = Trusted::read(home, &self.original.text)?;
+        let before = Snapshot::read(home, &self.original.text)?;
         let replaced = self.replace(text, lock);
-        let after = Trusted::read(home, &TextFile::load(&home.config, MAX_MIB)?.text)?;
+        let after = Snapshot::read(home, &TextFile::load(&home.config, MAX_MIB)?.text)?;
         after.log_changes_since(&before, &self.config.log());
         replaced
     }
@@ -88,7 +91,7 @@ impl Edit {
             Ok(_) => self.original.save(text),
             Err(_) => files::create(&home.config, text.as_bytes(), 0o600).map_err(Into::into),
         };
-        Lock::settle(home, &TextFile::load(&home.config, MAX_MIB)?.text)?;
+        Lock::finish_staging(home, &TextFile::load(&home.config, MAX_MIB)?.text)?;
         saved
     }
 }
@@ -101,11 +104,11 @@ pub(super) fn finish_interrupted(home: &Home) -> Result<()> {
     }
     let folder = File::open(home.resolve(""))?;
     folder.try_lock()?;
-    Lock::settle(home, &TextFile::load(&home.config, MAX_MIB)?.text)
+    Lock::finish_staging(home, &TextFile::load(&home.config, MAX_MIB)?.text)
 }
 
 impl Config {
-    /// The config as a change would leave it. Nothing is written.
+    /// Returns the config as a change would leave it. Nothing is written.
     pub fn preview(home: Home, change: impl FnOnce(&Config, &mut DocumentMut) -> Result<()>) -> Result<Self> {
         let text = TextFile::load(&home.config, MAX_MIB)?.text;
         let (config, mut document) = (Self::parse(home, &text)?, text.parse()?);

@@ -1,3 +1,5 @@
+//! `[tools.NAME.guard]`, which sets the rules for a server's calls and results.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -7,9 +9,8 @@ use mcp_verify_policy::sanitize::{HiddenText, Secrets};
 use mcp_verify_sandbox::Preset;
 use serde::Deserialize;
 
-use super::sandbox::{Figure, Sandbox};
+use super::sandbox::{LimitOverride, Sandbox};
 
-/// `[tools.NAME.guard]`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Guard {
@@ -25,13 +26,13 @@ pub struct Guard {
     pub sampling: bool,
     pub untrusted: Vec<String>,
     pub methods: Vec<String>,
-    file_operations: Figure,
-    path_depth: Figure,
-    result_tokens: Figure,
-    turn_limit: Figure,
+    file_operations: LimitOverride,
+    path_depth: LimitOverride,
+    result_tokens: LimitOverride,
+    turn_limit: LimitOverride,
 }
 
-/// Schema files for one tool.
+/// The schema files that replace the declared schemas of one of the server's tools.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Contract {
@@ -47,6 +48,7 @@ pub struct Limits {
 }
 
 impl Guard {
+    /// Returns the preset's limits, with those that this table overrides.
     pub fn limits(&self, preset: Preset) -> Limits {
         let (operations, depth, tokens, turns) = match preset {
             Preset::Server => (None, None, None, None),

@@ -1,3 +1,5 @@
+//! The HTTP headers of a remote server. No error quotes a value, since it may be a secret.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
@@ -5,11 +7,10 @@ use mcp_verify_policy::secrets::{KnownSecrets, is_secret_name};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
-/// What the transport sets itself, with every name that starts with `mcp-`.
+/// The transport sets these headers itself, and also every one whose name starts with `mcp-`.
 const RESERVED: &str = "accept accept-encoding connection content-encoding content-length content-type host \
     last-event-id te transfer-encoding upgrade";
 
-/// `headers` of a remote tool. No message quotes a value, since it may be a secret.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "toml::Value")]
 pub struct Headers(BTreeMap<String, String>);
@@ -31,11 +32,11 @@ impl Headers {
         self.0.keys().map(String::as_str)
     }
 
-    /// The headers with their variables filled in, and the secrets that they hold.
+    /// Returns the headers with their variables filled in, and the secrets that they hold.
     pub fn expand(&self) -> Result<(HeaderMap, KnownSecrets)> {
         let (mut headers, mut secrets) = (HeaderMap::new(), Vec::new());
         for (name, template) in &self.0 {
-            let (name, value) = header(name, template, |variable| {
+            let (name, value) = expand_header(name, template, |variable| {
                 // A token that was read from a file often ends in a line break.
                 let value = std::env::var(variable).unwrap_or_default().trim().to_owned();
                 ensure!(
@@ -54,7 +55,7 @@ impl Headers {
         Ok((headers, KnownSecrets::new(secrets)))
     }
 
-    /// As written, with no variable filled in.
+    /// Returns the headers as they are written, with no variable filled in.
     pub fn templates(&self) -> &BTreeMap<String, String> {
         &self.0
     }
@@ -62,7 +63,7 @@ impl Headers {
     pub(super) fn validate(&self, pass_env: &[String]) -> Result<()> {
         let mut seen = BTreeSet::new();
         for (name, template) in &self.0 {
-            let (known, _) = header(name, template, |variable| {
+            let (known, _) = expand_header(name, template, |variable| {
                 ensure!(
                     pass_env.iter().any(|passed| passed == variable),
                     "add {variable} to `pass_env`, or give `add` --pass-env {variable}"
@@ -75,7 +76,8 @@ impl Headers {
     }
 }
 
-fn header(
+/// Checks one header, and replaces each `${NAME}` in its value with what `lookup` gives.
+fn expand_header(
     name: &str,
     template: &str,
     mut lookup: impl FnMut(&str) -> Result<String>,

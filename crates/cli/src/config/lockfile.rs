@@ -1,4 +1,4 @@
-//! `mcp-verify.lock`.
+//! `mcp-verify.lock`, which pins the manifest and the approved definitions of each tool.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -29,10 +29,10 @@ impl Default for Lock {
 }
 
 impl Lock {
-    /// The lock that goes with a config of this text.
+    /// Loads the lock that goes with a config of this text.
     pub fn load(home: &Home, config: &str) -> Result<Option<Self>> {
         let path = home.lock();
-        let text = match files::read_text(&staged(home, config), MAX_MIB) {
+        let text = match files::read_text(&staged_path(home, config), MAX_MIB) {
             Err(_) if !path.try_exists()? => return Ok(None),
             staged => staged.or_else(|_| files::read_text(&path, MAX_MIB)),
         };
@@ -41,7 +41,7 @@ impl Lock {
         })
     }
 
-    fn parse(path: &std::path::Path, text: &str) -> Result<Self> {
+    fn parse(path: &Path, text: &str) -> Result<Self> {
         let lock: Self = parse_toml(path, text)?;
         // A tool's approved definitions are JSON inside strings, which are all parsed at its launch.
         for pin in lock.tools.values() {
@@ -59,12 +59,12 @@ impl Lock {
     /// Two files cannot be replaced in one step. So a new lock is first written under a name that
     /// holds the digest of the new config, and is in force exactly when the config has that text.
     pub fn stage(&self, home: &Home, config: &str) -> Result<()> {
-        self.write(&staged(home, config))
+        self.write(&staged_path(home, config))
     }
 
     /// Gives the lock that is in force its usual name, and removes any that never came into force.
-    pub fn settle(home: &Home, config: &str) -> Result<()> {
-        let (lock, in_force) = (home.lock(), staged(home, config));
+    pub fn finish_staging(home: &Home, config: &str) -> Result<()> {
+        let (lock, in_force) = (home.lock(), staged_path(home, config));
         for path in Self::staged_files(home)? {
             if path == in_force && !lock.is_symlink() {
                 lock.metadata().iter().try_for_each(|old| fs::set_permissions(&path, old.permissions()))?;
@@ -79,7 +79,7 @@ impl Lock {
         Ok(())
     }
 
-    /// The locks that were staged and are not settled yet.
+    /// Lists the staged locks that have not been renamed or removed yet.
     pub fn staged_files(home: &Home) -> Result<Vec<PathBuf>> {
         let start = home.lock().with_added_extension("next");
         let paths = fs::read_dir(home.resolve(""))?.flatten().map(|entry| entry.path());
@@ -91,6 +91,6 @@ impl Lock {
     }
 }
 
-fn staged(home: &Home, config: &str) -> PathBuf {
+fn staged_path(home: &Home, config: &str) -> PathBuf {
     home.lock().with_added_extension(format!("next.{:.32}", Digest::of(config.replace('\r', ""))))
 }

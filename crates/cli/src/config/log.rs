@@ -1,3 +1,5 @@
+//! `[log]`, which sets the size of the security log, its syslog receivers and its alerts.
+
 use std::num::{NonZeroU16, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,19 +13,15 @@ use crate::base::home::Home;
 const DEFAULT_MAX_MB: u64 = 64;
 const DEFAULT_WINDOW_MS: u64 = 60_000;
 
-/// Each counted event rewrites the times of this many.
+/// The largest `count` of an alert. Each event rewrites a file that holds up to this many times.
 const MAX_COUNT: u16 = 1000;
 
-/// `[log]`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     max_mb: Option<NonZeroU64>,
     syslog: Vec<Receiver>,
     alert: Vec<Alert>,
-    /// Each word of each alert's command, as a full path.
-    #[serde(skip)]
-    named: Vec<(PathBuf, Vec<PathBuf>)>,
 }
 
 /// `[[log.syslog]]`.
@@ -47,37 +45,33 @@ struct Alert {
     pass_env: Vec<String>,
 }
 
-/// Flushes when the config goes, since threads that hold clones of the log may never end.
-pub(super) struct Opened(pub Log);
+/// Flushes the log when the config is dropped, since threads that hold clones of the log may never end.
+pub(super) struct FlushOnDrop(pub Log);
 
-impl Drop for Opened {
+impl Drop for FlushOnDrop {
     fn drop(&mut self) {
         self.0.flush();
     }
 }
 
 impl Settings {
-    /// What alerts run outside the sandbox: each program, and each file that an argument names,
-    /// since that may be a script.
-    pub fn programs(&self) -> Vec<PathBuf> {
-        let mut programs = Vec::new();
-        for (program, args) in &self.named {
-            programs.push(program.clone());
-            programs.extend(args.iter().filter(|path| path.is_file()).cloned());
-        }
-        programs
+    /// Lists the code that alerts run outside the sandbox: each program, and each file that an argument
+    /// names, since that may be a script.
+    pub fn programs(&self, home: &Home) -> impl Iterator<Item = PathBuf> {
+        let words = self
+            .alert
+            .iter()
+            .flat_map(|alert| alert.command.iter().map(|word| home.resolve(word)).enumerate());
+        words.filter(|(index, path)| *index == 0 || path.is_file()).map(|(_, path)| path)
     }
 
-    pub(super) fn open(&mut self, home: &Home) -> Result<Opened> {
+    pub(super) fn open(&self, home: &Home) -> Result<FlushOnDrop> {
         let receivers = self.syslog.iter().map(Receiver::build).collect::<Result<Vec<_>, _>>();
         let receivers = receivers.map_err(Error::msg).context("[[log.syslog]]")?;
         let alerts = self.alert.iter().map(|alert| alert.build(home));
         let alerts = alerts.collect::<Result<Vec<_>>>().context("[[log.alert]]")?;
-        for (program, args) in self.alert.iter().filter_map(|alert| alert.command.split_first()) {
-            self.named.push((home.resolve(program), args.iter().map(|arg| home.resolve(arg)).collect()));
-        }
         let max_mb = self.max_mb.map_or(DEFAULT_MAX_MB, NonZeroU64::get);
-        Ok(Opened(Log::forwarding(home.logs(), max_mb, receivers, alerts)))
+        Ok(FlushOnDrop(Log::forwarding(home.logs(), max_mb, receivers, alerts)))
     }
 }
 

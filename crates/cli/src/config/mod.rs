@@ -1,4 +1,6 @@
-//! `mcp-verify.toml`. An unknown key is an error, since it may be a protection that was misspelt.
+//! Reads, validates and edits `mcp-verify.toml` and its lock.
+//!
+//! An unknown key is an error, since it may be a protection that was misspelt.
 
 mod audit;
 mod changes;
@@ -25,23 +27,24 @@ use serde::de::DeserializeOwned;
 
 pub use audit::Waiver;
 pub use edit::Edit;
+use lockfile::Lock;
 pub use name::ToolName;
 pub use tool::{Kind, Local, Remote, Tool, is_locale_variable};
 
 use crate::base::home::Home;
-use crate::config::lockfile::Lock;
+use crate::base::{terminal, text_file};
 
-/// Room for some hundred thousand routes.
+/// The largest config, which has room for some hundred thousand routes.
 const MAX_MIB: u64 = 8;
 
 pub struct Config {
     pub home: Home,
     pub file: File,
-    /// Present under `locked`; empty if the file is missing.
+    /// The lock is present if `locked` is set. A missing lock file gives an empty one, which refuses every tool.
     pub lock: Option<Lock>,
     /// Only `[revoked]`. Checks use `tool::revocations::in_force`, which adds the other sources.
     pub written_revocations: Revocations,
-    log: log::Opened,
+    log: log::FlushOnDrop,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,7 +80,7 @@ impl File {
 impl Config {
     pub fn load(home: Home) -> Result<Self> {
         Self::require_file(&home)?;
-        // Readers need no write access, and see the right lock whether or not this succeeds.
+        // A failure is ignored, since a reader may lack write access and finds the right lock anyway.
         let _ = edit::finish_interrupted(&home);
         let text = files::read_text(&home.config, MAX_MIB)?;
         let mut config = Self::parse(home, &text)?;
@@ -89,7 +92,7 @@ impl Config {
             }
         } else if config.home.lock().exists() {
             let lock = config.home.lock();
-            crate::base::terminal::warn(format_args!(
+            terminal::warn(format_args!(
                 "{} is not in force; set `locked = true` in the config, or delete it",
                 lock.display()
             ));
@@ -97,7 +100,7 @@ impl Config {
         Ok(config)
     }
 
-    /// For commands that work before there is a config.
+    /// Like [`Self::load`], for commands that work before there is a config.
     pub fn load_or_empty(home: Home) -> Result<Self> {
         if home.config.try_exists()? { Self::load(home) } else { Self::parse(home, "") }
     }
@@ -111,9 +114,9 @@ impl Config {
         Ok(())
     }
 
-    /// The config alone, without its lock.
+    /// Parses and validates a config, without reading its lock.
     pub fn parse(home: Home, text: &str) -> Result<Self> {
-        let mut file: File = parse_toml(&home.config, text)?;
+        let file: File = parse_toml(&home.config, text)?;
         let log = file.log.open(&home).with_context(|| home.config.display().to_string())?;
         let mut config = Self { file, home, log, lock: None, written_revocations: Revocations::default() };
         config.validate().with_context(|| config.home.config.display().to_string())?;
@@ -153,7 +156,7 @@ impl Config {
         })
     }
 
-    /// The tools of these names, or every tool.
+    /// Returns the tools of these names, or every tool if there are no names.
     pub fn select(&self, names: &[String]) -> Result<Vec<(&ToolName, &Tool)>> {
         ensure!(!self.file.tools.is_empty(), "{} has no tools", self.home.config.display());
         if names.is_empty() {
@@ -169,14 +172,14 @@ impl Config {
     }
 }
 
-/// Parses a file that has a `format`. Errors give the line but do not quote it: it may hold a secret.
+/// Parses a file that has a `format`. An error does not quote the line, which may hold a secret.
 pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     let located = |cause: toml::de::Error| {
         let line =
             cause.span().map_or(0, |span| text.bytes().take(span.start).filter(|b| *b == b'\n').count());
         anyhow!("{}, line {}: {}", path.display(), line + 1, cause.message().trim_end().replace('\n', "; "))
     };
-    crate::base::text_file::check_toml_size(text).map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
+    text_file::check_toml_size(text).map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
     let table = toml::de::DeTable::parse(text).map_err(located)?;
     if let Some(format) = table.get_ref().get("format").and_then(|format| format.get_ref().as_integer())
         && format.as_str() != "1"

@@ -1,9 +1,12 @@
+//! The name of a configured tool.
+
 use std::borrow::Borrow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The operator's name for a tool. It is safe as a file name, in a route and before `__`.
+/// The operator's name for a tool. It is safe as a file name, in a route, and as the `NAME__` prefix that
+/// `serve` gives to the server's tools.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ToolName(String);

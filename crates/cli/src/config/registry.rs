@@ -1,3 +1,5 @@
+//! `[registry]`, which says where `fetch` gets manifests and revocations.
+
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -11,10 +13,9 @@ use url::Url;
 use super::Config;
 use crate::base::http::{Downloader, Endpoint};
 
-/// Lets the manifest of a large tool, some 10 MB, through a slow link.
+/// This lets the manifest of a large tool, some 10 MB, through a slow link.
 const DEFAULT_TIMEOUT_MS: u32 = 60_000;
 
-/// `[registry]`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Registry {

@@ -1,3 +1,5 @@
+//! `[revoked]`, which lists the keys, digests and versions to refuse.
+
 use anyhow::{Context, Result};
 use mcp_verify_verifier::{Digest, Revocations, RevokedVersions};
 use serde::Deserialize;
@@ -5,7 +7,6 @@ use serde::Deserialize;
 use super::{Config, Kind};
 use crate::base::terminal;
 
-/// `[revoked]`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Revoked {
@@ -31,7 +32,8 @@ impl Revoked {
         revoked.digests.extend(&self.digests);
         let mut meant = self.versions.clone();
         for versions in &self.versions {
-            // An error here would stop every tool, and ignoring the entry would accept what was meant.
+            // A requirement that no version meets is widened. An error would stop every tool, and ignoring
+            // the entry would accept the versions that it was meant to revoke.
             let wider = versions.widened()?;
             if !wider.is_empty() {
                 let list = wider.iter().map(|it| format!("\"{it}\"")).collect::<Vec<_>>().join(", ");

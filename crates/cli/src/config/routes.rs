@@ -1,3 +1,5 @@
+//! `[routes]`, which says whose output may be followed by calls to which server.
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -7,12 +9,12 @@ use serde::Deserialize;
 
 use super::{File, ToolName};
 
-/// `[routes]`. A route may name a server that is not configured.
+/// The table as it is written. A route may name a server that is not configured.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    allow: Vec<Listed>,
-    ask: Vec<Listed>,
+    allow: Vec<NamedRoute>,
+    ask: Vec<NamedRoute>,
     unlisted: Option<Unlisted>,
     pub conversation_tokens: Option<u64>,
     pub source_tokens: Option<u64>,
@@ -23,14 +25,15 @@ pub struct Settings {
 #[serde(try_from = "f64")]
 pub struct Minutes(pub Duration);
 
-/// A route between names that servers can have. Any other would silently never match.
+/// A route whose ends are valid tool names. Any other route would silently never match.
 #[derive(Deserialize)]
 #[serde(try_from = "Route")]
-struct Listed(Route);
+struct NamedRoute(Route);
 
 impl Settings {
+    /// Returns the routes exactly as they are written.
     pub fn engine(&self) -> Routes {
-        let route = |listed: &Listed| listed.0.clone();
+        let route = |listed: &NamedRoute| listed.0.clone();
         Routes::new(
             self.allow.iter().map(route),
             self.ask.iter().map(route),
@@ -49,7 +52,7 @@ impl File {
         self.tools.get(server).is_some_and(|server| server.guard.untrusted.iter().any(|name| name == tool))
     }
 
-    /// The routes in force. An `ask` route that names no configured server, or no untrusted tool, also holds
+    /// Returns the routes in force. An `ask` route that names no configured server, or no untrusted tool, also holds
     /// for the servers that it may have been meant for.
     pub fn routes_in_force(&self) -> Routes {
         let meant = |written: &str| -> Vec<String> {
@@ -64,7 +67,7 @@ impl File {
             near.map(ToString::to_string).chain([written.into()]).collect()
         };
         let mut routes = self.routes.engine();
-        for Listed(route) in &self.routes.ask {
+        for NamedRoute(route) in &self.routes.ask {
             for source in meant(route.source()) {
                 for target in meant(route.target()) {
                     if let Ok(route) = format!("{source}::{target}::{}", route.action()).parse() {
@@ -76,10 +79,11 @@ impl File {
         routes
     }
 
-    /// Why routes can never match as they are written.
+    /// Gives a warning for each name in a route that can never match as it is written.
     pub fn dead_routes(&self) -> BTreeSet<String> {
         let routes = self.routes.allow.iter().chain(&self.routes.ask);
-        let names: BTreeSet<_> = routes.flat_map(|Listed(route)| [route.source(), route.target()]).collect();
+        let names: BTreeSet<_> =
+            routes.flat_map(|NamedRoute(route)| [route.source(), route.target()]).collect();
         let fault = |name: &str| match name.split_once('/') {
             Some((server, tool)) if !self.is_untrusted(server, tool) => Some(format!(
                 "a route names {name}, but `untrusted` under [tools.{server}.guard] lacks {tool}"
@@ -102,7 +106,7 @@ impl TryFrom<f64> for Minutes {
     }
 }
 
-impl TryFrom<Route> for Listed {
+impl TryFrom<Route> for NamedRoute {
     type Error = String;
 
     fn try_from(route: Route) -> Result<Self, String> {

@@ -1,3 +1,5 @@
+//! `[tools.NAME.sandbox]`, which sets a tool's grants and limits.
+
 use std::num::NonZeroU8;
 
 use anyhow::{Result, bail, ensure};
@@ -5,7 +7,6 @@ use mcp_verify_policy::network::{Grant, Network};
 use mcp_verify_sandbox::{Layer, Limits, Preset};
 use serde::Deserialize;
 
-/// `[tools.NAME.sandbox]`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
@@ -19,30 +20,30 @@ pub struct Sandbox {
     pub waive: Vec<Layer>,
     pub uid: Option<u32>,
     pub gid: Option<u32>,
-    cpu_percent: Figure,
-    memory_mb: Figure,
-    timeout_ms: Figure,
-    cpu_seconds: Figure,
-    processes: Figure,
-    scratch_mb: Figure,
-    file_size_mb: Figure,
-    network_requests: Figure,
-    network_per_minute: Figure,
-    seal_mb: Figure,
+    cpu_percent: LimitOverride,
+    memory_mb: LimitOverride,
+    timeout_ms: LimitOverride,
+    cpu_seconds: LimitOverride,
+    processes: LimitOverride,
+    scratch_mb: LimitOverride,
+    file_size_mb: LimitOverride,
+    network_requests: LimitOverride,
+    network_per_minute: LimitOverride,
+    seal_mb: LimitOverride,
 }
 
-/// A limit that overrides its preset's: a number, or `"none"`.
+/// A limit that overrides its preset's. It is absent, `"none"` for no limit, or a number.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(try_from = "toml::Value")]
-pub struct Figure(Option<Option<u64>>);
+pub struct LimitOverride(Option<Option<u64>>);
 
-impl Figure {
+impl LimitOverride {
     pub fn or(self, preset: Option<u64>) -> Option<u64> {
         self.0.unwrap_or(preset)
     }
 }
 
-impl TryFrom<toml::Value> for Figure {
+impl TryFrom<toml::Value> for LimitOverride {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
@@ -57,7 +58,7 @@ impl TryFrom<toml::Value> for Figure {
 impl Sandbox {
     pub fn limits(&self) -> Limits {
         let mut limits = Limits::from(self.preset);
-        for (limit, figure) in [
+        for (limit, setting) in [
             (&mut limits.cpu_percent, self.cpu_percent),
             (&mut limits.memory_mb, self.memory_mb),
             (&mut limits.timeout_ms, self.timeout_ms),
@@ -69,7 +70,7 @@ impl Sandbox {
             (&mut limits.network_per_minute, self.network_per_minute),
             (&mut limits.seal_mb, self.seal_mb),
         ] {
-            *limit = figure.or(*limit);
+            *limit = setting.or(*limit);
         }
         limits
     }
@@ -78,9 +79,9 @@ impl Sandbox {
         Ok(Network::new(self.network.clone(), self.private.clone())?)
     }
 
-    /// The keys that only a launch reads, and whether each is set.
-    pub(super) fn confinements(&self) -> impl Iterator<Item = (&'static str, bool)> {
-        let figures = [
+    /// Lists the keys that only a launch reads, and whether each is set.
+    pub(super) fn launch_only_keys(&self) -> impl Iterator<Item = (&'static str, bool)> {
+        let limits = [
             ("cpu_percent", self.cpu_percent),
             ("memory_mb", self.memory_mb),
             ("cpu_seconds", self.cpu_seconds),
@@ -98,10 +99,10 @@ impl Sandbox {
             ("uid", self.uid.is_some()),
             ("gid", self.gid.is_some()),
         ];
-        figures.into_iter().map(|(key, figure)| (key, figure.0.is_some())).chain(others)
+        limits.into_iter().map(|(key, setting)| (key, setting.0.is_some())).chain(others)
     }
 
-    /// The keys that the guard reads too.
+    /// Validates the keys that the guard reads too, which are the only ones that a remote server may have.
     pub(super) fn validate_for_guard(&self) -> Result<()> {
         ensure!(self.read.iter().chain(&self.write).all(|path| !path.is_empty()), "a granted path is empty");
         ensure!(

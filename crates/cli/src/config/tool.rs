@@ -187,7 +187,7 @@ impl Table {
             ("env", !self.env.is_empty()),
         ];
         if let Some((key, _)) =
-            local.into_iter().chain(self.sandbox.confinements()).find(|(_, is_set)| *is_set)
+            local.into_iter().chain(self.sandbox.launch_only_keys()).find(|(_, is_set)| *is_set)
         {
             bail!(
                 "`{key}` means nothing beside `url`, since a remote server is neither verified nor confined; remove one of them"

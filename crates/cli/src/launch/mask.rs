@@ -1,5 +1,5 @@
-//! Takes exact values out of what a trial launch says. Unlike the guard's sanitiser it takes short
-//! ones too: a person reads this text, and a word too many masked does no harm.
+//! Hides known values in the output of a trial launch. Unlike the guard's sanitiser it hides short values
+//! and every part of one, since only a person reads this text and masking a word too many does no harm.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::thread::{self, JoinHandle};
@@ -10,12 +10,12 @@ use crate::base::terminal;
 
 /// Shorter values would turn most words into masks.
 const SHORTEST: usize = 4;
-/// Enough for any stack trace.
+/// This much of standard error is passed on, which is enough for any stack trace.
 const MAX_BYTES: u64 = 64 << 10;
 
 #[derive(Clone)]
 pub struct Mask {
-    /// The longest first, since one may hold another.
+    /// The texts to hide. The longest come first, since one may contain another.
     spellings: Vec<String>,
     sanitizer: Sanitizer,
 }

@@ -91,7 +91,7 @@ impl ConfiguredServer {
 
     fn start_with_rules(&self, config: &Config) -> Result<(Connection, Rules)> {
         let (name, tool) = config.tool(&self.name)?;
-        let mut rules = rules::of(config, tool)?;
+        let mut rules = rules::for_server(config, tool)?;
         let Started { connection, digest, reviewed, handle } =
             start(config, (name, tool), Purpose::Serve, &self.args, self.explain)?;
         if let Some(handle) = handle {

@@ -9,17 +9,18 @@ use anyhow::Result;
 use mcp_verify_sandbox::Handle;
 
 /// How long a tool may take to obey SIGTERM or SIGHUP. The official clients allow the same.
-const GRACE: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The running tools by name, with a condition variable that is notified when one of them ends.
 #[derive(Clone, Default)]
 pub struct Signals(Arc<(Mutex<BTreeMap<String, Handle>>, Condvar)>);
 
-/// What ends the launcher after a signal.
+/// When the launcher exits after a signal.
 #[derive(Clone, Copy, PartialEq)]
 pub enum End {
-    /// The end of its one tool, whose status it passes on.
+    /// It exits with its one tool, and passes on that status.
     WithTool,
-    /// The signal, since it would outlive its tools.
+    /// It exits at the signal, since it serves many tools and the end of a tool does not end it.
     BySignal,
 }
 
@@ -32,11 +33,11 @@ impl Signals {
             let mut caught =
                 signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2])?;
             let tools = tools.clone();
-            let insists = move |signal| {
+            let is_fatal = move |signal| {
                 matches!((signal, end), (SIGTERM | SIGHUP, _) | (SIGINT | SIGQUIT, End::BySignal))
             };
             std::thread::spawn(move || {
-                caught.forever().for_each(|signal| tools.pass(signal, insists(signal), end))
+                caught.forever().for_each(|signal| tools.pass(signal, is_fatal(signal), end))
             });
         }
         Ok(tools)
@@ -51,16 +52,17 @@ impl Signals {
         self.0.1.notify_all();
     }
 
-    fn pass(&self, signal: i32, insist: bool, end: End) {
+    /// Forwards a signal. If it is fatal, or no tool is running, this also ends the tools and the launcher.
+    fn pass(&self, signal: i32, is_fatal: bool, end: End) {
         let had_tools = self.tools().values().inspect(|tool| tool.signal(signal)).count() > 0;
-        if had_tools && !insist {
+        if had_tools && !is_fatal {
             return;
         }
         self.wait_for_tools().values().for_each(Handle::kill);
         drop(self.wait_for_tools());
         // The main thread exits with the tool's status, unless a host that does not read has blocked it.
         if had_tools && end == End::WithTool {
-            std::thread::sleep(GRACE);
+            std::thread::sleep(SHUTDOWN_TIMEOUT);
         }
         std::process::exit(128 + signal);
     }
@@ -68,7 +70,7 @@ impl Signals {
     fn wait_for_tools(&self) -> MutexGuard<'_, BTreeMap<String, Handle>> {
         self.0
             .1
-            .wait_timeout_while(self.tools(), GRACE, |tools| !tools.is_empty())
+            .wait_timeout_while(self.tools(), SHUTDOWN_TIMEOUT, |tools| !tools.is_empty())
             .unwrap_or_else(PoisonError::into_inner)
             .0
     }

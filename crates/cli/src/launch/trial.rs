@@ -59,7 +59,7 @@ pub fn unsigned(
     profile.env.values_mut().chain(&mut request.args).for_each(|value| *value = redirect(value));
     profile.cwd = profile.cwd.take().map(|cwd| redirect(&cwd.into()).into());
     if !profile.read.is_empty() || !profile.write.is_empty() {
-        personal::provide(profile)?;
+        personal::pass_on_settings(profile)?;
     }
 
     let value_of =

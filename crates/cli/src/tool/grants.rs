@@ -1,4 +1,4 @@
-//! Grants as flags, for a tool that has no entry in the config yet.
+//! The grants that flags give to a tool that has no entry in the config yet.
 
 use std::path::{Path, PathBuf};
 

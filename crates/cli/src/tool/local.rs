@@ -1,4 +1,4 @@
-//! A configured tool, as the verifier and the launcher take it.
+//! Turns a local tool's settings into the `Trust` that verifies it and the `Profile` that confines it.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -23,6 +23,7 @@ pub struct LocalTool<'a> {
     pub name: &'a ToolName,
     pub tool: &'a Tool,
     pub settings: &'a Local,
+    /// Its entry in the lock, if the lock is in force and is not being ignored.
     pub pin: Option<&'a Pin>,
     pub path: PathBuf,
     pub manifest: PathBuf,
@@ -30,6 +31,7 @@ pub struct LocalTool<'a> {
 }
 
 impl<'a> LocalTool<'a> {
+    /// Demands what the config and the lock say. It fails for a remote server, or if a key cannot be read.
     pub fn new(config: &'a Config, configured: (&'a ToolName, &'a Tool)) -> Result<Self> {
         let mut local = Self::ignoring_lock(config, configured)?;
         if let Some(lock) = &config.lock {
@@ -39,7 +41,7 @@ impl<'a> LocalTool<'a> {
         Ok(local)
     }
 
-    /// Every demand but the lock's, for the commands that move it.
+    /// Demands only what the config says, for the commands that change the lock.
     pub fn ignoring_lock(config: &'a Config, configured: (&'a ToolName, &'a Tool)) -> Result<Self> {
         let signers = &Self::settings_of(configured)?.signers;
         let keys: Result<Vec<_>> = signers.iter().map(|signer| config.key(signer)).collect();
@@ -54,7 +56,7 @@ impl<'a> LocalTool<'a> {
         })
     }
 
-    /// The same with other signers, for a trial launch.
+    /// Like [`Self::ignoring_lock`], with other signers than the configured ones, for a trial launch.
     pub fn with_signers(
         config: &'a Config,
         (name, tool): (&'a ToolName, &'a Tool),
@@ -77,7 +79,7 @@ impl<'a> LocalTool<'a> {
         Ok(Self { config, name, tool, settings, pin: None, path, manifest, trust })
     }
 
-    /// The collector takes over the blocking of patterns.
+    /// Shows each file to `collector`, which also takes over the blocking of patterns.
     pub fn inspected_by(self, collector: Arc<Collector>) -> Self {
         Self { trust: self.trust.inspected_by(collector), ..self }
     }
@@ -103,7 +105,7 @@ impl<'a> LocalTool<'a> {
         verdict.inspect_err(|refusal| Verdict::refused(name, refusal).record_or_warn(&self.config.log()))
     }
 
-    /// The verdict that a launch would give, which for excluded paths depends on whether it is sealed.
+    /// Gives the verdict that a launch would give. Excluded paths pass only if a seal would hide them.
     pub fn verify_for_launch(&self) -> Result<VerifiedTool, Refusal> {
         let tool = self.verify()?;
         let sealable = || {
@@ -127,12 +129,12 @@ impl<'a> LocalTool<'a> {
         let (mut profile, grants) = (self.profile(), &self.tool.sandbox);
         // A tool with no grant on a path can reach no repository, so it does not learn who the person is.
         if !grants.read.is_empty() || !grants.write.is_empty() {
-            personal::provide(&mut profile)?;
+            personal::pass_on_settings(&mut profile)?;
         }
         Ok(profile)
     }
 
-    /// Its configured grants, limits and environment.
+    /// Returns its configured grants, limits and environment.
     pub fn profile(&self) -> Profile {
         let (home, sandbox) = (&self.config.home, &self.tool.sandbox);
         let paths = |list: &[String]| list.iter().map(|path| home.resolve(path)).collect::<Vec<_>>();
@@ -140,7 +142,7 @@ impl<'a> LocalTool<'a> {
         profile.limits = sandbox.limits();
         profile.read = paths(&sandbox.read);
         profile.write = paths(&sandbox.write);
-        // The config was validated, and no grant is the safe reading of one that is not.
+        // Validation has ruled out an error here, and the fallback grants no host.
         profile.network = sandbox.network().unwrap_or_default();
         profile.landlock_abi = sandbox.landlock_abi.map(Into::into);
         profile.require = sandbox.require.clone();
@@ -151,7 +153,7 @@ impl<'a> LocalTool<'a> {
         let passed =
             self.tool.pass_env.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
         let fixed = self.settings.env.iter().map(|(name, value)| (name.into(), self.expand(value)));
-        let own = self.settings.locale.iter().flat_map(locale::following);
+        let own = self.settings.locale.iter().flat_map(locale::with_recorded);
         profile.env = own.chain(fixed).chain(passed).collect();
         if let Some(folder) = &self.settings.saves_beside {
             let tree = self.path.parent().filter(|_| self.path.is_file()).unwrap_or(&self.path);
@@ -160,7 +162,7 @@ impl<'a> LocalTool<'a> {
         profile
     }
 
-    /// The configured arguments, then `more`.
+    /// Returns the configured arguments, followed by `more`.
     pub fn args(&self, more: &[OsString]) -> Vec<OsString> {
         self.settings.args.iter().map(|arg| self.expand(arg)).chain(more.iter().cloned()).collect()
     }
@@ -169,6 +171,7 @@ impl<'a> LocalTool<'a> {
         self.config.home.states().join(self.settings.state.as_str())
     }
 
+    /// Replaces `${tree}` and `${state}` with the paths of those folders.
     fn expand(&self, text: &str) -> OsString {
         let with_tree = |piece: &str| {
             piece.split("${tree}").map(OsString::from).collect::<Vec<_>>().join(self.path.as_os_str())

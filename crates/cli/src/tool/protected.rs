@@ -1,4 +1,4 @@
-//! What trust rests on, which no grant may reach.
+//! Lists the files that hold credentials or decide what is trusted.
 
 use std::path::PathBuf;
 
@@ -8,7 +8,7 @@ use crate::config::{Config, Kind};
 pub const CREDENTIALS: &[&str] =
     &[".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/gcloud", ".config/gh"];
 
-/// The files whose content decides a verdict.
+/// Lists the files whose content decides a verdict, or that run outside the sandbox.
 pub fn trust_files(config: &Config) -> Vec<PathBuf> {
     let home = &config.home;
     let manifests = config.file.tools.values().flat_map(|tool| match &tool.kind {
@@ -20,7 +20,7 @@ pub fn trust_files(config: &Config) -> Vec<PathBuf> {
     [home.config.clone(), home.lock(), home.registry()]
         .into_iter()
         .chain(named)
-        .chain(config.file.log.programs())
+        .chain(config.file.log.programs(&config.home))
         .chain(std::env::current_exe())
         .collect()
 }

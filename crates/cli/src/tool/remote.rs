@@ -9,7 +9,7 @@ use crate::config::{Config, Remote, ToolName};
 use crate::tool::report::Verdict;
 use crate::tool::revocations;
 
-/// Stands in the lock where a manifest's version would.
+/// The lock records this where a manifest's version would.
 pub const VERSION: &str = "remote";
 
 pub struct RemoteTool<'a> {
@@ -31,21 +31,22 @@ impl<'a> RemoteTool<'a> {
         self.settings.origin()
     }
 
-    /// Its entry in the lock that is in force.
+    /// Returns its entry in the lock that is in force.
     pub fn pin(&self) -> Option<&'a Pin> {
         self.config.lock.as_ref()?.tools.get(self.name)
     }
 
-    /// Every demand but the lock's, for the commands that move it.
+    /// Returns a pin for its URL unless that is revoked, for the commands that change the lock.
     pub fn new_pin(&self) -> Result<Pin, Refusal> {
-        self.unrevoked().inspect_err(|refusal| self.log_refusal(refusal))
+        self.check_revocations().inspect_err(|refusal| self.log_refusal(refusal))?;
+        Ok(Pin::new(VERSION, self.digest()))
     }
 
     fn log_refusal(&self, refusal: &Refusal) {
         self.verdict(&Err(refusal.clone())).record_or_warn(&self.config.log());
     }
 
-    fn unrevoked(&self) -> Result<Pin, Refusal> {
+    fn check_revocations(&self) -> Result<(), Refusal> {
         let revoked = revocations::in_force(self.config)
             .map_err(|cause| Finding::new(Code::Unreadable, format!("{cause:#}")))?;
         // A person hashes the URL with or without the `/` that parsing adds, and `echo` adds a line end.
@@ -55,10 +56,10 @@ impl<'a> RemoteTool<'a> {
         if digests.any(|digest| revoked.digests.contains(&digest)) {
             return Err(Finding::new(Code::Revoked, "the digest of its URL is revoked").into());
         }
-        Ok(Pin::new(VERSION, self.digest()))
+        Ok(())
     }
 
-    /// Whether it may be connected to. This reaches no network. A refusal is logged.
+    /// Checks it against the revocations and the lock, and logs a refusal. This uses no network.
     pub fn admit(&self) -> Result<(), Refusal> {
         let now = self.new_pin()?;
         let why = match self.pin() {

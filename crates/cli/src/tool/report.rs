@@ -1,4 +1,4 @@
-//! The verdict on some tools as one value. Text and JSON are views of it.
+//! The result of verifying tools, which can be printed as text or JSON, or logged.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, count};
 
-/// What fits a screen. JSON has every finding.
+/// This many findings fit on a screen. The JSON has every finding.
 const SHOWN_FINDINGS: usize = 20;
 
 pub const FLAT_CAVEAT: &str = "a flat manifest's name and version are unsigned; only a lock binds them";
@@ -25,7 +25,7 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct Verdict {
     pub name: String,
-    /// Unknown when no signature held.
+    /// The version is unknown if no signature was valid.
     pub version: Option<String>,
     pub ok: bool,
     pub findings: Vec<Finding>,
@@ -34,7 +34,7 @@ pub struct Verdict {
     /// The origin of a remote server.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote: Option<String>,
-    /// Whether the code that runs is what was signed: never for a remote server, even if it is `ok`.
+    /// Whether the code that runs is what was signed. It is false for a remote server, even one that is `ok`.
     verified: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -49,7 +49,7 @@ impl Report {
         Self { ok: tools.iter().all(|tool| tool.ok), tools }
     }
 
-    /// An error outranks a refusal.
+    /// Returns the worst status of any tool, where an error is worse than a refusal.
     pub fn status(&self) -> Status {
         self.tools.iter().map(|tool| tool.status).max_by_key(|status| status.0).unwrap_or(Status::PASSED)
     }
@@ -110,7 +110,7 @@ impl Verdict {
         }
     }
 
-    /// A tool that could not be judged, as when a key of its own is missing.
+    /// The verdict on a tool that could not be checked, for example because one of its keys is missing.
     pub fn unchecked(name: &str, cause: &anyhow::Error) -> Self {
         let refusal = Finding::new(Code::Unreadable, format!("{cause:#}")).into();
         Self {
@@ -123,7 +123,7 @@ impl Verdict {
     /// The members of its log line, with only as many findings as a line should hold.
     pub fn log_fields(&self) -> Value {
         let brief = |finding: &Finding| json!({"code": finding.code, "path": finding.path});
-        // Alerts go by the codes, so the first finding of each code is kept however long the list is.
+        // Alerts depend on the codes, so the first finding of each code is kept however long the list is.
         let mut codes = BTreeSet::new();
         let numbered = self.findings.iter().enumerate();
         let kept = numbered.filter(|(index, finding)| codes.insert(finding.code) || *index < SHOWN_FINDINGS);
@@ -167,7 +167,7 @@ impl Verdict {
     }
 }
 
-/// What the signature of a tool that passed does not cover.
+/// Says what the signature of a verified tool does not cover.
 pub fn caveats(tool: &VerifiedTool, flat: bool) -> Vec<String> {
     let mut caveats = Vec::from_iter(flat.then(|| FLAT_CAVEAT.into()));
     if let Err(present) = tool.require_no_excluded() {
@@ -179,6 +179,7 @@ pub fn caveats(tool: &VerifiedTool, flat: bool) -> Vec<String> {
     caveats
 }
 
+/// Names the change for a finding about one file. Other findings have no label.
 fn label(code: Code) -> Option<&'static str> {
     Some(match code {
         Code::FileModified => "modified",
@@ -191,6 +192,7 @@ fn label(code: Code) -> Option<&'static str> {
     })
 }
 
+/// Says what to do about a finding. The caller replaces `NAME` with the name of the tool.
 pub fn advice(code: Code) -> &'static str {
     match code {
         Code::ManifestInvalid | Code::SignatureInvalid => "Get the manifest again from its publisher.",

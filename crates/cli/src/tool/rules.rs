@@ -1,4 +1,4 @@
-//! The config, as the gateway takes it.
+//! Turns the config into the gateway's rules and routes.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,8 +13,8 @@ use mcp_verify_verifier::files;
 
 use crate::config::{Config, Tool};
 
-/// Every rule for one server but its pinned definitions, which come with its verification.
-pub fn of(config: &Config, tool: &Tool) -> Result<Rules> {
+/// Returns the rules for one server. Its pinned definitions are added later, once it has been verified.
+pub fn for_server(config: &Config, tool: &Tool) -> Result<Rules> {
     let (guard, sandbox) = (&tool.guard, &tool.sandbox);
     let limits = guard.limits(sandbox.preset);
     let mut rules = Rules::default();
@@ -51,14 +51,18 @@ fn schema(path: &Path) -> Result<Schema> {
     Ok(Schema::compile(&serde_json::from_str(&files::read_text(path, 1)?)?, false)?)
 }
 
+/// Returns the names and current values of the variables in the tool's `pass_env`.
+pub fn passed_variables(tool: &Tool) -> impl Iterator<Item = (String, String)> {
+    tool.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
+}
+
 pub fn sanitizer(tool: &Tool) -> Result<Sanitizer> {
-    let passed = tool.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
-    let sanitizer =
-        Sanitizer::new(tool.guard.hidden_text, tool.guard.secrets).known_secrets(known_secrets(passed));
+    let sanitizer = Sanitizer::new(tool.guard.hidden_text, tool.guard.secrets)
+        .known_secrets(known_secrets(passed_variables(tool)));
     Ok(if tool.guard.strip_images { sanitizer.images_only_from(tool.sandbox.network()?) } else { sanitizer })
 }
 
-/// The secrets among variables that a tool is given, by name and value.
+/// Finds the secrets among the variables that a tool is given, by name and value.
 pub fn known_secrets(passed: impl IntoIterator<Item = (String, String)>) -> KnownSecrets {
     KnownSecrets::new(passed.into_iter().filter(|(_, value)| !is_path(value)))
 }

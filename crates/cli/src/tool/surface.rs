@@ -18,10 +18,10 @@ use crate::tool::rules::known_secrets;
 /// Definitions by their key, such as `tool:read_file`.
 pub type Definitions = BTreeMap<String, Value>;
 
-/// The most that a server can make us keep for review.
+/// A server can make us store at most this much for review.
 const WITHHELD_MIB: u64 = 1;
 
-/// Such as `instructions, 14 tools, 1 prompt`.
+/// Counts definitions by kind, as in `instructions, 14 tools, 1 prompt`.
 pub fn summary(definitions: &Definitions) -> String {
     let of_kind = |kind: &str| {
         let total = definitions
@@ -38,7 +38,7 @@ pub fn summary(definitions: &Definitions) -> String {
         .join(", ")
 }
 
-/// A warning for each schema that the guard cannot use, and for which it will block the tool.
+/// Gives a warning for each schema that the guard cannot use, and for which it will block the tool.
 pub fn unusable_schemas(server: &str, definitions: &Definitions) -> Vec<String> {
     let mut warnings = Vec::new();
     for (key, definition) in definitions {
@@ -57,7 +57,7 @@ pub fn unusable_schemas(server: &str, definitions: &Definitions) -> Vec<String> 
     warnings
 }
 
-/// Manifests and locks are shared, so no definition in one may repeat a passed variable's value.
+/// Fails if a definition repeats a passed variable's value, since manifests and locks are shared.
 pub fn ensure_no_secret(
     shown: &Definitions,
     passed: impl IntoIterator<Item = (String, String)>,
@@ -73,7 +73,7 @@ pub fn ensure_no_secret(
     Ok(())
 }
 
-/// What has been reviewed of one manifest.
+/// The definitions that were reviewed for one manifest: those signed in it, and those approved in the lock.
 #[derive(Default)]
 pub struct Reviewed {
     signed: Option<Definitions>,
@@ -101,22 +101,22 @@ impl Reviewed {
         if self.is_pinned() { Surface::pinned(self.all()) } else { Surface::unpinned() }
     }
 
-    /// Each item as it was last reviewed.
+    /// Returns each item as it was last reviewed.
     pub fn latest(&self) -> Definitions {
         self.all().map(|(key, definition)| (key.clone(), definition.clone())).collect()
     }
 
-    /// Those of `shown` that nobody has reviewed.
-    pub fn lacks(&self, mut shown: Definitions) -> Definitions {
+    /// Keeps those of `shown` that nobody has reviewed.
+    pub fn unreviewed(&self, mut shown: Definitions) -> Definitions {
         let pins = Surface::pinned(self.all());
         shown.retain(|key, definition| !pins.holds(key, definition));
         shown
     }
 
-    /// What there is to review, of what a server shows now and what a guard has withheld from a host.
-    pub fn awaiting(&self, shown: &Definitions, withheld: Definitions) -> Definitions {
-        let mut fresh = self.lacks(shown.clone());
-        for (key, definition) in self.lacks(withheld) {
+    /// Returns what needs review, out of what a server shows now and what a guard has withheld from a host.
+    pub fn needing_review(&self, shown: &Definitions, withheld: Definitions) -> Definitions {
+        let mut fresh = self.unreviewed(shown.clone());
+        for (key, definition) in self.unreviewed(withheld) {
             if !shown.contains_key(&key) {
                 fresh.insert(key, definition);
             } else if !fresh.contains_key(&key) {
@@ -128,16 +128,16 @@ impl Reviewed {
         fresh
     }
 
-    /// What was last reviewed of each of these items, to show how they differ from it.
-    pub fn counterparts(&self, fresh: &Definitions) -> Definitions {
+    /// Returns the last reviewed form of each of these items, so that the difference can be shown.
+    pub fn last_reviewed(&self, fresh: &Definitions) -> Definitions {
         let latest = self.latest();
         let counterpart = |key: &String| latest.get(key).or_else(|| latest.get(item_key(key))).cloned();
         fresh.keys().filter_map(|key| Some((key.clone(), counterpart(key)?))).collect()
     }
 
-    /// What the lock must take in to approve `fresh`. An approval replaces the last one under its
+    /// Returns what the lock must record to approve `fresh`. An approval replaces the last one under its
     /// key, so whatever else is still `shown` and had only that pin is recorded again.
-    pub fn approving(&self, fresh: &Definitions, mut shown: Definitions) -> Definitions {
+    pub fn approvals_for(&self, fresh: &Definitions, mut shown: Definitions) -> Definitions {
         let mut recorded = fresh.clone();
         loop {
             let kept = self.approved.iter().filter(|(key, _)| !recorded.contains_key(*key));
@@ -170,7 +170,8 @@ impl Withheld {
         Self { file: home.withheld().join(format!("{name}.json")), digest, definitions: Definitions::new() }
     }
 
-    /// It is only a reminder, so one that is unreadable or of another manifest is empty.
+    /// Reads the stored definitions. They are only a reminder, so a file that is unreadable or that belongs
+    /// to another manifest counts as empty.
     pub fn load(mut self) -> Self {
         let stored = files::read(&self.file, WITHHELD_MIB)
             .ok()

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use mcp_verify_verifier::files;
 
-/// The variables that outrank every config.
+/// These variables set Git's identity, and take precedence over every config file.
 pub const VARIABLES: &[&str] =
     &["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL"];
 
@@ -65,9 +65,9 @@ pub fn write_config(state: &Path, home: &Path, write: &[PathBuf]) -> Result<()> 
 }
 
 impl Copier<'_> {
-    /// The harmless settings of one file, and of those that it includes, in their order.
-    /// `is_steered` says that the tool could have chosen `source`.
-    fn settings(&mut self, source: &Path, depth: usize, is_steered: bool) -> Result<String> {
+    /// Copies the harmless settings of one file, and of those that it includes, in their order.
+    /// `is_tool_chosen` says that the tool could have chosen `source`.
+    fn settings(&mut self, source: &Path, depth: usize, is_tool_chosen: bool) -> Result<String> {
         if !source.is_file() {
             return Ok(String::new());
         }
@@ -77,7 +77,7 @@ impl Copier<'_> {
             "{} includes too many files",
             source.display()
         );
-        let is_steered = is_steered || self.is_writable(source, 0);
+        let is_tool_chosen = is_tool_chosen || self.is_writable(source, 0);
         let mut command = Command::new(self.git);
         command.args(["config", "--null", "--list", "--no-includes", "--file"]).arg(source);
         let output = command.env_clear().current_dir("/").stdin(Stdio::null()).output()?;
@@ -92,13 +92,13 @@ impl Copier<'_> {
             {
                 // This kind of condition holds an address, and an address can hold a token.
                 if !condition.split_once("://").is_some_and(|(_, rest)| rest.contains('@')) {
-                    let settings = self.settings(&path, depth + 1, is_steered)?;
+                    let settings = self.settings(&path, depth + 1, is_tool_chosen)?;
                     text += &self.conditional(condition, &folder, &settings)?;
                 }
             } else if key == "include.path" {
-                text += &self.settings(&path, depth + 1, is_steered)?;
+                text += &self.settings(&path, depth + 1, is_tool_chosen)?;
             } else if key == "core.excludesfile" {
-                text += &self.ignore_list(&path, is_steered)?;
+                text += &self.ignore_list(&path, is_tool_chosen)?;
             } else if let Some((section, name)) = key.split_once('.')
                 && COPIED.split_ascii_whitespace().any(|copied| copied == key)
             {
@@ -108,7 +108,7 @@ impl Copier<'_> {
         Ok(text)
     }
 
-    /// People keep one identity for work and one for home this way, so the condition is kept.
+    /// Copies an `includeIf` with its condition, since people keep a work and a home identity this way.
     fn conditional(&mut self, condition: &str, folder: &Path, settings: &str) -> Result<String> {
         let (kind, pattern) = condition.split_once(':').unwrap_or((condition, ""));
         let pattern = match pattern.split_once('/').filter(|_| kind.starts_with("gitdir")) {
@@ -120,13 +120,14 @@ impl Copier<'_> {
         Ok(format!("[includeIf {}]\n\tpath = {copy}\n", quoted(&condition)))
     }
 
-    /// Without the global list, `git add .` would commit the files that the person keeps out of every repository.
-    fn ignore_list(&mut self, source: &Path, is_steered: bool) -> Result<String> {
+    /// Copies the global ignore list. Without it, `git add .` would commit the files that the person keeps
+    /// out of every repository.
+    fn ignore_list(&mut self, source: &Path, is_tool_chosen: bool) -> Result<String> {
         if !source.is_file() {
             return Ok(String::new());
         }
         // The tool could have made this path lead to a key. So it gets the path, and its sandbox decides.
-        let list = if is_steered || self.is_writable(source, 0) {
+        let list = if is_tool_chosen || self.is_writable(source, 0) {
             quoted(&source.canonicalize()?.to_string_lossy())
         } else {
             self.save(&files::read(source, 1)?)?
@@ -144,7 +145,7 @@ impl Copier<'_> {
             })
     }
 
-    /// Gives the new file's path as a value for a config.
+    /// Saves a new file in the state folder, and returns its path quoted for a Git config.
     fn save(&mut self, content: &[u8]) -> Result<String> {
         self.files += 1;
         let path = self.state.join(format!(".gitconfig-{}", self.files));
@@ -153,7 +154,7 @@ impl Copier<'_> {
     }
 }
 
-/// A link that the tool left at `path` is replaced, and never followed.
+/// Writes a file atomically. A link that the tool left at `path` is replaced, and never followed.
 fn replace(path: &Path, content: &[u8]) -> Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
     draft.write_all(content)?;

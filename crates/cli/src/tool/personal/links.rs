@@ -29,7 +29,7 @@ pub fn to_grants(profile: &Profile, home: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The tool can write this folder, so no link on the way is followed.
+/// Makes a link at `path` below `folder`. The tool can write that folder, so no link on the way is followed.
 fn link(mut folder: OwnedFd, path: &Path, target: &Path, account: Option<(u32, u32)>) -> Result<(), Errno> {
     let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
     for part in parent {

@@ -13,23 +13,23 @@ use crate::tool::surface::Definitions;
 /// The file that says the machine's zone. It is usually a link, whose target gives the zone's name.
 const SYSTEM_ZONE: &str = "/etc/localtime";
 
-/// How a definition shows that it was listed in UTC.
+/// A definition that holds one of these was probably listed in UTC.
 const SIGNS_OF_UTC: &[&str] = &["UTC", "GMT", "+00:00", "+0000"];
 
-/// Those of our own variables.
+/// Returns the time zone and locale variables of this process.
 pub fn current() -> BTreeMap<String, String> {
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     variables.filter(|(name, value)| is_locale_variable(name) && !value.is_empty()).collect()
 }
 
-/// The variables for a tool whose `locale` key holds `recorded`. Many hosts drop these variables
+/// Returns the variables for a tool whose `locale` key holds `recorded`. Many hosts drop these variables
 /// when they start a server, so the recorded ones fill in those that are missing.
-pub fn following(recorded: &BTreeMap<String, String>) -> BTreeMap<OsString, OsString> {
+pub fn with_recorded(recorded: &BTreeMap<String, String>) -> BTreeMap<OsString, OsString> {
     with_zone(recorded.clone().into_iter().chain(current()).collect())
 }
 
-/// The variables for a tool with no `locale` key, whose `pinned` definitions were listed in UTC and
+/// Returns the variables for a tool with no `locale` key, whose `pinned` definitions were listed in UTC and
 /// the C locale. It keeps that locale, and it keeps UTC if a definition shows it.
 pub fn zone_only(pinned: &Definitions) -> BTreeMap<OsString, OsString> {
     let shows_utc = |text: String| SIGNS_OF_UTC.iter().any(|sign| text.contains(sign));
@@ -48,7 +48,8 @@ fn with_zone(mut variables: BTreeMap<String, String>) -> BTreeMap<OsString, OsSt
     variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }
 
-/// The name of the zone in a file: from the link that it is, or else from the database's equal file.
+/// Finds the name of the zone in a file, from the target if it is a link, or else from an identical file in
+/// the zone database.
 fn name_of(file: &Path) -> Option<String> {
     let name = |path: &Path| Some(path.to_str()?.rsplit_once("zoneinfo/")?.1.to_owned());
     name(&file.read_link().unwrap_or_else(|_| file.into())).or_else(|| {

@@ -14,7 +14,7 @@ use mcp_verify_sandbox::Profile;
 pub use git::VARIABLES as GIT_VARIABLES;
 
 /// Prepares the tool's state folder, which is its `HOME`, and passes on Git's identity variables.
-pub fn provide(profile: &mut Profile) -> Result<()> {
+pub fn pass_on_settings(profile: &mut Profile) -> Result<()> {
     for (name, value) in git::VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))) {
         profile.env.entry(name.into()).or_insert(value);
     }
