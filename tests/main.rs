@@ -5,6 +5,7 @@ mod support;
 
 #[cfg(target_os = "linux")]
 mod adopt;
+mod architecture;
 mod audit;
 mod bad_input;
 mod checking;
