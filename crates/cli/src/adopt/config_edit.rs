@@ -1,7 +1,6 @@
 //! Builds the new text of one host config, and the steps that undo it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 
@@ -9,12 +8,12 @@ use super::edit::{GATEWAY, GuardedEntry, MergePlan, RewriteCommand, Step};
 use super::host_rules::HostRules;
 use super::tools::Tools;
 use crate::base::home::Home;
+use crate::base::path_text;
 use crate::base::terminal::{Page, command_line};
 use crate::config::{Config, ToolName};
 use crate::hosts::{Document, Local, Location, Scope, Server};
 
-/// Variables that move mcp-verify's files. If one is set here or in an entry, the entry must name those
-/// files.
+/// Variables that move mcp-verify's files. If one is set here or in an entry, the entry gets the paths.
 const RELOCATING: &[&str] = &["MCP_VERIFY_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
 
 const OWN_ENTRY: &str = "keeps its own entry, outside the gateway's routes";
@@ -30,7 +29,7 @@ pub struct Redirect {
 /// The command with which a host starts mcp-verify. It cannot rely on the current environment.
 pub struct Invocation {
     program: String,
-    places: Vec<String>,
+    path_flags: Vec<String>,
     is_relocated: bool,
 }
 
@@ -51,14 +50,16 @@ pub struct ConfigEdit {
 
 impl Invocation {
     pub fn new(config: &Config) -> Result<Self> {
-        let text = |path: &Path| {
-            path.to_str().map(String::from).with_context(|| format!("{} is not UTF-8", path.display()))
-        };
         let home = &config.home;
         let usual = Home::locate(None, None);
         Ok(Self {
-            program: text(&std::env::current_exe()?)?,
-            places: vec!["--config".into(), text(&home.config)?, "--data".into(), text(home.data())?],
+            program: path_text(&std::env::current_exe()?)?,
+            path_flags: vec![
+                "--config".into(),
+                path_text(&home.config)?,
+                "--data".into(),
+                path_text(home.data())?,
+            ],
             is_relocated: RELOCATING.iter().any(|name| std::env::var_os(name).is_some())
                 || !usual.is_ok_and(|it| it == *home),
         })
@@ -71,11 +72,11 @@ impl Invocation {
         entries: &[&Local],
     ) -> Vec<String> {
         let mut variables = entries.iter().flat_map(|entry| entry.env.keys());
-        let is_lost =
+        let needs_paths =
             self.is_relocated || variables.any(|name| name == "HOME" || RELOCATING.contains(&name.as_str()));
         let start =
             [self.program.clone(), subcommand.into()].into_iter().chain(tools.into_iter().map(Into::into));
-        start.chain(self.places.iter().filter(|_| is_lost).cloned()).collect()
+        start.chain(self.path_flags.iter().filter(|_| needs_paths).cloned()).collect()
     }
 }
 
@@ -91,8 +92,7 @@ impl ConfigEdit {
         Ok(())
     }
 
-    /// Gives each table of servers one gateway, and describes that on `page`. Returns false if a table cannot
-    /// have one.
+    /// Gives each table of servers one gateway, and describes that on `page`. Returns false if one fails.
     pub fn merge_into_gateways(&mut self, context: &MergeContext<'_>, page: &mut Page) -> bool {
         let mut is_complete = true;
         let entries = context.location.entries(&self.document);
@@ -164,16 +164,11 @@ impl ConfigEdit {
         if joining.is_empty() {
             return Ok(());
         }
-        let words = invocation.words(
-            "serve",
-            plan.tools.iter().map(|it| &**it),
-            &members.values().collect::<Vec<_>>(),
-        );
+        let entries: Vec<_> = members.values().collect();
+        let words = invocation.words("serve", plan.tools.iter().map(|it| &**it), &entries);
         let (document, step) = plan.apply(&words)?;
-        page.line(format_args!(
-            "{name}: one entry, with their variables, takes the place of {}",
-            joining.join(", ")
-        ));
+        let replaced = joining.join(", ");
+        page.line(format_args!("{name}: one entry, with their variables, takes the place of {replaced}"));
         page.line(format_args!("  + {}", command_line(&words)));
         self.push_step(document, Step::Serve(step));
         Ok(())

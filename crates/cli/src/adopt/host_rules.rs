@@ -147,12 +147,11 @@ impl HostRules {
             bail!("{} has a server of the same name, and one of them hides the other", file.display());
         }
         let names: Vec<_> = [&entry.name].into_iter().chain(tools).collect();
-        let rule = self
-            .applying_to(entry.project.as_deref())
-            .find(|rule| names.iter().any(|name| rule.may_refer_to(name)));
-        rule.map_or(Ok(()), |rule| {
-            bail!("a rule in {} names it or one of its tools, and would no longer match", rule.file.display())
-        })
+        for rule in self.applying_to(entry.project.as_deref()) {
+            let (file, is_named) = (rule.file.display(), names.iter().any(|name| rule.may_refer_to(name)));
+            ensure!(!is_named, "a rule in {file} names it or one of its tools, and would no longer match");
+        }
+        Ok(())
     }
 
     /// Whether a rule, or a server in another scope, already has a meaning for the last of these keys.

@@ -38,11 +38,11 @@ pub fn of(words: &[String], context: &EntryContext<'_>, programs: &Programs) -> 
     let as_if = |program: &str| [&[program.into()], &words[1..]].concat();
     let words = &as_if(&first);
     let program = || find(&first, context).context("its program was not found");
-    let launch = match CommandKind::of(words) {
+    let kind = match CommandKind::of(words) {
         CommandKind::Binary => CommandKind::of(&as_if(&program()?.canonicalize()?.to_string_lossy())),
-        launch => launch,
+        kind => kind,
     };
-    let (request, args_from) = match launch {
+    let (request, args_from) = match kind {
         CommandKind::Package(package) => {
             return in_context(&package, from_registry(&package, words, context)?, context, programs);
         }
@@ -162,10 +162,8 @@ fn from_registry(package: &Package, words: &[String], context: &EntryContext<'_>
 fn node(runtime: PathBuf, words: &[String], context: &EntryContext<'_>) -> Result<(Request, usize)> {
     let at = after_options(words, NODE_OPTIONS);
     let script = script(words.get(at), context)?;
-    let mut request =
-        in_tree(&node_tree(&script), ["node".into()].iter().chain(&words[1..at]), Some(&script))?;
-    request.runtime = Some(runtime);
-    Ok((request, at + 1))
+    let request = in_tree(&node_tree(&script), "node", &words[1..at], Some(&script))?;
+    Ok((Request { runtime: Some(runtime), ..request }, at + 1))
 }
 
 fn python(runtime: PathBuf, words: &[String], context: &EntryContext<'_>) -> Result<(Request, usize)> {
@@ -181,44 +179,29 @@ fn python(runtime: PathBuf, words: &[String], context: &EntryContext<'_>) -> Res
         // A project's own module lies beside its environment, not in it.
         let root =
             environment.parent().filter(|folder| is_project(folder, PYTHON_PROJECT)).unwrap_or(&environment);
-        return Ok((
-            in_tree(root, [inside(root, &environment)?].iter().chain(&words[1..at + 2]), None)?,
-            at + 2,
-        ));
+        return Ok((in_tree(root, &inside(root, &environment)?, &words[1..at + 2], None)?, at + 2));
     }
     let script = script(words.get(at), context)?;
     let Some(environment) = environment else {
-        let root = script
-            .ancestors()
-            .skip(1)
-            .take(3)
-            .find(|folder| is_project(folder, PYTHON_PROJECT))
-            .unwrap_or(&script);
-        let mut request = in_tree(root, ["python3".into()].iter().chain(&words[1..at]), Some(&script))?;
-        request.runtime = Some(runtime);
-        return Ok((request, at + 1));
+        let project = script.ancestors().skip(1).take(3).find(|folder| is_project(folder, PYTHON_PROJECT));
+        let request = in_tree(project.unwrap_or(&script), "python3", &words[1..at], Some(&script))?;
+        return Ok((Request { runtime: Some(runtime), ..request }, at + 1));
     };
     let root =
         environment.ancestors().take(2).find(|folder| script.starts_with(folder) && excludes_home(folder));
     let root = root.context("its script and its virtual environment share no folder that can be pinned")?;
-    Ok((in_tree(root, [inside(root, &environment)?].iter().chain(&words[1..at]), Some(&script))?, at + 1))
+    Ok((in_tree(root, &inside(root, &environment)?, &words[1..at], Some(&script))?, at + 1))
 }
 
 /// Pins a program, together with the files around it if npm or pip installed it.
 fn binary(program: &Path) -> Result<Request> {
+    let is_script = || starts_with(program, b"#!");
     let path = match environment_of(program) {
-        Some(environment) if starts_with(program, b"#!")? => {
-            return in_tree(&environment, ["bin/python3".into()].iter(), Some(program));
-        }
-        _ if starts_with(program, b"#!")? && program.iter().any(|part| part == "node_modules") => {
-            node_tree(program)
-        }
+        Some(environment) if is_script()? => return in_tree(&environment, "bin/python3", &[], Some(program)),
+        _ if is_script()? && program.iter().any(|part| part == "node_modules") => node_tree(program),
         _ => program.into(),
     };
-    let command = match path.is_dir() {
-        true => command_for(&path, &relative(&path, program)?)?,
-        false => Vec::new(),
-    };
+    let command = if path.is_dir() { command_for(&path, &relative(&path, program)?)? } else { Vec::new() };
     Ok(Request::new(Source::Path { path, command }))
 }
 
@@ -243,12 +226,8 @@ fn node_tree(script: &Path) -> PathBuf {
     let with_dependencies = folders().filter(is_package).find(|folder| is_project(folder, NODE_PROJECT));
     // A dependency's own `node_modules` holds only what could not be shared with the others.
     let outermost = folders().filter(|folder| folder.ends_with("node_modules")).last().and_then(Path::parent);
-    outermost
-        .filter(is_package)
-        .or(with_dependencies)
-        .or_else(|| folders().find(is_package))
-        .unwrap_or(script)
-        .into()
+    let tree = outermost.filter(is_package).or(with_dependencies).or_else(|| folders().find(is_package));
+    tree.unwrap_or(script).into()
 }
 
 fn environment_of(program: &Path) -> Option<PathBuf> {
@@ -259,13 +238,11 @@ fn is_project(folder: &Path, marks: &[&str]) -> bool {
     excludes_home(folder) && marks.iter().any(|mark| folder.join(mark).exists())
 }
 
-fn in_tree<'a>(
-    root: &Path,
-    start: impl Iterator<Item = &'a String>,
-    script: Option<&Path>,
-) -> Result<Request> {
+/// Pins `root`, to be started as `interpreter`, followed by `options` and the script.
+fn in_tree(root: &Path, interpreter: &str, options: &[String], script: Option<&Path>) -> Result<Request> {
     let script = script.map(|script| relative(root, script)).transpose()?;
-    Ok(Request::new(Source::Path { path: root.into(), command: start.cloned().chain(script).collect() }))
+    let command = [&[interpreter.into()], options, script.as_slice()].concat();
+    Ok(Request::new(Source::Path { path: root.into(), command }))
 }
 
 fn relative(root: &Path, file: &Path) -> Result<String> {

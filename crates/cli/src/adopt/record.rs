@@ -1,7 +1,7 @@
 //! Stores what `--undo` needs for each host config that was changed.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::edit::Step;
 use crate::base::home::Home;
+use crate::base::lock_folder;
 use crate::store::read_record;
 
 /// The undo record. It is locked against other runs of `adopt` until it is dropped.
@@ -22,12 +23,7 @@ pub struct UndoRecord {
 
 impl UndoRecord {
     pub fn open(home: &Home) -> Result<Self> {
-        let folder = home.adopted();
-        let exclusive = fs::create_dir_all(&folder).and_then(|()| File::open(&folder));
-        let exclusive = exclusive
-            .and_then(|folder| folder.lock().map(|()| folder))
-            .with_context(|| format!("cannot lock {}", folder.display()))?;
-        let path = folder.join("undo.json");
+        let (exclusive, path) = (lock_folder(&home.adopted())?, home.adopted().join("undo.json"));
         let steps = load(&path).with_context(|| format!("{}, the record for --undo", path.display()))?;
         Ok(Self { path, steps, _exclusive: exclusive })
     }

@@ -11,7 +11,10 @@ pub mod text_file;
 pub mod when;
 pub mod writers;
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
 
 /// Compiles a pattern that is written in the source.
 pub fn regex(pattern: &str) -> regex::Regex {
@@ -32,4 +35,16 @@ pub fn is_within(path: &Path, folder: &Path) -> bool {
 /// Lists the paths in a folder. One that cannot be read has none.
 pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Makes a folder if need be, and locks it against other processes until the result is dropped.
+pub fn lock_folder(folder: &Path) -> Result<File> {
+    let file = fs::create_dir_all(folder).and_then(|()| File::open(folder));
+    let locked = file.and_then(|file| file.lock().map(|()| file));
+    locked.with_context(|| format!("cannot lock {}", folder.display()))
+}
+
+/// Gives a path as text for a config, which can hold only UTF-8.
+pub fn path_text(path: &Path) -> Result<String> {
+    path.to_str().map(Into::into).with_context(|| format!("the path {} is not UTF-8", path.display()))
 }

@@ -8,6 +8,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 use super::sources::InstalledTree;
 use super::{Request, local_key};
 use crate::base::home::Home;
+use crate::base::path_text;
 use crate::config::{Config, Tool, ToolName};
 use crate::tool::grants::Grants;
 use crate::tool::personal::locale;
@@ -38,7 +39,7 @@ pub fn new_table(request: &Request, tree: &mut InstalledTree) -> Result<Table> {
         table["cwd"] = value(absolute(cwd)?);
     }
     if let Some(folder) = &request.saves_beside {
-        table["saves_beside"] = value(text(folder)?);
+        table["saves_beside"] = value(path_text(folder)?);
     }
     if let Some(state) = &request.state {
         table["state"] = value(state);
@@ -80,7 +81,7 @@ impl Change {
         let has_runtime =
             local.and_then(|tool| tool.runtime.as_ref()).is_some_and(|path| home.resolve(path).exists());
         if let Some(runtime) = place.runtime.filter(|_| !has_runtime) {
-            keys.push(("runtime", value(text(runtime)?)));
+            keys.push(("runtime", value(path_text(runtime)?)));
         }
         match self {
             Self::Add(settings) => {
@@ -136,7 +137,7 @@ pub fn replace(slot: &mut Item, mut item: Item) {
 }
 
 pub fn absolute(path: impl AsRef<Path>) -> Result<String> {
-    text(&std::path::absolute(path)?)
+    path_text(&std::path::absolute(path)?)
 }
 
 pub fn set_list(table: &mut Table, key: &str, items: Vec<String>) {
@@ -147,9 +148,5 @@ pub fn set_list(table: &mut Table, key: &str, items: Vec<String>) {
 
 /// Writes a path relative to the config if it lies beside that, so that the two can move together.
 fn from_config(home: &Home, path: &Path) -> Result<String> {
-    text(path.strip_prefix(home.resolve("")).unwrap_or(path))
-}
-
-fn text(path: &Path) -> Result<String> {
-    path.to_str().map(Into::into).with_context(|| format!("the path {} is not UTF-8", path.display()))
+    path_text(path.strip_prefix(home.resolve("")).unwrap_or(path))
 }

@@ -1,6 +1,6 @@
 //! The key that signs what this user has accepted.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -8,6 +8,7 @@ use mcp_verify_verifier::{PublicKey, SigningKey, files};
 use zeroize::Zeroizing;
 
 use crate::base::home::Home;
+use crate::base::lock_folder;
 use crate::release::keys;
 
 pub fn public_file(home: &Home) -> PathBuf {
@@ -22,9 +23,7 @@ pub fn public(home: &Home) -> Option<PublicKey> {
 pub fn load(home: &Home) -> Result<SigningKey> {
     let (private, folder) = (public_file(home).with_extension("key"), home.keys().join("local"));
     if !folder.try_exists()? {
-        fs::create_dir_all(home.keys())?;
-        let keys = File::open(home.keys())?;
-        keys.lock()?;
+        let _exclusive = lock_folder(&home.keys())?;
         // Another process may have been first, and then its key is the one.
         if !folder.try_exists()? {
             // The name is fixed, so that what a kill left is found and removed.

@@ -51,7 +51,9 @@ pub(super) fn extract(bundle: impl Read + Seek, root: &Path, limit_mib: u64) -> 
         if entry.is_symlink() {
             let mut target = String::new();
             entry.take(MAX_LINK_BYTES).read_to_string(&mut target)?;
-            link(&target, &path).with_context(|| name.clone())?;
+            ensure!(cfg!(unix), "its link {name} cannot be made on this system");
+            #[cfg(unix)]
+            std::os::unix::fs::symlink(&target, &path).with_context(|| name.clone())?;
         } else if !entry.is_dir() {
             let mut options = OpenOptions::new();
             #[cfg(unix)]
@@ -81,14 +83,4 @@ fn place(root: &Path, name: &str) -> Result<PathBuf> {
         }
     }
     Ok(root.join(path.as_str()))
-}
-
-#[cfg(unix)]
-fn link(target: &str, path: &Path) -> io::Result<()> {
-    std::os::unix::fs::symlink(target, path)
-}
-
-#[cfg(not(unix))]
-fn link(_: &str, _: &Path) -> io::Result<()> {
-    Err(io::Error::other("links cannot be made on this system"))
 }
