@@ -90,8 +90,11 @@ impl<'a> LocalTool<'a> {
 
     /// Verifies its files, and its runtime if the lock pins that.
     pub fn verify(&self) -> Result<VerifiedTool, Refusal> {
-        let verified = self.trust.verify(&self.path, &self.manifest);
-        self.log_refusal(verified.and_then(|tool| self.profile().check_runtime(&tool).map(|()| tool)))
+        let tool = self.log_refusal(self.trust.verify(&self.path, &self.manifest))?;
+        if tool.pinned_runtime().is_some() {
+            self.log_refusal(self.profile().check_runtime(&tool))?;
+        }
+        Ok(tool)
     }
 
     /// Like [`Self::verify`], and copies its files into the sandbox's seal.
