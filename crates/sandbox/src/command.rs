@@ -1,4 +1,4 @@
-//! From a signed launch command to the exact program, arguments and environment.
+//! Turns a signed launch command into the exact program, arguments and environment.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use mcp_verify_verifier::{Code, Content, Digest, Entry, Finding, Kind, Refusal, VerifiedTool, files};
 
-use crate::error::Doing;
+use crate::error::Context;
 use crate::paths::{self, Resolved};
 use crate::{Error, Profile, runtime};
 
 pub(crate) struct Command {
-    /// The first is the program, by absolute path.
+    /// The program's absolute path, followed by its arguments.
     pub argv: Vec<OsString>,
     /// Programs outside the tree: the one that is started, then the operator's if that is another.
     pub runtimes: Vec<Resolved>,
@@ -43,9 +43,8 @@ impl Command {
             command.argv.push(tree.argument(word)?);
         }
         command.argv.extend_from_slice(args);
-        command
-            .runtimes
-            .extend(profile.runtime.as_ref().map(|path| runtime::configured(profile, path)).transpose()?);
+        let configured = profile.runtime.as_ref().map(|path| runtime::configured(profile, path));
+        command.runtimes.extend(configured.transpose()?);
         command.module_path =
             (profile.cwd.is_some() && tool.manifest().kind() == Kind::Tree).then(|| tool.root().into());
         Ok(command)
@@ -153,7 +152,29 @@ impl Command {
     }
 }
 
-/// The tree as it was signed. The disk may have changed since, so it is never asked.
+impl Profile {
+    /// The program outside the tree that would run this tool, if there is one.
+    pub fn runtime_of(&self, tool: &VerifiedTool) -> Result<Option<PathBuf>, Error> {
+        Ok(Command::new(self, tool, &[])?.runtimes.into_iter().next().map(|runtime| runtime.path))
+    }
+
+    /// Refuses the tool if its lock pins a runtime, and this profile would run it with another.
+    pub fn check_runtime(&self, tool: &VerifiedTool) -> Result<(), Refusal> {
+        let Some(pinned) = tool.pinned_runtime() else { return Ok(()) };
+        let why = match self.runtime_of(tool) {
+            Ok(Some(runtime)) => match Digest::of_file(&runtime) {
+                Ok(digest) if digest == pinned => return Ok(()),
+                Ok(_) => format!("{} is not the runtime that the lock pins", runtime.display()),
+                Err(cause) => cause.to_string(),
+            },
+            Ok(None) => "the lock pins a runtime, and none would be used".into(),
+            Err(cause) => cause.to_string(),
+        };
+        Err(Finding::new(Code::RuntimeMismatch, why).into())
+    }
+}
+
+/// The tree as it was signed. The disk may have changed since, so it is never read.
 struct Tree<'a>(&'a VerifiedTool);
 
 impl Tree<'_> {
@@ -208,7 +229,7 @@ impl Tree<'_> {
             _ => step.read_link().ok(),
         };
         let mut resolved =
-            paths::resolve_with(path, read_link).doing(format_args!("resolve {}", path.display()))?;
+            paths::resolve_with(path, read_link).context(format_args!("resolve {}", path.display()))?;
         resolved.links.retain(|(link, _)| !link.starts_with(self.0.root()));
         Ok(resolved)
     }
@@ -218,7 +239,7 @@ impl Tree<'_> {
 fn interpreter_line(entry: &Entry, path: &Path) -> Result<Option<String>, Error> {
     let mut start = Vec::new();
     let opened = files::open_regular(path).and_then(|file| file.take(2).read_to_end(&mut start));
-    opened.doing(format_args!("read {}", path.display()))?;
+    opened.context(format_args!("read {}", path.display()))?;
     let Content::File { size, sha256, .. } = &entry.content else { return Ok(None) };
     if start != b"#!" {
         return Ok(None);

@@ -17,13 +17,13 @@ pub enum Error {
     Failed(String),
 }
 
-/// Says what was being done when a call failed.
-pub(crate) trait Doing<T> {
-    fn doing(self, action: impl Display) -> Result<T, Error>;
+/// Turns a failed call into an error that names the action, as in "cannot ACTION: CAUSE".
+pub(crate) trait Context<T> {
+    fn context(self, action: impl Display) -> Result<T, Error>;
 }
 
-impl<T, E: Into<std::io::Error>> Doing<T> for Result<T, E> {
-    fn doing(self, action: impl Display) -> Result<T, Error> {
+impl<T, E: Into<std::io::Error>> Context<T> for Result<T, E> {
+    fn context(self, action: impl Display) -> Result<T, Error> {
         self.map_err(|cause| Error::Failed(format!("cannot {action}: {}", cause.into())))
     }
 }

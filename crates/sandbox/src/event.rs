@@ -54,15 +54,20 @@ pub(crate) struct Events {
 }
 
 impl Events {
-    const MOST: usize = 200;
+    const MAX_EVENTS: usize = 200;
 
     pub fn new(observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         Self { seen: Arc::default(), observer: Arc::new(observer) }
     }
 
+    /// Reports a breach, if there is one, and returns whether there was.
+    pub fn report_limit(&self, breach: Option<Breach>) -> bool {
+        breach.inspect(|breach| self.report(Event::Limit(*breach))).is_some()
+    }
+
     pub fn report(&self, event: Event) {
         let wanted = |seen: &HashSet<_>| {
-            seen.len() < Self::MOST || matches!(event, Event::Limit(_) | Event::Replaced(_))
+            seen.len() < Self::MAX_EVENTS || matches!(event, Event::Limit(_) | Event::Replaced(_))
         };
         if self.seen.lock().is_ok_and(|mut seen| wanted(&seen) && seen.insert(event.clone())) {
             (self.observer)(&event);

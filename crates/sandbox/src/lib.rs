@@ -2,8 +2,12 @@
 //!
 //! A [`Profile`] says what the operator grants. [`Sandbox::launch`] takes only a
 //! [`VerifiedTool`](mcp_verify_verifier::VerifiedTool), and returns the layers that are really in force.
+//! To follow a launch, read `sandbox`, then `launch`. `view` lists what the grants show, and `backend` enforces it.
 
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#![cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    allow(unused)
+)]
 
 #[cfg(unix)]
 mod autorun;
@@ -16,20 +20,16 @@ mod launch;
 mod layer;
 mod limits;
 mod paths;
+mod probe;
 #[cfg(unix)]
 mod process;
 mod profile;
+mod running;
 mod runtime;
 mod sandbox;
 mod seal;
-#[cfg(not(unix))]
-mod unsupported;
-mod view;
-
 #[cfg(unix)]
-use launch as os;
-#[cfg(not(unix))]
-use unsupported as os;
+mod view;
 
 #[cfg(unix)]
 pub use autorun::is_autorun;
@@ -39,7 +39,8 @@ pub use layer::Layer;
 pub use limits::{Breach, Limits, Preset};
 pub use paths::real_path;
 pub use profile::Profile;
-pub use sandbox::{Exit, Handle, Running, Sandbox, Streams, Usage};
+pub use running::{Exit, Handle, Running, Streams, Usage};
+pub use sandbox::Sandbox;
 
 /// A system without a sandbox has no list of the files that other programs run, so any file may be one.
 #[cfg(not(unix))]

@@ -11,7 +11,7 @@ pub enum Preset {
     Restrictive,
     /// For a one-shot program under Node or Python.
     Standard,
-    /// The same, with room for a few connections.
+    /// For a larger one-shot program that makes a few connections.
     Permissive,
     /// For a long-lived server.
     #[default]
@@ -84,7 +84,7 @@ impl From<Preset> for Limits {
 pub struct Breach {
     /// The field of [`Limits`], which is also the config key that raises it.
     pub key: &'static str,
-    /// Its value.
+    /// The value of that field.
     pub limit: u64,
 }
 
@@ -94,7 +94,7 @@ impl fmt::Display for Breach {
     }
 }
 
-/// The breach of a limit, if it is set and `exceeded` says so of its value.
+/// The breach of a limit, if it is set and `exceeded` returns true for its value.
 macro_rules! breach {
     ($limits:expr, $key:ident, $exceeded:expr) => {
         $limits

@@ -5,12 +5,12 @@ use std::cell::Cell;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-/// The kernel's own limit.
+/// The kernel follows no more links than this in one path.
 const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Resolved {
-    /// Free of links, `.` and `..`. It need not exist.
+    /// The destination, which has no links, `.` or `..` in it. It need not exist.
     pub path: PathBuf,
     /// Each link on the way, with its target.
     pub links: Vec<(PathBuf, PathBuf)>,
@@ -24,7 +24,7 @@ impl Resolved {
 }
 
 /// Where a path that may not exist yet really leads, with every link followed, dangling ones too.
-/// `None` if that cannot be told: links loop, a step cannot be read, or a link is one of `/proc`,
+/// This is `None` if that cannot be told: links loop, a step cannot be read, or a link is one of `/proc`,
 /// which lead each process somewhere else.
 pub fn real_path(path: &Path) -> Option<PathBuf> {
     use io::ErrorKind::{NotADirectory, NotFound};

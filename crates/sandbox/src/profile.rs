@@ -3,10 +3,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use mcp_verify_policy::network::Network;
-use mcp_verify_verifier::{Code, Digest, Finding, Refusal, VerifiedTool};
 
-use crate::command::Command;
-use crate::{Error, Layer, Limits, Preset};
+use crate::{Layer, Limits, Preset};
 
 /// Everything that the operator grants to one tool. Nothing in a manifest widens it.
 /// Paths are absolute.
@@ -19,14 +17,14 @@ pub struct Profile {
     pub state: PathBuf,
     /// Where scratch folders are made.
     pub scratch: PathBuf,
-    /// What it may use.
+    /// The resources that it may use.
     pub limits: Limits,
     /// Paths that it may read.
     pub read: Vec<PathBuf>,
     /// Paths that it may read and write.
     pub write: Vec<PathBuf>,
     /// Paths that other tools can write. No runtime is taken from them, and no link in them is followed.
-    pub tainted: Vec<PathBuf>,
+    pub writable_by_tools: Vec<PathBuf>,
     /// Paths that trust rests on. A `write` grant that overlaps one is refused.
     pub protected: Vec<PathBuf>,
     /// Protected paths that no `read` grant shows either.
@@ -46,7 +44,7 @@ pub struct Profile {
     pub waive: Vec<Layer>,
     /// The user and group to drop to.
     pub account: Option<(u32, u32)>,
-    /// Variables on top of the fixed few.
+    /// Environment variables, in addition to the few that every tool gets.
     pub env: BTreeMap<OsString, OsString>,
     /// The working directory, if not the tree. A relative path starts at the tree.
     pub cwd: Option<PathBuf>,
@@ -55,7 +53,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// No grant, under the `server` preset.
+    /// Returns a profile with no grants and the limits of the `server` preset.
     pub fn new(name: impl Into<String>, state: PathBuf, scratch: PathBuf) -> Self {
         Self {
             name: name.into(),
@@ -64,7 +62,7 @@ impl Profile {
             limits: Preset::Server.into(),
             read: Vec::new(),
             write: Vec::new(),
-            tainted: Vec::new(),
+            writable_by_tools: Vec::new(),
             protected: Vec::new(),
             secrets: Vec::new(),
             project_configs: Vec::new(),
@@ -80,34 +78,14 @@ impl Profile {
         }
     }
 
-    /// The program outside the tree that would run this tool, if there is one.
-    pub fn runtime_of(&self, tool: &VerifiedTool) -> Result<Option<PathBuf>, Error> {
-        Ok(Command::new(self, tool, &[])?.runtimes.into_iter().next().map(|runtime| runtime.path))
-    }
-
-    /// Refuses the tool if its lock pins a runtime, and this profile would run it with another.
-    pub fn check_runtime(&self, tool: &VerifiedTool) -> Result<(), Refusal> {
-        let Some(pinned) = tool.pinned_runtime() else { return Ok(()) };
-        let why = match self.runtime_of(tool) {
-            Ok(Some(runtime)) => match Digest::of_file(&runtime) {
-                Ok(digest) if digest == pinned => return Ok(()),
-                Ok(_) => format!("{} is not the runtime that the lock pins", runtime.display()),
-                Err(cause) => cause.to_string(),
-            },
-            Ok(None) => "the lock pins a runtime, and none would be used".into(),
-            Err(cause) => cause.to_string(),
-        };
-        Err(Finding::new(Code::RuntimeMismatch, why).into())
-    }
-
     /// Whether this tool or another can write at a canonical path.
-    pub(crate) fn is_tainted(&self, path: &std::path::Path) -> bool {
+    pub(crate) fn tools_can_write(&self, path: &std::path::Path) -> bool {
         self.writable_roots().any(|root| path.starts_with(root))
     }
 
     /// The canonical paths below which this tool or another can write.
     pub(crate) fn writable_roots(&self) -> impl Iterator<Item = PathBuf> {
-        let roots = self.write.iter().chain(&self.tainted).chain([&self.state, &self.scratch]);
+        let roots = self.write.iter().chain(&self.writable_by_tools).chain([&self.state, &self.scratch]);
         roots.map(|root| crate::paths::resolve(root).map_or(root.clone(), |found| found.path))
     }
 }

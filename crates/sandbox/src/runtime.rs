@@ -1,9 +1,9 @@
-//! Finding the interpreter that runs a tool.
+//! Finds the interpreter that runs a tool.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::error::Doing;
+use crate::error::Context;
 use crate::paths::{self, Resolved};
 use crate::{Error, Profile};
 
@@ -13,7 +13,7 @@ pub(crate) const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"]
 /// signed link from exposing any other file.
 const INTERPRETERS: [&str; 9] = ["node", "nodejs", "python", "pypy", "deno", "bun", "ruby", "perl", "php"];
 
-/// The operator's `runtime`, else the first usable program of that name on `PATH`.
+/// Returns the operator's `runtime`, or else the first usable program of that name on `PATH`.
 pub(crate) fn find(profile: &Profile, name: &str) -> Result<(PathBuf, Resolved), Error> {
     if let Some(runtime) = &profile.runtime {
         return Ok((runtime.clone(), configured(profile, runtime)?));
@@ -23,7 +23,7 @@ pub(crate) fn find(profile: &Profile, name: &str) -> Result<(PathBuf, Resolved),
     let mut candidates = folders.filter(|folder| !folder.ends_with("shims"));
     let found = candidates.find_map(|folder| {
         let program = folder.join(name);
-        let resolved = paths::resolve(&program).ok().filter(|found| objection(profile, found).is_none())?;
+        let resolved = usable(profile, paths::resolve(&program).ok()?).ok()?;
         Some((program, resolved))
     });
     found.ok_or_else(|| {
@@ -41,7 +41,7 @@ impl Profile {
         folders.into_iter().filter(|folder| {
             folder.is_absolute()
                 && paths::resolve(folder)
-                    .is_ok_and(|found| !found.places().any(|place| self.is_tainted(place)))
+                    .is_ok_and(|found| !found.places().any(|place| self.tools_can_write(place)))
         })
     }
 
@@ -54,23 +54,21 @@ impl Profile {
         let package = found.path.ancestors().find(|it| it.with_file_name("").ends_with("node_modules"));
         let mut loaded = libraries(&found.path);
         loaded.extend(manager.into_iter().chain(package).map(Into::into));
-        require_untainted(self, &loaded)
+        require_unwritable(self, &loaded)
     }
 }
 
 pub(crate) fn configured(profile: &Profile, runtime: &Path) -> Result<Resolved, Error> {
-    let resolved = paths::resolve(runtime).doing(format_args!("resolve {}", runtime.display()))?;
+    let resolved = paths::resolve(runtime).context(format_args!("resolve {}", runtime.display()))?;
     usable(profile, resolved)
 }
 
 /// Accepts a program outside the tree that signed content, not the operator, has named.
 pub(crate) fn named_by_tool(profile: &Profile, program: Resolved) -> Result<Resolved, Error> {
+    let configured = profile.runtime.as_ref().and_then(|path| path.canonicalize().ok());
     let allowed = ["/usr", "/bin"].iter().any(|system| program.path.starts_with(system))
-        || INTERPRETERS.contains(&family(&program.path))
-        || profile
-            .runtime
-            .as_ref()
-            .is_some_and(|path| path.canonicalize().is_ok_and(|path| path == program.path));
+        || INTERPRETERS.contains(&base_name(&program.path))
+        || configured.as_ref() == Some(&program.path);
     if !allowed {
         return Err(Error::Unsafe(format!(
             "the launch command leads out of the tree to {}, which is no known runtime; \
@@ -91,8 +89,8 @@ pub(crate) fn libraries(runtime: &Path) -> Vec<PathBuf> {
     let is_library = |path: &PathBuf| {
         let is_shared_object =
             path.file_name().and_then(OsStr::to_str).is_some_and(|name| name.contains(".so"));
-        let is_standard =
-            family(path) == family(runtime) && (family(path) != "python" || path.join("os.py").exists());
+        let is_standard = base_name(path) == base_name(runtime)
+            && (base_name(path) != "python" || path.join("os.py").exists());
         is_standard || is_shared_object && path.is_file()
     };
     entries.map(|entry| entry.path()).filter(is_library).collect()
@@ -101,52 +99,46 @@ pub(crate) fn libraries(runtime: &Path) -> Vec<PathBuf> {
 /// Distributions move Java's settings to `/etc`. Those for remote management can hold passwords.
 pub(crate) fn java_settings() -> impl Iterator<Item = PathBuf> {
     let inside = |folder| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let folders = inside(PathBuf::from("/etc")).filter(|folder| family(folder) == "java");
+    let folders = inside(PathBuf::from("/etc")).filter(|folder| base_name(folder) == "java");
     folders.flat_map(inside).filter(|path| path.is_file() || path.ends_with("security"))
 }
 
 /// Another tool's grant is judged against that tool's runtime, so it may reach into this one's libraries.
-pub(crate) fn require_untainted(profile: &Profile, libraries: &[PathBuf]) -> Result<(), Error> {
+pub(crate) fn require_unwritable(profile: &Profile, libraries: &[PathBuf]) -> Result<(), Error> {
     let roots: Vec<_> = profile.writable_roots().collect();
     for library in libraries.iter().flat_map(|library| paths::resolve(library)) {
         let overlaps = |root: &&PathBuf| root.starts_with(&library.path) || library.path.starts_with(root);
         if let Some(root) = roots.iter().find(overlaps) {
-            return Err(Error::Unsafe(format!(
-                "a tool can write the runtime's libraries at {}; narrow that `write` grant",
-                root.display()
-            )));
+            let why = format!("a tool can write the runtime's libraries at {}", root.display());
+            return Err(Error::Unsafe(format!("{why}; narrow that `write` grant")));
         }
     }
     Ok(())
 }
 
 /// A program's name without its version: `python` for `python3.13t`.
-pub(crate) fn family(program: &Path) -> &str {
+pub(crate) fn base_name(program: &Path) -> &str {
     let name = program.file_name().and_then(OsStr::to_str).unwrap_or_default();
     name.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default().trim_end_matches('-')
 }
 
+/// Accepts a runtime that is executable and that no tool can replace.
 fn usable(profile: &Profile, runtime: Resolved) -> Result<Resolved, Error> {
-    objection(profile, &runtime).map_or(Ok(runtime), Err)
-}
-
-fn objection(profile: &Profile, runtime: &Resolved) -> Option<Error> {
-    let shown = runtime.path.display();
-    if !is_executable(&runtime.path) {
-        return Some(Error::Failed(format!(
+    let may_run = |file: std::fs::Metadata| {
+        cfg_select! {
+            unix => file.is_file() && std::os::unix::fs::MetadataExt::mode(&file) & 0o111 != 0,
+            _ => file.is_file(),
+        }
+    };
+    if !runtime.path.metadata().is_ok_and(may_run) {
+        let shown = runtime.path.display();
+        return Err(Error::Failed(format!(
             "the runtime {shown} is not an executable file; install it again"
         )));
     }
-    let writable = runtime.places().find(|place| profile.is_tainted(place))?.display();
-    Some(Error::Unsafe(format!("a tool can write the runtime at {writable}; narrow that `write` grant")))
-}
-
-fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|metadata| {
-        #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::mode(&metadata) & 0o111 == 0 {
-            return false;
-        }
-        metadata.is_file()
-    })
+    if let Some(place) = runtime.places().find(|place| profile.tools_can_write(place)) {
+        let why = format!("a tool can write the runtime at {}; narrow that `write` grant", place.display());
+        return Err(Error::Unsafe(why));
+    }
+    Ok(runtime)
 }

@@ -2,18 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::Doing;
+use crate::error::Context;
 use crate::paths::{self, Resolved};
 use crate::{Error, Profile, runtime};
-
-/// Programs, libraries, and the settings that they fail or misbehave without. None holds a secret.
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /sys/devices/system/cpu \
-    /etc/alternatives /etc/ld.so.cache /etc/passwd /etc/group /etc/os-release /etc/mime.types /etc/fonts \
-    /etc/gitconfig /etc/locale.alias /etc/services /etc/protocols /etc/ssl/certs /etc/ssl/cert.pem \
-    /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/tls/cert.pem /etc/pki/tls/openssl.cnf \
-    /etc/pki/ca-trust/extracted /etc/ca-certificates/extracted /etc/crypto-policies";
 
 /// `/dev/zero` is read-only, since mapping it for writing would give memory that nothing counts.
 const DEVICES: [(&str, Access); 5] = [
@@ -24,8 +18,8 @@ const DEVICES: [(&str, Access); 5] = [
     ("/dev/urandom", Access::Read),
 ];
 
-/// A private network's own files. Every name but `localhost` goes to the egress gate's resolver.
-pub(crate) const RESOLVER: [(&str, &str); 3] = [
+/// A private network's own files. Every name but `localhost` goes to the egress relay's resolver.
+pub const RESOLVER: [(&str, &str); 3] = [
     ("/etc/hosts", "127.0.0.1 localhost\n"),
     ("/etc/resolv.conf", "nameserver 127.0.0.1\n"),
     ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
@@ -35,7 +29,7 @@ pub(crate) const RESOLVER: [(&str, &str); 3] = [
 const UNWRITABLE: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix /etc /proc /sys /dev";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Access {
+pub enum Access {
     /// The names in a folder whose content is shared piece by piece.
     List,
     Read,
@@ -48,8 +42,8 @@ pub(crate) enum Access {
 
 /// A `read` or `write` grant.
 #[derive(Clone, Debug)]
-pub(crate) struct Grant {
-    /// Canonical.
+pub struct Grant {
+    /// The canonical path.
     pub path: PathBuf,
     pub is_writable: bool,
     /// What it was at launch. A path that did not exist yet is neither.
@@ -61,7 +55,7 @@ pub(crate) struct Grant {
 
 /// What a tool is shown at one path.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Share {
+pub enum Share {
     /// A file, or a folder with all that it holds. `id` is its device and inode.
     Whole { is_folder: bool, id: (u64, u64) },
     /// A folder with something hidden below it. Landlock cannot subtract, so each entry is a share of its own.
@@ -71,7 +65,7 @@ pub(crate) enum Share {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct View {
+pub struct View {
     /// Canonical paths, outermost first.
     pub shares: Vec<(PathBuf, Access)>,
     /// The links on the way to them.
@@ -88,9 +82,10 @@ pub(crate) struct View {
 }
 
 impl View {
-    /// The system, the runtime and the grants. The tool's own folders are added with [`Self::add`].
+    /// Shares the system's paths, the runtime and the grants. [`Self::add`] adds the tool's own folders.
     pub fn new(
         profile: &Profile,
+        system: &str,
         tree: &Path,
         runtimes: &[Resolved],
         extra: &[PathBuf],
@@ -106,12 +101,12 @@ impl View {
         hidden.extend(RESOLVER.iter().filter(|_| own_resolver).map(|(path, _)| Path::new(path)));
         view.hidden = hidden.into_iter().map(PathBuf::from).collect();
 
-        let system = SYSTEM.split_ascii_whitespace().map(PathBuf::from).chain(runtime::java_settings());
+        let system = system.split_ascii_whitespace().map(PathBuf::from).chain(runtime::java_settings());
         let libraries: Vec<_> =
             runtimes.iter().flat_map(|runtime| runtime::libraries(&runtime.path)).collect();
         let needed = system.chain(libraries.iter().cloned()).chain(extra.iter().cloned());
         for found in needed.flat_map(|path| paths::resolve(&path)).chain(runtimes.iter().cloned()) {
-            if found.path.exists() && !found.links.iter().any(|(link, _)| profile.is_tainted(link)) {
+            if found.path.exists() && !found.links.iter().any(|(link, _)| profile.tools_can_write(link)) {
                 let mut shares = BTreeMap::new();
                 view.survey_path(&found.path, &mut shares);
                 view.share_all(&shares);
@@ -123,19 +118,16 @@ impl View {
         DEVICES.iter().for_each(|(device, access)| view.add(device.as_ref(), *access));
 
         for grant in &profile.read {
-            let found = granted(profile, "read", grant)?;
+            let found = resolve_grant(profile, "read", grant)?;
             if let Some(secret) = unreadable.iter().find(|secret| found.path.starts_with(secret)) {
-                return Err(refusal(
-                    "read",
-                    grant,
-                    format!("lies in {}, which no tool may read", secret.display()),
-                ));
+                let why = format!("lies in {}, which no tool may read", secret.display());
+                return Err(refusal("read", grant, why));
             }
             view.grant_own_link(grant, &found, false);
             view.grant(found, false);
         }
         for grant in &profile.write {
-            let found = granted(profile, "write", grant)?;
+            let found = resolve_grant(profile, "write", grant)?;
             let fixed = UNWRITABLE.split(' ').map(Path::new).chain([tree, &profile.state]);
             let listed = profile.protected.iter().chain(&libraries).map(PathBuf::as_path);
             let protected =
@@ -163,7 +155,7 @@ impl View {
             view.share(&grant.path, if has_broker { Access::Brokered } else { Access::Write });
         }
         view.share_all(&view.granted.clone());
-        runtime::require_untainted(profile, &libraries)?;
+        runtime::require_unwritable(profile, &libraries)?;
         Ok(view)
     }
 
@@ -220,21 +212,18 @@ impl View {
                 self.survey_path(&child.path(), shares);
             }
         } else {
-            shares.insert(path.into(), Share::Whole { is_folder: found.is_dir(), id: identity(&found) });
+            shares.insert(
+                path.into(),
+                Share::Whole { is_folder: found.is_dir(), id: (found.dev(), found.ino()) },
+            );
         }
     }
 
     fn grant(&mut self, found: Resolved, is_writable: bool) {
         let is_folder = found.path.is_dir();
         let is_file = !is_folder && found.path.exists();
-        self.grants.push(Grant {
-            path: found.path,
-            is_writable,
-            is_file,
-            is_folder,
-            links: found.links.clone(),
-        });
-        self.links.extend(found.links);
+        self.links.extend_from_slice(&found.links);
+        self.grants.push(Grant { path: found.path, is_writable, is_file, is_folder, links: found.links });
     }
 
     /// Where a grant names a link to a file, saving by rename puts a file in the link's place. That place is
@@ -265,40 +254,23 @@ impl View {
     }
 
     fn insert(&mut self, path: &Path, access: Access) {
-        self.shares
-            .insert(self.shares.partition_point(|(other, _)| other.as_path() <= path), (path.into(), access));
+        let index = self.shares.partition_point(|(other, _)| other.as_path() <= path);
+        self.shares.insert(index, (path.into(), access));
     }
 }
 
-#[cfg(unix)]
-fn identity(file: &fs::Metadata) -> (u64, u64) {
-    use std::os::unix::fs::MetadataExt;
-    (file.dev(), file.ino())
-}
-
-/// Only Linux follows a replaced grant.
-#[cfg(not(unix))]
-fn identity(_: &fs::Metadata) -> (u64, u64) {
-    (0, 0)
-}
-
-fn granted(profile: &Profile, kind: &str, grant: &Path) -> Result<Resolved, Error> {
+fn resolve_grant(profile: &Profile, kind: &str, grant: &Path) -> Result<Resolved, Error> {
     // A tool may create what it is granted to write, so there only the folder above must exist.
     let found = paths::resolve(grant).and_then(|found| {
         let needed = found.path.parent().filter(|_| kind == "write").unwrap_or(&found.path);
         needed.metadata().map(drop).map(|()| found)
     });
-    let found = found.doing(format_args!("use the `{kind}` grant {}", grant.display()))?;
-    match found.links.iter().find(|(link, _)| profile.is_tainted(link)) {
-        Some((link, _)) => Err(refusal(
-            kind,
-            grant,
-            format!("leads through {}, a link that a tool can rewrite", link.display()),
-        )),
-        None => Ok(found),
-    }
+    let found = found.context(format_args!("use the `{kind}` grant {}", grant.display()))?;
+    let rewritable = found.links.iter().find(|(link, _)| profile.tools_can_write(link));
+    let Some((link, _)) = rewritable else { return Ok(found) };
+    Err(refusal(kind, grant, format!("leads through {}, a link that a tool can rewrite", link.display())))
 }
 
-pub(crate) fn refusal(kind: &str, grant: &Path, why: String) -> Error {
+pub fn refusal(kind: &str, grant: &Path, why: String) -> Error {
     Error::Unsafe(format!("the `{kind}` grant {} {why}; grant a narrower path", grant.display()))
 }

@@ -51,7 +51,7 @@ pub fn examine(config: &Config) -> Report {
     let layers: Vec<_> = Layer::ALL.iter().copied().map(try_layer).collect();
     let files: Vec<_> =
         trusted_files(config).map(|path| TrustedFile { writers: writers::others(&path), path }).collect();
-    let ok = layers.iter().all(|trial| trial.works || !trial.layer.is_floor())
+    let ok = layers.iter().all(|trial| trial.works || !trial.layer.is_required())
         && files.iter().all(|file| file.writers.is_empty());
     let remote = config.file.tools.iter().filter_map(|(name, tool)| {
         let remote = RemoteTool::new(config, name, tool.remote()?);

@@ -39,7 +39,7 @@ pub fn findings(home: &Home, tool: &Tool) -> Vec<Finding> {
         findings.push(finding.in_file(path));
     }
     findings.extend(sandbox.waive.iter().map(|layer| {
-        let severity = if layer.is_floor() { Severity::Medium } else { Severity::Low };
+        let severity = if layer.is_required() { Severity::Medium } else { Severity::Low };
         let fix = "Take it out of `waive`; `mcp-verify doctor` says what this machine needs.";
         Finding::new("layer-waived", severity, format!("it launches without the {layer} layer"), fix)
     }));

@@ -13,7 +13,7 @@ use crate::hosts;
 pub fn new(config: &Config, name: &str, state: PathBuf, scratch: PathBuf) -> Profile {
     let (home, mut profile) = (&config.home, Profile::new(name, state, scratch));
     let write_grants = config.file.tools.values().flat_map(|tool| &tool.sandbox.write);
-    profile.tainted =
+    profile.writable_by_tools =
         write_grants.map(|path| home.resolve(path)).chain([home.states(), home.scratch()]).collect();
 
     // The config is among the secrets because `env` holds other tools' tokens.

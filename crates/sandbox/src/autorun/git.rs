@@ -3,16 +3,16 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::Standing;
-use super::names::fold;
+use super::PathClass;
+use super::names::normalize;
 
 /// The entries of a repository's folder that can hold commands.
-const ACTIVE: [&str; 7] =
+const COMMAND_ENTRIES: [&str; 7] =
     ["config", "hooks", "rebase-merge", "sequencer", "remotes", "branches", "worktrees"];
 
 /// The keys that `init`, `clone`, `branch`, `config user.name`, `revert` and `cherry-pick` write. None of them
 /// names a program.
-const PLAIN_KEYS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
+const SAFE_KEYS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
     core.ignorecase core.symlinks core.precomposeunicode core.autocrlf extensions.objectformat \
     extensions.refstorage user.name user.email branch.merge branch.rebase branch.description \
     branch.vscode-merge-base remote.fetch remote.tagopt pull.rebase pull.ff push.default init.defaultbranch \
@@ -20,7 +20,7 @@ const PLAIN_KEYS: &str = "core.repositoryformatversion core.filemode core.bare c
     options.allow-empty options.allow-empty-message options.keep-redundant-commits options.drop-redundant-commits";
 
 /// The steps of a rebase, less `exec`.
-const PLAIN_STEPS: &str = "pick p reword r edit e squash s fixup f drop d break b label l reset t merge m \
+const SAFE_STEPS: &str = "pick p reword r edit e squash s fixup f drop d break b label l reset t merge m \
     update-ref u noop";
 
 /// The hooks of githooks(5).
@@ -44,29 +44,29 @@ impl Document {
             Self::Config => {
                 // A changed address would redirect the person's next push, so only a first one may be set.
                 let may_add = is_own || !settings(old).any(|(key, _)| key == "remote.url");
-                let may_set = |address: &str| may_add && is_plain_address(address, is_fixed);
+                let may_set = |address: &str| may_add && is_safe_address(address, is_fixed);
                 significant_lines(old, &may_set) == significant_lines(new, &may_set)
             }
             Self::RebaseSteps => new
                 .lines()
                 .filter_map(|line| line.split_ascii_whitespace().next())
-                .all(|step| step.starts_with('#') || is_listed(PLAIN_STEPS, step)),
+                .all(|step| step.starts_with('#') || is_listed(SAFE_STEPS, step)),
         }
     }
 }
 
-/// How a path stands if it lies in a repository's own folder, given its folded names from there on.
-pub fn standing(inside: &[String]) -> Standing {
+/// Classifies a path that lies in a repository's own folder, given its normalized names from there on.
+pub fn classify(inside: &[String]) -> PathClass {
     match inside.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["config"] | ["sequencer", "opts"] => Standing::Checked(Document::Config),
-        ["rebase-merge", "git-rebase-todo"] => Standing::Checked(Document::RebaseSteps),
-        ["hooks" | "rebase-merge" | "sequencer" | "remotes" | "branches"] => Standing::Holder,
+        ["config"] | ["sequencer", "opts"] => PathClass::Checked(Document::Config),
+        ["rebase-merge", "git-rebase-todo"] => PathClass::Checked(Document::RebaseSteps),
+        ["hooks" | "rebase-merge" | "sequencer" | "remotes" | "branches"] => PathClass::Container,
         // A linked worktree takes its config from whatever folder lies two levels above its own.
-        ["worktrees"] | ["worktrees", _] => Standing::Holder,
-        ["hooks", name] if name.ends_with(".sample") => Standing::Ordinary,
+        ["worktrees"] | ["worktrees", _] => PathClass::Container,
+        ["hooks", name] if name.ends_with(".sample") => PathClass::Ordinary,
         // `remotes` and `branches` are older places for a remote's address.
-        ["hooks" | "remotes" | "branches", ..] | ["rebase-merge", "strategy"] => Standing::Protected,
-        _ => Standing::Ordinary,
+        ["hooks" | "remotes" | "branches", ..] | ["rebase-merge", "strategy"] => PathClass::Protected,
+        _ => PathClass::Ordinary,
     }
 }
 
@@ -78,14 +78,14 @@ pub fn is_repository(folder: &Path) -> bool {
 /// Whether making or removing this entry would turn a folder with a config or hooks into a repository, or
 /// back. Otherwise a tool could write those first, and complete the repository afterwards.
 pub fn decides_repository(path: &Path) -> bool {
-    let (Some(folder), Some(name)) = (path.parent(), path.file_name().map(fold)) else { return false };
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name().map(normalize)) else { return false };
     let is_with = |present| {
         has_markers(|marker| if marker.eq_ignore_ascii_case(&name) { present } else { holds(folder, marker) })
     };
     matches!(&*name, "head" | "objects" | "commondir")
         && !is_named_as_repository(folder)
         && is_with(true) != is_with(false)
-        && ACTIVE.iter().any(|entry| holds(folder, entry))
+        && COMMAND_ENTRIES.iter().any(|entry| holds(folder, entry))
 }
 
 /// Each `section.key` of a config, in lower case and without its subsection, with its value.
@@ -137,7 +137,7 @@ fn significant_lines<'a>(text: &'a str, may_set: &dyn Fn(&str) -> bool) -> Vec<(
                     tracking.push((header, value));
                     true
                 }
-                key => is_listed(PLAIN_KEYS, key),
+                key => is_listed(SAFE_KEYS, key),
             }
         } else {
             is_simple && line.is_empty()
@@ -172,7 +172,7 @@ fn setting_of<'a>(header: &str, line: &'a str) -> Option<(String, &'a str)> {
 
 /// Whether a push to an address runs nothing that a tool wrote. A push to a path runs the hooks there, and
 /// `helper::address` starts a program.
-fn is_plain_address(address: &str, is_fixed: &dyn Fn(&str) -> bool) -> bool {
+fn is_safe_address(address: &str, is_fixed: &dyn Fn(&str) -> bool) -> bool {
     let is_remote = address.split_once(':').is_some_and(|(start, rest)| match rest.starts_with("//") {
         true => matches!(start, "https" | "http" | "ssh" | "git"),
         false => !start.contains('/') && !rest.starts_with(':'),
@@ -185,7 +185,7 @@ fn is_listed(list: &str, word: &str) -> bool {
 }
 
 fn is_named_as_repository(folder: &Path) -> bool {
-    folder.file_name().is_some_and(|name| fold(name).ends_with(".git"))
+    folder.file_name().is_some_and(|name| normalize(name).ends_with(".git"))
 }
 
 fn has_markers(holds: impl Fn(&str) -> bool) -> bool {

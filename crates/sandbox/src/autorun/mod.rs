@@ -5,8 +5,8 @@ mod git;
 mod names;
 mod targets;
 
-use std::fs::{File, Metadata};
-use std::io::{self, Read};
+use std::fs::Metadata;
+use std::io;
 use std::path::{Path, PathBuf};
 
 pub use git::{Document, decides_repository};
@@ -14,14 +14,14 @@ use names::Names;
 use targets::Targets;
 
 /// The largest Git config or list of rebase steps that is read. Real ones are a few kilobytes.
-const TEXT_LIMIT: u64 = 4 << 20;
+const TEXT_LIMIT_MIB: u64 = 4;
 
 /// What a tool may do at a path in a `write` grant. It may always make or remove an empty folder.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum PathClass {
     Ordinary,
     /// A folder here gives meaning to the names in it, so none may be moved here or away, and no link made.
-    Holder,
+    Container,
     /// The file may only be replaced whole, by a text that adds no command.
     Checked(Document),
     /// Nothing here may be made, changed, moved or removed.
@@ -51,28 +51,28 @@ impl Rules {
         self.names.cover(&parts, parts.len())
     }
 
-    /// Judges a canonical path that `grant` covers.
-    pub fn standing(&mut self, path: &Path, grant: &Path) -> Standing {
+    /// Classifies a canonical path that `grant` covers.
+    pub fn classify(&mut self, path: &Path, grant: &Path) -> PathClass {
         self.targets.update(&self.names, path, grant);
         let (parts, granted) = (names::parts(path), grant.iter().count());
         let name = parts.last().map_or("", String::as_str);
         let is_git_file = name == ".git" && !path.symlink_metadata().is_ok_and(|found| found.is_dir());
         if is_git_file || self.names.cover(&parts, granted) {
-            return Standing::Protected;
+            return PathClass::Protected;
         }
         let in_repository = path.ancestors().zip(0..).skip(1).find_map(|(folder, below)| {
-            let standing = git::standing(&parts[parts.len() - below..]);
-            (standing != Standing::Ordinary && git::is_repository(folder)).then_some(standing)
+            let class = git::classify(&parts[parts.len() - below..]);
+            (class != PathClass::Ordinary && git::is_repository(folder)).then_some(class)
         });
         if self.targets.cover(&parts, granted) {
-            return Standing::Protected;
+            return PathClass::Protected;
         }
-        let is_holder =
+        let is_container =
             name.ends_with(".git") || self.names.begin_at(&parts) || self.targets.lie_below(&parts);
-        in_repository.unwrap_or(if is_holder { Standing::Holder } else { Standing::Ordinary })
+        in_repository.unwrap_or(if is_container { PathClass::Container } else { PathClass::Ordinary })
     }
 
-    /// Whether a file is a hard link to a protected one. Ask for its path's [`Self::standing`] first.
+    /// Whether a file is a hard link to a protected one. Ask for its path's [`Self::classify`] first.
     pub fn is_alias(&self, file: &Metadata) -> bool {
         self.targets.include(file)
     }
@@ -80,13 +80,11 @@ impl Rules {
 
 /// The bytes of a small regular file.
 pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
-    // Opening a FIFO would wait for a writer.
+    // A tool can choose the path, and merely opening a device or a FIFO has effects.
     if !path.metadata()?.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    let mut bytes = Vec::new();
-    File::open(path)?.take(TEXT_LIMIT + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > TEXT_LIMIT { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
+    mcp_verify_verifier::files::read(path, TEXT_LIMIT_MIB).map_err(io::Error::other)
 }
 
 fn read_text(path: &Path) -> io::Result<String> {

@@ -85,7 +85,7 @@ impl Names {
         })
     }
 
-    /// What is left of each pattern that starts with this folded name.
+    /// What is left of each pattern that starts with this normalized name.
     pub fn after<'a>(&'a self, name: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
         self.starting(name).map(|pattern| pattern.path.iter().skip(1).collect())
     }
@@ -106,25 +106,25 @@ impl Names {
     }
 }
 
-/// The folded names that make up a path.
+/// The normalized names that make up a path.
 pub fn parts(path: &Path) -> Vec<String> {
-    path.iter().map(fold).collect()
+    path.iter().map(normalize).collect()
 }
 
 /// One spelling for all the names that some file system takes for the same. Letter case and invisible
 /// characters are ignored by several, and those from Windows drop trailing dots and have short names.
-pub fn fold(name: &OsStr) -> String {
+pub fn normalize(name: &OsStr) -> String {
     let name = name.to_string_lossy();
     let name = name.trim_end_matches(['.', ' ']);
     let is_visible = |letter: &char| {
         !matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
             && !matches!(letter, '\u{fe00}'..='\u{fe0f}' | '\u{feff}')
     };
-    let folded = match name.is_ascii() {
+    let normalized = match name.is_ascii() {
         true => name.to_ascii_lowercase(),
         false => name.chars().filter(is_visible).collect::<String>().to_uppercase().to_lowercase(),
     };
-    if folded == "git~1" { ".git".into() } else { folded }
+    if normalized == "git~1" { ".git".into() } else { normalized }
 }
 
 fn all_match(patterns: &[String], names: &[String]) -> bool {

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::names::{self, Names, WORKTREES, fold};
+use super::names::{self, Names, WORKTREES, normalize};
 use super::{git, read_text};
 use crate::paths;
 
@@ -21,7 +21,7 @@ const INCLUDE_DEPTH: u8 = 10;
 /// What has been found so far. Nothing is forgotten, so a tool gains nothing by hiding a pointer later.
 #[derive(Default)]
 pub struct Targets {
-    /// Canonical paths, as folded names.
+    /// Canonical paths, as normalized names.
     paths: BTreeSet<Vec<String>>,
     /// The device and inode of each protected file that has a second name.
     inodes: HashSet<(u64, u64)>,
@@ -90,7 +90,7 @@ impl Targets {
         let mut folders = Vec::new();
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             self.work += 1;
-            let name = fold(&entry.file_name());
+            let name = normalize(&entry.file_name());
             for rest in names.after(&name) {
                 self.follow(&entry.path().join(rest).components().collect::<PathBuf>(), 2);
             }

@@ -1,48 +1,39 @@
-//! Stands in for `linux` on other systems: every layer of it is reported absent.
-#![cfg_attr(not(unix), allow(dead_code))]
+//! The back end of a system without confinement. On Unix, a tool runs under rlimits alone once the other
+//! required layers are waived. Elsewhere it can be verified but never launched.
 
 use std::io;
 
 use crate::{Layer, Profile};
 
-const WHY: &str = "it needs Linux on x86-64 or AArch64";
+pub const LAYERS: &[Layer] = if cfg!(unix) { &[Layer::Rlimits] } else { &[] };
+/// Two of these are always absent, so that an unconfined launch takes a waiver.
+pub const REQUIRED_LAYERS: &[Layer] = &[Layer::Rlimits, Layer::Landlock, Layer::Seccomp];
+pub const SYSTEM_PATHS: &str = "/usr /bin /sbin /lib";
+pub const SAMPLES_MEMORY: bool = false;
 
-pub(crate) fn known_absent(_: &Profile) -> Vec<(Layer, String)> {
-    Layer::ALL[1..].iter().map(|layer| (*layer, WHY.into())).collect()
+pub fn missing_from_kernel(_: &Profile) -> Vec<(Layer, String)> {
+    Vec::new()
 }
 
-pub(crate) fn landlock_abi(_: &Profile) -> io::Result<u8> {
-    Err(io::Error::other(WHY))
+pub fn landlock_abi(_: &Profile) -> io::Result<u8> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 #[cfg(unix)]
-pub(crate) use unix::*;
+pub use unix::*;
 
 #[cfg(unix)]
+#[allow(unsafe_code)]
 mod unix {
-    use std::ffi::OsString;
-    use std::io;
-    use std::net::TcpListener;
     use std::os::unix::net::UnixStream;
-    use std::path::PathBuf;
     use std::time::Duration;
-
-    use rustix::process::Pid;
 
     use crate::Breach;
     use crate::event::Events;
     use crate::process::Plan;
     use crate::process::setup::{Failure, Items};
 
-    pub const SAMPLES_MEMORY: bool = false;
-
-    pub type EgressSettings = (Vec<(&'static str, OsString)>, Vec<PathBuf>);
-
-    pub fn egress_settings(_: Option<&TcpListener>, _: bool) -> io::Result<EgressSettings> {
-        Err(io::Error::other(super::WHY))
-    }
-
-    pub fn enter_namespaces(_: &Plan<'_>, _: UnixStream, _: impl FnOnce(UnixStream)) {}
+    pub unsafe fn enter_namespaces(_: &Plan<'_>, _: UnixStream, _: impl FnOnce(UnixStream)) {}
 
     pub fn restrict_files(_: &Plan<'_>) -> Result<(), Failure> {
         Ok(())
@@ -52,15 +43,26 @@ mod unix {
         Ok(())
     }
 
-    /// Nothing is sampled here: only rlimits and the timeout hold.
-    pub struct Monitor;
+    pub struct Monitor {
+        pub sampler: Sampler,
+    }
 
     impl Monitor {
-        pub fn start(_: &mut Plan<'_>, _: Pid, _: Items, _: &Events) -> io::Result<Self> {
-            Ok(Self)
+        pub fn start(
+            _: &mut Plan<'_>,
+            _: rustix::process::Pid,
+            _: Items,
+            _: &Events,
+        ) -> std::io::Result<Self> {
+            Ok(Self { sampler: Sampler })
         }
+    }
 
-        pub fn sample(&mut self) -> Result<Duration, Option<Breach>> {
+    /// Nothing is sampled here, so only rlimits and the timeout apply.
+    pub struct Sampler;
+
+    impl Sampler {
+        pub fn sample(&mut self) -> Result<Duration, Breach> {
             Ok(Duration::from_secs(3600))
         }
 
@@ -68,6 +70,6 @@ mod unix {
             Vec::new()
         }
 
-        pub fn finish(self) {}
+        pub fn finish(&self) {}
     }
 }

@@ -7,30 +7,31 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::error::Doing;
+use crate::error::Context;
 use crate::limits::mebibytes;
 use crate::process::setup::Failure;
 use crate::process::{self, Plan};
 use crate::{Error, Layer, Limits, backend};
 
 /// Node's module loader keeps hundreds of files open at once; no server measured nears this.
-const DESCRIPTORS: u64 = 4096;
-/// The usual default. Where `RLIMIT_DATA` holds memory, a stack without a cap would be a way around it.
+const MAX_OPEN_FILES: u64 = 4096;
+/// This is the usual default. Where `RLIMIT_DATA` limits memory, an unlimited stack would get around it.
 const STACK_MB: u64 = 8;
+const TEXT_BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn and_execute(plan: &Plan<'_>, setup: &UnixStream) -> Result<Infallible, Failure> {
     process::reset_signals();
-    rustix::process::setsid().doing("start a new session")?;
+    rustix::process::setsid().context("start a new session")?;
     backend::restrict_files(plan)?;
     if let Some((uid, gid)) = plan.profile.account {
-        process::become_account(uid, gid).doing(format_args!("drop to uid {uid} and gid {gid}"))?;
+        process::become_account(uid, gid).context(format_args!("drop to uid {uid} and gid {gid}"))?;
     }
-    std::env::set_current_dir(&plan.cwd).doing(format_args!("enter {}", plan.cwd.display()))?;
+    std::env::set_current_dir(&plan.cwd).context(format_args!("enter {}", plan.cwd.display()))?;
     backend::restrict_calls(plan, setup)?;
     if plan.has(Layer::Rlimits) {
         set_limits(&plan.profile.limits).map_err(Failure::of(Layer::Rlimits))?;
     }
-    Ok(Err(execute(plan)).doing(format_args!("run {}", plan.argv[0].to_string_lossy()))?)
+    Ok(Err(execute(plan)).context(format_args!("run {}", plan.argv[0].to_string_lossy()))?)
 }
 
 /// A process that another thread forked while the sealed copy was being written holds its files
@@ -39,7 +40,7 @@ fn execute(plan: &Plan<'_>) -> io::Error {
     let started = Instant::now();
     loop {
         let cause = process::execute(&plan.argv, &plan.env);
-        if cause.kind() != io::ErrorKind::ExecutableFileBusy || started.elapsed() > Duration::from_secs(5) {
+        if cause.kind() != io::ErrorKind::ExecutableFileBusy || started.elapsed() > TEXT_BUSY_TIMEOUT {
             return cause;
         }
         std::thread::sleep(Duration::from_millis(1));
@@ -53,7 +54,7 @@ fn set_limits(limits: &Limits) -> Result<(), Error> {
     let unsampled_mb = limits.memory_mb.filter(|_| !backend::SAMPLES_MEMORY);
     for (resource, value, grace) in [
         (Resource::Core, Some(0), 0),
-        (Resource::Nofile, Some(DESCRIPTORS), 0),
+        (Resource::Nofile, Some(MAX_OPEN_FILES), 0),
         (Resource::Stack, unsampled_mb.map(|_| mebibytes(STACK_MB)), 0),
         (Resource::Fsize, limits.file_size_mb.map(mebibytes), 0),
         // SIGXCPU comes first and names the cause; SIGKILL follows a second later.
@@ -62,11 +63,9 @@ fn set_limits(limits: &Limits) -> Result<(), Error> {
     ] {
         let Some(value) = value else { continue };
         let ceiling = getrlimit(resource).maximum.unwrap_or(u64::MAX);
-        let limit = Rlimit {
-            current: Some(value.min(ceiling)),
-            maximum: Some(value.saturating_add(grace).min(ceiling)),
-        };
-        setrlimit(resource, limit).doing(format_args!("set the {resource:?} limit"))?;
+        let [current, maximum] = [value, value.saturating_add(grace)].map(|limit| Some(limit.min(ceiling)));
+        setrlimit(resource, Rlimit { current, maximum })
+            .context(format_args!("set the {resource:?} limit"))?;
     }
     Ok(())
 }

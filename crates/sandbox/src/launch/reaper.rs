@@ -1,7 +1,8 @@
 //! The tool's parent. It outlives a killed launcher just long enough to end the tool.
+#![allow(unsafe_code)]
 
 use std::io::{Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -9,69 +10,81 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process_group, wait};
 
 use super::confine;
-use crate::error::Doing;
+use crate::error::Context;
 use crate::process::setup::fail;
 use crate::process::{self, Plan};
 use crate::{Error, Layer, Usage, backend};
 
-/// The reaper's last words on the control socket: the tool's status, and what it used.
+/// What the reaper sends on the control socket before it exits: the tool's status, and what it used.
 pub type Report = (u8, Usage);
 
 /// The body of the reaper's process.
-pub fn run(plan: &Plan<'_>, streams: &[Option<OwnedFd>; 3], control: &UnixStream, setup: UnixStream) {
+///
+/// # Safety
+/// The caller must be a newly forked child, because this closes descriptors that it does not own.
+pub unsafe fn run(
+    plan: &Plan<'_>,
+    streams: &[Option<OwnedFd>; 3],
+    control: &UnixStream,
+    setup: UnixStream,
+) -> ! {
     let lock = plan.scratch.lock.as_fd();
     let needed: Vec<_> = [control.as_fd(), setup.as_fd(), lock].into_iter().chain(plan.seal).collect();
-    match detach(streams, &needed) {
-        Ok(()) if plan.has(Layer::Namespaces) => {
+    // SAFETY: only `needed` is used from here on, and this function exits before any other owner is dropped.
+    match detach(streams)
+        .and_then(|()| unsafe { process::close_all_but(&needed) }.context("close descriptors"))
+    {
+        // SAFETY: this process has one thread. Its child exits without using or dropping the lock.
+        Ok(()) if plan.has(Layer::Namespaces) => unsafe {
             backend::enter_namespaces(plan, setup, |setup| {
                 // No process in the namespaces may hold a folder of the host's.
-                process::close(lock);
-                keep(plan, control, setup)
+                libc::close(lock.as_raw_fd());
+                run_tool(plan, control, setup)
             })
-        }
-        Ok(()) => keep(plan, control, setup),
+        },
+        Ok(()) => run_tool(plan, control, setup),
         Err(error) => fail(&setup, &error.into()),
     }
     plan.scratch.release();
-    // The descriptors that were closed above must not be closed again by their owners.
-    process::exit();
+    process::exit()
 }
 
-fn detach([stdin, stdout, stderr]: &[Option<OwnedFd>; 3], needed: &[BorrowedFd<'_>]) -> Result<(), Error> {
+fn detach([stdin, stdout, stderr]: &[Option<OwnedFd>; 3]) -> Result<(), Error> {
     process::reset_signals();
     // Out of the launcher's process group, a kill of that group leaves the reaper to clean up.
-    rustix::process::setsid().doing("start a new session")?;
-    stdin.as_ref().map(rustix::stdio::dup2_stdin).transpose().doing("pipe standard input")?;
-    stdout.as_ref().map(rustix::stdio::dup2_stdout).transpose().doing("pipe standard output")?;
-    stderr.as_ref().map(rustix::stdio::dup2_stderr).transpose().doing("pipe standard error")?;
+    rustix::process::setsid().context("start a new session")?;
+    stdin.as_ref().map(rustix::stdio::dup2_stdin).transpose().context("pipe standard input")?;
+    stdout.as_ref().map(rustix::stdio::dup2_stdout).transpose().context("pipe standard output")?;
+    stderr.as_ref().map(rustix::stdio::dup2_stderr).transpose().context("pipe standard error")?;
     #[cfg(target_os = "linux")]
-    rustix::process::set_child_subreaper(Some(Pid::INIT)).doing("adopt orphans")?;
+    rustix::process::set_child_subreaper(Some(Pid::INIT)).context("adopt orphans")?;
     // Memory is sampled, so a tool can pass its limit for a moment. If the machine runs out just
     // then, the kernel should end the tool and not the person's other programs.
     #[cfg(target_os = "linux")]
     let _ = std::fs::write("/proc/self/oom_score_adj", "500");
-    process::close_all_but(needed).doing("close descriptors")
+    Ok(())
 }
 
 /// Starts the tool, waits for its end or the launcher's, and leaves no process behind.
-fn keep(plan: &Plan<'_>, mut control: &UnixStream, setup: UnixStream) {
+fn run_tool(plan: &Plan<'_>, mut control: &UnixStream, setup: UnixStream) {
     let started = UnixStream::pair().and_then(|(woken, wake)| {
         wake.set_nonblocking(true)?;
         process::wake_on_child_exit(wake.as_fd());
-        let tool = process::fork(|| {
+        let confine = || {
             let Err(failure) = confine::and_execute(plan, &setup);
             fail(&setup, &failure);
-        })?;
-        Ok((tool, woken, wake))
+        };
+        // SAFETY: this process has one thread, and the child takes no lock that the launcher's could have held.
+        Ok((unsafe { process::fork(confine) }?, woken, wake))
     });
-    let (tool, woken, _wake) = match started.doing("start the tool") {
+    let (tool, woken, _wake) = match started.context("start the tool") {
         Ok(started) => started,
         Err(error) => return fail(&setup, &error.into()),
     };
     process::release_streams();
     drop(setup);
 
-    let status = watch(tool, control, &woken).map_or(128 + libc::SIGKILL, |status| {
+    let status = forward_signals(tool, control, &woken).map_or(128 + libc::SIGKILL, |status| {
         status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1)
     });
     kill_all(tool);
@@ -79,8 +92,8 @@ fn keep(plan: &Plan<'_>, mut control: &UnixStream, setup: UnixStream) {
     let _ = control.write_all(&serde_json::to_vec(&report).unwrap_or_default());
 }
 
-/// Passes on signals until the tool exits; `None` if the launcher closed its end first.
-fn watch(tool: Pid, mut control: &UnixStream, mut woken: &UnixStream) -> Option<WaitStatus> {
+/// Passes on signals until the tool exits. Returns `None` if the launcher closed its end first.
+fn forward_signals(tool: Pid, mut control: &UnixStream, mut woken: &UnixStream) -> Option<WaitStatus> {
     loop {
         while let Ok(Some((child, status))) = wait(WaitOptions::NOHANG) {
             if child == tool {
@@ -90,11 +103,11 @@ fn watch(tool: Pid, mut control: &UnixStream, mut woken: &UnixStream) -> Option<
         let mut sources = [PollFd::new(control, PollFlags::IN), PollFd::new(woken, PollFlags::IN)];
         // A reaper that cannot hear the launcher must not let the tool run on.
         retry_on_intr(|| poll(&mut sources, None)).ok()?;
-        let [ordered, exited] = sources.map(|source| !source.revents().is_empty());
+        let [signalled, exited] = sources.map(|source| !source.revents().is_empty());
         if exited {
             let _ = woken.read(&mut [0; 64]);
         }
-        if ordered {
+        if signalled {
             let mut signal = [0];
             control.read_exact(&mut signal).ok()?;
             if let Some(signal) = Signal::from_named_raw(signal[0].into()) {

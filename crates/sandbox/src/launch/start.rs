@@ -2,8 +2,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use super::reaper;
-use super::supervisor::{self, Control};
+use super::{reaper, supervisor};
 use crate::backend::Monitor;
 use crate::event::Events;
 use crate::process::setup::{self, Failure, Item, Items};
@@ -11,6 +10,7 @@ use crate::process::{self, Plan};
 use crate::{Handle, Layer, Running, Streams};
 
 /// Starts the plan's processes, and returns once the tool's program is running under every layer of it.
+#[allow(unsafe_code)]
 pub fn start(mut plan: Plan<'_>, streams: Streams, events: &Events) -> Result<Running, Failure> {
     let pipe = |wanted: bool| wanted.then(io::pipe).transpose().map(Option::unzip);
     let (tool_stdin, stdin) = pipe(streams == Streams::PipeAll)?;
@@ -20,24 +20,27 @@ pub fn start(mut plan: Plan<'_>, streams: Streams, events: &Events) -> Result<Ru
 
     let (control, reaper_control) = UnixStream::pair()?;
     let (setup, reaper_setup) = UnixStream::pair()?;
-    let reaper = process::fork(|| reaper::run(&plan, &{ tool_streams }, &{ reaper_control }, reaper_setup))?;
+    // SAFETY: the new child has one thread, and `reaper::run` works from the plan alone, so it takes no lock.
+    let reaper = unsafe {
+        process::fork(|| reaper::run(&plan, &{ tool_streams }, &{ reaper_control }, reaper_setup))
+    }?;
 
     // The broker must be serving before the tool's `execve`, which it may be asked about.
     let mut items = Items::default();
-    let watch = setup::receive(&setup, &mut items, plan.has(Layer::Seccomp).then_some(Item::Filter))
+    let monitor = setup::receive(&setup, &mut items, plan.has(Layer::Seccomp).then_some(Item::Filter))
         .and_then(|()| Ok(Monitor::start(&mut plan, reaper, items, events)?))
-        .and_then(|watch| setup::receive(&setup, &mut Items::default(), None).map(|()| watch));
-    let control = Arc::new(Control::new(control));
-    let watch = watch.inspect_err(|_| {
-        control.kill();
+        .and_then(|monitor| setup::receive(&setup, &mut Items::default(), None).map(|()| monitor));
+    let handle = Handle { control: Arc::new(control) };
+    let monitor = monitor.inspect_err(|_| {
+        handle.kill();
         process::reap(reaper);
     })?;
 
-    let (handle, limits, scratch) = (Handle(control.clone()), plan.profile.limits, plan.scratch);
+    let (control, limits, scratch) = (handle.clone(), plan.profile.limits, plan.scratch);
     let scratch_path = scratch.path.clone();
     let supervisor = std::thread::spawn(move || {
         let _scratch = scratch;
-        supervisor::supervise(&control, reaper, &limits, watch)
+        supervisor::supervise(&control, reaper, &limits, monitor)
     });
     Ok(Running {
         on_exit: None,

@@ -1,9 +1,7 @@
 //! The launcher's thread that holds a tool to its limits.
 
-use std::io::{Read, Write};
-use std::net::Shutdown;
+use std::io::Read;
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -13,31 +11,12 @@ use super::reaper;
 use crate::backend::Monitor;
 use crate::limits::breach;
 use crate::process;
-use crate::{Breach, Exit, Limits, Usage};
+use crate::{Breach, Exit, Handle, Limits, Usage};
 
 const FIRST_SAMPLE: Duration = Duration::from_millis(20);
 
-/// The launcher's end of the socket to the reaper. A byte is a signal, and closing it is a kill,
-/// which is why the launcher's death is one.
-pub struct Control {
-    socket: UnixStream,
-}
-
-impl Control {
-    pub fn new(socket: UnixStream) -> Self {
-        Self { socket }
-    }
-
-    pub fn signal(&self, signal: i32) {
-        let _ = (&self.socket).write_all(&[signal as u8]);
-    }
-
-    pub fn kill(&self) {
-        let _ = self.socket.shutdown(Shutdown::Write);
-    }
-}
-
-pub fn supervise(control: &Control, reaper: Pid, limits: &Limits, mut watch: Monitor) -> Exit {
+/// Samples the tool until it ends, and kills it if it passes a limit.
+pub fn supervise(handle: &Handle, reaper: Pid, limits: &Limits, mut monitor: Monitor) -> Exit {
     let started = Instant::now();
     let mut report = Vec::new();
     let mut pause = FIRST_SAMPLE;
@@ -45,22 +24,23 @@ pub fn supervise(control: &Control, reaper: Pid, limits: &Limits, mut watch: Mon
         let left =
             limits.timeout_ms.map(|limit| Duration::from_millis(limit).saturating_sub(started.elapsed()));
         let pause_until_due = Timespec::try_from(left.map_or(pause, |left| left.min(pause))).ok();
-        let sources = [control.socket.as_fd()].into_iter().chain(watch.wakers());
+        let sources = [handle.control.as_fd()].into_iter().chain(monitor.sampler.wakers());
         let mut sources: Vec<_> = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         if poll(&mut sources, pause_until_due.as_ref()).is_ok() && !sources[0].revents().is_empty() {
             break None;
         }
         let timeout = breach!(limits, timeout_ms, |limit| started.elapsed().as_millis() >= u128::from(limit));
-        match timeout.map_or_else(|| watch.sample(), |timeout| Err(Some(timeout))) {
+        match timeout.map_or_else(|| monitor.sampler.sample(), Err) {
             Ok(next) => pause = next,
             Err(breach) => {
-                control.kill();
-                break breach;
+                handle.kill();
+                break Some(breach);
             }
         }
     };
-    let _ = (&control.socket).read_to_end(&mut report);
-    watch.finish();
+    let _ = (&*handle.control).read_to_end(&mut report);
+    monitor.sampler.finish();
+    drop(monitor);
     process::reap(reaper);
     let (status, usage): reaper::Report =
         serde_json::from_slice(&report).unwrap_or((Exit::KILLED.status, Usage::default()));

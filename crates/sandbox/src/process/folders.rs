@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, lchown};
 use std::path::{Path, PathBuf};
 
-use crate::error::Doing;
+use crate::error::Context;
 use crate::{Error, Profile};
 
 /// Makes the state folder if it is new, and returns its canonical path.
@@ -16,10 +16,10 @@ pub fn state(profile: &Profile) -> Result<PathBuf, Error> {
         hand_over(&profile.state, profile)?;
         profile.state.canonicalize()
     };
-    make().doing(format_args!("make the state folder {}", profile.state.display()))
+    make().context(format_args!("make the state folder {}", profile.state.display()))
 }
 
-/// Others may pass through, since a tool can run under another account, but not list.
+/// Makes a folder that others cannot list. They may pass through it, since a tool can run under another account.
 pub fn make_parent(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o711).create(path)
 }

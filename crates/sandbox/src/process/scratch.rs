@@ -18,7 +18,7 @@ use std::time::{Duration, SystemTime};
 use mcp_verify_verifier::Digest;
 
 use super::folders::{hand_over, make_parent};
-use crate::error::Doing;
+use crate::error::Context;
 use crate::{Error, Profile};
 
 /// How long the files of an ended launch are kept. Systems clear their own `/tmp` after about as long.
@@ -57,7 +57,7 @@ impl Scratch {
             DirBuilder::new().mode(0o700).create(&scratch.path)?;
             hand_over(&scratch.path, profile).map(|()| scratch)
         };
-        make().doing(format_args!("make a scratch folder in {}", profile.scratch.display()))
+        make().context(format_args!("make a scratch folder in {}", profile.scratch.display()))
     }
 
     /// Marks the launch as ended. A folder with nothing in it is removed at once.

@@ -16,17 +16,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::Layer;
 
-/// What a descriptor is.
+/// The kinds of descriptor that a forked process sends to the launcher.
 #[derive(Clone, Copy)]
 pub enum Item {
     Seal,
     SharedMemory,
-    Gate,
+    Relay,
     Resolver,
     Filter,
 }
 
-/// Descriptors, by [`Item`].
+/// The descriptors that were received, indexed by [`Item`].
 pub type Items = [Option<OwnedFd>; 5];
 
 #[derive(Serialize, Deserialize)]
@@ -65,15 +65,11 @@ pub fn receive(mut socket: &UnixStream, items: &mut Items, last: Option<Item>) -
         let (mut tag, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
         let mut rights = RecvAncillaryBuffer::new(&mut space);
         // Another thread may start a program at any moment, which must not inherit these.
-        #[cfg(target_os = "linux")]
-        let flags = RecvFlags::CMSG_CLOEXEC;
-        #[cfg(not(target_os = "linux"))]
-        let flags = RecvFlags::empty();
+        let flags = cfg_select! { target_os = "linux" => RecvFlags::CMSG_CLOEXEC, _ => RecvFlags::empty() };
         let receive = || net::recvmsg(socket, &mut [IoSliceMut::new(&mut tag)], &mut rights, flags);
         if retry_on_intr(receive)?.bytes == 0 {
-            return last.map_or(Ok(()), |_| {
-                Err(io::Error::other("the sandbox ended while it was being set up").into())
-            });
+            let too_early = io::Error::other("the sandbox ended while it was being set up");
+            return if last.is_none() { Ok(()) } else { Err(too_early.into()) };
         }
         match (rights.drain().next(), items.get_mut(usize::from(tag[0]))) {
             (Some(RecvAncillaryMessage::ScmRights(mut fds)), Some(slot)) => *slot = fds.next(),

@@ -1,4 +1,4 @@
-//! The raw process calls, each behind a safe function.
+//! The process calls that `rustix` does not wrap.
 #![allow(unsafe_code)]
 
 use std::ffi::CString;
@@ -16,13 +16,15 @@ pub const CHILDREN: &str = "/proc/thread-self/children";
 
 /// Runs `child` in a new process, which exits when it returns.
 ///
-/// The child has only the calling thread, so it must take no lock that another thread could hold:
-/// no environment, no standard streams. The C library makes its allocator safe across `fork`.
-pub fn fork(child: impl FnOnce()) -> io::Result<Pid> {
+/// # Safety
+/// The child has only the calling thread, so it must take no lock that another thread could hold, such as
+/// those of the environment and the standard streams. The C library makes its allocator safe across `fork`.
+pub unsafe fn fork(child: impl FnOnce()) -> io::Result<Pid> {
     // SAFETY: the child runs only `child`, under the rule above, and never returns into the caller.
     after_fork(unsafe { libc::fork() }, child)
 }
 
+/// Runs `child` and exits if `pid`, the result of a fork, is 0. Otherwise returns the new process.
 pub fn after_fork(pid: libc::pid_t, child: impl FnOnce()) -> io::Result<Pid> {
     if pid == 0 {
         let _ = catch_unwind(AssertUnwindSafe(child));
@@ -51,9 +53,11 @@ pub fn execute(argv: &[CString], env: &[CString]) -> io::Error {
     io::Error::last_os_error()
 }
 
-/// Closes every descriptor above the standard three but `keep`. For a forked child only, which
-/// never returns to the owners of the others.
-pub fn close_all_but(keep: &[BorrowedFd<'_>]) -> io::Result<()> {
+/// Closes every descriptor above the standard three but `keep`.
+///
+/// # Safety
+/// The owners of the others must never use or drop them again, which only a forked child can promise.
+pub unsafe fn close_all_but(keep: &[BorrowedFd<'_>]) -> io::Result<()> {
     let listing = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
     let open: Vec<RawFd> = std::fs::read_dir(listing)?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
@@ -65,13 +69,7 @@ pub fn close_all_but(keep: &[BorrowedFd<'_>]) -> io::Result<()> {
     Ok(())
 }
 
-/// Closes one descriptor, under the same rule as [`close_all_but`].
-pub fn close(fd: BorrowedFd<'_>) {
-    // SAFETY: nothing in this process uses the descriptor again.
-    unsafe { libc::close(fd.as_raw_fd()) };
-}
-
-/// Lets go of standard input and output. A copy held here would hide from the other end that the
+/// Closes this copy of standard input and output. A copy held here would hide from the other end that the
 /// tool has closed its own.
 pub fn release_streams() {
     if let Ok(null) = std::fs::File::open("/dev/null") {

@@ -1,4 +1,5 @@
 //! The sealed copy of a tool: the bytes that were hashed, in a place where nothing can change them.
+//! Each kind of seal states the layers that it `NEEDS`.
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod tmpfs;
@@ -14,11 +15,14 @@ mod none {
 
     use mcp_verify_verifier::{Entry, Kind, Manifest};
 
+    /// No seal can be made on this system.
     pub enum Seal {}
 
     impl Seal {
+        pub const NEEDS: &[crate::Layer] = &[];
+
         pub fn new(_: Kind) -> io::Result<Self> {
-            Err(io::Error::other("it needs Linux on x86-64 or AArch64"))
+            Err(io::Error::other(crate::backend::UNSUPPORTED))
         }
 
         pub fn lay_out(&self, _: &Manifest) -> io::Result<()> {

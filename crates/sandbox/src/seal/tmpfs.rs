@@ -11,8 +11,8 @@ use rustix::process::Pid;
 
 use crate::backend::linux::mounts::{self, SEAL_CONTENT};
 use crate::backend::linux::namespaces;
-use crate::process;
 use crate::process::setup::{self, Item, Items};
+use crate::{Layer, process};
 
 pub struct Seal {
     mount: OwnedFd,
@@ -30,19 +30,27 @@ impl Drop for Maker {
 }
 
 impl Seal {
+    /// Only a private root can show the copy at the tool's path.
+    pub const NEEDS: &[Layer] = &[Layer::Namespaces];
+
     /// Makes an empty tmpfs. That takes a user namespace, which only a new process can enter.
+    #[allow(unsafe_code)]
     pub fn new(kind: Kind) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        let maker = process::fork(move || {
-            let fail = |cause: io::Error| setup::fail(&theirs, &cause.into());
-            let make = || {
-                let mount = mounts::new_mount("tmpfs", &[("mode", "755".into()), ("size", "0".into())]);
-                mount.and_then(|mount| setup::send(&theirs, Item::Seal, mount.as_fd())).unwrap_or_else(fail);
-            };
-            let made = process::close_all_but(&[theirs.as_fd()])
-                .and_then(|()| namespaces::spawn(libc::CLONE_NEWUSER | libc::CLONE_NEWNS, make));
-            made.map_or_else(fail, process::reap);
-        })?;
+        let fail = |cause: io::Error| setup::fail(&theirs, &cause.into());
+        let make = || {
+            let mount = mounts::new_mount("tmpfs", &[("mode", "755".into()), ("size", "0".into())]);
+            mount.and_then(|mount| setup::send(&theirs, Item::Seal, mount.as_fd())).unwrap_or_else(fail);
+        };
+        // SAFETY: the child has one thread, takes no lock, and uses no inherited descriptor but `theirs`.
+        let maker = unsafe {
+            process::fork(|| {
+                process::close_all_but(&[theirs.as_fd()])
+                    .and_then(|()| namespaces::spawn(libc::CLONE_NEWUSER | libc::CLONE_NEWNS, make))
+                    .map_or_else(fail, process::reap)
+            })
+        }?;
+        drop(theirs);
         let (maker, mut items) = (Maker(maker), Items::default());
         let received = setup::receive(&ours, &mut items, Some(Item::Seal));
         received.map_err(|failure| io::Error::other(format!("no user namespace: {}", failure.message)))?;
@@ -66,20 +74,17 @@ impl Seal {
             new_folders.try_for_each(|folder| self.make_folder(folder))?;
             previous = path;
             if let Content::Link(target) = &entry.content {
-                rustix::fs::symlinkat(target, &self.mount, self.place(path))?;
+                rustix::fs::symlinkat(target, &self.mount, self.path_of(path))?;
             }
         }
         Ok(())
     }
 
     pub fn create(&self, entry: &Entry) -> io::Result<File> {
-        let mode = Mode::from(if matches!(entry.content, Content::File { executable: true, .. }) {
-            0o755
-        } else {
-            0o644
-        });
+        let is_executable = matches!(entry.content, Content::File { executable: true, .. });
+        let mode = Mode::from(if is_executable { 0o755 } else { 0o644 });
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(&self.mount, self.place(entry.path.as_str()), flags, mode)?;
+        let file = rustix::fs::openat(&self.mount, self.path_of(entry.path.as_str()), flags, mode)?;
         rustix::fs::fchmod(&file, mode)?;
         Ok(file.into())
     }
@@ -89,13 +94,13 @@ impl Seal {
     }
 
     fn make_folder(&self, path: &str) -> io::Result<()> {
-        let folder = self.place(path);
+        let folder = self.path_of(path);
         rustix::fs::mkdirat(&self.mount, &folder, Mode::from(0o755))?;
         // Whatever the umask, a tool under another account must be able to read its own copy.
         Ok(rustix::fs::chmodat(&self.mount, &folder, Mode::from(0o755), AtFlags::empty())?)
     }
 
-    fn place(&self, path: &str) -> String {
+    fn path_of(&self, path: &str) -> String {
         if self.kind == Kind::Tree { [SEAL_CONTENT, "/", path].concat() } else { SEAL_CONTENT.into() }
     }
 }

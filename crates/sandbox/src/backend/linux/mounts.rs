@@ -13,7 +13,7 @@ use rustix::mount::{
 };
 
 use super::sys;
-use crate::error::Doing;
+use crate::error::Context;
 use crate::limits::mebibytes;
 use crate::process::setup::Failure;
 use crate::process::{Plan, SHARED_MEMORY, TMP};
@@ -35,8 +35,8 @@ type Mounts = Vec<(PathBuf, OwnedFd)>;
 
 /// Builds the root and moves into it. Returns the file system behind `/dev/shm`.
 ///
-/// Only a step that no tool has a say in may cost the launch this layer. A tool can disturb its
-/// grants, and would otherwise win itself a launch without namespaces or a seal.
+/// Only the failure of a step that no tool can influence marks this layer as unavailable. A tool can
+/// disturb its grants, and could otherwise force a launch without namespaces or a seal.
 pub fn enter(plan: &Plan<'_>) -> Result<OwnedFd, Failure> {
     let unavailable = Failure::of::<io::Error>(Layer::Namespaces);
     let (root, proc, memory) = file_systems(plan).map_err(&unavailable)?;
@@ -47,20 +47,20 @@ pub fn enter(plan: &Plan<'_>) -> Result<OwnedFd, Failure> {
     // Every place is made before anything is mounted, so nothing is ever created in a share.
     mounts.sort_by(|left, right| left.0.cmp(&right.0));
     let umask = rustix::process::umask(Mode::from(0o022));
-    lay_out(plan, &mounts).doing("lay out the tool's root")?;
+    lay_out(plan, &mounts).context("lay out the tool's root")?;
     rustix::process::umask(umask);
     for (path, source) in &mounts {
-        attach(source.as_fd(), path).doing(format_args!("mount {}", path.display()))?;
+        attach(source.as_fd(), path).context(format_args!("mount {}", path.display()))?;
     }
-    sys::restrict_mount(root.as_fd(), libc::MOUNT_ATTR_RDONLY, false)?;
+    sys::change_mount(root.as_fd(), libc::MOUNT_ATTR_RDONLY, 0, false)?;
     Ok(memory)
 }
 
-/// The root, `/proc` and the tool's files in memory.
+/// Makes the file systems for the root, `/proc` and the tool's files in memory.
 fn file_systems(plan: &Plan<'_>) -> io::Result<(OwnedFd, OwnedFd, OwnedFd)> {
     mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
     let proc = new_mount("proc", &[])?;
-    sys::restrict_mount(proc.as_fd(), libc::MOUNT_ATTR_RDONLY, false)?;
+    sys::change_mount(proc.as_fd(), libc::MOUNT_ATTR_RDONLY, 0, false)?;
     Ok((new_mount("tmpfs", &[("mode", "755".into())])?, proc, memory_files(plan)?))
 }
 
@@ -76,7 +76,7 @@ fn shares(plan: &Plan<'_>) -> Result<Mounts, Error> {
         // What cannot be opened stays out of sight. A `write` grant may be yet to be made.
         if source.is_ok() || access >= Access::Write && path.symlink_metadata().is_ok() {
             let copy = source.and_then(|(source, _)| copy_of(source.as_fd(), "", access));
-            mounts.push((path.clone(), copy.doing(format_args!("share {}", path.display()))?));
+            mounts.push((path.clone(), copy.context(format_args!("share {}", path.display()))?));
         }
     }
     Ok(mounts)
@@ -108,13 +108,8 @@ fn move_into(root: &OwnedFd, memory: &OwnedFd, plan: &Plan<'_>, mounts: &mut Mou
 /// Opens a canonical path, and says whether it is a folder. A link that was planted on the way
 /// since the path was resolved is an error.
 pub fn open_exactly(path: &Path) -> io::Result<(OwnedFd, bool)> {
-    let opened = rustix::fs::openat2(
-        CWD,
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    )?;
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let opened = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
     let is_folder = is_folder(opened.as_fd())?;
     Ok((opened, is_folder))
 }
@@ -131,16 +126,14 @@ pub fn new_mount(kind: &str, options: &[(&str, String)]) -> io::Result<OwnedFd> 
     Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, flags)?)
 }
 
-/// The sampler counts these files towards `memory_mb`. The size holds them between samples.
+/// The sampler counts these files towards `memory_mb`. The size limits them between samples.
 fn memory_files(plan: &Plan<'_>) -> io::Result<OwnedFd> {
     let quota = plan.profile.limits.memory_mb.map(mebibytes);
     // To tmpfs a size of 0 is no limit. Empty files cost memory too, so they are counted as a page each.
     let (size, files) =
         quota.map_or((0, 0), |bytes| (bytes.clamp(1, 1 << 60), (bytes >> 12).min(1 << 31) + 3));
-    new_mount(
-        "tmpfs",
-        &[("mode", "755".into()), ("size", size.to_string()), ("nr_inodes", files.to_string())],
-    )
+    let options = [("mode", "755".into()), ("size", size.to_string()), ("nr_inodes", files.to_string())];
+    new_mount("tmpfs", &options)
 }
 
 pub fn copy_of(source: BorrowedFd<'_>, below: &str, access: Access) -> io::Result<OwnedFd> {
@@ -150,7 +143,7 @@ pub fn copy_of(source: BorrowedFd<'_>, below: &str, access: Access) -> io::Resul
         | OpenTreeFlags::AT_EMPTY_PATH;
     let copy = mount::open_tree(source, below, flags)?;
     let read_only = if access == Access::Write { 0 } else { libc::MOUNT_ATTR_RDONLY };
-    sys::restrict_mount(copy.as_fd(), libc::MOUNT_ATTR_NOSUID | read_only, true)?;
+    sys::change_mount(copy.as_fd(), libc::MOUNT_ATTR_NOSUID | read_only, 0, true)?;
     Ok(copy)
 }
 

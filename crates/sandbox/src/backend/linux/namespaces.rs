@@ -1,3 +1,6 @@
+//! Puts a tool in user, mount, process, network, IPC, UTS and cgroup namespaces of its own.
+#![allow(unsafe_code)]
+
 use std::fs;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
@@ -10,10 +13,7 @@ use rustix::process::{DumpableBehavior, Pid, Signal, getegid, geteuid};
 use super::{mounts, sys};
 use crate::Layer;
 use crate::process::setup::{self, Failure, Item};
-use crate::process::{self, Plan};
-
-/// The egress gate's port in a private network.
-pub const GATE_PORT: u16 = 3128;
+use crate::process::{self, Plan, RELAY_PORT};
 
 pub const ALL: libc::c_int = libc::CLONE_NEWUSER
     | libc::CLONE_NEWNS
@@ -25,16 +25,20 @@ pub const ALL: libc::c_int = libc::CLONE_NEWUSER
 
 /// Runs `init` as the first process of a full set of namespaces, and waits for it. When it
 /// exits, the kernel kills every other process in them.
-pub fn enter(plan: &Plan<'_>, setup: UnixStream, init: impl FnOnce(UnixStream)) {
+///
+/// # Safety
+/// The caller must have only one thread.
+pub unsafe fn enter(plan: &Plan<'_>, setup: UnixStream, init: impl FnOnce(UnixStream)) {
     let mut held = Some(setup);
-    let spawned = spawn(ALL, || {
+    let child = || {
         let Some(setup) = held.take() else { return };
-        match furnish(plan, &setup) {
+        match set_up(plan, &setup) {
             Ok(()) => init(setup),
             Err(failure) => setup::fail(&setup, &failure),
         }
-    });
-    match spawned {
+    };
+    // SAFETY: the caller has one thread.
+    match unsafe { spawn(ALL, child) } {
         Ok(init) => {
             drop(held);
             process::release_streams();
@@ -47,18 +51,25 @@ pub fn enter(plan: &Plan<'_>, setup: UnixStream, init: impl FnOnce(UnixStream)) 
     }
 }
 
-/// Runs `child` in new namespaces, with users mapped to themselves. The caller must have only one thread.
-pub fn spawn(namespaces: libc::c_int, child: impl FnOnce()) -> io::Result<Pid> {
+/// Runs `child` in new namespaces, with users mapped to themselves.
+///
+/// # Safety
+/// The caller must have only one thread, since the C library is not told of this fork.
+pub unsafe fn spawn(namespaces: libc::c_int, child: impl FnOnce()) -> io::Result<Pid> {
     let (mut mapped, tell) = io::pipe()?;
     let mut tell = Some(tell);
-    let pid = sys::fork_into(namespaces, || {
+    let once_mapped = || {
         // With this end closed, a parent that died too early to send the signal ends the wait.
         tell = None;
         let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
         if mapped.read_exact(&mut [0]).is_ok() {
             child();
         }
-    })?;
+    };
+    let flags = libc::c_long::from(namespaces | libc::SIGCHLD);
+    // SAFETY: with no stack and no shared memory this is a plain fork, and the child never returns.
+    let pid =
+        process::after_fork(unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) } as _, once_mapped)?;
     let told = map_users(pid).and_then(|()| tell.iter_mut().try_for_each(|tell| tell.write_all(b"!")));
     told.map(|()| pid).inspect_err(|_| {
         let _ = rustix::process::kill_process(pid, Signal::KILL);
@@ -66,15 +77,15 @@ pub fn spawn(namespaces: libc::c_int, child: impl FnOnce()) -> io::Result<Pid> {
     })
 }
 
-/// Furnishes the namespaces from their first process, and hands the launcher its ways in.
-fn furnish(plan: &Plan<'_>, setup: &UnixStream) -> Result<(), Failure> {
+/// Sets up the namespaces from their first process, and sends the launcher the descriptors that it needs.
+fn set_up(plan: &Plan<'_>, setup: &UnixStream) -> Result<(), Failure> {
     // This process is a copy of the launcher, with its environment, and the tool can see it.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     setup::send(setup, Item::SharedMemory, mounts::enter(plan)?.as_fd())?;
-    if plan.has_gate() {
+    if plan.has_relay {
         sys::raise_loopback(rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd())
             .map_err(Failure::of(Layer::Namespaces))?;
-        setup::send(setup, Item::Gate, TcpListener::bind((Ipv4Addr::LOCALHOST, GATE_PORT))?.as_fd())?;
+        setup::send(setup, Item::Relay, TcpListener::bind((Ipv4Addr::LOCALHOST, RELAY_PORT))?.as_fd())?;
         setup::send(setup, Item::Resolver, UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))?.as_fd())?;
     }
     Ok(())

@@ -19,9 +19,8 @@ pub fn descendants(root: Pid) -> Vec<Pid> {
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
         for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
-            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            found
-                .extend(children.split_ascii_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)));
+            let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            found.extend(list.split_ascii_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)));
         }
         next += 1;
     }
@@ -36,12 +35,8 @@ pub fn stat(pid: Pid) -> Option<Stat> {
     let ticks = |first: usize| {
         fields.get(first..first + 2)?.iter().map(|field| field.parse::<u64>().ok()).sum::<Option<u64>>()
     };
-    Some(Stat {
-        parent: fields.get(1)?.parse().ok()?,
-        group: fields.get(2)?.parse().ok()?,
-        ticks: ticks(11)?,
-        reaped_ticks: ticks(13)?,
-    })
+    let id = |index: usize| fields.get(index)?.parse().ok();
+    Some(Stat { parent: id(1)?, group: id(2)?, ticks: ticks(11)?, reaped_ticks: ticks(13)? })
 }
 
 /// The sum of some `Name: number` lines of a file such as `status`; `None` if none is there.
@@ -49,7 +44,7 @@ pub fn sum(pid: Pid, file: &str, names: &[&str]) -> Option<u64> {
     sum_in(&fs::read(format!("/proc/{pid}/{file}")).ok()?, names)
 }
 
-/// The same, of a file that has been read.
+/// Like [`sum`], for a file that has been read.
 pub fn sum_in(content: &[u8], names: &[&str]) -> Option<u64> {
     let text = String::from_utf8_lossy(content);
     let values =

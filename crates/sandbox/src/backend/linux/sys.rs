@@ -1,4 +1,4 @@
-//! The Linux calls that `rustix` does not wrap, each behind a safe function.
+//! The Linux calls that `rustix` does not wrap.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -8,19 +8,8 @@ use std::time::Duration;
 
 use rustix::process::Pid;
 
-use crate::process;
-
 pub fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-/// Like [`process::fork`], with the child in new namespaces. The caller must have only one thread,
-/// since the C library does not hear of this fork.
-pub fn fork_into(namespaces: libc::c_int, child: impl FnOnce()) -> io::Result<Pid> {
-    // SAFETY: with no stack and no shared memory this is a plain fork, and the child never returns.
-    let pid =
-        unsafe { libc::syscall(libc::SYS_clone, libc::c_long::from(namespaces | libc::SIGCHLD), 0, 0, 0, 0) };
-    process::after_fork(pid as libc::pid_t, child)
 }
 
 /// Gives this thread its own mounts, or its own working folder and umask.
@@ -29,24 +18,13 @@ pub fn unshare(what: libc::c_int) -> io::Result<()> {
     checked(unsafe { libc::unshare(what & !libc::CLONE_FILES) }.into()).map(drop)
 }
 
-/// Sets flags on a mount, and on all below it if `recursive`.
-pub fn restrict_mount(mount: BorrowedFd<'_>, flags: u64, recursive: bool) -> io::Result<()> {
-    change_mount(mount, flags, 0, recursive)
-}
-
-pub fn make_writable(mount: BorrowedFd<'_>) -> io::Result<()> {
-    change_mount(mount, 0, libc::MOUNT_ATTR_RDONLY, false)
-}
-
-fn change_mount(mount: BorrowedFd<'_>, attr_set: u64, attr_clr: u64, recursive: bool) -> io::Result<()> {
+/// Sets and clears flags on a mount, and on all below it if `recursive`.
+pub fn change_mount(mount: BorrowedFd<'_>, attr_set: u64, attr_clr: u64, recursive: bool) -> io::Result<()> {
     let attributes = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
     let scope = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
-    let (path, size) = (c"".as_ptr(), size_of_val(&attributes));
+    let (fd, path, size) = (mount.as_raw_fd(), c"".as_ptr(), size_of_val(&attributes));
     // SAFETY: the kernel reads an empty string and `size` bytes of `attributes`, both alive here.
-    checked(unsafe {
-        libc::syscall(libc::SYS_mount_setattr, mount.as_raw_fd(), path, scope, &attributes, size)
-    })
-    .map(drop)
+    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, path, scope, &attributes, size) }).map(drop)
 }
 
 /// Brings `lo` up, with 127.0.0.2 as a second address: where glibc sees only 127.0.0.1, it answers
@@ -84,7 +62,10 @@ pub fn landlock_abi() -> io::Result<u8> {
 
 /// Installs a filter, and returns the descriptor on which its questions arrive.
 pub fn install_filter(program: &[libc::sock_filter]) -> io::Result<OwnedFd> {
-    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    let program = libc::sock_fprog {
+        len: program.len().try_into().map_err(io::Error::other)?,
+        filter: program.as_ptr().cast_mut(),
+    };
     let install = |flags: libc::c_ulong| {
         let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
         // SAFETY: the kernel copies the program, which is alive here, and writes nothing.
@@ -125,49 +106,28 @@ pub fn wake_in_turn(listener: BorrowedFd<'_>) {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
 }
 
-/// Gives the waiting caller a copy of `source`, and returns its number there.
+/// Gives the waiting caller a copy of `source` and returns its number there, which is `target` if one is given.
 pub fn add_descriptor(
     listener: BorrowedFd<'_>,
     id: u64,
     source: BorrowedFd<'_>,
+    target: Option<i32>,
     flags: i32,
 ) -> io::Result<i64> {
+    let (srcfd, newfd) = (source.as_raw_fd() as u32, target.unwrap_or(0) as u32);
+    let newfd_flags = (flags & libc::O_CLOEXEC) as u32;
     let add = |how: libc::c_ulong| {
-        let request = libc::seccomp_notif_addfd {
-            id,
-            flags: how as u32,
-            srcfd: source.as_raw_fd() as u32,
-            newfd: 0,
-            newfd_flags: (flags & libc::O_CLOEXEC) as u32,
-        };
+        let request = libc::seccomp_notif_addfd { id, flags: how as u32, srcfd, newfd, newfd_flags };
         // SAFETY: this request reads one `seccomp_notif_addfd`.
-        checked(
-            unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) }.into(),
-        )
+        let result = unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) };
+        checked(result.into())
     };
-    // Since 5.14 this can answer the call as well. A second answer is then ignored.
+    if target.is_some() {
+        return add(libc::SECCOMP_ADDFD_FLAG_SETFD);
+    }
+    // Since Linux 5.14 this can answer the call as well. A second answer is then ignored.
     add(libc::SECCOMP_ADDFD_FLAG_SEND)
         .or_else(|cause| if cause.kind() == io::ErrorKind::InvalidInput { add(0) } else { Err(cause) })
-}
-
-/// Puts `source` in place of one of the waiting caller's descriptors.
-pub fn replace_descriptor(
-    listener: BorrowedFd<'_>,
-    id: u64,
-    source: BorrowedFd<'_>,
-    target: i32,
-    flags: i32,
-) -> io::Result<()> {
-    let request = libc::seccomp_notif_addfd {
-        id,
-        flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
-        srcfd: source.as_raw_fd() as u32,
-        newfd: target as u32,
-        newfd_flags: (flags & libc::O_CLOEXEC) as u32,
-    };
-    // SAFETY: this request reads one `seccomp_notif_addfd`.
-    checked(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) }.into())
-        .map(drop)
 }
 
 /// How the kernel names a process's scheduler clock.

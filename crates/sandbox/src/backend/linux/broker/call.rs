@@ -27,20 +27,15 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn receive(listener: BorrowedFd<'a>) -> Option<Self> {
         let libc::seccomp_notif { id, pid, data, .. } = sys::receive_call(listener).ok()?;
-        Some(Self {
-            listener,
-            id,
-            thread: Pid::from_raw(pid as i32)?,
-            number: data.nr.into(),
-            args: data.args,
-        })
+        let thread = Pid::from_raw(pid as i32)?;
+        Some(Self { listener, id, thread, number: data.nr.into(), args: data.args })
     }
 
     pub fn int(&self, index: usize) -> i32 {
         self.args[index] as i32
     }
 
-    /// Passes on something that was found by the caller's id, if that id has not been reused.
+    /// Returns something that was looked up by the caller's process id, unless that id may have been reused.
     pub fn confirm<T>(&self, found: T) -> io::Result<T> {
         if self.is_waiting() { Ok(found) } else { Err(Errno::SRCH.into()) }
     }
@@ -65,13 +60,10 @@ impl<'a> Call<'a> {
         Ok(OsString::from_vec(bytes).into())
     }
 
-    /// A `sockaddr_in` or `sockaddr_in6`.
+    /// Reads a `sockaddr_in` or `sockaddr_in6`.
     pub fn address(&self, index: usize) -> io::Result<SocketAddr> {
-        let bytes: [u8; 24] = {
-            let mut bytes = self.read(index, 24)?;
-            bytes.resize(24, 0);
-            bytes.try_into().map_err(|_| Errno::INVAL)?
-        };
+        let (read, mut bytes) = (self.read(index, 24)?, [0; 24]);
+        bytes[..read.len()].copy_from_slice(&read);
         let [family_0, family_1, port_0, port_1, a, b, c, d, six @ ..] = bytes;
         let port = u16::from_be_bytes([port_0, port_1]);
         match u16::from_ne_bytes([family_0, family_1]).into() {
@@ -85,24 +77,22 @@ impl<'a> Call<'a> {
     pub fn descriptor(&self, fd: i32) -> io::Result<OwnedFd> {
         let process = procfs::sum(self.thread, "status", &["Tgid"]).and_then(|id| Pid::from_raw(id as i32));
         let process = self.confirm(pidfd_open(process.ok_or(Errno::SRCH)?, PidfdFlags::empty())?)?;
-
         Ok(pidfd_getfd(process, fd, PidfdGetfdFlags::empty())?)
     }
 
     /// Gives the caller a new TCP socket of ours in place of `fd`, for where [`Self::descriptor`] is forbidden.
     pub fn new_socket(&self, fd: i32, family: AddressFamily) -> io::Result<OwnedFd> {
         let info = std::fs::read_to_string(format!("/proc/{}/fdinfo/{fd}", self.thread))?;
-        let flags =
-            info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
-        let flags = flags.ok_or(Errno::BADF)?;
+        let flags = octal_field(&info, "flags:").ok_or(Errno::BADF)? as i32;
         let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         rustix::io::ioctl_fionbio(&socket, flags & libc::O_NONBLOCK != 0)?;
-        sys::replace_descriptor(self.listener, self.id, socket.as_fd(), fd, flags).map(|()| socket)
+        sys::add_descriptor(self.listener, self.id, socket.as_fd(), Some(fd), flags).map(|_| socket)
     }
 
     /// Makes an open file the result of the call.
     pub(super) fn give(&self, file: &OwnedFd, flags: OFlags) -> io::Result<Answer> {
-        sys::add_descriptor(self.listener, self.id, file.as_fd(), flags.bits() as i32).map(Answer::Value)
+        sys::add_descriptor(self.listener, self.id, file.as_fd(), None, flags.bits() as i32)
+            .map(Answer::Value)
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -113,9 +103,7 @@ impl<'a> Call<'a> {
         // The first line holds a name whose bytes the caller chooses, with any newline escaped.
         let mut status = [0; 256];
         let length = File::open(format!("/proc/{}/status", self.thread))?.read_at(&mut status, 0)?;
-        let status = String::from_utf8_lossy(&status[..length]);
-        let umask =
-            status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
+        let umask = octal_field(&String::from_utf8_lossy(&status[..length]), "Umask:");
         self.confirm(Mode::from_bits_truncate(umask.ok_or(Errno::SRCH)?))
     }
 
@@ -126,4 +114,8 @@ impl<'a> Call<'a> {
             _ => format!("/proc/{}/fd/{fd}", self.thread).into(),
         }
     }
+}
+
+fn octal_field(text: &str, label: &str) -> Option<u32> {
+    text.lines().find_map(|line| u32::from_str_radix(line.strip_prefix(label)?.trim(), 8).ok())
 }

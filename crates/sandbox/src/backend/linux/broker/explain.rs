@@ -7,13 +7,8 @@ use crate::backend::linux::seccomp::calls::Purpose;
 use crate::view::Access;
 use crate::{Event, paths};
 
-pub fn observe(broker: &Broker, call: &Call<'_>, index: usize, purpose: Purpose) {
-    if let Some(event) = refusal(broker, call, index, purpose) {
-        broker.events.report(event);
-    }
-}
-
-fn refusal(broker: &Broker, call: &Call<'_>, index: usize, purpose: Purpose) -> Option<Event> {
+/// Returns the event to report if the kernel is going to refuse the path in argument `index`.
+pub fn refusal(broker: &Broker, call: &Call<'_>, index: usize, purpose: Purpose) -> Option<Event> {
     let named = call.path(index).ok().filter(|path| !path.as_os_str().is_empty())?;
     let folder = if index == 0 || named.is_absolute() { libc::AT_FDCWD } else { call.int(index - 1) };
     let named = call.link_to(folder).read_link().ok()?.join(named);
@@ -31,7 +26,7 @@ fn refusal(broker: &Broker, call: &Call<'_>, index: usize, purpose: Purpose) -> 
         return (!harmless && !broker.view.allows(&path, Access::Write)).then_some(Event::Write(path));
     }
     let inside = Path::new(&format!("/proc/{}/root", call.thread)).join(named.strip_prefix("/").ok()?);
-    let provided = broker.processes.is_private
+    let provided = broker.processes.has_namespaces
         && inside.symlink_metadata().is_ok()
         && (purpose != Purpose::Open || !path.is_dir());
     let granted = broker.view.allows(&path, Access::Read);

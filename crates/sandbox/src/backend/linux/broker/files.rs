@@ -11,7 +11,7 @@ use crate::view::View;
 use crate::{Error, Profile};
 
 pub struct Files {
-    /// `None` for a tool with no `write` grant.
+    /// This is `None` for a tool with no `write` grant.
     writes: Option<Writes>,
     follower: Follower,
 }
@@ -22,7 +22,7 @@ impl Files {
         Ok(Self { writes, follower: Follower::new(view) })
     }
 
-    /// `None` if the call is not about files.
+    /// Returns `None` if the call is not about files.
     pub(super) fn answer(&mut self, broker: &Broker, call: &Call<'_>) -> Option<io::Result<Answer>> {
         let number = call.number;
         if number == libc::SYS_truncate
@@ -37,8 +37,10 @@ impl Files {
             return None;
         }
         let answer = self.make(broker, call, request.as_ref());
-        if let (Ok(Answer::Proceed), Some(&(_, path, purpose)), true) = (&answer, lookup, broker.explains) {
-            explain::observe(broker, call, path, purpose);
+        if let (Ok(Answer::Proceed), Some(&(_, path, purpose)), true) = (&answer, lookup, broker.explains)
+            && let Some(event) = explain::refusal(broker, call, path, purpose)
+        {
+            broker.events.report(event);
         }
         Some(answer)
     }
@@ -51,7 +53,7 @@ impl Files {
                 answer => return Ok(answer),
             }
         }
-        let temporary = self.writes.as_mut().map(|writes| writes.companions.temporary());
+        let temporary = self.writes.as_mut().map(|writes| writes.sidecars.temporary());
         self.follower.refresh(broker, call, temporary.unwrap_or_default())?;
         request.map_or(Ok(Answer::Proceed), |request| self.follower.open(broker, call, request))
     }

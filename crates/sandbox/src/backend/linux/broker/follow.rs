@@ -16,7 +16,7 @@ use rustix::process::{Signal, kill_process};
 use super::credentials::as_tool;
 use super::place::{self, Place};
 use super::request::{self, Request};
-use super::{Answer, Broker, Call, companions, remount};
+use super::{Answer, Broker, Call, remount, sidecars};
 use crate::Event;
 use crate::view::{Share, View};
 
@@ -27,11 +27,11 @@ type Stamp = (u64, u64, fs::FileType, Option<(i64, i64)>);
 pub struct Follower {
     /// What the tool has at each path.
     shares: BTreeMap<PathBuf, Share>,
-    /// The paths to check, as they last were. Empty before the first check.
+    /// The paths to check, as they last were. There are none before the first check.
     stamps: Vec<(PathBuf, Option<Stamp>)>,
     temporary: Vec<PathBuf>,
     /// The shares that Landlock has no rule for.
-    unruled: BTreeSet<PathBuf>,
+    without_rule: BTreeSet<PathBuf>,
 }
 
 impl Follower {
@@ -41,7 +41,7 @@ impl Follower {
             shares: view.granted.clone(),
             stamps: Vec::new(),
             temporary: Vec::new(),
-            unruled: listed.map(|(path, _)| path.clone()).collect(),
+            without_rule: listed.map(|(path, _)| path.clone()).collect(),
         }
     }
 
@@ -53,7 +53,7 @@ impl Follower {
         }
         let view = &broker.view;
         let beside: Vec<_> =
-            view.grants.iter().flat_map(companions::journals).chain(temporary.clone()).collect();
+            view.grants.iter().flat_map(sidecars::journals).chain(temporary.clone()).collect();
         let listed = self.shares.iter().filter(|(_, share)| **share == Share::Listed).map(|(path, _)| path);
         let links = view.grants.iter().flat_map(|grant| &grant.links);
         let named = view.grants.iter().map(|grant| &grant.path).chain(links.clone().map(|(link, _)| link));
@@ -79,9 +79,9 @@ impl Follower {
         if changes.iter().any(|(_, share)| *share == Some(&Share::Listed)) {
             stamps.clear();
         }
-        if !broker.processes.is_private {
-            self.unruled.extend(changes.iter().map(|(path, _)| path.to_path_buf()));
-            self.unruled.retain(|path| shares.contains_key(path));
+        if !broker.processes.has_namespaces {
+            self.without_rule.extend(changes.iter().map(|(path, _)| path.to_path_buf()));
+            self.without_rule.retain(|path| shares.contains_key(path));
         } else if let Some((first, _)) = changes.first() {
             // A new mount would cover the tool's verified tree or its runtime with files from the disk.
             let covering =
@@ -99,8 +99,8 @@ impl Follower {
     /// Opens for reading what a grant covers but Landlock would refuse.
     pub(super) fn open(&self, broker: &Broker, call: &Call<'_>, request: &Request) -> io::Result<Answer> {
         let &Request::Open(name, flags, _) = request else { return Ok(Answer::Proceed) };
-        if broker.processes.is_private
-            || self.unruled.is_empty()
+        if broker.processes.has_namespaces
+            || self.without_rule.is_empty()
             || request::changes(flags)
             || flags.contains(OFlags::PATH)
         {
@@ -108,7 +108,7 @@ impl Follower {
         }
         let place = call.path(name.index).ok().and_then(|named| {
             let path = place::locate(broker, call, name.folder, &named, name.flags)?;
-            let grant = path.ancestors().find(|above| self.unruled.contains(*above))?;
+            let grant = path.ancestors().find(|above| self.without_rule.contains(*above))?;
             let is_shared = match self.shares.get(grant)? {
                 Share::Whole { is_folder, .. } => *is_folder || grant == path,
                 Share::Listed => grant == path && path.is_dir(),
@@ -132,13 +132,8 @@ impl Follower {
     fn stamp(&self, path: &Path) -> Option<Stamp> {
         let found = fs::symlink_metadata(path).ok()?;
         let is_listed = self.shares.get(path) == Some(&Share::Listed);
-        let is_timed = is_listed || found.is_symlink();
-        Some((
-            found.dev(),
-            found.ino(),
-            found.file_type(),
-            is_timed.then(|| (found.ctime(), found.ctime_nsec())),
-        ))
+        let changed = (is_listed || found.is_symlink()).then(|| (found.ctime(), found.ctime_nsec()));
+        Some((found.dev(), found.ino(), found.file_type(), changed))
     }
 }
 

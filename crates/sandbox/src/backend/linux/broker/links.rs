@@ -13,7 +13,7 @@ use crate::view::View;
 
 pub struct Links {
     /// Tools' own folders, our secrets, and `/proc` and `/dev`, whose links lead anywhere.
-    closed: Vec<PathBuf>,
+    forbidden: Vec<PathBuf>,
     /// The paths below which any tool can write.
     writable: Vec<PathBuf>,
 }
@@ -22,7 +22,7 @@ impl Links {
     pub fn new(profile: &Profile, view: &View) -> Self {
         let state = paths::resolve(&profile.state).map(|found| found.path);
         Self {
-            closed: view.hidden.iter().cloned().chain(state).collect(),
+            forbidden: view.hidden.iter().cloned().chain(state).collect(),
             writable: profile.writable_roots().collect(),
         }
     }
@@ -34,7 +34,7 @@ impl Links {
         rest.all(|part| part != Component::ParentDir) && self.may_lead(link, target)
     }
 
-    /// The first link that moving `from` to `to` would point at a closed folder.
+    /// The first link that moving `from` to `to` would point at a forbidden folder.
     pub fn redirected(&self, from: &Path, to: &Path) -> io::Result<Option<PathBuf>> {
         if from.parent() == to.parent() {
             return Ok(None);
@@ -56,13 +56,15 @@ impl Links {
         Ok(None)
     }
 
-    /// Whether no tool can decide which repository Git finds at a path. A file there can name any other.
+    /// Whether no tool can decide which repository Git finds at a path. It must be a folder, since a file can
+    /// name any other repository, and a tool may write a granted file or make a temporary one beside it.
     pub fn is_fixed(&self, path: &Path) -> bool {
         let is_inside =
             |place: &Path| self.writable.iter().any(|root| place != root && place.starts_with(root));
         path.is_absolute()
             && path.components().all(|part| part != Component::ParentDir)
-            && paths::resolve(path).is_ok_and(|found| self.is_open(&found) && !found.places().any(is_inside))
+            && paths::resolve(path)
+                .is_ok_and(|found| self.is_allowed(&found) && !found.places().any(is_inside))
     }
 
     fn may_lead(&self, link: &Path, target: &Path) -> bool {
@@ -72,13 +74,13 @@ impl Links {
             start = start.parent().filter(|_| part == Component::ParentDir).unwrap_or(start);
         }
         // Links that loop lead nowhere.
-        paths::resolve(&start.join(PathBuf::from_iter(rest))).ok().is_none_or(|found| self.is_open(&found))
+        paths::resolve(&start.join(PathBuf::from_iter(rest))).ok().is_none_or(|found| self.is_allowed(&found))
     }
 
-    fn is_open(&self, found: &Resolved) -> bool {
-        let touches = |closed: &PathBuf| {
-            closed.starts_with(&found.path) || found.places().any(|place| place.starts_with(closed))
+    fn is_allowed(&self, found: &Resolved) -> bool {
+        let touches = |forbidden: &PathBuf| {
+            forbidden.starts_with(&found.path) || found.places().any(|place| place.starts_with(forbidden))
         };
-        found.path == Path::new("/dev/null") && found.links.is_empty() || !self.closed.iter().any(touches)
+        found.path == Path::new("/dev/null") && found.links.is_empty() || !self.forbidden.iter().any(touches)
     }
 }

@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, Gid, Mode, OFlags, ResolveFlags, Timespec, Timestamps,
 use rustix::io::Errno;
 
 use super::credentials::as_tool;
-use super::place::{self, handle};
+use super::place::{self, fd_path};
 use super::writes::Writes;
 use super::{Answer, Broker, Call};
 use crate::Event;
@@ -23,7 +23,7 @@ use crate::view::Access;
 const ATTRIBUTE_LIMIT: u64 = 65536;
 
 /// The file that a call names: a descriptor, a path from there, and `AT_` flags.
-type Subject = (i32, PathBuf, i32);
+type FileRef = (i32, PathBuf, i32);
 
 enum Change {
     Mode(u32),
@@ -35,17 +35,17 @@ enum Change {
 }
 
 pub fn change(broker: &Broker, call: &Call<'_>, writes: Option<&mut Writes>) -> io::Result<Answer> {
-    let (subject, change) = decode(call)?;
+    let (named_file, change) = decode(call)?;
     // The check and the change both go through this one descriptor, so nothing can be swapped between them.
-    let file = match (&writes, broker.processes.is_private) {
-        (Some(writes), true) => match open_in_grant(broker, call, writes, &subject)? {
+    let file = match (&writes, broker.processes.has_namespaces) {
+        (Some(writes), true) => match open_in_grant(broker, call, writes, &named_file)? {
             Some(file) => file,
             // Read-only mounts keep the kernel from changing anything but the tool's own files.
             None => return Ok(Answer::Proceed),
         },
-        _ => open(call, &subject)?,
+        _ => open(call, &named_file)?,
     };
-    let handle = handle(&file);
+    let handle = fd_path(&file);
     let path = handle.read_link()?;
     match writes.and_then(|writes| Some((writes.place(broker, path.clone())?, writes))) {
         Some((place, writes)) => {
@@ -67,9 +67,8 @@ pub fn change(broker: &Broker, call: &Call<'_>, writes: Option<&mut Writes>) -> 
         }
     }
     if let Change::Length(length) = change
-        && let Some(breach) = breach!(broker.limits, file_size_mb, |limit| length > mebibytes(limit))
+        && broker.events.report_limit(breach!(broker.limits, file_size_mb, |limit| length > mebibytes(limit)))
     {
-        broker.events.report(Event::Limit(breach));
         return Err(Errno::FBIG.into());
     }
     as_tool(broker.account, || Ok(apply(&file, &handle, change)?)).map(|()| Answer::Done)
@@ -86,13 +85,8 @@ fn apply(file: &File, handle: &Path, change: Change) -> rustix::io::Result<()> {
         Change::Mode(mode) => rustix::fs::chmod(handle, Mode::from_bits_truncate(mode)),
         Change::Owner(uid, gid) => {
             let given = |id: u32| (id != u32::MAX).then_some(id);
-            rustix::fs::chownat(
-                file,
-                "",
-                given(uid).map(Uid::from_raw),
-                given(gid).map(Gid::from_raw),
-                AtFlags::EMPTY_PATH,
-            )
+            let (uid, gid) = (given(uid).map(Uid::from_raw), given(gid).map(Gid::from_raw));
+            rustix::fs::chownat(file, "", uid, gid, AtFlags::EMPTY_PATH)
         }
         Change::Times(times) => rustix::fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH),
         Change::SetAttribute(name, value, flags) => rustix::fs::setxattr(handle, name, &value, flags),
@@ -104,13 +98,14 @@ fn apply(file: &File, handle: &Path, change: Change) -> rustix::io::Result<()> {
     }
 }
 
-fn decode(call: &Call<'_>) -> io::Result<(Subject, Change)> {
+fn decode(call: &Call<'_>) -> io::Result<(FileRef, Change)> {
     let by_descriptor = || io::Result::Ok((call.int(0), PathBuf::new(), AT_EMPTY_PATH));
     let by_path = |flags| call.path(0).map(|path| (AT_FDCWD, path, flags));
     let at = |flags| call.path(1).map(|path| (call.int(0), path, flags));
     let at_or_descriptor = |flags| if call.args[1] == 0 { by_descriptor() } else { at(flags) };
     let mode = |index: usize| Change::Mode(call.args[index] as u32);
     let owner = |index: usize| Change::Owner(call.args[index] as u32, call.args[index + 1] as u32);
+    let removal = || call.path(1).map(|name| Change::RemoveAttribute(name.into()));
     Ok(match call.number {
         libc::SYS_fchmod => (by_descriptor()?, mode(1)),
         libc::SYS_fchmodat => (at(0)?, mode(2)),
@@ -122,11 +117,9 @@ fn decode(call: &Call<'_>) -> io::Result<(Subject, Change)> {
         libc::SYS_setxattr => (by_path(0)?, attribute(call)?),
         libc::SYS_lsetxattr => (by_path(AT_SYMLINK_NOFOLLOW)?, attribute(call)?),
         libc::SYS_fsetxattr => (by_descriptor()?, attribute(call)?),
-        libc::SYS_fremovexattr => (by_descriptor()?, Change::RemoveAttribute(call.path(1)?.into())),
-        libc::SYS_removexattr => (by_path(0)?, Change::RemoveAttribute(call.path(1)?.into())),
-        libc::SYS_lremovexattr => {
-            (by_path(AT_SYMLINK_NOFOLLOW)?, Change::RemoveAttribute(call.path(1)?.into()))
-        }
+        libc::SYS_fremovexattr => (by_descriptor()?, removal()?),
+        libc::SYS_removexattr => (by_path(0)?, removal()?),
+        libc::SYS_lremovexattr => (by_path(AT_SYMLINK_NOFOLLOW)?, removal()?),
         #[cfg(target_arch = "x86_64")]
         old => match old {
             libc::SYS_chmod => (by_path(0)?, mode(1)),
@@ -150,7 +143,7 @@ fn attribute(call: &Call<'_>) -> io::Result<Change> {
     Ok(Change::SetAttribute(call.path(1)?.into(), value, XattrFlags::from_bits_retain(call.args[4] as _)))
 }
 
-/// Two times, each of seconds and, unless `fraction` is `None`, of units of that many nanoseconds.
+/// Reads two times. Each has seconds and, if `fraction` is given, a count of that many nanoseconds.
 fn times(call: &Call<'_>, index: usize, fraction: Option<i64>) -> io::Result<Change> {
     let now = Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW };
     let bytes = if call.args[index] == 0 { None } else { Some(call.read(index, 32)?) };
@@ -173,9 +166,9 @@ fn open_in_grant(
     broker: &Broker,
     call: &Call<'_>,
     writes: &Writes,
-    subject: &Subject,
+    named_file: &FileRef,
 ) -> io::Result<Option<File>> {
-    let (folder, named, flags) = subject;
+    let (folder, named, flags) = named_file;
     let found =
         place::locate(broker, call, *folder, named, *flags).and_then(|path| writes.place(broker, path));
     let Some(place) = found else { return Ok(None) };
@@ -189,7 +182,7 @@ fn open_in_grant(
 }
 
 /// Finds a file as a caller without private mounts would, without opening its content.
-fn open(call: &Call<'_>, &(folder, ref path, flags): &Subject) -> io::Result<File> {
+fn open(call: &Call<'_>, &(folder, ref path, flags): &FileRef) -> io::Result<File> {
     let locate = OFlags::PATH | OFlags::CLOEXEC;
     let theirs = |fd| {
         call.confirm(rustix::fs::open(call.link_to(fd), locate, Mode::empty()).map_err(|_| Errno::BADF)?)

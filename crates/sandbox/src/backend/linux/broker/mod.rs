@@ -4,7 +4,6 @@
 //! judged by its registers, or is only being observed; otherwise the broker makes it, on its own copy.
 
 mod call;
-mod companions;
 mod credentials;
 mod explain;
 mod files;
@@ -16,6 +15,7 @@ mod place;
 mod remount;
 mod request;
 mod saves;
+mod sidecars;
 mod writes;
 
 use std::io;
@@ -47,7 +47,7 @@ pub struct Broker {
     pub limits: Limits,
     pub account: Option<(u32, u32)>,
     pub explains: bool,
-    pub gate: Option<Arc<Relay>>,
+    pub relay: Option<Arc<Relay>>,
     pub events: Events,
 }
 
@@ -66,8 +66,8 @@ impl Broker {
     /// Serves until the last process under the filter has gone.
     pub fn serve(&self, listener: &OwnedFd, mut files: Files) {
         sys::wake_in_turn(listener.as_fd());
-        // Never below the true number: it grows with each fork, and is counted again at the limit.
-        let mut processes = 1;
+        // This is never below the true number. It grows with each fork, and is counted again at the limit.
+        let mut process_count = 1;
         let mut calls: Vec<Call<'_>> = Vec::new();
         loop {
             let mut waiting = [PollFd::new(listener, PollFlags::IN)];
@@ -81,25 +81,23 @@ impl Broker {
                 _ => return,
             }
             calls.retain(|call| {
-                let (val, error, flags) = match self.decide(call, &mut processes, &mut files) {
+                let (val, error, flags) = match self.decide(call, &mut process_count, &mut files) {
                     Ok(Answer::Later) => return true,
                     Ok(Answer::Proceed) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
                     Ok(Answer::Done) => (0, 0, 0),
                     Ok(Answer::Value(value)) => (value, 0, 0),
                     Err(cause) => (0, -cause.raw_os_error().unwrap_or(libc::EACCES), 0),
                 };
-                sys::answer_call(
-                    listener.as_fd(),
-                    &libc::seccomp_notif_resp { id: call.id, val, error, flags },
-                );
+                let answer = libc::seccomp_notif_resp { id: call.id, val, error, flags };
+                sys::answer_call(listener.as_fd(), &answer);
                 false
             });
         }
     }
 
-    fn decide(&self, call: &Call<'_>, processes: &mut u64, files: &mut Files) -> io::Result<Answer> {
+    fn decide(&self, call: &Call<'_>, process_count: &mut u64, files: &mut Files) -> io::Result<Answer> {
         match call.number {
-            number if calls::FORKS.contains(&number) => self.fork(processes),
+            number if calls::FORKS.contains(&number) => self.fork(process_count),
             libc::SYS_rt_sigaction => {
                 let _ = restart_after_handler(call);
                 Ok(Answer::Proceed)
@@ -113,31 +111,32 @@ impl Broker {
                 self.events.report(Event::Socket);
                 Err(Errno::ACCESS.into())
             }
-            libc::SYS_kill if call.int(0) < 0 => self.reach_group(call.int(0).wrapping_neg()),
-            libc::SYS_setpriority | libc::SYS_ioprio_set => self.reach(call.int(1)),
+            libc::SYS_kill if call.int(0) < 0 => self.check_target_group(call.int(0).wrapping_neg()),
+            libc::SYS_setpriority | libc::SYS_ioprio_set => self.check_target(call.int(1)),
             // What is not about files is a signalling or tuning call, which names a process first.
-            _ => files.answer(self, call).unwrap_or_else(|| self.reach(call.int(0))),
+            _ => files.answer(self, call).unwrap_or_else(|| self.check_target(call.int(0))),
         }
     }
 
-    fn fork(&self, processes: &mut u64) -> io::Result<Answer> {
-        if self.limits.processes.is_some_and(|limit| *processes >= limit) {
-            *processes = self.processes.members().len() as u64;
+    fn fork(&self, process_count: &mut u64) -> io::Result<Answer> {
+        if self.limits.processes.is_some_and(|limit| *process_count >= limit) {
+            *process_count = self.processes.members().len() as u64;
         }
-        if let Some(breach) = breach!(self.limits, processes, |limit| *processes >= limit) {
-            self.events.report(Event::Limit(breach));
+        if self.events.report_limit(breach!(self.limits, processes, |limit| *process_count >= limit)) {
             return Err(Errno::AGAIN.into());
         }
-        *processes += 1;
+        *process_count += 1;
         self.processes.announce_fork();
         Ok(Answer::Proceed)
     }
 
     fn connect(&self, call: &Call<'_>) -> io::Result<Answer> {
-        let gate = self.gate.as_ref().ok_or(Errno::ACCESS)?;
+        let relay = self.relay.as_ref().ok_or(Errno::ACCESS)?;
         let socket = match call.descriptor(call.int(0)) {
             // Docker's default profile forbids taking a descriptor, but not giving one.
-            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && !self.processes.is_private => {
+            Err(cause)
+                if cause.kind() == io::ErrorKind::PermissionDenied && !self.processes.has_namespaces =>
+            {
                 let family =
                     if call.address(1)?.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
                 call.new_socket(call.int(0), family)?
@@ -145,14 +144,14 @@ impl Broker {
             taken => taken?,
         };
         // In a private network, whatever the kernel connects stays inside it.
-        if self.processes.is_private && sockopt::socket_type(&socket)? == SocketType::DGRAM {
+        if self.processes.has_namespaces && sockopt::socket_type(&socket)? == SocketType::DGRAM {
             return Ok(Answer::Proceed);
         }
-        gate.connect(socket.as_fd(), call.address(1)?).map(|()| Answer::Done)
+        relay.connect(socket.as_fd(), call.address(1)?).map(|()| Answer::Done)
     }
 
     /// Lets a call name only the tool's own processes and threads. 0 is the caller, or its group.
-    fn reach(&self, target: i32) -> io::Result<Answer> {
+    fn check_target(&self, target: i32) -> io::Result<Answer> {
         if target == 0 {
             return Ok(Answer::Proceed);
         }
@@ -164,7 +163,7 @@ impl Broker {
     }
 
     /// A group lies within one session, and the tool's sessions hold no outside process.
-    fn reach_group(&self, group: i32) -> io::Result<Answer> {
+    fn check_target_group(&self, group: i32) -> io::Result<Answer> {
         let mut groups = self.processes.members().into_iter().filter_map(procfs::stat).map(|stat| stat.group);
         if groups.any(|inside| inside == group) { Ok(Answer::Proceed) } else { Err(Errno::SRCH.into()) }
     }

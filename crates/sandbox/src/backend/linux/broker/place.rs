@@ -17,7 +17,7 @@ use crate::backend::linux::mounts::open_exactly;
 use crate::paths;
 
 /// Judging a path means looking at names beside it, which would seem absent if they passed the kernel's limit.
-const LONGEST_PATH: usize = libc::PATH_MAX as usize - 64;
+const MAX_PATH_LENGTH: usize = libc::PATH_MAX as usize - 64;
 
 /// A canonical path, with the grant that covers it.
 pub struct Place {
@@ -35,9 +35,12 @@ pub fn locate(broker: &Broker, call: &Call<'_>, folder: i32, named: &Path, flags
     }
     let whole = if named.is_absolute() { named.to_owned() } else { start()?.join(named) };
     let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
-    if breaks_off(&whole, follows) {
+    if passes_through_non_folder(&whole, follows) {
         return None;
     }
+    let is_above_grant = |step: &Path| {
+        broker.view.grants.iter().any(|grant| grant.path != step && grant.path.starts_with(step))
+    };
     let read_link = |step: &Path| {
         let own = call.thread.to_string();
         match step.strip_prefix("/proc") {
@@ -47,15 +50,8 @@ pub fn locate(broker: &Broker, call: &Call<'_>, folder: i32, named: &Path, flags
                 step.read_link().ok().filter(|_| step.metadata().is_ok_and(|file| file.nlink() > 0))
             }
             Ok(_) => None,
-            _ if broker
-                .view
-                .grants
-                .iter()
-                .any(|grant| grant.path != step && grant.path.starts_with(step)) =>
-            {
-                None
-            }
-            _ if !broker.processes.is_private || broker.view.is_brokered(step) => step.read_link().ok(),
+            _ if is_above_grant(step) => None,
+            _ if !broker.processes.has_namespaces || broker.view.is_brokered(step) => step.read_link().ok(),
             _ => Path::new(&format!("/proc/{own}/root")).join(step.strip_prefix("/").ok()?).read_link().ok(),
         }
     };
@@ -69,7 +65,7 @@ pub fn locate(broker: &Broker, call: &Call<'_>, folder: i32, named: &Path, flags
 
 /// Whether a path takes something for a folder that is none, as `missing/../a`, `file/.` and `file/` do. The
 /// canonical path would lose that, and the kernel knows the right error.
-fn breaks_off(path: &Path, follows: bool) -> bool {
+fn passes_through_non_folder(path: &Path, follows: bool) -> bool {
     let parts: Vec<_> = path.as_os_str().as_bytes().split(|byte| *byte == b'/').collect();
     let last_folder = match parts.last() {
         Some([]) if follows => Some(parts.len() - 1),
@@ -94,7 +90,7 @@ pub struct Entry<'a> {
 
 impl Place {
     pub fn entry(&self, broker: &Broker) -> io::Result<Entry<'_>> {
-        if self.path.as_os_str().len() > LONGEST_PATH {
+        if self.path.as_os_str().len() > MAX_PATH_LENGTH {
             return Err(Errno::NAMETOOLONG.into());
         }
         let (parent, name) = self.path.parent().zip(self.path.file_name()).ok_or(Errno::ACCESS)?;
@@ -125,14 +121,14 @@ impl Entry<'_> {
 }
 
 /// A path that leads to exactly the file that a descriptor holds.
-pub fn handle(file: &impl AsRawFd) -> PathBuf {
+pub fn fd_path(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 /// Opens the content of a file that was only located. It never waits, since other calls wait for the broker.
 pub fn reopen(file: &File, flags: OFlags) -> io::Result<OwnedFd> {
     let ours = (flags - OFlags::CREATE - OFlags::EXCL - OFlags::NOFOLLOW) | OFlags::CLOEXEC | OFlags::NOCTTY;
-    let opened = rustix::fs::open(handle(file), ours | OFlags::NONBLOCK, Mode::empty())?;
+    let opened = rustix::fs::open(fd_path(file), ours | OFlags::NONBLOCK, Mode::empty())?;
     rustix::io::ioctl_fionbio(&opened, flags.contains(OFlags::NONBLOCK))?;
     Ok(opened)
 }

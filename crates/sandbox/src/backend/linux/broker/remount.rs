@@ -16,16 +16,19 @@ use crate::process;
 use crate::view::{Access, Share};
 
 /// Puts each share at its path, or removes what is there. The paths come outermost first.
+#[allow(unsafe_code)]
 pub fn apply(call: &Call<'_>, changes: &[(&Path, Option<&Share>)]) -> io::Result<()> {
     let namespace = |kind: &str| File::open(format!("/proc/{}/ns/{kind}", call.thread));
     let (users, mounts) = call.confirm((namespace("user")?, namespace("mnt")?))?;
     let (mut done, mut tell) = io::pipe()?;
-    // Only a process with one thread can enter a user namespace.
-    let helper = process::fork(move || {
+    let apply = move || {
         if enter_and_apply(&users, &mounts, changes).is_ok() {
             let _ = tell.write_all(b"!");
         }
-    })?;
+    };
+    // Only a process with one thread can enter a user namespace.
+    // SAFETY: the child only allocates and makes system calls.
+    let helper = unsafe { process::fork(apply) }?;
     let result = done.read_exact(&mut [0]);
     process::reap(helper);
     result
@@ -46,7 +49,7 @@ fn enter_and_apply(users: &File, private: &File, changes: &[(&Path, Option<&Shar
 
     // This copy of the root has no mounts on it, so nothing done through it can reach a shared file.
     let root = mount::open_tree(CWD, "/", OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)?;
-    sys::make_writable(root.as_fd())?;
+    sys::change_mount(root.as_fd(), 0, libc::MOUNT_ATTR_RDONLY, false)?;
     rustix::process::fchdir(&root)?;
     rustix::process::umask(0o022.into());
     for (path, _) in changes.iter().rev() {

@@ -15,7 +15,7 @@ use crate::process::SHARED_MEMORY;
 /// Any other file is noted, so that the sampler can tell when it reaches `file_size_mb`.
 pub fn check(broker: &Broker, call: &Call<'_>, request: &Request) -> io::Result<()> {
     let &Request::Open(name, flags, _) = request else { return Ok(()) };
-    let is_save = broker.processes.is_private && flags.contains(OFlags::WRONLY | OFlags::CREATE);
+    let is_save = broker.processes.has_namespaces && flags.contains(OFlags::WRONLY | OFlags::CREATE);
     let is_limited = broker.limits.file_size_mb.is_some() && flags.intersects(OFlags::WRONLY | OFlags::RDWR);
     let locate = || place::locate(broker, call, name.folder, &call.path(name.index).ok()?, name.flags);
     match (is_save || is_limited).then(locate).flatten() {

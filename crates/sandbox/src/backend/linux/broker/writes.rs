@@ -15,46 +15,46 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::companions::Companions;
 use super::credentials::as_tool;
 use super::links::Links;
 use super::lock::GrantLock;
-use super::place::{self, Entry, Place, handle, reopen};
+use super::place::{self, Entry, Place, fd_path, reopen};
 use super::request::{self, Name, Request};
+use super::sidecars::Sidecars;
 use super::{Answer, Broker, Call};
-use crate::autorun::{self, Document, Rules, Standing};
+use crate::autorun::{self, Document, PathClass, Rules};
 use crate::backend::linux::sys;
-use crate::error::Doing;
+use crate::error::Context;
 use crate::view::View;
 use crate::{Error, Event, Profile};
 
 pub struct Writes {
     rules: Rules,
-    pub companions: Companions,
+    pub sidecars: Sidecars,
     links: Links,
     lock: GrantLock,
     /// The Git configs that this launch made from nothing. No remote in them is the person's.
-    own_configs: HashSet<Version>,
+    own_configs: HashSet<FileVersion>,
     /// Whether the broker's thread has a umask of its own, once that has been tried.
     has_own_umask: Option<bool>,
 }
 
 /// A file's device, inode and time of modification.
-type Version = (u64, u64, i64, i64);
+type FileVersion = (u64, u64, i64, i64);
 
 /// Why a change was not made.
-enum Refusal {
+enum Denial {
     Reported(Event),
     Failed(io::Error),
 }
 
-impl<E: Into<io::Error>> From<E> for Refusal {
+impl<E: Into<io::Error>> From<E> for Denial {
     fn from(cause: E) -> Self {
         Self::Failed(cause.into())
     }
 }
 
-impl Refusal {
+impl Denial {
     fn report(self, broker: &Broker) -> io::Error {
         match self {
             Self::Failed(cause) => cause,
@@ -71,9 +71,9 @@ impl Writes {
         let path = profile.state.with_file_name(".writes.lock");
         Ok(Self {
             rules: Rules::new(&profile.project_configs),
-            companions: Companions::default(),
+            sidecars: Sidecars::default(),
             links: Links::new(profile, view),
-            lock: GrantLock::open(&path).doing(format_args!("open {}", path.display()))?,
+            lock: GrantLock::open(&path).context(format_args!("open {}", path.display()))?,
             own_configs: HashSet::new(),
             has_own_umask: None,
         })
@@ -114,8 +114,7 @@ impl Writes {
 
     /// The place of a canonical path, if a `write` grant covers it.
     pub fn place(&self, broker: &Broker, path: PathBuf) -> Option<Place> {
-        let grant =
-            broker.view.write_grant(&path).or_else(|| self.companions.grant_of(&broker.view, &path))?;
+        let grant = broker.view.write_grant(&path).or_else(|| self.sidecars.grant_of(&broker.view, &path))?;
         Some(Place { grant: grant.path.clone(), path })
     }
 
@@ -129,12 +128,12 @@ impl Writes {
     ) -> io::Result<()> {
         // What the launcher cannot read, it cannot search for pointers to other protected files.
         let needed = if file.is_dir() { 0o500 } else { 0o400 };
-        let allowed = match self.standing(place) {
-            Standing::Ordinary => !self.rules.is_alias(file),
-            Standing::Holder => mode.is_none_or(|mode| mode & needed == needed),
+        let allowed = match self.classify(place) {
+            PathClass::Ordinary => !self.rules.is_alias(file),
+            PathClass::Container => mode.is_none_or(|mode| mode & needed == needed),
             // `git init` tries the executable bit on its config.
-            Standing::Checked(_) => mode.is_some_and(|mode| mode & needed == needed && mode & 0o002 == 0),
-            Standing::Protected => false,
+            PathClass::Checked(_) => mode.is_some_and(|mode| mode & needed == needed && mode & 0o002 == 0),
+            PathClass::Protected => false,
         };
         require(allowed, place).map_err(|refusal| refusal.report(broker))
     }
@@ -153,7 +152,7 @@ impl Writes {
         };
         let is_new = |flags: OFlags| flags.contains(OFlags::CREATE) && path.symlink_metadata().is_err();
         let place = match (self.place(broker, path.clone()), request) {
-            (None, Request::Open(_, flags, _)) => Companions::temporary_for(&broker.view, &path)
+            (None, Request::Open(_, flags, _)) => Sidecars::temporary_for(&broker.view, &path)
                 .filter(|_| is_new(*flags))
                 .map(|grant| Place { grant: grant.path.clone(), path }),
             (place, _) => place,
@@ -185,7 +184,7 @@ impl Writes {
         request: &Request,
         place: &Place,
         source: Option<&Place>,
-    ) -> Result<Answer, Refusal> {
+    ) -> Result<Answer, Denial> {
         let entry = place.entry(broker)?;
         let Entry { folder, name, found } = &entry;
         let act = |action: &dyn Fn() -> rustix::io::Result<()>| as_tool(broker.account, || Ok(action()?));
@@ -194,7 +193,7 @@ impl Writes {
                 return self.open(broker, call, place, &entry, flags, mode);
             }
             (&Request::MayWrite(_, mode), _) => {
-                let (file, wanted) = (handle(&entry.existing()?.0), fs::Access::from_bits_retain(mode as _));
+                let (file, wanted) = (fd_path(&entry.existing()?.0), fs::Access::from_bits_retain(mode as _));
                 act(&|| fs::accessat(CWD, &file, wanted, AtFlags::EACCESS))?;
             }
             (
@@ -210,23 +209,20 @@ impl Writes {
                 act(&|| fs::mkdirat(folder, *name, mode))?;
             }
             (&Request::MakeNode(_, mode), _) => {
-                let kind = if mode & libc::S_IFMT == 0 {
-                    FileType::RegularFile
-                } else {
-                    FileType::from_raw_mode(mode)
-                };
+                let kind =
+                    FileType::from_raw_mode(if mode & libc::S_IFMT == 0 { libc::S_IFREG } else { mode });
                 if !matches!(kind, FileType::RegularFile | FileType::Fifo | FileType::Socket) {
                     return Err(Errno::PERM.into());
                 }
-                self.check_arrival(broker, place, &entry, kind)?;
+                self.check_create(broker, place, &entry, kind)?;
                 let mode = self.creation_mode(call, mode)?;
                 act(&|| fs::mknodat(folder, *name, kind, mode, 0))?;
             }
             (Request::Symlink(_), _) => {
-                self.check_arrival(broker, place, &entry, FileType::Symlink)?;
+                self.check_create(broker, place, &entry, FileType::Symlink)?;
                 let target = call.path(0)?;
                 if !self.links.may_make(&place.path, &target) {
-                    return Err(Refusal::Reported(Event::Link(place.path.clone())));
+                    return Err(Denial::Reported(Event::Link(place.path.clone())));
                 }
                 act(&|| fs::symlinkat(&target, folder, *name))?;
             }
@@ -234,20 +230,20 @@ impl Writes {
                 let from = source.entry(broker)?;
                 let (file, metadata) = from.existing()?;
                 self.check_content(source, metadata)?;
-                self.check_arrival(broker, place, &entry, kind_of(metadata))?;
+                self.check_create(broker, place, &entry, kind_of(metadata))?;
                 if metadata.is_symlink() {
                     self.check_links(source, place)?;
                 }
-                act(&|| fs::linkat(CWD, handle(file), folder, *name, AtFlags::SYMLINK_FOLLOW))?;
+                act(&|| fs::linkat(CWD, fd_path(file), folder, *name, AtFlags::SYMLINK_FOLLOW))?;
             }
             (&Request::Rename(.., flags), Some(source)) => {
                 self.rename(broker, source, place, &entry, flags)?
             }
             (Request::Remove(_), _) => {
-                match (kind_of(&entry.existing()?.1), self.standing(place)) {
+                match (kind_of(&entry.existing()?.1), self.classify(place)) {
                     (FileType::Directory, _) => return Err(Errno::ISDIR.into()),
-                    (_, Standing::Checked(document)) => _ = self.check_text(document, place, &entry, b"")?,
-                    (kind, _) => self.check_departure(place, kind)?,
+                    (_, PathClass::Checked(document)) => _ = self.check_text(document, place, &entry, b"")?,
+                    (kind, _) => self.check_remove(place, kind)?,
                 }
                 act(&|| fs::unlinkat(folder, *name, AtFlags::empty()))?;
             }
@@ -268,7 +264,7 @@ impl Writes {
         entry: &Entry<'_>,
         flags: OFlags,
         mode: u32,
-    ) -> Result<Answer, Refusal> {
+    ) -> Result<Answer, Denial> {
         let opened = match &entry.found {
             // A file with no name has no path to judge. Callers fall back to a named one.
             _ if flags.contains(OFlags::TMPFILE) => return Err(Errno::OPNOTSUPP.into()),
@@ -290,17 +286,17 @@ impl Writes {
             }
             None if !flags.contains(OFlags::CREATE) => return Err(Errno::NOENT.into()),
             None => {
-                self.check_arrival(broker, place, entry, FileType::RegularFile)?;
-                let is_companion = !place.path.starts_with(&place.grant);
-                if is_companion {
-                    self.companions.require_room()?;
+                self.check_create(broker, place, entry, FileType::RegularFile)?;
+                let is_sidecar = !place.path.starts_with(&place.grant);
+                if is_sidecar {
+                    self.sidecars.require_room()?;
                 }
                 let (ours, mode) = (flags | OFlags::EXCL | OFlags::CLOEXEC, self.creation_mode(call, mode)?);
                 match as_tool(broker.account, || Ok(fs::openat(&entry.folder, entry.name, ours, mode)?)) {
                     // Another program made the file meanwhile.
                     Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => return Ok(Answer::Later),
-                    Ok(opened) if is_companion => {
-                        self.companions.claim(place);
+                    Ok(opened) if is_sidecar => {
+                        self.sidecars.claim(place);
                         opened
                     }
                     opened => opened?,
@@ -317,26 +313,26 @@ impl Writes {
         place: &Place,
         to: &Entry<'_>,
         flags: RenameFlags,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Denial> {
         let from = source.entry(broker)?;
         let (file, metadata) = from.existing()?;
         let kind = kind_of(metadata);
         if !(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE).contains(flags) {
             return Err(Errno::INVAL.into());
         }
-        self.check_departure(source, kind)?;
-        if let (Standing::Checked(document), true) = (self.standing(place), flags.is_empty()) {
-            let text = as_tool(broker.account, || autorun::read_bytes(&handle(file)))?;
+        self.check_remove(source, kind)?;
+        if let (PathClass::Checked(document), true) = (self.classify(place), flags.is_empty()) {
+            let text = as_tool(broker.account, || autorun::read_bytes(&fd_path(file)))?;
             let is_own = self.check_text(document, place, to, &text)?;
             let copy = as_tool(broker.account, || replace_with_copy(&from, to, &text, metadata.mode()))?;
             self.own_configs.extend(is_own.then(|| version_of(&copy)));
             return Ok(());
         }
-        self.check_arrival(broker, place, to, kind)?;
+        self.check_create(broker, place, to, kind)?;
         if flags.contains(RenameFlags::EXCHANGE) {
             let other = kind_of(&to.existing()?.1);
-            self.check_departure(place, other)?;
-            self.check_arrival(broker, source, &from, other)?;
+            self.check_remove(place, other)?;
+            self.check_create(broker, source, &from, other)?;
             self.check_links(place, source)?;
         }
         self.check_links(source, place)?;
@@ -344,15 +340,14 @@ impl Writes {
         Ok(as_tool(broker.account, rename)?)
     }
 
-    fn standing(&mut self, place: &Place) -> Standing {
-        self.rules.standing(&place.path, &place.grant)
+    fn classify(&mut self, place: &Place) -> PathClass {
+        self.rules.classify(&place.path, &place.grant)
     }
 
-    /// Whether the relative links in what is moved may lead where they then would.
-    fn check_links(&self, from: &Place, to: &Place) -> Result<(), Refusal> {
-        self.links
-            .redirected(&from.path, &to.path)?
-            .map_or(Ok(()), |link| Err(Refusal::Reported(Event::Link(link))))
+    /// Refuses a move after which a relative link would lead to a forbidden folder.
+    fn check_links(&self, from: &Place, to: &Place) -> Result<(), Denial> {
+        let redirected = self.links.redirected(&from.path, &to.path)?;
+        redirected.map_or(Ok(()), |link| Err(Denial::Reported(Event::Link(link))))
     }
 
     /// Refuses a text that adds a command. Otherwise returns whether the file is this launch's own.
@@ -362,10 +357,10 @@ impl Writes {
         place: &Place,
         entry: &Entry<'_>,
         new: &[u8],
-    ) -> Result<bool, Refusal> {
-        let old = entry.found.as_ref().map(|(file, _)| autorun::read_bytes(&handle(file))).transpose()?;
+    ) -> Result<bool, Denial> {
+        let old = entry.found.as_ref().map(|(file, _)| autorun::read_bytes(&fd_path(file))).transpose()?;
         let is_own = entry.found.as_ref().is_none_or(|(_, old)| self.own_configs.contains(&version_of(old)));
-        // One character for each byte, so that no two texts compare equal by mistake.
+        // Each byte becomes one character, so that no two texts compare equal by mistake.
         let text = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();
         let is_fixed = |path: &str| {
             let bytes: Vec<_> = path.chars().map(|letter| letter as u8).collect();
@@ -375,35 +370,35 @@ impl Writes {
         Ok(is_own)
     }
 
-    /// Whether the bytes of the file at a place may change.
-    fn check_content(&mut self, place: &Place, file: &Metadata) -> Result<(), Refusal> {
-        let is_free = matches!(self.standing(place), Standing::Ordinary | Standing::Holder);
+    /// Refuses a change to the bytes of a protected file, under any of its names.
+    fn check_content(&mut self, place: &Place, file: &Metadata) -> Result<(), Denial> {
+        let is_free = matches!(self.classify(place), PathClass::Ordinary | PathClass::Container);
         require(is_free && !self.rules.is_alias(file), place)
     }
 
-    /// Whether something of this kind may be taken from a place.
-    fn check_departure(&mut self, place: &Place, kind: FileType) -> Result<(), Refusal> {
+    /// Checks that something of this kind may be removed or moved away from a place.
+    fn check_remove(&mut self, place: &Place, kind: FileType) -> Result<(), Denial> {
         require(self.may_hold(place, kind) && !autorun::decides_repository(&place.path), place)
     }
 
-    /// Whether something of this kind may be put at a place.
-    fn check_arrival(
+    /// Checks that something of this kind may be made at a place, or moved there.
+    fn check_create(
         &mut self,
         broker: &Broker,
         place: &Place,
         entry: &Entry<'_>,
         kind: FileType,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Denial> {
         self.check_kind(broker, place, kind)?;
         let completes_repository = entry.found.is_none() && autorun::decides_repository(&place.path);
         require(self.may_hold(place, kind) && !completes_repository, place)
     }
 
     fn may_hold(&mut self, place: &Place, kind: FileType) -> bool {
-        match self.standing(place) {
-            Standing::Ordinary => true,
-            Standing::Holder => kind == FileType::RegularFile,
-            Standing::Checked(_) | Standing::Protected => false,
+        match self.classify(place) {
+            PathClass::Ordinary => true,
+            PathClass::Container => kind == FileType::RegularFile,
+            PathClass::Checked(_) | PathClass::Protected => false,
         }
     }
 
@@ -428,21 +423,21 @@ impl Writes {
     }
 }
 
-fn require(allowed: bool, place: &Place) -> Result<(), Refusal> {
-    if allowed { Ok(()) } else { Err(Refusal::Reported(Event::Protected(place.path.clone()))) }
+fn require(allowed: bool, place: &Place) -> Result<(), Denial> {
+    if allowed { Ok(()) } else { Err(Denial::Reported(Event::Protected(place.path.clone()))) }
 }
 
 fn kind_of(file: &Metadata) -> FileType {
     FileType::from_raw_mode(file.mode())
 }
 
-fn version_of(file: &Metadata) -> Version {
+fn version_of(file: &Metadata) -> FileVersion {
     (file.dev(), file.ino(), file.mtime(), file.mtime_nsec())
 }
 
 /// Renames by way of a new inode, because the tool may still hold the old one open and write to it later.
 fn replace_with_copy(from: &Entry<'_>, to: &Entry<'_>, text: &[u8], mode: u32) -> io::Result<Metadata> {
-    let folder = handle(&to.folder);
+    let folder = fd_path(&to.folder);
     let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
     copy.write_all(text)?;
     fs::fchmod(copy.as_file(), Mode::from_bits_truncate(mode & 0o775))?;

@@ -18,13 +18,13 @@ pub(super) struct Disk {
 
 impl Disk {
     pub fn new(folder: PathBuf) -> Self {
-        Self { elsewhere: used_around(&folder).unwrap_or(0), folder }
+        Self { elsewhere: file_system_usage(&folder).unwrap_or(0), folder }
     }
 
     /// Whether the folder holds more than `limit` bytes, counting files that are deleted but still
     /// open. If a part cannot be read, all that the file system has grown since is taken to be in it.
     pub fn exceeds(&mut self, members: &[Pid], limit: u64) -> bool {
-        let used = used_around(&self.folder);
+        let used = file_system_usage(&self.folder);
         let (seen, is_whole) = self.measure(members, limit);
         if is_whole {
             self.elsewhere = used.map_or(0, |used| used.saturating_sub(seen));
@@ -69,7 +69,7 @@ impl Disk {
 }
 
 /// The bytes in use on the file system that holds a folder.
-fn used_around(folder: &Path) -> Option<u64> {
+fn file_system_usage(folder: &Path) -> Option<u64> {
     let room = rustix::fs::statvfs(folder).ok().filter(|room| room.f_blocks > 0)?;
     Some(room.f_blocks.saturating_sub(room.f_bfree) * room.f_frsize)
 }

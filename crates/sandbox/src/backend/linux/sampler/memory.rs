@@ -17,7 +17,7 @@ use crate::backend::linux::procfs;
 const THREAD_BYTES: u64 = 16 << 10;
 const FILE_BYTES: u64 = 1 << 10;
 /// A mapping is announced before it is made, so `/proc` may not show it for a moment.
-const PENDING: Duration = Duration::from_secs(1);
+const MAPPING_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Memory {
     /// The tmpfs behind the private `/dev/shm`.
@@ -58,7 +58,7 @@ impl Memory {
     /// Notes a shared mapping that is about to be made.
     pub fn announce_mapping(&self, length: u64, members: impl FnOnce() -> Vec<Pid>) {
         let mut mappings = self.mappings();
-        // So many mappings are mostly dead ones.
+        // A list this long is mostly of mappings that are gone.
         if mappings.announced.len() % 1024 == 1023 {
             mappings.forget_unmapped(&members());
         }
@@ -86,24 +86,24 @@ impl Memory {
         self.mappings().forget_unmapped(members);
         let threads: Vec<_> = members.iter().map(|pid| procfs::live_thread(*pid)).collect();
         let distinct = (threads.iter().enumerate())
-            .filter(|(index, one)| !threads[..*index].iter().any(|other| have_one_memory(**one, *other)));
+            .filter(|(index, one)| !threads[..*index].iter().any(|other| share_address_space(**one, *other)));
         let sizes: Vec<_> = distinct.map(|(_, thread)| proportional(*thread)).collect();
         Reading { total: total(&sizes), certain }
     }
 
     /// Whether `/dev/shm` has no room left, which the tool sees only as a full disk.
     pub(super) fn is_full(&self) -> bool {
-        self.room().is_some_and(|room| room.f_blocks > 0 && (room.f_bavail == 0 || room.f_ffree == 0))
+        self.tmpfs_usage().is_some_and(|room| room.f_blocks > 0 && (room.f_bavail == 0 || room.f_ffree == 0))
     }
 
     fn in_files(&self) -> u64 {
-        self.room().map_or(0, |room| {
+        self.tmpfs_usage().map_or(0, |room| {
             room.f_blocks.saturating_sub(room.f_bfree) * room.f_frsize
                 + room.f_files.saturating_sub(room.f_ffree) * FILE_BYTES
         })
     }
 
-    fn room(&self) -> Option<rustix::fs::StatVfs> {
+    fn tmpfs_usage(&self) -> Option<rustix::fs::StatVfs> {
         rustix::fs::fstatvfs(self.files.as_ref()?).ok()
     }
 
@@ -113,7 +113,7 @@ impl Memory {
 }
 
 impl Mappings {
-    /// They hold no more than their lengths, and no more than the machine's total has grown. Other
+    /// The mappings hold no more than their lengths, and no more than the machine's total has grown. Other
     /// programs can lower that total, so what the processes show counts in any case.
     fn used(&mut self, visible: u64) -> u64 {
         let lengths = self.announced.iter().fold(0, |sum: u64, (length, _)| sum.saturating_add(*length));
@@ -147,7 +147,7 @@ impl Mappings {
         let mut rank = 0;
         self.announced.retain(|(_, time)| {
             rank += 1;
-            rank <= objects.len() || time.elapsed() < PENDING
+            rank <= objects.len() || time.elapsed() < MAPPING_DELAY
         });
     }
 }
@@ -180,7 +180,7 @@ fn proportional(thread: Pid) -> Size {
 
 /// Whether two processes have the very same memory, as they do between `vfork` and `exec`. The
 /// answer is no where the kernel will not say.
-fn have_one_memory(one: Pid, other: Pid) -> bool {
+fn share_address_space(one: Pid, other: Pid) -> bool {
     const KCMP_VM: libc::c_int = 1;
     let [one, other] = [one, other].map(Pid::as_raw_pid);
     // SAFETY: with this kind of comparison the call takes plain numbers and touches no memory.

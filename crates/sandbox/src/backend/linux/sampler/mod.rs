@@ -1,6 +1,6 @@
-//! The limits that no rlimit can hold, because they span processes or count only what is used: they are sampled.
+//! Samples the limits that no rlimit can enforce, because they span processes or count only what is used.
 
-mod alarm;
+mod cpu_timer;
 mod disk;
 mod memory;
 mod process_tree;
@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use alarm::Alarm;
+use cpu_timer::CpuTimer;
 use disk::Disk;
 pub use memory::Memory;
 pub use process_tree::ProcessTree;
@@ -21,21 +21,22 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::{procfs, sys};
 use crate::event::Events;
 use crate::limits::{breach, mebibytes};
-use crate::{Breach, Event, Limits};
+use crate::{Breach, Limits};
 
-const BUSY: Duration = Duration::from_millis(20);
+/// The pause between samples while a tool is running.
+const BUSY_PAUSE: Duration = Duration::from_millis(20);
 /// The shortest pause, for a tool that is close to `memory_mb`.
-const CLOSE: Duration = Duration::from_millis(4);
+const MIN_PAUSE: Duration = Duration::from_millis(4);
 /// About as fast as one core can touch new memory, in bytes a millisecond.
 const FILL_RATE: u64 = 4 << 20;
 /// The longest pause while a tool is idle, if nothing would announce that it runs again.
-pub const IDLE: Duration = Duration::from_millis(100);
-/// The longest otherwise. An alarm misses a process that runs only between scheduler ticks.
-const ASLEEP: Duration = Duration::from_secs(5);
+const IDLE_PAUSE: Duration = Duration::from_millis(100);
+/// The longest pause otherwise. A CPU timer misses a process that runs only between scheduler ticks.
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// CPU seconds that a throttled tool may use at once, so that a short call is not slowed.
-const BURST: f64 = 0.05;
+const BURST_SECONDS: f64 = 0.05;
 /// CPU seconds past its share that only a tool which undoes its pauses can get.
-const DEFIANCE: f64 = 3.0;
+const MAX_OVERRUN_SECONDS: f64 = 3.0;
 
 pub struct Sampler {
     processes: Arc<ProcessTree>,
@@ -56,7 +57,7 @@ pub struct Sampler {
     next_disk_check: Instant,
     /// Whether the last sample found nothing changed and nothing left to do.
     idle: bool,
-    alarm: Option<Alarm>,
+    wake_timer: Option<CpuTimer>,
 }
 
 impl Sampler {
@@ -69,27 +70,27 @@ impl Sampler {
             clocks: HashMap::new(),
             seen: Duration::ZERO,
             reaped: Duration::ZERO,
-            credit: BURST,
+            credit: BURST_SECONDS,
             paused: false,
             over_since: None,
             sampled: Instant::now(),
             next_disk_check: Instant::now(),
             idle: false,
-            alarm: None,
+            wake_timer: None,
         }
     }
 
     /// Returns when to sample again, or the limit for which the tool must be stopped.
     pub fn sample(&mut self) -> Result<Duration, Breach> {
         self.processes.forks.iter().for_each(|forks| _ = rustix::io::read(forks, &mut [0; 8]));
-        self.alarm = None;
+        self.wake_timer = None;
         if self.idle && self.clocks.iter().all(|(pid, last)| sys::cpu_time(*pid) == Some(*last)) {
-            return Ok(self.rest());
+            return Ok(self.idle_pause());
         }
-        let (keeper, members) = self.processes.keeper_and_members();
+        let (reaper, members) = self.processes.reaper_and_members();
         let before = self.seen.max(self.reaped);
         let (clocks, disk_is_due) = (self.clocks.clone(), self.next_disk_check <= Instant::now());
-        self.read_clocks(keeper, &members);
+        self.read_clocks(reaper, &members);
         let used = self.seen.max(self.reaped);
 
         self.notice_full_file();
@@ -103,51 +104,51 @@ impl Sampler {
         let still = !clocks.is_empty() && clocks == self.clocks;
         self.idle = still && disk_is_due && !self.paused && self.over_since.is_none();
         // `throttle` needs a whole pause to tell that a tool runs while it should not.
-        breach.map_or(Ok(if self.paused { BUSY } else { pause }), Err)
+        breach.map_or(Ok(if self.paused { BUSY_PAUSE } else { pause }), Err)
     }
 
     /// What becomes readable if a sample is wanted before the pause is over.
     pub fn wakers(&self) -> Vec<BorrowedFd<'_>> {
-        let wakers = self.alarm.as_ref().zip(self.processes.forks.as_ref());
-        wakers.into_iter().flat_map(|(alarm, forks)| [alarm.as_fd(), forks.as_fd()]).collect()
+        let wakers = self.wake_timer.as_ref().zip(self.processes.forks.as_ref());
+        wakers.into_iter().flat_map(|(wake_timer, forks)| [wake_timer.as_fd(), forks.as_fd()]).collect()
     }
 
     /// Each pause is as long as the tool has been idle, so a fork that was under way is soon seen.
-    fn rest(&mut self) -> Duration {
+    fn idle_pause(&mut self) -> Duration {
         if self.processes.forks.is_some() {
-            self.alarm = Alarm::set(&self.clocks.keys().copied().collect::<Vec<_>>()).ok();
+            self.wake_timer = CpuTimer::set(&self.clocks.keys().copied().collect::<Vec<_>>()).ok();
         }
-        self.sampled.elapsed().clamp(BUSY, if self.alarm.is_some() { ASLEEP } else { IDLE })
+        self.sampled
+            .elapsed()
+            .clamp(BUSY_PAUSE, if self.wake_timer.is_some() { MAX_PAUSE } else { IDLE_PAUSE })
     }
 
-    /// Names a full `/dev/shm`, for a tool that ended on it before a sample could stop it.
-    pub fn notice_full_memory(&self) {
-        if let Some(breach) = breach!(self.limits, memory_mb, |_| self.processes.memory.is_full()) {
-            self.events.report(Event::Limit(breach));
-        }
+    /// Reports a full `/dev/shm` or file, for a tool that ended on it before a sample saw that.
+    pub fn finish(&self) {
+        self.events.report_limit(breach!(self.limits, memory_mb, |_| self.processes.memory.is_full()));
+        self.notice_full_file();
     }
 
-    /// Names `file_size_mb` once a file that the tool writes can grow no more.
-    pub fn notice_full_file(&self) {
+    /// Reports `file_size_mb` once a file that the tool writes can grow no more.
+    fn notice_full_file(&self) {
         let is_reached = |limit| self.processes.written.has_reached(mebibytes(limit));
-        if let Some(breach) = breach!(self.limits, file_size_mb, is_reached) {
-            self.events.report(Event::Limit(breach));
-        }
+        self.events.report_limit(breach!(self.limits, file_size_mb, is_reached));
     }
 
     /// Returns when to look again, which is sooner where the tool has little room left.
     fn check_memory(&mut self, members: &[Pid]) -> Result<Duration, Breach> {
-        let Some(limit) = self.limits.memory_mb.map(mebibytes) else { return Ok(BUSY) };
+        let Some(limit) = self.limits.memory_mb.map(mebibytes) else { return Ok(BUSY_PAUSE) };
         let reading = self.processes.memory.read(members, limit);
         // Processes are read one after another, so a sum can count twice what a fork has just shared.
-        let has_lasted = self.over_since.is_some_and(|since| since.elapsed() >= BUSY);
+        let has_lasted = self.over_since.is_some_and(|since| since.elapsed() >= BUSY_PAUSE);
         self.over_since = (reading.total > limit).then(|| self.over_since.unwrap_or_else(Instant::now));
         let is_over = reading.certain > limit || reading.total > limit && has_lasted;
-        let pause = Duration::from_millis(limit.saturating_sub(reading.total) / FILL_RATE).clamp(CLOSE, BUSY);
+        let pause = Duration::from_millis(limit.saturating_sub(reading.total) / FILL_RATE)
+            .clamp(MIN_PAUSE, BUSY_PAUSE);
         breach!(self.limits, memory_mb, |_| is_over).map_or(Ok(pause), Err)
     }
 
-    fn read_clocks(&mut self, keeper: Pid, members: &[Pid]) {
+    fn read_clocks(&mut self, reaper: Pid, members: &[Pid]) {
         let clocks: HashMap<_, _> =
             members.iter().filter_map(|pid| Some((*pid, sys::cpu_time(*pid)?))).collect();
         for (pid, time) in &clocks {
@@ -155,13 +156,10 @@ impl Sampler {
         }
         self.clocks = clocks;
         if self.limits.cpu_percent.or(self.limits.cpu_seconds).is_some() {
-            let orphans = procfs::stat(keeper).map_or(0, |stat| stat.reaped_ticks);
-            let living = members
-                .iter()
-                .filter_map(|pid| procfs::stat(*pid))
-                .map(|stat| stat.ticks + stat.reaped_ticks);
-            let milliseconds =
-                (orphans + living.sum::<u64>()) * 1000 / rustix::param::clock_ticks_per_second();
+            let orphans = procfs::stat(reaper).map_or(0, |stat| stat.reaped_ticks);
+            let living = members.iter().filter_map(|pid| procfs::stat(*pid));
+            let ticks = orphans + living.map(|stat| stat.ticks + stat.reaped_ticks).sum::<u64>();
+            let milliseconds = ticks * 1000 / rustix::param::clock_ticks_per_second();
             self.reaped = self.reaped.max(Duration::from_millis(milliseconds));
         }
     }
@@ -174,22 +172,22 @@ impl Sampler {
         let breach = breach!(self.limits, scratch_mb, |limit| self.disk.exceeds(members, mebibytes(limit)));
         // A slow walk is repeated less often, so that measuring takes a tenth of a core at most.
         let took = started.elapsed();
-        self.next_disk_check = if took > BUSY / 10 { started + took * 10 } else { started };
+        self.next_disk_check = if took > BUSY_PAUSE / 10 { started + took * 10 } else { started };
         breach
     }
 
     /// Pauses the tool while it has used more than its share of the time that has passed.
     fn throttle(&mut self, used: Duration, members: &[Pid]) -> Option<Breach> {
         let share = self.limits.cpu_percent? as f64 / 100.0;
-        self.credit =
-            (self.credit + self.sampled.elapsed().as_secs_f64() * share - used.as_secs_f64()).min(BURST);
-        let defiant = self.paused && used > BUSY / 4 && self.credit < -DEFIANCE;
+        self.credit = (self.credit + self.sampled.elapsed().as_secs_f64() * share - used.as_secs_f64())
+            .min(BURST_SECONDS);
+        let ignores_pauses = self.paused && used > BUSY_PAUSE / 4 && self.credit < -MAX_OVERRUN_SECONDS;
         if self.paused || self.credit < 0.0 {
             self.paused = self.credit < 0.0;
             for pid in members {
                 let _ = kill_process(*pid, if self.paused { Signal::STOP } else { Signal::CONT });
             }
         }
-        breach!(self.limits, cpu_percent, |_| defiant)
+        breach!(self.limits, cpu_percent, |_| ignores_pauses)
     }
 }

@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::process::Pid;
 
-use super::Memory;
+use super::memory::Memory;
 use super::written::Written;
 use crate::backend::linux::procfs;
 
@@ -12,7 +12,7 @@ use crate::backend::linux::procfs;
 pub struct ProcessTree {
     pub reaper: Pid,
     /// Whether they are in namespaces, below a first process of ours.
-    pub is_private: bool,
+    pub has_namespaces: bool,
     /// Becomes readable when one of them forks, if the broker is told of every fork.
     pub forks: Option<OwnedFd>,
     pub memory: Memory,
@@ -20,9 +20,14 @@ pub struct ProcessTree {
 }
 
 impl ProcessTree {
-    pub fn new(reaper: Pid, is_private: bool, hears_forks: bool, memory: Memory) -> io::Result<Self> {
-        let forks = hears_forks.then(|| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK));
-        Ok(Self { reaper, is_private, forks: forks.transpose()?, memory, written: Written::default() })
+    pub fn new(
+        reaper: Pid,
+        has_namespaces: bool,
+        broker_sees_forks: bool,
+        memory: Memory,
+    ) -> io::Result<Self> {
+        let forks = broker_sees_forks.then(|| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK));
+        Ok(Self { reaper, has_namespaces, forks: forks.transpose()?, memory, written: Written::default() })
     }
 
     pub fn announce_fork(&self) {
@@ -30,12 +35,12 @@ impl ProcessTree {
     }
 
     pub fn members(&self) -> Vec<Pid> {
-        self.keeper_and_members().1
+        self.reaper_and_members().1
     }
 
-    /// The process of ours that reaps the tool's orphans, and the tool's own.
-    pub(super) fn keeper_and_members(&self) -> (Pid, Vec<Pid>) {
+    /// Returns our process that reaps the tool's orphans, and the tool's own processes.
+    pub(super) fn reaper_and_members(&self) -> (Pid, Vec<Pid>) {
         let mut all = procfs::descendants(self.reaper);
-        (if self.is_private && !all.is_empty() { all.remove(0) } else { self.reaper }, all)
+        (if self.has_namespaces && !all.is_empty() { all.remove(0) } else { self.reaper }, all)
     }
 }

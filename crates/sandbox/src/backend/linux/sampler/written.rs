@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Each sample looks at all of them, so they are few.
+/// Few files are remembered, because each sample looks at all of them.
 const REMEMBERED: usize = 32;
 
 /// The files that a tool has last opened for writing.
@@ -21,11 +21,8 @@ impl Written {
     }
 
     pub(super) fn has_reached(&self, bytes: u64) -> bool {
-        let paths = self.paths();
-        paths
-            .iter()
-            .flat_map(|path| path.symlink_metadata())
-            .any(|file| file.is_file() && file.len() >= bytes)
+        let is_full = |file: std::fs::Metadata| file.is_file() && file.len() >= bytes;
+        self.paths().iter().any(|path| path.symlink_metadata().is_ok_and(is_full))
     }
 
     fn paths(&self) -> MutexGuard<'_, VecDeque<PathBuf>> {

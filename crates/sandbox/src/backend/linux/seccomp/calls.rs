@@ -16,10 +16,10 @@ macro_rules! family {
 
 pub const FORKS: &[c_long] = family![SYS_clone; SYS_fork, SYS_vfork];
 
-/// With the index of the flags, which the mode follows.
+/// The calls that open a file, each with the index of its flags. The mode is the next argument.
 pub const OPENS: &[(c_long, u32)] = family![(SYS_openat, 2); (SYS_open, 1)];
 
-/// With the index of the mode.
+/// The calls that set a mode, each with the index of that argument.
 pub const MODES: &[(c_long, u32)] = family![
     (SYS_fchmod, 1), (SYS_fchmodat, 2), (FCHMODAT2, 2), (SYS_mknodat, 2);
     (SYS_chmod, 1), (SYS_creat, 1), (SYS_mknod, 1),
@@ -36,7 +36,7 @@ pub const NAMINGS: &[c_long] = family![
     SYS_creat, SYS_mkdir, SYS_mknod, SYS_symlink, SYS_link, SYS_rename, SYS_unlink, SYS_rmdir,
 ];
 
-/// With the index of the mode that is asked about.
+/// The calls that test access, each with the index of the mode that is asked about.
 pub const ACCESS_CHECKS: &[(c_long, u32)] = family![(SYS_faccessat, 2), (SYS_faccessat2, 2); (SYS_access, 1)];
 
 /// The calls that change an extended attribute.

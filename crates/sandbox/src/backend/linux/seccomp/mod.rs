@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use libc::*;
-use program::Action::{Allow, Ask, Fail};
+use program::Action::{Allow, Fail, Notify};
 use program::Program;
 use program::Test::{HasAny, Is, Masked};
 
@@ -19,9 +19,9 @@ use crate::process::Plan;
 pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
     let mut filter = Program::new();
     let private = plan.has(Layer::Namespaces);
-    kernel_surface(&mut filter);
+    dangerous_calls(&mut filter);
     processes(&mut filter, plan);
-    sockets(&mut filter, plan.has_gate(), private);
+    sockets(&mut filter, plan.has_relay, private);
     files(&mut filter);
     if !private {
         outside_processes(&mut filter, plan.landlock_abi);
@@ -38,7 +38,7 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
 }
 
 #[rustfmt::skip]
-fn kernel_surface(filter: &mut Program) {
+fn dangerous_calls(filter: &mut Program) {
     // A call newer than these rules could be a new way to do what they forbid. This covers x32 too.
     filter.rule(&[calls::MSEAL], &[], Allow);
     filter.range(337..424, Fail(ENOSYS));
@@ -65,32 +65,32 @@ fn kernel_surface(filter: &mut Program) {
 
 fn processes(filter: &mut Program, plan: &Plan<'_>) {
     let limits = &plan.profile.limits;
-    filter.rule(&[SYS_rt_sigaction], &[Is(0, SIGCHLD)], Ask);
+    filter.rule(&[SYS_rt_sigaction], &[Is(0, SIGCHLD)], Notify);
     if limits.processes.is_some() {
         filter.rule(&[SYS_clone], &[HasAny(0, CLONE_THREAD)], Allow);
-        filter.rule(calls::FORKS, &[], Ask);
+        filter.rule(calls::FORKS, &[], Notify);
     }
     if limits.memory_mb.is_some() {
         // The pages of a shared mapping or of a memory file need not be in any process's size.
         let shared = MAP_SHARED | MAP_ANONYMOUS;
-        filter.rule(&[SYS_mmap], &[Masked(3, shared, shared)], Ask);
+        filter.rule(&[SYS_mmap], &[Masked(3, shared, shared)], Notify);
         filter.rule(&[SYS_memfd_create, SYS_memfd_secret], &[], Fail(ENOSYS));
     }
     // A namespace shields its first process from signals, but not from having its limits lowered.
     filter.rule(&[SYS_prlimit64], &[Is(0, 1)], Fail(EPERM));
-    // Hiding from the supervisor is the only use of this here, so it succeeds and does nothing.
+    // A process that is not dumpable would be hidden from the sampler, so this succeeds and does nothing.
     filter.rule(&[SYS_prctl], &[Is(0, PR_SET_DUMPABLE)], Fail(0));
 }
 
-fn sockets(filter: &mut Program, gate: bool, private: bool) {
+fn sockets(filter: &mut Program, relay: bool, private: bool) {
     let of_type = |kind| Masked(1, 0xf, kind);
     // A datagram pair can be aimed at any socket. These two kinds reach only each other.
     for kind in [SOCK_STREAM, SOCK_SEQPACKET] {
         filter.rule(&[SYS_socketpair], &[Is(0, AF_UNIX), of_type(kind)], Allow);
     }
     for family in [AF_INET, AF_INET6] {
-        if !gate {
-            filter.rule(&[SYS_socket], &[Is(0, family)], Ask);
+        if !relay {
+            filter.rule(&[SYS_socket], &[Is(0, family)], Notify);
             continue;
         }
         let datagrams = [(SOCK_DGRAM, 0), (SOCK_DGRAM, IPPROTO_UDP)].into_iter().filter(|_| private);
@@ -103,11 +103,11 @@ fn sockets(filter: &mut Program, gate: bool, private: bool) {
         // Elsewhere it would show the host's, and Node throws on every errno, ENOSYS included.
         filter.rule(&[SYS_socket], &[Is(0, AF_NETLINK), Is(2, NETLINK_ROUTE)], Allow);
     }
-    filter.rule(&[SYS_connect], &[], if gate { Ask } else { Fail(EACCES) });
+    filter.rule(&[SYS_connect], &[], if relay { Notify } else { Fail(EACCES) });
     filter.rule(&[SYS_socket, SYS_socketpair, SYS_listen], &[], Fail(EACCES));
     if !private {
         filter.rule(&[SYS_bind], &[], Fail(EACCES));
-        // A source route or a chosen device would send a connection to the gate by way of another host.
+        // A source route or a chosen device would send a connection to the relay by way of another host.
         for (level, options) in [
             (SOL_IP, &[IP_OPTIONS][..]),
             (SOL_IPV6, &[IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS]),
@@ -140,18 +140,18 @@ fn files(filter: &mut Program) {
 fn saves(filter: &mut Program, plan: &Plan<'_>) {
     for &(call, flags) in calls::OPENS {
         if plan.profile.limits.file_size_mb.is_some() {
-            filter.rule(&[call], &[HasAny(flags, O_WRONLY | O_RDWR)], Ask);
+            filter.rule(&[call], &[HasAny(flags, O_WRONLY | O_RDWR)], Notify);
         } else if plan.has(Layer::Namespaces) {
-            filter.rule(&[call], &[Masked(flags, O_WRONLY | O_CREAT, O_WRONLY | O_CREAT)], Ask);
+            filter.rule(&[call], &[Masked(flags, O_WRONLY | O_CREAT, O_WRONLY | O_CREAT)], Notify);
         }
     }
 }
 
 /// The broker makes the changes in a `write` grant. Opens reach it as [`lookups`].
 fn changes(filter: &mut Program) {
-    filter.rule(&[calls::NAMINGS, calls::METADATA, calls::ATTRIBUTES, &[SYS_truncate]].concat(), &[], Ask);
+    filter.rule(&[calls::NAMINGS, calls::METADATA, calls::ATTRIBUTES, &[SYS_truncate]].concat(), &[], Notify);
     for &(call, mode) in calls::ACCESS_CHECKS {
-        filter.rule(&[call], &[HasAny(mode, W_OK)], Ask);
+        filter.rule(&[call], &[HasAny(mode, W_OK)], Notify);
     }
 }
 
@@ -166,7 +166,7 @@ fn lookups(filter: &mut Program, private: bool, explains: bool) {
         calls::Purpose::Change => explains,
         calls::Purpose::Open | calls::Purpose::Run => true,
     });
-    filter.rule(&uses.map(|(call, ..)| *call).collect::<Vec<_>>(), &[], Ask);
+    filter.rule(&uses.map(|(call, ..)| *call).collect::<Vec<_>>(), &[], Notify);
 }
 
 /// With no private process ids, any of the user's processes can be named.
@@ -174,15 +174,15 @@ fn outside_processes(filter: &mut Program, landlock_abi: u8) {
     let tuning =
         [SYS_prlimit64, SYS_sched_setaffinity, SYS_sched_setattr, SYS_sched_setparam, SYS_sched_setscheduler];
     filter.rule(&tuning, &[Is(0, 0)], Allow);
-    filter.rule(&tuning, &[], Ask);
+    filter.rule(&tuning, &[], Notify);
     for (call, one_process) in [(SYS_setpriority, PRIO_PROCESS as i32), (SYS_ioprio_set, 1)] {
-        filter.rule(&[call], &[Is(0, one_process)], Ask);
+        filter.rule(&[call], &[Is(0, one_process)], Notify);
         filter.rule(&[call], &[], Fail(EPERM));
     }
     if landlock_abi >= 6 {
         return;
     }
-    filter.rule(&[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo], &[], Ask);
+    filter.rule(&[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo], &[], Notify);
     filter.rule(&[SYS_pidfd_open, SYS_pidfd_send_signal], &[], Fail(ENOSYS));
     // A descriptor's owner is sent SIGIO, and a terminal makes its foreground job the owner.
     for command in [F_SETOWN, calls::F_SETOWN_EX] {
@@ -194,13 +194,13 @@ fn outside_processes(filter: &mut Program, landlock_abi: u8) {
 
 /// Landlock does not guard a file's mode, owner, times or attributes, nor its length before ABI 3.
 fn file_metadata(filter: &mut Program, landlock_abi: u8) {
-    filter.rule(calls::METADATA, &[], Ask);
+    filter.rule(calls::METADATA, &[], Notify);
     filter.rule(calls::ATTRIBUTES, &[], Fail(EOPNOTSUPP));
     // File systems change flags through ioctls of their own, so only the terminal's family is left.
     filter.rule(&[SYS_ioctl], &[Masked(1, 0xff00, i32::from(b'T') << 8)], Allow);
     filter.rule(&[SYS_ioctl], &[], Fail(ENOTTY));
     if landlock_abi < 3 {
-        filter.rule(&[SYS_truncate], &[], Ask);
+        filter.rule(&[SYS_truncate], &[], Notify);
         for &(call, flags) in calls::OPENS {
             for not_writing in [O_RDONLY, 3] {
                 filter.rule(&[call], &[Masked(flags, 3 | O_TRUNC, not_writing | O_TRUNC)], Fail(EACCES));

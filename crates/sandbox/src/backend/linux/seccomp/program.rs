@@ -20,14 +20,14 @@ pub enum Action {
     Allow,
     Fail(i32),
     /// The broker decides.
-    Ask,
+    Notify,
 }
 
 /// A test of the low 32 bits of an argument, which is all that the kernel reads of an `int`.
 #[derive(Clone, Copy)]
 pub enum Test {
     Is(u32, i32),
-    /// Equal under a mask.
+    /// The argument is equal to the value under a mask.
     Masked(u32, i32, i32),
     HasAny(u32, i32),
 }
@@ -47,10 +47,10 @@ impl Program {
     }
 
     pub fn rule(&mut self, calls: &[libc::c_long], tests: &[Test], action: Action) {
-        // Built backwards, since a failed test jumps to the instruction after the action.
+        // The body is built backwards, since a failed test jumps to the instruction after the action.
         let mut body = vec![finish(action.code())];
         for test in tests.iter().rev() {
-            let past = body.len() as u8;
+            let past = body.len();
             let (index, steps) = match *test {
                 Test::Is(index, value) => (index, vec![jump(BPF_JEQ, value as u32, 0, past)]),
                 Test::HasAny(index, bits) => (index, vec![jump(BPF_JSET, bits as u32, 0, past)]),
@@ -62,19 +62,16 @@ impl Program {
         }
         body.extend((!tests.is_empty()).then(|| load(NUMBER)));
         for (done, call) in calls.iter().enumerate() {
-            let left = u8::try_from(calls.len() - done - 1).expect("a rule names fewer than 256 calls");
-            self.0.push(jump(BPF_JEQ, *call as u32, left, if left == 0 { body.len() as u8 } else { 0 }));
+            let left = calls.len() - done - 1;
+            self.0.push(jump(BPF_JEQ, *call as u32, left, if left == 0 { body.len() } else { 0 }));
         }
         self.0.extend(body);
     }
 
     /// A rule for every call whose number is in a range.
     pub fn range(&mut self, numbers: std::ops::Range<u32>, action: Action) {
-        self.0.extend([
-            jump(BPF_JGE, numbers.start, 0, 2),
-            jump(BPF_JGE, numbers.end, 1, 0),
-            finish(action.code()),
-        ]);
+        let (start, end) = (numbers.start, numbers.end);
+        self.0.extend([jump(BPF_JGE, start, 0, 2), jump(BPF_JGE, end, 1, 0), finish(action.code())]);
     }
 
     pub fn build(mut self) -> Vec<sock_filter> {
@@ -88,7 +85,7 @@ impl Action {
         match self {
             Self::Allow => libc::SECCOMP_RET_ALLOW,
             Self::Fail(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
-            Self::Ask => libc::SECCOMP_RET_USER_NOTIF,
+            Self::Notify => libc::SECCOMP_RET_USER_NOTIF,
         }
     }
 }
@@ -105,6 +102,19 @@ fn finish(action: u32) -> sock_filter {
     step(BPF_RET, action)
 }
 
-fn jump(comparison: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
+/// Skips `if_true` or `if_false` instructions. An offset that wrapped around would land in another rule.
+fn jump(comparison: u32, k: u32, if_true: usize, if_false: usize) -> sock_filter {
+    let [jt, jf] = [if_true, if_false].map(|skip| u8::try_from(skip).expect("a rule is too long for a jump"));
     sock_filter { jt, jf, ..step(BPF_JMP | comparison, k) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Action, Program, Test};
+
+    #[test]
+    #[should_panic(expected = "too long for a jump")]
+    fn a_jump_never_wraps_around() {
+        Program::new().rule(&[0], &[Test::Is(0, 0); 128], Action::Allow);
+    }
 }

@@ -13,13 +13,13 @@ use crate::view::{Grant, View};
 /// What SQLite and DuckDB append to a database's name.
 const JOURNALS: [&str; 4] = ["-journal", "-wal", "-shm", ".wal"];
 /// How many temporary files a tool may have at once. Saving needs one.
-const MOST: usize = 64;
+const MAX_TEMPORARY_FILES: usize = 64;
 
-/// The temporary files that this launch has made, each with its grant. No other becomes the tool's.
+/// The temporary files that this launch has made, each with its grant. The tool gets no other.
 #[derive(Default)]
-pub struct Companions(BTreeMap<PathBuf, PathBuf>);
+pub struct Sidecars(BTreeMap<PathBuf, PathBuf>);
 
-impl Companions {
+impl Sidecars {
     /// The granted file that `path` accompanies.
     pub fn grant_of<'a>(&self, view: &'a View, path: &Path) -> Option<&'a Grant> {
         beside(view, path).find(|grant| {
@@ -37,8 +37,7 @@ impl Companions {
 
     /// Fails if the tool may not make another temporary file.
     pub fn require_room(&mut self) -> io::Result<()> {
-        self.forget_gone();
-        if self.0.len() < MOST { Ok(()) } else { Err(Errno::DQUOT.into()) }
+        if self.temporary().len() < MAX_TEMPORARY_FILES { Ok(()) } else { Err(Errno::DQUOT.into()) }
     }
 
     /// Records a file that the tool has created.
@@ -48,12 +47,8 @@ impl Companions {
 
     /// The temporary files that exist.
     pub fn temporary(&mut self) -> Vec<PathBuf> {
-        self.forget_gone();
-        self.0.keys().cloned().collect()
-    }
-
-    fn forget_gone(&mut self) {
         self.0.retain(|path, _| path.symlink_metadata().is_ok());
+        self.0.keys().cloned().collect()
     }
 }
 

@@ -8,22 +8,22 @@ use rustix::process::Pid;
 
 use crate::backend::linux::sys::{checked, cpu_clock};
 
-/// Harmless if it is ever delivered, since it is ignored by default.
+/// This signal is harmless if it is ever delivered, since it is ignored by default.
 const SIGNAL: libc::c_int = libc::SIGURG;
 
 /// Becomes readable, to the thread that set it, at the first scheduler tick that finds one of the
 /// processes running.
-pub struct Alarm {
+pub struct CpuTimer {
     signals: OwnedFd,
     timers: Vec<libc::c_int>,
 }
 
-impl Alarm {
+impl CpuTimer {
     pub fn set(processes: &[Pid]) -> io::Result<Self> {
-        let mut alarm = Self { signals: catch_signal()?, timers: Vec::new() };
-        // An earlier alarm may have left its signal pending.
-        let _ = rustix::io::read(&alarm.signals, &mut [0; 64 * size_of::<libc::signalfd_siginfo>()]);
-        processes.iter().try_for_each(|process| alarm.add_timer(*process)).map(|()| alarm)
+        let mut wake_timer = Self { signals: catch_signal()?, timers: Vec::new() };
+        // An earlier timer may have left its signal pending.
+        let _ = rustix::io::read(&wake_timer.signals, &mut [0; 64 * size_of::<libc::signalfd_siginfo>()]);
+        processes.iter().try_for_each(|process| wake_timer.add_timer(*process)).map(|()| wake_timer)
     }
 
     fn add_timer(&mut self, process: Pid) -> io::Result<()> {
@@ -42,13 +42,13 @@ impl Alarm {
     }
 }
 
-impl AsFd for Alarm {
+impl AsFd for CpuTimer {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.signals.as_fd()
     }
 }
 
-impl Drop for Alarm {
+impl Drop for CpuTimer {
     fn drop(&mut self) {
         for timer in &self.timers {
             // SAFETY: the timer is ours, and the call touches no memory.

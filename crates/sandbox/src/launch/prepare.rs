@@ -1,0 +1,134 @@
+//! Works out the [`Plan`] of a launch from the profile and the layers in force.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsString};
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use mcp_verify_egress as egress;
+
+use crate::autorun::Rules;
+use crate::command::Command;
+use crate::error::Context;
+use crate::process::scratch::Scratch;
+use crate::process::{Plan, RELAY_PORT, SHARED_MEMORY, TMP, folders};
+use crate::view::{Access, View, refusal};
+use crate::{Error, Layer, Profile, backend};
+
+/// What is to be launched.
+pub struct Subject<'a> {
+    pub command: Command,
+    /// The canonical path of the tree, or of the one file.
+    pub tree: &'a Path,
+    pub is_folder: bool,
+    pub seal: Option<BorrowedFd<'a>>,
+}
+
+type Variables = Vec<(&'static str, OsString)>;
+
+pub fn plan<'a>(profile: &'a Profile, subject: &Subject<'a>, layers: Vec<Layer>) -> Result<Plan<'a>, Error> {
+    let has = |layer| layers.contains(&layer);
+    let (private, state) = (has(Layer::Namespaces), folders::state(profile)?);
+    // With `explain`, the relay runs even without a grant, because it is what learns the hosts' names.
+    let has_relay = layers.iter().any(|layer| layer.confines_network())
+        && (profile.explain || !profile.network.is_empty());
+    let relay = (has_relay && !private).then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose();
+    let relay = relay.context("listen on loopback for the tool's connections")?;
+    let (variables, certificates) = match has_relay {
+        true => relay_settings(relay.as_ref(), has(Layer::Seccomp)).context("set up egress")?,
+        false => Default::default(),
+    };
+
+    Scratch::sweep(&profile.scratch);
+    let scratch = Scratch::new(profile)?;
+    let (system, runtimes) = (backend::SYSTEM_PATHS, &subject.command.runtimes);
+    let (own_resolver, has_broker) = (private && has_relay, has(Layer::Seccomp));
+    let mut view =
+        View::new(profile, system, subject.tree, runtimes, &certificates, own_resolver, has_broker)?;
+    let rules = Rules::new(&profile.project_configs);
+    if let Some(grant) = view.grants.iter().find(|grant| grant.is_writable && rules.forbid_grant(&grant.path))
+    {
+        let why = "would let the tool change what Git, a shell, an editor or a host runs unasked";
+        return Err(refusal("write", &grant.path, why.into()));
+    }
+    view.add(subject.tree, Access::Read);
+    view.add(&state, Access::Write);
+    view.links.extend(crate::paths::resolve(&profile.state).context("find the state folder")?.links);
+    let scratch_access = if profile.limits.scratch_mb == Some(0) { Access::Read } else { Access::Write };
+    view.add(&scratch.path, scratch_access);
+    if private {
+        view.add(SHARED_MEMORY.as_ref(), Access::Write);
+    }
+    // Only Landlock can refuse named files in `/tmp`.
+    let has_own_tmp =
+        private && has(Layer::Landlock) && scratch_access == Access::Write && is_unshared(&view, TMP);
+
+    let base = if subject.is_folder { subject.tree } else { &scratch.path };
+    let cwd = profile.cwd.as_ref().map_or(Ok(base.to_owned()), |cwd| base.join(cwd).canonicalize());
+    let cwd = cwd.context("use `cwd`")?;
+    if !view.allows(&cwd, Access::List) {
+        let why = format!("`cwd` is {}, which no grant covers; add it to `read`", cwd.display());
+        return Err(Error::Failed(why));
+    }
+    let mut env = subject.command.environment(profile, &state, &scratch.path, variables);
+    if !view.allows(TMP.as_ref(), Access::Write) {
+        point_java_at(&scratch.path, &mut env);
+    }
+    Ok(Plan {
+        profile,
+        landlock_abi: if has(Layer::Landlock) { backend::landlock_abi(profile).unwrap_or(1) } else { 0 },
+        argv: c_strings(subject.command.argv.iter().cloned())?,
+        env: c_strings(env.into_iter().map(|(name, value)| [name, value].join("=".as_ref())))?,
+        tree: subject.tree,
+        seal: subject.seal.filter(|_| has(Layer::Seal)),
+        layers,
+        cwd,
+        view,
+        scratch,
+        has_own_tmp,
+        has_relay,
+        relay,
+    })
+}
+
+/// The variables and the files that a tool needs to use the relay. `on_host` is its socket, if that is on the
+/// host's loopback. Only a brokered `connect` in a private network needs no proxy variables.
+fn relay_settings(on_host: Option<&TcpListener>, is_brokered: bool) -> io::Result<(Variables, Vec<PathBuf>)> {
+    let mut variables = match on_host {
+        Some(listener) => egress::proxy_variables(listener.local_addr()?.port()),
+        None if is_brokered => Vec::new(),
+        None => egress::proxy_variables(RELAY_PORT),
+    };
+    let certificates = egress::certificate_variables();
+    variables.extend(certificates.iter().map(|(name, path)| (*name, path.into())));
+    // On the host, this file is the only way to resolve `localhost`.
+    let hosts = on_host.map(|_| PathBuf::from("/etc/hosts")).filter(|path| path.exists());
+    Ok((variables, certificates.into_iter().map(|(_, path)| path).chain(hosts).collect()))
+}
+
+/// Whether the view holds nothing at, above or below a folder.
+fn is_unshared(view: &View, folder: &str) -> bool {
+    let mut places = view.shares.iter().map(|(path, _)| path).chain(view.links.iter().map(|(link, _)| link));
+    !places.any(|place| place.starts_with(folder) || Path::new(folder).starts_with(place))
+}
+
+/// Java ignores `TMPDIR` and would fail on `/tmp`. The person's own options come later, and so win.
+fn point_java_at(scratch: &Path, env: &mut BTreeMap<OsString, OsString>) {
+    // Java splits the variable at spaces outside quotes, and has no escape for a quote.
+    let quote = if scratch.to_string_lossy().contains('"') { "'" } else { "\"" };
+    let mut options = OsString::from("-Djava.io.tmpdir=");
+    options.extend([quote.as_ref(), scratch.as_os_str(), quote.as_ref()]);
+    let variable = env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+    if !variable.is_empty() {
+        options.extend([" ".as_ref(), variable.as_os_str()]);
+    }
+    *variable = options;
+}
+
+fn c_strings(list: impl Iterator<Item = OsString>) -> Result<Vec<CString>, Error> {
+    let converted: Result<_, _> = list.map(|text| CString::new(text.into_vec())).collect();
+    converted.map_err(|_| Error::Failed("an argument or variable holds a NUL character".into()))
+}
