@@ -161,6 +161,23 @@ fn git_is_not_pointed_at_hooks_or_a_config_that_the_tool_wrote() {
 }
 
 #[test]
+fn a_remote_is_never_a_file_that_the_tool_can_write() {
+    installs::require("git");
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        lab.shell(&format!("touch notes; git init -q --bare backup; {REPOSITORY}"));
+        Session::tool(mode, &lab).writes("project").writes("notes").install();
+        let mut shell = Session::start(mode, &lab, "project");
+        // Git follows such a file to the repository that it names.
+        shell.run("echo gitdir: $HOME/store >../notes");
+        let add_remote = |name| format!("git remote add origin {}", quoted(lab.path(name)));
+        shell.is_refused(&add_remote("notes"));
+        shell.is_refused(&add_remote("notes.tmp"));
+        shell.run(&add_remote("backup"));
+    }
+}
+
+#[test]
 fn neither_a_long_path_nor_a_lease_gets_in_the_way_of_a_check() {
     const SCRIPT: &str = r#"
 import contextlib, fcntl, os, sys

@@ -62,6 +62,7 @@ impl Links {
         let is_inside =
             |place: &Path| self.writable.iter().any(|root| place != root && place.starts_with(root));
         path.is_absolute()
+            && path.is_dir()
             && path.components().all(|part| part != Component::ParentDir)
             && paths::resolve(path)
                 .is_ok_and(|found| self.is_allowed(&found) && !found.places().any(is_inside))
