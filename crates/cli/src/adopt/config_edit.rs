@@ -33,7 +33,6 @@ pub struct Invocation {
     is_relocated: bool,
 }
 
-/// What is needed to merge a config's entries into gateways.
 pub struct MergeContext<'a> {
     pub location: &'a Location,
     /// Every config that is being adopted.

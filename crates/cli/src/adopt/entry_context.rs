@@ -85,7 +85,6 @@ impl<'a> EntryContext<'a> {
         hosts::find_program(self.expand(self.search?), program)
     }
 
-    /// The variables of an `envFile`.
     fn variables_in(&self, file: &str) -> Result<BTreeMap<String, String>> {
         let path = self.path(file).context("only the host knows where its `envFile` is")?;
         let text = files::read_text(&path, 1).context("its `envFile` cannot be read")?;

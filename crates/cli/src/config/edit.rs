@@ -1,14 +1,15 @@
 //! Changes the config and the lock together, atomically.
 
-use std::fs::{self, File};
+use std::fs::File;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use mcp_verify_verifier::files;
 use toml_edit::DocumentMut;
 
 use super::changes::Snapshot;
 use super::{Config, MAX_MIB};
 use crate::base::home::Home;
+use crate::base::lock_folder;
 use crate::base::text_file::TextFile;
 use crate::config::lockfile::Lock;
 
@@ -26,11 +27,7 @@ pub struct Edit {
 impl Edit {
     pub fn begin(home: Home) -> Result<Self> {
         // The files are replaced by renaming, so it is their folder that can be locked.
-        let folder = home.resolve("");
-        let exclusive = fs::create_dir_all(&folder).and_then(|()| File::open(&folder));
-        let exclusive = exclusive
-            .and_then(|folder| folder.lock().map(|()| folder))
-            .with_context(|| format!("cannot lock {}", folder.display()))?;
+        let exclusive = lock_folder(&home.resolve(""))?;
         let original = TextFile::load(&home.config, MAX_MIB)?;
         Lock::finish_staging(&home, &original.text)?;
         Ok(Self {

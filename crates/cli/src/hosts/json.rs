@@ -104,7 +104,7 @@ impl<'a> Parser<'a> {
         self.next()?.ok_or_else(|| self.error("the file ends before its last bracket"))
     }
 
-    /// The next token that is not a comment.
+    /// Reads the next token that is not a comment.
     fn next(&mut self) -> Result<Option<Token<'a>>> {
         loop {
             match self

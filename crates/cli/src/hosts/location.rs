@@ -27,7 +27,6 @@ static PROJECT_PLACES: LazyLock<Vec<(&'static Host, PathBuf)>> = LazyLock::new(|
     HOSTS.iter().flat_map(places).collect()
 });
 
-/// A host's config file.
 #[derive(Clone)]
 pub struct Location {
     pub path: PathBuf,
@@ -39,7 +38,6 @@ pub struct Location {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
     User,
-    /// The administrator wrote it.
     Machine,
     /// The author of the repository in this folder wrote it.
     Project(PathBuf),
@@ -125,7 +123,6 @@ impl Location {
         Ok(known.unwrap_or(Self { path, scope: Scope::User, host: &UNKNOWN }))
     }
 
-    /// The host's name, for a user.
     pub fn host(&self) -> &'static str {
         self.host.name
     }

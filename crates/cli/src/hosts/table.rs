@@ -47,7 +47,6 @@ pub const UNKNOWN: Host = Host {
     ..DEFAULTS
 };
 
-/// What `EDITOR` stands for.
 pub const EDITOR: &str = "{APP/{Code,Code - Insiders,Code - OSS,VSCodium,Cursor,Windsurf,Trae,Kiro},\
     ~/{.vscode-server,.vscode-server-insiders,.vscode-remote,.cursor-server}/data,\
     ~/.var/app/com.visualstudio.code/config/Code,~/.local/share/code-server,\

@@ -41,7 +41,6 @@ pub struct Candidate {
     pub(super) previous: Option<String>,
 }
 
-/// What a trial launch may reach.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     Granted,

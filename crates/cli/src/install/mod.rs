@@ -34,7 +34,6 @@ use crate::store::{Options, Recipe, Source};
 use crate::tool::grants::Grants;
 use config_table::Change;
 
-/// A tool to add.
 pub struct Request {
     pub source: Source,
     pub options: Options,

@@ -71,7 +71,6 @@ impl Current {
         Ok(Some(Self { manifest, digest: envelope.digest(), root, is_intact, install, recipe }))
     }
 
-    /// Shows the lines of source in which a candidate differs.
     pub fn changed_lines(&self, new: &Candidate) -> Page {
         let kept = self.install.as_ref().map(Install::sources);
         source_lines::page((&self.root, &self.manifest), (&new.root, &new.manifest), kept.as_deref())

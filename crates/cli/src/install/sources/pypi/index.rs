@@ -23,7 +23,6 @@ const NO_INDEX: &str = "no-index";
 #[derive(Clone, Default, PartialEq)]
 struct Settings(BTreeMap<&'static str, String>);
 
-/// The chosen index, and what either installer needs in order to use it.
 pub struct Index {
     /// Whether uv can be used. It cannot if only pip's settings name the index.
     pub suits_uv: bool,
