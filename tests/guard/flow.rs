@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use super::stage::*;
-use crate::support::{Lab, Rpc, installs, text_of};
+use crate::support::{Lab, Launch, Rpc, installs, text_of};
 
 const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
@@ -152,4 +152,38 @@ fn a_call_may_take_as_long_as_it_needs_unless_timeout_ms_is_set() {
     let mut server = Rpc::initialized(lab.command("run slow"));
     let answer = server.call("trigger-long-running-operation", json!({"duration": 32, "steps": 1}));
     assert!(text_of(&answer["result"]).contains("completed"), "{answer}");
+}
+
+/// Makes calls through a guard whose standard error is a pipe that nobody reads, and returns that pipe.
+fn calls_with_unread_stderr(stage: &Stage, calls: usize) -> (Rpc, std::io::PipeReader) {
+    let (unread, errors) = std::io::pipe().unwrap();
+    let mut host = Rpc::of(stage.lab.command("run puppet").start_with_stderr(errors));
+    for _ in 0..calls {
+        assert!(passed(&host.call("echo", json!({}))).contains("red"));
+    }
+    (host, unread)
+}
+
+#[test]
+fn a_host_that_never_reads_standard_error_is_served_and_can_end_the_guard() {
+    let stage = Stage::new("");
+    let noise = "x".repeat(1000);
+    // The guard warns of the colour, and relays both the stray line and the server's standard error.
+    stage.on("tools/call", json!([noise, {"stderr": noise}, {"result": text("\u{1b}[31mred")}]));
+    let (mut host, _unread) = calls_with_unread_stderr(&stage, 400);
+    // An exit like this one makes the launcher write a note as well.
+    stage.on("ping", json!([{"result": {}}, {"exit": 7}]));
+    host.request("ping", json!({}));
+    host.finish().exits(7);
+}
+
+#[test]
+fn lines_that_were_dropped_from_an_unread_standard_error_are_counted() {
+    let stage = Stage::new("");
+    stage.on("tools/call", json!(["$MIB", {"result": text("red")}]));
+    let (host, unread) = calls_with_unread_stderr(&stage, 3);
+    let errors = std::thread::spawn(|| std::io::read_to_string(unread).unwrap());
+    host.finish().succeeds();
+    let errors = errors.join().unwrap();
+    assert!(errors.len() < 1 << 20 && errors.contains(" lines while standard error was not read\n"));
 }

@@ -19,7 +19,13 @@ const GRACE: Duration = Duration::from_secs(5);
 /// Runs any command under the watchdog.
 pub trait Launch {
     /// Starts the command with all three standard streams piped.
-    fn start(&mut self) -> Running;
+    #[track_caller]
+    fn start(&mut self) -> Running {
+        self.start_with_stderr(Stdio::piped())
+    }
+
+    /// Starts the command with its standard error sent elsewhere, so that the outcome lacks it.
+    fn start_with_stderr(&mut self, stderr: impl Into<Stdio>) -> Running;
 
     /// Runs the command to its end, with empty input.
     #[track_caller]
@@ -30,14 +36,14 @@ pub trait Launch {
 
 impl Launch for Command {
     #[track_caller]
-    fn start(&mut self) -> Running {
+    fn start_with_stderr(&mut self, stderr: impl Into<Stdio>) -> Running {
         let command = format!("{:?} {:?}", self.get_program(), self.get_args().collect::<Vec<_>>());
-        let spawned = self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let spawned = self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command}: {error}"));
         Running {
             stdin: Some(feed(child.stdin.take().unwrap())),
             stdout: drain(child.stdout.take().unwrap()),
-            stderr: drain(child.stderr.take().unwrap()),
+            stderr: child.stderr.take().map_or_else(|| channel().1, drain),
             child,
             command,
         }

@@ -18,7 +18,12 @@ impl Rpc {
     /// Starts a server and sends nothing.
     #[track_caller]
     pub fn start(mut command: Command) -> Self {
-        Self { process: command.start(), unsolicited: Vec::new(), last_id: 0 }
+        Self::of(command.start())
+    }
+
+    /// Talks to a server that has been started.
+    pub fn of(process: Running) -> Self {
+        Self { process, unsolicited: Vec::new(), last_id: 0 }
     }
 
     /// Starts a server and completes the legacy handshake.

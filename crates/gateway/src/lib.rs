@@ -2,6 +2,14 @@
 //!
 //! A [`Gateway`] stands between one host and its [`Server`]s. Each server's traffic is held to its
 //! [`Rules`], and calls are held to the [`Routing`].
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `protocol` | parses and writes messages |
+//! | `session` | decides what becomes of each message, as a pure function of its inputs and the time |
+//! | `io` | runs the threads that feed the session, and performs its effects |
+//! | `report` | words the lines for the security log and standard error |
+//! | `remote` | puts a Streamable HTTP server behind a pair of pipes |
 #![forbid(unsafe_code)]
 
 #[cfg(any(test, fuzzing))]
@@ -13,6 +21,8 @@ mod report;
 mod rules;
 mod session;
 
-pub use io::{Connection, Gateway, Server, capture, capture_all, filter};
+pub use io::{Connection, Gateway, Pipes, Process, Server, capture_all, filter};
 pub use remote::Remote;
+pub use report::stderr::write as write_stderr;
 pub use rules::{Contract, Routing, Rules};
+pub use session::Signal;

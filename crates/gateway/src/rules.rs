@@ -11,7 +11,7 @@ use mcp_verify_policy::sanitize::{Reach, Sanitizer};
 use mcp_verify_policy::surface::Surface;
 use serde_json::Value;
 
-type WithheldHook = Box<dyn FnMut(&str, &Value) + Send>;
+pub(crate) type WithheldHook = Box<dyn FnMut(&str, &Value) + Send>;
 
 /// What one server's traffic is held to. For each limit, `None` is no limit.
 #[derive(Default)]
@@ -60,7 +60,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// A misspelt one would protect nothing.
+    /// The tool names that rules mention, so that the guard can warn of misspelt ones.
     pub(crate) fn named_tools(&self) -> impl Iterator<Item = &str> {
         let lists =
             self.allow.iter().flatten().chain(&self.deny).chain(&self.untrusted).chain(self.contracts.keys());

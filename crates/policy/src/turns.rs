@@ -12,33 +12,50 @@ const MAX_OUTSTANDING: usize = 1024;
 #[derive(Clone, Debug, Default)]
 pub struct Turns {
     limit: Option<u64>,
-    calls: u64,
+    total: u64,
+    /// The total at the last renewal.
+    renewed_at: u64,
 }
 
 impl Turns {
     /// `None` is no limit.
     pub fn new(limit: Option<u64>) -> Self {
-        Self { limit, calls: 0 }
+        Self { limit, ..Self::default() }
+    }
+
+    /// Changes the limit and keeps the count, for calls to servers whose limits differ.
+    pub fn set_limit(&mut self, limit: Option<u64>) {
+        self.limit = limit;
     }
 
     /// Whether the next call needs the person's consent.
     pub fn is_spent(&self) -> bool {
-        self.limit.is_some_and(|limit| self.calls >= limit)
+        self.limit.is_some_and(|limit| self.calls() >= limit)
     }
 
     /// Counts one call.
     pub fn count(&mut self) {
-        self.calls += 1;
+        self.total += 1;
     }
 
     /// How many were counted since the last renewal.
     pub fn calls(&self) -> u64 {
-        self.calls
+        self.total - self.renewed_at
+    }
+
+    /// How many were ever counted. It never falls, so it marks the point at which a question was asked.
+    pub fn total(&self) -> u64 {
+        self.total
     }
 
     /// Resets the count to zero.
     pub fn renew(&mut self) {
-        self.calls = 0;
+        self.renewed_at = self.total;
+    }
+
+    /// Starts again from an earlier [`total`](Self::total), so that calls made since a question still count.
+    pub fn renew_from(&mut self, total: u64) {
+        self.renewed_at = total.clamp(self.renewed_at, self.total);
     }
 }
 

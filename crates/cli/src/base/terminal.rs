@@ -3,9 +3,18 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
 
 use mcp_verify_policy::Escaped;
 use serde::Serialize;
+
+static STDERR: OnceLock<fn(&str)> = OnceLock::new();
+
+/// Sends all later text for standard error to `write`. A host may never read the stream, so a command
+/// that serves one must not block on it.
+pub fn redirect_stderr(write: fn(&str)) {
+    let _ = STDERR.set(write);
+}
 
 /// How a report is printed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -55,7 +64,10 @@ impl Page {
     }
 
     pub fn print_to_stderr(&self) {
-        let _ = io::stderr().write_all(self.0.as_bytes());
+        match STDERR.get() {
+            Some(write) => write(&self.0),
+            None => _ = io::stderr().write_all(self.0.as_bytes()),
+        }
     }
 }
 

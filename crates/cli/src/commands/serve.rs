@@ -37,6 +37,7 @@ pub fn run_one(home: Home, launch: Launch) -> Result<Status> {
     let mut server = ConfiguredServer::new(&config, name.as_str(), &Signals::catch(End::WithTool)?);
     (server.args, server.explain) = (launch.args, launch.explain);
     let server = Arc::new(server);
+    terminal::redirect_stderr(mcp_verify_gateway::write_stderr);
     Gateway::single(server.clone(), routing, config.log()).serve(io::stdin(), io::stdout());
     config.log().flush();
     Ok(server.status())
@@ -60,6 +61,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     };
     let servers: Vec<_> = names.into_iter().map(configure).collect();
     let started = servers.iter().map(|server| server.clone() as Arc<dyn Server>).collect();
+    terminal::redirect_stderr(mcp_verify_gateway::write_stderr);
     let has_served = Gateway::merged(started, routing, config.log()).serve(io::stdin(), io::stdout());
     config.log().flush();
     Ok(servers.first().filter(|_| !has_served).map_or(Status::PASSED, |server| server.status()))

@@ -6,6 +6,7 @@
 pub mod explain;
 mod log;
 mod mask;
+mod process;
 pub mod server;
 pub mod signals;
 pub mod trial;

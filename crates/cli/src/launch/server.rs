@@ -1,6 +1,7 @@
 //! A configured tool as an MCP server that the gateway can start.
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, ensure};
@@ -10,7 +11,7 @@ use mcp_verify_verifier::Digest;
 
 use super::log::LaunchLog;
 use super::signals::Signals;
-use super::{Launched, Purpose, Request, explain};
+use super::{Launched, Purpose, Request, explain, process};
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::{Config, Kind, Tool, ToolName};
@@ -27,7 +28,7 @@ pub struct ConfiguredServer {
     config: Arc<Config>,
     signals: Signals,
     has_tried: OnceLock<()>,
-    status: Mutex<Status>,
+    status: Arc<Mutex<Status>>,
 }
 
 /// A started server, and the definitions that were reviewed for it.
@@ -46,6 +47,7 @@ pub(super) fn start(
     purpose: Purpose,
     args: &[OsString],
     explain: bool,
+    on_exit: impl FnOnce(&Exit) + Send + 'static,
 ) -> Result<Started> {
     match &tool.kind {
         Kind::Local(_) => {
@@ -55,7 +57,12 @@ pub(super) fn start(
             let Launched { tool, running } = super::start(request)?;
             let (reviewed, handle) =
                 (Reviewed::new(tool.manifest().surface(), local.pin)?, Some(running.handle()));
-            Ok(Started { connection: Connection::local(running)?, digest: tool.digest(), reviewed, handle })
+            Ok(Started {
+                connection: process::connect(running, on_exit)?,
+                digest: tool.digest(),
+                reviewed,
+                handle,
+            })
         }
         Kind::Remote(settings) => {
             ensure!(args.is_empty(), "a remote server takes no arguments; leave out `--` and what follows");
@@ -80,7 +87,7 @@ impl ConfiguredServer {
             config: config.clone(),
             signals: signals.clone(),
             has_tried: OnceLock::new(),
-            status: Mutex::new(Status::PASSED),
+            status: Mutex::new(Status::PASSED).into(),
         }
     }
 
@@ -93,7 +100,7 @@ impl ConfiguredServer {
         let (name, tool) = config.tool(&self.name)?;
         let mut rules = rules::for_server(config, tool)?;
         let Started { connection, digest, reviewed, handle } =
-            start(config, (name, tool), Purpose::Serve, &self.args, self.explain)?;
+            start(config, (name, tool), Purpose::Serve, &self.args, self.explain, self.on_exit())?;
         if let Some(handle) = handle {
             self.signals.forward_to(&self.name, handle);
         }
@@ -105,6 +112,18 @@ impl ConfiguredServer {
             withheld.add(&scratch.pinned_text(key), &scratch.pinned(definition))
         }));
         Ok((connection, rules))
+    }
+
+    /// Returns what to do when a local server has exited: keep its status, and stop signalling it.
+    fn on_exit(&self) -> impl FnOnce(&Exit) + Send + 'static {
+        let (name, config, signals, status) =
+            (self.name.clone(), self.config.clone(), self.signals.clone(), self.status.clone());
+        move |exit| {
+            if let (Ok((_, tool)), Ok(mut status)) = (config.tool(&name), status.lock()) {
+                *status = explain::exit(&name, tool, exit);
+            }
+            signals.forget(&name);
+        }
     }
 
     fn set_status(&self, status: Status) {
@@ -139,11 +158,8 @@ impl Server for ConfiguredServer {
         })
     }
 
-    fn ended(&self, exit: &Exit) {
-        if let Ok((_, tool)) = self.config.tool(&self.name) {
-            self.set_status(explain::exit(&self.name, tool, exit));
-        }
-        self.signals.forget(&self.name);
+    fn real_path(&self, path: &Path) -> Option<PathBuf> {
+        mcp_verify_sandbox::real_path(path)
     }
 
     fn disconnected(&self, failure: Option<&str>) {

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::log::LaunchLog;
 use super::mask::Mask;
 use super::server::{self, Started};
-use super::{Purpose, Request};
+use super::{Purpose, Request, process};
 use crate::config::{Config, Tool, ToolName};
 use crate::tool::remote::RemoteTool;
 use crate::tool::surface::{Definitions, Reviewed, ensure_no_secret};
@@ -26,7 +26,7 @@ pub fn configured(
     (name, tool): (&ToolName, &Tool),
     args: &[OsString],
 ) -> Result<(Definitions, Digest, Reviewed)> {
-    let start = || server::start(config, (name, tool), Purpose::Trial, args, false);
+    let start = || server::start(config, (name, tool), Purpose::Trial, args, false, |_| {});
     let Started { connection, digest, reviewed, .. } = start()?;
     let remote_log = tool.remote().map(|_| LaunchLog::new(config, name.as_str(), Purpose::Trial));
     let shown = capture(connection, || Ok(start()?.connection), &rules::sanitizer(tool)?, remote_log);
@@ -72,8 +72,8 @@ pub fn unsigned(
     let errors =
         launched.running.stderr.take_if(|_| !secret_values.is_empty()).map(|errors| mask.relay(errors));
     request.is_quiet = true;
-    let relaunch = || Ok(Connection::local(super::start(request.clone())?.running)?);
-    let shown = capture(Connection::local(launched.running)?, relaunch, &request.sanitizer, None);
+    let relaunch = || process::connect(super::start(request.clone())?.running, |_| {});
+    let shown = capture(process::connect(launched.running, |_| {})?, relaunch, &request.sanitizer, None);
     errors.into_iter().for_each(|errors| _ = errors.join());
     let shown = shown
         .map_err(|cause| anyhow!(mask.text(&cause.to_string())))

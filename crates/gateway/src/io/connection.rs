@@ -1,13 +1,16 @@
-use std::io::{self, PipeReader, PipeWriter};
+//! The servers that a gateway starts, and the connection to a started one.
+
+use std::io::{self, PipeReader, PipeWriter, Write};
+use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 use mcp_verify_log::Log;
 use mcp_verify_policy::sanitize::{Report, Sanitizer};
 use mcp_verify_policy::surface::Scratch;
-use mcp_verify_sandbox::{Exit, Running};
 
+use super::filter::filter;
 use crate::remote::Bridge;
-use crate::{Remote, Rules, filter};
+use crate::{Remote, Rules, Signal};
 
 /// A server that the gateway starts, and starts again if it is needed after it has ended.
 pub trait Server: Send + Sync {
@@ -17,54 +20,78 @@ pub trait Server: Send + Sync {
     /// Verifies and starts it. The error is for the host, which may show it to the model.
     fn start(&self) -> Result<(Connection, Rules), String>;
 
-    /// A local server and all of its children are gone.
-    fn ended(&self, exit: &Exit);
+    /// Follows the links in a path, which need not exist. Returns `None` if it cannot tell where they lead.
+    fn real_path(&self, path: &Path) -> Option<PathBuf>;
 
-    /// The connection to a remote server is closed, or with a `failure` was never of use.
+    /// Is told that the connection to a remote server is closed. With a `failure`, it never worked.
     fn disconnected(&self, _failure: Option<&str>) {}
 }
 
-/// The two ends of a started server.
+/// The process of a local server. Dropping it must kill the server and all of its children.
+pub trait Process: Send {
+    /// Returns a function that signals the server, for use while another thread is in [`Self::wait`].
+    fn signaller(&self) -> Box<dyn Fn(Signal) + Send>;
+
+    /// Waits until the server and all of its children are gone. Returns how it ended, in words for the
+    /// host such as "it ended with status 1".
+    fn wait(self: Box<Self>) -> String;
+}
+
+/// The standard streams of a local server.
+pub struct Pipes {
+    /// Its standard input.
+    pub input: PipeWriter,
+    /// Its standard output.
+    pub output: PipeReader,
+    /// Its standard error, if that is piped.
+    pub errors: Option<PipeReader>,
+}
+
+/// A started server.
 pub struct Connection {
-    pub(crate) input: PipeWriter,
-    pub(crate) output: PipeReader,
-    pub(crate) running: Option<Running>,
-    pub(crate) bridge: Option<Bridge>,
+    pub(super) pipes: Pipes,
+    pub(super) peer: Peer,
+    pub(super) scratch: Scratch,
+}
+
+/// What is at the other end of the pipes.
+pub(super) enum Peer {
+    Local(Box<dyn Process>),
+    Remote(Bridge),
 }
 
 impl Connection {
-    /// A tool that was launched with [`Streams::PipeAll`](mcp_verify_sandbox::Streams::PipeAll).
-    pub fn local(mut running: Running) -> io::Result<Self> {
-        let pipes = running.stdin.take().zip(running.stdout.take());
-        let (input, output) = pipes.ok_or_else(|| io::Error::other("the tool's streams are not piped"))?;
-        Ok(Self { input, output, running: Some(running), bridge: None })
+    /// Connects to a local server whose temporary folder is `scratch`.
+    pub fn local(process: impl Process + 'static, pipes: Pipes, scratch: &Path) -> Self {
+        let scratch = Scratch(Some(scratch.to_string_lossy().into_owned()));
+        Self { pipes, peer: Peer::Local(Box::new(process)), scratch }
     }
 
-    /// A server that speaks Streamable HTTP. Nothing is sent before the first message.
+    /// Connects to a server that speaks Streamable HTTP. Nothing is sent before the first message.
     pub fn remote(remote: Remote, log: Log) -> io::Result<Self> {
         let ((requests, input), (output, answers)) = (io::pipe()?, io::pipe()?);
-        Ok(Self {
-            input,
-            output,
-            running: None,
-            bridge: Some(Bridge::start(remote, log, requests, answers)?),
-        })
+        let peer = Peer::Remote(Bridge::start(remote, log, requests, answers)?);
+        Ok(Self { pipes: Pipes { input, output, errors: None }, peer, scratch: Scratch(None) })
     }
 
     /// The temporary folder of a local server.
     pub fn scratch(&self) -> Scratch {
-        Scratch(self.running.as_ref().map(|running| running.scratch().to_string_lossy().into_owned()))
+        self.scratch.clone()
     }
+}
 
-    /// Copies the server's standard error to ours, cleaned, until it ends.
-    pub(crate) fn relay_errors(&mut self, sanitizer: &Sanitizer) -> Option<JoinHandle<Report>> {
-        let (mut errors, sanitizer) = (self.running.as_mut()?.stderr.take()?, sanitizer.clone());
-        Some(thread::spawn(move || {
-            filter(&mut errors, io::stderr(), &sanitizer).unwrap_or_else(|_| {
-                // A host that closes our standard error must not block the server.
-                let _ = io::copy(&mut errors, &mut io::sink());
-                Report::default()
-            })
-        }))
-    }
+/// Cleans a server's standard error and copies it to `output`, on a thread that ends with the stream.
+pub(super) fn relay_errors(
+    mut errors: PipeReader,
+    output: impl Write + Send + 'static,
+    sanitizer: &Sanitizer,
+) -> JoinHandle<Report> {
+    let sanitizer = sanitizer.clone();
+    thread::spawn(move || {
+        filter(&mut errors, output, &sanitizer).unwrap_or_else(|_| {
+            // The server must not block because our own standard error is closed.
+            let _ = io::copy(&mut errors, &mut io::sink());
+            Report::default()
+        })
+    })
 }

@@ -3,13 +3,13 @@
 
 mod capture;
 mod connection;
+mod effects;
 mod filter;
 mod gateway;
 mod host_output;
 mod outbox;
 
-pub use capture::{capture, capture_all};
-pub use connection::{Connection, Server};
+pub use capture::capture_all;
+pub use connection::{Connection, Pipes, Process, Server};
 pub use filter::filter;
 pub use gateway::Gateway;
-pub(crate) use outbox::Outbox;

@@ -29,12 +29,8 @@ struct State {
 }
 
 impl Outbox {
-    pub fn new(pipe: PipeWriter) -> io::Result<Self> {
-        Self::watched(pipe, || {})
-    }
-
     /// Calls `on_broken` once, on a thread of its own, if the server closes its end.
-    pub fn watched(pipe: PipeWriter, on_broken: impl FnOnce() + Send + 'static) -> io::Result<Self> {
+    pub fn new(pipe: PipeWriter, on_broken: impl FnOnce() + Send + 'static) -> io::Result<Self> {
         #[cfg(unix)]
         rustix::io::ioctl_fionbio(&pipe, true)?;
         let pipe = Arc::new(pipe);
@@ -84,16 +80,17 @@ impl Outbox {
         self.state().is_broken
     }
 
-    /// Back-pressure: waits until the backlog is small, or has not shrunk for `timeout`.
-    pub fn wait_for_room(&self, timeout: Duration) {
+    /// Waits until the backlog is small, or has not shrunk for `timeout`. Returns whether the latter happened.
+    pub fn stalls_within(&self, timeout: Duration) -> bool {
         let mut state = self.state();
         while state.backlog > HIGH_WATER && !state.stalled {
             let before = state.backlog;
             let waited = self.0.changed.wait_timeout_while(state, timeout, |state| state.backlog >= before);
-            let (after, timeout) = waited.unwrap_or_else(PoisonError::into_inner);
+            let (after, wait) = waited.unwrap_or_else(PoisonError::into_inner);
             state = after;
-            state.stalled = timeout.timed_out();
+            state.stalled = wait.timed_out();
         }
+        state.stalled
     }
 
     /// Closes the pipe once the backlog is written.

@@ -117,15 +117,10 @@ pub fn refusal(method: &str, modern: bool, why: impl std::fmt::Display) -> Reply
 
 /// A tool's result that says why it failed.
 pub fn failure(why: &impl std::fmt::Display) -> Value {
-    json!({"content": [text_block(why)], "isError": true})
+    json!({"content": [{"type": "text", "text": in_our_name(why)}], "isError": true})
 }
 
-pub fn text_block(notice: &impl std::fmt::Display) -> Value {
-    json!({"type": "text", "text": in_our_name(notice)})
-}
-
-/// The sanitiser's reports begin with our name already.
-pub fn in_our_name(notice: &impl std::fmt::Display) -> String {
-    let notice = notice.to_string();
-    if notice.starts_with("mcp-verify ") { notice } else { format!("mcp-verify: {notice}") }
+/// Marks text for the model as ours, and not the server's.
+pub fn in_our_name(text: &impl std::fmt::Display) -> String {
+    format!("mcp-verify: {text}")
 }

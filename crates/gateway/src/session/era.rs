@@ -2,35 +2,19 @@
 //! a `server/discover` of its own. Legacy servers refuse that, ignore it or exit; the session then makes the
 //! handshake with them in the host's place, which is called bridging here.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Session;
-use super::handshake::INITIALIZE_ID;
-use super::upstream::{Handshake, Upstream};
-use crate::protocol::{Call, Id, Message, Reply, code, mcp};
+use super::upstream::{Era, Handshake};
+use super::{INITIALIZE_ID, PROBE_ID, Session};
+use crate::protocol::{Call, Id, Reply, code, mcp};
 
-/// The key of our `server/discover`.
-pub(super) const PROBE_ID: u64 = u64::MAX - 1;
 /// A server that is silent this long is tried with `initialize`. It is half of the time that the
 /// host's own `server/discover` may take.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
 /// The error of a modern server that does not speak the revision which it was asked in.
 const UNSUPPORTED_VERSION: i32 = -32022;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Era {
-    Unknown,
-    Probing {
-        until: Instant,
-    },
-    Modern,
-    /// It refused the probe. A host that asks is told to use `initialize`, under which nothing is lost.
-    Legacy,
-    /// It ignored the probe, or exited. It may only have been slow, so the host keeps its era.
-    PresumedLegacy,
-}
 
 /// What a modern host has shown of itself.
 pub(super) struct ModernHost {
@@ -79,7 +63,7 @@ impl Session {
         for index in 0..self.upstreams.len() {
             let Some(host) = &self.modern_host else { return };
             let upstream = &mut self.upstreams[index];
-            if upstream.outbox().is_none() {
+            if !upstream.is_up() {
                 continue;
             }
             if matches!(upstream.era, Era::Probing { until } if until <= self.now) {
@@ -108,7 +92,7 @@ impl Session {
 
     pub(super) fn on_probe(&mut self, index: usize, reply: &Reply) {
         let upstream = &mut self.upstreams[index];
-        if upstream.outbox().is_none() {
+        if !upstream.is_up() {
             return;
         }
         let is_modern = match &reply.outcome {
@@ -144,28 +128,6 @@ impl Session {
                 self.announce_lists();
             }
         }
-    }
-}
-
-impl Upstream {
-    /// Whether a modern request must wait until it is known how to send it.
-    pub(super) fn is_finding_era(&self) -> bool {
-        match self.handshake {
-            Handshake::Unsent => matches!(self.era, Era::Probing { .. }),
-            Handshake::Confirmed(_) => false,
-            _ => self.is_bridged,
-        }
-    }
-}
-
-/// Takes out of a request what would make a bridged server, or its transport, read it as a modern one.
-pub(super) fn to_legacy(message: &mut Message) {
-    if let Message::Request(_, call) = message
-        && let Some(Value::Object(meta)) = call.params.get_mut("_meta")
-    {
-        meta.retain(|key, _| {
-            ![mcp::VERSION, mcp::CLIENT_CAPABILITIES, mcp::CLIENT_INFO].contains(&key.as_str())
-        });
     }
 }
 

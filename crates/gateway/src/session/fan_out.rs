@@ -4,8 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::era::Era;
-use super::upstream::{Handshake, Readiness, State, Upstream};
+use super::upstream::{Era, Handshake, Readiness, State, Upstream};
 use super::{Session, merge};
 use crate::protocol::{Call, Id, Reply, code, mcp};
 
@@ -78,7 +77,7 @@ impl Session {
         let due = |upstream: &Upstream| Part::Due { may_restart: upstream.may_retry() };
         self.last_fan_out += 1;
         let parts = self.upstreams.iter().map(due).collect();
-        self.fan_outs.insert(self.last_fan_out, FanOut { id, call, parts, since: Instant::now() });
+        self.fan_outs.insert(self.last_fan_out, FanOut { id, call, parts, since: self.now });
     }
 
     pub(super) fn fan_out_deadline(&self) -> Option<Instant> {
@@ -125,10 +124,10 @@ impl Session {
             }
             // The time for a request that was sent behind `initialize` starts when that is answered.
             if needs_handshake && !is_opening && !self.is_open {
-                fan_out.since = Instant::now();
+                fan_out.since = self.now;
             }
             if fan_out.is_legacy_only()
-                || fan_out.deadline(&self.upstreams).is_none_or(|limit| limit <= Instant::now())
+                || fan_out.deadline(&self.upstreams).is_none_or(|limit| limit <= self.now)
             {
                 self.finish(key, fan_out);
             } else {
@@ -139,7 +138,7 @@ impl Session {
 
     pub(super) fn on_part(&mut self, index: usize, key: u64, mut reply: Reply) {
         let upstream = &mut self.upstreams[index];
-        let is_up = upstream.outbox().is_some();
+        let is_up = upstream.is_up();
         let was_late = is_up && std::mem::take(&mut upstream.is_late);
         let Some(fan_out) = self.fan_outs.get_mut(&key) else {
             if was_late {

@@ -2,12 +2,9 @@
 
 use serde_json::Value;
 
-use super::Session;
 use super::upstream::{Handshake, Upstream};
+use super::{INITIALIZE_ID, Session};
 use crate::protocol::{Call, Id, Message, Reply, mcp};
-
-/// The key of our `initialize`. Merged requests count on from it.
-pub(super) const INITIALIZE_ID: u64 = 0;
 
 impl Session {
     pub(super) fn on_initialize(&mut self, call: &Call) {
@@ -29,7 +26,7 @@ impl Session {
     pub(super) fn advance_handshakes(&mut self) {
         self.probe();
         let Some(opening) = self.opening.as_ref().filter(|_| self.is_merged) else { return };
-        for upstream in self.upstreams.iter_mut().filter(|upstream| upstream.outbox().is_some()) {
+        for upstream in self.upstreams.iter_mut().filter(|upstream| upstream.is_up()) {
             match upstream.handshake {
                 Handshake::Unsent => {
                     upstream.guard.relay(Id::Own(INITIALIZE_ID), opening.clone());
@@ -44,7 +41,7 @@ impl Session {
 
     pub(super) fn on_initialize_reply(&mut self, index: usize, reply: Reply) {
         let upstream = &mut self.upstreams[index];
-        if upstream.outbox().is_none() {
+        if !upstream.is_up() {
             return;
         }
         if upstream.is_bridged {

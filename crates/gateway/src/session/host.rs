@@ -1,11 +1,10 @@
 //! What the host sends.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
 
-use super::era::Era;
-use super::upstream::{Handshake, Upstream};
+use super::upstream::{Era, Handshake, Upstream};
 use super::{Session, consent, merge};
 use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
 
@@ -13,7 +12,7 @@ use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Session {
-    pub fn on_host(&mut self, incoming: Incoming) {
+    pub(super) fn on_host(&mut self, incoming: Incoming) {
         match incoming {
             Incoming::Message(Message::Request(id, call)) => self.on_request(id, call),
             Incoming::Message(Message::Notification(call)) => self.on_notification(call),
@@ -122,8 +121,8 @@ impl Session {
         }
     }
 
-    pub fn on_host_gone(&mut self) {
-        self.closing.get_or_insert(Instant::now() + DRAIN_TIMEOUT);
+    pub(super) fn on_host_closed(&mut self) {
+        self.closing.get_or_insert(self.now + DRAIN_TIMEOUT);
         self.give_up_questions();
     }
 

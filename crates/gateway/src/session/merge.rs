@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Session, names, views};
+use super::{Session, names};
 use crate::protocol::{Call, Next, Pager, Reply, code, mcp};
 
 /// Each list's method, its array, and the field of an item that gets the server's name.
@@ -157,7 +157,7 @@ impl Session {
                     names::qualified(upstream.name(), name, own)
                 };
                 item[name] = shown.into();
-                views::qualify_links(upstream.name(), item);
+                names::qualify_links(upstream.name(), item);
                 merged.push(item.take());
             }
         }

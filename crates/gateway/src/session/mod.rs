@@ -1,7 +1,11 @@
-//! Everything between the host and the guards: which server a message is for, and whether a call
-//! may go on. Like the guards it has no thread of its own; events come in as calls.
+//! Decides what becomes of each message between the host and its servers.
+//!
+//! [`Session::handle`] takes an input and the time, and returns effects. Nothing below it reads a clock,
+//! a file or a pipe, so it never blocks. A call enters in `host` and waits in `queue`, whose `decide` has
+//! the server's `guard` and then the `router` judge it.
 
 mod consent;
+mod effect;
 mod era;
 mod fan_out;
 mod guard;
@@ -13,24 +17,36 @@ mod overflow;
 mod queue;
 mod replay;
 mod router;
+mod schemas;
 mod servers;
 mod spelling;
 mod subscriptions;
+#[cfg(test)]
+mod tests;
 mod upstream;
 mod views;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
 
+pub use effect::Signal;
+pub(crate) use effect::{Effect, Input, Job, ServerEffect, ServerInput};
+use effect::{RealPaths, Waiter};
+use guard::Output;
+pub(crate) use schemas::SchemaSource;
 use upstream::Upstream;
-
-use mcp_verify_log::Log;
 
 use crate::Routing;
 use crate::protocol::{Call, Id, Message, Noise, Reply};
 use crate::report::Reporter;
-use guard::Output;
 
+/// The ids of the requests that the session makes itself. Those of fan-outs count on from the first.
+const INITIALIZE_ID: u64 = 0;
+const PROBE_ID: u64 = u64::MAX - 1;
+const REPLAY_ID: u64 = u64::MAX;
+
+/// The state of one host's connection.
 pub(crate) struct Session {
     upstreams: Vec<Upstream>,
     /// Whether the host sees one server of ours, and not its single server itself.
@@ -45,7 +61,7 @@ pub(crate) struct Session {
     last_fan_out: u64,
     overflow: overflow::Overflow,
     subscriptions: Vec<subscriptions::Subscription>,
-    /// The host's `initialize`, to advance_handshakes servers with.
+    /// The host's `initialize`, which each server is sent when it starts.
     opening: Option<Call>,
     /// Whether the host has had its answer to that.
     is_open: bool,
@@ -60,7 +76,9 @@ pub(crate) struct Session {
     to_host: Vec<Message>,
     /// The host's lines that are not messages.
     noise: Noise,
-    /// When the latest event came.
+    /// Collects the effects of the present input from the upstreams and the reporters, in order.
+    effects: Receiver<Effect>,
+    /// The time of the present input.
     now: Instant,
 }
 
@@ -69,21 +87,23 @@ impl Session {
         names: impl IntoIterator<Item = &'a str>,
         is_merged: bool,
         routing: Routing,
-        log: &Log,
+        now: Instant,
     ) -> Self {
-        let upstreams: Vec<_> =
-            names.into_iter().map(|name| Upstream::new(Reporter::new(name, log.clone()))).collect();
+        let (sender, effects) = mpsc::channel();
+        let reporter = |name| {
+            let sender = sender.clone();
+            Reporter::new(name, move |record| _ = sender.send(Effect::Record(record)))
+        };
+        let upstream = |(index, name)| Upstream::new(index, reporter(name), sender.clone(), now);
+        let names: Vec<_> = names.into_iter().collect();
         Self {
-            reporter: Reporter::new(
-                upstreams.first().filter(|_| !is_merged).map_or("", Upstream::name),
-                log.clone(),
-            ),
-            upstreams,
+            reporter: reporter(names.first().copied().filter(|_| !is_merged).unwrap_or_default()),
+            upstreams: names.into_iter().enumerate().map(upstream).collect(),
             is_merged,
-            router: router::Router::new(routing, is_merged),
+            router: router::Router::new(routing, is_merged, now),
             queue: VecDeque::new(),
             fan_outs: BTreeMap::new(),
-            last_fan_out: handshake::INITIALIZE_ID,
+            last_fan_out: INITIALIZE_ID,
             overflow: overflow::Overflow::default(),
             subscriptions: Vec::new(),
             opening: None,
@@ -94,12 +114,31 @@ impl Session {
             closing: None,
             to_host: Vec::new(),
             noise: Noise::default(),
-            now: Instant::now(),
+            effects,
+            now,
         }
     }
 
-    /// Does all that the last event made possible, and returns what the host must be sent.
-    pub fn settle(&mut self) -> impl Iterator<Item = Message> {
+    /// Takes in one input, and returns all that must now be done. The first input starts the servers.
+    pub fn handle(&mut self, input: Input, now: Instant) -> Vec<Effect> {
+        // Threads read the clock before they get their turn, so their times can come out of order.
+        self.now = self.now.max(now);
+        self.router.now = self.now;
+        self.upstreams.iter_mut().for_each(|upstream| upstream.guard.now = self.now);
+        match input {
+            Input::Host(incoming) => self.on_host(incoming),
+            Input::HostClosed => self.on_host_closed(),
+            Input::ResetRequested => self.router.is_reset_requested = true,
+            Input::Tick => self.upstreams.iter_mut().for_each(Upstream::on_tick),
+            Input::Server(index, input) => self.on_server(index, input),
+        }
+        self.settle();
+        // Messages for the host come last, so that what it is told has been logged by then.
+        self.effects.try_iter().chain(self.to_host.drain(..).map(Effect::ToHost)).collect()
+    }
+
+    /// Does all that the present input has made possible.
+    fn settle(&mut self) {
         loop {
             self.collect();
             self.advance_handshakes();
@@ -111,32 +150,31 @@ impl Session {
                 break;
             }
         }
-        if self.closing.is_some_and(|limit| !self.is_busy() || limit <= Instant::now()) {
+        if self.closing.is_some_and(|limit| !self.is_busy() || limit <= self.now) {
             self.upstreams.iter_mut().for_each(Upstream::stop);
         }
+        self.upstreams.iter_mut().for_each(Upstream::start_if_wanted);
         for message in &self.to_host {
             if let Message::Response(id, _) = message {
                 self.unanswered.remove(id);
             }
         }
-        self.to_host.drain(..)
     }
 
+    /// Takes what the guards have produced to where it belongs.
     fn collect(&mut self) {
         for index in 0..self.upstreams.len() {
             for output in std::mem::take(&mut self.upstreams[index].guard.output) {
                 match output {
-                    Output::Server(message) => self.upstreams[index].send(message),
-                    Output::Host(Message::Response(Id::Own(handshake::INITIALIZE_ID), reply)) => {
+                    Output::Host(Message::Response(Id::Own(INITIALIZE_ID), reply)) => {
                         self.on_initialize_reply(index, reply)
                     }
-                    Output::Host(Message::Response(Id::Own(era::PROBE_ID), reply)) => {
-                        self.on_probe(index, &reply)
-                    }
-                    Output::Host(Message::Response(Id::Own(replay::REPLAY_ID), _)) => {}
+                    Output::Host(Message::Response(Id::Own(PROBE_ID), reply)) => self.on_probe(index, &reply),
+                    Output::Host(Message::Response(Id::Own(REPLAY_ID), _)) => {}
                     Output::Host(Message::Response(Id::Own(key), reply)) => self.on_part(index, key, reply),
                     Output::Host(message) if self.is_subscription_upkeep(&message) => {}
                     Output::Host(message) => self.pass_on(index, message),
+                    for_server => self.upstreams[index].perform(for_server),
                 }
             }
         }
@@ -185,11 +223,15 @@ impl Session {
         }
     }
 
+    /// When the session next needs an [`Input::Tick`].
     pub fn deadline(&self) -> Option<Instant> {
-        let closing =
-            self.closing.filter(|_| self.upstreams.iter().any(|upstream| upstream.outbox().is_some()));
+        let closing = self.closing.filter(|_| self.upstreams.iter().any(|upstream| upstream.is_up()));
         let own = [closing, self.queue_deadline(), self.fan_out_deadline()];
         self.upstreams.iter().map(Upstream::deadline).chain(own).flatten().min()
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.upstreams.iter().any(|upstream| upstream.launched.is_some())
     }
 
     pub fn is_finished(&self) -> bool {

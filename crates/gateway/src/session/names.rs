@@ -163,7 +163,7 @@ pub(super) fn qualify(server: &str, message: &mut Message) {
 fn qualify_body(server: &str, body: &mut Value) {
     rename(server, Some(body), "uri");
     rename(server, Some(body), "taskId");
-    views::qualify_links(server, body);
+    qualify_links(server, body);
     for (key, value) in body.as_object_mut().into_iter().flatten() {
         match (key.as_str(), value) {
             ("task", task) => rename(server, Some(task), "taskId"),
@@ -204,5 +204,14 @@ fn confine_request(server: &str, method: &str, params: &mut Value) {
         }
         ("sampling/createMessage", Some(context)) => *context = "none".into(),
         _ => {}
+    }
+}
+
+/// Gives the view that a definition or a result names the URI under which the host can read it.
+pub(super) fn qualify_links(server: &str, holder: &mut Value) {
+    for pointer in views::LINKS {
+        if let Some(Value::String(uri)) = holder.pointer_mut(pointer) {
+            *uri = qualified(server, "uri", uri);
+        }
     }
 }

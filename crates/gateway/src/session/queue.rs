@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::guard::{Guard, Output, Vetted};
 use super::router::{CONSENT_TIMEOUT, Consented, Ruling};
 use super::upstream::Readiness;
-use super::{Session, consent, names, spelling};
+use super::{Job, RealPaths, Session, Waiter, consent, names, spelling};
 use crate::protocol::{Call, Id, Message, Reply, code, mcp};
 
 /// With this many waiting, the host is no longer read.
@@ -21,11 +22,22 @@ pub(super) struct QueuedRequest {
     call: Call,
     /// Its parameters before stand-ins were restored, if it had any. The person is shown these.
     as_written: Option<Value>,
+    is_restored: bool,
+    preparation: Preparation,
     upstream: usize,
     since: Instant,
     may_restart: bool,
     consent: Consent,
     consented: Consented,
+}
+
+/// What has been learnt for the next decision on a request. It is learnt again after the person was asked.
+#[derive(Default)]
+struct Preparation {
+    /// The server's listing is current, or has just failed.
+    is_listed: bool,
+    paths: RealPaths,
+    is_resolving: bool,
 }
 
 #[derive(PartialEq)]
@@ -42,8 +54,40 @@ impl QueuedRequest {
         matches!(self.consent, Consent::Next | Consent::Asked(_))
     }
 
-    fn restarted(self) -> Self {
-        Self { consent: Consent::Unasked, since: Instant::now(), ..self }
+    fn restarted(self, now: Instant) -> Self {
+        Self { consent: Consent::Unasked, since: now, preparation: Preparation::default(), ..self }
+    }
+
+    /// Gives the call the form in which it is judged and sent, with stand-ins restored and arguments typed.
+    fn normalize(&mut self, guard: &Guard) -> Result<(), Reply> {
+        if !std::mem::replace(&mut self.is_restored, true) {
+            self.as_written = guard.restore_request(&mut self.call)?;
+        }
+        guard.type_arguments(&mut self.call);
+        Ok(())
+    }
+
+    /// Applies the server's own rules. Returns `None` while they wait for a listing, a schema or a path.
+    fn vet(&mut self, guard: &mut Guard, is_merged: bool) -> Result<Option<Vetted>, Reply> {
+        self.preparation.is_listed = self.preparation.is_listed || guard.is_ready_for(&self.call);
+        if !self.preparation.is_listed || self.preparation.is_resolving {
+            return Ok(None);
+        }
+        if is_merged {
+            names::restore_tool(guard, &mut self.call);
+        }
+        if !guard.has_schemas_for(&self.call) {
+            return Ok(None);
+        }
+        self.normalize(guard)?;
+        spelling::check(guard, &self.call)?;
+        let unresolved = guard.unresolved_paths(&self.call, &self.preparation.paths);
+        if !unresolved.is_empty() {
+            self.preparation.is_resolving = true;
+            guard.output.push(Output::Job(Job::ResolvePaths(Waiter::Request(self.id.clone()), unresolved)));
+            return Ok(None);
+        }
+        guard.vet(&self.call, &self.preparation.paths).map(Some)
     }
 
     fn deadline(&self) -> Instant {
@@ -54,16 +98,15 @@ impl QueuedRequest {
 impl Session {
     pub(super) fn enqueue(&mut self, id: Id, mut call: Call, upstream: usize) {
         let answer = consent::take_answer(&mut call);
-        let as_written = match self.upstreams[upstream].guard.restore_request(&mut call) {
-            Ok(as_written) => as_written,
-            Err(refusal) => return self.answer(id, refusal),
-        };
+
         let request = QueuedRequest {
             id,
             call,
-            as_written,
+            as_written: None,
+            is_restored: false,
+            preparation: Preparation::default(),
             upstream,
-            since: Instant::now(),
+            since: self.now,
             may_restart: self.is_merged,
             consent: Consent::Unasked,
             consented: Consented::default(),
@@ -87,12 +130,21 @@ impl Session {
         }
     }
 
+    pub(super) fn on_paths_resolved(&mut self, id: &Id, paths: RealPaths) {
+        if let Some(request) = self.queue.iter_mut().find(|request| request.id == *id) {
+            request.preparation.paths.extend(paths);
+            request.preparation.is_resolving = false;
+        }
+    }
+
     fn resume(&mut self, position: usize, mut request: QueuedRequest, answer: (&str, &Value)) {
         let guard = &self.upstreams[request.upstream].guard;
         // The question was about the typed call, and a modern host sends the original again.
-        guard.type_arguments(&mut request.call);
+        if let Err(refusal) = request.normalize(guard) {
+            return self.answer(request.id, refusal);
+        }
         match self.router.on_answer(guard, &request.call, answer, &mut request.consented) {
-            Ok(()) => self.queue.insert(position, request.restarted()),
+            Ok(()) => self.queue.insert(position, request.restarted(self.now)),
             Err(why) => self.refuse(request, why),
         }
     }
@@ -109,7 +161,8 @@ impl Session {
 
     /// Has calls that wait for the person decided again, now that nobody can be asked.
     pub(super) fn give_up_questions(&mut self) {
-        self.queue = std::mem::take(&mut self.queue).into_iter().map(QueuedRequest::restarted).collect();
+        self.queue =
+            std::mem::take(&mut self.queue).into_iter().map(|request| request.restarted(self.now)).collect();
     }
 
     /// While a question is open the host must be read, since that is where the answer comes from.
@@ -118,20 +171,20 @@ impl Session {
     }
 
     pub(super) fn queue_deadline(&self) -> Option<Instant> {
-        let now = Instant::now();
+        let now = self.now;
         let overtaking =
             self.queue.iter().map(|request| request.since + HEAD_START).filter(|when| *when > now);
         self.queue.iter().map(QueuedRequest::deadline).chain(overtaking).min()
     }
 
     pub(super) fn advance_queue(&mut self) {
-        let now = Instant::now();
+        let now = self.now;
         let mut is_asking = self.queue.iter().any(|request| matches!(request.consent, Consent::Asked(_)));
         let (mut held_upstreams, mut is_all_held) = (Vec::new(), false);
         for _ in 0..self.queue.len() {
             let Some(mut request) = self.queue.pop_front() else { break };
             if request.consent == Consent::Next && !is_asking {
-                request = request.restarted();
+                request = request.restarted(self.now);
             }
             if request.deadline() <= now {
                 is_asking &= !matches!(request.consent, Consent::Asked(_));
@@ -161,19 +214,16 @@ impl Session {
         let needs_handshake = self.needs_handshake(&request.call);
         let upstream = &mut self.upstreams[request.upstream];
         let vetted = match upstream.readiness(needs_handshake, &mut request.may_restart) {
-            Readiness::Ready if upstream.guard.is_ready_for(&request.call) => {
-                if self.is_merged {
-                    names::restore_tool(&upstream.guard, &mut request.call);
-                }
-                upstream.guard.type_arguments(&mut request.call);
-                spelling::check(&upstream.guard, &request.call)
-                    .and_then(|()| upstream.guard.vet(&request.call))
-            }
+            Readiness::Ready => request.vet(&mut upstream.guard, self.is_merged),
             Readiness::Gone(why) => Err(Reply::error(code::INTERNAL, why)),
-            _ => return Some(request),
+            Readiness::Waiting => {
+                request.preparation.is_listed = false;
+                Ok(None)
+            }
         };
         let vetted = match vetted {
-            Ok(vetted) => vetted,
+            Ok(Some(vetted)) => vetted,
+            Ok(None) => return Some(request),
             Err(mut reply) => {
                 if upstream.guard.listing_error(&request.call).is_some() {
                     self.router.on_unrouted_error(&upstream.guard, &request.call, &mut reply);
@@ -190,14 +240,10 @@ impl Session {
                 upstream.spoke_modern |= mcp::is_modern(&request.call) && !upstream.is_bridged;
                 upstream.replayed.note(&request.call);
                 upstream.views.on_allowed(&request.call);
-                match upstream.guard.forward(request.id.clone(), request.call, vetted) {
-                    Ok(()) => {
-                        // The server starts work while the router takes its notes.
-                        upstream.send_pending();
-                        self.router.on_forwarded(&upstream.guard, request.id, allowed);
-                    }
-                    Err(reply) => self.answer(request.id, reply),
-                }
+                upstream.guard.forward(request.id.clone(), request.call, vetted, &request.preparation.paths);
+                // The call is queued before the router's log line, so the server works while that is written.
+                upstream.send_pending();
+                self.router.on_forwarded(&upstream.guard, request.id, allowed);
             }
             Ruling::Deny(why) => self.refuse(request, why),
             Ruling::Ask(_) if is_asking => return Some(QueuedRequest { consent: Consent::Next, ..request }),

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::REPLAY_ID;
 use super::guard::Guard;
 use crate::protocol::{Call, Id};
-
-/// The key of a repeated request, whose answer nobody waits for.
-pub(super) const REPLAY_ID: u64 = u64::MAX;
 
 #[derive(Default)]
 pub(super) struct ReplayedRequests {

@@ -3,9 +3,8 @@
 
 use serde_json::{Value, json};
 
-use super::era::Era;
-use super::replay::REPLAY_ID;
-use super::{Session, names};
+use super::upstream::Era;
+use super::{REPLAY_ID, Session, names};
 use crate::protocol::{Call, Id, Message, mcp};
 
 /// The filters that name things of one server, each with the kind of name that it holds.
@@ -59,7 +58,7 @@ impl Session {
     fn subscribe_to(&mut self, index: usize, subscription: usize) {
         let upstream = &self.upstreams[index];
         let is_known = self.opening.is_some() || upstream.era == Era::Modern || upstream.is_bridged;
-        if upstream.outbox().is_none() || !is_known || upstream.is_finding_era() {
+        if !upstream.is_up() || !is_known || upstream.is_finding_era() {
             return;
         }
         let Subscription { id, call } = &self.subscriptions[subscription];

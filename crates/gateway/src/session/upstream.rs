@@ -1,27 +1,27 @@
 //! One server's life: started, greeted, stopped, and started again.
 
 use std::collections::HashSet;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use mcp_verify_sandbox::Handle;
 use serde_json::Value;
 
-use super::era::{self, Era, PROBE_ID};
 use super::guard::{Guard, Output};
 use super::replay::ReplayedRequests;
 use super::views::Views;
+use super::{Effect, Job, PROBE_ID, ServerEffect, Signal};
 use crate::Rules;
-use crate::io::Outbox;
-use crate::protocol::{Call, Id, Message};
-use crate::report::Reporter;
+use crate::protocol::{Call, Id, Message, mcp};
+use crate::report::{LogLine, Reporter};
 
 /// The time for each step of a shutdown. The official clients allow the same.
 const STOP_GRACE: Duration = Duration::from_secs(2);
-const SIGTERM: i32 = 15;
 /// A listing tries a server that keeps failing no more often than this.
 const RESTART_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Upstream {
+    index: usize,
+    effects: Sender<Effect>,
     pub guard: Guard,
     pub state: State,
     pub handshake: Handshake,
@@ -38,6 +38,8 @@ pub(super) struct Upstream {
     pub has_answered: bool,
     /// It closed its input while it was still running.
     pub has_closed_input: bool,
+    /// It has stopped reading its input, so nothing more is sent to it.
+    pub is_stalled: bool,
     /// When its present or last life began.
     pub launched: Option<Instant>,
     is_restarted: bool,
@@ -55,8 +57,8 @@ pub(super) enum State {
 }
 
 pub(super) struct Running {
-    pub outbox: Outbox,
-    handle: Option<Handle>,
+    /// Only a local server can be signalled.
+    is_local: bool,
     /// The next step of its shutdown, and when to take it.
     stop: Option<(Step, Instant)>,
     /// It is being stopped only to be started again.
@@ -78,6 +80,20 @@ pub(super) enum Handshake {
     Confirmed(Value),
 }
 
+/// Which revisions of the protocol the server speaks, as far as a probe has shown.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Era {
+    Unknown,
+    Probing {
+        until: Instant,
+    },
+    Modern,
+    /// It refused the probe. A host that asks is told to use `initialize`, under which nothing is lost.
+    Legacy,
+    /// It ignored the probe, or exited. It may only have been slow, so the host keeps its era.
+    PresumedLegacy,
+}
+
 pub(super) enum Readiness {
     Ready,
     Waiting,
@@ -85,9 +101,11 @@ pub(super) enum Readiness {
 }
 
 impl Upstream {
-    pub fn new(reporter: Reporter) -> Self {
+    pub fn new(index: usize, reporter: Reporter, effects: Sender<Effect>, now: Instant) -> Self {
         Self {
-            guard: Guard::new(Rules::default(), reporter),
+            index,
+            effects,
+            guard: Guard::new(Rules::default(), reporter, now),
             state: State::Wanted,
             handshake: Handshake::Unsent,
             era: Era::Unknown,
@@ -97,6 +115,7 @@ impl Upstream {
             is_late: false,
             has_answered: false,
             has_closed_input: false,
+            is_stalled: false,
             launched: None,
             is_restarted: false,
             replayed: ReplayedRequests::default(),
@@ -109,15 +128,22 @@ impl Upstream {
         &self.guard.reporter.name
     }
 
-    pub fn begin(&mut self, rules: Rules, outbox: Outbox, handle: Option<Handle>) {
-        self.is_restarted = self.launched.replace(Instant::now()).is_some();
+    pub fn start_if_wanted(&mut self) {
+        if matches!(self.state, State::Wanted) {
+            self.state = State::Starting { since: self.guard.now };
+            self.emit(Effect::Job(self.index, Job::Start));
+        }
+    }
+
+    pub fn begin(&mut self, rules: Rules, is_local: bool) {
+        self.is_restarted = self.launched.replace(self.guard.now).is_some();
         if self.is_restarted {
             self.guard.restart(rules);
         } else {
             self.guard.set_rules(rules);
         }
-        self.has_answered = false;
-        self.state = State::Up(Running { outbox, handle, stop: None, again: false });
+        (self.has_answered, self.is_stalled) = (false, false);
+        self.state = State::Up(Running { is_local, stop: None, again: false });
     }
 
     pub fn end(&mut self, why: &str, is_closing: bool) {
@@ -126,7 +152,7 @@ impl Upstream {
         self.guard.fail_all(&why);
         // Some legacy servers exit on any request that comes before `initialize`.
         let exited_on_probe =
-            self.has_open_probe && matches!(self.state, State::Up(Running { handle: Some(_), .. }));
+            self.has_open_probe && matches!(self.state, State::Up(Running { is_local: true, .. }));
         if exited_on_probe {
             self.era = Era::PresumedLegacy;
         } else if self.has_open_probe
@@ -138,7 +164,7 @@ impl Upstream {
             (Handshake::Unsent, false, false, false);
         self.state = match &self.state {
             State::Up(Running { again, .. }) if (*again || exited_on_probe) && !is_closing => State::Wanted,
-            _ => State::Down { why, since: Instant::now() },
+            _ => State::Down { why, since: self.guard.now },
         };
     }
 
@@ -159,7 +185,7 @@ impl Upstream {
         let State::Down { since, .. } = self.state else { return true };
         let crashed_soon =
             self.is_restarted && self.launched.is_some_and(|launched| since < launched + RESTART_INTERVAL);
-        since.elapsed() >= RESTART_INTERVAL || self.has_answered && !crashed_soon
+        self.guard.now >= since + RESTART_INTERVAL || self.has_answered && !crashed_soon
     }
 
     /// Whether a request can be sent now. Each request may cause one restart, and no more.
@@ -175,7 +201,7 @@ impl Upstream {
                 Readiness::Waiting
             }
             State::Up(running) if running.stop.is_some() => Readiness::Waiting,
-            State::Up(running) if running.outbox.is_stalled() => {
+            State::Up(_) if self.is_stalled => {
                 Readiness::Gone(format!("the server {} has stopped reading its input", self.name()))
             }
             State::Up(_) if needs_handshake && !matches!(self.handshake, Handshake::Confirmed(_)) => {
@@ -186,41 +212,59 @@ impl Upstream {
         }
     }
 
-    /// Its input, unless it is down or on its way there.
-    pub fn outbox(&self) -> Option<&Outbox> {
-        match &self.state {
-            State::Up(Running { outbox, stop: None, .. }) => Some(outbox),
-            _ => None,
+    /// Whether a modern request must wait until it is known how to send it.
+    pub(super) fn is_finding_era(&self) -> bool {
+        match self.handshake {
+            Handshake::Unsent => matches!(self.era, Era::Probing { .. }),
+            Handshake::Confirmed(_) => false,
+            _ => self.is_bridged,
         }
     }
 
-    pub fn send(&mut self, mut message: Message) {
+    /// Whether the server runs, and is not being stopped.
+    pub fn is_up(&self) -> bool {
+        matches!(self.state, State::Up(Running { stop: None, .. }))
+    }
+
+    /// Turns an output of the guard into an effect. One for the host goes back to the guard, for the session.
+    pub fn perform(&mut self, output: Output) {
+        match output {
+            Output::Server(message) => self.send(message, None),
+            Output::LoggedCall(line, message) => self.send(message, Some(line)),
+            Output::Withheld { key, definition } => {
+                self.emit(Effect::Server(self.index, ServerEffect::SaveWithheld { key, definition }))
+            }
+            Output::Job(job) => self.emit(Effect::Job(self.index, job)),
+            Output::Host(_) => self.guard.output.push(output),
+        }
+    }
+
+    fn send(&mut self, mut message: Message, log_first: Option<Box<LogLine>>) {
         if self.is_bridged {
-            era::to_legacy(&mut message);
+            to_legacy(&mut message);
         }
         if matches!(message, Message::Notification(_)) {
             self.guard.note_notification();
         }
-        if let Some(outbox) = self.outbox().filter(|outbox| !outbox.is_stalled()) {
-            outbox.send(message.into_line());
+        if self.is_up() && !self.is_stalled {
+            self.emit(Effect::Server(self.index, ServerEffect::Send { message, log_first }));
         }
+    }
+
+    fn emit(&self, effect: Effect) {
+        self.effects.send(effect).expect("the session outlives its upstreams");
     }
 
     /// Sends what the guard has for the server, and leaves what it has for the host.
     pub fn send_pending(&mut self) {
-        for output in std::mem::take(&mut self.guard.output) {
-            match output {
-                Output::Server(message) => self.send(message),
-                for_host => self.guard.output.push(for_host),
-            }
-        }
+        std::mem::take(&mut self.guard.output).into_iter().for_each(|output| self.perform(output));
     }
 
     /// Closes its input. Signals follow if that is not enough.
     pub fn stop(&mut self) {
         if let State::Up(running @ Running { stop: None, .. }) = &mut self.state {
-            running.outbox.close();
-            running.stop = Some((Step::Terminate, Instant::now() + STOP_GRACE));
+            running.stop = Some((Step::Terminate, self.guard.now + STOP_GRACE));
+            self.emit(Effect::Server(self.index, ServerEffect::CloseInput));
         }
     }
 
@@ -242,21 +286,19 @@ impl Upstream {
         }
     }
 
-    pub fn on_time(&mut self, now: Instant) {
+    pub fn on_tick(&mut self) {
+        let now = self.guard.now;
         self.guard.expire(now);
-        let State::Up(Running { stop: Some((step, when)), handle, .. }) = &mut self.state else { return };
-        if *when <= now {
-            let next = match (*step, handle) {
-                (Step::Terminate, Some(handle)) => {
-                    handle.signal(SIGTERM);
-                    Step::Kill
-                }
-                (_, handle) => {
-                    handle.iter().for_each(Handle::kill);
-                    Step::Done
-                }
-            };
-            (*step, *when) = (next, now + STOP_GRACE);
+        let State::Up(Running { stop: Some((step, when)), is_local, .. }) = &mut self.state else { return };
+        let (signal, next) = match step {
+            _ if now < *when => return,
+            Step::Terminate if *is_local => (Some(Signal::Terminate), Step::Kill),
+            Step::Kill => (Some(Signal::Kill), Step::Done),
+            _ => (None, Step::Done),
+        };
+        (*step, *when) = (next, now + STOP_GRACE);
+        if let Some(signal) = signal {
+            self.emit(Effect::Server(self.index, ServerEffect::Signal(signal)));
         }
     }
 
@@ -264,9 +306,18 @@ impl Upstream {
     pub fn is_over(&self) -> bool {
         matches!(
             self.state,
-            State::Down { .. }
-                | State::Wanted
-                | State::Up(Running { stop: Some((Step::Done, _)), handle: None, .. })
+            State::Down { .. } | State::Up(Running { stop: Some((Step::Done, _)), is_local: false, .. })
         )
+    }
+}
+
+/// Takes out of a request what would make a bridged server, or its transport, read it as a modern one.
+fn to_legacy(message: &mut Message) {
+    if let Message::Request(_, call) = message
+        && let Some(Value::Object(meta)) = call.params.get_mut("_meta")
+    {
+        meta.retain(|key, _| {
+            ![mcp::VERSION, mcp::CLIENT_CAPABILITIES, mcp::CLIENT_INFO].contains(&key.as_str())
+        });
     }
 }

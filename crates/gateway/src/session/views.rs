@@ -7,13 +7,14 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
-use super::{Session, names};
+use super::Session;
 use crate::protocol::{Call, mcp};
 
 pub(super) const SCHEME: &str = "ui://";
 
 /// Where a view is named: by the specification, by its draft, and by OpenAI's Apps SDK.
-const LINKS: [&str; 3] = ["/_meta/ui/resourceUri", "/_meta/ui~1resourceUri", "/_meta/openai~1outputTemplate"];
+pub(super) const LINKS: [&str; 3] =
+    ["/_meta/ui/resourceUri", "/_meta/ui~1resourceUri", "/_meta/openai~1outputTemplate"];
 
 /// Of the characters of one view that are escaped. The sanitiser deals with the rest.
 const MAX_ESCAPES: usize = 1 << 16;
@@ -94,15 +95,6 @@ impl Session {
             Some(copy)
         };
         listed.iter().filter_map(copy).collect()
-    }
-}
-
-/// Gives the view that a definition or a result names the URI under which the host can read it.
-pub(super) fn qualify_links(server: &str, holder: &mut Value) {
-    for pointer in LINKS {
-        if let Some(Value::String(uri)) = holder.pointer_mut(pointer) {
-            *uri = names::qualified(server, "uri", uri);
-        }
     }
 }
 

@@ -10,17 +10,15 @@ use mcp_verify_policy::surface::{Kind, Scratch};
 use serde_json::{Value, json};
 
 use super::Definitions;
-use crate::Connection;
+use crate::io::connection::{Connection, Peer, relay_errors};
 use crate::io::outbox::Outbox;
 use crate::protocol::{Call, Id, Incoming, Message, Next, Pager, Reader, Reply, code, mcp};
+use crate::report::stderr;
 
 /// For one connection. The official clients allow as long for one request.
 const CAPTURE_TIMEOUT: Duration = Duration::from_secs(60);
 /// For a remote server's session to end, which the bridge gives three seconds.
 const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// MCP Apps, for whose hosts a server adds `_meta.ui` to its tools.
-const UI: &str = "io.modelcontextprotocol/ui";
 
 /// The kind of host that the client stands in for.
 #[derive(Clone, Copy)]
@@ -39,7 +37,7 @@ impl Host {
                 "sampling": {"context": {}, "tools": {}},
                 "elicitation": {"form": {}, "url": {}},
                 "tasks": {"list": {}, "cancel": {}, "requests": {"sampling": {"createMessage": {}}, "elicitation": {"create": {}}}},
-                "extensions": {mcp::TASKS: {}, UI: {"mimeTypes": ["text/html;profile=mcp-app"]}},
+                "extensions": {mcp::TASKS: {}, mcp::APPS: {"mimeTypes": ["text/html;profile=mcp-app"]}},
             }),
             Self::Plain => json!({}),
         }
@@ -67,21 +65,23 @@ impl Client {
     /// Does `work` on a connection, and stops the server. Its standard error is passed on through
     /// `sanitizer`, and without one it is dropped.
     pub fn session<T>(
-        mut connection: Connection,
+        Connection { pipes, peer, scratch }: Connection,
         sanitizer: Option<&Sanitizer>,
         work: impl FnOnce(&mut Self) -> io::Result<T>,
     ) -> io::Result<T> {
-        let errors = sanitizer.and_then(|sanitizer| connection.relay_errors(sanitizer));
-        if let Some(mut unwanted) = connection.running.as_mut().and_then(|running| running.stderr.take()) {
-            thread::spawn(move || io::copy(&mut unwanted, &mut io::sink()));
-        }
-        let scratch = connection.scratch();
+        let errors = pipes.errors.and_then(|mut errors| match sanitizer {
+            Some(sanitizer) => Some(relay_errors(errors, io::stderr(), sanitizer)),
+            None => {
+                thread::spawn(move || io::copy(&mut errors, &mut io::sink()));
+                None
+            }
+        });
         let (sender, incoming) = mpsc::sync_channel(0);
         thread::spawn(move || {
-            Reader::new(connection.output).try_for_each(|message| sender.send(message).map_err(drop))
+            Reader::new(pipes.output).try_for_each(|message| sender.send(message).map_err(drop))
         });
         let mut client = Self {
-            outbox: Outbox::new(connection.input)?,
+            outbox: Outbox::new(pipes.input, || {})?,
             incoming,
             started: Instant::now(),
             timeout: CAPTURE_TIMEOUT,
@@ -92,12 +92,16 @@ impl Client {
         };
         let outcome = work(&mut client);
         client.outbox.close();
-        drop(connection.running);
-        if let Some(bridge) = connection.bridge {
-            // A server that asks much and accepts no answer would keep the bridge busy for hours.
-            let (sender, ended) = mpsc::channel();
-            thread::spawn(move || sender.send(bridge.wait()));
-            ended.recv_timeout(DISCONNECT_TIMEOUT).unwrap_or(Ok(())).map_err(io::Error::other)?;
+        match peer {
+            Peer::Local(process) => drop(process),
+            Peer::Remote(bridge) => {
+                // A server that asks much and accepts no answer would keep the bridge busy for hours.
+                let (sender, ended) = mpsc::channel();
+                thread::spawn(move || sender.send(bridge.wait()));
+                let ended = ended.recv_timeout(DISCONNECT_TIMEOUT).unwrap_or(Ok(()));
+                stderr::flush();
+                ended.map_err(io::Error::other)?;
+            }
         }
         errors.into_iter().for_each(|errors| _ = errors.join());
         outcome
@@ -129,10 +133,7 @@ impl Client {
         (self.params, self.timeout) = (host.modern_params(), CAPTURE_TIMEOUT.min(self.age() + wait));
         let offer = self.request("server/discover", self.params.clone());
         self.timeout = CAPTURE_TIMEOUT;
-        let is_modern = |offer: &Value| {
-            offer["supportedVersions"].as_array().is_some_and(|all| all.contains(&mcp::MODERN.into()))
-        };
-        Ok(offer?.ok().filter(is_modern))
+        Ok(offer?.ok().filter(mcp::speaks_modern))
     }
 
     /// All that the server shows after this offer.

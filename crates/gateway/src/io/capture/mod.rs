@@ -22,15 +22,9 @@ type Definitions = BTreeMap<String, Value>;
 /// times what their first start took.
 const DISCOVERY_GRACE: Duration = Duration::from_secs(2);
 
-/// A server's instructions, tools, prompts and resource templates, by their keys in a manifest, as
-/// it shows them to a host with every capability.
-/// The server is stopped afterwards; its standard error is passed on, cleaned by `sanitizer`.
-pub fn capture(connection: Connection, sanitizer: &Sanitizer) -> io::Result<BTreeMap<String, Value>> {
-    capture_all(connection, || None, sanitizer)
-}
-
-/// As [`capture`], with what the server shows in the other era and to a host with no capabilities.
-/// Where that differs, it has a [variant's key](variant_key).
+/// Returns a server's instructions, tools, prompts and resource templates, by their keys in a manifest.
+/// What it shows only in the other era, or to a host with no capabilities, has a [variant's key](variant_key).
+/// The server is stopped afterwards. Its standard error is passed on, cleaned by `sanitizer`.
 ///
 /// A connection has one era and one handshake, so `reconnect` starts the server up to twice more. A
 /// server need not serve those hosts, so a failure there only leaves their definitions unpinned.

@@ -39,8 +39,11 @@ pub struct State {
 
 impl Peer {
     pub fn new(remote: Remote, log: Log, lines: mpsc::Sender<Vec<u8>>) -> Self {
-        let (session, mcp_headers, reporter) =
-            (Session::default(), McpHeaders::default(), Reporter::new(&remote.name, log));
+        let (session, mcp_headers, reporter) = (
+            Session::default(),
+            McpHeaders::default(),
+            Reporter::new(&remote.name, move |record| record.write(&log)),
+        );
         let state = State { session, mcp_headers, reporter, has_answered: false }.into();
         Self { remote, handshake: tokio::sync::Mutex::default(), lines, state }
     }

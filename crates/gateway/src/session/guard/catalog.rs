@@ -2,15 +2,15 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::time::Duration;
+use std::sync::Arc;
 
 use mcp_verify_policy::surface::{Kind, Served};
 use serde_json::Value;
 
-use super::item::Item;
-use super::{Guard, OpenRequest};
+use super::{Guard, OpenRequest, Output};
 use crate::protocol::mcp::{self, Listing};
 use crate::protocol::{Call, Next, Pager, Reply, has_disguised_key};
+use crate::session::schemas::{SchemaSource, Schemas};
 
 /// A hundred times the largest server measured. With `MAX_SURFACE_BYTES`, it bounds what a hostile
 /// one can make us keep.
@@ -20,8 +20,8 @@ const MAX_ITEMS: usize = 10_000;
 pub struct Catalog {
     items: HashMap<(Kind, String), Result<Item, String>>,
     bytes: usize,
-    /// The time spent on schemas before any call needed them.
-    compiling: Duration,
+    /// The tools whose schemas a call has needed. A result may still come for any of them.
+    pub called: HashSet<String>,
     /// The kinds that have been listed to the end since they last changed.
     current: HashSet<Kind>,
     /// The parameters of the guard's own listings that are under way.
@@ -39,10 +39,42 @@ pub struct Catalog {
     hidden: HashSet<String>,
 }
 
+/// A definition that the pins let through.
+pub struct Item {
+    pub source: Arc<SchemaSource>,
+    pub compiled: Compiled,
+    pub output: OutputCheck,
+    /// Whether it is served under its pinned text, which has then been reported.
+    is_reworded: bool,
+}
+
+pub enum Compiled {
+    No,
+    Requested,
+    Done(Result<Schemas, String>),
+}
+
+/// Whether a tool's output schema is one that hosts can be shown.
+#[derive(PartialEq)]
+pub enum OutputCheck {
+    Due,
+    Passed,
+    Failed,
+}
+
 impl Catalog {
     /// `None` if the server has not listed it, and an error if it is withheld.
     pub fn get(&self, kind: Kind, name: &str) -> Option<&Result<Item, String>> {
         self.items.get(&(kind, name.to_owned()))
+    }
+
+    pub fn tool_mut(&mut self, name: &str) -> Option<&mut Item> {
+        self.items.get_mut(&(Kind::Tool, name.to_owned()))?.as_mut().ok()
+    }
+
+    /// The tool that `source` was taken from, unless the server has listed other schemas for it since.
+    pub fn tool_from(&mut self, source: &Arc<SchemaSource>) -> Option<&mut Item> {
+        self.tool_mut(&source.tool).filter(|item| Arc::ptr_eq(&item.source, source))
     }
 
     pub fn invalidate(&mut self, kind: Kind) {
@@ -97,7 +129,7 @@ impl Guard {
         if let Entry::Vacant(fetch) = self.catalog.fetching.entry(listing.kind) {
             let params = mcp::params_like(call);
             fetch.insert(params.clone());
-            self.send(None, self.with_allowed_capabilities(Call::new(listing.method, params)));
+            self.send_own(Call::new(listing.method, params));
         }
         false
     }
@@ -180,7 +212,7 @@ impl Guard {
                 Next::Page(cursor) => {
                     params["cursor"] = cursor.into();
                     self.catalog.fetching.insert(listing.kind, params.clone());
-                    self.send(None, self.with_allowed_capabilities(Call::new(listing.method, params)));
+                    self.send_own(Call::new(listing.method, params));
                 }
                 _ => _ = self.catalog.current.insert(listing.kind),
             }
@@ -212,7 +244,7 @@ impl Guard {
                     );
                     self.report_drift(kind, name, &what, unreviewed);
                 }
-                let known = known.filter(|item| item.is_for(definition));
+                let known = known.filter(|item| item.source.is_for(definition));
                 let mut item = known.unwrap_or_else(|| self.new_item(name, definition));
                 item.is_reworded = unreviewed.is_some();
                 item
@@ -226,13 +258,11 @@ impl Guard {
                 return false;
             }
         };
-        let is_replaced = self.replaces_output(name);
-        if item.unlistable.is_some() && is_replaced {
-            definition.as_object_mut().map(|fields| fields.shift_remove("outputSchema"));
-        }
-        let admitted = item.unlistable.is_none() || is_replaced;
         self.catalog.items.insert(key, Ok(item));
-        admitted
+        if kind == Kind::Tool && self.catalog.called.contains(name) {
+            self.request_compile(name);
+        }
+        true
     }
 
     /// Puts the pinned definition in place of the server's where they differ, and returns the
@@ -262,17 +292,11 @@ impl Guard {
         Ok(pinned.map(|pinned| std::mem::replace(definition, pinned)).filter(|_| is_reworded))
     }
 
-    fn new_item(&mut self, name: &str, definition: &Value) -> Item {
-        let item = Item::new(definition, &mut self.catalog.compiling);
-        if let Some(why) = item.unlistable.as_ref().filter(|_| !self.replaces_output(name)) {
-            let why = self.about(Kind::Tool, name, &format!("is withheld: {why}. {}", self.how_to_replace()));
-            self.reporter.complaint("schema", name, &self.rules.sanitizer.text(&why).0);
-        }
-        item
-    }
-
-    fn replaces_output(&self, tool: &str) -> bool {
-        self.rules.contracts.get(tool).is_some_and(|contract| contract.output.is_some())
+    fn new_item(&self, name: &str, definition: &Value) -> Item {
+        let output =
+            if definition["outputSchema"].is_null() { OutputCheck::Passed } else { OutputCheck::Due };
+        let source = SchemaSource::new(name, definition, &self.rules).into();
+        Item { source, compiled: Compiled::No, output, is_reworded: false }
     }
 
     /// Logs a definition that the host does not get, and hands it over for review.
@@ -283,19 +307,15 @@ impl Guard {
                 &self.rules.sanitizer.text(name).0,
                 &self.about(kind, name, what),
             );
-            self.rules.on_withheld.iter_mut().for_each(|witness| witness(&kind.key(name), unreviewed));
+            self.output.push(Output::Withheld { key: kind.key(name), definition: unreviewed.clone() });
         }
     }
 
-    fn about(&self, kind: Kind, name: &str, what: &str) -> String {
+    pub(super) fn about(&self, kind: Kind, name: &str, what: &str) -> String {
         format!("{:.140} {what}", kind.key(&self.rules.sanitizer.text(name).0))
     }
 
     fn how_to_approve(&self) -> String {
         format!("Review it with `mcp-verify approve {}`, then restart the server", self.reporter.name)
-    }
-
-    pub(super) fn how_to_replace(&self) -> String {
-        format!("A schema of your own replaces it, if `contracts` under {} names one", self.table())
     }
 }

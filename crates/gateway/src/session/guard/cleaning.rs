@@ -1,21 +1,54 @@
 //! Applies the sanitiser to whole messages, and makes every change known.
 
+use std::fmt::{self, Display, Formatter};
+use std::sync::Arc;
+
 use mcp_verify_log::Event;
-use mcp_verify_policy::sanitize::{Report, Unrestorable};
+use mcp_verify_policy::sanitize::{Origin, Report, Unrestorable};
 use serde_json::{Map, Value, json};
 
 use super::{Guard, OpenRequest};
 use crate::protocol::mcp;
+
+/// What comes with the body of a server's message.
+pub(super) struct Envelope<'a> {
+    /// The fields that JSON-RPC does not define.
+    pub extra: &'a mut Map<String, Value>,
+    /// The origin of the request that the message answers. It is empty if it answers none.
+    pub origin: Arc<Origin>,
+}
+
+impl<'a> Envelope<'a> {
+    pub fn unasked(extra: &'a mut Map<String, Value>) -> Self {
+        Self { extra, origin: Arc::default() }
+    }
+}
+
+/// Tells the model what was changed in a message.
+pub(super) enum Notice {
+    /// The sanitiser's report, whose text begins with our name.
+    Cleaned(Report),
+    Other(String),
+}
+
+impl Display for Notice {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cleaned(report) => report.fmt(f),
+            Self::Other(text) => text.fmt(f),
+        }
+    }
+}
 
 impl Guard {
     /// Cleans a result, an error or parameters, and the unknown fields beside them.
     pub(super) fn clean(
         &mut self,
         body: &mut Value,
-        extra: &mut Map<String, Value>,
+        envelope: &mut Envelope<'_>,
     ) -> Result<Report, Unrestorable> {
-        let mut clean =
-            |value: &mut Value| self.stand_ins.clean(&self.rules.sanitizer, value, &self.answering);
+        let (extra, origin) = (&mut *envelope.extra, &envelope.origin);
+        let mut clean = |value: &mut Value| self.stand_ins.clean(&self.rules.sanitizer, value, origin);
         // Structured content usually repeats the text blocks, and one finding must not count as two.
         let structured = body.get_mut("structuredContent").map(Value::take);
         let mut report = clean(body)?;
@@ -66,11 +99,15 @@ pub(super) fn take_opaque(open: &OpenRequest, result: &mut Value) -> Option<(&'s
 
 /// Adds a notice to a tool's result or to a message's text, or else to `_meta`. A resource and a prompt get no
 /// extra item, since a host would take it for a part of them.
-pub(super) fn add_notice(body: &mut Value, notice: &impl std::fmt::Display) {
+pub(super) fn add_notice(body: &mut Value, notice: &Notice) {
+    let signed = match notice {
+        Notice::Cleaned(_) => notice.to_string(),
+        Notice::Other(text) => mcp::in_our_name(text),
+    };
     if let Some(Value::Array(content)) = body.get_mut("content") {
-        content.push(mcp::text_block(notice));
+        content.push(json!({"type": "text", "text": signed}));
     } else if let Some(Value::String(message)) = body.get_mut("message") {
-        message.push_str(&format!(" ({})", mcp::in_our_name(notice)));
+        message.push_str(&format!(" ({signed})"));
     } else if body.is_object() && (body["_meta"].is_null() || body["_meta"].is_object()) {
         body["_meta"]["mcp-verify/notice"] = notice.to_string().into();
     }

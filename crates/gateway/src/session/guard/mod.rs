@@ -1,18 +1,18 @@
-//! Holds one server's traffic to its rules. It does no I/O but logging: messages come in as
-//! arguments, and go out through [`Guard::output`].
+//! Holds one server's traffic to its rules. Messages come in as arguments, and go out through
+//! [`Guard::output`].
 //!
 //! Each request gets a new id on its way through, so a peer can answer only what it was asked.
 
 mod catalog;
 mod cleaning;
-mod item;
+mod compiling;
+mod paths;
 mod recovery;
 mod requests;
 mod restoring;
 mod results;
 mod server_calls;
 mod tasks;
-mod typing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -21,11 +21,13 @@ use std::time::{Duration, Instant};
 use catalog::Catalog;
 use mcp_verify_log::Event;
 use mcp_verify_policy::sanitize::{Origin, StandIns};
+pub(super) use requests::Vetted;
 use serde_json::{Value, json};
 
+use super::Job;
 use crate::Rules;
 use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
-use crate::report::Reporter;
+use crate::report::{LogLine, Reporter};
 
 /// How long a server may take over the listing that a call is waiting for.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,12 +35,21 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) enum Output {
     Host(Message),
     Server(Message),
+    /// A request that may reach the server only after its line is in the log.
+    LoggedCall(Box<LogLine>, Message),
+    Withheld {
+        key: String,
+        definition: Value,
+    },
+    Job(Job),
 }
 
 pub(crate) struct Guard {
     pub rules: Rules,
     pub reporter: Reporter,
     pub output: Vec<Output>,
+    /// The time of the present input.
+    pub now: Instant,
     catalog: Catalog,
     /// Requests that the server has yet to answer, by the id that it saw.
     open: BTreeMap<u64, OpenRequest>,
@@ -46,14 +57,14 @@ pub(crate) struct Guard {
     deadlines: BTreeSet<(Instant, u64)>,
     /// Requests that the host has yet to answer, by the id that it saw.
     asked: HashMap<String, server_calls::ServerRequest>,
+    /// Pages of tools that wait for their output schemas to be checked.
+    held_pages: Vec<(OpenRequest, Reply)>,
     tasks: tasks::Tasks,
     recovery: recovery::Recovery,
     /// Tasks that the host runs for the server.
     host_tasks: Vec<String>,
     /// What cleaning has taken out of the server's messages, so that it can be put back.
     stand_ins: StandIns,
-    /// The origin of the answer that is being judged. It is empty for a message that answers nothing.
-    answering: Arc<Origin>,
     file_operations: u64,
     next_id: u64,
 }
@@ -66,6 +77,8 @@ struct OpenRequest {
     /// The tool whose output the answer may hold.
     tool: Option<String>,
     origin: Arc<Origin>,
+    /// How many path arguments it has, which do not count if it is never sent.
+    file_operations: u64,
     progress: Option<Value>,
     /// The page of a listing that was asked for, unless it is the first.
     cursor: Option<String>,
@@ -73,10 +86,11 @@ struct OpenRequest {
 }
 
 impl Guard {
-    pub fn new(rules: Rules, reporter: Reporter) -> Self {
+    pub fn new(rules: Rules, reporter: Reporter, now: Instant) -> Self {
         Self {
             stand_ins: StandIns::new(rules.reach),
-            answering: Arc::default(),
+            now,
+            held_pages: Vec::new(),
             rules,
             reporter,
             output: Vec::new(),
@@ -104,7 +118,7 @@ impl Guard {
             stand_ins,
             file_operations: self.file_operations,
             next_id: self.next_id,
-            ..Self::new(rules, self.reporter.clone())
+            ..Self::new(rules, self.reporter.clone(), self.now)
         };
     }
 
@@ -123,7 +137,7 @@ impl Guard {
             }
             Incoming::Message(Message::Notification(call)) => self.on_server_notification(call),
             Incoming::Invalid { id, is_request, method, why } => self.on_invalid(id, is_request, method, why),
-            // The upstream's reader sends these to standard error.
+            // The thread that reads the server sends these to standard error.
             Incoming::Stray(_) => {}
         }
         self.match_answers_without_id();
@@ -167,7 +181,8 @@ impl Guard {
     /// Answers every open request with an error.
     pub fn fail_all(&mut self, why: &str) {
         self.deadlines.clear();
-        for open in std::mem::take(&mut self.open).into_values() {
+        let held = std::mem::take(&mut self.held_pages).into_iter().map(|(open, _)| open);
+        for open in held.chain(std::mem::take(&mut self.open).into_values()) {
             self.fail(open, why);
         }
         for (id, _) in self.asked.drain() {
@@ -189,10 +204,18 @@ impl Guard {
 
     /// Whether the host is waiting for anything but the end of a subscription.
     pub fn is_busy(&self) -> bool {
-        self.open.values().any(|open| open.method != "subscriptions/listen")
+        !self.held_pages.is_empty() || self.open.values().any(|open| open.method != "subscriptions/listen")
     }
 
-    fn send(&mut self, caller: Option<Id>, call: Call) {
+    /// Sends a request of the guard's own, which no caller waits for.
+    fn send_own(&mut self, call: Call) {
+        let request = self.open_request(None, call, 0);
+        self.output.push(Output::Server(request));
+    }
+
+    /// Notes a request as open, and returns it under the id that the server will see.
+    fn open_request(&mut self, caller: Option<Id>, call: Call, file_operations: u64) -> Message {
+        let call = self.with_allowed_capabilities(call);
         let tool = self.tool_of(&call).map(str::to_owned);
         let timeout = if caller.is_none() {
             Some(LISTING_TIMEOUT)
@@ -205,14 +228,15 @@ impl Guard {
             modern: mcp::is_modern(&call),
             tool,
             origin: Origin::of(&call.params["arguments"]).into(),
+            file_operations,
             progress: call.params["_meta"].get("progressToken").cloned(),
             cursor: call.params["cursor"].as_str().map(str::to_owned),
-            deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            deadline: timeout.and_then(|timeout| self.now.checked_add(timeout)),
         };
         self.next_id += 1;
         self.deadlines.extend(open.deadline.map(|deadline| (deadline, self.next_id)));
         self.open.insert(self.next_id, open);
-        self.output.push(Output::Server(Message::Request(Id::Number(self.next_id.into()), call)));
+        Message::Request(Id::Number(self.next_id.into()), call)
     }
 
     fn take_open(&mut self, id: &Id) -> Option<OpenRequest> {

@@ -53,7 +53,7 @@ impl Guard {
         self.recovery.notified_after = Some(self.next_id);
     }
 
-    pub fn on_message_in_noise(&mut self, incoming: Incoming, now: Instant) {
+    pub fn on_message_in_noise(&mut self, incoming: Incoming) {
         let held = || self.recovery.held.iter().map(|(_, held)| held);
         let is_awaited = match &incoming {
             Incoming::Message(Message::Request(id, call)) => {
@@ -68,7 +68,7 @@ impl Guard {
             _ => false,
         };
         if is_awaited {
-            self.recovery.held.push_back((now + HOLD_TIME, incoming));
+            self.recovery.held.push_back((self.now + HOLD_TIME, incoming));
         }
     }
 

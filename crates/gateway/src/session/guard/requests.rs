@@ -1,13 +1,12 @@
 //! From the host to the server.
 
 use mcp_verify_log::Event;
-use mcp_verify_policy::arguments::PathRule;
 use mcp_verify_policy::surface::Kind;
-use mcp_verify_sandbox::real_path;
 use serde_json::{Value, json};
 
 use super::{Guard, Output, tasks};
 use crate::protocol::{Call, Id, Message, Reply, code, mcp};
+use crate::session::RealPaths;
 
 /// A method outside these could reach a lenient server's tools by another spelling.
 const REQUESTS: &str = "initialize server/discover ping tools/list tools/call prompts/list prompts/get resources/list \
@@ -26,7 +25,7 @@ pub(crate) struct Vetted {
 
 impl Guard {
     /// Judges a request, once [`Self::is_ready_for`] says that it can. An error is the answer to it.
-    pub fn vet(&self, call: &Call) -> Result<Vetted, Reply> {
+    pub fn vet(&self, call: &Call, paths: &RealPaths) -> Result<Vetted, Reply> {
         let name = call.text("name");
         if let Some(error) = self.listing_error(call) {
             return Err(error.clone());
@@ -34,7 +33,7 @@ impl Guard {
         let mut file_operations = 0;
         let verdict = match call.method.as_str() {
             "tools/call" => {
-                self.vet_tool(name, &call.params["arguments"]).map(|count| file_operations = count)
+                self.vet_tool(name, &call.params["arguments"], paths).map(|count| file_operations = count)
             }
             "prompts/get" => self.vet_item(Kind::Prompt, name),
             "completion/complete" => self.vet_completion(&call.params["ref"]),
@@ -67,26 +66,45 @@ impl Guard {
         })
     }
 
-    /// Sends on a request that was vetted, unless it cannot be logged.
-    pub fn forward(&mut self, caller: Id, call: Call, vetted: Vetted) -> Result<(), Reply> {
-        if mcp::is_action(&call.method) || !REQUESTS.split(' ').any(|known| known == call.method) {
-            let action = logged_action(&call);
-            let logged = self.reporter.require(Event::Call, json!({"method": call.method, "action": action}));
-            logged.map_err(|why| mcp::refusal(&call.method, mcp::is_modern(&call), why))?;
-        }
+    /// Sends on a request that was vetted. One that makes the server act takes its log line with it.
+    pub fn forward(&mut self, caller: Id, call: Call, vetted: Vetted, paths: &RealPaths) {
+        let is_logged =
+            mcp::is_action(&call.method) || !REQUESTS.split(' ').any(|known| known == call.method);
+        let fields = is_logged.then(|| json!({"method": call.method, "action": logged_action(&call)}));
         self.file_operations += vetted.file_operations;
-        self.relay(caller, call);
-        Ok(())
+        let request = self.open_host_request(caller, call, vetted.file_operations, paths);
+        self.output.push(match fields {
+            Some(fields) => Output::LoggedCall(self.reporter.line(Event::Call, fields).into(), request),
+            None => Output::Server(request),
+        });
+    }
+
+    /// Refuses a call that never reached the server, because its line could not be logged.
+    pub fn on_not_logged(&mut self, id: &Id, why: &str) {
+        let Some(open) = id.as_u64().and_then(|id| self.close(id)) else { return };
+        self.file_operations -= open.file_operations;
+        let refusal = mcp::refusal(&open.method, open.modern, why);
+        self.answer(open, refusal);
     }
 
     /// Sends a request that makes the server do nothing, such as a listing.
     pub fn relay(&mut self, caller: Id, call: Call) {
+        let request = self.open_host_request(caller, call, 0, &RealPaths::new());
+        self.output.push(Output::Server(request));
+    }
+
+    fn open_host_request(
+        &mut self,
+        caller: Id,
+        mut call: Call,
+        file_operations: u64,
+        paths: &RealPaths,
+    ) -> Message {
         self.reporter.allow_complaint();
-        let mut call = self.with_allowed_capabilities(call);
         if let Some(Value::Object(answers)) = call.params.get_mut("inputResponses") {
-            answers.values_mut().for_each(|answer| self.filter_roots(answer));
+            answers.values_mut().for_each(|answer| self.filter_roots(answer, paths));
         }
-        self.send(Some(caller), call);
+        self.open_request(Some(caller), call, file_operations)
     }
 
     pub fn on_host_notification(&mut self, mut call: Call) {
@@ -162,7 +180,7 @@ impl Guard {
     }
 
     /// Returns how many file operations the call makes.
-    fn vet_tool(&self, tool: &str, arguments: &Value) -> Result<u64, Violation> {
+    fn vet_tool(&self, tool: &str, arguments: &Value, paths: &RealPaths) -> Result<u64, Violation> {
         if !self.is_allowed(tool) {
             return Err((
                 "hidden",
@@ -190,19 +208,7 @@ impl Guard {
                 checked.map_err(|why| ("urls", format!("the argument {selector} is refused: {why}")))?;
             }
         }
-        self.vet_paths(tool, arguments)
-    }
-
-    fn vet_paths(&self, tool: &str, arguments: &Value) -> Result<u64, Violation> {
-        let mut operations = 0;
-        for selector in &self.rules.paths {
-            for path in selector.select(tool, arguments).into_iter().filter(|path| !path.is_null()) {
-                let checked =
-                    PathRule::new(self.rules.folders.clone(), self.rules.path_depth).check(path, real_path);
-                checked.map_err(|why| ("paths", format!("the argument {selector} is refused: {why}")))?;
-                operations += 1;
-            }
-        }
+        let operations = self.check_paths(tool, arguments, paths).map_err(|why| ("paths", why))?;
         if let Some(limit) =
             self.rules.file_operations.filter(|limit| self.file_operations + operations > *limit)
         {
@@ -212,16 +218,6 @@ impl Guard {
             ));
         }
         Ok(operations)
-    }
-
-    pub(super) fn schemas(&self, tool: &str) -> Result<&super::item::Schemas, String> {
-        match self.catalog.get(Kind::Tool, tool) {
-            Some(Ok(item)) => item
-                .schemas(self.rules.strict, self.rules.contracts.get(tool))
-                .map_err(|why| format!("the tool {tool} is blocked: {why}. {}", self.how_to_replace())),
-            Some(Err(why)) => Err(why.clone()),
-            None => Err(format!("the server no longer lists {tool}")),
-        }
     }
 }
 

@@ -27,7 +27,7 @@ impl Guard {
         // A list that was written as JSON text would no longer parse with a control code restored in it.
         self.type_arguments(call);
         let tool = self.catalog.get(Kind::Tool, call.text("name")).and_then(|item| item.as_ref().ok());
-        let is_declared = |argument: &str| tool.is_some_and(|tool| tool.declares(argument));
+        let is_declared = |argument: &str| tool.is_some_and(|tool| tool.source.declares(argument));
         let fields = call.params.as_object().into_iter().flatten();
         let mut changes = Vec::new();
         for (key, field) in fields.filter(|(key, _)| !UNTOUCHED.contains(&key.as_str())) {

@@ -4,29 +4,30 @@ use mcp_verify_log::Event;
 use mcp_verify_policy::budget::{self, Cut};
 use mcp_verify_policy::sanitize::Report;
 use mcp_verify_policy::surface::Kind;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::cleaning::{add_notice, take_opaque};
+use super::cleaning::{Envelope, Notice, add_notice, take_opaque};
 use super::{Guard, OpenRequest, Output, tasks};
 use crate::protocol::{Message, Reply, code, mcp};
 
 impl Guard {
     pub(super) fn on_reply(&mut self, open: OpenRequest, mut reply: Reply) {
-        self.answering = open.origin.clone();
+        let envelope = &mut Envelope { extra: &mut reply.extra, origin: open.origin.clone() };
         let verdict = match &mut reply.outcome {
-            Ok(result) => self.vet_result(&open, result, &mut reply.extra),
-            Err(error) => {
-                self.vet_text(open.tool.as_deref().unwrap_or(&open.method), error, &mut reply.extra)
-            }
+            Ok(result) => self.vet_result(&open, result, envelope),
+            Err(error) => self.vet_text(open.tool.as_deref().unwrap_or(&open.method), error, envelope),
         };
-        self.answering = Default::default();
         if let Err(why) = verdict {
             reply = match open.method.as_str() {
                 "tools/call" | "tasks/result" => mcp::refusal("tools/call", open.modern, why),
                 _ => Reply::error(code::REFUSED, why),
             };
         }
-        self.answer(open, reply);
+        if open.method == "tools/list" {
+            self.answer_with_tools(open, reply)
+        } else {
+            self.answer(open, reply)
+        }
     }
 
     pub(super) fn answer(&mut self, open: OpenRequest, reply: Reply) {
@@ -41,7 +42,7 @@ impl Guard {
         &mut self,
         open: &OpenRequest,
         result: &mut Value,
-        extra: &mut Map<String, Value>,
+        envelope: &mut Envelope<'_>,
     ) -> Result<(), String> {
         let action = open.tool.as_deref().unwrap_or(&open.method);
         if self.has_unclean_key(result) {
@@ -59,26 +60,26 @@ impl Guard {
         match (open.method.as_str(), &open.tool) {
             ("initialize" | "server/discover", _) => {
                 self.vet_instructions(result);
-                self.clean_and_tell(action, result, extra)
+                self.clean_and_tell(action, result, envelope)
             }
             ("tools/call", Some(tool)) => {
                 let claimed = self.tasks.claim(result, tool, open.progress.as_ref());
                 let is_task = claimed.map_err(|why| self.deny("protocol", tool, why.into()))?;
                 let is_deferred = is_task || result["resultType"] == "input_required";
                 if is_deferred {
-                    self.vet_task(tool, result, extra)
+                    self.vet_task(tool, result, envelope)
                 } else {
-                    self.vet_output(tool, result, extra)
+                    self.vet_output(tool, result, envelope)
                 }
             }
-            ("tasks/result", Some(tool)) => self.vet_output(tool, result, extra),
-            (_, Some(tool)) => self.vet_task(tool, result, extra),
+            ("tasks/result", Some(tool)) => self.vet_output(tool, result, envelope),
+            (_, Some(tool)) => self.vet_task(tool, result, envelope),
             ("tasks/list", _) => {
                 tasks::strip_outputs(result);
-                self.clean_and_tell(action, result, extra)
+                self.clean_and_tell(action, result, envelope)
             }
-            (method, _) if method.ends_with("/list") => self.clean_and_tell(action, result, extra),
-            _ => self.vet_text(action, result, extra),
+            (method, _) if method.ends_with("/list") => self.clean_and_tell(action, result, envelope),
+            _ => self.vet_text(action, result, envelope),
         }?;
         opaque.into_iter().for_each(|(key, value)| result[key] = value);
         Ok(())
@@ -100,11 +101,11 @@ impl Guard {
         &mut self,
         tool: &str,
         result: &mut Value,
-        extra: &mut Map<String, Value>,
+        envelope: &mut Envelope<'_>,
     ) -> Result<(), String> {
         let dropped = self.drop_unfit_details(tool, result);
-        let mut notices = self.clean_and_cut(tool, result, extra)?;
-        notices.extend(dropped);
+        let mut notices = self.clean_and_cut(tool, result, envelope)?;
+        notices.extend(dropped.map(Notice::Other));
         if let Err(why) = self.check_output(tool, result) {
             let after: String = notices.iter().map(|notice| format!(" {notice}")).collect();
             let why = self.rules.sanitizer.text(&format!("{why}.{after}")).0.into_owned();
@@ -156,9 +157,9 @@ impl Guard {
         &mut self,
         action: &str,
         body: &mut Value,
-        extra: &mut Map<String, Value>,
+        envelope: &mut Envelope<'_>,
     ) -> Result<(), String> {
-        self.clean_and_cut(action, body, extra)?.iter().for_each(|notice| add_notice(body, notice));
+        self.clean_and_cut(action, body, envelope)?.iter().for_each(|notice| add_notice(body, notice));
         Ok(())
     }
 
@@ -167,11 +168,11 @@ impl Guard {
         &mut self,
         action: &str,
         body: &mut Value,
-        extra: &mut Map<String, Value>,
+        envelope: &mut Envelope<'_>,
     ) -> Result<(), String> {
-        let report = self.clean_or_block(action, body, extra)?;
+        let report = self.clean_or_block(action, body, envelope)?;
         if !report.is_clean() {
-            add_notice(body, &report);
+            add_notice(body, &Notice::Cleaned(report));
         }
         Ok(())
     }
@@ -180,9 +181,9 @@ impl Guard {
         &mut self,
         action: &str,
         body: &mut Value,
-        extra: &mut Map<String, Value>,
+        envelope: &mut Envelope<'_>,
     ) -> Result<Report, String> {
-        let report = self.clean(body, extra).map_err(|why| {
+        let report = self.clean(body, envelope).map_err(|why| {
             self.deny(
                 "hidden_text",
                 action,
@@ -202,14 +203,14 @@ impl Guard {
         &mut self,
         action: &str,
         body: &mut Value,
-        extra: &mut Map<String, Value>,
-    ) -> Result<Vec<String>, String> {
-        let report = self.clean_or_block(action, body, extra)?;
-        let mut notices = Vec::from_iter((!report.is_clean()).then(|| report.to_string()));
+        envelope: &mut Envelope<'_>,
+    ) -> Result<Vec<Notice>, String> {
+        let report = self.clean_or_block(action, body, envelope)?;
+        let mut notices = Vec::from_iter((!report.is_clean()).then_some(Notice::Cleaned(report)));
         let Some(limit) = self.rules.result_tokens else { return Ok(notices) };
-        if !extra.is_empty() && budget::tokens(&extra.clone().into()) > limit / 8 {
-            extra.clear();
-            notices.push("Oversized fields beside the result were dropped.".into());
+        if !envelope.extra.is_empty() && budget::tokens(&envelope.extra.clone().into()) > limit / 8 {
+            envelope.extra.clear();
+            notices.push(Notice::Other("Oversized fields beside the result were dropped.".into()));
         }
         if budget::tokens(body) > limit {
             if self.reporter.may_complain() {

@@ -1,14 +1,13 @@
 //! What the server sends unasked, and the host's answers to it.
 
-use std::path::PathBuf;
-
 use mcp_verify_policy::surface::Kind;
-use mcp_verify_sandbox::real_path;
-use serde_json::{Value, json};
-use url::Url;
+use serde_json::Value;
 
+use super::cleaning::Envelope;
+use super::paths::root_paths;
 use super::{Guard, Output};
 use crate::protocol::{Call, Id, Message, Reply, code, has_disguised_key, mcp};
+use crate::session::{Job, RealPaths, Waiter};
 
 /// Each may be a dialog in front of a person.
 const MAX_ASKED: usize = 64;
@@ -19,6 +18,8 @@ const NOTIFICATIONS: &str = "notifications/message notifications/resources/list_
 pub(super) struct ServerRequest {
     pub id: Id,
     progress: Option<Value>,
+    /// The host's answer, while the roots in it are being resolved.
+    reply: Option<Reply>,
 }
 
 impl Guard {
@@ -45,16 +46,29 @@ impl Guard {
             .params
             .pointer_mut("/_meta/progressToken")
             .map(|token| std::mem::replace(token, shown.clone().into()));
-        self.asked.insert(shown.clone(), ServerRequest { id, progress });
+        self.asked.insert(shown.clone(), ServerRequest { id, progress, reply: None });
         self.output.push(Output::Host(Message::Request(Id::Text(shown), call)));
     }
 
     /// Passes on the host's answer, if it is to a request of this server's.
     pub fn on_host_reply(&mut self, shown: &str, mut reply: Reply) {
-        let Some(ServerRequest { id, .. }) = self.asked.remove(shown) else { return };
+        if self.asked.get(shown).is_none_or(|asked| asked.reply.is_some()) {
+            return;
+        }
         self.restore_reply(&mut reply);
+        let roots: Vec<_> = reply.outcome.iter().flat_map(root_paths).collect();
+        self.asked.entry(shown.into()).and_modify(|asked| asked.reply = Some(reply));
+        if roots.is_empty() {
+            self.on_roots_resolved(shown, &RealPaths::new());
+        } else {
+            self.output.push(Output::Job(Job::ResolvePaths(Waiter::Reply(shown.into()), roots)));
+        }
+    }
+
+    pub fn on_roots_resolved(&mut self, shown: &str, paths: &RealPaths) {
+        let Some(ServerRequest { id, reply: Some(mut reply), .. }) = self.asked.remove(shown) else { return };
         if let Ok(result) = &mut reply.outcome {
-            self.filter_roots(result);
+            self.filter_roots(result, paths);
             self.host_tasks.extend(result["task"]["taskId"].as_str().map(String::from));
         }
         self.output.push(Output::Server(Message::Response(id, reply)));
@@ -94,9 +108,9 @@ impl Guard {
             return;
         }
         let verdict = match task_of.filter(|_| !self.has_unclean_key(&call.params)) {
-            Some(tool) => self
-                .vet_input_requests(&call.params)
-                .and_then(|()| self.vet_task(&tool, &mut call.params, &mut call.extra)),
+            Some(tool) => self.vet_input_requests(&call.params).and_then(|()| {
+                self.vet_task(&tool, &mut call.params, &mut Envelope::unasked(&mut call.extra))
+            }),
             None => self.vet_params(&mut call),
         };
         self.output.extend(verdict.ok().map(|()| Output::Host(Message::Notification(call))));
@@ -123,23 +137,6 @@ impl Guard {
             }
             _ => Err(self.deny("protocol", "", "the server's `inputRequests` are malformed".into())),
         }
-    }
-
-    /// Cuts a host's roots down to the grants, since a server may take them as its own folders.
-    pub(super) fn filter_roots(&self, answer: &mut Value) {
-        let Some(Value::Array(roots)) = answer.get_mut("roots") else { return };
-        let path_of = |root: &Value| -> Option<PathBuf> {
-            real_path(&Url::parse(root["uri"].as_str()?).ok()?.to_file_path().ok()?)
-        };
-        let within_grants = |root: Value| match path_of(&root) {
-            Some(path) if self.rules.folders.iter().any(|grant| path.starts_with(grant)) => vec![root],
-            Some(path) => {
-                let inside = self.rules.folders.iter().filter(|grant| grant.starts_with(&path));
-                inside.flat_map(Url::from_file_path).map(|uri| json!({"uri": uri.as_str()})).collect()
-            }
-            None => Vec::new(),
-        };
-        *roots = std::mem::take(roots).into_iter().flat_map(within_grants).collect();
     }
 
     pub(super) fn restore_progress_token(&self, call: &mut Call) -> bool {
@@ -187,6 +184,6 @@ impl Guard {
                 "a key of the parameters holds hidden text".into(),
             ));
         }
-        self.vet_text(&call.method, &mut call.params, &mut call.extra)
+        self.vet_text(&call.method, &mut call.params, &mut Envelope::unasked(&mut call.extra))
     }
 }

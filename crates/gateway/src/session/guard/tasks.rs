@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Guard;
+use super::cleaning::Envelope;
 use crate::protocol::{Call, Reply, code, has_disguised_key, mcp};
 
 /// Each task was a call by the host, so only a very long connection nears this.
@@ -55,18 +56,18 @@ impl Guard {
         &mut self,
         tool: &str,
         task: &mut Value,
-        extra: &mut Map<String, Value>,
+        envelope: &mut Envelope<'_>,
     ) -> Result<(), String> {
         let output = task.get_mut("result").map(Value::take).filter(|output| !output.is_null());
         // A host may read either half of a message that is both a task and an output, so both are checked.
         if ["content", "structuredContent"].iter().any(|key| task.get(key).is_some()) {
-            self.vet_output(tool, task, extra)?;
+            self.vet_output(tool, task, envelope)?;
         } else {
-            self.vet_text(tool, task, extra)?;
+            self.vet_text(tool, task, envelope)?;
         }
         let Some(mut output) = output else { return Ok(()) };
         let verdict = if output.is_object() && !has_disguised_key(&output) && !self.has_unclean_key(&output) {
-            self.vet_input_requests(&output).and_then(|()| self.vet_output(tool, &mut output, extra))
+            self.vet_input_requests(&output).and_then(|()| self.vet_output(tool, &mut output, envelope))
         } else {
             Err(self.deny("protocol", tool, "the task's result is malformed".into()))
         };

@@ -1,7 +1,5 @@
 //! What servers give the model, counted against the quotas and cut to what is left.
 
-use std::time::Instant;
-
 use mcp_verify_log::Event;
 use mcp_verify_policy::budget;
 use serde_json::{Map, Value, json};
@@ -81,7 +79,7 @@ impl Router {
             return;
         };
         if result.get("resultType").is_some_and(|kind| kind == "input_required") {
-            remember(&mut self.continuations, (binding, Instant::now()));
+            remember(&mut self.continuations, (binding, self.now));
         } else if self.is_merged {
             // A legacy server may answer a modern host that never asked what it speaks.
             result.entry("resultType").or_insert("complete".into());

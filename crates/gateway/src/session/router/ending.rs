@@ -1,20 +1,16 @@
 //! When a conversation ends: on the person's reset, or after an idle gap.
 
-use std::time::{Instant, SystemTime};
-
 use mcp_verify_log::Event;
 use serde_json::json;
 
 use super::{CONSENT_TIMEOUT, Router};
-use crate::Routing;
 use crate::report::Reporter;
 
 impl Router {
     /// Comes before anything is made of a call or an answer. One that will be denied ends a pause too,
     /// or a model could wait out the gap by trying again and again.
     pub fn on_activity(&mut self, reporter: &Reporter, is_call_waiting: bool) {
-        let reset = last_reset(&self.routing);
-        let is_asked = reset.is_some() && reset != std::mem::replace(&mut self.last_reset, reset);
+        let is_asked = std::mem::take(&mut self.is_reset_requested);
         if is_asked || !is_call_waiting && self.is_idle() {
             self.start_over();
             reporter.log(Event::Reset, json!({"cause": if is_asked { "person" } else { "idle" }}));
@@ -23,16 +19,16 @@ impl Router {
     }
 
     pub fn mark_active(&mut self) {
-        self.last_active = Instant::now();
+        self.last_active = self.now;
     }
 
     fn is_idle(&self) -> bool {
         // In the modern era a call that waits for the person has been answered, and is open all the same.
         let asked = self.questions.iter().map(|open| open.since);
         let mut pending = asked.chain(self.continuations.iter().map(|(_, since)| *since));
-        self.routing.idle.is_some_and(|gap| self.last_active.elapsed() >= gap)
+        self.routing.idle.is_some_and(|gap| self.now - self.last_active >= gap)
             && self.open.is_empty()
-            && pending.all(|since| since.elapsed() >= CONSENT_TIMEOUT)
+            && pending.all(|since| self.now - since >= CONSENT_TIMEOUT)
     }
 
     fn start_over(&mut self) {
@@ -42,12 +38,8 @@ impl Router {
         self.tokens.reset();
         self.questions.clear();
         self.continuations.clear();
-        self.renewed_at = self.calls;
+        self.turns.renew();
         // Their answers will land in the new conversation.
         self.open.values().for_each(|open_call| self.conversation.add_source(&open_call.source));
     }
-}
-
-pub(super) fn last_reset(routing: &Routing) -> Option<SystemTime> {
-    routing.reset_file.as_ref()?.metadata().ok()?.modified().ok()
 }

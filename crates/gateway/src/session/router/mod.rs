@@ -8,13 +8,13 @@ mod spelling;
 mod unasked;
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use mcp_verify_policy::routes::{Conversation, Decision, Reason, Verdict};
-use mcp_verify_policy::turns::Tokens;
-use mcp_verify_verifier::Digest;
+use mcp_verify_policy::turns::{Tokens, Turns};
 pub(super) use questions::{CONSENT_TIMEOUT, Consented};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::consent::Question;
 use crate::Routing;
@@ -24,19 +24,19 @@ use crate::session::guard::Guard;
 /// Of questions and continuations that the host may never come back with.
 const MAX_REMEMBERED: usize = 256;
 
+/// A hash of what makes two requests the same call.
+type Binding = [u8; 32];
+
 pub(super) struct Router {
     routing: Routing,
     is_merged: bool,
     conversation: Conversation,
-    /// Only ever rises, so that consent at one count is not consent at a later one.
-    calls: u64,
-    /// The count at which the person last agreed to go on.
-    renewed_at: u64,
+    turns: Turns,
     tokens: Tokens,
     questions: VecDeque<questions::OpenQuestion>,
     open: HashMap<Id, OpenCall>,
     /// Calls that a server answered with `input_required`, and when. Sending one again is the same call.
-    continuations: VecDeque<(Digest, Instant)>,
+    continuations: VecDeque<(Binding, Instant)>,
     /// The sources that have had a message dropped at a quota in this conversation, which is logged once.
     silenced: HashSet<String>,
     /// The servers whose tools the routes have been compared with.
@@ -44,7 +44,10 @@ pub(super) struct Router {
     /// The servers and actions that the `ask` routes have been searched for misspellings of.
     spellchecked: HashSet<(String, String)>,
     last_active: Instant,
-    last_reset: Option<SystemTime>,
+    /// The person has asked for a new conversation, which begins with the next activity.
+    pub is_reset_requested: bool,
+    /// The time of the present input.
+    pub now: Instant,
 }
 
 pub(super) enum Ruling {
@@ -69,18 +72,16 @@ struct OpenCall {
     tool: Option<String>,
     is_untrusted: bool,
     /// Only in the modern era, where a call can be continued.
-    binding: Option<Digest>,
+    binding: Option<Binding>,
 }
 
 impl Router {
-    pub fn new(routing: Routing, is_merged: bool) -> Self {
+    pub fn new(routing: Routing, is_merged: bool, now: Instant) -> Self {
         Self {
-            last_reset: ending::last_reset(&routing),
             routing,
             is_merged,
             conversation: Conversation::default(),
-            calls: 0,
-            renewed_at: 0,
+            turns: Turns::default(),
             tokens: Tokens::new(),
             questions: VecDeque::new(),
             open: HashMap::new(),
@@ -88,7 +89,9 @@ impl Router {
             silenced: HashSet::new(),
             compared: HashSet::new(),
             spellchecked: HashSet::new(),
-            last_active: Instant::now(),
+            last_active: now,
+            is_reset_requested: false,
+            now,
         }
     }
 
@@ -125,15 +128,16 @@ impl Router {
         if decision.verdict == Verdict::Deny || wants_route && !can_ask {
             return Ruling::Deny(record::route_denial(guard, action, &decision));
         }
-        let turns = self.calls - self.renewed_at;
+
         // Under a limit of 0, a yes is good for the call that it was given for.
-        let is_spent = |limit: &u64| turns >= (*limit).max(consented.to_go_on.into());
-        let turn_limit = guard.rules.turn_limit.filter(is_spent).filter(|_| mcp::is_action(&call.method));
+        self.turns.set_limit(guard.rules.turn_limit.map(|limit| limit.max(consented.to_go_on.into())));
+        let turn_limit =
+            guard.rules.turn_limit.filter(|_| self.turns.is_spent() && mcp::is_action(&call.method));
         if let Some(limit) = turn_limit.filter(|_| !can_ask) {
             return Ruling::Deny(record::turn_denial(guard, action, limit));
         }
         if wants_route || turn_limit.is_some() {
-            let (route, turns) = (wants_route.then_some(decision), turn_limit.map(|_| turns));
+            let (route, turns) = (wants_route.then_some(decision), turn_limit.map(|_| self.turns.calls()));
             return Ruling::Ask(Question { target: target.into(), action: action.into(), route, turns });
         }
         if decision.observed {
@@ -162,7 +166,9 @@ impl Router {
         match &allowed.decision {
             Some(decision) => {
                 allowed.unlogged.inspect(|action| record::passed(guard, action, decision));
-                self.calls += u64::from(mcp::is_action(&open_call.method));
+                if mcp::is_action(&open_call.method) {
+                    self.turns.count();
+                }
                 self.conversation.record(decision, open_call.is_untrusted);
             }
             None => self.conversation.add_source(&open_call.source),
@@ -179,7 +185,7 @@ impl Router {
 
     fn take_continuation(&mut self, call: &Call, open_call: &OpenCall) -> bool {
         let is_resent = ["inputResponses", "requestState"].iter().any(|key| call.params.get(key).is_some());
-        let is_same = |(known, _): &(Digest, Instant)| is_resent && Some(*known) == open_call.binding;
+        let is_same = |(known, _): &(Binding, Instant)| is_resent && Some(*known) == open_call.binding;
         self.continuations.iter().position(is_same).and_then(|at| self.continuations.remove(at)).is_some()
     }
 }
@@ -195,13 +201,12 @@ fn source(guard: &Guard, tool: Option<&str>) -> String {
     }
 }
 
-/// What makes two requests the same call.
-fn binding(target: &str, call: &Call) -> Digest {
+fn binding(target: &str, call: &Call) -> Binding {
     let params = call.params.as_object().into_iter().flatten();
     let own = params.filter(|(key, _)| !["_meta", "inputResponses", "requestState"].contains(&key.as_str()));
     let mut own = Value::from_iter(own.map(|(key, value)| (key.clone(), value.clone())));
     own.sort_all_objects();
-    Digest::of(json!([target, call.method, own]).to_string())
+    Sha256::digest(json!([target, call.method, own]).to_string()).into()
 }
 
 fn remember<T>(kept: &mut VecDeque<T>, item: T) {

@@ -41,16 +41,16 @@ impl Router {
                 json!({"key": "turn_limit", "limit": guard.rules.turn_limit, "action": question.action});
             guard.reporter.log(Event::Limit, limit);
         }
-        let token = self.tokens.issue(self.calls, binding(&question.target, call).to_string().as_bytes());
+        let token = self.tokens.issue(self.turns.total(), &binding(&question.target, call));
         let token = format!("{PREFIX}{token}");
-        remember(&mut self.questions, OpenQuestion { token: token.clone(), question, since: Instant::now() });
+        remember(&mut self.questions, OpenQuestion { token: token.clone(), question, since: self.now });
         token
     }
 
     /// Closes a question, and returns it if it was still open.
     pub fn close_question(&mut self, token: &str) -> Option<Question> {
         let open = self.questions.remove(self.questions.iter().position(|open| open.token == token)?)?;
-        (open.since.elapsed() < CONSENT_TIMEOUT).then_some(open.question)
+        (self.now < open.since + CONSENT_TIMEOUT).then_some(open.question)
     }
 
     /// Adds the person's answer to what they have agreed to, or says why the call is denied.
@@ -62,8 +62,8 @@ impl Router {
         consented: &mut Consented,
     ) -> Result<(), String> {
         let action = mcp::action(call);
-        let bound = binding(&guard.reporter.name, call).to_string();
-        let count = self.tokens.redeem(token.strip_prefix(PREFIX).unwrap_or(token), bound.as_bytes());
+        let bound = binding(&guard.reporter.name, call);
+        let count = self.tokens.redeem(token.strip_prefix(PREFIX).unwrap_or(token), &bound);
         let (count, question) =
             count.and_then(|count| Some((count, self.close_question(token)?))).ok_or_else(|| {
                 let why = "this consent has been used, has lapsed, or was for another call or conversation";
@@ -90,7 +90,8 @@ impl Router {
             return Err(record::denial(guard, "consent", action, why));
         }
         if question.turns.is_some() {
-            (self.renewed_at, consented.to_go_on) = (self.renewed_at.max(count), true);
+            self.turns.renew_from(count);
+            consented.to_go_on = true;
         }
         if let Some(decision) = question.route {
             if answer == Answer::ForConversation {
