@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
+use std::thread;
 
 use serde_json::Value;
 
@@ -28,10 +29,13 @@ fn compare(revision: &str, least_passes: usize) {
         .set("guard.sampling = true")
         .install();
     let servers = [lab.program(installs::python(), "tools/server/main.py"), lab.command("run server")];
-    // The suite gives some streams half a second, which a loaded machine can miss on either side.
-    let attempt = || servers.each_ref().map(|server| suite(&lab, server, revision));
-    let agree = |[plain, guarded]: &[Option<Results>; 2]| plain.is_some() && plain == guarded;
-    let [plain, guarded] = (1..3).map(|_| attempt()).find(agree).unwrap_or_else(attempt);
+    let [plain, guarded] = thread::scope(|scope| {
+        let lab = &lab;
+        servers
+            .each_ref()
+            .map(|server| scope.spawn(move || suite(lab, server, revision)))
+            .map(|run| run.join().unwrap())
+    });
     assert_eq!(guarded, plain);
     let checks = guarded.expect("a required scenario fails even without the guard").into_values().flatten();
     let passes = checks.filter(|(_, status)| status == "SUCCESS").count();
@@ -48,6 +52,7 @@ fn suite(lab: &Lab, server: &Command, revision: &str) -> Option<Results> {
     let mut shim = shim.start();
     let (port, folder) = (shim.line(), tempfile::tempdir_in(lab.path("")).unwrap());
     let mut suite = lab.program(node, "");
+    suite.arg("--require").arg(installs::repository("tests/fixtures/patient_streams.cjs"));
     suite.arg(package.join("dist/index.js")).args(["server", "--requirements", revision, "--url"]);
     let outcome = suite.arg(format!("http://127.0.0.1:{port}/mcp")).arg("-o").arg(folder.path()).finish();
     shim.finish().succeeds();
