@@ -12,6 +12,7 @@
 //! | `remote` | puts a Streamable HTTP server behind a pair of pipes |
 #![forbid(unsafe_code)]
 
+mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod io;
@@ -21,6 +22,7 @@ mod report;
 mod rules;
 mod session;
 
+pub use error::Error;
 pub use io::{Connection, Gateway, Pipes, Process, Server, capture_all, filter};
 pub use remote::Remote;
 pub use report::stderr::write as write_stderr;

@@ -3,7 +3,7 @@
 use mcp_verify_policy::surface::Kind;
 use serde_json::{Value, json};
 
-use super::wire::{Call, Reply, code};
+use super::wire::{Call, Method, Reply, code};
 
 pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
@@ -21,28 +21,36 @@ pub const MODERN: &str = "2026-07-28";
 /// A paginated list of definitions.
 pub struct Listing {
     pub kind: Kind,
-    pub method: &'static str,
+    pub method: Method,
     /// The result's array, and the field that names each item in it.
     pub field: &'static str,
     pub name: &'static str,
 }
 
-pub const TOOLS: Listing = Listing { kind: Kind::Tool, method: "tools/list", field: "tools", name: "name" };
+pub const TOOLS: Listing =
+    Listing { kind: Kind::Tool, method: Method::ListTools, field: "tools", name: "name" };
 pub const PROMPTS: Listing =
-    Listing { kind: Kind::Prompt, method: "prompts/list", field: "prompts", name: "name" };
+    Listing { kind: Kind::Prompt, method: Method::ListPrompts, field: "prompts", name: "name" };
 pub const TEMPLATES: Listing = Listing {
     kind: Kind::Template,
-    method: "resources/templates/list",
+    method: Method::ListTemplates,
     field: "resourceTemplates",
     name: "uriTemplate",
 };
 pub const LISTINGS: [&Listing; 3] = [&TOOLS, &PROMPTS, &TEMPLATES];
 
+/// The capabilities whose lists can change, each with the notification that says so.
+pub const LIST_CHANGES: [(&str, Method); 3] = [
+    ("tools", Method::ToolsChanged),
+    ("prompts", Method::PromptsChanged),
+    ("resources", Method::ResourcesChanged),
+];
+
 /// The list that defines what a request names.
 pub fn listing_for(call: &Call) -> Option<&'static Listing> {
-    match call.method.as_str() {
-        "tools/call" => Some(&TOOLS),
-        "prompts/get" => Some(&PROMPTS),
+    match &call.method {
+        Method::CallTool => Some(&TOOLS),
+        Method::GetPrompt => Some(&PROMPTS),
         _ => None,
     }
 }
@@ -50,19 +58,9 @@ pub fn listing_for(call: &Call) -> Option<&'static Listing> {
 /// Of all definitions together, which a manifest must hold and a person should read.
 pub const MAX_SURFACE_BYTES: usize = 16 << 20;
 
-/// The requests that make a server do something and answer with content for the model.
-pub fn is_action(method: &str) -> bool {
-    matches!(method, "tools/call" | "prompts/get" | "resources/read")
-}
-
 /// What a request asks for, in routes and in the log: a tool's name, or else the method.
 pub fn action(call: &Call) -> &str {
-    if call.method == "tools/call" { call.text("name") } else { &call.method }
-}
-
-/// The requests that carry text of the model's choosing to a server, and so need a route.
-pub fn is_routed(method: &str) -> bool {
-    is_action(method) || matches!(method, "resources/subscribe" | "completion/complete")
+    if call.method == Method::CallTool { call.text("name") } else { &call.method }
 }
 
 /// Whether a list's item has what clients insist on. They reject a whole list for one bad item.
@@ -108,11 +106,16 @@ pub fn complete(mut result: Value, modern: bool) -> Reply {
 }
 
 /// A refusal in the form that reaches the model: a failed result for a tool, else an error.
-pub fn refusal(method: &str, modern: bool, why: impl std::fmt::Display) -> Reply {
+pub fn refusal(method: &Method, modern: bool, why: impl std::fmt::Display) -> Reply {
     match method {
-        "tools/call" => complete(failure(&why), modern),
+        Method::CallTool => complete(failure(&why), modern),
         _ => Reply::error(code::REFUSED, why),
     }
+}
+
+/// The [`refusal`] of a request that is still at hand.
+pub fn refuse(call: &Call, why: impl std::fmt::Display) -> Reply {
+    refusal(&call.method, is_modern(call), why)
 }
 
 /// A tool's result that says why it failed.

@@ -7,4 +7,4 @@ mod wire;
 pub(crate) use pager::{Next, Pager};
 #[cfg(any(test, fuzzing))]
 pub(crate) use wire::fuzz;
-pub(crate) use wire::{Call, Id, Incoming, Message, Noise, Reader, Reply, code, has_disguised_key};
+pub(crate) use wire::{Call, Id, Incoming, Message, Method, Noise, Reader, Reply, code, has_disguised_key};

@@ -10,7 +10,7 @@ use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
 use super::peer::Peer;
-use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
+use crate::protocol::{Call, Id, Incoming, Message, Method, Reply, code, mcp};
 
 /// Each open request may be buffering a message, so this bounds memory. Further ones wait.
 const MAX_REQUESTS: usize = 64;
@@ -77,8 +77,7 @@ impl Dispatcher {
         let (key, is_modern) = (id.clone(), mcp::is_modern(&call));
         let task = tokio::spawn(async move {
             // A subscription stays open for good, and would use up the permits.
-            let _permit =
-                if call.method == "subscriptions/listen" { None } else { requests.acquire().await.ok() };
+            let _permit = if call.method == Method::Listen { None } else { requests.acquire().await.ok() };
             let reply = match peer.request(&id, &call).await {
                 Ok(reply) => reply,
                 Err(failure) => {
@@ -101,7 +100,7 @@ impl Dispatcher {
 
     async fn notice(&mut self, message: Message) {
         if let Message::Notification(call) = &message
-            && call.method == "notifications/cancelled"
+            && call.method == Method::Cancelled
         {
             let cancelled = Id::parse(&call.params["requestId"]).and_then(|id| self.open.remove(&id));
             let Some((task, is_modern)) = cancelled else { return };
@@ -121,7 +120,7 @@ impl Dispatcher {
             drop(permit);
             // The server would wait for the lost answer, and the host for the server, without end.
             if let Some((why, id)) = failure.zip(waiting) {
-                let cancel = Call::new("notifications/cancelled", json!({"requestId": id.to_value()}));
+                let cancel = Call::new(Method::Cancelled, json!({"requestId": id.to_value()}));
                 let why =
                     format!("the server {} did not take the answer to its request: {why}", peer.remote.name);
                 peer.deliver(Message::Response(id, Reply::error(code::INTERNAL, why))).await;

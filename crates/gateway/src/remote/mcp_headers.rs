@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-use crate::protocol::{Call, mcp};
+use crate::protocol::{Call, Method, mcp};
 
 pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 
@@ -42,16 +42,16 @@ impl McpHeaders {
     pub fn headers(&self, call: &Call) -> HeaderMap {
         let mut headers = HeaderMap::new();
         headers.extend(encode(&call.params["_meta"][mcp::VERSION]).map(|version| (VERSION, version)));
-        let subject = match call.method.as_str() {
-            "tools/call" | "prompts/get" => &call.params["name"],
-            "resources/read" => &call.params["uri"],
+        let subject = match &call.method {
+            Method::CallTool | Method::GetPrompt => &call.params["name"],
+            Method::ReadResource => &call.params["uri"],
             method if method.starts_with("tasks/") => &call.params["taskId"],
             _ => &Value::Null,
         };
-        for (name, value) in [("mcp-method", &call.method.as_str().into()), ("mcp-name", subject)] {
+        for (name, value) in [("mcp-method", &(*call.method).into()), ("mcp-name", subject)] {
             headers.extend(encode(value).map(|value| (HeaderName::from_static(name), value)));
         }
-        let params = self.0.get(call.text("name")).filter(|_| call.method == "tools/call");
+        let params = self.0.get(call.text("name")).filter(|_| call.method == Method::CallTool);
         for (name, pointer) in params.into_iter().flatten() {
             let value = call.params["arguments"].pointer(pointer).and_then(encode);
             headers.extend(value.map(|value| (name.clone(), value)));

@@ -7,7 +7,7 @@ use mcp_verify_policy::Escaped;
 use mcp_verify_policy::routes::Decision;
 use serde_json::{Value, json};
 
-use crate::protocol::{Call, Reply, mcp};
+use crate::protocol::{Call, Method, Reply, mcp};
 
 /// Starts the id of each question. A server's requests never have a `/` before their `:`.
 pub(super) const PREFIX: &str = "mcp-verify/";
@@ -20,10 +20,15 @@ const ARGUMENTS: usize = 24;
 pub(super) struct Question {
     pub target: String,
     pub action: String,
-    /// If the routes want the person's word.
-    pub route: Option<Decision>,
-    /// If this many calls have been made in a row.
-    pub turns: Option<u64>,
+    pub reasons: Vec<Reason>,
+}
+
+/// Why the person is asked. One question covers all of a call's reasons.
+pub(super) enum Reason {
+    /// The routes leave this decision to the person.
+    Route(Decision),
+    /// This many calls have been made in a row, which is the limit.
+    TurnLimit(u64),
 }
 
 #[derive(PartialEq)]
@@ -39,17 +44,19 @@ impl Question {
     pub fn request(&self, call: &Call) -> Call {
         let mut text = String::from("mcp-verify: allow this call?\n");
         let mut line = |line: std::fmt::Arguments<'_>| _ = write!(text, "\n{}", Escaped(line));
-        if let Some(count) = self.turns {
-            line(format_args!("The model has made {count} calls in a row, which is the limit."));
-        }
-        match self.route.as_ref().map(|route| route.sources.join(", ")) {
-            Some(sources) if !sources.is_empty() => {
-                line(format_args!(
-                    "Source: {sources} (the model has read its output, which may be steering this call)"
-                ));
+        for reason in self.reasons.iter().rev() {
+            match reason {
+                Reason::TurnLimit(count) => {
+                    line(format_args!("The model has made {count} calls in a row, which is the limit."))
+                }
+                Reason::Route(route) if route.sources.is_empty() => {
+                    line(format_args!("Source: none (a route always asks for this action)"))
+                }
+                Reason::Route(route) => line(format_args!(
+                    "Source: {} (the model has read its output, which may be steering this call)",
+                    route.sources.join(", ")
+                )),
             }
-            Some(_) => line(format_args!("Source: none (a route always asks for this action)")),
-            None => {}
         }
         line(format_args!("Target: {}", self.target));
         line(format_args!("Action: {}", self.action));
@@ -64,18 +71,20 @@ impl Question {
         if arguments.len() > ARGUMENTS {
             line(format_args!("  … and {} more arguments", arguments.len() - ARGUMENTS));
         }
-        Call::new("elicitation/create", json!({"message": text, "requestedSchema": self.form()}))
+        Call::new(Method::Elicit, json!({"message": text, "requestedSchema": self.form()}))
     }
 
     /// Some hosts accept a form without showing it, and send no values, the defaults, or the first of
     /// each list. So the form has a required choice with no default, and its first value refuses.
     fn form(&self) -> Value {
-        let (choices, description) = match self.route {
-            Some(_) => (
+        let (choices, description) = match self.reasons[..] {
+            [Reason::TurnLimit(_)] => {
+                (json!(["no", "once"]), "No, or go on once more until the limit is reached again")
+            }
+            _ => (
                 json!(["no", "once", "conversation"]),
                 "No, only this call, or calls like it for the rest of the conversation",
             ),
-            None => (json!(["no", "once"]), "No, or go on once more until the limit is reached again"),
         };
         let scope = json!({"type": "string", "title": "Allow", "description": description, "enum": choices});
         json!({"type": "object", "properties": {"scope": scope}, "required": ["scope"]})
@@ -85,7 +94,7 @@ impl Question {
 fn shown_arguments(call: &Call) -> Vec<(&String, &Value)> {
     let params = call.params.as_object().into_iter().flatten();
     let is_shown = |key: &str| {
-        !["_meta", "arguments", "task"].contains(&key) && (key != "name" || call.method != "tools/call")
+        !["_meta", "arguments", "task"].contains(&key) && (key != "name" || call.method != Method::CallTool)
     };
     params
         .filter(|(key, _)| is_shown(key))
@@ -107,7 +116,7 @@ impl Answer {
 /// Whether the host can show a form in answer to this request.
 pub(super) fn can_ask(opening: Option<&Call>, call: &Call) -> bool {
     let declared = match opening {
-        _ if mcp::is_modern(call) && mcp::is_action(&call.method) => {
+        _ if mcp::is_modern(call) && call.method.is_action() => {
             &call.params["_meta"][mcp::CLIENT_CAPABILITIES]
         }
         Some(opening) if !mcp::is_modern(call) => &opening.params["capabilities"],
@@ -120,7 +129,7 @@ pub(super) fn can_ask(opening: Option<&Call>, call: &Call) -> bool {
 
 /// The modern era's way to ask: the host sends the call again, with the answer and the token.
 pub(super) fn input_required(request: Call, token: &str) -> Reply {
-    let request = json!({"method": request.method, "params": request.params});
+    let request = json!({"method": *request.method, "params": request.params});
     Reply::result(
         json!({"resultType": "input_required", "inputRequests": {KEY: request}, "requestState": token}),
     )

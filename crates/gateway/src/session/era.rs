@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::upstream::{Era, Handshake};
 use super::{INITIALIZE_ID, PROBE_ID, Session};
-use crate::protocol::{Call, Id, Reply, code, mcp};
+use crate::protocol::{Call, Id, Method, Reply, code, mcp};
 
 /// A server that is silent this long is tried with `initialize`. It is half of the time that the
 /// host's own `server/discover` may take.
@@ -31,7 +31,7 @@ impl ModernHost {
             mcp::CLIENT_CAPABILITIES: self.capabilities,
             mcp::CLIENT_INFO: self.info,
         });
-        Call::new("server/discover", json!({"_meta": meta}))
+        Call::new(Method::Discover, json!({"_meta": meta}))
     }
 
     /// A modern host takes no requests from a server, so roots, sampling and elicitation are not offered.
@@ -42,7 +42,7 @@ impl ModernHost {
             "capabilities": extensions.unwrap_or_else(|| json!({})),
             "clientInfo": self.info,
         });
-        Call::new("initialize", params)
+        Call::new(Method::Initialize, params)
     }
 }
 
@@ -55,7 +55,7 @@ impl Session {
             info: declared(mcp::CLIENT_INFO).unwrap_or_else(mcp::own_info),
             is_committed: false,
         });
-        host.is_committed |= call.method != "server/discover";
+        host.is_committed |= call.method != Method::Discover;
     }
 
     /// Takes each server one step on: the probe, then for a legacy one the handshake.
@@ -133,8 +133,8 @@ impl Session {
 
 /// What a bridged server is told when it sends a request, which a modern host would not take.
 pub(super) fn answer_for_host(call: &Call) -> Reply {
-    match call.method.as_str() {
-        "ping" => Reply::result(json!({})),
+    match &call.method {
+        Method::Ping => Reply::result(json!({})),
         _ => Reply::error(code::METHOD, "the host speaks a revision in which servers send no requests"),
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::upstream::{Era, Handshake, Readiness, State, Upstream};
 use super::{Session, merge};
-use crate::protocol::{Call, Id, Reply, code, mcp};
+use crate::protocol::{Call, Id, Method, Reply, code, mcp};
 
 /// Hosts give up on `server/discover` after ten seconds.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(8);
@@ -50,7 +50,7 @@ impl FanOut {
 
     fn deadline_for(&self, upstream: &Upstream) -> Instant {
         let usual = self.since + if upstream.is_late { LATE_SERVER_TIMEOUT } else { ANSWER_TIMEOUT };
-        let latest = if self.call.method == "server/discover" { usual } else { self.since + START_TIMEOUT };
+        let latest = if self.call.method == Method::Discover { usual } else { self.since + START_TIMEOUT };
         match (&upstream.state, upstream.launched) {
             (State::Up(_), Some(launched)) => (launched + ANSWER_TIMEOUT).clamp(usual, latest),
             (State::Starting { since }, _) => (*since + START_TIMEOUT).clamp(usual, latest),
@@ -60,7 +60,7 @@ impl FanOut {
 
     /// One server that is legacy-only decides the era for all.
     fn is_legacy_only(&self) -> bool {
-        self.call.method == "server/discover" && self.parts.iter().any(|part| matches!(part, Part::Refused))
+        self.call.method == Method::Discover && self.parts.iter().any(|part| matches!(part, Part::Refused))
     }
 }
 
@@ -86,8 +86,8 @@ impl Session {
 
     pub(super) fn advance_fan_outs(&mut self) {
         for (key, mut fan_out) in std::mem::take(&mut self.fan_outs) {
-            let is_opening = fan_out.call.method == "initialize";
-            let is_discovery = fan_out.call.method == "server/discover";
+            let is_opening = fan_out.call.method == Method::Initialize;
+            let is_discovery = fan_out.call.method == Method::Discover;
             let needs_handshake = self.needs_handshake(&fan_out.call);
             for (part, upstream) in fan_out.parts.iter_mut().zip(&mut self.upstreams) {
                 let Part::Due { may_restart } = part else { continue };
@@ -164,8 +164,8 @@ impl Session {
             },
             Err(error) if is_up => {
                 upstream.spoke_modern &=
-                    error["code"] != code::METHOD || fan_out.call.method != "server/discover";
-                if error["code"] != code::METHOD && fan_out.call.method != "server/discover" {
+                    error["code"] != code::METHOD || fan_out.call.method != Method::Discover;
+                if error["code"] != code::METHOD && fan_out.call.method != Method::Discover {
                     upstream
                         .guard
                         .reporter
@@ -207,7 +207,7 @@ impl Session {
             let why = format!("{} could not list any tools; standard error says why", failed.join(", "));
             return self.answer(fan_out.id, Reply::error(code::INTERNAL, why));
         }
-        self.is_open |= fan_out.call.method == "initialize";
+        self.is_open |= fan_out.call.method == Method::Initialize;
         let reply = self.merge(&fan_out.call, results);
         self.answer(fan_out.id, reply);
     }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::upstream::{Handshake, Upstream};
 use super::{INITIALIZE_ID, Session};
-use crate::protocol::{Call, Id, Message, Reply, mcp};
+use crate::protocol::{Call, Id, Message, Method, Reply, mcp};
 
 impl Session {
     pub(super) fn on_initialize(&mut self, call: &Call) {
@@ -73,10 +73,8 @@ impl Session {
 
     /// Tells the host that a server has joined the lists that it holds.
     pub(super) fn announce_lists(&mut self) {
-        for list in ["tools", "prompts", "resources"] {
-            let notice = |params| {
-                Message::Notification(Call::new(&format!("notifications/{list}/list_changed"), params))
-            };
+        for (list, method) in mcp::LIST_CHANGES {
+            let notice = |params| Message::notification(method.clone(), params);
             self.to_host.extend(self.is_open.then(|| notice(Value::Null)));
             let listeners =
                 self.subscriptions.iter().filter(|subscription| subscription.wants_changes_of(list));

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::upstream::{Era, Handshake, Upstream};
 use super::{Session, consent, merge};
-use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
+use crate::protocol::{Call, Id, Incoming, Message, Method, Reply, code, mcp};
 
 /// How long open calls may go on after the host has closed our input.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -55,21 +55,21 @@ impl Session {
         if self.is_merged && mcp::is_modern(&call) {
             self.on_modern_request(&call);
         }
-        match call.method.as_str() {
-            "initialize" => self.on_initialize(&call),
-            "subscriptions/listen" => self.on_activity(),
-            method if mcp::is_routed(method) || method.starts_with("tasks/") => self.on_activity(),
+        match &call.method {
+            Method::Initialize => self.on_initialize(&call),
+            Method::Listen => self.on_activity(),
+            method if method.is_routed() || method.starts_with("tasks/") => self.on_activity(),
             _ => {}
         }
-        match call.method.as_str() {
+        match &call.method {
             _ if !self.is_merged => self.enqueue(id, call, 0),
-            "ping" => self.answer(id, mcp::complete(json!({}), mcp::is_modern(&call))),
-            "subscriptions/listen" => self.subscribe(id, call),
+            Method::Ping => self.answer(id, mcp::complete(json!({}), mcp::is_modern(&call))),
+            Method::Listen => self.subscribe(id, call),
             method if merge::is_for_all(method) => self.fan_out(id, call),
             _ => match self.find_target(&mut call) {
                 // Its URI takes no route, so only one that the server already knows may reach it.
                 Ok(upstream)
-                    if call.method == "resources/unsubscribe"
+                    if call.method == Method::Unsubscribe
                         && !self.upstreams[upstream].replayed.end(&call) =>
                 {
                     self.answer(id, mcp::complete(json!({}), mcp::is_modern(&call)))
@@ -81,10 +81,10 @@ impl Session {
     }
 
     fn on_notification(&mut self, call: Call) {
-        match call.method.as_str() {
-            "notifications/cancelled" => self.cancel(&call),
+        match &call.method {
+            Method::Cancelled => self.cancel(&call),
             // Each server gets its own, when its own handshake is done.
-            "notifications/initialized" if self.is_merged => {}
+            Method::Initialized if self.is_merged => {}
             _ => {
                 // Some servers exit on any message that comes before the handshake.
                 let is_ready = |upstream: &&mut Upstream| {

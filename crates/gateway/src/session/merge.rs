@@ -3,27 +3,27 @@
 use serde_json::{Value, json};
 
 use super::{Session, names};
-use crate::protocol::{Call, Next, Pager, Reply, code, mcp};
+use crate::protocol::{Call, Method, Next, Pager, Reply, code, mcp};
 
 /// Each list's method, its array, and the field of an item that gets the server's name.
-const LISTS: [(&str, &str, &str); 5] = [
-    ("tools/list", "tools", "name"),
-    ("prompts/list", "prompts", "name"),
-    ("resources/list", "resources", "uri"),
-    ("resources/templates/list", "resourceTemplates", "uriTemplate"),
-    ("tasks/list", "tasks", "taskId"),
+const LISTS: [(Method, &str, &str); 5] = [
+    (Method::ListTools, "tools", "name"),
+    (Method::ListPrompts, "prompts", "name"),
+    (Method::ListResources, "resources", "uri"),
+    (Method::ListTemplates, "resourceTemplates", "uriTemplate"),
+    (Method::ListTasks, "tasks", "taskId"),
 ];
 
 /// One server's share of a merged list, which bounds what it can make us keep.
 const MAX_BYTES: usize = mcp::MAX_SURFACE_BYTES;
 const LIMITS: &str = "16 MiB or 1,000 pages";
 
-pub(super) fn is_for_all(method: &str) -> bool {
-    matches!(method, "initialize" | "server/discover" | "logging/setLevel") || list_of(method).is_some()
+pub(super) fn is_for_all(method: &Method) -> bool {
+    matches!(method, Method::Initialize | Method::Discover | Method::SetLogLevel) || list_of(method).is_some()
 }
 
-fn list_of(method: &str) -> Option<(&'static str, &'static str)> {
-    LISTS.iter().find(|list| list.0 == method).map(|&(_, field, name)| (field, name))
+fn list_of(method: &Method) -> Option<(&'static str, &'static str)> {
+    LISTS.into_iter().find(|list| list.0 == *method).map(|(_, field, name)| (field, name))
 }
 
 /// A merged result may change whenever a server joins, so a modern host is told not to keep it.
@@ -51,7 +51,7 @@ impl Pages {
     }
 
     /// Returns the cursor of the next page to ask for.
-    pub fn add(&mut self, method: &str, mut page: Value) -> Option<Value> {
+    pub fn add(&mut self, method: &Method, mut page: Value) -> Option<Value> {
         let Some((field, name)) = list_of(method) else {
             self.result = page;
             return None;
@@ -75,7 +75,7 @@ impl Pages {
 
 impl Session {
     pub(super) fn merge(&mut self, call: &Call, results: Vec<(usize, Value)>) -> Reply {
-        let merged = match (call.method.as_str(), list_of(&call.method)) {
+        let merged = match (&call.method, list_of(&call.method)) {
             (_, Some((field, name))) => {
                 let is_cut = results.iter().any(|(_, result)| result["isCut"] == true);
                 let mut items = self.merge_items(field, name, results);
@@ -89,7 +89,7 @@ impl Session {
                 }
                 page
             }
-            ("initialize", _) => {
+            (Method::Initialize, _) => {
                 let asked = mcp::LEGACY.into_iter().find(|known| call.params["protocolVersion"] == *known);
                 let spoken =
                     results.iter().filter_map(|(_, result)| result["protocolVersion"].as_str()).min();
@@ -98,7 +98,7 @@ impl Session {
                 merged["serverInfo"] = mcp::own_info();
                 merged
             }
-            ("server/discover", _) => {
+            (Method::Discover, _) => {
                 if !results.iter().all(|(_, result)| mcp::speaks_modern(result)) {
                     return Reply::error(
                         code::METHOD,

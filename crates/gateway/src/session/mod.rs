@@ -38,7 +38,7 @@ pub(crate) use schemas::SchemaSource;
 use upstream::Upstream;
 
 use crate::Routing;
-use crate::protocol::{Call, Id, Message, Noise, Reply};
+use crate::protocol::{Call, Id, Message, Method, Noise, Reply};
 use crate::report::Reporter;
 
 /// The ids of the requests that the session makes itself. Those of fan-outs count on from the first.
@@ -68,7 +68,7 @@ pub(crate) struct Session {
     /// Under a merged session, once the host has sent a modern request.
     modern_host: Option<era::ModernHost>,
     /// The method of each of the host's requests that is still to be answered.
-    unanswered: HashMap<Id, String>,
+    unanswered: HashMap<Id, Method>,
     /// How many requests came under an id that was in use.
     repeated_ids: u64,
     /// Once the host has gone, when to stop waiting for open calls.
@@ -185,9 +185,10 @@ impl Session {
         let upstream = &mut self.upstreams[index];
         match &mut message {
             Message::Response(id, reply) => {
-                let method = self.unanswered.get(id).map_or("", String::as_str);
+                let unknown = Method::Other(String::new());
+                let method = self.unanswered.get(id).unwrap_or(&unknown);
                 self.router.on_response(&upstream.guard, id, method, reply);
-                if let ("tools/list", Ok(page)) = (method, &reply.outcome) {
+                if let (Method::ListTools, Ok(page)) = (method, &reply.outcome) {
                     page["tools"]
                         .as_array()
                         .into_iter()

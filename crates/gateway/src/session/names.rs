@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::guard::Guard;
 use super::upstream::Upstream;
 use super::{Session, views};
-use crate::protocol::{Call, Message, Reply, code, mcp};
+use crate::protocol::{Call, Message, Method, Reply, code, mcp};
 
 /// The longest name of a tool that model APIs take.
 const MAX_TOOL_NAME: usize = 64;
@@ -28,7 +28,7 @@ pub(super) fn of_tool(server: &str, own: &str) -> String {
 pub(super) fn restore_tool(guard: &Guard, call: &mut Call) {
     let (server, name) = (&guard.reporter.name, call.text("name"));
     let shown = qualified(server, "name", name);
-    if call.method == "tools/call"
+    if call.method == Method::CallTool
         && shown.chars().count() == MAX_TOOL_NAME
         && !guard.has_tool(name)
         && let Some(own) = guard.listed_tools().find(|own| of_tool(server, own) == shown)
@@ -67,12 +67,12 @@ pub(super) fn split<'a>(field: &str, shown: &'a str) -> Option<(&'a str, String)
 impl Session {
     /// Finds the server that a request is for, and gives the request that server's own names.
     pub(super) fn find_target(&self, call: &mut Call) -> Result<usize, Reply> {
-        let pointer = match call.method.as_str() {
-            "tools/call" | "prompts/get" => "/name",
-            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => "/uri",
-            "completion/complete" if call.params["ref"]["type"] == "ref/prompt" => "/ref/name",
-            "completion/complete" => "/ref/uri",
-            "tasks/get" | "tasks/result" | "tasks/cancel" | "tasks/update" => "/taskId",
+        let pointer = match &call.method {
+            Method::CallTool | Method::GetPrompt => "/name",
+            Method::ReadResource | Method::Subscribe | Method::Unsubscribe => "/uri",
+            Method::Complete if call.params["ref"]["type"] == "ref/prompt" => "/ref/name",
+            Method::Complete => "/ref/uri",
+            Method::GetTask | Method::GetTaskResult | Method::CancelTask | Method::UpdateTask => "/taskId",
             method => {
                 return Err(Reply::error(
                     code::METHOD,
@@ -80,7 +80,7 @@ impl Session {
                 ));
             }
         };
-        let is_tool = call.method == "tools/call";
+        let is_tool = call.method == Method::CallTool;
         let field = pointer.rsplit('/').next().unwrap_or_default();
         let Some(Value::String(shown)) = call.params.pointer_mut(pointer) else {
             return Err(Reply::error(code::PARAMS, format_args!("`{field}` must be a string")));
@@ -176,7 +176,7 @@ fn qualify_body(server: &str, body: &mut Value) {
             }
             ("inputRequests", Value::Object(requests)) => {
                 for request in requests.values_mut() {
-                    let method = request["method"].as_str().unwrap_or_default().to_owned();
+                    let method = Method::from(request["method"].as_str().unwrap_or_default());
                     request
                         .get_mut("params")
                         .into_iter()
@@ -196,13 +196,12 @@ fn rename(server: &str, holder: Option<&mut Value>, field: &str) {
 
 /// The host takes all servers for one. So a server's question must say whose it is, and its
 /// sampling must not be given the others' context.
-fn confine_request(server: &str, method: &str, params: &mut Value) {
-    match (method, params.get_mut(if method == "elicitation/create" { "message" } else { "includeContext" }))
-    {
-        ("elicitation/create", Some(Value::String(message))) => {
+fn confine_request(server: &str, method: &Method, params: &mut Value) {
+    match (method, params.get_mut(if *method == Method::Elicit { "message" } else { "includeContext" })) {
+        (Method::Elicit, Some(Value::String(message))) => {
             message.insert_str(0, &format!("The server {server} asks: "))
         }
-        ("sampling/createMessage", Some(context)) => *context = "none".into(),
+        (Method::Sample, Some(context)) => *context = "none".into(),
         _ => {}
     }
 }

@@ -8,7 +8,7 @@ use super::guard::{Guard, Output, Vetted};
 use super::router::{CONSENT_TIMEOUT, Consented, Ruling};
 use super::upstream::Readiness;
 use super::{Job, RealPaths, Session, Waiter, consent, names, spelling};
-use crate::protocol::{Call, Id, Message, Reply, code, mcp};
+use crate::protocol::{Call, Id, Message, Method, Reply, code, mcp};
 
 /// With this many waiting, the host is no longer read.
 const MAX_WAITING: usize = 256;
@@ -193,7 +193,7 @@ impl Session {
                 self.refuse(request, format!("{who} did not answer in time"));
                 continue;
             }
-            let is_routed = mcp::is_routed(&request.call.method);
+            let is_routed = request.call.method.is_routed();
             let is_held = request.needs_person()
                 || is_routed && (is_all_held || held_upstreams.contains(&request.upstream));
             let Some(request) = (if is_held { Some(request) } else { self.decide(request, is_asking) })
@@ -249,7 +249,7 @@ impl Session {
             Ruling::Ask(_) if is_asking => return Some(QueuedRequest { consent: Consent::Next, ..request }),
             Ruling::Ask(question) => {
                 let as_written =
-                    request.as_written.clone().map(|params| Call::new(&request.call.method, params));
+                    request.as_written.clone().map(|params| Call::new(request.call.method.clone(), params));
                 let form = question.request(as_written.as_ref().unwrap_or(&request.call));
                 let token = self.router.open_question(&upstream.guard, &request.call, question);
                 if mcp::is_modern(&request.call) {
@@ -265,16 +265,13 @@ impl Session {
 
     fn refuse(&mut self, QueuedRequest { id, call, .. }: QueuedRequest, why: String) {
         self.router.mark_active();
-        self.answer(id, mcp::refusal(&call.method, mcp::is_modern(&call), why));
+        self.answer(id, mcp::refuse(&call, why));
     }
 
     fn close_question(&mut self, request: &QueuedRequest) {
         if let Consent::Asked(token) = &request.consent {
             self.router.close_question(token);
-            self.to_host.push(Message::Notification(Call::new(
-                "notifications/cancelled",
-                json!({"requestId": token}),
-            )));
+            self.to_host.push(Message::notification(Method::Cancelled, json!({"requestId": token})));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::REPLAY_ID;
 use super::guard::Guard;
-use crate::protocol::{Call, Id};
+use crate::protocol::{Call, Id, Method};
 
 #[derive(Default)]
 pub(super) struct ReplayedRequests {
@@ -15,9 +15,9 @@ pub(super) struct ReplayedRequests {
 
 impl ReplayedRequests {
     pub fn note(&mut self, call: &Call) {
-        match call.method.as_str() {
-            "logging/setLevel" => self.level = Some(call.clone()),
-            "resources/subscribe" => _ = self.subscriptions.insert(call.text("uri").into(), call.clone()),
+        match &call.method {
+            Method::SetLogLevel => self.level = Some(call.clone()),
+            Method::Subscribe => _ = self.subscriptions.insert(call.text("uri").into(), call.clone()),
             _ => {}
         }
     }

@@ -5,12 +5,12 @@ use mcp_verify_policy::arguments::Selector;
 use mcp_verify_policy::is_misspelling;
 
 use super::guard::Guard;
-use crate::protocol::{Call, Reply, mcp};
+use crate::protocol::{Call, Method, Reply, mcp};
 
 /// Refuses a call to a tool that a rule seems to be meant for. An error is the answer to the call.
 pub(super) fn check(guard: &Guard, call: &Call) -> Result<(), Reply> {
     let (tool, rules) = (call.text("name"), &guard.rules);
-    if call.method != "tools/call" || !guard.has_tool(tool) || !guard.is_allowed(tool) {
+    if call.method != Method::CallTool || !guard.has_tool(tool) || !guard.is_allowed(tool) {
         return Ok(());
     }
     let named: [(&str, Vec<&str>); 5] = [
@@ -28,7 +28,7 @@ pub(super) fn check(guard: &Guard, call: &Call) -> Result<(), Reply> {
                 guard.reporter.name
             );
             guard.reporter.denial("misspelt", tool, &why);
-            return Err(mcp::refusal(&call.method, mcp::is_modern(call), why));
+            return Err(mcp::refuse(call, why));
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::upstream::Era;
 use super::{REPLAY_ID, Session, names};
-use crate::protocol::{Call, Id, Message, mcp};
+use crate::protocol::{Call, Id, Message, Method, mcp};
 
 /// The filters that name things of one server, each with the kind of name that it holds.
 const NAMED: [(&str, &str); 2] = [("resourceSubscriptions", "uri"), ("taskIds", "taskId")];
@@ -45,8 +45,7 @@ impl Session {
         let mut granted = subscription.stamp();
         granted["notifications"] =
             subscription.call.params["notifications"].as_object().cloned().unwrap_or_default().into();
-        self.to_host
-            .push(Message::Notification(Call::new("notifications/subscriptions/acknowledged", granted)));
+        self.to_host.push(Message::notification(Method::ListenAcknowledged, granted));
         self.subscriptions.push(subscription);
         (0..self.upstreams.len()).for_each(|index| self.subscribe_to(index, self.subscriptions.len() - 1));
     }
@@ -79,9 +78,7 @@ impl Session {
         if upstream.is_bridged {
             for uri in call.params["notifications"]["resourceSubscriptions"].as_array().into_iter().flatten()
             {
-                upstream
-                    .guard
-                    .relay(Id::Own(REPLAY_ID), Call::new("resources/subscribe", json!({"uri": uri})));
+                upstream.guard.relay(Id::Own(REPLAY_ID), Call::new(Method::Subscribe, json!({"uri": uri})));
             }
         } else {
             upstream.spoke_modern = true;
@@ -93,7 +90,7 @@ impl Session {
     pub(super) fn pass_on_bridged(&mut self, call: Call) {
         let changed =
             call.method.strip_prefix("notifications/").and_then(|rest| rest.strip_suffix("/list_changed"));
-        if changed.is_none() && call.method != "notifications/resources/updated" {
+        if changed.is_none() && call.method != Method::ResourceUpdated {
             return self.to_host.push(Message::Notification(call));
         }
         for subscription in &self.subscriptions {
@@ -106,7 +103,7 @@ impl Session {
                 }
                 _ => continue,
             }
-            self.to_host.push(Message::Notification(Call::new(&call.method, params)));
+            self.to_host.push(Message::notification(call.method.clone(), params));
         }
     }
 
@@ -115,12 +112,10 @@ impl Session {
         let is_ours = |id: &Id| self.subscriptions.iter().any(|subscription| subscription.id == *id);
         match message {
             Message::Response(id, _) => is_ours(id),
-            Message::Notification(call) if call.method == "notifications/cancelled" => {
+            Message::Notification(call) if call.method == Method::Cancelled => {
                 Id::parse(&call.params["requestId"]).is_some_and(|id| is_ours(&id))
             }
-            Message::Notification(call) => {
-                self.is_merged && call.method == "notifications/subscriptions/acknowledged"
-            }
+            Message::Notification(call) => self.is_merged && call.method == Method::ListenAcknowledged,
             Message::Request(..) => false,
         }
     }

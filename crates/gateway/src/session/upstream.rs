@@ -11,7 +11,7 @@ use super::replay::ReplayedRequests;
 use super::views::Views;
 use super::{Effect, Job, PROBE_ID, ServerEffect, Signal};
 use crate::Rules;
-use crate::protocol::{Call, Id, Message, mcp};
+use crate::protocol::{Call, Id, Message, Method, mcp};
 use crate::report::{LogLine, Reporter};
 
 /// The time for each step of a shutdown. The official clients allow the same.
@@ -172,7 +172,7 @@ impl Upstream {
     pub fn confirm(&mut self) {
         let Handshake::Answered(offer) = &mut self.handshake else { return };
         self.handshake = Handshake::Confirmed(offer.take());
-        self.guard.on_host_notification(Call::new("notifications/initialized", Value::Null));
+        self.guard.on_host_notification(Call::new(Method::Initialized, Value::Null));
         if std::mem::take(&mut self.has_open_probe) {
             self.era = Era::PresumedLegacy;
             self.guard.cancel(&Id::Own(PROBE_ID), &Value::Null);

@@ -8,7 +8,7 @@ use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use super::Session;
-use crate::protocol::{Call, mcp};
+use crate::protocol::{Call, Method, mcp};
 
 pub(super) const SCHEME: &str = "ui://";
 
@@ -50,16 +50,16 @@ impl Views {
 
     /// Whether a request reads the view of a call that was allowed. That is part of the call.
     pub fn is_due(&self, call: &Call) -> bool {
-        call.method == "resources/read" && self.due.contains(call.text("uri"))
+        call.method == Method::ReadResource && self.due.contains(call.text("uri"))
     }
 
     pub fn on_allowed(&mut self, call: &Call) {
-        match call.method.as_str() {
-            "tools/call" => {
+        match &call.method {
+            Method::CallTool => {
                 let view = self.by_tool.get(call.text("name"));
                 self.due.extend(view.filter(|uri| uri.starts_with(SCHEME)).cloned());
             }
-            "resources/read" => _ = self.due.remove(call.text("uri")),
+            Method::ReadResource => _ = self.due.remove(call.text("uri")),
             _ => {}
         }
     }

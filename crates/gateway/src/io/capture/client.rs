@@ -10,9 +10,10 @@ use mcp_verify_policy::surface::{Kind, Scratch};
 use serde_json::{Value, json};
 
 use super::Definitions;
+use crate::Error;
 use crate::io::connection::{Connection, Peer, relay_errors};
 use crate::io::outbox::Outbox;
-use crate::protocol::{Call, Id, Incoming, Message, Next, Pager, Reader, Reply, code, mcp};
+use crate::protocol::{Call, Id, Incoming, Message, Method, Next, Pager, Reader, Reply, code, mcp};
 use crate::report::stderr;
 
 /// For one connection. The official clients allow as long for one request.
@@ -67,8 +68,8 @@ impl Client {
     pub fn session<T>(
         Connection { pipes, peer, scratch }: Connection,
         sanitizer: Option<&Sanitizer>,
-        work: impl FnOnce(&mut Self) -> io::Result<T>,
-    ) -> io::Result<T> {
+        work: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let errors = pipes.errors.and_then(|mut errors| match sanitizer {
             Some(sanitizer) => Some(relay_errors(errors, io::stderr(), sanitizer)),
             None => {
@@ -100,7 +101,7 @@ impl Client {
                 thread::spawn(move || sender.send(bridge.wait()));
                 let ended = ended.recv_timeout(DISCONNECT_TIMEOUT).unwrap_or(Ok(()));
                 stderr::flush();
-                ended.map_err(io::Error::other)?;
+                ended.map_err(Error::Remote)?;
             }
         }
         errors.into_iter().for_each(|errors| _ = errors.join());
@@ -113,31 +114,31 @@ impl Client {
 
     /// Opens in the legacy era, or else in the modern one. Returns the server's offer, and whether
     /// it is a legacy one.
-    pub fn open(&mut self, host: Host) -> io::Result<(Value, bool)> {
+    pub fn open(&mut self, host: Host) -> Result<(Value, bool), Error> {
         let hello = json!({"protocolVersion": mcp::LEGACY[0], "capabilities": host.capabilities(), "clientInfo": mcp::own_info()});
-        let refusal = match self.request("initialize", hello)? {
+        let refusal = match self.request(Method::Initialize, hello)? {
             Ok(offer) => {
                 self.params = json!({});
-                self.send(Message::Notification(Call::new("notifications/initialized", Value::Null)));
+                self.send(Message::notification(Method::Initialized, Value::Null));
                 return Ok((offer, true));
             }
             Err(refusal) => refusal,
         };
         self.params = host.modern_params();
-        let offer = self.request("server/discover", self.params.clone())?;
-        Ok((offer.map_err(|_| refused("initialize", &refusal))?, false))
+        let offer = self.request(Method::Discover, self.params.clone())?;
+        Ok((offer.map_err(|_| refused(&Method::Initialize, &refusal))?, false))
     }
 
     /// The server's offer in the modern era, or `None` if it answers that it has none.
-    pub fn discover(&mut self, host: Host, wait: Duration) -> io::Result<Option<Value>> {
+    pub fn discover(&mut self, host: Host, wait: Duration) -> Result<Option<Value>, Error> {
         (self.params, self.timeout) = (host.modern_params(), CAPTURE_TIMEOUT.min(self.age() + wait));
-        let offer = self.request("server/discover", self.params.clone());
+        let offer = self.request(Method::Discover, self.params.clone());
         self.timeout = CAPTURE_TIMEOUT;
         Ok(offer?.ok().filter(mcp::speaks_modern))
     }
 
     /// All that the server shows after this offer.
-    pub fn definitions(&mut self, mut offer: Value) -> io::Result<Definitions> {
+    pub fn definitions(&mut self, mut offer: Value) -> Result<Definitions, Error> {
         let mut surface = Definitions::new();
         // Servers add tools once they know the client, and say so.
         for _ in 0..3 {
@@ -156,23 +157,25 @@ impl Client {
             .collect())
     }
 
-    fn list(&mut self, listing: &mcp::Listing, offer: &Value, surface: &mut Definitions) -> io::Result<()> {
+    fn list(
+        &mut self,
+        listing: &mcp::Listing,
+        offer: &Value,
+        surface: &mut Definitions,
+    ) -> Result<(), Error> {
         let (mut params, mut pager, mut bytes) = (self.params.clone(), Pager::default(), 0);
         let is_offered =
             offer["capabilities"].get(listing.method.split('/').next().unwrap_or_default()).is_some();
         loop {
-            let mut page = match self.request(listing.method, params.clone())? {
+            let mut page = match self.request(listing.method.clone(), params.clone())? {
                 Ok(page) => page,
                 Err(error) if !is_offered || error["code"] == code::METHOD => return Ok(()),
-                Err(error) => return Err(refused(listing.method, &error)),
+                Err(error) => return Err(refused(&listing.method, &error)),
             };
             let next = pager.turn(&mut page, listing.field, listing.name);
             bytes += page.to_string().len();
             if bytes > mcp::MAX_SURFACE_BYTES {
-                return Err(io::Error::other(format!(
-                    "its {} are larger than the limit of 16 MiB",
-                    listing.field
-                )));
+                return Err(Error::ListTooLarge(listing.field));
             }
             // The guard serves the first of two items with one name, so that is the one to pin.
             for item in page[listing.field].as_array_mut().into_iter().flatten().rev() {
@@ -183,16 +186,16 @@ impl Client {
                 Next::Page(cursor) => params["cursor"] = cursor.into(),
                 Next::End => return Ok(()),
                 Next::TooLong => {
-                    return Err(io::Error::other(format!("the list of its {} does not end", listing.field)));
+                    return Err(Error::EndlessList(listing.field));
                 }
             }
         }
     }
 
-    fn request(&mut self, method: &str, params: Value) -> io::Result<Result<Value, Value>> {
+    fn request(&mut self, method: Method, params: Value) -> Result<Result<Value, Value>, Error> {
         self.last_id += 1;
         let own = Id::Number(self.last_id.into());
-        self.send(Message::Request(own.clone(), Call::new(method, params)));
+        self.send(Message::Request(own.clone(), Call::new(method.clone(), params)));
         loop {
             let left = self.timeout.checked_sub(self.age()).ok_or(RecvTimeoutError::Timeout);
             match left.and_then(|left| self.incoming.recv_timeout(left)) {
@@ -200,9 +203,9 @@ impl Client {
                     return Ok(reply.outcome);
                 }
                 Ok(Incoming::Message(Message::Request(id, call))) if !self.outbox.is_congested() => {
-                    let reply = match call.method.as_str() {
-                        "ping" => Reply::result(json!({})),
-                        "roots/list" => Reply::result(json!({"roots": []})),
+                    let reply = match &call.method {
+                        Method::Ping => Reply::result(json!({})),
+                        Method::ListRoots => Reply::result(json!({"roots": []})),
                         _ => Reply::error(code::REFUSED, "this client only lists definitions"),
                     };
                     self.send(Message::Response(id, reply));
@@ -211,14 +214,14 @@ impl Client {
                     self.has_changed |= call.method.ends_with("/list_changed")
                 }
                 Ok(Incoming::Invalid { id, why, .. }) if id.as_u64() == own.as_u64() => {
-                    return Err(io::Error::other(format!("its answer to {method} is refused: {why}")));
+                    return Err(Error::InvalidAnswer { method: method.to_string(), why });
                 }
                 Ok(_) => {}
                 Err(RecvTimeoutError::Timeout) => {
-                    return Err(io::Error::other(format!("it did not answer {method} within a minute")));
+                    return Err(Error::TimedOut { method: method.to_string() });
                 }
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err(io::Error::other(format!("it ended before it answered {method}")));
+                    return Err(Error::Ended { method: method.to_string() });
                 }
             }
         }
@@ -229,9 +232,9 @@ impl Client {
     }
 }
 
-fn refused(method: &str, error: &Value) -> io::Error {
-    io::Error::other(format!(
-        "it answered {method} with an error: {:.300}",
-        error["message"].as_str().unwrap_or_default()
-    ))
+fn refused(method: &Method, error: &Value) -> Error {
+    Error::Refused {
+        method: method.to_string(),
+        message: error["message"].as_str().unwrap_or_default().into(),
+    }
 }

@@ -5,7 +5,6 @@
 mod client;
 
 use std::collections::BTreeMap;
-use std::io;
 use std::time::Duration;
 
 use client::{Client, Host};
@@ -13,8 +12,8 @@ use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_policy::surface::{Surface, variant_key};
 use serde_json::Value;
 
-use crate::Connection;
 use crate::protocol::mcp;
+use crate::{Connection, Error};
 
 type Definitions = BTreeMap<String, Value>;
 
@@ -32,7 +31,7 @@ pub fn capture_all(
     connection: Connection,
     mut reconnect: impl FnMut() -> Option<Connection>,
     sanitizer: &Sanitizer,
-) -> io::Result<BTreeMap<String, Value>> {
+) -> Result<BTreeMap<String, Value>, Error> {
     let (mut all, mut wants_legacy, start_up) = Client::session(connection, Some(sanitizer), |client| {
         let (offer, is_legacy) = client.open(Host::Capable)?;
         let start_up = client.age();

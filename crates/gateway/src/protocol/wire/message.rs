@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use mcp_verify_policy::fold_case;
 use serde_json::{Map, Number, Value, json};
 
-use super::json;
+use super::{Method, json};
 
 pub mod code {
     pub const PARSE: i32 = -32700;
@@ -40,7 +40,7 @@ pub enum Id {
 /// A request or a notification.
 #[derive(Clone, Debug)]
 pub struct Call {
-    pub method: String,
+    pub method: Method,
     /// An object whose `_meta`, if any, is an object too; or null if there were none.
     pub params: Value,
     /// Fields that JSON-RPC does not define.
@@ -93,8 +93,8 @@ impl Id {
 }
 
 impl Call {
-    pub fn new(method: &str, params: Value) -> Self {
-        Self { method: method.into(), params, extra: Map::new() }
+    pub fn new(method: Method, params: Value) -> Self {
+        Self { method, params, extra: Map::new() }
     }
 
     pub fn text(&self, param: &str) -> &str {
@@ -116,6 +116,10 @@ impl Reply {
 }
 
 impl Message {
+    pub fn notification(method: Method, params: Value) -> Self {
+        Self::Notification(Call::new(method, params))
+    }
+
     /// Accepts only what every peer reads the same way.
     pub fn parse(value: Value) -> Result<Self, &'static str> {
         let Value::Object(mut extra) = value else { return Err("a message must be a JSON object") };
@@ -137,7 +141,7 @@ impl Message {
         let [method, result, error] = [method, result, error].map(|part| part.filter(|part| !part.is_null()));
         match (method, result, error) {
             (Some(Value::String(method)), None, None) => {
-                let call = Call { method, params: params.unwrap_or_default(), extra };
+                let call = Call { method: method.as_str().into(), params: params.unwrap_or_default(), extra };
                 if !call.params.is_null() && !well_formed(&call.params) {
                     return Err("`params` and its `_meta` must be objects");
                 }
@@ -170,7 +174,7 @@ impl Message {
         };
         let (method, (part, body), extra) = match self {
             Self::Request(_, call) | Self::Notification(call) => {
-                (Some(call.method.into()), ("params", call.params), call.extra)
+                (Some(Value::from(&*call.method)), ("params", call.params), call.extra)
             }
             Self::Response(_, Reply { outcome: Ok(result), extra }) => (None, ("result", result), *extra),
             Self::Response(_, Reply { outcome: Err(error), extra }) => (None, ("error", error), *extra),

@@ -8,10 +8,12 @@
 pub(crate) mod fuzz;
 mod json;
 mod message;
+mod method;
 mod noise;
 mod reader;
 mod skim;
 
 pub(crate) use message::{Call, Id, Message, Reply, code, has_disguised_key};
+pub(crate) use method::Method;
 pub(crate) use noise::Noise;
 pub(crate) use reader::{Incoming, Reader};

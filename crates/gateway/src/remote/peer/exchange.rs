@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use reqwest::Response;
 use reqwest::header::HeaderMap;
-use reqwest::{Method, Response};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::Peer;
-use crate::protocol::{Call, Id, Incoming, Message, Noise, Reply, code, mcp};
+use crate::protocol::{Call, Id, Incoming, Message, Method, Noise, Reply, code, mcp};
 use crate::remote::body::{Body, Resume};
 use crate::remote::failure::Failure;
 
@@ -27,7 +27,7 @@ impl Peer {
             self.request_in_session(id, call).await
         };
         let mut reply = match outcome {
-            Err(failure) if failure.means_legacy() && call.method == "server/discover" => {
+            Err(failure) if failure.means_legacy() && call.method == Method::Discover => {
                 Reply::error(code::METHOD, "the server does not take `server/discover`; use `initialize`")
             }
             Err(Failure::Status(_, Some(error))) => Reply { outcome: Err(error), extra: Box::default() },
@@ -44,7 +44,7 @@ impl Peer {
     }
 
     pub async fn post(&self, id: &Id, call: &Call, headers: HeaderMap) -> Result<Response, Failure> {
-        self.send(Method::POST, headers, Some(Message::Request(id.clone(), call.clone()))).await
+        self.send(reqwest::Method::POST, headers, Some(Message::Request(id.clone(), call.clone()))).await
     }
 
     /// Reads up to the answer. With the headers of a `session`, a stream that breaks off is taken up
@@ -81,7 +81,7 @@ impl Peer {
         if let Some(id) = &resume.last_event {
             headers.insert("last-event-id", id.clone());
         }
-        Body::new(self.send(Method::GET, headers, None).await?, resume)
+        Body::new(self.send(reqwest::Method::GET, headers, None).await?, resume)
     }
 
     async fn request_stateless(&self, id: &Id, call: &Call) -> Result<Reply, Failure> {
@@ -104,7 +104,7 @@ impl Peer {
                 {
                     return Err(Failure::Malformed("there is other text around the JSON"));
                 }
-                Incoming::Message(Message::Request(id, call)) if call.method != "ping" => {
+                Incoming::Message(Message::Request(id, call)) if call.method != Method::Ping => {
                     self.state().session.note_question(&id, own);
                     self.deliver(Message::Request(id, call)).await;
                 }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::Method;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -12,14 +11,13 @@ use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Peer;
-use crate::protocol::{Call, Id, Message, Reply};
+use crate::protocol::{Call, Id, Message, Method, Reply, mcp};
 use crate::remote::body::Resume;
 use crate::remote::failure::Failure;
 use crate::remote::mcp_headers::VERSION;
 
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 
-const INITIALIZED: &str = "notifications/initialized";
 /// The time limit for a request of our own, which no host waits for and so none will cancel.
 const INTERNAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long the first call waits for the server's stream, whose head some send only with an event.
@@ -62,7 +60,7 @@ impl Session {
 impl Peer {
     pub async fn request_in_session(self: &Arc<Self>, id: &Id, call: &Call) -> Result<Reply, Failure> {
         let handshake = self.handshake.lock().await;
-        if call.method == "initialize" {
+        if call.method == Method::Initialize {
             return self.open(id, call).await;
         }
         let number = self.state().session.number;
@@ -79,10 +77,10 @@ impl Peer {
             other => other?,
         };
         let (replayed, uri) = (&mut self.state().session.replayed, Some(call.text("uri").to_owned()));
-        match call.method.as_str() {
-            "resources/subscribe" if reply.outcome.is_ok() => replayed.insert(uri, call.clone()),
-            "logging/setLevel" if reply.outcome.is_ok() => replayed.insert(None, call.clone()),
-            "resources/unsubscribe" => replayed.remove(&uri),
+        match &call.method {
+            Method::Subscribe if reply.outcome.is_ok() => replayed.insert(uri, call.clone()),
+            Method::SetLogLevel if reply.outcome.is_ok() => replayed.insert(None, call.clone()),
+            Method::Unsubscribe => replayed.remove(&uri),
             _ => None,
         };
         Ok(reply)
@@ -96,7 +94,7 @@ impl Peer {
             if self.state().session.initialize.is_none() {
                 return Ok(());
             }
-            if call.method == INITIALIZED {
+            if call.method == Method::Initialized {
                 return self.finish_handshake().await;
             }
         }
@@ -110,7 +108,7 @@ impl Peer {
     pub async fn end_session(&self) {
         let headers = self.session_headers();
         if headers.contains_key(SESSION) {
-            let _ = self.send(Method::DELETE, headers, None).await;
+            let _ = self.send(reqwest::Method::DELETE, headers, None).await;
         }
     }
 
@@ -140,7 +138,7 @@ impl Peer {
     }
 
     async fn finish_handshake(self: &Arc<Self>) -> Result<(), Failure> {
-        self.post_notice(Message::Notification(Call::new(INITIALIZED, Value::Null))).await?;
+        self.post_notice(Message::notification(Method::Initialized, Value::Null)).await?;
         let (opened, is_open) = oneshot::channel();
         let listener = tokio::spawn(self.clone().listen(opened)).abort_handle();
         self.state().session.listener.replace(listener).inspect(|old| old.abort());
@@ -162,9 +160,8 @@ impl Peer {
             self.exchange(&own(step + 1), call).await?;
         }
         // It may be another program now, so the guard and the host must look again.
-        for list in ["tools", "prompts", "resources"].into_iter().filter(|list| offered.get(list).is_some()) {
-            let notice = Call::new(&format!("notifications/{list}/list_changed"), Value::Null);
-            self.deliver(Message::Notification(notice)).await;
+        for (_, changed) in mcp::LIST_CHANGES.into_iter().filter(|(list, _)| offered.get(list).is_some()) {
+            self.deliver(Message::notification(changed, Value::Null)).await;
         }
         Ok(())
     }
@@ -207,9 +204,11 @@ impl Peer {
     }
 
     pub async fn post_notice(&self, message: Message) -> Result<(), Failure> {
-        let sent =
-            timeout(INTERNAL_REQUEST_TIMEOUT, self.send(Method::POST, self.session_headers(), Some(message)))
-                .await;
+        let sent = timeout(
+            INTERNAL_REQUEST_TIMEOUT,
+            self.send(reqwest::Method::POST, self.session_headers(), Some(message)),
+        )
+        .await;
         sent.map_err(|_| Failure::Dropped)?.map(drop)
     }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Guard, OpenRequest, Output};
 use crate::protocol::mcp::{self, Listing};
-use crate::protocol::{Call, Next, Pager, Reply, has_disguised_key};
+use crate::protocol::{Call, Method, Next, Pager, Reply, has_disguised_key};
 use crate::session::schemas::{SchemaSource, Schemas};
 
 /// A hundred times the largest server measured. With `MAX_SURFACE_BYTES`, it bounds what a hostile
@@ -81,8 +81,8 @@ impl Catalog {
         self.current.remove(&kind);
     }
 
-    pub fn fail_fetch(&mut self, method: &str, error: Reply) {
-        if let Some(listing) = mcp::LISTINGS.iter().find(|listing| listing.method == method) {
+    pub fn fail_fetch(&mut self, method: &Method, error: Reply) {
+        if let Some(listing) = mcp::LISTINGS.iter().find(|listing| listing.method == *method) {
             self.fetching.remove(&listing.kind);
             self.failed.insert(listing.kind);
             self.errors.insert(listing.kind, error);
@@ -129,7 +129,7 @@ impl Guard {
         if let Entry::Vacant(fetch) = self.catalog.fetching.entry(listing.kind) {
             let params = mcp::params_like(call);
             fetch.insert(params.clone());
-            self.send_own(Call::new(listing.method, params));
+            self.send_own(Call::new(listing.method.clone(), params));
         }
         false
     }
@@ -212,7 +212,7 @@ impl Guard {
                 Next::Page(cursor) => {
                     params["cursor"] = cursor.into();
                     self.catalog.fetching.insert(listing.kind, params.clone());
-                    self.send_own(Call::new(listing.method, params));
+                    self.send_own(Call::new(listing.method.clone(), params));
                 }
                 _ => _ = self.catalog.current.insert(listing.kind),
             }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::catalog::{Compiled, OutputCheck};
 use super::{Guard, OpenRequest, Output};
-use crate::protocol::{Call, Reply};
+use crate::protocol::{Call, Method, Reply};
 use crate::session::Job;
 use crate::session::schemas::{SchemaSource, Schemas};
 
@@ -15,7 +15,7 @@ impl Guard {
     /// Whether the schemas that a request needs are compiled. If they are not, that has been asked for.
     /// Most tools are never called, so none is compiled before its first call.
     pub fn has_schemas_for(&mut self, call: &Call) -> bool {
-        call.method != "tools/call" || self.request_compile(call.text("name"))
+        call.method != Method::CallTool || self.request_compile(call.text("name"))
     }
 
     /// Asks for a listed tool to be compiled, once. Returns whether there is nothing to wait for.
@@ -56,7 +56,7 @@ impl Guard {
     /// the same value.
     pub fn type_arguments(&self, call: &mut Call) {
         let tool = call.text("name").to_owned();
-        let is_call = call.method == "tools/call";
+        let is_call = call.method == Method::CallTool;
         let Some(arguments) = call.params.get_mut("arguments").filter(|given| is_call && given.is_object())
         else {
             return;

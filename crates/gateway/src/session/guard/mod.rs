@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 
 use super::Job;
 use crate::Rules;
-use crate::protocol::{Call, Id, Incoming, Message, Reply, code, mcp};
+use crate::protocol::{Call, Id, Incoming, Message, Method, Reply, code, mcp};
 use crate::report::{LogLine, Reporter};
 
 /// How long a server may take over the listing that a call is waiting for.
@@ -72,7 +72,7 @@ pub(crate) struct Guard {
 struct OpenRequest {
     /// `None` for the guard's own listing.
     caller: Option<Id>,
-    method: String,
+    method: Method,
     modern: bool,
     /// The tool whose output the answer may hold.
     tool: Option<String>,
@@ -186,17 +186,15 @@ impl Guard {
             self.fail(open, why);
         }
         for (id, _) in self.asked.drain() {
-            self.output.push(Output::Host(Message::Notification(Call::new(
-                "notifications/cancelled",
-                json!({"requestId": id}),
-            ))));
+            self.output
+                .push(Output::Host(Message::notification(Method::Cancelled, json!({"requestId": id}))));
         }
     }
 
     /// The tool whose output a request or a notification is about.
     pub fn tool_of<'a>(&'a self, call: &'a Call) -> Option<&'a str> {
-        match call.method.as_str() {
-            "tools/call" => Some(call.text("name")),
+        match &call.method {
+            Method::CallTool => Some(call.text("name")),
             method if method.contains("tasks") => self.tasks.tool(call.text("taskId")),
             _ => None,
         }
@@ -204,7 +202,7 @@ impl Guard {
 
     /// Whether the host is waiting for anything but the end of a subscription.
     pub fn is_busy(&self) -> bool {
-        !self.held_pages.is_empty() || self.open.values().any(|open| open.method != "subscriptions/listen")
+        !self.held_pages.is_empty() || self.open.values().any(|open| open.method != Method::Listen)
     }
 
     /// Sends a request of the guard's own, which no caller waits for.
@@ -220,7 +218,7 @@ impl Guard {
         let timeout = if caller.is_none() {
             Some(LISTING_TIMEOUT)
         } else {
-            self.rules.timeout.filter(|_| mcp::is_action(&call.method))
+            self.rules.timeout.filter(|_| call.method.is_action())
         };
         let open = OpenRequest {
             caller,
@@ -256,7 +254,7 @@ impl Guard {
         if reason.is_string() {
             params["reason"] = reason.clone();
         }
-        self.output.push(Output::Server(Message::Notification(Call::new("notifications/cancelled", params))));
+        self.output.push(Output::Server(Message::notification(Method::Cancelled, params)));
         self.close(id)
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::Guard;
-use crate::protocol::Call;
+use crate::protocol::{Call, Method};
 use crate::session::RealPaths;
 
 impl Guard {
@@ -23,7 +23,7 @@ impl Guard {
             missing.borrow_mut().extend((!known.contains_key(path)).then(|| path.to_owned()));
             real_path(known, path)
         };
-        if call.method == "tools/call" {
+        if call.method == Method::CallTool {
             for (_, path) in self.path_arguments(call.text("name"), &call.params["arguments"]) {
                 let _ = self.path_rule().check(path, resolve);
             }

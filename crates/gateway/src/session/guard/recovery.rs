@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::{Guard, Output};
-use crate::protocol::{Id, Incoming, Message, Reply, code, mcp};
+use crate::protocol::{Id, Incoming, Message, Method, Reply, code, mcp};
 
 /// How long a message that was found among other output is held. If that output was logging which
 /// quotes the message, the message itself comes in this time, and counts instead.
@@ -57,7 +57,7 @@ impl Guard {
         let held = || self.recovery.held.iter().map(|(_, held)| held);
         let is_awaited = match &incoming {
             Incoming::Message(Message::Request(id, call)) => {
-                ["elicitation/create", "sampling/createMessage", "roots/list"].contains(&call.method.as_str())
+                call.method.is_input_request()
                     && !self.asked.values().any(|asked| asked.id == *id)
                     && held().filter(|held| is_request(held)).count() < MAX_HELD_REQUESTS
             }
@@ -97,8 +97,8 @@ impl Guard {
             return;
         }
         // Some servers repeat the request's method in their answer.
-        let asked = id.as_u64().and_then(|id| self.open.get(&id)).map(|open| &open.method);
-        let is_answer = method.is_none() || method.as_ref() == asked;
+        let asked = id.as_u64().and_then(|id| self.open.get(&id)).map(|open| &*open.method);
+        let is_answer = method.is_none() || method.as_deref() == asked;
         match is_answer.then(|| self.take_open(&id)).flatten() {
             Some(open) => self.fail(open, &why),
             None if is_request => {
@@ -121,7 +121,7 @@ impl Guard {
     pub(super) fn match_answers_without_id(&mut self) {
         let unmatched = self.recovery.unmatched;
         let Some((_, last)) = self.recovery.latest else { return };
-        let awaited = self.open.range(..=last).filter(|(_, open)| open.method != "subscriptions/listen");
+        let awaited = self.open.range(..=last).filter(|(_, open)| open.method != Method::Listen);
         let left: Vec<u64> = awaited.map(|(id, _)| *id).take(unmatched + 1).collect();
         let Some((error, _)) = self.recovery.latest.take_if(|_| left.len() <= unmatched) else { return };
         self.recovery.unmatched = 0;
@@ -143,19 +143,19 @@ fn is_answer_to(incoming: &Incoming, id: u64) -> bool {
 
 /// Logging may quote other traffic under an id that equals one of ours, such as a server's calls to its own
 /// backend, or the host's answer to it. So a result counts only if it has the shape that was asked for.
-fn could_answer(reply: &Reply, method: &str) -> bool {
+fn could_answer(reply: &Reply, method: &Method) -> bool {
     let Ok(result) = &reply.outcome else { return true };
     let has = |key: &str| result.get(key).is_some();
     let is_hosts = ["action", "roots", "model"].into_iter().any(has);
     let fits = match method {
-        "tools/call" | "tasks/result" => {
+        Method::CallTool | Method::GetTaskResult => {
             result["content"].is_array() || has("structuredContent") || has("task")
         }
-        "resources/read" => has("contents"),
-        "prompts/get" => has("messages"),
-        "completion/complete" => has("completion"),
-        "initialize" => has("protocolVersion"),
-        _ => mcp::LISTINGS.iter().all(|listing| listing.method != method || has(listing.field)),
+        Method::ReadResource => has("contents"),
+        Method::GetPrompt => has("messages"),
+        Method::Complete => has("completion"),
+        Method::Initialize => has("protocolVersion"),
+        _ => mcp::LISTINGS.iter().all(|listing| listing.method != *method || has(listing.field)),
     };
     !is_hosts && (fits || has("resultType"))
 }

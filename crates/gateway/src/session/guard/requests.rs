@@ -2,21 +2,30 @@
 
 use mcp_verify_log::Event;
 use mcp_verify_policy::surface::Kind;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Guard, Output, tasks};
-use crate::protocol::{Call, Id, Message, Reply, code, mcp};
+use crate::protocol::{Call, Id, Message, Method, Reply, code, mcp};
 use crate::session::RealPaths;
 
-/// A method outside these could reach a lenient server's tools by another spelling.
-const REQUESTS: &str = "initialize server/discover ping tools/list tools/call prompts/list prompts/get resources/list \
-    resources/templates/list resources/read resources/subscribe resources/unsubscribe completion/complete \
-    logging/setLevel subscriptions/listen tasks/get tasks/list tasks/cancel tasks/result tasks/update";
+/// The rule that a request broke, and how.
+type Violation = (Rule, String);
 
-const NOTIFICATIONS: &str = "notifications/initialized notifications/roots/list_changed";
-
-/// The rule that was broken, and how.
-type Violation = (&'static str, String);
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Rule {
+    Method,
+    Task,
+    Unknown,
+    Hidden,
+    Surface,
+    Schema,
+    Contract,
+    Urls,
+    Paths,
+    FileOperations,
+}
 
 /// Proof that a request passed the rules, which sending it on takes.
 pub(crate) struct Vetted {
@@ -31,46 +40,45 @@ impl Guard {
             return Err(error.clone());
         }
         let mut file_operations = 0;
-        let verdict = match call.method.as_str() {
-            "tools/call" => {
+        let verdict = match &call.method {
+            Method::CallTool => {
                 self.vet_tool(name, &call.params["arguments"], paths).map(|count| file_operations = count)
             }
-            "prompts/get" => self.vet_item(Kind::Prompt, name),
-            "completion/complete" => self.vet_completion(&call.params["ref"]),
-            "tasks/get" | "tasks/result" | "tasks/update" | "tasks/cancel"
+            Method::GetPrompt => self.vet_item(Kind::Prompt, name),
+            Method::Complete => self.vet_completion(&call.params["ref"]),
+            Method::GetTask | Method::GetTaskResult | Method::UpdateTask | Method::CancelTask
                 if self.tool_of(call).is_none() =>
             {
-                Err(("task", "no call on this connection made that task".into()))
+                Err((Rule::Task, "no call on this connection made that task".into()))
             }
-            method if self.is_known(REQUESTS, method) => Ok(()),
-            method => Err(("method", self.unknown_method(method))),
+            method if method.is_host_request() || self.is_extra_method(method) => Ok(()),
+            method => Err((Rule::Method, self.unknown_method(method))),
         };
         verdict.map(|()| Vetted { file_operations }).map_err(|(rule, why)| {
             // A compiler's or validator's message can quote the server's schema.
             let why = self.rules.sanitizer.text(&why).0;
             let action = self.rules.sanitizer.text(logged_action(call)).0;
-            if rule == "urls" {
-                // The reason names the URL's host, and the log holds no part of an argument.
-                let reason = "a URL argument is malformed, or its host is not granted";
-                self.reporter.log(Event::Denial, json!({"rule": rule, "action": action, "reason": reason}));
-                self.reporter.warn(&why);
+            // The reason for a URL names its host, and the log holds no part of an argument.
+            let reason = if rule == Rule::Urls {
+                "a URL argument is malformed, or its host is not granted"
             } else {
-                self.reporter.denial(rule, &action, &why);
-            }
+                &why
+            };
+            self.reporter.log(Event::Denial, json!({"rule": rule, "action": action, "reason": reason}));
+            self.reporter.warn(&why);
             match rule {
-                "method" => Reply::error(code::METHOD, why),
-                "task" => tasks::unknown(call, &why),
-                "unknown" | "hidden" | "surface" => Reply::error(code::PARAMS, why),
-                _ => mcp::refusal(&call.method, mcp::is_modern(call), why),
+                Rule::Method => Reply::error(code::METHOD, why),
+                Rule::Task => tasks::unknown(call, &why),
+                Rule::Unknown | Rule::Hidden | Rule::Surface => Reply::error(code::PARAMS, why),
+                _ => mcp::refuse(call, why),
             }
         })
     }
 
     /// Sends on a request that was vetted. One that makes the server act takes its log line with it.
     pub fn forward(&mut self, caller: Id, call: Call, vetted: Vetted, paths: &RealPaths) {
-        let is_logged =
-            mcp::is_action(&call.method) || !REQUESTS.split(' ').any(|known| known == call.method);
-        let fields = is_logged.then(|| json!({"method": call.method, "action": logged_action(&call)}));
+        let is_logged = call.method.is_action() || !call.method.is_host_request();
+        let fields = is_logged.then(|| json!({"method": *call.method, "action": logged_action(&call)}));
         self.file_operations += vetted.file_operations;
         let request = self.open_host_request(caller, call, vetted.file_operations, paths);
         self.output.push(match fields {
@@ -108,16 +116,12 @@ impl Guard {
     }
 
     pub fn on_host_notification(&mut self, mut call: Call) {
-        let passes = match call.method.as_str() {
-            "notifications/progress" => self.restore_progress_token(&mut call),
-            "notifications/tasks/status" => self.host_tasks.iter().any(|task| task == call.text("taskId")),
+        let passes = match &call.method {
+            Method::Progress => self.restore_progress_token(&mut call),
+            Method::TaskStatus => self.host_tasks.iter().any(|task| task == call.text("taskId")),
+            Method::Initialized | Method::RootsChanged => true,
             // A request without its id is no notification, whatever `methods` lists.
-            method
-                if self.is_known(NOTIFICATIONS, method)
-                    && !REQUESTS.split(' ').any(|known| known == method) =>
-            {
-                true
-            }
+            method if self.is_extra_method(method) && !method.is_host_request() => true,
             method => {
                 self.reporter.denial("method", method, &self.unknown_method(method));
                 false
@@ -130,8 +134,8 @@ impl Guard {
 
     /// A server that is not told of sampling does not offer what depends on it.
     pub(super) fn with_allowed_capabilities(&self, mut call: Call) -> Call {
-        let declared = match call.method.as_str() {
-            "initialize" => call.params.get_mut("capabilities"),
+        let declared = match &call.method {
+            Method::Initialize => call.params.get_mut("capabilities"),
             _ => call.params.get_mut("_meta").and_then(|meta| meta.get_mut(mcp::CLIENT_CAPABILITIES)),
         };
         if let Some(Value::Object(capabilities)) = declared.filter(|_| !self.rules.sampling) {
@@ -142,8 +146,9 @@ impl Guard {
         call
     }
 
-    pub(super) fn is_known(&self, standard: &str, method: &str) -> bool {
-        standard.split(' ').chain(self.rules.methods.iter().map(String::as_str)).any(|known| known == method)
+    /// Whether the operator lets this method pass, in either direction.
+    pub(super) fn is_extra_method(&self, method: &str) -> bool {
+        self.rules.methods.iter().any(|extra| extra == method)
     }
 
     pub(super) fn unknown_method(&self, method: &str) -> String {
@@ -168,14 +173,14 @@ impl Guard {
         let withheld =
             |(kind, key): (Kind, &str)| self.catalog.get(kind, reference[key].as_str()?)?.as_ref().err();
         let why = [(Kind::Prompt, "name"), (Kind::Template, "uri")].into_iter().find_map(withheld);
-        why.map_or(Ok(()), |why| Err(("surface", why.clone())))
+        why.map_or(Ok(()), |why| Err((Rule::Surface, why.clone())))
     }
 
     fn vet_item(&self, kind: Kind, name: &str) -> Result<(), Violation> {
         match self.catalog.get(kind, name) {
             Some(Ok(_)) => Ok(()),
-            Some(Err(why)) => Err(("surface", why.clone())),
-            None => Err(("unknown", format!("the server lists no {:.140}", kind.key(name)))),
+            Some(Err(why)) => Err((Rule::Surface, why.clone())),
+            None => Err((Rule::Unknown, format!("the server lists no {:.140}", kind.key(name)))),
         }
     }
 
@@ -183,7 +188,7 @@ impl Guard {
     fn vet_tool(&self, tool: &str, arguments: &Value, paths: &RealPaths) -> Result<u64, Violation> {
         if !self.is_allowed(tool) {
             return Err((
-                "hidden",
+                Rule::Hidden,
                 format!("the tool {tool:.128} is blocked by `allow` or `deny` under {}", self.table()),
             ));
         }
@@ -191,29 +196,29 @@ impl Guard {
         let no_arguments = json!({});
         let arguments = if arguments.is_null() { &no_arguments } else { arguments };
         if !arguments.is_object() {
-            return Err(("contract", "`arguments` must be an object".into()));
+            return Err((Rule::Contract, "`arguments` must be an object".into()));
         }
 
-        let declared = self.schemas(tool).map_err(|why| ("schema", why))?.input.as_ref();
+        let declared = self.schemas(tool).map_err(|why| (Rule::Schema, why))?.input.as_ref();
         let demanded = self.rules.contracts.get(tool).and_then(|contract| contract.input.as_ref());
         for (schema, whose) in [(declared, "its input schema"), (demanded, "the operator's contract")] {
             let checked = schema.map_or(Ok(()), |schema| schema.check(arguments));
             checked.map_err(|violation| {
-                ("contract", format!("the arguments to {tool} break {whose}: {violation}"))
+                (Rule::Contract, format!("the arguments to {tool} break {whose}: {violation}"))
             })?;
         }
         for selector in &self.rules.urls {
             for url in selector.select(tool, arguments).into_iter().filter(|url| !url.is_null()) {
                 let checked = self.rules.network.allows_url(url.as_str().unwrap_or_default());
-                checked.map_err(|why| ("urls", format!("the argument {selector} is refused: {why}")))?;
+                checked.map_err(|why| (Rule::Urls, format!("the argument {selector} is refused: {why}")))?;
             }
         }
-        let operations = self.check_paths(tool, arguments, paths).map_err(|why| ("paths", why))?;
+        let operations = self.check_paths(tool, arguments, paths).map_err(|why| (Rule::Paths, why))?;
         if let Some(limit) =
             self.rules.file_operations.filter(|limit| self.file_operations + operations > *limit)
         {
             return Err((
-                "file_operations",
+                Rule::FileOperations,
                 format!("the call would pass file_operations = {limit}; raise it under {}", self.table()),
             ));
         }

@@ -35,8 +35,7 @@ impl Guard {
                 "arguments" => self.stand_ins.restore_arguments(field, is_declared),
                 _ => self.stand_ins.restore_field(field),
             };
-            let refuse =
-                |why| mcp::refusal(&call.method, mcp::is_modern(call), self.refusal(mcp::action(call), why));
+            let refuse = |why| mcp::refuse(call, self.refusal(mcp::action(call), why));
             changes.extend(restored.map_err(refuse)?.map(|restored| (key.clone(), restored)));
         }
         let as_written = (!changes.is_empty()).then(|| call.params.clone());

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::cleaning::{Envelope, Notice, add_notice, take_opaque};
 use super::{Guard, OpenRequest, Output, tasks};
-use crate::protocol::{Message, Reply, code, mcp};
+use crate::protocol::{Message, Method, Reply, code, mcp};
 
 impl Guard {
     pub(super) fn on_reply(&mut self, open: OpenRequest, mut reply: Reply) {
@@ -18,12 +18,12 @@ impl Guard {
             Err(error) => self.vet_text(open.tool.as_deref().unwrap_or(&open.method), error, envelope),
         };
         if let Err(why) = verdict {
-            reply = match open.method.as_str() {
-                "tools/call" | "tasks/result" => mcp::refusal("tools/call", open.modern, why),
+            reply = match &open.method {
+                Method::CallTool | Method::GetTaskResult => mcp::refusal(&Method::CallTool, open.modern, why),
                 _ => Reply::error(code::REFUSED, why),
             };
         }
-        if open.method == "tools/list" {
+        if open.method == Method::ListTools {
             self.answer_with_tools(open, reply)
         } else {
             self.answer(open, reply)
@@ -57,12 +57,12 @@ impl Guard {
             self.filter_page(listing, open, result);
         }
         let opaque = take_opaque(open, result);
-        match (open.method.as_str(), &open.tool) {
-            ("initialize" | "server/discover", _) => {
+        match (&open.method, &open.tool) {
+            (Method::Initialize | Method::Discover, _) => {
                 self.vet_instructions(result);
                 self.clean_and_tell(action, result, envelope)
             }
-            ("tools/call", Some(tool)) => {
+            (Method::CallTool, Some(tool)) => {
                 let claimed = self.tasks.claim(result, tool, open.progress.as_ref());
                 let is_task = claimed.map_err(|why| self.deny("protocol", tool, why.into()))?;
                 let is_deferred = is_task || result["resultType"] == "input_required";
@@ -72,9 +72,9 @@ impl Guard {
                     self.vet_output(tool, result, envelope)
                 }
             }
-            ("tasks/result", Some(tool)) => self.vet_output(tool, result, envelope),
+            (Method::GetTaskResult, Some(tool)) => self.vet_output(tool, result, envelope),
             (_, Some(tool)) => self.vet_task(tool, result, envelope),
-            ("tasks/list", _) => {
+            (Method::ListTasks, _) => {
                 tasks::strip_outputs(result);
                 self.clean_and_tell(action, result, envelope)
             }

@@ -6,14 +6,11 @@ use serde_json::Value;
 use super::cleaning::Envelope;
 use super::paths::root_paths;
 use super::{Guard, Output};
-use crate::protocol::{Call, Id, Message, Reply, code, has_disguised_key, mcp};
+use crate::protocol::{Call, Id, Message, Method, Reply, code, has_disguised_key, mcp};
 use crate::session::{Job, RealPaths, Waiter};
 
 /// Each may be a dialog in front of a person.
 const MAX_ASKED: usize = 64;
-
-const NOTIFICATIONS: &str = "notifications/message notifications/resources/list_changed notifications/resources/updated \
-    notifications/elicitation/complete notifications/subscriptions/acknowledged";
 
 pub(super) struct ServerRequest {
     pub id: Id,
@@ -24,12 +21,12 @@ pub(super) struct ServerRequest {
 
 impl Guard {
     pub(super) fn on_server_request(&mut self, id: Id, mut call: Call) {
-        let verdict = match call.method.as_str() {
+        let verdict = match &call.method {
             _ if self.asked.len() >= MAX_ASKED => {
                 Err(self.deny("protocol", "", format!("more than {MAX_ASKED} requests to the host are open")))
             }
-            "ping" => Ok(()),
-            "tasks/get" | "tasks/result" | "tasks/cancel"
+            Method::Ping => Ok(()),
+            Method::GetTask | Method::GetTaskResult | Method::CancelTask
                 if self.host_tasks.iter().any(|task| task == call.text("taskId")) =>
             {
                 Ok(())
@@ -76,25 +73,30 @@ impl Guard {
 
     pub(super) fn on_server_notification(&mut self, mut call: Call) {
         let mut task_of = None;
-        let passes = match call.method.as_str() {
-            "notifications/cancelled" => self.restore_cancelled(&mut call),
-            "notifications/progress" => call.params.get("progressToken").is_some_and(|token| {
+        let passes = match &call.method {
+            Method::Cancelled => self.restore_cancelled(&mut call),
+            Method::Progress => call.params.get("progressToken").is_some_and(|token| {
                 self.tasks.reports_to(token)
                     || self.open.values().any(|open| open.progress.as_ref() == Some(token))
             }),
-            "notifications/tools/list_changed" | "notifications/prompts/list_changed" => {
-                self.catalog.invalidate(if call.method.contains("tools") {
+            Method::ToolsChanged | Method::PromptsChanged => {
+                self.catalog.invalidate(if call.method == Method::ToolsChanged {
                     Kind::Tool
                 } else {
                     Kind::Prompt
                 });
                 true
             }
-            "notifications/tasks" | "notifications/tasks/status" => {
+            Method::TaskUpdated | Method::TaskStatus => {
                 task_of = self.tasks.tool(call.text("taskId")).map(str::to_owned);
                 task_of.is_some()
             }
-            method if self.is_known(NOTIFICATIONS, method) => true,
+            Method::LogMessage
+            | Method::ResourcesChanged
+            | Method::ResourceUpdated
+            | Method::ElicitationComplete
+            | Method::ListenAcknowledged => true,
+            method if self.is_extra_method(method) => true,
             method => {
                 self.reporter.complaint(
                     "method",
@@ -132,7 +134,7 @@ impl Guard {
                     .any(|request| has_disguised_key(request) || self.has_unclean_key(request)) =>
             {
                 requests.values().try_for_each(|request| {
-                    self.vet_request_to_host(request["method"].as_str().unwrap_or_default())
+                    self.vet_request_to_host(&request["method"].as_str().unwrap_or_default().into())
                 })
             }
             _ => Err(self.deny("protocol", "", "the server's `inputRequests` are malformed".into())),
@@ -153,7 +155,7 @@ impl Guard {
     }
 
     fn subscriber(&self, id: u64) -> Option<&Id> {
-        self.open.get(&id).filter(|open| open.method == "subscriptions/listen")?.caller.as_ref()
+        self.open.get(&id).filter(|open| open.method == Method::Listen)?.caller.as_ref()
     }
 
     /// A server may cancel its own request, or end a subscription, and nothing else.
@@ -164,14 +166,14 @@ impl Guard {
         shown.map(|shown| call.params["requestId"] = shown.to_value()).is_some()
     }
 
-    fn vet_request_to_host(&mut self, method: &str) -> Result<(), String> {
+    fn vet_request_to_host(&mut self, method: &Method) -> Result<(), String> {
         match method {
-            "sampling/createMessage" if !self.rules.sampling => {
+            Method::Sample if !self.rules.sampling => {
                 let why =
                     format!("sampling is denied; to allow it, set sampling = true under {}", self.table());
                 Err(self.deny("sampling", method, why))
             }
-            _ if self.is_known("sampling/createMessage elicitation/create roots/list", method) => Ok(()),
+            _ if method.is_input_request() || self.is_extra_method(method) => Ok(()),
             _ => Err(self.deny("method", "", self.unknown_method(&self.rules.sanitizer.text(method).0))),
         }
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Guard;
 use super::cleaning::Envelope;
-use crate::protocol::{Call, Reply, code, has_disguised_key, mcp};
+use crate::protocol::{Call, Method, Reply, code, has_disguised_key, mcp};
 
 /// Each task was a call by the host, so only a very long connection nears this.
 const MAX_TASKS: usize = 100_000;
@@ -79,8 +79,8 @@ impl Guard {
 /// The error that the specification gives for a request about a task that does not exist.
 pub fn unknown(call: &Call, why: &str) -> Reply {
     let is_declared = call.params["_meta"][mcp::CLIENT_CAPABILITIES]["extensions"].get(mcp::TASKS).is_some();
-    match (mcp::is_modern(call), call.method.as_str()) {
-        (true, "tasks/result") => Reply::error(code::METHOD, why),
+    match (mcp::is_modern(call), &call.method) {
+        (true, Method::GetTaskResult) => Reply::error(code::METHOD, why),
         (true, _) if !is_declared => {
             let mut reply = Reply::error(code::CAPABILITY, why);
             if let Err(error) = &mut reply.outcome {

@@ -5,17 +5,17 @@ use mcp_verify_policy::budget;
 use serde_json::{Map, Value, json};
 
 use super::{OpenCall, Router, record, remember, source};
-use crate::protocol::{Call, Id, Reply, code, mcp};
+use crate::protocol::{Call, Id, Method, Reply, code, mcp};
 use crate::session::guard::Guard;
 
 /// The requests that are answered with definitions.
-const DEFINITIONS: [&str; 6] = [
-    "initialize",
-    "server/discover",
-    "tools/list",
-    "prompts/list",
-    "resources/list",
-    "resources/templates/list",
+const DEFINITIONS: [Method; 6] = [
+    Method::Initialize,
+    Method::Discover,
+    Method::ListTools,
+    Method::ListPrompts,
+    Method::ListResources,
+    Method::ListTemplates,
 ];
 /// Enough for an empty result or the protocol's own errors, which a host needs when no tokens are left.
 const BARE_TOKENS: u64 = 128;
@@ -30,7 +30,9 @@ impl Router {
         action: &str,
         open_call: &OpenCall,
     ) -> Result<(), String> {
-        if open_call.method == "tasks/cancel" || self.routing.quota.remaining(&open_call.source) != Some(0) {
+        if open_call.method == Method::CancelTask
+            || self.routing.quota.remaining(&open_call.source) != Some(0)
+        {
             return Ok(());
         }
         let why = format!("{} has no tokens left in this conversation; {FIX}", open_call.source);
@@ -38,7 +40,7 @@ impl Router {
     }
 
     /// A server's answer to the host's request of `method`.
-    pub fn on_response(&mut self, guard: &Guard, id: &Id, method: &str, reply: &mut Reply) {
+    pub fn on_response(&mut self, guard: &Guard, id: &Id, method: &Method, reply: &mut Reply) {
         match self.open.remove(id) {
             Some(open_call) => self.on_reply(guard, &open_call, reply),
             None => self.on_other_reply(guard, method, reply),
@@ -47,13 +49,13 @@ impl Router {
 
     /// The answer to a request that takes no route. Definitions count against no quota, since a host can
     /// do nothing without them, and nor does a bare acknowledgement or error.
-    pub fn on_other_reply(&mut self, guard: &Guard, method: &str, reply: &mut Reply) {
+    pub fn on_other_reply(&mut self, guard: &Guard, method: &Method, reply: &mut Reply) {
         let source = source(guard, None);
         if self.routing.quota.remaining(&source).is_none() {
             return;
         }
         let (Ok(body) | Err(body)) = &reply.outcome;
-        let is_definition = reply.outcome.is_ok() && DEFINITIONS.contains(&method);
+        let is_definition = reply.outcome.is_ok() && DEFINITIONS.contains(method);
         if is_definition || budget::tokens(body) <= BARE_TOKENS {
             self.charge_extra(&source, &mut reply.extra);
         } else if let Err(why) = self.charge_reply(guard, &source, None, reply) {
@@ -66,7 +68,7 @@ impl Router {
         let source = source(guard, None);
         self.conversation.add_source(&source);
         if let Err(why) = self.charge_reply(guard, &source, None, reply) {
-            *reply = mcp::refusal(&call.method, mcp::is_modern(call), why);
+            *reply = mcp::refuse(call, why);
         }
     }
 
@@ -83,7 +85,7 @@ impl Router {
         } else if self.is_merged {
             // A legacy server may answer a modern host that never asked what it speaks.
             result.entry("resultType").or_insert("complete".into());
-            if open_call.method == "resources/read" {
+            if open_call.method == Method::ReadResource {
                 result.entry("ttlMs").or_insert(0.into());
                 result.entry("cacheScope").or_insert("private".into());
             }

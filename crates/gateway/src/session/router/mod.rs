@@ -16,9 +16,9 @@ pub(super) use questions::{CONSENT_TIMEOUT, Consented};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::consent::Question;
+use super::consent::{self, Question};
 use crate::Routing;
-use crate::protocol::{Call, Id, mcp};
+use crate::protocol::{Call, Id, Method, mcp};
 use crate::session::guard::Guard;
 
 /// Of questions and continuations that the host may never come back with.
@@ -67,7 +67,7 @@ pub(super) struct Allowed {
 
 /// A request whose answer the model will read.
 struct OpenCall {
-    method: String,
+    method: Method,
     source: String,
     tool: Option<String>,
     is_untrusted: bool,
@@ -97,7 +97,7 @@ impl Router {
 
     pub fn rule(&mut self, guard: &Guard, call: &Call, consented: &Consented, can_ask: bool) -> Ruling {
         let (target, action, tool) = (guard.reporter.name.as_str(), mcp::action(call), guard.tool_of(call));
-        if tool.is_none() && !mcp::is_routed(&call.method) {
+        if tool.is_none() && !call.method.is_routed() {
             return Ruling::Go(Allowed::default());
         }
         let open_call = OpenCall {
@@ -111,7 +111,7 @@ impl Router {
             return Ruling::Deny(why);
         }
         // The output of a call's task, or the rest of a call that was allowed.
-        if !mcp::is_routed(&call.method) || self.take_continuation(call, &open_call) {
+        if !call.method.is_routed() || self.take_continuation(call, &open_call) {
             return Ruling::Go(Allowed { open_call: Some(open_call), ..Allowed::default() });
         }
 
@@ -131,14 +131,15 @@ impl Router {
 
         // Under a limit of 0, a yes is good for the call that it was given for.
         self.turns.set_limit(guard.rules.turn_limit.map(|limit| limit.max(consented.to_go_on.into())));
-        let turn_limit =
-            guard.rules.turn_limit.filter(|_| self.turns.is_spent() && mcp::is_action(&call.method));
+        let turn_limit = guard.rules.turn_limit.filter(|_| self.turns.is_spent() && call.method.is_action());
         if let Some(limit) = turn_limit.filter(|_| !can_ask) {
             return Ruling::Deny(record::turn_denial(guard, action, limit));
         }
         if wants_route || turn_limit.is_some() {
-            let (route, turns) = (wants_route.then_some(decision), turn_limit.map(|_| self.turns.calls()));
-            return Ruling::Ask(Question { target: target.into(), action: action.into(), route, turns });
+            let route = wants_route.then_some(consent::Reason::Route(decision));
+            let turns = turn_limit.map(|_| consent::Reason::TurnLimit(self.turns.calls()));
+            let reasons = route.into_iter().chain(turns).collect();
+            return Ruling::Ask(Question { target: target.into(), action: action.into(), reasons });
         }
         if decision.observed {
             record::passed(guard, action, &decision);
@@ -149,14 +150,14 @@ impl Router {
 
     /// Decides a resource of `subscriptions/listen`, for which nobody can be asked.
     pub fn admits_subscription(&mut self, guard: &Guard) -> bool {
-        const ACTION: &str = "resources/subscribe";
-        self.correct_spelling(guard, ACTION);
-        let decision = self.conversation.decide(&self.routing.routes, &guard.reporter.name, ACTION);
+        let action = &*Method::Subscribe;
+        self.correct_spelling(guard, action);
+        let decision = self.conversation.decide(&self.routing.routes, &guard.reporter.name, action);
         if decision.verdict != Verdict::Allow {
-            record::route_denial(guard, ACTION, &decision);
+            record::route_denial(guard, action, &decision);
             return false;
         }
-        record::passed(guard, ACTION, &decision);
+        record::passed(guard, action, &decision);
         self.conversation.record(&decision, false);
         true
     }
@@ -166,7 +167,7 @@ impl Router {
         match &allowed.decision {
             Some(decision) => {
                 allowed.unlogged.inspect(|action| record::passed(guard, action, decision));
-                if mcp::is_action(&open_call.method) {
+                if open_call.method.is_action() {
                     self.turns.count();
                 }
                 self.conversation.record(decision, open_call.is_untrusted);
@@ -206,7 +207,7 @@ fn binding(target: &str, call: &Call) -> Binding {
     let own = params.filter(|(key, _)| !["_meta", "inputResponses", "requestState"].contains(&key.as_str()));
     let mut own = Value::from_iter(own.map(|(key, value)| (key.clone(), value.clone())));
     own.sort_all_objects();
-    Sha256::digest(json!([target, call.method, own]).to_string()).into()
+    Sha256::digest(json!([target, *call.method, own]).to_string()).into()
 }
 
 fn remember<T>(kept: &mut VecDeque<T>, item: T) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Router, binding, record, remember};
 use crate::protocol::{Call, mcp};
-use crate::session::consent::{Answer, PREFIX, Question};
+use crate::session::consent::{Answer, PREFIX, Question, Reason};
 use crate::session::guard::Guard;
 
 /// How long a question stays open, since no other may be asked meanwhile.
@@ -33,13 +33,14 @@ pub struct Consented {
 impl Router {
     /// Keeps a question, and returns the token that its answer must come with.
     pub fn open_question(&mut self, guard: &Guard, call: &Call, question: Question) -> String {
-        if let Some(decision) = &question.route {
-            record::route(guard, &question.action, "ask", decision);
-        }
-        if question.turns.is_some() {
-            let limit =
-                json!({"key": "turn_limit", "limit": guard.rules.turn_limit, "action": question.action});
-            guard.reporter.log(Event::Limit, limit);
+        for reason in &question.reasons {
+            match reason {
+                Reason::Route(decision) => record::route(guard, &question.action, "ask", decision),
+                Reason::TurnLimit(_) => guard.reporter.log(
+                    Event::Limit,
+                    json!({"key": "turn_limit", "limit": guard.rules.turn_limit, "action": question.action}),
+                ),
+            }
         }
         let token = self.tokens.issue(self.turns.total(), &binding(&question.target, call));
         let token = format!("{PREFIX}{token}");
@@ -75,29 +76,38 @@ impl Router {
             Answer::No => ("declined", Some("The person did not allow it.")),
             Answer::Once | Answer::ForConversation => ("consented", None),
         };
-        question.route.iter().for_each(|decision| record::route(guard, action, verdict, decision));
-        if let Some(refusal) = refusal {
-            let turns = question.turns.map(|turns| format!(" after {turns} calls in a row (turn_limit)"));
-            let mut fix = question.route.as_ref().map(record::fix).unwrap_or_default();
-            if turns.is_some() {
-                fix += &format!(
-                    " They can run `mcp-verify reset`, or raise turn_limit under [tools.{}.guard].",
-                    question.target
-                );
+        let (target, mut after, mut fix) = (&question.target, String::new(), String::new());
+        for reason in &question.reasons {
+            match reason {
+                Reason::Route(decision) => {
+                    record::route(guard, action, verdict, decision);
+                    fix += &record::fix(decision);
+                }
+                Reason::TurnLimit(turns) => {
+                    after = format!(" after {turns} calls in a row (turn_limit)");
+                    fix += &format!(
+                        " They can run `mcp-verify reset`, or raise turn_limit under [tools.{target}.guard]."
+                    );
+                }
             }
-            let turns = turns.unwrap_or_default();
-            let why = format!("{}::{action} is denied{turns}. {refusal}{fix}", question.target);
+        }
+        if let Some(refusal) = refusal {
+            let why = format!("{target}::{action} is denied{after}. {refusal}{fix}");
             return Err(record::denial(guard, "consent", action, why));
         }
-        if question.turns.is_some() {
-            self.turns.renew_from(count);
-            consented.to_go_on = true;
-        }
-        if let Some(decision) = question.route {
-            if answer == Answer::ForConversation {
-                self.conversation.remember(&decision);
+        for reason in question.reasons {
+            match reason {
+                Reason::Route(decision) => {
+                    if answer == Answer::ForConversation {
+                        self.conversation.remember(&decision);
+                    }
+                    consented.route = Some(decision);
+                }
+                Reason::TurnLimit(_) => {
+                    self.turns.renew_from(count);
+                    consented.to_go_on = true;
+                }
             }
-            consented.route = Some(decision);
         }
         Ok(())
     }

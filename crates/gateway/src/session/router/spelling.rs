@@ -4,7 +4,7 @@ use mcp_verify_policy::is_misspelling;
 use mcp_verify_policy::routes::Route;
 
 use super::Router;
-use crate::protocol::mcp;
+use crate::protocol::Method;
 use crate::session::guard::Guard;
 
 impl Router {
@@ -43,5 +43,6 @@ impl Router {
 }
 
 fn exists(guard: &Guard, action: &str) -> bool {
-    action == "*" || mcp::is_routed(action) && action != "tools/call" || guard.has_tool(action)
+    let method = Method::from(action);
+    action == "*" || method.is_routed() && method != Method::CallTool || guard.has_tool(action)
 }

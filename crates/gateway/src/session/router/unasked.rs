@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::answers::FIX;
 use super::{Router, source};
-use crate::protocol::{Call, Reply, code, mcp};
+use crate::protocol::{Call, Method, Reply, code, mcp};
 use crate::session::guard::Guard;
 
 /// Room for a time or a number.
@@ -75,14 +75,14 @@ impl Router {
 
 /// The parameters that a host acts on, which are free. The guard has checked each id among them.
 fn without_text(call: &Call) -> Option<Value> {
-    let (id, short): (_, &[&str]) = match call.method.strip_prefix("notifications/")? {
-        "progress" => (Some("progressToken"), &["progress", "total"]),
-        "tasks" | "tasks/status" => (
+    let (id, short): (_, &[&str]) = match call.method {
+        Method::Progress => (Some("progressToken"), &["progress", "total"]),
+        Method::TaskUpdated | Method::TaskStatus => (
             Some("taskId"),
             &["status", "createdAt", "lastUpdatedAt", "ttl", "ttlMs", "pollInterval", "pollIntervalMs"],
         ),
-        "cancelled" => (Some("requestId"), &[]),
-        "tools/list_changed" | "prompts/list_changed" | "resources/list_changed" => (None, &[]),
+        Method::Cancelled => (Some("requestId"), &[]),
+        Method::ToolsChanged | Method::PromptsChanged | Method::ResourcesChanged => (None, &[]),
         _ => return None,
     };
     let is_free = |(key, value): &(&String, &Value)| {
