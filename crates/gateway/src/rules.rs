@@ -73,9 +73,9 @@ impl Rules {
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Contract {
-    /// On its arguments.
+    /// A schema for its arguments.
     pub input: Option<Schema>,
-    /// On its `structuredContent`.
+    /// A schema for its `structuredContent`.
     pub output: Option<Schema>,
 }
 
@@ -89,6 +89,6 @@ pub struct Routing {
     pub quota: Quota,
     /// A pause this long, with no call open, ends the conversation.
     pub idle: Option<Duration>,
-    /// So does touching this file, which no tool may be able to write.
+    /// Touching this file ends the conversation too. No tool may be able to write it.
     pub reset_file: Option<PathBuf>,
 }

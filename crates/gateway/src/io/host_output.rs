@@ -28,7 +28,7 @@ impl HostOutput {
         self.queue().len()
     }
 
-    /// Blocks until the host has taken every queued message. After an error, they are dropped.
+    /// Blocks until the host has taken every queued message. After an error, the rest are dropped.
     pub fn flush(&self) -> io::Result<()> {
         let mut stream = self.stream.lock().unwrap_or_else(PoisonError::into_inner);
         let mut messages = std::iter::from_fn(|| self.queue().pop_front());

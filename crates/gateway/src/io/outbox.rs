@@ -19,7 +19,7 @@ struct Shared {
 }
 
 struct State {
-    /// `None` once it is closed.
+    /// The pipe, or `None` once it is closed.
     pipe: Option<Arc<PipeWriter>>,
     queue: VecDeque<Vec<u8>>,
     /// Bytes not yet written, those that the thread holds included.
@@ -124,7 +124,7 @@ impl Outbox {
         }
     }
 
-    /// Nobody will read what is left for a server that has closed its input.
+    /// Drops the backlog of a server that has closed its input, since nobody will read it.
     fn discard(&self) {
         *self.state() =
             State { pipe: None, queue: VecDeque::new(), backlog: 0, stalled: false, is_broken: true };
@@ -144,7 +144,7 @@ fn has_reader(pipe: &PipeWriter) -> bool {
         || !polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
-/// Here only a failed write shows that the reader has gone.
+/// Assumes that there is a reader. On other systems only a failed write shows that it has gone.
 #[cfg(not(unix))]
 fn has_reader(_: &PipeWriter) -> bool {
     true

@@ -1,4 +1,5 @@
-//! The facts of MCP that the guard and the session share.
+//! The constants and message shapes of MCP. "Legacy" revisions begin with an `initialize` handshake. The
+//! "modern" one has none, and each of its requests states its revision. The two groups are called eras.
 
 use mcp_verify_policy::surface::Kind;
 use serde_json::{Value, json};
@@ -46,7 +47,7 @@ pub const LIST_CHANGES: [(&str, Method); 3] = [
     ("resources", Method::ResourcesChanged),
 ];
 
-/// The list that defines what a request names.
+/// Returns the list that defines the tool or prompt which a request names.
 pub fn listing_for(call: &Call) -> Option<&'static Listing> {
     match &call.method {
         Method::CallTool => Some(&TOOLS),
@@ -55,7 +56,7 @@ pub fn listing_for(call: &Call) -> Option<&'static Listing> {
     }
 }
 
-/// Of all definitions together, which a manifest must hold and a person should read.
+/// The limit on all of a server's definitions together, which a manifest must hold and a person should read.
 pub const MAX_SURFACE_BYTES: usize = 16 << 20;
 
 /// What a request asks for, in routes and in the log: a tool's name, or else the method.
@@ -78,7 +79,7 @@ pub fn own_info() -> Value {
     json!({"name": "mcp-verify", "version": env!("CARGO_PKG_VERSION")})
 }
 
-/// Since 2026-07-28 there is no handshake, and each request states its revision.
+/// Whether a request is of the modern era, which it shows by stating its revision.
 pub fn is_modern(call: &Call) -> bool {
     call.params["_meta"].get(VERSION).is_some()
 }
@@ -97,7 +98,7 @@ pub fn params_like(cause: &Call) -> Value {
     if is_modern(cause) { json!({"_meta": Value::from_iter(kept)}) } else { json!({}) }
 }
 
-/// A result that we make up, with what the modern era demands of one.
+/// Wraps a result of our own, and adds the field that the modern era requires.
 pub fn complete(mut result: Value, modern: bool) -> Reply {
     if modern {
         result["resultType"] = "complete".into();
@@ -105,7 +106,7 @@ pub fn complete(mut result: Value, modern: bool) -> Reply {
     Reply::result(result)
 }
 
-/// A refusal in the form that reaches the model: a failed result for a tool, else an error.
+/// Builds a refusal that reaches the model: a failed result for a tool call, and otherwise an error.
 pub fn refusal(method: &Method, modern: bool, why: impl std::fmt::Display) -> Reply {
     match method {
         Method::CallTool => complete(failure(&why), modern),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::protocol::{Call, Method, Reply, mcp};
 
-/// Starts the id of each question. A server's requests never have a `/` before their `:`.
+/// The start of each question's id. No server's request can have it, since server names hold no `/`.
 pub(super) const PREFIX: &str = "mcp-verify/";
 const KEY: &str = "mcp-verify/consent";
 
@@ -114,12 +114,12 @@ impl Answer {
 }
 
 /// Whether the host can show a form in answer to this request.
-pub(super) fn can_ask(opening: Option<&Call>, call: &Call) -> bool {
-    let declared = match opening {
+pub(super) fn can_ask(initialize: Option<&Call>, call: &Call) -> bool {
+    let declared = match initialize {
         _ if mcp::is_modern(call) && call.method.is_action() => {
             &call.params["_meta"][mcp::CLIENT_CAPABILITIES]
         }
-        Some(opening) if !mcp::is_modern(call) => &opening.params["capabilities"],
+        Some(initialize) if !mcp::is_modern(call) => &initialize.params["capabilities"],
         _ => return false,
     };
     declared["elicitation"]
@@ -127,7 +127,7 @@ pub(super) fn can_ask(opening: Option<&Call>, call: &Call) -> bool {
         .is_some_and(|modes| modes.contains_key("form") || !modes.contains_key("url"))
 }
 
-/// The modern era's way to ask: the host sends the call again, with the answer and the token.
+/// Asks in the modern era's way, where the host sends the call again with the answer and the token.
 pub(super) fn input_required(request: Call, token: &str) -> Reply {
     let request = json!({"method": *request.method, "params": request.params});
     Reply::result(

@@ -34,8 +34,9 @@ impl ModernHost {
         Call::new(Method::Discover, json!({"_meta": meta}))
     }
 
-    /// A modern host takes no requests from a server, so roots, sampling and elicitation are not offered.
-    fn opening(&self) -> Call {
+    /// Builds the `initialize` for a bridged server. A modern host takes no requests from a server, so roots,
+    /// sampling and elicitation are not offered.
+    fn initialize(&self) -> Call {
         let extensions = self.capabilities.get("extensions").map(|all| json!({"extensions": all}));
         let params = json!({
             "protocolVersion": mcp::LEGACY[0],
@@ -58,7 +59,7 @@ impl Session {
         host.is_committed |= call.method != Method::Discover;
     }
 
-    /// Takes each server one step on: the probe, then for a legacy one the handshake.
+    /// Advances each server by one step: first the probe, then the handshake if it proves to be legacy.
     pub(super) fn probe(&mut self) {
         for index in 0..self.upstreams.len() {
             let Some(host) = &self.modern_host else { return };
@@ -70,7 +71,7 @@ impl Session {
                 upstream.era = Era::PresumedLegacy;
             }
             match (upstream.era, &upstream.handshake) {
-                _ if self.opening.is_some() => {}
+                _ if self.initialize.is_some() => {}
                 (Era::Unknown, _) => {
                     upstream.guard.relay(Id::Own(PROBE_ID), host.probe());
                     upstream.era = Era::Probing { until: self.now + PROBE_TIMEOUT };
@@ -78,7 +79,7 @@ impl Session {
                 }
                 (Era::Legacy, Handshake::Unsent) if !host.is_committed => {}
                 (Era::Legacy | Era::PresumedLegacy, Handshake::Unsent) => {
-                    upstream.guard.relay(Id::Own(INITIALIZE_ID), host.opening());
+                    upstream.guard.relay(Id::Own(INITIALIZE_ID), host.initialize());
                     (upstream.handshake, upstream.is_bridged) = (Handshake::Sent, true);
                 }
                 (_, Handshake::Answered(_)) => {
@@ -106,11 +107,12 @@ impl Session {
         }
     }
 
-    /// The answer to an `initialize` that was sent in a modern host's place.
+    /// Takes the answer to an `initialize` that was sent in a modern host's place.
     pub(super) fn on_bridged_initialize_reply(&mut self, index: usize, reply: Reply) {
         let upstream = &mut self.upstreams[index];
         match reply.outcome {
-            // It was only slow to start, and the handshake may have put it in the legacy era.
+            // The server was only slow to start. It is restarted, since the handshake may have made it
+            // legacy.
             Ok(_) if upstream.era == Era::Modern => upstream.start_over(),
             Ok(offer) => upstream.handshake = Handshake::Answered(offer),
             Err(_) => {
@@ -122,7 +124,7 @@ impl Session {
     }
 
     fn on_era_settled(&mut self, index: usize) {
-        if self.opening.is_none() {
+        if self.initialize.is_none() {
             self.resubscribe(index);
             if std::mem::take(&mut self.upstreams[index].is_late) {
                 self.announce_lists();
@@ -131,7 +133,7 @@ impl Session {
     }
 }
 
-/// What a bridged server is told when it sends a request, which a modern host would not take.
+/// Answers a bridged server's request, which a modern host would not take.
 pub(super) fn answer_for_host(call: &Call) -> Reply {
     match &call.method {
         Method::Ping => Reply::result(json!({})),

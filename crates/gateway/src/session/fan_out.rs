@@ -1,4 +1,4 @@
-//! A request that goes to every server, and is answered once from all of their answers.
+//! Sends a request to every server, and answers it once from all of their answers.
 
 use std::time::{Duration, Instant};
 
@@ -8,11 +8,11 @@ use super::upstream::{Era, Handshake, Readiness, State, Upstream};
 use super::{Session, merge};
 use crate::protocol::{Call, Id, Method, Reply, code, mcp};
 
-/// Hosts give up on `server/discover` after ten seconds.
+/// How long a running server may take to answer. Hosts give up on `server/discover` after ten seconds.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(8);
-/// For a server that has missed that before.
+/// The shorter time for a server that has missed its timeout before.
 const LATE_SERVER_TIMEOUT: Duration = Duration::from_millis(250);
-/// With the time that verifying it takes, which is ours and not the server's. Hosts wait 30 s or more.
+/// How long a server may take to start, which includes our verifying it. Hosts wait 30 s or more.
 const START_TIMEOUT: Duration = Duration::from_secs(25);
 
 pub(super) struct FanOut {
@@ -26,7 +26,7 @@ enum Part {
     Due {
         may_restart: bool,
     },
-    /// With the pages so far.
+    /// The server has been asked, and has given these pages so far.
     Asked(merge::Pages),
     Done(merge::Pages),
     /// It answered with an error.
@@ -58,7 +58,7 @@ impl FanOut {
         }
     }
 
-    /// One server that is legacy-only decides the era for all.
+    /// Whether some server has refused `server/discover`. The host must then use the legacy era for all.
     fn is_legacy_only(&self) -> bool {
         self.call.method == Method::Discover && self.parts.iter().any(|part| matches!(part, Part::Refused))
     }
@@ -86,24 +86,24 @@ impl Session {
 
     pub(super) fn advance_fan_outs(&mut self) {
         for (key, mut fan_out) in std::mem::take(&mut self.fan_outs) {
-            let is_opening = fan_out.call.method == Method::Initialize;
+            let is_initialize = fan_out.call.method == Method::Initialize;
             let is_discovery = fan_out.call.method == Method::Discover;
             let needs_handshake = self.needs_handshake(&fan_out.call);
             for (part, upstream) in fan_out.parts.iter_mut().zip(&mut self.upstreams) {
                 let Part::Due { may_restart } = part else { continue };
                 let is_legacy = upstream.era == Era::Legacy
-                    || upstream.era == Era::PresumedLegacy && self.opening.is_some();
+                    || upstream.era == Era::PresumedLegacy && self.initialize.is_some();
                 if is_discovery && is_legacy {
                     *part = Part::Refused;
                     continue;
                 }
                 *part = match (
-                    upstream.readiness(needs_handshake && !is_opening, may_restart),
+                    upstream.readiness(needs_handshake && !is_initialize, may_restart),
                     &upstream.handshake,
                 ) {
                     (Readiness::Gone(_), _) => Part::Absent,
                     (Readiness::Ready, Handshake::Answered(result) | Handshake::Confirmed(result))
-                        if is_opening =>
+                        if is_initialize =>
                     {
                         Part::Done(merge::Pages::of(result.clone()))
                     }
@@ -114,7 +114,7 @@ impl Session {
                         offer["supportedVersions"] = [mcp::MODERN].as_slice().into();
                         Part::Done(merge::Pages::of(offer))
                     }
-                    (Readiness::Ready, _) if !is_opening => {
+                    (Readiness::Ready, _) if !is_initialize => {
                         upstream.spoke_modern |= mcp::is_modern(&fan_out.call);
                         upstream.guard.relay(Id::Own(key), fan_out.call.clone());
                         Part::Asked(merge::Pages::default())
@@ -123,7 +123,7 @@ impl Session {
                 };
             }
             // The time for a request that was sent behind `initialize` starts when that is answered.
-            if needs_handshake && !is_opening && !self.is_open {
+            if needs_handshake && !is_initialize && !self.is_initialized {
                 fan_out.since = self.now;
             }
             if fan_out.is_legacy_only()
@@ -202,12 +202,12 @@ impl Session {
                 _ => {}
             }
         }
-        // An empty list would look like a whole one.
+        // This is an error, because an empty list would look like a complete one.
         if results.is_empty() && !failed.is_empty() {
             let why = format!("{} could not list any tools; standard error says why", failed.join(", "));
             return self.answer(fan_out.id, Reply::error(code::INTERNAL, why));
         }
-        self.is_open |= fan_out.call.method == Method::Initialize;
+        self.is_initialized |= fan_out.call.method == Method::Initialize;
         let reply = self.merge(&fan_out.call, results);
         self.answer(fan_out.id, reply);
     }

@@ -4,15 +4,15 @@ use serde_json::Value;
 
 use super::upstream::{Handshake, Upstream};
 use super::{INITIALIZE_ID, Session};
-use crate::protocol::{Call, Id, Message, Method, Reply, mcp};
+use crate::protocol::{Call, Id, Message, Reply, mcp};
 
 impl Session {
     pub(super) fn on_initialize(&mut self, call: &Call) {
-        // A bridged server was told of fewer capabilities than this host has.
+        // A bridged server is restarted, because it was told of fewer capabilities than this host has.
         self.upstreams.iter_mut().filter(|upstream| upstream.is_bridged).for_each(Upstream::start_over);
-        let opening = self.opening.insert(call.clone());
-        // A server must not be left out for agreeing to a revision that we do not know.
-        if let Some(asked) = opening.params.get_mut("protocolVersion")
+        let initialize = self.initialize.insert(call.clone());
+        // A revision that we do not know is replaced, or a server that agreed to it would be left out.
+        if let Some(asked) = initialize.params.get_mut("protocolVersion")
             && !mcp::LEGACY.iter().any(|known| asked == known)
         {
             *asked = mcp::LEGACY[0].into();
@@ -20,20 +20,20 @@ impl Session {
     }
 
     pub(super) fn needs_handshake(&self, call: &Call) -> bool {
-        self.is_merged && self.opening.is_some() && !mcp::is_modern(call)
+        self.is_merged && self.initialize.is_some() && !mcp::is_modern(call)
     }
 
     pub(super) fn advance_handshakes(&mut self) {
         self.probe();
-        let Some(opening) = self.opening.as_ref().filter(|_| self.is_merged) else { return };
+        let Some(initialize) = self.initialize.as_ref().filter(|_| self.is_merged) else { return };
         for upstream in self.upstreams.iter_mut().filter(|upstream| upstream.is_up()) {
             match upstream.handshake {
                 Handshake::Unsent => {
-                    upstream.guard.relay(Id::Own(INITIALIZE_ID), opening.clone());
+                    upstream.guard.relay(Id::Own(INITIALIZE_ID), initialize.clone());
                     upstream.handshake = Handshake::Sent;
                 }
                 // A server may ask for roots as soon as it is confirmed, which the host must be ready for.
-                Handshake::Answered(_) if self.is_open => upstream.confirm(),
+                Handshake::Answered(_) if self.is_initialized => upstream.confirm(),
                 _ => {}
             }
         }
@@ -50,11 +50,11 @@ impl Session {
         match reply.outcome {
             Ok(result) if mcp::LEGACY.iter().any(|known| result["protocolVersion"] == *known) => {
                 (upstream.handshake, upstream.is_late) = (Handshake::Answered(result), false);
-                if self.is_open {
+                if self.is_initialized {
                     self.announce_lists();
                 }
             }
-            // The host's probe has fixed its era, and the host has had to fall back.
+            // The host's probe has fixed this run of the server in the modern era, so only a restart helps.
             _ if upstream.spoke_modern => upstream.start_over(),
             outcome => {
                 let answer = outcome.map_or_else(
@@ -71,11 +71,11 @@ impl Session {
         }
     }
 
-    /// Tells the host that a server has joined the lists that it holds.
+    /// Tells the host that its lists are out of date, because a server has joined them.
     pub(super) fn announce_lists(&mut self) {
         for (list, method) in mcp::LIST_CHANGES {
             let notice = |params| Message::notification(method.clone(), params);
-            self.to_host.extend(self.is_open.then(|| notice(Value::Null)));
+            self.to_host.extend(self.is_initialized.then(|| notice(Value::Null)));
             let listeners =
                 self.subscriptions.iter().filter(|subscription| subscription.wants_changes_of(list));
             self.to_host.extend(listeners.map(|subscription| notice(subscription.stamp())));

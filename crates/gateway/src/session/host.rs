@@ -1,4 +1,4 @@
-//! What the host sends.
+//! Takes the host's messages, and passes each to the queue, a fan-out or a guard.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ impl Session {
         }
     }
 
-    /// Nothing in such a line is acted on, but whoever waits for a message in it gets an error.
+    /// Answers a line that is not JSON-RPC. Whoever waits for a message within it gets an error.
     fn on_stray_line(&mut self, line: &str) {
         let error = || Reply::error(code::PARSE, "the line is not a JSON-RPC message");
         let found = self.noise.messages(line);
@@ -67,7 +67,7 @@ impl Session {
             Method::Listen => self.subscribe(id, call),
             method if merge::is_for_all(method) => self.fan_out(id, call),
             _ => match self.find_target(&mut call) {
-                // Its URI takes no route, so only one that the server already knows may reach it.
+                // Unsubscribing needs no route, so only a URI that the server already knows may reach it.
                 Ok(upstream)
                     if call.method == Method::Unsubscribe
                         && !self.upstreams[upstream].replayed.end(&call) =>
@@ -83,7 +83,7 @@ impl Session {
     fn on_notification(&mut self, call: Call) {
         match &call.method {
             Method::Cancelled => self.cancel(&call),
-            // Each server gets its own, when its own handshake is done.
+            // Each server is sent this notification when its own handshake is done.
             Method::Initialized if self.is_merged => {}
             _ => {
                 // Some servers exit on any message that comes before the handshake.

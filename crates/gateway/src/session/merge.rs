@@ -1,4 +1,4 @@
-//! One answer from many servers' answers.
+//! Merges the answers of many servers into one.
 
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ fn uncached(call: &Call, mut result: Value) -> Reply {
 pub(super) struct Pages {
     result: Value,
     items: Vec<Value>,
-    /// There is one once a list's first page has come.
+    /// The pager is made when a list's first page comes.
     pager: Option<Box<Pager>>,
     bytes: usize,
     is_cut: bool,
@@ -50,7 +50,7 @@ impl Pages {
         Self { result, ..Self::default() }
     }
 
-    /// Returns the cursor of the next page to ask for.
+    /// Takes in an answer, and returns the cursor of the next page to ask for.
     pub fn add(&mut self, method: &Method, mut page: Value) -> Option<Value> {
         let Some((field, name)) = list_of(method) else {
             self.result = page;
@@ -115,7 +115,7 @@ impl Session {
         uncached(call, merged)
     }
 
-    /// The answer to a request with a cursor.
+    /// Answers a request that has a cursor, which can only be one of ours.
     pub(super) fn next_page(&mut self, call: &Call) -> Reply {
         match list_of(&call.method).and_then(|(field, _)| self.overflow.next_page(field, call.text("cursor")))
         {
@@ -164,7 +164,8 @@ impl Session {
         merged
     }
 
-    /// Capabilities and instructions. The three lists are always offered, since a server may join later.
+    /// Merges capabilities and instructions. The three lists are always offered, since a server may join
+    /// later.
     fn merge_offers(&self, results: &[(usize, Value)]) -> Value {
         let changing = json!({"listChanged": true});
         let mut offered = json!({"tools": changing, "prompts": changing, "resources": changing});

@@ -49,9 +49,10 @@ const REPLAY_ID: u64 = u64::MAX;
 /// The state of one host's connection.
 pub(crate) struct Session {
     upstreams: Vec<Upstream>,
-    /// Whether the host sees one server of ours, and not its single server itself.
+    /// Whether the host sees all servers as one. Otherwise it sees its single server under that one's own
+    /// names.
     is_merged: bool,
-    /// For what concerns no one server.
+    /// Reports what does not concern one server in particular.
     reporter: Reporter,
     router: router::Router,
     /// Requests for one server that cannot be decided yet, in arrival order.
@@ -61,17 +62,17 @@ pub(crate) struct Session {
     last_fan_out: u64,
     overflow: overflow::Overflow,
     subscriptions: Vec<subscriptions::Subscription>,
-    /// The host's `initialize`, which each server is sent when it starts.
-    opening: Option<Call>,
-    /// Whether the host has had its answer to that.
-    is_open: bool,
-    /// Under a merged session, once the host has sent a modern request.
+    /// The host's `initialize`. In a merged session, each server is sent it when it starts.
+    initialize: Option<Call>,
+    /// Whether the host has had the answer to its `initialize`.
+    is_initialized: bool,
+    /// It is set in a merged session, once the host has sent a modern request.
     modern_host: Option<era::ModernHost>,
     /// The method of each of the host's requests that is still to be answered.
     unanswered: HashMap<Id, Method>,
     /// How many requests came under an id that was in use.
     repeated_ids: u64,
-    /// Once the host has gone, when to stop waiting for open calls.
+    /// It is set once the host has gone, and says when to stop waiting for open calls.
     closing: Option<Instant>,
     to_host: Vec<Message>,
     /// The host's lines that are not messages.
@@ -106,8 +107,8 @@ impl Session {
             last_fan_out: INITIALIZE_ID,
             overflow: overflow::Overflow::default(),
             subscriptions: Vec::new(),
-            opening: None,
-            is_open: false,
+            initialize: None,
+            is_initialized: false,
             modern_host: None,
             unanswered: HashMap::new(),
             repeated_ids: 0,

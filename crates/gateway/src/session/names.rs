@@ -23,8 +23,7 @@ pub(super) fn of_tool(server: &str, own: &str) -> String {
     format!("{name:.kept$}_{hash}", kept = MAX_TOOL_NAME - 1 - hash.len())
 }
 
-/// Gives a call to a shortened name the tool's own, once the server has listed it. Rules, routes and the
-/// log know a tool only by that.
+/// Replaces a shortened tool name in a call with the full one, which rules, routes and the log use.
 pub(super) fn restore_tool(guard: &Guard, call: &mut Call) {
     let (server, name) = (&guard.reporter.name, call.text("name"));
     let shown = qualified(server, "name", name);
@@ -45,13 +44,13 @@ pub(super) fn qualified(server: &str, field: &str, own: &str) -> String {
         _ => match own.strip_prefix(views::SCHEME) {
             // Hosts know a view by its scheme, so the prefix joins the authority.
             Some(rest) => format!("{}mcp-{server}+{rest}", views::SCHEME),
-            // Still a valid URI: the prefix joins the scheme.
+            // The prefix joins the scheme, so the result is still a valid URI.
             None => format!("mcp-{server}+{own}"),
         },
     }
 }
 
-/// The reverse: the server, and its own name for the thing.
+/// Reverses [`qualified`], and returns the server with its own name for the thing.
 pub(super) fn split<'a>(field: &str, shown: &'a str) -> Option<(&'a str, String)> {
     let (scheme, (server, own)) = match field {
         "name" => ("", shown.split_once("__")?),
@@ -101,7 +100,7 @@ impl Session {
         Ok(index)
     }
 
-    /// A bare URI, as a tool's text may give it, is understood if exactly one server lists it.
+    /// Finds the server that a name belongs to. A URI with no prefix counts if exactly one server lists it.
     pub(super) fn locate(&self, field: &str, shown: &str) -> Option<(usize, String)> {
         match split(field, shown) {
             Some((server, own)) => Some((self.index_of(server)?, own)),
@@ -117,14 +116,14 @@ impl Session {
         }
     }
 
-    /// The one server of which this holds, if there is exactly one.
+    /// Returns the server that passes the test, if exactly one does.
     pub(super) fn only_upstream(&self, holds: impl Fn(&Upstream) -> bool) -> Option<usize> {
         let mut owners = (0..self.upstreams.len()).filter(|index| holds(&self.upstreams[*index]));
         owners.next().filter(|_| owners.next().is_none())
     }
 }
 
-/// A model may hand a URI from a result back as an argument, which the server knows by its own name.
+/// Takes our prefix off URIs in an argument, since a model may hand back one that it read in a result.
 fn restore_uris(server: &str, argument: &mut Value) {
     match argument {
         Value::String(text) => {

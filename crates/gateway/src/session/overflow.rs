@@ -5,7 +5,8 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Value, json};
 
-/// The TypeScript clients drop a connection at 10 MiB. Some hosts read only a first page, so it is large.
+/// The size of a page. The TypeScript clients drop a connection at 10 MiB, and some hosts read only a first
+/// page, so it is as large as it can be.
 const PAGE_BYTES: usize = 8 << 20;
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! Requests for one server, decided in the order that they came.
+//! Holds the requests for single servers, and decides them in the order that they came.
 
 use std::time::{Duration, Instant};
 
@@ -139,7 +139,7 @@ impl Session {
 
     fn resume(&mut self, position: usize, mut request: QueuedRequest, answer: (&str, &Value)) {
         let guard = &self.upstreams[request.upstream].guard;
-        // The question was about the typed call, and a modern host sends the original again.
+        // The question was about the normalized call, and a modern host sends the original again.
         if let Err(refusal) = request.normalize(guard) {
             return self.answer(request.id, refusal);
         }
@@ -159,13 +159,13 @@ impl Session {
         }
     }
 
-    /// Has calls that wait for the person decided again, now that nobody can be asked.
+    /// Makes the calls that wait for the person be decided again, now that nobody can be asked.
     pub(super) fn give_up_questions(&mut self) {
         self.queue =
             std::mem::take(&mut self.queue).into_iter().map(|request| request.restarted(self.now)).collect();
     }
 
-    /// While a question is open the host must be read, since that is where the answer comes from.
+    /// Whether the host should not be read for now. It must be while a question is open, to get the answer.
     pub fn is_full(&self) -> bool {
         self.queue.len() >= MAX_WAITING && !self.queue.iter().any(QueuedRequest::needs_person)
     }
@@ -232,7 +232,7 @@ impl Session {
                 return None;
             }
         };
-        let can_ask = self.closing.is_none() && consent::can_ask(self.opening.as_ref(), &request.call);
+        let can_ask = self.closing.is_none() && consent::can_ask(self.initialize.as_ref(), &request.call);
         let upstream = &mut self.upstreams[request.upstream];
         request.consented.is_due_view = upstream.views.is_due(&request.call);
         match self.router.rule(&upstream.guard, &request.call, &request.consented, can_ask) {

@@ -1,4 +1,4 @@
-//! What a legacy host asks for once and counts on from then on. A restarted server is asked again.
+//! Keeps the settings that a legacy host requests only once, and sends them to a restarted server again.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::protocol::{Call, Id, Method};
 #[derive(Default)]
 pub(super) struct ReplayedRequests {
     level: Option<Call>,
-    /// By URI.
+    /// The request for each subscribed URI.
     subscriptions: BTreeMap<String, Call>,
 }
 
@@ -22,7 +22,7 @@ impl ReplayedRequests {
         }
     }
 
-    /// Returns whether there was such a subscription.
+    /// Forgets a subscription, and returns whether there was one.
     pub fn end(&mut self, unsubscribe: &Call) -> bool {
         self.subscriptions.remove(unsubscribe.text("uri")).is_some()
     }

@@ -1,4 +1,4 @@
-//! What the servers send, and what happens to them.
+//! Takes the inputs that concern one server.
 
 use super::guard::Output;
 use super::{ServerInput, Session, Waiter, views};
@@ -9,10 +9,10 @@ impl Session {
         let upstream = &mut self.upstreams[index];
         match input {
             ServerInput::Started { rules, is_local } => {
-                let was_missed = upstream.launched.is_some() || upstream.is_late || self.is_open;
+                let was_missed = upstream.launched.is_some() || upstream.is_late || self.is_initialized;
                 upstream.begin(*rules, is_local);
                 self.resubscribe(index);
-                if was_missed && self.opening.is_none() {
+                if was_missed && self.initialize.is_none() {
                     self.announce_lists();
                 }
             }

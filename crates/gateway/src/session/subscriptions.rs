@@ -28,7 +28,7 @@ impl Subscription {
 
 impl Session {
     pub(super) fn subscribe(&mut self, id: Id, mut call: Call) {
-        // A URI carries text to its server, and nobody can be asked here, so only an open route will do.
+        // A URI carries text to its server and nobody can be asked here, so it needs an `allow` route.
         if let Some(Value::Array(uris)) = call.params.pointer_mut("/notifications/resourceSubscriptions") {
             let mut verdicts = vec![None; self.upstreams.len()];
             uris.retain_mut(|uri| {
@@ -36,7 +36,8 @@ impl Session {
                     return false;
                 };
                 let guard = &self.upstreams[index].guard;
-                // A bare URI could come to mean another server's before a restart sends it again.
+                // The URI gets its prefix now, since a bare one could be another server's by the time of a
+                // restart.
                 *uri = names::qualified(&guard.reporter.name, "uri", &own).into();
                 *verdicts[index].get_or_insert_with(|| self.router.admits_subscription(guard))
             });
@@ -56,7 +57,7 @@ impl Session {
 
     fn subscribe_to(&mut self, index: usize, subscription: usize) {
         let upstream = &self.upstreams[index];
-        let is_known = self.opening.is_some() || upstream.era == Era::Modern || upstream.is_bridged;
+        let is_known = self.initialize.is_some() || upstream.era == Era::Modern || upstream.is_bridged;
         if !upstream.is_up() || !is_known || upstream.is_finding_era() {
             return;
         }

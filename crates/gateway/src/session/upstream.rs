@@ -1,4 +1,4 @@
-//! One server's life: started, greeted, stopped, and started again.
+//! Tracks one server as it is started, initialized, stopped and started again.
 
 use std::collections::HashSet;
 use std::sync::mpsc::Sender;
@@ -26,21 +26,21 @@ pub(super) struct Upstream {
     pub state: State,
     pub handshake: Handshake,
     pub era: Era,
-    /// In its present life it was sent our `server/discover`, and has not answered that or a handshake.
+    /// In this run it was sent our `server/discover`, and has answered neither that nor a handshake.
     pub has_open_probe: bool,
-    /// In its present life we made the handshake in a modern host's place.
+    /// In this run we made the handshake in a modern host's place.
     pub is_bridged: bool,
     /// It took a modern request, after which some servers refuse `initialize`.
     pub spoke_modern: bool,
     /// It missed a deadline, so merged lists no longer wait for it.
     pub is_late: bool,
-    /// It has answered something in its present or last life.
+    /// It has answered something in its present or last run.
     pub has_answered: bool,
     /// It closed its input while it was still running.
     pub has_closed_input: bool,
     /// It has stopped reading its input, so nothing more is sent to it.
     pub is_stalled: bool,
-    /// When its present or last life began.
+    /// When its present or last run began.
     pub launched: Option<Instant>,
     is_restarted: bool,
     pub replayed: ReplayedRequests,
@@ -62,7 +62,7 @@ pub(super) struct Running {
     /// The next step of its shutdown, and when to take it.
     stop: Option<(Step, Instant)>,
     /// It is being stopped only to be started again.
-    again: bool,
+    will_restart: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -143,7 +143,7 @@ impl Upstream {
             self.guard.set_rules(rules);
         }
         (self.has_answered, self.is_stalled) = (false, false);
-        self.state = State::Up(Running { is_local, stop: None, again: false });
+        self.state = State::Up(Running { is_local, stop: None, will_restart: false });
     }
 
     pub fn end(&mut self, why: &str, is_closing: bool) {
@@ -163,7 +163,9 @@ impl Upstream {
         (self.handshake, self.spoke_modern, self.has_open_probe, self.is_bridged) =
             (Handshake::Unsent, false, false, false);
         self.state = match &self.state {
-            State::Up(Running { again, .. }) if (*again || exited_on_probe) && !is_closing => State::Wanted,
+            State::Up(Running { will_restart, .. }) if (*will_restart || exited_on_probe) && !is_closing => {
+                State::Wanted
+            }
             _ => State::Down { why, since: self.guard.now },
         };
     }
@@ -180,7 +182,8 @@ impl Upstream {
         self.replayed.replay(&mut self.guard);
     }
 
-    /// A restart is announced, and hosts answer that with a listing, which must not restart it without end.
+    /// Whether a listing may restart the server. Hosts answer a restart with a listing, so this must not
+    /// loop.
     pub fn may_retry(&self) -> bool {
         let State::Down { since, .. } = self.state else { return true };
         let crashed_soon =
@@ -260,7 +263,7 @@ impl Upstream {
         std::mem::take(&mut self.guard.output).into_iter().for_each(|output| self.perform(output));
     }
 
-    /// Closes its input. Signals follow if that is not enough.
+    /// Closes the server's input. Signals follow if it does not exit.
     pub fn stop(&mut self) {
         if let State::Up(running @ Running { stop: None, .. }) = &mut self.state {
             running.stop = Some((Step::Terminate, self.guard.now + STOP_GRACE));
@@ -271,7 +274,7 @@ impl Upstream {
     pub fn start_over(&mut self) {
         self.stop();
         if let State::Up(running) = &mut self.state {
-            running.again = true;
+            running.will_restart = true;
         }
     }
 

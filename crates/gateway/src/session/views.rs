@@ -12,11 +12,11 @@ use crate::protocol::{Call, Method, mcp};
 
 pub(super) const SCHEME: &str = "ui://";
 
-/// Where a view is named: by the specification, by its draft, and by OpenAI's Apps SDK.
+/// The places that name a view, in the specification, in its draft, and in OpenAI's Apps SDK.
 pub(super) const LINKS: [&str; 3] =
     ["/_meta/ui/resourceUri", "/_meta/ui~1resourceUri", "/_meta/openai~1outputTemplate"];
 
-/// Of the characters of one view that are escaped. The sanitiser deals with the rest.
+/// How many characters of one view are escaped. The sanitiser deals with the rest.
 const MAX_ESCAPES: usize = 1 << 16;
 
 /// What one server's listed tools say of its views. It outlasts the server, so that no other can take
@@ -75,8 +75,8 @@ impl Session {
     }
 
     pub(super) fn shows_views(&self, call: &Call) -> bool {
-        let declared = match &self.opening {
-            Some(opening) if !mcp::is_modern(call) => &opening.params["capabilities"],
+        let declared = match &self.initialize {
+            Some(initialize) if !mcp::is_modern(call) => &initialize.params["capabilities"],
             _ => &call.params["_meta"][mcp::CLIENT_CAPABILITIES],
         };
         declared["extensions"].get(mcp::APPS).is_some()

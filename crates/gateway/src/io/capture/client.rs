@@ -16,9 +16,9 @@ use crate::io::outbox::Outbox;
 use crate::protocol::{Call, Id, Incoming, Message, Method, Next, Pager, Reader, Reply, code, mcp};
 use crate::report::stderr;
 
-/// For one connection. The official clients allow as long for one request.
+/// How long one connection may take. The official clients allow as long for one request.
 const CAPTURE_TIMEOUT: Duration = Duration::from_secs(60);
-/// For a remote server's session to end, which the bridge gives three seconds.
+/// How long a remote server's session may take to end. The bridge itself allows three seconds.
 const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The kind of host that the client stands in for.
@@ -56,7 +56,7 @@ pub(super) struct Client {
     /// How long after the start it stops waiting.
     timeout: Duration,
     last_id: u64,
-    /// What every request carries.
+    /// The parameters that every request carries.
     params: Value,
     has_changed: bool,
     scratch: Scratch,
@@ -137,7 +137,7 @@ impl Client {
         Ok(offer?.ok().filter(mcp::speaks_modern))
     }
 
-    /// All that the server shows after this offer.
+    /// Lists all that the server shows after it has made this offer.
     pub fn definitions(&mut self, mut offer: Value) -> Result<Definitions, Error> {
         let mut surface = Definitions::new();
         // Servers add tools once they know the client, and say so.

@@ -33,7 +33,7 @@ pub enum Id {
     Own(u64),
     /// A host's id that was already in use, with a serial number that tells the two requests apart.
     Repeated(u64, Box<Id>),
-    /// Of an error about a message whose id could not be read.
+    /// The id of an error about a message whose own id could not be read.
     Unknown,
 }
 
@@ -184,7 +184,7 @@ impl Message {
         let own = own.iter().filter_map(|(key, value)| Some((*key, value.as_ref()?)));
         json::object(own.chain(extra.iter().map(|(key, value)| (key.as_str(), value))), output)?;
         output.write_all(b"\n")?;
-        // Before the message is freed, which takes a while if it is large.
+        // Flushing comes before the message is freed, which takes a while if it is large.
         output.flush()
     }
 }

@@ -8,7 +8,7 @@ use super::{Incoming, Reader};
 
 /// How many opening braces of one line are tried, which keeps the work linear in its length.
 const MAX_TRIES: usize = 32;
-/// Of an indented message. Logging that never closes its brace must not be kept without end.
+/// The limit on an indented message. Logging that never closes its brace must not be kept without end.
 const MAX_INDENTED_BYTES: usize = 16 << 20;
 
 /// The stray lines of one stream, in order.
@@ -19,7 +19,7 @@ pub struct Noise {
 }
 
 impl Noise {
-    /// The requests and answers that end in this line. They may be only quoted by a line of logging.
+    /// Returns the requests and answers that end in this line. A line of logging may only be quoting them.
     pub fn messages(&mut self, line: &str) -> Vec<Incoming> {
         if self.indented.is_none() && line == "{" {
             self.indented = Some(Default::default());

@@ -13,7 +13,7 @@ const MAX_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 128;
 /// A parsed value takes about a hundred bytes, however short its text.
 const MAX_VALUES: usize = 2_000_000;
-/// What a pipe holds.
+/// The size of one read, which is what a pipe holds.
 const PIECE: usize = 64 << 10;
 
 pub enum Incoming {
@@ -23,7 +23,7 @@ pub enum Incoming {
         id: Id,
         /// False only if it has a `result` or an `error`, and no `method`.
         is_request: bool,
-        /// Empty if it has one that could not be read.
+        /// The method, if it has one. It is empty if it could not be read.
         method: Option<String>,
         why: &'static str,
     },
@@ -70,7 +70,7 @@ impl<R: Read> Reader<R> {
             if piece.is_empty() {
                 break;
             }
-            // Counted now, while the piece is in the cache and the peer is writing the next.
+            // Separators are counted now, while the piece is in the cache and the peer is writing the next.
             separators +=
                 [b',', b'[', b'{'].map(|byte| memchr::memchr_iter(byte, piece).count()).iter().sum::<usize>();
             // A peer may never end the line of its last message, so a whole message is not kept waiting.
@@ -168,7 +168,7 @@ fn parse(line: &[u8], separators: usize) -> Result<Value, VecDeque<Incoming>> {
     }
 }
 
-/// JavaScript writes half of a pair whenever a string is cut through an emoji.
+/// Replaces lone surrogates with U+FFFD. JavaScript writes one whenever it cuts a string through an emoji.
 fn without_lone_surrogates(text: &str) -> std::borrow::Cow<'_, str> {
     static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})")

@@ -1,6 +1,6 @@
 use super::Id;
 
-/// Of a batch's messages whose ids are kept.
+/// How many messages of a batch have their ids kept.
 const MAX_MEMBERS: usize = 4096;
 
 /// Reads a line that cannot be parsed, in constant memory, to learn which call it belongs to.

@@ -1,4 +1,4 @@
-//! The definitions that the server has shown, and whether each may be used.
+//! Keeps the definitions that the server has shown, and decides whether each may be used.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -12,8 +12,8 @@ use crate::protocol::mcp::{self, Listing};
 use crate::protocol::{Call, Method, Next, Pager, Reply, has_disguised_key};
 use crate::session::schemas::{SchemaSource, Schemas};
 
-/// A hundred times the largest server measured. With `MAX_SURFACE_BYTES`, it bounds what a hostile
-/// one can make us keep.
+/// The limit on definitions, a hundred times those of the largest server measured. With `MAX_SURFACE_BYTES`,
+/// it bounds what a hostile server can make us keep.
 const MAX_ITEMS: usize = 10_000;
 
 #[derive(Default)]
@@ -30,9 +30,10 @@ pub struct Catalog {
     pagers: HashMap<(Kind, bool), Pager>,
     /// The kinds whose last fetch failed, which the call that waited for it must not repeat.
     failed: HashSet<Kind>,
-    /// The error that it failed with.
+    /// The error that each kind's last fetch failed with.
     errors: HashMap<Kind, Reply>,
-    begun: HashSet<Kind>,
+    /// The kinds whose first listing has begun.
+    started: HashSet<Kind>,
     /// The tools that rules name and the first listing has not shown yet.
     unseen: BTreeSet<String>,
     /// The tools that the server has listed and the rules hide.
@@ -63,7 +64,7 @@ pub enum OutputCheck {
 }
 
 impl Catalog {
-    /// `None` if the server has not listed it, and an error if it is withheld.
+    /// Returns `None` if the server has not listed the item, and an error if the item is withheld.
     pub fn get(&self, kind: Kind, name: &str) -> Option<&Result<Item, String>> {
         self.items.get(&(kind, name.to_owned()))
     }
@@ -89,7 +90,7 @@ impl Catalog {
         }
     }
 
-    /// Why an item may be missing. A host acts on some errors, such as that of an unsupported revision.
+    /// Returns the error of a failed listing. A host acts on some, such as that of an unsupported revision.
     pub fn error(&self, kind: Kind) -> Option<&Reply> {
         self.errors.get(&kind).filter(|_| !self.current.contains(&kind))
     }
@@ -107,7 +108,7 @@ impl Catalog {
         next
     }
 
-    /// Whether one more definition can be kept.
+    /// Counts one more definition against the limits, and returns whether it fits.
     fn make_room(&mut self, definition: &Value) -> bool {
         let bytes = self.bytes + definition.to_string().len();
         let fits = self.items.len() < MAX_ITEMS && bytes <= mcp::MAX_SURFACE_BYTES;
@@ -154,7 +155,7 @@ impl Guard {
         let next = self.catalog.turn_page(listing, open, result);
         let is_first_page = open.cursor.is_none();
         // Starting over does not reopen a first listing that was left unfinished.
-        let is_repeat = is_first_page && !self.catalog.begun.insert(listing.kind);
+        let is_repeat = is_first_page && !self.catalog.started.insert(listing.kind);
         let unfinished = (is_repeat && !self.rules.surface.is_pinned()).then(|| self.rules.surface.clone());
         if is_repeat {
             self.rules.surface.close(listing.kind);
@@ -201,7 +202,7 @@ impl Guard {
             {
                 self.reporter.warn(format_args!(
                     "warning: {} names {tool}, which the server does not list",
-                    self.table()
+                    self.config_table()
                 ));
             }
         }

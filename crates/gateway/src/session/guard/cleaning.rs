@@ -11,14 +11,14 @@ use super::{Guard, OpenRequest};
 use crate::protocol::mcp;
 
 /// What comes with the body of a server's message.
-pub(super) struct Envelope<'a> {
+pub(super) struct Context<'a> {
     /// The fields that JSON-RPC does not define.
     pub extra: &'a mut Map<String, Value>,
     /// The origin of the request that the message answers. It is empty if it answers none.
     pub origin: Arc<Origin>,
 }
 
-impl<'a> Envelope<'a> {
+impl<'a> Context<'a> {
     pub fn unasked(extra: &'a mut Map<String, Value>) -> Self {
         Self { extra, origin: Arc::default() }
     }
@@ -45,9 +45,9 @@ impl Guard {
     pub(super) fn clean(
         &mut self,
         body: &mut Value,
-        envelope: &mut Envelope<'_>,
+        context: &mut Context<'_>,
     ) -> Result<Report, Unrestorable> {
-        let (extra, origin) = (&mut *envelope.extra, &envelope.origin);
+        let (extra, origin) = (&mut *context.extra, &context.origin);
         let mut clean = |value: &mut Value| self.stand_ins.clean(&self.rules.sanitizer, value, origin);
         // Structured content usually repeats the text blocks, and one finding must not count as two.
         let structured = body.get_mut("structuredContent").map(Value::take);
@@ -88,7 +88,7 @@ impl Guard {
 pub(super) fn take_opaque(open: &OpenRequest, result: &mut Value) -> Option<(&'static str, Value)> {
     let key = if open.method.ends_with("/list") {
         "nextCursor"
-    } else if open.modern && result["resultType"] == "input_required" {
+    } else if open.is_modern && result["resultType"] == "input_required" {
         "requestState"
     } else {
         return None;

@@ -107,6 +107,6 @@ impl Guard {
     }
 
     fn how_to_replace(&self) -> String {
-        format!("A schema of your own replaces it, if `contracts` under {} names one", self.table())
+        format!("A schema of your own replaces it, if `contracts` under {} names one", self.config_table())
     }
 }

@@ -53,7 +53,7 @@ pub(crate) struct Guard {
     catalog: Catalog,
     /// Requests that the server has yet to answer, by the id that it saw.
     open: BTreeMap<u64, OpenRequest>,
-    /// When those with a deadline are overdue.
+    /// The deadline of each open request that has one, with the request's id.
     deadlines: BTreeSet<(Instant, u64)>,
     /// Requests that the host has yet to answer, by the id that it saw.
     asked: HashMap<String, server_calls::ServerRequest>,
@@ -70,10 +70,10 @@ pub(crate) struct Guard {
 }
 
 struct OpenRequest {
-    /// `None` for the guard's own listing.
+    /// The id that the answer gets. It is `None` for the guard's own listing.
     caller: Option<Id>,
     method: Method,
-    modern: bool,
+    is_modern: bool,
     /// The tool whose output the answer may hold.
     tool: Option<String>,
     origin: Arc<Origin>,
@@ -106,7 +106,8 @@ impl Guard {
         }
     }
 
-    /// Starts over with a restarted server. What bound the last one binds it too, and ids are not reused.
+    /// Starts over with a restarted server. The last run's pins and counts still hold, and ids are not
+    /// reused.
     pub fn restart(&mut self, mut rules: Rules) {
         if !rules.surface.is_pinned() {
             self.rules.surface.scratch = std::mem::take(&mut rules.surface.scratch);
@@ -223,7 +224,7 @@ impl Guard {
         let open = OpenRequest {
             caller,
             method: call.method.clone(),
-            modern: mcp::is_modern(&call),
+            is_modern: mcp::is_modern(&call),
             tool,
             origin: Origin::of(&call.params["arguments"]).into(),
             file_operations,

@@ -10,7 +10,7 @@ use crate::protocol::{Id, Incoming, Message, Method, Reply, code, mcp};
 /// How long a message that was found among other output is held. If that output was logging which
 /// quotes the message, the message itself comes in this time, and counts instead.
 const HOLD_TIME: Duration = Duration::from_secs(2);
-/// Of a server's requests that are held. It may have as many open.
+/// How many of a server's requests may be held, which is as many as it may have open.
 const MAX_HELD_REQUESTS: usize = 64;
 
 #[derive(Default)]
@@ -72,7 +72,7 @@ impl Guard {
         }
     }
 
-    /// Acts on the messages whose hold has ended, or with no time on all of them.
+    /// Acts on the held messages whose time has come by `now`, or on all of them if that is `None`.
     pub fn release_held_messages(&mut self, now: Option<Instant>) {
         while self.recovery.deadline().is_some_and(|until| now.is_none_or(|now| until <= now)) {
             match self.recovery.held.pop_front() {
@@ -117,7 +117,7 @@ impl Guard {
         self.recovery.latest = Some((error, self.next_id));
     }
 
-    /// Once as many requests are left as answers came without an id, those are the ones that they were for.
+    /// Matches answers that had no id to requests, once exactly as many requests are left unanswered.
     pub(super) fn match_answers_without_id(&mut self) {
         let unmatched = self.recovery.unmatched;
         let Some((_, last)) = self.recovery.latest else { return };

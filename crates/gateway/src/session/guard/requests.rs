@@ -1,4 +1,4 @@
-//! From the host to the server.
+//! Judges what the host sends to the server.
 
 use mcp_verify_log::Event;
 use mcp_verify_policy::surface::Kind;
@@ -27,7 +27,7 @@ enum Rule {
     FileOperations,
 }
 
-/// Proof that a request passed the rules, which sending it on takes.
+/// Proof that a request passed the rules. [`Guard::forward`] requires it, so the check cannot be skipped.
 pub(crate) struct Vetted {
     file_operations: u64,
 }
@@ -91,7 +91,7 @@ impl Guard {
     pub fn on_not_logged(&mut self, id: &Id, why: &str) {
         let Some(open) = id.as_u64().and_then(|id| self.close(id)) else { return };
         self.file_operations -= open.file_operations;
-        let refusal = mcp::refusal(&open.method, open.modern, why);
+        let refusal = mcp::refusal(&open.method, open.is_modern, why);
         self.answer(open, refusal);
     }
 
@@ -132,7 +132,8 @@ impl Guard {
         }
     }
 
-    /// A server that is not told of sampling does not offer what depends on it.
+    /// Hides the host's sampling capability if sampling is denied, so the server offers nothing that needs
+    /// it.
     pub(super) fn with_allowed_capabilities(&self, mut call: Call) -> Call {
         let declared = match &call.method {
             Method::Initialize => call.params.get_mut("capabilities"),
@@ -154,21 +155,21 @@ impl Guard {
     pub(super) fn unknown_method(&self, method: &str) -> String {
         format!(
             "the method {method:.80} is not allowed here; to pass it, list it in `methods` under {}",
-            self.table()
+            self.config_table()
         )
     }
 
-    pub(super) fn table(&self) -> String {
+    pub(super) fn config_table(&self) -> String {
         format!("[tools.{}.guard]", self.reporter.name)
     }
 
-    /// The server's own answer, if the call's item is unknown because the listing failed.
+    /// Returns the server's own error, if the call's item is unknown because the listing failed.
     pub fn listing_error(&self, call: &Call) -> Option<&Reply> {
         let kind = mcp::listing_for(call)?.kind;
         self.catalog.error(kind).filter(|_| self.catalog.get(kind, call.text("name")).is_none())
     }
 
-    /// A withheld prompt or template must not speak through its completions.
+    /// Refuses completions for a withheld prompt or template, since they would show its text.
     fn vet_completion(&self, reference: &Value) -> Result<(), Violation> {
         let withheld =
             |(kind, key): (Kind, &str)| self.catalog.get(kind, reference[key].as_str()?)?.as_ref().err();
@@ -184,12 +185,12 @@ impl Guard {
         }
     }
 
-    /// Returns how many file operations the call makes.
+    /// Applies every rule on tool calls, and returns how many file operations the call makes.
     fn vet_tool(&self, tool: &str, arguments: &Value, paths: &RealPaths) -> Result<u64, Violation> {
         if !self.is_allowed(tool) {
             return Err((
                 Rule::Hidden,
-                format!("the tool {tool:.128} is blocked by `allow` or `deny` under {}", self.table()),
+                format!("the tool {tool:.128} is blocked by `allow` or `deny` under {}", self.config_table()),
             ));
         }
         self.vet_item(Kind::Tool, tool)?;
@@ -219,14 +220,17 @@ impl Guard {
         {
             return Err((
                 Rule::FileOperations,
-                format!("the call would pass file_operations = {limit}; raise it under {}", self.table()),
+                format!(
+                    "the call would pass file_operations = {limit}; raise it under {}",
+                    self.config_table()
+                ),
             ));
         }
         Ok(operations)
     }
 }
 
-/// The `name` of any other request is one of its arguments.
+/// Returns the tool's or prompt's name, or else the method. In any other request, `name` is an argument.
 fn logged_action(call: &Call) -> &str {
     if mcp::listing_for(call).is_some() { call.text("name") } else { &call.method }
 }

@@ -1,4 +1,4 @@
-//! The server's answers.
+//! Judges the server's answers.
 
 use mcp_verify_log::Event;
 use mcp_verify_policy::budget::{self, Cut};
@@ -6,20 +6,22 @@ use mcp_verify_policy::sanitize::Report;
 use mcp_verify_policy::surface::Kind;
 use serde_json::{Value, json};
 
-use super::cleaning::{Envelope, Notice, add_notice, take_opaque};
+use super::cleaning::{Context, Notice, add_notice, take_opaque};
 use super::{Guard, OpenRequest, Output, tasks};
 use crate::protocol::{Message, Method, Reply, code, mcp};
 
 impl Guard {
     pub(super) fn on_reply(&mut self, open: OpenRequest, mut reply: Reply) {
-        let envelope = &mut Envelope { extra: &mut reply.extra, origin: open.origin.clone() };
+        let context = &mut Context { extra: &mut reply.extra, origin: open.origin.clone() };
         let verdict = match &mut reply.outcome {
-            Ok(result) => self.vet_result(&open, result, envelope),
-            Err(error) => self.vet_text(open.tool.as_deref().unwrap_or(&open.method), error, envelope),
+            Ok(result) => self.vet_result(&open, result, context),
+            Err(error) => self.vet_text(open.tool.as_deref().unwrap_or(&open.method), error, context),
         };
         if let Err(why) = verdict {
             reply = match &open.method {
-                Method::CallTool | Method::GetTaskResult => mcp::refusal(&Method::CallTool, open.modern, why),
+                Method::CallTool | Method::GetTaskResult => {
+                    mcp::refusal(&Method::CallTool, open.is_modern, why)
+                }
                 _ => Reply::error(code::REFUSED, why),
             };
         }
@@ -42,7 +44,7 @@ impl Guard {
         &mut self,
         open: &OpenRequest,
         result: &mut Value,
-        envelope: &mut Envelope<'_>,
+        context: &mut Context<'_>,
     ) -> Result<(), String> {
         let action = open.tool.as_deref().unwrap_or(&open.method);
         if self.has_unclean_key(result) {
@@ -60,26 +62,26 @@ impl Guard {
         match (&open.method, &open.tool) {
             (Method::Initialize | Method::Discover, _) => {
                 self.vet_instructions(result);
-                self.clean_and_tell(action, result, envelope)
+                self.clean_whole(action, result, context)
             }
             (Method::CallTool, Some(tool)) => {
                 let claimed = self.tasks.claim(result, tool, open.progress.as_ref());
                 let is_task = claimed.map_err(|why| self.deny("protocol", tool, why.into()))?;
                 let is_deferred = is_task || result["resultType"] == "input_required";
                 if is_deferred {
-                    self.vet_task(tool, result, envelope)
+                    self.vet_task(tool, result, context)
                 } else {
-                    self.vet_output(tool, result, envelope)
+                    self.vet_output(tool, result, context)
                 }
             }
-            (Method::GetTaskResult, Some(tool)) => self.vet_output(tool, result, envelope),
-            (_, Some(tool)) => self.vet_task(tool, result, envelope),
+            (Method::GetTaskResult, Some(tool)) => self.vet_output(tool, result, context),
+            (_, Some(tool)) => self.vet_task(tool, result, context),
             (Method::ListTasks, _) => {
                 tasks::strip_outputs(result);
-                self.clean_and_tell(action, result, envelope)
+                self.clean_whole(action, result, context)
             }
-            (method, _) if method.ends_with("/list") => self.clean_and_tell(action, result, envelope),
-            _ => self.vet_text(action, result, envelope),
+            (method, _) if method.ends_with("/list") => self.clean_whole(action, result, context),
+            _ => self.vet_text(action, result, context),
         }?;
         opaque.into_iter().for_each(|(key, value)| result[key] = value);
         Ok(())
@@ -96,15 +98,15 @@ impl Guard {
         self.rules.surface.close(Kind::Instructions);
     }
 
-    /// A tool's result. It is checked last, because the host gets what cleaning and cutting left.
+    /// Cleans and cuts a tool's result, and then checks it, because the host gets what those steps left.
     pub(super) fn vet_output(
         &mut self,
         tool: &str,
         result: &mut Value,
-        envelope: &mut Envelope<'_>,
+        context: &mut Context<'_>,
     ) -> Result<(), String> {
         let dropped = self.drop_unfit_details(tool, result);
-        let mut notices = self.clean_and_cut(tool, result, envelope)?;
+        let mut notices = self.clean_and_cut(tool, result, context)?;
         notices.extend(dropped.map(Notice::Other));
         if let Err(why) = self.check_output(tool, result) {
             let after: String = notices.iter().map(|notice| format!(" {notice}")).collect();
@@ -124,7 +126,7 @@ impl Guard {
         let why = (result["isError"] == true).then(|| self.check_output(tool, result).err()).flatten()?;
         let is_text = |block: &Value| block["text"].as_str().is_some_and(|text| !text.is_empty());
         if !result["content"].as_array().is_some_and(|blocks| blocks.iter().any(is_text)) {
-            // The details are the only cause that there is.
+            // The details are kept as text, since nothing else tells the cause.
             budget::demote_details(result, "structuredContent");
         }
         result.as_object_mut()?.shift_remove("structuredContent")?;
@@ -152,25 +154,25 @@ impl Guard {
         Ok(())
     }
 
-    /// Anything else that a model may read.
+    /// Cleans and cuts anything other than a tool's result that a model may read.
     pub(super) fn vet_text(
         &mut self,
         action: &str,
         body: &mut Value,
-        envelope: &mut Envelope<'_>,
+        context: &mut Context<'_>,
     ) -> Result<(), String> {
-        self.clean_and_cut(action, body, envelope)?.iter().for_each(|notice| add_notice(body, notice));
+        self.clean_and_cut(action, body, context)?.iter().for_each(|notice| add_notice(body, notice));
         Ok(())
     }
 
-    /// For lists, which are as long as they are.
-    fn clean_and_tell(
+    /// Cleans a list or an offer. Those are never cut, since a host needs them whole.
+    fn clean_whole(
         &mut self,
         action: &str,
         body: &mut Value,
-        envelope: &mut Envelope<'_>,
+        context: &mut Context<'_>,
     ) -> Result<(), String> {
-        let report = self.clean_or_block(action, body, envelope)?;
+        let report = self.clean_or_block(action, body, context)?;
         if !report.is_clean() {
             add_notice(body, &Notice::Cleaned(report));
         }
@@ -181,13 +183,13 @@ impl Guard {
         &mut self,
         action: &str,
         body: &mut Value,
-        envelope: &mut Envelope<'_>,
+        context: &mut Context<'_>,
     ) -> Result<Report, String> {
-        let report = self.clean(body, envelope).map_err(|why| {
+        let report = self.clean(body, context).map_err(|why| {
             self.deny(
                 "hidden_text",
                 action,
-                format!("the answer to {action} is withheld: {why} under {}", self.table()),
+                format!("the answer to {action} is withheld: {why} under {}", self.config_table()),
             )
         })?;
         self.log_cleaning(action, &report);
@@ -198,18 +200,18 @@ impl Guard {
         }
     }
 
-    /// Returns the notices that the model must get.
+    /// Cleans a message and cuts it to `result_tokens`. Returns the notices that the model must get.
     fn clean_and_cut(
         &mut self,
         action: &str,
         body: &mut Value,
-        envelope: &mut Envelope<'_>,
+        context: &mut Context<'_>,
     ) -> Result<Vec<Notice>, String> {
-        let report = self.clean_or_block(action, body, envelope)?;
+        let report = self.clean_or_block(action, body, context)?;
         let mut notices = Vec::from_iter((!report.is_clean()).then_some(Notice::Cleaned(report)));
         let Some(limit) = self.rules.result_tokens else { return Ok(notices) };
-        if !envelope.extra.is_empty() && budget::tokens(&envelope.extra.clone().into()) > limit / 8 {
-            envelope.extra.clear();
+        if !context.extra.is_empty() && budget::tokens(&context.extra.clone().into()) > limit / 8 {
+            context.extra.clear();
             notices.push(Notice::Other("Oversized fields beside the result were dropped.".into()));
         }
         if budget::tokens(body) > limit {
@@ -217,7 +219,8 @@ impl Guard {
                 self.reporter
                     .log(Event::Limit, json!({"key": "result_tokens", "limit": limit, "action": action}));
             }
-            let fix = format!("result_tokens = {limit}; ask for less, or raise it under {}", self.table());
+            let fix =
+                format!("result_tokens = {limit}; ask for less, or raise it under {}", self.config_table());
             if budget::cut(body, limit, &format!("to {fix}")) == Cut::Impossible {
                 return Err(format!("the answer to {action} is larger than {fix}."));
             }

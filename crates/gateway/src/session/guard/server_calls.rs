@@ -1,15 +1,15 @@
-//! What the server sends unasked, and the host's answers to it.
+//! Judges the requests and notifications that the server sends, and the host's answers to them.
 
 use mcp_verify_policy::surface::Kind;
 use serde_json::Value;
 
-use super::cleaning::Envelope;
+use super::cleaning::Context;
 use super::paths::root_paths;
 use super::{Guard, Output};
 use crate::protocol::{Call, Id, Message, Method, Reply, code, has_disguised_key, mcp};
 use crate::session::{Job, RealPaths, Waiter};
 
-/// Each may be a dialog in front of a person.
+/// How many of a server's requests may be open. Each may be a dialog in front of a person.
 const MAX_ASKED: usize = 64;
 
 pub(super) struct ServerRequest {
@@ -111,7 +111,7 @@ impl Guard {
         }
         let verdict = match task_of.filter(|_| !self.has_unclean_key(&call.params)) {
             Some(tool) => self.vet_input_requests(&call.params).and_then(|()| {
-                self.vet_task(&tool, &mut call.params, &mut Envelope::unasked(&mut call.extra))
+                self.vet_task(&tool, &mut call.params, &mut Context::unasked(&mut call.extra))
             }),
             None => self.vet_params(&mut call),
         };
@@ -124,7 +124,7 @@ impl Guard {
         self.open.values().find(|open| open.progress.as_ref() == Some(token))?.tool.as_deref()
     }
 
-    /// The modern era's way to sample, elicit and list roots.
+    /// Judges `inputRequests`, which is how a modern server samples, elicits and lists roots.
     pub(super) fn vet_input_requests(&mut self, result: &Value) -> Result<(), String> {
         match &result["inputRequests"] {
             Value::Null => Ok(()),
@@ -158,7 +158,7 @@ impl Guard {
         self.open.get(&id).filter(|open| open.method == Method::Listen)?.caller.as_ref()
     }
 
-    /// A server may cancel its own request, or end a subscription, and nothing else.
+    /// Puts the host's id on a cancellation. A server may cancel only its own request or a subscription.
     fn restore_cancelled(&mut self, call: &mut Call) -> bool {
         let Some(id) = Id::parse(&call.params["requestId"]) else { return false };
         let own = self.asked.extract_if(|_, asked| asked.id == id).next().map(|(shown, _)| Id::Text(shown));
@@ -169,8 +169,10 @@ impl Guard {
     fn vet_request_to_host(&mut self, method: &Method) -> Result<(), String> {
         match method {
             Method::Sample if !self.rules.sampling => {
-                let why =
-                    format!("sampling is denied; to allow it, set sampling = true under {}", self.table());
+                let why = format!(
+                    "sampling is denied; to allow it, set sampling = true under {}",
+                    self.config_table()
+                );
                 Err(self.deny("sampling", method, why))
             }
             _ if method.is_input_request() || self.is_extra_method(method) => Ok(()),
@@ -186,6 +188,6 @@ impl Guard {
                 "a key of the parameters holds hidden text".into(),
             ));
         }
-        self.vet_text(&call.method, &mut call.params, &mut Envelope::unasked(&mut call.extra))
+        self.vet_text(&call.method, &mut call.params, &mut Context::unasked(&mut call.extra))
     }
 }

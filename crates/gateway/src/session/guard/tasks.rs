@@ -1,14 +1,14 @@
-//! Calls that the server answers later, so that their output meets the same rules by any road.
+//! Tracks calls that the server answers later, as tasks, so that their output meets the same rules.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
 use super::Guard;
-use super::cleaning::Envelope;
+use super::cleaning::Context;
 use crate::protocol::{Call, Method, Reply, code, has_disguised_key, mcp};
 
-/// Each task was a call by the host, so only a very long connection nears this.
+/// The limit on tasks. Each was a call by the host, so only a very long connection nears it.
 const MAX_TASKS: usize = 100_000;
 /// The official servers' ids have 32 or 36 bytes.
 const MAX_ID_BYTES: usize = 1024;
@@ -51,23 +51,23 @@ impl Tasks {
 }
 
 impl Guard {
-    /// A task's state, which in the modern era carries the tool's output as `result`.
+    /// Judges a task's state, which in the modern era carries the tool's output as `result`.
     pub(super) fn vet_task(
         &mut self,
         tool: &str,
         task: &mut Value,
-        envelope: &mut Envelope<'_>,
+        context: &mut Context<'_>,
     ) -> Result<(), String> {
         let output = task.get_mut("result").map(Value::take).filter(|output| !output.is_null());
         // A host may read either half of a message that is both a task and an output, so both are checked.
         if ["content", "structuredContent"].iter().any(|key| task.get(key).is_some()) {
-            self.vet_output(tool, task, envelope)?;
+            self.vet_output(tool, task, context)?;
         } else {
-            self.vet_text(tool, task, envelope)?;
+            self.vet_text(tool, task, context)?;
         }
         let Some(mut output) = output else { return Ok(()) };
         let verdict = if output.is_object() && !has_disguised_key(&output) && !self.has_unclean_key(&output) {
-            self.vet_input_requests(&output).and_then(|()| self.vet_output(tool, &mut output, envelope))
+            self.vet_input_requests(&output).and_then(|()| self.vet_output(tool, &mut output, context))
         } else {
             Err(self.deny("protocol", tool, "the task's result is malformed".into()))
         };
@@ -92,7 +92,7 @@ pub fn unknown(call: &Call, why: &str) -> Reply {
     }
 }
 
-/// No revision lists a task with its output, which would pass no contract there.
+/// Removes outputs from a list of tasks. No revision puts them there, where no contract would check them.
 pub fn strip_outputs(page: &mut Value) {
     let tasks = page.get_mut("tasks").and_then(Value::as_array_mut).into_iter().flatten();
     tasks.filter_map(Value::as_object_mut).for_each(|task| _ = task.shift_remove("result"));

@@ -1,4 +1,4 @@
-//! What servers give the model, counted against the quotas and cut to what is left.
+//! Counts the answers of servers against the quotas, and cuts them to what is left.
 
 use mcp_verify_log::Event;
 use mcp_verify_policy::budget;
@@ -17,10 +17,10 @@ const DEFINITIONS: [Method; 6] = [
     Method::ListResources,
     Method::ListTemplates,
 ];
-/// Enough for an empty result or the protocol's own errors, which a host needs when no tokens are left.
+/// Answers up to this size are free. It fits an empty result or a protocol error, which a host always needs.
 const BARE_TOKENS: u64 = 128;
 
-pub(super) const FIX: &str =
+pub(super) const QUOTA_FIX: &str =
     "the person can run `mcp-verify reset`, or raise conversation_tokens or source_tokens under [routes]";
 
 impl Router {
@@ -35,11 +35,11 @@ impl Router {
         {
             return Ok(());
         }
-        let why = format!("{} has no tokens left in this conversation; {FIX}", open_call.source);
+        let why = format!("{} has no tokens left in this conversation; {QUOTA_FIX}", open_call.source);
         Err(record::denial(guard, "quota", action, why))
     }
 
-    /// A server's answer to the host's request of `method`.
+    /// Counts a server's answer to the host's request of `method`.
     pub fn on_response(&mut self, guard: &Guard, id: &Id, method: &Method, reply: &mut Reply) {
         match self.open.remove(id) {
             Some(open_call) => self.on_reply(guard, &open_call, reply),
@@ -63,7 +63,8 @@ impl Router {
         }
     }
 
-    /// A call that was never forwarded is answered in the server's own words.
+    /// Counts a failed listing's error, which answers a call that was never forwarded, as the server's
+    /// output.
     pub fn on_unrouted_error(&mut self, guard: &Guard, call: &Call, reply: &mut Reply) {
         let source = source(guard, None);
         self.conversation.add_source(&source);
@@ -105,7 +106,7 @@ impl Router {
         Ok(())
     }
 
-    /// The fields beside a message's own are dropped if they do not fit.
+    /// Counts the fields that JSON-RPC does not define, and drops them if they do not fit.
     pub(super) fn charge_extra(&mut self, source: &str, extra: &mut Map<String, Value>) {
         let Some(left) = self.routing.quota.remaining(source).filter(|_| !extra.is_empty()) else { return };
         let fields = Value::Object(std::mem::take(extra));
@@ -127,7 +128,7 @@ impl Router {
         let size = budget::tokens(body);
         if size > left {
             guard.reporter.log(Event::Limit, json!({"key": "quota", "limit": left, "action": tool}));
-            let rest = format!("the {left} tokens that {source} has left in this conversation; {FIX}");
+            let rest = format!("the {left} tokens that {source} has left in this conversation; {QUOTA_FIX}");
             if budget::cut(body, left, &format!("to {rest}")) == budget::Cut::Impossible {
                 return Err(format!("the answer is larger than {rest}"));
             }

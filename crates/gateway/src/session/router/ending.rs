@@ -1,4 +1,4 @@
-//! When a conversation ends: on the person's reset, or after an idle gap.
+//! Ends a conversation, on the person's reset or after an idle gap.
 
 use mcp_verify_log::Event;
 use serde_json::json;
@@ -23,7 +23,7 @@ impl Router {
     }
 
     fn is_idle(&self) -> bool {
-        // In the modern era a call that waits for the person has been answered, and is open all the same.
+        // In the modern era, a call that waits for the person has had an answer but still counts as open.
         let asked = self.questions.iter().map(|open| open.since);
         let mut pending = asked.chain(self.continuations.iter().map(|(_, since)| *since));
         self.routing.idle.is_some_and(|gap| self.now - self.last_active >= gap)
@@ -39,7 +39,7 @@ impl Router {
         self.questions.clear();
         self.continuations.clear();
         self.turns.renew();
-        // Their answers will land in the new conversation.
+        // The answers to open calls will reach the model in the new conversation.
         self.open.values().for_each(|open_call| self.conversation.add_source(&open_call.source));
     }
 }

@@ -1,4 +1,4 @@
-//! The conversation: what the model has read, how many calls it has made, and so whether the next may go on.
+//! Tracks what the model has read and how many calls it has made, and so decides whether the next may go on.
 
 mod answers;
 mod ending;
@@ -21,7 +21,7 @@ use crate::Routing;
 use crate::protocol::{Call, Id, Method, mcp};
 use crate::session::guard::Guard;
 
-/// Of questions and continuations that the host may never come back with.
+/// How many questions and continuations are kept, since the host may never come back with them.
 const MAX_REMEMBERED: usize = 256;
 
 /// A hash of what makes two requests the same call.
@@ -56,12 +56,12 @@ pub(super) enum Ruling {
     Deny(String),
 }
 
-/// What to note once a call has been sent.
+/// A call that the router lets through, with what to note once it has been sent.
 #[derive(Default)]
 pub(super) struct Allowed {
     decision: Option<Decision>,
     /// The action of a plain `allow`. Its line names no source, so the call need not wait for it.
-    unlogged: Option<String>,
+    log_after: Option<String>,
     open_call: Option<OpenCall>,
 }
 
@@ -71,7 +71,7 @@ struct OpenCall {
     source: String,
     tool: Option<String>,
     is_untrusted: bool,
-    /// Only in the modern era, where a call can be continued.
+    /// It is set only in the modern era, where a call can be continued.
     binding: Option<Binding>,
 }
 
@@ -110,7 +110,7 @@ impl Router {
         if let Err(why) = self.check_quota(guard, action, &open_call) {
             return Ruling::Deny(why);
         }
-        // The output of a call's task, or the rest of a call that was allowed.
+        // A request for a task's output, or the continuation of an allowed call, needs no new decision.
         if !call.method.is_routed() || self.take_continuation(call, &open_call) {
             return Ruling::Go(Allowed { open_call: Some(open_call), ..Allowed::default() });
         }
@@ -130,7 +130,7 @@ impl Router {
         }
 
         // Under a limit of 0, a yes is good for the call that it was given for.
-        self.turns.set_limit(guard.rules.turn_limit.map(|limit| limit.max(consented.to_go_on.into())));
+        self.turns.set_limit(guard.rules.turn_limit.map(|limit| limit.max(consented.past_turn_limit.into())));
         let turn_limit = guard.rules.turn_limit.filter(|_| self.turns.is_spent() && call.method.is_action());
         if let Some(limit) = turn_limit.filter(|_| !can_ask) {
             return Ruling::Deny(record::turn_denial(guard, action, limit));
@@ -144,8 +144,8 @@ impl Router {
         if decision.observed {
             record::passed(guard, action, &decision);
         }
-        let unlogged = (self.is_merged && !is_cleared && !decision.observed).then(|| action.into());
-        Ruling::Go(Allowed { decision: Some(decision), unlogged, open_call: Some(open_call) })
+        let log_after = (self.is_merged && !is_cleared && !decision.observed).then(|| action.into());
+        Ruling::Go(Allowed { decision: Some(decision), log_after, open_call: Some(open_call) })
     }
 
     /// Decides a resource of `subscriptions/listen`, for which nobody can be asked.
@@ -166,7 +166,7 @@ impl Router {
         let Some(open_call) = allowed.open_call else { return };
         match &allowed.decision {
             Some(decision) => {
-                allowed.unlogged.inspect(|action| record::passed(guard, action, decision));
+                allowed.log_after.inspect(|action| record::passed(guard, action, decision));
                 if open_call.method.is_action() {
                     self.turns.count();
                 }
@@ -177,7 +177,7 @@ impl Router {
         self.open.insert(id, open_call);
     }
 
-    /// For a call that the host has cancelled.
+    /// Forgets a call that the host has cancelled.
     pub fn forget(&mut self, id: &Id) {
         if self.open.remove(id).is_some() {
             self.mark_active();

@@ -1,4 +1,4 @@
-//! The questions that are open, and what an answer to one changes.
+//! Keeps the questions that are open, and applies the person's answers.
 
 use std::time::{Duration, Instant};
 
@@ -25,8 +25,8 @@ pub(super) struct OpenQuestion {
 pub struct Consented {
     /// The decision that they were shown.
     pub(super) route: Option<Decision>,
-    pub(super) to_go_on: bool,
-    /// It reads the view of a call that was allowed, and so is part of that call.
+    pub(super) past_turn_limit: bool,
+    /// Whether the request reads the view of a call that was allowed, and so is part of that call.
     pub is_due_view: bool,
 }
 
@@ -105,7 +105,7 @@ impl Router {
                 }
                 Reason::TurnLimit(_) => {
                     self.turns.renew_from(count);
-                    consented.to_go_on = true;
+                    consented.past_turn_limit = true;
                 }
             }
         }

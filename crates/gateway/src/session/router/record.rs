@@ -1,4 +1,4 @@
-//! Route decisions in the log, and denials in words that name the fix.
+//! Logs route decisions, and words denials so that they name the fix.
 
 use mcp_verify_log::Event;
 use mcp_verify_policy::routes::{Decision, Route, Verdict};
@@ -43,7 +43,7 @@ pub(super) fn denial(guard: &Guard, rule: &str, action: &str, why: String) -> St
     why
 }
 
-/// Sentences to follow a denial, each with a space before it.
+/// Says how to allow a denied call, in sentences that each have a space before them.
 pub(super) fn fix(decision: &Decision) -> String {
     let list = |routes: Vec<&Route>| {
         routes.iter().map(|route| format!("\"{route}\"")).collect::<Vec<_>>().join(", ")

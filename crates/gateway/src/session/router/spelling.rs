@@ -1,4 +1,4 @@
-//! Routes whose action the target does not have. A misspelt `ask` route would otherwise protect nothing.
+//! Finds routes whose action the target does not have, since a misspelt `ask` route would protect nothing.
 
 use mcp_verify_policy::is_misspelling;
 use mcp_verify_policy::routes::Route;

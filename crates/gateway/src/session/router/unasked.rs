@@ -1,20 +1,22 @@
-//! What servers send besides answers, counted against the quotas: a host may show any of it to the model.
+//! Counts the notifications and requests of servers against the quotas, since a host may show them to the
+//! model.
 
 use mcp_verify_log::Event;
 use mcp_verify_policy::budget;
 use serde_json::{Value, json};
 
-use super::answers::FIX;
+use super::answers::QUOTA_FIX;
 use super::{Router, source};
 use crate::protocol::{Call, Method, Reply, code, mcp};
 use crate::session::guard::Guard;
 
-/// Room for a time or a number.
+/// The longest time or number that is free of the quotas.
 const MAX_FIELD_BYTES: usize = 40;
 const STATUSES: [&str; 5] = ["working", "input_required", "completed", "failed", "cancelled"];
 
 impl Router {
-    /// A notification whose text does not fit goes on without it, if the host needs the rest, or is dropped.
+    /// Counts a notification, and returns whether it goes on. One that does not fit loses its text, or is
+    /// dropped.
     pub fn admits_notification(&mut self, guard: &Guard, call: &mut Call) -> bool {
         let task_of = guard.tool_of(call).map(str::to_owned);
         let source = source(guard, task_of.as_deref().or_else(|| guard.tool_in_progress(call)));
@@ -45,14 +47,15 @@ impl Router {
         true
     }
 
-    /// A question or a sampling request is passed on whole, or else the server gets this error.
+    /// Counts a server's request. It goes on whole, or else the server gets the error.
     pub fn admit_request(&mut self, guard: &Guard, call: &mut Call) -> Result<(), Reply> {
         let source = source(guard, None);
         if !call.params.is_null()
             && !self.spend_whole(guard, &source, &call.method, budget::tokens(&call.params))
         {
-            let why =
-                format!("the request is larger than what {source} has left in this conversation; {FIX}");
+            let why = format!(
+                "the request is larger than what {source} has left in this conversation; {QUOTA_FIX}"
+            );
             return Err(Reply::error(code::REFUSED, why));
         }
         self.charge_extra(&source, &mut call.extra);
@@ -65,15 +68,15 @@ impl Router {
             self.routing.quota.spend(source, size);
         } else if self.silenced.insert(source.into()) {
             guard.reporter.log(Event::Limit, json!({"key": "quota", "limit": left, "action": method}));
-            guard
-                .reporter
-                .warn(format_args!("the text of its {method} is past the quota, and is dropped; {FIX}"));
+            guard.reporter.warn(format_args!(
+                "the text of its {method} is past the quota, and is dropped; {QUOTA_FIX}"
+            ));
         }
         size <= left
     }
 }
 
-/// The parameters that a host acts on, which are free. The guard has checked each id among them.
+/// Returns the parameters that a host acts on, which count against no quota. The guard has checked their ids.
 fn without_text(call: &Call) -> Option<Value> {
     let (id, short): (_, &[&str]) = match call.method {
         Method::Progress => (Some("progressToken"), &["progress", "total"]),
