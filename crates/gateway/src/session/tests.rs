@@ -15,6 +15,7 @@ use crate::report::Record;
 /// The servers' names. A server is known to the session by its index in this list.
 const NAMES: [&str; 2] = ["a", "b"];
 
+#[expect(clippy::large_enum_variant, reason = "a table has a dozen rows")]
 enum Step {
     Give(Input),
     /// Runs the oldest job that the session has asked for, and gives it the result.
