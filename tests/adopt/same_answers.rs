@@ -138,6 +138,9 @@ fn the_shadcn_server_finds_its_project() {
     });
     lab.write("project/components.json", components.to_string());
     lab.write("project/tsconfig.json", r#"{"compilerOptions": {"baseUrl": ".", "paths": {"@/*": ["./*"]}}}"#);
+    // The package is large, so it is installed before a client starts to wait for its answer.
+    let (person, mut install) = (person(&lab, ""), lab.program("npx", "-y shadcn@4.24.1 --version"));
+    install.envs(person.get_envs().filter_map(|(name, value)| Some((name, value?)))).finish().succeeds();
     entry(&lab, PROJECT, "npx -y shadcn@4.24.1 mcp");
     let results = same_when_adopted(&lab, PROJECT, &[call("get_project_registries", json!({}))]);
     assert!(text_of(&results[0]).contains("@acme"), "{}", results[0]);
