@@ -64,8 +64,9 @@ fn every_test_in_the_ledger_exists() {
 #[test]
 fn every_link_leads_to_a_file_and_heading() {
     let pages = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages: Vec<PathBuf> =
-        pages.chain(["README.md", "CHANGELOG.md", "SECURITY.md"].map(repository)).collect();
+    let pages: Vec<PathBuf> = pages
+        .chain(["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"].map(repository))
+        .collect();
     let anchor = |heading: &str| {
         heading
             .to_lowercase()
