@@ -4,7 +4,7 @@ use mcp_verify_policy::inspect::Severity;
 use serde::Serialize;
 
 /// One thing that is wrong or worth a look. Its text can come from a tool.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Finding {
     pub code: String,
     pub severity: Severity,
@@ -42,22 +42,7 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(code: impl ToString, severity: Severity, message: impl ToString, fix: &'static str) -> Self {
-        Self {
-            code: code.to_string(),
-            severity,
-            message: message.to_string(),
-            tool: None,
-            path: None,
-            line: None,
-            item: None,
-            field: None,
-            package: None,
-            hint: false,
-            is_routine: false,
-            fix,
-            waived: None,
-            file: None,
-        }
+        Self { code: code.to_string(), severity, message: message.to_string(), fix, ..Self::default() }
     }
 
     pub fn of(self, tool: impl ToString) -> Self {

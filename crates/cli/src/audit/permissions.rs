@@ -18,14 +18,9 @@ pub fn trusted_files(config: &Config) -> impl Iterator<Item = PathBuf> {
     protected::trust_files(config).into_iter().chain([config.home.keys()]).filter(|path| path.exists())
 }
 
-/// Checks a file that decides what runs and that no signature covers, such as a config or a key.
-pub fn of_trusted_file(path: &Path) -> Option<Finding> {
-    Some(finding(Severity::High, &writers::others(path), "")?.in_file(path))
-}
-
-/// Checks a tree's root and the folders above it.
-pub fn of_root(root: &Path) -> Option<Finding> {
-    Some(finding(Severity::Medium, &writers::others(root), "")?.in_file(root))
+/// Checks a path and the folders above it. The severity is high where no signature covers the path.
+pub fn of(path: &Path, severity: Severity) -> Option<Finding> {
+    Some(finding(severity, &writers::others(path), "")?.in_file(path))
 }
 
 /// Gives one finding for all that is in a tree, with its first path, since one `chmod -R` mends it.

@@ -150,7 +150,8 @@ fn trust_files(config: &Config) -> Vec<Finding> {
     let binary = std::env::current_exe().ok();
     let paths: BTreeSet<_> =
         permissions::trusted_files(config).filter(|path| Some(path) != binary.as_ref()).collect();
-    let mut findings: Vec<_> = paths.iter().filter_map(|path| permissions::of_trusted_file(path)).collect();
+    let mut findings: Vec<_> =
+        paths.iter().filter_map(|path| permissions::of(path, Severity::High)).collect();
     if config.lock.is_none() && !config.file.tools.is_empty() {
         let message = "there is no lock in force, so any validly signed release runs, even an older one";
         findings.push(

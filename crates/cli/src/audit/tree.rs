@@ -76,7 +76,7 @@ impl Tree<'_> {
         let writable = permissions::within(self.root, self.manifest, collector);
         let at_paths = writable.into_iter().chain(hints::findings(self.manifest, collector));
         let at_paths = at_paths.map(|(path, finding)| self.at(&path, finding));
-        self.links().chain(permissions::of_root(self.root)).chain(at_paths).collect()
+        self.links().chain(permissions::of(self.root, Severity::Medium)).chain(at_paths).collect()
     }
 
     fn at(&self, path: &str, finding: Finding) -> Finding {

@@ -33,7 +33,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let mut page = Page::default();
     page.line(format_args!("countersigned {} {}", manifest.name(), manifest.version()));
     page.field("digest", envelope.digest()).field("key", signer.public_key().fingerprint());
-    summary::describe(&manifest, &mut page);
+    summary::describe(&manifest, |_| false, &mut page);
     page.print()?;
     Ok(Status::PASSED)
 }

@@ -136,7 +136,7 @@ impl Candidate {
         let linked = program.filter(|program| manifest.escaping_link(program).is_some()).and_then(real);
         let runtime = linked.or_else(|| self.runtime.clone());
         page.fields("runtime", runtime.iter().map(|runtime| runtime.display()));
-        summary::describe_without(manifest, |link| runtime.is_some() && real(link) == runtime, page);
+        summary::describe(manifest, |link| runtime.is_some() && real(link) == runtime, page);
         let listed = |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
         let set = tool.local().into_iter().flat_map(|local| local.env.keys());
         page.field("read", listed(tool.sandbox.read.clone()))

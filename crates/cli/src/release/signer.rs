@@ -120,13 +120,8 @@ impl Signer {
         let manifests = registry.join("manifests");
         let is_manifest =
             |path: &Path| path.starts_with(&manifests) && path.extension() == Some("json".as_ref());
-        if let Some(copy) = self.find_key(registry, is_manifest) {
-            bail!(
-                "the registry would serve its own signing key, as {}; move the key out of it",
-                copy.display()
-            );
-        }
-        Ok(())
+        let Some(copy) = self.find_key(registry, is_manifest) else { return Ok(()) };
+        bail!("the registry would serve its own signing key, as {}; move the key out of it", copy.display())
     }
 
     /// Finds a file under `root` that holds the private key. Keys are compared by their public half, so a

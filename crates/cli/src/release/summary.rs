@@ -16,7 +16,7 @@ pub fn page(envelope: &Envelope, manifest: &Manifest, full: bool) -> Page {
     for signer in envelope.claimed_signers() {
         page.field("signer", format_args!("{signer} (claimed)"));
     }
-    describe(manifest, &mut page);
+    describe(manifest, |_| false, &mut page);
     if let Some(definitions) = manifest.surface().filter(|_| full) {
         full_definitions(definitions, &mut page);
     }
@@ -34,12 +34,8 @@ pub fn page(envelope: &Envelope, manifest: &Manifest, full: bool) -> Page {
 }
 
 /// Adds a manifest's command, size, definitions and whatever its signature leaves open.
-pub fn describe(manifest: &Manifest, page: &mut Page) {
-    describe_without(manifest, |_| false, page);
-}
-
-/// Like [`describe`], but leaves out the links that the caller describes in its own words.
-pub fn describe_without(manifest: &Manifest, is_left_out: impl Fn(&Entry) -> bool, page: &mut Page) {
+/// It leaves out the links that the caller describes in its own words.
+pub fn describe(manifest: &Manifest, is_left_out: impl Fn(&Entry) -> bool, page: &mut Page) {
     match manifest.command() {
         [] => page.field("command", "(none)"),
         command => page.field("command", terminal::command_line(command)),

@@ -10,10 +10,11 @@ use crate::Escaped;
 const EXCERPT: usize = 100;
 
 /// How soon a finding needs a person's attention.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Worth knowing, and common in honest tools.
+    #[default]
     Low,
     /// Rare in honest tools: read it before use.
     Medium,

@@ -63,7 +63,7 @@ pub fn audit(home: &Home, location: &Location) -> (Subject, Launches) {
             subject.findings.push(unreadable(format!("{cause:#}")).in_file(path));
         }
     }
-    subject.findings.extend(permissions::of_trusted_file(path));
+    subject.findings.extend(permissions::of(path, Severity::High));
     (subject, launches)
 }
 
