@@ -31,9 +31,8 @@ pub unsafe fn run(
     let lock = plan.scratch.lock.as_fd();
     let needed: Vec<_> = [control.as_fd(), setup.as_fd(), lock].into_iter().chain(plan.seal).collect();
     // SAFETY: only `needed` is used from here on, and this function exits before any other owner is dropped.
-    match detach(streams)
-        .and_then(|()| unsafe { process::close_all_but(&needed) }.context("close descriptors"))
-    {
+    let close_others = |()| unsafe { process::close_all_but(&needed) }.context("close descriptors");
+    match detach(streams).and_then(close_others) {
         // SAFETY: this process has one thread. Its child exits without using or dropping the lock.
         Ok(()) if plan.has(Layer::Namespaces) => unsafe {
             backend::enter_namespaces(plan, setup, |setup| {
