@@ -26,7 +26,7 @@ pub fn exit(name: &str, tool: &Tool, exit: &Exit) -> Status {
         let event = if timed_out { "timed out" } else { "was stopped" };
         terminal::note(format_args!("mcp-verify: {name} {event} at {breach}; raise it under {table}"));
     } else if !ORDINARY_STATUSES.contains(&exit.status) {
-        // The kernel enforces these by failing a call, which only the tool sees.
+        // Where the kernel enforces one of these, it does so by failing a call, which only the tool sees.
         let silent = [
             ("memory_mb", limits.memory_mb),
             ("file_size_mb", limits.file_size_mb),
