@@ -50,7 +50,14 @@ pub fn enter(plan: &Plan<'_>) -> Result<OwnedFd, Failure> {
     lay_out(plan, &mounts).context("lay out the tool's root")?;
     rustix::process::umask(umask);
     for (path, source) in &mounts {
-        attach(source.as_fd(), path).context(format_args!("mount {}", path.display()))?;
+        // A granted entry can be removed while the tool starts, as those of `/tmp` often are. The broker
+        // brings such a path up to date before the tool first looks at it.
+        let view = &plan.view;
+        let is_followed = view.has_broker && view.granted.contains_key(path) && !view.fixed.contains(path);
+        let attached = attach(source.as_fd(), path);
+        if !(is_gone(&attached) && is_followed && path != plan.tree) {
+            attached.context(format_args!("mount {}", path.display()))?;
+        }
     }
     sys::change_mount(root.as_fd(), libc::MOUNT_ATTR_RDONLY, 0, false)?;
     Ok(memory)
@@ -76,7 +83,9 @@ fn shares(plan: &Plan<'_>) -> Result<Mounts, Error> {
         // What cannot be opened stays out of sight. A `write` grant may be yet to be made.
         if source.is_ok() || access >= Access::Write && path.symlink_metadata().is_ok() {
             let copy = source.and_then(|(source, _)| copy_of(source.as_fd(), "", access));
-            mounts.push((path.clone(), copy.context(format_args!("share {}", path.display()))?));
+            if !(is_gone(&copy) && access == Access::Read) {
+                mounts.push((path.clone(), copy.context(format_args!("share {}", path.display()))?));
+            }
         }
     }
     Ok(mounts)
@@ -150,6 +159,11 @@ pub fn copy_of(source: BorrowedFd<'_>, below: &str, access: Access) -> io::Resul
 pub fn attach(source: BorrowedFd<'_>, path: &Path) -> io::Result<()> {
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     Ok(mount::move_mount(source, "", open_exactly(path)?.0, "", flags)?)
+}
+
+/// Whether a mount failed because its source has been removed since it was opened.
+pub fn is_gone<T>(mounted: &io::Result<T>) -> bool {
+    mounted.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound)
 }
 
 fn lay_out(plan: &Plan<'_>, mounts: &[(PathBuf, OwnedFd)]) -> io::Result<()> {

@@ -11,6 +11,7 @@ use rustix::mount::{self, OpenTreeFlags, UnmountFlags};
 use rustix::thread::move_into_link_name_space;
 
 use super::Call;
+use crate::backend::linux::mounts::is_gone;
 use crate::backend::linux::{mounts, sys};
 use crate::process;
 use crate::view::{Access, Share};
@@ -42,7 +43,7 @@ fn enter_and_apply(users: &File, private: &File, changes: &[(&Path, Option<&Shar
         let Some(Share::Whole { is_folder, .. }) = share else { return None };
         // What has gone again or cannot be opened stays out of sight.
         let source = mounts::open_exactly(path).ok().filter(|found| found.1 == *is_folder)?.0;
-        Some(mounts::copy_of(source.as_fd(), "", Access::Read))
+        Some(mounts::copy_of(source.as_fd(), "", Access::Read)).filter(|copy| !is_gone(copy))
     };
     let copies = changes.iter().map(|change| copy(change).transpose()).collect::<io::Result<Vec<_>>>()?;
     move_into_link_name_space(private.as_fd(), None)?;
@@ -66,7 +67,11 @@ fn enter_and_apply(users: &File, private: &File, changes: &[(&Path, Option<&Shar
         match (share, copy) {
             (Some(Share::Whole { is_folder, .. }), Some(copy)) => {
                 if *is_folder { fs::create_dir(place) } else { fs::write(place, "") }?;
-                mounts::attach(copy.as_fd(), path)?;
+                match mounts::attach(copy.as_fd(), path) {
+                    attached if !is_gone(&attached) => attached,
+                    _ if *is_folder => fs::remove_dir(place),
+                    _ => fs::remove_file(place),
+                }?;
             }
             (Some(Share::Listed), _) => fs::create_dir(place)?,
             (Some(Share::Link(target)), _) => symlink(target, place)?,
