@@ -174,6 +174,21 @@ fn lines_written_under_a_stuck_lock_join_the_chain_in_order_across_rotations() {
 }
 
 #[test]
+fn a_link_in_place_of_the_deferred_folder_is_named_and_its_files_are_left_alone() {
+    let lab = Lab::new();
+    let log = writer(&lab);
+    calls(&log, 1);
+    lab.write("notes/plan.txt", "keep this");
+    lab.shell("ln -s ../../notes home/log/security.deferred");
+    let cause = log.record(Event::Call, "files", json!({})).unwrap_err().to_string();
+    assert!(cause.contains("security.deferred is not a folder"), "{cause}");
+    assert_eq!(lab.read("notes/plan.txt"), "keep this");
+    lab.shell("rm home/log/security.deferred");
+    calls(&log, 1);
+    assert_eq!(chain(&lab).len(), 2);
+}
+
+#[test]
 fn deferred_lines_stay_within_the_size_limit_and_a_damaged_one_is_recorded_as_torn() {
     let lab = Lab::new();
     let log = writer(&lab);

@@ -39,7 +39,13 @@ pub fn save(folder: &Folder, line: &[u8], number: u64, max_bytes: u64) -> io::Re
 
 /// The files of the waiting lines, oldest first.
 pub fn list(folder: &Folder) -> io::Result<Vec<PathBuf>> {
-    let entries = if_present(fs::read_dir(folder.deferred()))?.into_iter().flatten();
+    let path = folder.deferred();
+    let Some(found) = if_present(path.symlink_metadata())? else { return Ok(Vec::new()) };
+    // A link is not followed, because the writer deletes every file that is listed here.
+    if !found.is_dir() {
+        return Err(io::Error::other(format!("{} is not a folder; move it away", path.display())));
+    }
+    let entries = if_present(fs::read_dir(&path)).map_err(folder::name_path(&path))?.into_iter().flatten();
     let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.sort_unstable();
     Ok(paths)
