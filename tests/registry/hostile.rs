@@ -184,6 +184,25 @@ fn a_private_ca_is_trusted_only_when_named() {
 }
 
 #[test]
+fn a_redirect_from_a_local_mirror_is_verified_against_the_system_roots() {
+    let mut site = with_an_upgrade_waiting();
+    let (origin, mirror) = (serve_https(&mut site), TcpListener::bind("127.0.0.1:0").unwrap());
+    site.point_at(&format!("http://{}/site", mirror.local_addr().unwrap()));
+    thread::spawn(move || {
+        for mut stream in mirror.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let path = head[0].split(' ').nth(1).unwrap();
+            let _ =
+                write!(stream, "HTTP/1.1 302 Found\r\nConnection: close\r\nLocation: {origin}{path}\r\n\r\n");
+        }
+    });
+    site.fetch_storing_nothing().exits(2).mentions("certificate");
+    let trusting = site.lab.command("fetch notes").env("SSL_CERT_FILE", site.lab.path("ca.pem")).finish();
+    trusting.succeeds().prints("fetched notes 1.1.0");
+}
+
+#[test]
 fn a_redirect_is_followed_to_https_and_not_to_plain_http() {
     let mut site = with_an_upgrade_waiting();
     let origin = serve_https(&mut site);

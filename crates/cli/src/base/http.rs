@@ -61,7 +61,7 @@ impl<'de> Deserialize<'de> for Endpoint {
 
 /// A client for a remote server. It follows no redirect, so it may be given credentials.
 pub fn client(endpoint: &Endpoint, ca: Option<&Path>) -> Result<Client> {
-    builder(endpoint, ca)?.build().context("cannot set up HTTPS")
+    builder(endpoint, ca, None)?.build().context("cannot set up HTTPS")
 }
 
 /// Downloads public files. It follows redirects to any HTTPS host, so it sends no credentials.
@@ -73,8 +73,8 @@ impl Downloader {
             "https" => redirect::Policy::limited(MAX_REDIRECTS).redirect(attempt),
             _ => attempt.error("it leads to plain HTTP, and only HTTPS is followed"),
         });
-        let builder = blocking::ClientBuilder::from(builder(endpoint, ca)?).timeout(None);
-        Ok(Self(builder.redirect(only_to_https).build().context("cannot set up HTTPS")?))
+        let builder = blocking::ClientBuilder::from(builder(endpoint, ca, Some(only_to_https))?);
+        Ok(Self(builder.timeout(None).build().context("cannot set up HTTPS")?))
     }
 
     pub fn get(&self, url: Url, limit_mib: u64, timeout: Duration) -> Result<Vec<u8>> {
@@ -93,29 +93,39 @@ impl Downloader {
 }
 
 /// The settings that all clients share. Only connecting has a time limit, so each request needs its own.
-fn builder(endpoint: &Endpoint, ca: Option<&Path>) -> Result<ClientBuilder> {
+/// Without a policy for `redirects`, none is followed.
+fn builder(
+    endpoint: &Endpoint,
+    ca: Option<&Path>,
+    redirects: Option<redirect::Policy>,
+) -> Result<ClientBuilder> {
     let roots = ca.map(certificates).transpose()?.unwrap_or_default();
     let builder = ClientBuilder::new()
-        .tls_backend_preconfigured(tls(endpoint, roots).context("cannot set up HTTPS")?)
+        .tls_backend_preconfigured(tls(endpoint, roots, redirects.is_some()).context("cannot set up HTTPS")?)
         .user_agent(concat!("mcp-verify/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .referer(false)
-        .redirect(redirect::Policy::none());
+        .redirect(redirects.unwrap_or_else(redirect::Policy::none));
     Ok(if endpoint.is_loopback() { builder.no_proxy() } else { builder })
 }
 
-/// Trusts `roots` and the system's own roots, which `SSL_CERT_FILE` can replace.
-fn tls(endpoint: &Endpoint, roots: Vec<CertificateDer<'static>>) -> Result<ClientConfig> {
+/// Trusts `roots` and the system's own roots, which `SSL_CERT_FILE` can replace. The system's are
+/// loaded only if the endpoint uses HTTPS, or a redirect could lead there.
+fn tls(endpoint: &Endpoint, roots: Vec<CertificateDer<'static>>, may_redirect: bool) -> Result<ClientConfig> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but spares a second C library")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config =
         ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
-    let config = if endpoint.0.scheme() == "https" {
+    let system = || Verifier::new_with_extra_roots(roots.clone(), provider.clone());
+    let verifier = match endpoint.0.scheme() {
+        "https" => Some(system()?),
+        // Plain HTTP has to work on a machine that has no system roots.
+        _ => may_redirect.then(system).and_then(Result::ok),
+    };
+    let config = if let Some(verifier) = verifier {
         // rustls calls every verifier but its own dangerous. This one is what reqwest uses by default.
-        let verifier = Verifier::new_with_extra_roots(roots, provider)?;
         config.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
     } else {
-        // Plain HTTP has to work on a machine that has no system roots.
         let mut store = RootCertStore::empty();
         roots.into_iter().try_for_each(|root| store.add(root))?;
         config.with_root_certificates(store)
