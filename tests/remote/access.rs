@@ -114,6 +114,10 @@ fn a_private_ca_must_be_named_and_works_through_a_company_proxy() {
     lab.run(&format!("{add} --ca home/ca.pem")).succeeds();
     assert_adds(lab.command("run again"));
 
+    let misnamed = server.url.replace("127.0.0.1", "localhost");
+    let add = format!("add {misnamed} --name misnamed --yes --ca home/ca.pem");
+    lab.run(&add).exits(2).mentions("its certificate is for another host");
+
     let mut proxy = HttpServer::hostile(&lab);
     lab.write("port", server.at("").rsplit(':').next().unwrap());
     lab.replace(Lab::CONFIG, &server.url, "https://remote.test/mcp");

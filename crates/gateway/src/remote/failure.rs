@@ -25,6 +25,9 @@ impl Failure {
     pub fn summary(&self, name: &str) -> String {
         let table = format!("[tools.{name}]");
         match self {
+            Self::Unreachable(cause) if explain(cause).contains("certificate not valid for name") => {
+                format!("its certificate is for another host; check `url` under {table}")
+            }
             Self::Unreachable(cause) if explain(cause).contains("certificate") => format!(
                 "its certificate is not trusted; if a private CA issued it, name the CA's PEM file in `ca` under {table}"
             ),
