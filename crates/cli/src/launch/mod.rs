@@ -1,7 +1,8 @@
 //! Starts tools in the sandbox, and connects to remote servers.
 //!
 //! [`start`] is the only place where the program runs a tool's code, and [`connect`] is the only place where
-//! it opens a session with a remote server. Both log the verification and the launch.
+//! it opens a session with a remote server. Both log the verification before anything runs or is sent, and
+//! then the launch.
 
 pub mod explain;
 mod log;
@@ -131,6 +132,7 @@ pub fn start(request: Request<'_>) -> Result<Launched> {
             if local.settings.flat && local.pin.is_none() {
                 terminal::warn(FLAT_CAVEAT);
             }
+            // This logs a refusal itself.
             let tool = local.verify_into(&sandbox).map_err(Error::Refused)?;
             if local.settings.locale.is_none() {
                 let pinned = Reviewed::new(tool.manifest().surface(), local.pin)?.latest();

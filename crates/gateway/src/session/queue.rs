@@ -26,8 +26,11 @@ pub(super) struct QueuedRequest {
     preparation: Preparation,
     upstream: usize,
     since: Instant,
+    /// Whether it may still restart a server that is down. Each request may do that once.
     may_restart: bool,
+    /// How far the question to the person has got.
     consent: Consent,
+    /// What the person has agreed to so far.
     consented: Consented,
 }
 
@@ -54,6 +57,7 @@ impl QueuedRequest {
         matches!(self.consent, Consent::Next | Consent::Asked(_))
     }
 
+    /// Returns the request ready to be decided afresh, with no open question and a new deadline.
     fn restarted(self, now: Instant) -> Self {
         Self { consent: Consent::Unasked, since: now, preparation: Preparation::default(), ..self }
     }
@@ -241,7 +245,8 @@ impl Session {
                 upstream.replayed.note(&request.call);
                 upstream.views.on_allowed(&request.call);
                 upstream.guard.forward(request.id.clone(), request.call, vetted, &request.preparation.paths);
-                // The call is queued before the router's log line, so the server works while that is written.
+                // The call's own log line is written before it is sent. Only the router's line for a plain
+                // `allow` comes after, so that the server works while that is written.
                 upstream.send_pending();
                 self.router.on_forwarded(&upstream.guard, request.id, allowed);
             }

@@ -28,6 +28,7 @@ pub struct Trust {
     name: Option<String>,
     version: Option<Requirement>,
     revoked: Revocations,
+    /// `None` if no lock is in force, and `Some(None)` if one is and has no entry for the tool.
     lock: Option<Option<Pin>>,
     flat: bool,
     inspector: Option<Arc<dyn Inspector>>,
@@ -147,6 +148,7 @@ impl Trust {
         if findings.is_empty() { Ok(signed.manifest) } else { Err(signed.manifest.refused(findings)) }
     }
 
+    /// Checks the signatures with `open`, then the manifest's claims, then every file.
     fn judge(
         &self,
         path: &Path,

@@ -95,7 +95,8 @@ impl Guard {
         self.answer(open, refusal);
     }
 
-    /// Sends a request that makes the server do nothing, such as a listing.
+    /// Sends a request without vetting or logging it. It is only for handshakes, listings and the like, and
+    /// for subscriptions that the router has allowed. Anything else must go through [`Self::forward`].
     pub fn relay(&mut self, caller: Id, call: Call) {
         let request = self.open_host_request(caller, call, 0, &RealPaths::new());
         self.output.push(Output::Server(request));

@@ -1,3 +1,5 @@
+//! Enforces the view's paths with Landlock. A `write` grant that the broker handles is read-only here.
+
 use std::io;
 use std::path::Path;
 
