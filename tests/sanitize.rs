@@ -92,3 +92,10 @@ fn unreadable_input_is_an_error() {
     let script = [r#""$0" sanitize < ."#, env!("CARGO_BIN_EXE_mcp-verify")];
     lab.program("sh", "-c").args(script).finish().exits(2).mentions("cannot read standard input");
 }
+
+#[test]
+fn input_with_too_many_values_is_refused_before_it_is_parsed() {
+    let input = with("payload", json!({"a": "ZEROS"}))
+        .replace("\"ZEROS\"", &format!("[{}0]", "0,".repeat(2_000_000)));
+    sanitize(&Lab::new(), "", input).exits(1).prints_nothing().mentions("2,000,000 values");
+}
