@@ -29,3 +29,9 @@ fn is_visible(c: char) -> bool {
     // The standard library knows what is printable. It spares combining marks only after a letter.
     !blank && format!("a{c}").escape_debug().count() == 2
 }
+
+/// Spells a text as it stands between the quotes of a JSON string.
+pub fn json_escaped(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}

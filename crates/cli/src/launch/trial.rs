@@ -5,10 +5,10 @@ use std::fs;
 
 use anyhow::{Context, Result, anyhow};
 use mcp_verify_gateway::{Connection, capture_all};
+use mcp_verify_policy::json_escaped;
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::Profile;
 use mcp_verify_verifier::Digest;
-use serde_json::Value;
 use tempfile::TempDir;
 
 use super::log::LaunchLog;
@@ -115,10 +115,4 @@ fn ungranted_folder(profile: &Profile) -> Result<TempDir> {
         .flat_map(fs::canonicalize)
         .filter(|place| !grants.iter().any(|grant| place.starts_with(grant)));
     Ok(free.flat_map(TempDir::new_in).next().map_or_else(TempDir::new, Ok)?)
-}
-
-/// Returns text as it appears inside a JSON string.
-fn json_escaped(text: &str) -> String {
-    let quoted = Value::from(text).to_string();
-    quoted[1..quoted.len() - 1].to_owned()
 }

@@ -195,7 +195,6 @@ impl Sanitizer {
                 (None, Finding::Image) => output.push_str(images::PLACEHOLDER),
             })
         };
-        let kinds = |spans: &[Span]| spans.iter().map(|span| span.kind).collect::<Vec<_>>();
         let mut text = Cow::Borrowed(text);
         let is_all_visible = hidden::is_all_visible(&text);
         let has_hidden = !is_all_visible && {
@@ -208,7 +207,11 @@ impl Sanitizer {
         } else {
             secrets::find(&text, &self.known)
         };
-        if report.record(kinds(&secrets), self.secrets.action(), self.secrets == Secrets::Block) {
+        if report.record(
+            secrets.iter().map(|span| span.kind),
+            self.secrets.action(),
+            self.secrets == Secrets::Block,
+        ) {
             text = take_out(&text, &mut secrets.into_iter(), Finding::Secret).into();
         }
         if has_hidden {
@@ -216,7 +219,7 @@ impl Sanitizer {
             text = stripped.into();
         }
         let images = self.images(&text);
-        if report.record(kinds(&images), Action::Removed, false) {
+        if report.record(images.iter().map(|span| span.kind), Action::Removed, false) {
             text = take_out(&text, &mut images.into_iter(), Finding::Image).into();
         }
         match text {

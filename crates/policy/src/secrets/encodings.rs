@@ -3,9 +3,9 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
 
 use super::{MIN_SECRET_BYTES, MIN_SUBSTRING_BYTES};
+use crate::json_escaped;
 
 /// What RFC 3986 escapes.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -60,11 +60,6 @@ fn base64(value: &[u8]) -> impl Iterator<Item = String> {
     within
         .filter(|encoded| encoded.len() >= MIN_SUBSTRING_BYTES)
         .chain([alone.trim_end_matches('=').to_owned(), alone])
-}
-
-fn json_escaped(text: &str) -> String {
-    let quoted = Value::from(text).to_string();
-    quoted[1..quoted.len() - 1].to_owned()
 }
 
 /// Escapes everything outside ASCII, as Python does when it writes JSON.

@@ -113,14 +113,13 @@ impl Guard {
             self.rules.surface.scratch = std::mem::take(&mut rules.surface.scratch);
             rules.surface = std::mem::take(&mut self.rules.surface);
         }
-        let mut stand_ins = std::mem::take(&mut self.stand_ins);
-        stand_ins.reach = rules.reach;
         *self = Self {
-            stand_ins,
+            stand_ins: std::mem::take(&mut self.stand_ins),
             file_operations: self.file_operations,
             next_id: self.next_id,
-            ..Self::new(rules, self.reporter.clone(), self.now)
+            ..Self::new(Rules::default(), self.reporter.clone(), self.now)
         };
+        self.set_rules(rules);
     }
 
     pub fn on_server(&mut self, incoming: Incoming) {

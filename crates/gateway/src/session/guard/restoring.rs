@@ -12,7 +12,7 @@ use crate::protocol::{Call, Reply, code, mcp};
 const UNTOUCHED: [&str; 3] = ["_meta", "cursor", "requestState"];
 
 impl Guard {
-    /// Takes the rules of a server that has just been started for the first time.
+    /// Takes the rules of a server that has just been started.
     pub fn set_rules(&mut self, rules: Rules) {
         self.stand_ins.reach = rules.reach;
         self.rules = rules;

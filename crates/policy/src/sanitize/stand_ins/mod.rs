@@ -155,7 +155,13 @@ impl StandIns {
 
     /// Whether a value holds a stand-in, or another mark that has a meaning when it is sent back.
     pub fn are_in(value: &Value) -> bool {
-        has_mark(value)
+        let is_in = |text: &str| syntax::marks(text).next().is_some();
+        match value {
+            Value::String(text) => is_in(text),
+            Value::Array(items) => items.iter().any(Self::are_in),
+            Value::Object(map) => map.iter().any(|(key, value)| is_in(key) || Self::are_in(value)),
+            _ => false,
+        }
     }
 
     /// Puts the originals back into a field of the protocol, such as a resource's URI or a task's id. A secret is
@@ -165,7 +171,7 @@ impl StandIns {
     }
 
     fn restore(&self, value: &Value, place: &Origin, may_copy: bool) -> Result<Option<Value>, Unrestorable> {
-        if !has_mark(value) {
+        if !Self::are_in(value) {
             return Ok(None);
         }
         let mut room = MAX_GROWTH;
@@ -331,16 +337,6 @@ impl Finding {
             Self::Secret => "secrets = \"warn\"",
             Self::Image => "strip_images = false",
         }
-    }
-}
-
-fn has_mark(value: &Value) -> bool {
-    let is_in = |text: &str| syntax::marks(text).next().is_some();
-    match value {
-        Value::String(text) => is_in(text),
-        Value::Array(items) => items.iter().any(has_mark),
-        Value::Object(map) => map.iter().any(|(key, value)| is_in(key) || has_mark(value)),
-        _ => false,
     }
 }
 
