@@ -9,8 +9,15 @@ use crate::support::Lab;
 
 /// A log whose alert appends its input to `alerts`.
 fn alerting(lab: &Lab, trigger: Trigger, count: u16, program: &str) -> Log {
-    let alert = Alert::new(trigger, count.try_into().unwrap(), Duration::from_secs(600), lab.path(program));
-    let alert = alert.args(vec!["-c".into(), "cat >> alerts".into()]).cwd(lab.path(""));
+    let alert = Alert {
+        trigger,
+        count: count.try_into().unwrap(),
+        window: Duration::from_secs(600),
+        program: lab.path(program),
+        args: vec!["-c".into(), "cat >> alerts".into()],
+        cwd: lab.path(""),
+        pass_env: Vec::new(),
+    };
     Log::forwarding(lab.path("home/log"), 1, [], [alert])
 }
 

@@ -1,4 +1,5 @@
 use jiff::Timestamp;
+use mcp_verify_policy::ascii_json;
 use serde_json::Value;
 
 use crate::{Event, line};
@@ -36,12 +37,12 @@ impl Entry {
 
     /// The event, unless only a later release knows it.
     pub fn kind(&self) -> Option<Event> {
-        Event::named(&self.event)
+        self.event.parse().ok()
     }
 
     /// The line as JSON in printable ASCII, with no line end.
     pub fn to_json(&self) -> String {
-        String::from_utf8_lossy(&line::ascii_json(self.fields.to_string().into_bytes())).into_owned()
+        String::from_utf8_lossy(&ascii_json(self.fields.to_string().into_bytes())).into_owned()
     }
 
     /// The members that are particular to this event.

@@ -1,8 +1,8 @@
-use std::fmt;
 use std::str::FromStr;
 
 /// A line's place in the chain, written `SEQUENCE:SHA256`. It vouches for that line and all before it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::Display)]
+#[display("{seq}:{}", base16ct::lower::encode_string(hash))]
 pub struct Head {
     pub(crate) seq: u64,
     pub(crate) hash: [u8; 32],
@@ -11,12 +11,6 @@ pub struct Head {
 impl Head {
     pub(crate) fn new(seq: u64, hex: &[u8]) -> Option<Self> {
         Some(Self { seq, hash: base16ct::mixed::decode(hex, &mut [0; 32]).ok()?.try_into().ok()? })
-    }
-}
-
-impl fmt::Display for Head {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.seq, base16ct::lower::encode_string(&self.hash))
     }
 }
 

@@ -41,7 +41,6 @@ pub use entry::Entry;
 pub use event::Event;
 pub use forward::{Alert, Syslog, Trigger};
 pub use head::Head;
-pub use line::ascii_json;
 pub use reader::Reader;
 pub use verify::{Fault, Finding, Verdict, verify};
 

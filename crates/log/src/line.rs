@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
+use mcp_verify_policy::ascii_json;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -154,21 +155,6 @@ fn push(text: &mut Vec<u8>, key: &str, value: &impl serde::Serialize) {
     serde_json::to_writer(&mut *text, key).expect("a string is JSON");
     text.push(b':');
     serde_json::to_writer(text, value).expect("a value is JSON");
-}
-
-/// Escapes every non-ASCII character of a JSON text, so that none can hide from a reader or act on a terminal.
-pub fn ascii_json(json: Vec<u8>) -> Vec<u8> {
-    if json.iter().all(|byte| *byte < 0x7f) {
-        return json;
-    }
-    let mut text = Vec::new();
-    for unit in String::from_utf8_lossy(&json).encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte @ ..0x7f) => text.push(byte),
-            _ => _ = write!(text, "\\u{unit:04x}"),
-        }
-    }
-    text
 }
 
 fn prefix(text: &str, bytes: usize) -> &str {

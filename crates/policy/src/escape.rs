@@ -35,3 +35,18 @@ pub fn json_escaped(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
+
+/// Escapes every non-ASCII character of a JSON text, so that none can hide from a reader or act on a terminal.
+pub fn ascii_json(json: Vec<u8>) -> Vec<u8> {
+    if json.iter().all(|byte| *byte < 0x7f) {
+        return json;
+    }
+    let mut text = Vec::new();
+    for unit in String::from_utf8_lossy(&json).encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ ..0x7f) => text.push(byte),
+            _ => text.extend(format!("\\u{unit:04x}").bytes()),
+        }
+    }
+    text
+}

@@ -29,6 +29,6 @@ pub mod secrets;
 pub mod surface;
 pub mod turns;
 
-pub use escape::{Escaped, json_escaped};
+pub use escape::{Escaped, ascii_json, json_escaped};
 pub use fold::fold_case;
 pub use misspelling::is_misspelling;

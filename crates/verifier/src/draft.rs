@@ -1,3 +1,5 @@
+//! Describes what is on disk, to sign it or to audit it.
+
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -6,7 +8,7 @@ use crate::entry::MAX_ENTRIES;
 use crate::error::invalid;
 use crate::manifest::Predicate;
 use crate::tree::{Listing, Node, in_parallel, link_target};
-use crate::{Content, Entry, Error, Inspector, Manifest, packages};
+use crate::{Code, Content, Entry, Error, Finding, Inspector, Manifest, packages};
 
 /// What a publisher says of a tool, before its files are read.
 #[derive(Clone, Debug)]
@@ -43,13 +45,43 @@ impl Draft {
         }
         let entries = in_parallel(&listing.nodes, |(path, node)| describe(path, node, &listing, None));
         let entries: Vec<_> = entries.into_iter().collect::<Result<_, _>>()?;
-        let packages = packages::scan(&listing, &entries)?;
         let bare = Predicate::bare(name, version, listing.kind, entries);
-        Manifest::new(Predicate { expires, exclude, command, packages, ..bare })
+        packages::add(Manifest::new(Predicate { expires, exclude, command, ..bare })?, &listing)
     }
 }
 
-pub(crate) fn describe(
+/// A folder or file as it is now, whoever signed it and whatever is wrong with it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Survey {
+    /// The entries that could be read, with their packages. Its name and version mean nothing.
+    pub manifest: Manifest,
+    /// One finding for each path that could not be read.
+    pub unread: Vec<Finding>,
+}
+
+impl Survey {
+    /// Shows each file and link to `inspector`, whose findings are dropped.
+    pub fn new(path: &Path, inspector: &dyn Inspector) -> Result<Self, Error> {
+        let listing = Listing::read_excluding(path, &[])?;
+        let described = in_parallel(&listing.nodes, |(path, node)| {
+            describe(path, node, &listing, Some(inspector)).map_err(|cause| {
+                match node {
+                    Node::Special => Finding::new(Code::SpecialFile, "it is a FIFO, socket or device"),
+                    _ => Finding::new(Code::Unreadable, cause.to_string()),
+                }
+                .at(path)
+            })
+        });
+        let mut unread = Vec::new();
+        let entries: Vec<_> =
+            described.into_iter().filter_map(|entry| entry.map_err(|why| unread.push(why)).ok()).collect();
+        let bare = Predicate::bare("unsigned".into(), "0".into(), listing.kind, entries);
+        Ok(Self { manifest: packages::add(Manifest::new(bare)?, &listing)?, unread })
+    }
+}
+
+fn describe(
     path: &str,
     node: &Node,
     listing: &Listing,

@@ -1,7 +1,5 @@
 //! The parts that a manifest is made of, and their limits.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::error::{excerpt, invalid};
@@ -25,7 +23,9 @@ pub enum Kind {
 }
 
 /// A path inside a tree: relative, `/`-separated, with no empty, `.` or `..` part.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, derive_more::Display,
+)]
 #[serde(try_from = "String")]
 pub struct TreePath(String);
 
@@ -57,20 +57,15 @@ impl TryFrom<String> for TreePath {
     }
 }
 
-impl fmt::Display for TreePath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
-
 /// One signed file or link.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "Stored", into = "Stored")]
+#[serde(try_from = "Stored")]
 #[non_exhaustive]
 pub struct Entry {
     /// Where it is.
     pub path: TreePath,
     /// What is there.
+    #[serde(flatten)]
     pub content: Content,
 }
 
@@ -82,9 +77,13 @@ impl Entry {
 }
 
 /// What a signature says of one path.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Content {
+    /// A symbolic link's target, as text.
+    #[serde(rename = "link")]
+    Link(String),
     /// A regular file.
+    #[serde(untagged)]
     File {
         /// Its length in bytes.
         size: u64,
@@ -93,21 +92,16 @@ pub enum Content {
         /// Whether its owner may execute it.
         executable: bool,
     },
-    /// A symbolic link's target, as text.
-    Link(String),
 }
 
-#[derive(Serialize, Deserialize)]
+/// An entry as it is read, before its fields are known to fit together.
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Stored {
     path: TreePath,
-    #[serde(skip_serializing_if = "Option::is_none")]
     size: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     sha256: Option<Digest>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     executable: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     link: Option<String>,
 }
 
@@ -130,16 +124,6 @@ impl TryFrom<Stored> for Entry {
             _ => return Err(invalid!("the entry {:?} needs size, sha256 and executable, or a link", path.0)),
         };
         Ok(Self { path, content })
-    }
-}
-
-impl From<Entry> for Stored {
-    fn from(Entry { path, content }: Entry) -> Self {
-        let (size, sha256, executable, link) = match content {
-            Content::File { size, sha256, executable } => (Some(size), Some(sha256), Some(executable), None),
-            Content::Link(target) => (None, None, None, Some(target)),
-        };
-        Self { path, size, sha256, executable, link }
     }
 }
 

@@ -3,7 +3,8 @@ use std::fmt;
 use serde::Serialize;
 
 /// What kind of fault a finding is. The names are stable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Code {
@@ -45,12 +46,6 @@ pub enum Code {
     ExcludedPresent,
     /// A file holds what the operator blocks.
     PatternBlocked,
-}
-
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// One reason to refuse a tool. Its text can come from the tool: escape it before showing it.

@@ -68,7 +68,7 @@ impl FlatManifest {
             let text: String = record.signature.split_whitespace().collect();
             Ok(Signature { hint: String::new(), bytes: envelope::decode("signature", &text)? })
         });
-        let executable = OpenFile::new(&path).map_err(Error::io(&path))?.executable() == Some(true);
+        let executable = OpenFile::new(None, &path).map_err(Error::io(&path))?.executable() == Some(true);
         let content = Content::File { size: bytes.len() as u64, sha256, executable };
         let entries = vec![Entry { path: file_name.try_into()?, content }];
         Ok(Self {

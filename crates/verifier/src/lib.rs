@@ -46,7 +46,6 @@ mod packages;
 pub mod registry;
 mod revocation;
 mod revoked_versions;
-mod survey;
 #[cfg(all(test, unix))]
 mod tests;
 mod tree;
@@ -54,7 +53,7 @@ mod trust;
 mod version;
 
 pub use digest::Digest;
-pub use draft::Draft;
+pub use draft::{Draft, Survey};
 pub use entry::{Content, Entry, Kind, TreePath};
 pub use envelope::Envelope;
 pub use error::Error;
@@ -64,7 +63,6 @@ pub use manifest::Manifest;
 pub use packages::{Ecosystem, Owners, Package};
 pub use revocation::Revocations;
 pub use revoked_versions::RevokedVersions;
-pub use survey::Survey;
 pub use tree::Inspector;
 pub use trust::{Mirror, Pin, Trust, VerifiedTool};
 pub use version::Requirement;

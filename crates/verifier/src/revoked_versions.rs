@@ -1,6 +1,5 @@
 //! `NAME@VERSIONS`, in the spellings that package managers and advisories use.
 
-use std::fmt;
 use std::str::FromStr;
 
 use crate::error::{invalid, serde_as_text};
@@ -20,7 +19,8 @@ const TAGS: [&str; 4] = ["latest", "next", "all", "any"];
 const WILDCARDS: [char; 2] = ['*', '?'];
 
 /// Some versions of one package, written `name@requirement`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{name}@{versions}")]
 pub struct RevokedVersions {
     name: String,
     pub(crate) versions: Requirement,
@@ -118,12 +118,6 @@ impl FromStr for RevokedVersions {
             }
             _ => Err(invalid!("{text:?} names no versions; write NAME@=1.4.1, NAME@<2 or NAME@*")),
         }
-    }
-}
-
-impl fmt::Display for RevokedVersions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}", self.name, self.versions)
     }
 }
 

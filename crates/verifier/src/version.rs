@@ -1,7 +1,6 @@
 //! Versions compare as semver. Any other string, such as PEP 440's `1.0.post1`, matches only itself.
 
 use std::cmp::Ordering;
-use std::fmt;
 use std::str::FromStr;
 
 use semver::{Comparator, Op, Prerelease, Version, VersionReq};
@@ -11,7 +10,7 @@ use crate::error::{invalid, serde_as_text};
 use crate::normalized_version::NormalizedVersion;
 
 /// A set of versions: a semver range such as `^1.4`, or one bare version, which means exactly that.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub struct Requirement(String);
 
 enum Parsed<'a> {
@@ -158,12 +157,6 @@ impl FromStr for Requirement {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         parse(text.trim()).map(|_| Self(text.trim().into()))
-    }
-}
-
-impl fmt::Display for Requirement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
     }
 }
 

@@ -107,7 +107,7 @@ pub fn confirm(question: &str, yes: bool) -> io::Result<bool> {
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
-    to_stdout(mcp_verify_log::ascii_json((serde_json::to_string_pretty(value)? + "\n").into()))
+    to_stdout(mcp_verify_policy::ascii_json((serde_json::to_string_pretty(value)? + "\n").into()))
 }
 
 /// Writes text as it is. A closed pipe is no error, since a reader such as `head` may stop early.

@@ -101,7 +101,7 @@ impl Alert {
         let count = self.count.unwrap_or(NonZeroU16::MIN);
         ensure!(count.get() <= MAX_COUNT, "`count` is above the limit of {MAX_COUNT}");
         let window = Duration::from_millis(self.window_ms.map_or(DEFAULT_WINDOW_MS, NonZeroU64::get));
-        let alert = log::Alert::new(self.on, count, window, home.resolve(program));
-        Ok(alert.args(args.to_vec()).cwd(home.resolve("")).pass_env(self.pass_env.clone()))
+        let (program, cwd, pass_env) = (home.resolve(program), home.resolve(""), self.pass_env.clone());
+        Ok(log::Alert { trigger: self.on, count, window, program, args: args.into(), cwd, pass_env })
     }
 }

@@ -1,5 +1,4 @@
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -35,36 +34,23 @@ pub enum Trigger {
 /// burst on its standard input. Processes that share a log share their counts.
 #[derive(Clone, Debug)]
 pub struct Alert {
-    trigger: Trigger,
-    count: NonZeroU16,
-    window: Duration,
-    program: PathBuf,
-    args: Vec<String>,
-    cwd: PathBuf,
-    pass_env: Vec<String>,
+    /// The events that count.
+    pub trigger: Trigger,
+    /// How many of them must fall within the window.
+    pub count: NonZeroU16,
+    /// The length of that window.
+    pub window: Duration,
+    /// The program to run.
+    pub program: PathBuf,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// Its working directory.
+    pub cwd: PathBuf,
+    /// The variables to pass on, beside `HOME`, `LANG` and `USER`.
+    pub pass_env: Vec<String>,
 }
 
 impl Alert {
-    /// Runs `program` when `count` events fall within `window`.
-    pub fn new(trigger: Trigger, count: NonZeroU16, window: Duration, program: PathBuf) -> Self {
-        Self { trigger, count, window, program, args: Vec::new(), cwd: "/".into(), pass_env: Vec::new() }
-    }
-
-    /// The program's arguments.
-    pub fn args(self, args: Vec<String>) -> Self {
-        Self { args, ..self }
-    }
-
-    /// The program's working directory, in place of the root.
-    pub fn cwd(self, cwd: PathBuf) -> Self {
-        Self { cwd, ..self }
-    }
-
-    /// The variables to pass on, beside `HOME`, `LANG` and `USER`.
-    pub fn pass_env(self, pass_env: Vec<String>) -> Self {
-        Self { pass_env, ..self }
-    }
-
     pub(crate) fn into_queue(self, folder: Folder) -> Queue {
         let events = match self.trigger {
             Trigger::TrustChange => vec![Event::Trust],
@@ -81,14 +67,16 @@ impl Alert {
                 self.count(&folder, &mut bursts, entry, pending);
             }
         };
-        Queue::new(name, Some(events), Box::new(deliver))
+        Queue::new(name, Some(events), deliver)
     }
 
     /// Counts an event in the file that all processes share. If that file cannot be used, this
     /// process counts alone, because a repeated alert is better than none.
     fn count(&self, folder: &Folder, bursts: &mut Bursts, entry: &Entry, pending: &Pending) {
         let shared = folder.create_locked(&folder.0.join(self.state_name()), LOCK_TIMEOUT).ok();
-        if let Some(loaded) = shared.as_ref().and_then(load) {
+        if let Some(loaded) =
+            shared.as_ref().and_then(|file| serde_json::from_reader(BufReader::new(file)).ok())
+        {
             *bursts = loaded;
         }
         let rule = (self.count.get().into(), self.window.as_millis().try_into().unwrap_or(u64::MAX));
@@ -132,10 +120,4 @@ impl Alert {
         let rule = format!("{:?}", (self.trigger, self.count, self.window, &self.program, &self.args));
         format!("alert.{}.json", base16ct::lower::encode_string(&Sha256::digest(rule)[..8]))
     }
-}
-
-fn load(mut file: &File) -> Option<Bursts> {
-    let mut text = Vec::new();
-    file.read_to_end(&mut text).ok()?;
-    serde_json::from_slice(&text).ok()
 }

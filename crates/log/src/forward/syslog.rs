@@ -48,7 +48,7 @@ impl Syslog {
             return Err("`events` is empty; leave it out to send every event".into());
         }
         let unknown = |name| format!("there is no event {name:?}; use {}", Event::NAMES.join(", "));
-        let events = events.iter().map(|name| Event::named(name).ok_or_else(|| unknown(name)));
+        let events = events.iter().map(|name| name.parse().map_err(|_| unknown(name)));
         Ok(Self { events: Some(events.collect::<Result<_, _>>()?), ..self })
     }
 
@@ -66,15 +66,15 @@ impl Syslog {
             }
             failed_at = sent.is_err().then(Instant::now);
         };
-        Queue::new(name, events, Box::new(deliver))
+        Queue::new(name, events, deliver)
     }
 
     /// A receiver may have restarted since the last message, so an old connection gets a second try.
     fn send(&self, connection: &mut Option<Connection>, message: &str) -> io::Result<()> {
-        *connection = connection.take().filter(|old| old.send(message).is_ok());
+        *connection = connection.take().filter(|old| old(message).is_ok());
         if connection.is_none() {
             let new = self.address.connect()?;
-            new.send(message)?;
+            new(message)?;
             *connection = Some(new);
         }
         Ok(())

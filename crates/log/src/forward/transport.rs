@@ -19,12 +19,8 @@ pub enum Address {
     Tcp(String),
 }
 
-pub enum Connection {
-    #[cfg(unix)]
-    Local(UnixDatagram),
-    Udp(UdpSocket),
-    Tcp(TcpStream),
-}
+/// Sends one message.
+pub type Connection = Box<dyn Fn(&str) -> io::Result<()> + Send>;
 
 impl Address {
     pub fn parse(text: &str) -> Option<Self> {
@@ -49,7 +45,7 @@ impl Address {
                 let socket = UnixDatagram::unbound()?;
                 socket.connect(path)?;
                 socket.set_write_timeout(Some(TIMEOUT))?;
-                Ok(Connection::Local(socket))
+                Ok(Box::new(move |message| socket.send(message.as_bytes()).map(drop)))
             }
             Self::Udp(authority) => first_to_answer(authority, |peer| {
                 let socket = match peer {
@@ -57,28 +53,17 @@ impl Address {
                     SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0))?,
                 };
                 socket.connect(peer)?;
-                Ok(Connection::Udp(socket))
+                Ok(Box::new(move |message| socket.send(message.as_bytes()).map(drop)))
             }),
             Self::Tcp(authority) => first_to_answer(authority, |peer| {
                 let stream = TcpStream::connect_timeout(&peer, TIMEOUT)?;
                 stream.set_write_timeout(Some(TIMEOUT))?;
-                Ok(Connection::Tcp(stream))
+                Ok(Box::new(move |message| {
+                    require_open(&stream)?;
+                    // The length goes first, which RFC 6587 calls octet counting.
+                    (&stream).write_all(format!("{} {message}", message.len()).as_bytes())
+                }))
             }),
-        }
-    }
-}
-
-impl Connection {
-    pub fn send(&self, message: &str) -> io::Result<()> {
-        match self {
-            #[cfg(unix)]
-            Self::Local(socket) => socket.send(message.as_bytes()).map(drop),
-            Self::Udp(socket) => socket.send(message.as_bytes()).map(drop),
-            Self::Tcp(stream) => {
-                require_open(stream)?;
-                // The length goes first, which RFC 6587 calls octet counting.
-                (&*stream).write_all(format!("{} {message}", message.len()).as_bytes())
-            }
         }
     }
 }

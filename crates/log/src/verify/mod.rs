@@ -1,7 +1,7 @@
 mod walk;
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
 use serde::Serialize;
 
@@ -44,7 +44,8 @@ pub struct Finding {
 }
 
 /// What kind of fault a finding is. The names are stable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Fault {
@@ -66,12 +67,6 @@ pub enum Fault {
     HeadPruned,
 }
 
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// Checks the chain of the log in `folder`, and that it still holds an `earlier` head.
 ///
 /// # Errors
@@ -89,10 +84,8 @@ pub fn verify(folder: &Path, earlier: Option<Head>) -> io::Result<Verdict> {
     }
     let verdict = Verdict { torn, deferred: reader.deferred(), ..walk.finish(folder, reader.has_current()) };
     if verdict.lines == 0 && verdict.ok {
-        return Err(io::Error::new(
-            io::ErrorKind::NotFound,
-            format!("there is no log in {}", folder.display()),
-        ));
+        let message = format!("there is no log in {}", folder.display());
+        return Err(io::Error::new(io::ErrorKind::NotFound, message));
     }
     Ok(verdict)
 }

@@ -1,4 +1,3 @@
-use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -16,7 +15,8 @@ use crate::fold::folded;
 /// assert_eq!(selector.select("edit", &arguments), ["/a", "/b"]);
 /// # Ok::<(), mcp_verify_policy::arguments::InvalidSelector>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, derive_more::Display)]
+#[display("{tool}/{}", keys.join("/"))]
 #[serde(try_from = "String")]
 pub struct Selector {
     tool: String,
@@ -79,9 +79,3 @@ impl FromStr for Selector {
 }
 
 try_from_string!(Selector);
-
-impl Display for Selector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.tool, self.keys.join("/"))
-    }
-}

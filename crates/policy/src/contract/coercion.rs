@@ -53,12 +53,9 @@ fn convert(given: &Value, wanted: JsonTypeSet) -> Option<Value> {
         _ => return None,
     };
     let fits = |typed: &Value| match typed {
-        Value::Null => wanted.contains(JsonType::Null),
-        Value::Bool(_) => wanted.contains(JsonType::Boolean),
-        Value::Number(_) => wanted.contains(JsonType::Number) || wanted.contains(JsonType::Integer),
         Value::String(_) => false,
-        Value::Array(_) => wanted.contains(JsonType::Array),
-        Value::Object(_) => wanted.contains(JsonType::Object),
+        Value::Number(_) if wanted.contains(JsonType::Integer) => true,
+        _ => wanted.contains(typed.into()),
     };
     [integer(text), parsed(text), boolean(text)].into_iter().flatten().find(fits)
 }

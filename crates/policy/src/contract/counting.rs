@@ -5,6 +5,7 @@
 //! term can end, and pays for each step as it goes.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use fancy_regex::{Assertion, Expr, LookAround};
 use regex::Regex;
@@ -20,24 +21,12 @@ pub(super) enum Term {
     Class(Regex),
     Start,
     End,
-    WordBoundary {
-        wanted: bool,
-    },
+    /// A word boundary if true, and the lack of one if false.
+    WordBoundary(bool),
     Sequence(Vec<Term>),
     Choice(Vec<Term>),
-    Repeat {
-        term: Box<Term>,
-        least: usize,
-        most: usize,
-    },
-    Ahead {
-        term: Box<Term>,
-        wanted: bool,
-    },
-    Behind {
-        term: Box<Term>,
-        wanted: bool,
-    },
+    Repeat(Box<Term>, RangeInclusive<usize>),
+    Around(Box<Term>, LookAround),
 }
 
 /// Byte offsets into the text, in ascending order and each once.
@@ -57,23 +46,15 @@ impl Term {
             }
             Expr::Assertion(Assertion::StartText) => Self::Start,
             Expr::Assertion(Assertion::EndText) => Self::End,
-            Expr::Assertion(Assertion::WordBoundary) => Self::WordBoundary { wanted: true },
-            Expr::Assertion(Assertion::NotWordBoundary) => Self::WordBoundary { wanted: false },
+            Expr::Assertion(Assertion::WordBoundary) => Self::WordBoundary(true),
+            Expr::Assertion(Assertion::NotWordBoundary) => Self::WordBoundary(false),
             Expr::Group(inner) => Self::of(inner)?,
             Expr::Concat(parts) => Self::Sequence(all(parts)?),
             Expr::Alt(choices) => Self::Choice(all(choices)?),
             Expr::Repeat { child, lo, hi, .. } if lo <= hi => {
-                Self::Repeat { term: Self::of(child)?.into(), least: *lo, most: *hi }
+                Self::Repeat(Self::of(child)?.into(), *lo..=*hi)
             }
-            Expr::LookAround(inner, kind) => {
-                let term = Self::of(inner)?.into();
-                match kind {
-                    LookAround::LookAhead => Self::Ahead { term, wanted: true },
-                    LookAround::LookAheadNeg => Self::Ahead { term, wanted: false },
-                    LookAround::LookBehind => Self::Behind { term, wanted: true },
-                    LookAround::LookBehindNeg => Self::Behind { term, wanted: false },
-                }
-            }
+            Expr::LookAround(inner, kind) => Self::Around(Self::of(inner)?.into(), *kind),
             _ => return None,
         })
     }
@@ -98,7 +79,7 @@ impl Term {
             }),
             Self::Start => positions.retain(|&at| at == 0),
             Self::End => positions.retain(|&at| at == text.len()),
-            Self::WordBoundary { wanted } => {
+            Self::WordBoundary(wanted) => {
                 let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
                 positions.retain(|&at| {
                     (text[..at].ends_with(is_word) != text[at..].starts_with(is_word)) == *wanted
@@ -118,16 +99,18 @@ impl Term {
                 positions.sort_unstable();
                 positions.dedup();
             }
-            Self::Repeat { term, least, most } => return term.repeated(text, positions, *least, *most),
-            Self::Ahead { term, wanted } => {
+            Self::Repeat(term, counts) => {
+                return term.repeated(text, positions, *counts.start(), *counts.end());
+            }
+            Self::Around(term, kind @ (LookAround::LookAhead | LookAround::LookAheadNeg)) => {
                 for at in std::mem::take(&mut positions) {
                     let is_found = !term.ends(text, vec![at])?.is_empty();
-                    positions.extend((is_found == *wanted).then_some(at));
+                    positions.extend((is_found == (*kind == LookAround::LookAhead)).then_some(at));
                 }
             }
-            Self::Behind { term, wanted } => {
+            Self::Around(term, kind @ (LookAround::LookBehind | LookAround::LookBehindNeg)) => {
                 let ends = term.ends(text, everywhere(text)?)?;
-                positions.retain(|at| ends.binary_search(at).is_ok() == *wanted);
+                positions.retain(|at| ends.binary_search(at).is_ok() == (*kind == LookAround::LookBehind));
             }
         }
         Some(positions)

@@ -28,7 +28,7 @@ mod references;
 mod tests;
 mod unique;
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::sync::Arc;
 
 use jsonschema::error::ValidationErrorKind;
@@ -62,7 +62,8 @@ pub struct Schema {
 pub struct InvalidSchema(String);
 
 /// Which field breaks a schema, and why. It may name keys and quote the schema, but never a value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}{}{}", Escaped(field), if field.is_empty() { "" } else { ": " }, Escaped(why))]
 pub struct Violation {
     field: String,
     why: String,
@@ -158,15 +159,6 @@ impl Violation {
         &self.field
     }
 }
-
-impl Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let colon = if self.field.is_empty() { "" } else { ": " };
-        write!(f, "{}{colon}{}", Escaped(&self.field), Escaped(&self.why))
-    }
-}
-
-impl std::error::Error for Violation {}
 
 fn explain(error: &ValidationError) -> Violation {
     use ValidationErrorKind as Kind;

@@ -1,4 +1,3 @@
-use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -12,7 +11,8 @@ use crate::sanitize::is_plain_name;
 ///
 /// A source is a server or `server/tool`. An action is a tool's name, or `resources/read`,
 /// `resources/subscribe`, `prompts/get` or `completion/complete`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, derive_more::Display)]
+#[display("{}", _0.join("::"))]
 #[serde(try_from = "String")]
 pub struct Route(Arc<[Box<str>; 3]>);
 
@@ -83,12 +83,6 @@ impl FromStr for Route {
 }
 
 try_from_string!(Route);
-
-impl Display for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0.join("::"))
-    }
-}
 
 impl Serialize for Route {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{MIN_SECRET_BYTES, MIN_SUBSTRING_BYTES};
-use crate::json_escaped;
+use crate::{ascii_json, json_escaped};
 
 /// What RFC 3986 escapes.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -26,7 +26,8 @@ pub(super) fn of(value: &str) -> Vec<String> {
         json_escaped(&json),
         json.replace('/', "\\/"),
         json.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"),
-        ascii_json(&json),
+        // Python escapes everything outside ASCII when it writes JSON.
+        String::from_utf8_lossy(&ascii_json(json.clone().into())).into(),
         json,
         value.replace('\\', "\\\\").replace('\'', "\\'"),
         html.replace('"', "&quot;").replace('\'', "&#39;"),
@@ -60,13 +61,4 @@ fn base64(value: &[u8]) -> impl Iterator<Item = String> {
     within
         .filter(|encoded| encoded.len() >= MIN_SUBSTRING_BYTES)
         .chain([alone.trim_end_matches('=').to_owned(), alone])
-}
-
-/// Escapes everything outside ASCII, as Python does when it writes JSON.
-fn ascii_json(json: &str) -> String {
-    let spell = |unit: u16| match u8::try_from(unit) {
-        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
-        _ => format!("\\u{unit:04x}"),
-    };
-    json.encode_utf16().map(spell).collect()
 }

@@ -1,4 +1,3 @@
-use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
@@ -108,7 +107,8 @@ impl PublicKey {
 }
 
 /// A key's OpenSSH fingerprint, `SHA256:` and unpadded base64.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("SHA256:{}", STANDARD_NO_PAD.encode(_0.0))]
 pub struct Fingerprint(pub(crate) Digest);
 
 impl FromStr for Fingerprint {
@@ -123,12 +123,6 @@ impl FromStr for Fingerprint {
             .ok_or_else(|| {
                 invalid!("{} is not a key fingerprint (`SHA256:` and 43 characters)", excerpt(text))
             })
-    }
-}
-
-impl fmt::Display for Fingerprint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "SHA256:{}", STANDARD_NO_PAD.encode(self.0.0))
     }
 }
 

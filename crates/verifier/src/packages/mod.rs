@@ -4,14 +4,14 @@ mod npm;
 mod python;
 
 use std::collections::HashMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::entry::check_label;
 use crate::error::invalid;
+use crate::manifest::Predicate;
 use crate::tree::Listing;
-use crate::{Content, Digest, Entry, Error, files};
+use crate::{Content, Digest, Error, Manifest, files};
 
 /// This limit is above the size of the `RECORD` of the largest wheels, which lists some 20,000 files.
 const MAX_METADATA_MIB: u64 = 16;
@@ -28,7 +28,8 @@ pub enum Ecosystem {
 }
 
 /// One installed copy of a package, as its own metadata describes it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display)]
+#[display("{name} {version}")]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Package {
@@ -92,44 +93,33 @@ impl Package {
     }
 }
 
-impl fmt::Display for Package {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.name, self.version)
-    }
-}
-
-/// Every package among `entries`, in a fixed order. Malformed metadata is no package.
-pub(crate) fn scan(listing: &Listing, entries: &[Entry]) -> Result<Vec<Package>, Error> {
-    let tree = HashedTree { listing, entries };
+/// Adds every package among a manifest's entries, in a fixed order. Malformed metadata is no package.
+pub(crate) fn add(manifest: Manifest, listing: &Listing) -> Result<Manifest, Error> {
+    let tree = HashedTree { listing, manifest: &manifest };
     let mut packages = npm::scan(&tree)?;
     packages.extend(python::scan(&tree)?);
     packages.retain(|package| {
         check_label("name", &package.name).and(check_label("version", &package.version)).is_ok()
     });
     packages.sort();
-    Ok(packages)
+    Ok(Manifest(Predicate { packages, ..manifest.0 }))
 }
 
 /// A tree whose files have been hashed.
 struct HashedTree<'a> {
     listing: &'a Listing,
-    entries: &'a [Entry],
+    manifest: &'a Manifest,
 }
 
 impl<'a> HashedTree<'a> {
     fn paths(&self) -> impl Iterator<Item = &'a str> {
-        self.entries.iter().map(|entry| entry.path.as_str())
-    }
-
-    fn entry(&self, path: &str) -> Option<&'a Entry> {
-        let found = self.entries.binary_search_by(|entry| entry.path.as_str().cmp(path));
-        found.ok().map(|index| &self.entries[index])
+        self.manifest.entries().iter().map(|entry| entry.path.as_str())
     }
 
     /// Reads a file again, and fails unless it has the bytes that were hashed. The result is empty for a path
     /// that is absent, a link, or too large to be metadata.
     fn read(&self, path: &str) -> Result<Vec<u8>, Error> {
-        match self.entry(path).map(|entry| &entry.content) {
+        match self.manifest.entry(path).map(|entry| &entry.content) {
             Some(Content::File { size, sha256, .. }) if *size <= MAX_METADATA_MIB << 20 => {
                 let bytes = files::read(&self.listing.locate(path), MAX_METADATA_MIB)?;
                 if Digest::of(&bytes) != *sha256 {

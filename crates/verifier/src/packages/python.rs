@@ -52,7 +52,8 @@ impl<'a> Distribution<'a> {
         let words: Vec<_> = name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect();
         let record = tree.read(&join(dist_info, "RECORD"))?;
         let rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(&*record);
-        let installed = |row: csv::StringRecord| tree.entry(&resolve(split(dist_info).0, row.get(0)?)?);
+        let installed =
+            |row: csv::StringRecord| tree.manifest.entry(&resolve(split(dist_info).0, row.get(0)?)?);
         let files = rows.into_records().flatten().filter_map(installed).collect();
         Ok(Some(Self { name: words.join("-").to_lowercase(), version: version.into(), dist_info, files }))
     }

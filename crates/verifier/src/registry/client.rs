@@ -28,22 +28,22 @@ impl Client {
     }
 
     /// Finds the newest release of `name` that meets `requirement` and `trust`. The index goes
-    /// into `store` even if there is none, since its revocations may be the very reason.
+    /// into the `locked` store even if there is none, since its revocations may be the very reason.
     ///
     /// `download` is given a file's path within the registry, and the most MiB that it may read.
     pub fn fetch(
         &self,
-        store: &LockedStore<'_>,
+        locked: &LockedStore<'_>,
         name: &str,
         requirement: Option<&Requirement>,
         trust: &Trust,
         download: impl Fn(&str, u64) -> Result<Vec<u8>, Error>,
     ) -> Result<Resolution, Failure> {
-        let mut revoked = store.revocations()?;
+        let mut revoked = locked.store.revocations()?;
         let json = download(INDEX_FILE, index::MAX_MIB)?;
         let fetched =
             VerifiedIndex::open(&json, &self.signers.clone().revoke(&revoked)).map_err(Failure::Index)?;
-        store.require_fresh(&self.address, &fetched)?;
+        locked.require_fresh(&self.address, &fetched)?;
         revoked.merge(&fetched.index.revoked);
 
         let trust = trust.clone().revoke(&revoked);
@@ -72,7 +72,7 @@ impl Client {
                 }
             }
         }
-        store.record(&self.address, &fetched)?;
+        locked.record(&self.address, &fetched)?;
         let release = newest.unwrap_or_else(|| {
             let wanted =
                 requirement.map(|requirement| format!(" that meets {requirement}")).unwrap_or_default();

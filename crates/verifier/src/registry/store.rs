@@ -27,7 +27,7 @@ pub struct Store {
 /// what it led to is saved.
 #[derive(Debug)]
 pub struct LockedStore<'a> {
-    store: &'a Store,
+    pub(super) store: &'a Store,
     _lock: File,
 }
 
@@ -94,11 +94,6 @@ impl Store {
 }
 
 impl LockedStore<'_> {
-    /// As [`Store::revocations`].
-    pub(super) fn revocations(&self) -> Result<Revocations, Error> {
-        self.store.revocations()
-    }
-
     /// Refuses an index that has expired, or that does not follow the last one from `origin`.
     pub(super) fn require_fresh(&self, origin: &str, fetched: &VerifiedIndex) -> Result<(), Failure> {
         let (counter, expires) = (fetched.index.counter, fetched.index.expires);

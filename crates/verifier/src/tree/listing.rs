@@ -78,8 +78,8 @@ impl Listing {
 
     pub fn open(&self, path: &str) -> io::Result<OpenFile> {
         match &self.folder {
-            Some(folder) => OpenFile::below(Some(folder), path.as_ref()),
-            None => OpenFile::new(&self.locate(path)),
+            Some(folder) => OpenFile::new(Some(folder), path.as_ref()),
+            None => OpenFile::new(None, &self.locate(path)),
         }
     }
 

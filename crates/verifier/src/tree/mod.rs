@@ -1,11 +1,10 @@
 //! Lists a tree on disk and hashes its files.
 
 mod exclusions;
-mod inspector;
 mod listing;
 mod reader;
 
 pub(crate) use exclusions::Exclusions;
-pub use inspector::Inspector;
 pub(crate) use listing::{Listing, Node};
+pub use reader::Inspector;
 pub(crate) use reader::{OpenFile, in_parallel, link_target};

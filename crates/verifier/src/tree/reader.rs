@@ -6,7 +6,16 @@ use std::path::Path;
 use rayon::prelude::*;
 use sha2::{Digest as _, Sha256};
 
-use crate::{Digest, Error, files};
+use crate::{Digest, Error, Finding, files};
+
+/// Reads a tool's files from the very bytes that are hashed. It is called from many threads.
+pub trait Inspector: std::fmt::Debug + Send + Sync {
+    /// How many of a file's first bytes to keep in memory for [`Self::inspect`].
+    fn wanted(&self, path: &str) -> usize;
+
+    /// Looks at one file, or at a link, which has no metadata and no bytes. A finding refuses the tool.
+    fn inspect(&self, path: &str, metadata: Option<&Metadata>, bytes: &[u8]) -> Vec<Finding>;
+}
 
 thread_local! {
     /// The buffer is small enough to stay in the CPU's cache between the read and the hash.
@@ -21,11 +30,8 @@ pub(crate) struct OpenFile {
 }
 
 impl OpenFile {
-    pub fn new(path: &Path) -> io::Result<Self> {
-        Self::below(None, path)
-    }
-
-    pub(super) fn below(folder: Option<&File>, path: &Path) -> io::Result<Self> {
+    /// Opens `path`, from `folder` if there is one.
+    pub fn new(folder: Option<&File>, path: &Path) -> io::Result<Self> {
         let (file, metadata) = files::open(folder, path, false)?;
         Ok(Self { file, metadata })
     }
@@ -70,7 +76,7 @@ impl OpenFile {
 impl Digest {
     /// The digest of a regular file, read in constant memory.
     pub fn of_file(path: &Path) -> Result<Self, Error> {
-        let hash = || OpenFile::new(&fs::canonicalize(path)?)?.hash(None, 0);
+        let hash = || OpenFile::new(None, &fs::canonicalize(path)?)?.hash(None, 0);
         Ok(hash().map_err(Error::io(path))?.0)
     }
 }

@@ -219,10 +219,7 @@ impl StandIns {
                     *room = room.checked_sub(kept.text.len()).ok_or(Unrestorable::TooLarge)?;
                     self.expand(&kept.text, permit, depth + 1, room, output)?;
                 }
-                Mark::Untagged => return Err(Unrestorable::Unknown(Finding::Secret.setting())),
-                Mark::Header => return Err(Unrestorable::Header),
-                Mark::Cut => return Err(Unrestorable::Cut),
-                Mark::Notice => return Err(Unrestorable::Notice),
+                Mark::Refused(why) => return Err(why),
             }
         }
         output.push_str(&text[from..]);
@@ -244,7 +241,9 @@ impl StandIns {
         let (mut escaped, mut from) = (String::new(), 0);
         for (range, mark) in syntax::marks(text) {
             // The transport has put these in the place of a remote server's headers.
-            if mark == Mark::Header && self.reach == Reach::Remote || self.growth > MAX_GROWTH {
+            if mark == Mark::Refused(Unrestorable::Header) && self.reach == Reach::Remote
+                || self.growth > MAX_GROWTH
+            {
                 continue;
             }
             // A tagged stand-in holds a second mark, so each of its brackets is escaped.

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::Unrestorable;
 use crate::budget::CUT_MARK;
 use crate::sanitize::{Finding, HEADER_PLACEHOLDER, PLACEHOLDER, TANGLED, hidden, images, secrets, tokens};
 
@@ -40,14 +41,8 @@ pub enum Mark {
     Character(char),
     /// Stands for the text that is kept under this tag.
     Tagged(u64, Finding),
-    /// A secret's placeholder without a tag, so that nothing can be put back.
-    Untagged,
-    /// The placeholder for a header's value.
-    Header,
-    /// The mark at the end of a text that was cut.
-    Cut,
-    /// A piece of the notice that follows a result.
-    Notice,
+    /// Stands for nothing that can be put back, for this reason.
+    Refused(Unrestorable),
 }
 
 /// The marks in a text, in order.
@@ -83,10 +78,10 @@ fn parse(mark: &str) -> Option<Mark> {
         return (c == '[' || !hidden::is_visible(c)).then_some(Mark::Character(c));
     }
     Some(match mark {
-        HEADER_PLACEHOLDER => Mark::Header,
-        CUT_MARK => Mark::Cut,
-        NOTICE => Mark::Notice,
-        _ if mark.starts_with(PLACEHOLDER) => Mark::Untagged,
+        HEADER_PLACEHOLDER => Mark::Refused(Unrestorable::Header),
+        CUT_MARK => Mark::Refused(Unrestorable::Cut),
+        NOTICE => Mark::Refused(Unrestorable::Notice),
+        _ if mark.starts_with(PLACEHOLDER) => Mark::Refused(Unrestorable::Unknown(Finding::Secret.setting())),
         _ => {
             let finding = match &mark[1..] {
                 label if label.starts_with(PLACEHOLDER) => Finding::Secret,
