@@ -5,10 +5,11 @@
 //! it has unlocked the session, so a call passes through the gateway on the thread that read it.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mcp_verify_log::Log;
+use parking_lot::Mutex;
 
 use super::connection::Server;
 use super::host_output::HostOutput;
@@ -59,13 +60,13 @@ impl Effects {
 
     /// Queues effects other than jobs. The caller holds the session's lock, which decides their order.
     pub fn push(&self, effects: Vec<Effect>) {
-        lock(&self.queue).extend(effects);
+        self.queue.lock().extend(effects);
     }
 
     /// Returns once every queued effect is performed. Failures that the session must know of join `inputs`.
     pub fn drain(&self, inputs: &mut VecDeque<Input>) {
-        let _draining = lock(&self.draining);
-        for effect in std::iter::from_fn(|| lock(&self.queue).pop_front()) {
+        let _draining = self.draining.lock();
+        for effect in std::iter::from_fn(|| self.queue.lock().pop_front()) {
             match effect {
                 Effect::ToHost(message) => self.host.push(message),
                 Effect::Record(record) => record.write(&self.log),
@@ -84,18 +85,18 @@ impl Effects {
 impl ServerEnd {
     /// Takes the parts of a new run of the server.
     pub fn connect(&self, outbox: Outbox, hooks: Hooks) {
-        *lock(&self.outbox) = Some(outbox);
-        *lock(&self.hooks) = hooks;
-        *lock(&self.schema_check_time) = Duration::ZERO;
+        *self.outbox.lock() = Some(outbox);
+        *self.hooks.lock() = hooks;
+        *self.schema_check_time.lock() = Duration::ZERO;
     }
 
     pub fn outbox(&self) -> Option<Outbox> {
-        lock(&self.outbox).clone()
+        self.outbox.lock().clone()
     }
 
     /// Returns why a listed output schema cannot be used, unless the server's budget for that is spent.
     pub fn check_output_schema(&self, source: &SchemaSource) -> Option<String> {
-        let mut spent = lock(&self.schema_check_time);
+        let mut spent = self.schema_check_time.lock();
         let start = Instant::now();
         let failure = (*spent < SCHEMA_CHECK_BUDGET).then(|| source.check_output()).flatten();
         *spent += start.elapsed();
@@ -111,17 +112,12 @@ impl ServerEnd {
                 }
                 self.outbox()?.send(message.into_line());
             }
-            ServerEffect::CloseInput => lock(&self.outbox).take()?.close(),
-            ServerEffect::Signal(signal) => lock(&self.hooks).signal.as_ref()?(signal),
+            ServerEffect::CloseInput => self.outbox.lock().take()?.close(),
+            ServerEffect::Signal(signal) => self.hooks.lock().signal.as_ref()?(signal),
             ServerEffect::SaveWithheld { key, definition } => {
-                lock(&self.hooks).on_withheld.as_mut()?(&key, &definition)
+                self.hooks.lock().on_withheld.as_mut()?(&key, &definition)
             }
         }
         None
     }
-}
-
-/// A panic ends the whole gateway through the session's lock, so these locks need not report one.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

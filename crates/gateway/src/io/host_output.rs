@@ -1,6 +1,7 @@
 use std::collections::VecDeque;
 use std::io::{self, BufWriter, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 use crate::protocol::Message;
 
@@ -14,29 +15,23 @@ pub struct HostOutput {
 
 impl HostOutput {
     pub fn new(stream: impl Write + Send + 'static) -> Self {
-        Self {
-            queue: Mutex::default(),
-            stream: Mutex::new(BufWriter::with_capacity(64 << 10, Box::new(stream))),
-        }
+        let stream: Box<dyn Write + Send> = Box::new(stream);
+        Self { queue: Mutex::default(), stream: BufWriter::with_capacity(64 << 10, stream).into() }
     }
 
     pub fn push(&self, message: Message) {
-        self.queue().push_back(message);
+        self.queue.lock().push_back(message);
     }
 
     pub fn backlog(&self) -> usize {
-        self.queue().len()
+        self.queue.lock().len()
     }
 
     /// Blocks until the host has taken every queued message. After an error, the rest are dropped.
     pub fn flush(&self) -> io::Result<()> {
-        let mut stream = self.stream.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut messages = std::iter::from_fn(|| self.queue().pop_front());
+        let mut stream = self.stream.lock();
+        let mut messages = std::iter::from_fn(|| self.queue.lock().pop_front());
         let written = messages.try_for_each(|message| message.write_line(&mut *stream));
-        written.inspect_err(|_| self.queue().clear())
-    }
-
-    fn queue(&self) -> MutexGuard<'_, VecDeque<Message>> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        written.inspect_err(|_| self.queue.lock().clear())
     }
 }

@@ -1,7 +1,11 @@
 use std::collections::VecDeque;
 use std::io::{self, PipeWriter, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+#[cfg(unix)]
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 /// Above this backlog, senders are held back.
 const HIGH_WATER: usize = 4 << 20;
@@ -18,6 +22,7 @@ struct Shared {
     changed: Condvar,
 }
 
+#[derive(Default)]
 struct State {
     /// The pipe, or `None` once it is closed.
     pipe: Option<Arc<PipeWriter>>,
@@ -34,18 +39,14 @@ impl Outbox {
         #[cfg(unix)]
         rustix::io::ioctl_fionbio(&pipe, true)?;
         let pipe = Arc::new(pipe);
-        let state = State {
-            pipe: Some(pipe.clone()),
-            queue: VecDeque::new(),
-            backlog: 0,
-            stalled: false,
-            is_broken: false,
-        };
+        let state = State { pipe: Some(pipe.clone()), ..State::default() };
         let outbox = Self(Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() }));
         let writer = outbox.clone();
         std::thread::Builder::new().name("outbox".into()).spawn(move || {
             if writer.drain(&pipe).is_err() {
-                writer.discard();
+                // Nobody will read the backlog of a server that has closed its input.
+                *writer.0.state.lock() = State { is_broken: true, ..State::default() };
+                writer.0.changed.notify_all();
                 on_broken();
             }
         })?;
@@ -53,7 +54,7 @@ impl Outbox {
     }
 
     pub fn send(&self, mut line: Vec<u8>) {
-        let mut state = self.state();
+        let mut state = self.0.state.lock();
         let Some(pipe) = &state.pipe else { return };
         // The usual case costs one write and wakes no thread.
         if cfg!(unix) && state.backlog == 0 {
@@ -67,27 +68,25 @@ impl Outbox {
     }
 
     pub fn is_congested(&self) -> bool {
-        self.state().backlog > HIGH_WATER
+        self.0.state.lock().backlog > HIGH_WATER
     }
 
     /// Whether the server has stopped reading, so that nothing more should be sent.
     pub fn is_stalled(&self) -> bool {
-        self.state().stalled
+        self.0.state.lock().stalled
     }
 
     /// Whether the server has closed its end.
     pub fn is_broken(&self) -> bool {
-        self.state().is_broken
+        self.0.state.lock().is_broken
     }
 
     /// Waits until the backlog is small, or has not shrunk for `timeout`. Returns whether the latter happened.
     pub fn stalls_within(&self, timeout: Duration) -> bool {
-        let mut state = self.state();
+        let mut state = self.0.state.lock();
         while state.backlog > HIGH_WATER && !state.stalled {
             let before = state.backlog;
-            let waited = self.0.changed.wait_timeout_while(state, timeout, |state| state.backlog >= before);
-            let (after, wait) = waited.unwrap_or_else(PoisonError::into_inner);
-            state = after;
+            let wait = self.0.changed.wait_while_for(&mut state, |state| state.backlog >= before, timeout);
             state.stalled = wait.timed_out();
         }
         state.stalled
@@ -95,7 +94,7 @@ impl Outbox {
 
     /// Closes the pipe once the backlog is written.
     pub fn close(&self) {
-        self.state().pipe = None;
+        self.0.state.lock().pipe = None;
         self.0.changed.notify_all();
     }
 
@@ -103,8 +102,8 @@ impl Outbox {
     fn drain(&self, pipe: &PipeWriter) -> io::Result<()> {
         loop {
             let idle = |state: &mut State| state.queue.is_empty() && state.pipe.is_some();
-            let waited = self.0.changed.wait_timeout_while(self.state(), CHECK_INTERVAL, idle);
-            let (mut state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+            let mut state = self.0.state.lock();
+            let wait = self.0.changed.wait_while_for(&mut state, idle, CHECK_INTERVAL);
             let next = state.queue.pop_front();
             drop(state);
             let line = match next {
@@ -117,28 +116,16 @@ impl Outbox {
             while !rest.is_empty() {
                 let written = write_some(pipe, rest)?;
                 rest = &rest[written..];
-                let mut state = self.state();
+                let mut state = self.0.state.lock();
                 (state.backlog, state.stalled) = (state.backlog - written, false);
                 self.0.changed.notify_all();
             }
         }
     }
-
-    /// Drops the backlog of a server that has closed its input, since nobody will read it.
-    fn discard(&self) {
-        *self.state() =
-            State { pipe: None, queue: VecDeque::new(), backlog: 0, stalled: false, is_broken: true };
-        self.0.changed.notify_all();
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 #[cfg(unix)]
 fn has_reader(pipe: &PipeWriter) -> bool {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
     let mut polled = [PollFd::new(pipe, PollFlags::OUT)];
     poll(&mut polled, Some(&Timespec::default())).is_err()
         || !polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
@@ -155,10 +142,7 @@ fn write_some(mut pipe: &PipeWriter, bytes: &[u8]) -> io::Result<usize> {
         match pipe.write(bytes) {
             Err(cause) if matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
                 #[cfg(unix)]
-                let _ = rustix::event::poll(
-                    &mut [rustix::event::PollFd::new(pipe, rustix::event::PollFlags::OUT)],
-                    None,
-                );
+                let _ = poll(&mut [PollFd::new(pipe, PollFlags::OUT)], None);
             }
             done => return done,
         }

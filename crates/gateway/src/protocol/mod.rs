@@ -2,9 +2,11 @@
 
 pub(crate) mod mcp;
 mod pager;
+mod replay;
 mod wire;
 
 pub(crate) use pager::{Next, Pager};
+pub(crate) use replay::ReplayedRequests;
 #[cfg(any(test, fuzzing))]
 pub(crate) use wire::fuzz;
 pub(crate) use wire::{Call, Id, Incoming, Message, Method, Noise, Reader, Reply, code, has_disguised_key};

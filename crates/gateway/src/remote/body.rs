@@ -15,6 +15,8 @@ use crate::protocol::{Incoming, Reader};
 /// The largest message. This is above the 10 MiB that the official clients take from a pipe.
 const MAX_BYTES: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
 const TOO_LARGE: Failure = Failure::Malformed("the message is larger than the limit of 16 MiB");
+const UNKNOWN_FORMAT: Failure =
+    Failure::Malformed("it is neither JSON nor an event stream, so `url` may be wrong");
 const MAX_EVENT_ID: usize = 1024;
 
 pub struct Body {
@@ -53,11 +55,7 @@ impl Body {
             "text/event-stream" => {
                 Format::Events(SseDecoder::with_limit(MAX_BYTES).into(), Cursor::default())
             }
-            _ => {
-                return Err(Failure::Malformed(
-                    "it is neither JSON nor an event stream, so `url` may be wrong",
-                ));
-            }
+            _ => return Err(UNKNOWN_FORMAT),
         };
         Ok(Self { response, format, ready: VecDeque::new(), resume })
     }

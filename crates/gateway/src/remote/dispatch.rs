@@ -83,13 +83,10 @@ impl Dispatcher {
                 Err(failure) => {
                     let why = peer.report(&failure);
                     // Like a local server that does not start, it must hold no others back.
-                    if failure.affects_all_requests() && !peer.has_answered() {
+                    if failure.affects_all_requests() && !peer.state.lock().has_answered {
                         return drop(events.send(Event::End(Err(why))).await);
                     }
-                    Reply::error(
-                        code::INTERNAL,
-                        format_args!("the server {} failed: {why}", peer.remote.name),
-                    )
+                    Reply::error(code::INTERNAL, format!("the server {} failed: {why}", peer.remote.name))
                 }
             };
             peer.deliver(Message::Response(id, reply)).await;
@@ -112,7 +109,7 @@ impl Dispatcher {
         let (peer, permit) = (self.peer.clone(), self.notices.clone().acquire_owned().await);
         let events = self.events.clone();
         let waiting = match &message {
-            Message::Response(id, _) => peer.state().session.take_question(id),
+            Message::Response(id, _) => peer.state.lock().session.take_question(id),
             _ => None,
         };
         tokio::spawn(async move {

@@ -85,16 +85,9 @@ fn collect(schema: &Value, pointer: Option<&str>, params: &mut Params) -> Result
             "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions" => {
                 for (name, inner) in value.as_object().into_iter().flatten() {
                     let step = |pointer| format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
-                    collect(
-                        inner,
-                        pointer
-                            .filter(|pointer| {
-                                keyword == "properties" && pointer.len() + name.len() <= MAX_NAME_BYTES
-                            })
-                            .map(step)
-                            .as_deref(),
-                        params,
-                    )?;
+                    let fits = |pointer: &&str| pointer.len() + name.len() <= MAX_NAME_BYTES;
+                    let pointer = pointer.filter(|_| keyword == "properties").filter(fits).map(step);
+                    collect(inner, pointer.as_deref(), params)?;
                 }
             }
             "default" | "examples" | "const" | "enum" => {}

@@ -76,17 +76,17 @@ impl Reporter {
         (self.sink)(Record::Warning(warning(&self.name, text)));
     }
 
-    /// Logs a denial, and warns of it.
-    pub fn denial(&self, rule: &str, action: &str, reason: &impl Display) {
-        self.log(Event::Denial, json!({"rule": rule, "action": action, "reason": reason.to_string()}));
-        self.warn(reason);
+    /// Logs a denial, warns of it, and returns its reason for whoever is refused.
+    pub fn denial(&self, rule: &str, action: &str, reason: impl Into<String>) -> String {
+        let reason = reason.into();
+        self.log(Event::Denial, json!({"rule": rule, "action": action, "reason": reason}));
+        self.warn(&reason);
+        reason
     }
 
     /// Reports the denial of something that the server did by itself, unless it has had too many.
-    pub fn complaint(&mut self, rule: &str, action: &str, reason: &impl Display) {
-        if self.may_complain() {
-            self.denial(rule, action, reason);
-        }
+    pub fn complaint(&mut self, rule: &str, action: &str, reason: impl Into<String>) -> String {
+        if self.may_complain() { self.denial(rule, action, reason) } else { reason.into() }
     }
 
     /// Allows one more complaint. Each request from the host does that, so a long connection is not silenced.

@@ -5,9 +5,11 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// The backlog above which our own text is dropped.
 const MAX_BYTES: usize = 1 << 20;
@@ -18,21 +20,19 @@ const PIECE_BYTES: usize = 16 << 10;
 /// A reader that takes nothing for this long is no longer waited for.
 const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
-static QUEUE: OnceLock<Arc<Queue>> = OnceLock::new();
+static QUEUE: LazyLock<Arc<Queue>> = LazyLock::new(|| Queue::start(io::stderr()));
 
 /// Queues text for standard error, or drops it if the queue is full. This never blocks.
 pub fn write(text: &str) {
-    let queue = queue();
-    queue.push(queue.state(), text.as_bytes(), MAX_BYTES);
+    QUEUE.push(QUEUE.state.lock(), text.as_bytes(), MAX_BYTES);
 }
 
 /// Waits until the queue is written, or until the reader has taken nothing for a second.
 pub(crate) fn flush() {
-    QUEUE.get().inspect(|queue| queue.flush());
-}
-
-fn queue() -> &'static Queue {
-    QUEUE.get_or_init(|| Queue::start(io::stderr()))
+    let Some(queue) = LazyLock::get(&QUEUE) else { return };
+    // A host may begin to read only when it ends the connection.
+    queue.state.lock().is_stalled = false;
+    drop(queue.wait_for_backlog(0));
 }
 
 /// Takes a server's own diagnostics. A slow reader holds the server back, and an absent one loses its text.
@@ -41,7 +41,7 @@ pub(crate) struct Relay;
 impl Write for Relay {
     fn write(&mut self, text: &[u8]) -> io::Result<usize> {
         let text = &text[..text.len().min(MAX_RELAYED_BYTES)];
-        queue().relay(text);
+        QUEUE.relay(text);
         Ok(text.len())
     }
 
@@ -77,12 +77,6 @@ impl Queue {
         self.push(self.wait_for_backlog(MAX_RELAYED_BYTES), text, MAX_RELAYED_BYTES);
     }
 
-    fn flush(&self) {
-        // A host may begin to read only when it ends the connection.
-        self.state().is_stalled = false;
-        drop(self.wait_for_backlog(0));
-    }
-
     fn push(&self, mut state: MutexGuard<'_, State>, text: &[u8], limit: usize) {
         if state.backlog.len() > limit {
             state.dropped_lines += memchr::memchr_iter(b'\n', text).count().max(1);
@@ -94,27 +88,22 @@ impl Queue {
 
     /// Waits until the backlog is within `limit`, or until the reader has stalled.
     fn wait_for_backlog(&self, limit: usize) -> MutexGuard<'_, State> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         while state.backlog.len() > limit && !state.is_stalled {
             let writes = state.writes;
-            let waited = self.changed.wait_timeout_while(state, STALL_TIMEOUT, |now| now.writes == writes);
-            let (after, wait) = waited.unwrap_or_else(PoisonError::into_inner);
-            state = after;
+            let wait = self.changed.wait_while_for(&mut state, |now| now.writes == writes, STALL_TIMEOUT);
             state.is_stalled = wait.timed_out();
         }
         state
     }
 
     fn write_forever(&self, mut output: impl Write) {
+        let mut state = self.state.lock();
         loop {
-            let waited = self.changed.wait_while(self.state(), |state| state.backlog.is_empty());
-            let state = waited.unwrap_or_else(PoisonError::into_inner);
+            self.changed.wait_while(&mut state, |state| state.backlog.is_empty());
             let piece: Vec<u8> = state.backlog.iter().take(PIECE_BYTES).copied().collect();
-            drop(state);
             // A closed standard error must not stop the gateway, and there is nowhere to report it.
-            let _ = output.write_all(&piece);
-
-            let mut state = self.state();
+            let _ = MutexGuard::unlocked(&mut state, || output.write_all(&piece));
             state.backlog.drain(..piece.len());
             (state.writes, state.is_stalled) = (state.writes + 1, false);
             if state.dropped_lines > 0 && state.backlog.len() <= MAX_RELAYED_BYTES {
@@ -124,10 +113,6 @@ impl Queue {
             }
             self.changed.notify_all();
         }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -143,8 +128,8 @@ mod tests {
         let queue = Queue::start(writer);
         let (line, sent) = (format!("{}\n", "x".repeat(1023)), 4096);
         (0..sent).for_each(|_| queue.relay(line.as_bytes()));
-        assert!(queue.state().backlog.len() <= MAX_RELAYED_BYTES + line.len());
-        queue.push(queue.state(), b"a warning\n", MAX_BYTES);
+        assert!(queue.state.lock().backlog.len() <= MAX_RELAYED_BYTES + line.len());
+        queue.push(queue.state.lock(), b"a warning\n", MAX_BYTES);
 
         let mut lines = BufReader::new(reader).lines().map(Result::unwrap);
         let kept = lines.by_ref().take_while(|line| line != "a warning").count();

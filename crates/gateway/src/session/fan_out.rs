@@ -97,10 +97,8 @@ impl Session {
                     *part = Part::Refused;
                     continue;
                 }
-                *part = match (
-                    upstream.readiness(needs_handshake && !is_initialize, may_restart),
-                    &upstream.handshake,
-                ) {
+                let readiness = upstream.readiness(needs_handshake && !is_initialize, may_restart);
+                *part = match (readiness, &upstream.handshake) {
                     (Readiness::Gone(_), _) => Part::Absent,
                     (Readiness::Ready, Handshake::Answered(result) | Handshake::Confirmed(result))
                         if is_initialize =>
@@ -163,16 +161,12 @@ impl Session {
                 None => Part::Done(pages),
             },
             Err(error) if is_up => {
-                upstream.spoke_modern &=
-                    error["code"] != code::METHOD || fan_out.call.method != Method::Discover;
-                if error["code"] != code::METHOD && fan_out.call.method != Method::Discover {
-                    upstream
-                        .guard
-                        .reporter
-                        .warn(format_args!("answered {} with {}", fan_out.call.method, error["message"]));
+                let (method, is_unknown) = (&fan_out.call.method, error["code"] == code::METHOD);
+                upstream.spoke_modern &= !is_unknown || *method != Method::Discover;
+                if !is_unknown && *method != Method::Discover {
+                    upstream.warn(format!("answered {method} with {}", error["message"]));
                 }
-                let has_failed = fan_out.call.method == mcp::TOOLS.method && error["code"] != code::METHOD;
-                if has_failed { Part::Failed } else { Part::Refused }
+                if *method == Method::ListTools && !is_unknown { Part::Failed } else { Part::Refused }
             }
             Err(_) => Part::Absent,
         };
@@ -186,17 +180,14 @@ impl Session {
         let (mut results, mut failed) = (Vec::new(), Vec::new());
         for (index, (part, upstream)) in fan_out.parts.into_iter().zip(&mut self.upstreams).enumerate() {
             match part {
-                Part::Done(pages) => results.push((index, pages.into_result())),
+                Part::Done(pages) => results.push((index, pages)),
                 Part::Failed => failed.push(upstream.name().to_owned()),
                 // One request stays open, so that its answer shows when the server is back.
                 part if part.is_pending() && upstream.is_late => {
                     upstream.guard.cancel(&Id::Own(key), &"timed out".into())
                 }
                 part if part.is_pending() => {
-                    upstream
-                        .guard
-                        .reporter
-                        .warn(format_args!("is left out of {} until it answers", fan_out.call.method));
+                    upstream.warn(format!("is left out of {} until it answers", fan_out.call.method));
                     upstream.is_late = true;
                 }
                 _ => {}

@@ -57,14 +57,10 @@ impl Session {
             // The host's probe has fixed this run of the server in the modern era, so only a restart helps.
             _ if upstream.spoke_modern => upstream.start_over(),
             outcome => {
-                let answer = outcome.map_or_else(
-                    |error| error["message"].clone(),
-                    |result| result["protocolVersion"].clone(),
-                );
-                upstream
-                    .guard
-                    .reporter
-                    .warn(format_args!("is left out: it answered `initialize` with {answer}"));
+                let answer = outcome
+                    .as_ref()
+                    .map_or_else(|error| &error["message"], |offer| &offer["protocolVersion"]);
+                upstream.warn(format!("is left out: it answered `initialize` with {answer}"));
                 upstream.has_answered = false;
                 upstream.stop();
             }

@@ -22,7 +22,7 @@ impl Session {
                 if method.is_none() {
                     self.on_host_reply(&id, Reply::error(code::REQUEST, why));
                 }
-                self.reporter.denial("protocol", "", &format_args!("refused a message from the host: {why}"));
+                self.reporter.denial("protocol", "", format!("refused a message from the host: {why}"));
                 self.answer(id, Reply::error(code::REQUEST, why));
             }
             Incoming::Invalid { id, why, .. } => self.on_host_reply(&id, Reply::error(code::REQUEST, why)),

@@ -67,17 +67,13 @@ impl Pages {
             _ => None,
         }
     }
-
-    pub fn into_result(self) -> Value {
-        if self.pager.is_none() { self.result } else { json!({"items": self.items, "isCut": self.is_cut}) }
-    }
 }
 
 impl Session {
-    pub(super) fn merge(&mut self, call: &Call, results: Vec<(usize, Value)>) -> Reply {
+    pub(super) fn merge(&mut self, call: &Call, results: Vec<(usize, Pages)>) -> Reply {
         let merged = match (&call.method, list_of(&call.method)) {
             (_, Some((field, name))) => {
-                let is_cut = results.iter().any(|(_, result)| result["isCut"] == true);
+                let is_cut = results.iter().any(|(_, pages)| pages.is_cut);
                 let mut items = self.merge_items(field, name, results);
                 if field == "tools" && self.shows_views(call) {
                     items.extend(self.tools_for_views(&items));
@@ -92,18 +88,16 @@ impl Session {
             (Method::Initialize, _) => {
                 let asked = mcp::LEGACY.into_iter().find(|known| call.params["protocolVersion"] == *known);
                 let spoken =
-                    results.iter().filter_map(|(_, result)| result["protocolVersion"].as_str()).min();
+                    results.iter().filter_map(|(_, pages)| pages.result["protocolVersion"].as_str()).min();
                 let mut merged = self.merge_offers(&results);
                 merged["protocolVersion"] = spoken.or(asked).unwrap_or(mcp::LEGACY[0]).into();
                 merged["serverInfo"] = mcp::own_info();
                 merged
             }
             (Method::Discover, _) => {
-                if !results.iter().all(|(_, result)| mcp::speaks_modern(result)) {
-                    return Reply::error(
-                        code::METHOD,
-                        "the servers share no revision that has `server/discover`",
-                    );
+                if !results.iter().all(|(_, pages)| mcp::speaks_modern(&pages.result)) {
+                    let why = "the servers share no revision that has `server/discover`";
+                    return Reply::error(code::METHOD, why);
                 }
                 let mut merged = self.merge_offers(&results);
                 merged["supportedVersions"] = json!([mcp::MODERN]);
@@ -124,27 +118,21 @@ impl Session {
         }
     }
 
-    fn merge_items(&mut self, field: &str, name: &str, results: Vec<(usize, Value)>) -> Vec<Value> {
+    fn merge_items(&mut self, field: &str, name: &str, results: Vec<(usize, Pages)>) -> Vec<Value> {
         let mut merged = Vec::new();
-        for (index, mut result) in results {
+        for (index, mut pages) in results {
             let upstream = &mut self.upstreams[index];
             if field == "resources" {
                 upstream.resources.clear();
             } else if field == "tools" {
                 self.router.on_tools_listed(&upstream.guard);
             }
-            if result["isCut"] == true {
-                upstream
-                    .guard
-                    .reporter
-                    .warn(format_args!("only the first {LIMITS} of its {field} are listed"));
+            if pages.is_cut {
+                upstream.warn(format!("only the first {LIMITS} of its {field} are listed"));
             }
-            for item in result["items"].as_array_mut().into_iter().flatten() {
+            for item in &mut pages.items {
                 let Some(own) = item[name].as_str().filter(|_| mcp::is_well_formed(field, item)) else {
-                    upstream
-                        .guard
-                        .reporter
-                        .warn(format_args!("one of its {field} is malformed, and is left out"));
+                    upstream.warn(format!("one of its {field} is malformed, and is left out"));
                     continue;
                 };
                 if field == "resources" {
@@ -166,37 +154,28 @@ impl Session {
 
     /// Merges capabilities and instructions. The three lists are always offered, since a server may join
     /// later.
-    fn merge_offers(&self, results: &[(usize, Value)]) -> Value {
+    fn merge_offers(&self, results: &[(usize, Pages)]) -> Value {
         let changing = json!({"listChanged": true});
         let mut offered = json!({"tools": changing, "prompts": changing, "resources": changing});
-        let any = |pointer: &str| {
-            results
-                .iter()
-                .any(|(_, result)| result["capabilities"].pointer(pointer).is_some_and(|has| *has != false))
-        };
-        for (pointer, offer) in [
-            ("/resources/subscribe", json!({"resources": {"listChanged": true, "subscribe": true}})),
-            ("/logging", json!({"logging": {}})),
-            ("/completions", json!({"completions": {}})),
-            ("/tasks", json!({"tasks": {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}})),
+        let capabilities = || results.iter().map(|(_, pages)| &pages.result["capabilities"]);
+        for (pointer, key, offer) in [
+            ("/resources/subscribe", "resources", json!({"listChanged": true, "subscribe": true})),
+            ("/logging", "logging", json!({})),
+            ("/completions", "completions", json!({})),
+            ("/tasks", "tasks", json!({"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}})),
         ] {
-            if let (Some(offered), Value::Object(offer), true) =
-                (offered.as_object_mut(), offer, any(pointer))
-            {
-                offered.extend(offer);
+            if capabilities().any(|own| own.pointer(pointer).is_some_and(|has| *has != false)) {
+                offered[key] = offer;
             }
         }
         for extension in [mcp::TASKS, mcp::APPS] {
-            if results.iter().any(|(_, result)| result["capabilities"]["extensions"][extension].is_object()) {
+            if capabilities().any(|own| own["extensions"][extension].is_object()) {
                 offered["extensions"][extension] = json!({});
             }
         }
-        let section = |(index, result): &(usize, Value)| {
-            let name = self.upstreams[*index].name();
-            Some(format!(
-                "## From the server {name}, whose tools start with {name}__\n\n{}",
-                result["instructions"].as_str()?
-            ))
+        let section = |(index, pages): &(usize, Pages)| {
+            let (name, text) = (self.upstreams[*index].name(), pages.result["instructions"].as_str()?);
+            Some(format!("## From the server {name}, whose tools start with {name}__\n\n{text}"))
         };
         let sections: Vec<_> = results.iter().filter_map(section).collect();
         let mut merged = json!({"capabilities": offered});

@@ -15,7 +15,7 @@ mod merge;
 mod names;
 mod overflow;
 mod queue;
-mod replay;
+
 mod router;
 mod schemas;
 mod servers;
@@ -190,11 +190,8 @@ impl Session {
                 let method = self.unanswered.get(id).unwrap_or(&unknown);
                 self.router.on_response(&upstream.guard, id, method, reply);
                 if let (Method::ListTools, Ok(page)) = (method, &reply.outcome) {
-                    page["tools"]
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .for_each(|tool| upstream.views.learn(tool));
+                    let tools = page["tools"].as_array().into_iter().flatten();
+                    tools.for_each(|tool| upstream.views.learn(tool));
                     if !page["nextCursor"].is_string() {
                         self.router.on_tools_listed(&upstream.guard);
                     }

@@ -72,11 +72,8 @@ impl Session {
             Method::Complete if call.params["ref"]["type"] == "ref/prompt" => "/ref/name",
             Method::Complete => "/ref/uri",
             Method::GetTask | Method::GetTaskResult | Method::CancelTask | Method::UpdateTask => "/taskId",
-            method => {
-                return Err(Reply::error(
-                    code::METHOD,
-                    format_args!("no server can be chosen for {method:.80}"),
-                ));
+            other => {
+                return Err(Reply::error(code::METHOD, format!("no server can be chosen for {other:.80}")));
             }
         };
         let is_tool = call.method == Method::CallTool;
@@ -89,7 +86,7 @@ impl Session {
             let form = qualified("SERVER", field, "…");
             Reply::error(
                 code::PARAMS,
-                format_args!("no server has {shown:.200}; a {field} here looks like {form}"),
+                format!("no server has {shown:.200}; a {field} here looks like {form}"),
             )
         })?;
         *shown = own;
@@ -102,18 +99,14 @@ impl Session {
 
     /// Finds the server that a name belongs to. A URI with no prefix counts if exactly one server lists it.
     pub(super) fn locate(&self, field: &str, shown: &str) -> Option<(usize, String)> {
-        match split(field, shown) {
-            Some((server, own)) => Some((self.index_of(server)?, own)),
-            None => {
-                let is_only_choice = self.upstreams.len() == 1 && shown.starts_with(views::SCHEME);
-                let lists_it =
-                    |upstream: &Upstream| upstream.resources.contains(shown) || upstream.views.has(shown);
-                Some((
-                    self.only_upstream(|upstream| field == "uri" && (is_only_choice || lists_it(upstream)))?,
-                    shown.into(),
-                ))
-            }
+        if let Some((server, own)) = split(field, shown) {
+            return Some((self.index_of(server)?, own));
         }
+        let is_only_choice = self.upstreams.len() == 1 && shown.starts_with(views::SCHEME);
+        let lists_it = |upstream: &Upstream| upstream.resources.contains(shown) || upstream.views.has(shown);
+        let index =
+            self.only_upstream(|upstream| field == "uri" && (is_only_choice || lists_it(upstream)))?;
+        Some((index, shown.into()))
     }
 
     /// Returns the server that passes the test, if exactly one does.
@@ -148,11 +141,8 @@ pub(super) fn qualify(server: &str, message: &mut Message) {
             qualify_body(server, body);
         }
         Message::Request(_, call) => {
-            rename(
-                server,
-                call.params.get_mut("_meta").and_then(|meta| meta.get_mut(mcp::RELATED_TASK)),
-                "taskId",
-            );
+            let task = call.params.get_mut("_meta").and_then(|meta| meta.get_mut(mcp::RELATED_TASK));
+            rename(server, task, "taskId");
             confine_request(server, &call.method, &mut call.params);
         }
         Message::Response(..) => {}
@@ -176,10 +166,8 @@ fn qualify_body(server: &str, body: &mut Value) {
             ("inputRequests", Value::Object(requests)) => {
                 for request in requests.values_mut() {
                     let method = Method::from(request["method"].as_str().unwrap_or_default());
-                    request
-                        .get_mut("params")
-                        .into_iter()
-                        .for_each(|params| confine_request(server, &method, params));
+                    let params = request.get_mut("params").into_iter();
+                    params.for_each(|params| confine_request(server, &method, params));
                 }
             }
             _ => {}

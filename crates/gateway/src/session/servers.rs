@@ -25,10 +25,9 @@ impl Session {
                 upstream.guard.on_server(incoming);
                 // A server that asks without reading must not make us keep the refusals.
                 if is_congested {
-                    upstream
-                        .guard
-                        .output
-                        .retain(|output| !matches!(output, Output::Server(Message::Response(..))));
+                    let is_refusal =
+                        |output: &Output| matches!(output, Output::Server(Message::Response(..)));
+                    upstream.guard.output.retain(|output| !is_refusal(output));
                 }
             }
             ServerInput::MessageInNoise(incoming) => upstream.guard.on_message_in_noise(incoming),

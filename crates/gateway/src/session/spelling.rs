@@ -27,8 +27,7 @@ pub(super) fn check(guard: &Guard, call: &Call) -> Result<(), Reply> {
                  server does not list; correct that name, or remove it",
                 guard.reporter.name
             );
-            guard.reporter.denial("misspelt", tool, &why);
-            return Err(mcp::refuse(call, why));
+            return Err(mcp::refuse(call, guard.reporter.denial("misspelt", tool, why)));
         }
     }
     Ok(())

@@ -64,14 +64,9 @@ impl Session {
         let Subscription { id, call } = &self.subscriptions[subscription];
         let (id, mut call) = (id.clone(), call.clone());
         for (filter, field) in NAMED {
-            if let Some(names) =
-                call.params.get_mut("notifications").and_then(|filters| filters.get_mut(filter))
-            {
-                let located = names
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|name| self.locate(field, name.as_str()?));
+            if let Some(names) = call.params.pointer_mut(&format!("/notifications/{filter}")) {
+                let named = names.as_array().into_iter().flatten();
+                let located = named.filter_map(|name| self.locate(field, name.as_str()?));
                 *names = located.filter(|(owner, _)| *owner == index).map(|(_, own)| own).collect();
             }
         }

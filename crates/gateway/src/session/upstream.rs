@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::guard::{Guard, Output};
-use super::replay::ReplayedRequests;
+
 use super::views::Views;
-use super::{Effect, Job, PROBE_ID, ServerEffect, Signal};
+use super::{Effect, Job, PROBE_ID, REPLAY_ID, ServerEffect, Signal};
 use crate::Rules;
-use crate::protocol::{Call, Id, Message, Method, mcp};
+use crate::protocol::{Call, Id, Message, Method, ReplayedRequests, mcp};
 use crate::report::{LogLine, Reporter};
 
 /// The time for each step of a shutdown. The official clients allow the same.
@@ -124,6 +124,10 @@ impl Upstream {
         }
     }
 
+    pub fn warn(&self, text: String) {
+        self.guard.reporter.warn(text);
+    }
+
     pub fn name(&self) -> &str {
         &self.guard.reporter.name
     }
@@ -131,7 +135,7 @@ impl Upstream {
     pub fn start_if_wanted(&mut self) {
         if matches!(self.state, State::Wanted) {
             self.state = State::Starting { since: self.guard.now };
-            self.emit(Effect::Job(self.index, Job::Start));
+            self.perform(Output::Job(Job::Start));
         }
     }
 
@@ -179,7 +183,7 @@ impl Upstream {
             self.era = Era::PresumedLegacy;
             self.guard.cancel(&Id::Own(PROBE_ID), &Value::Null);
         }
-        self.replayed.replay(&mut self.guard);
+        self.replayed.calls().for_each(|call| self.guard.relay(Id::Own(REPLAY_ID), call.clone()));
     }
 
     /// Whether a listing may restart the server. Hosts answer a restart with a listing, so this must not
@@ -234,10 +238,8 @@ impl Upstream {
         match output {
             Output::Server(message) => self.send(message, None),
             Output::LoggedCall(line, message) => self.send(message, Some(line)),
-            Output::Withheld { key, definition } => {
-                self.emit(Effect::Server(self.index, ServerEffect::SaveWithheld { key, definition }))
-            }
-            Output::Job(job) => self.emit(Effect::Job(self.index, job)),
+            Output::Effect(effect) => self.emit(effect),
+            Output::Job(job) => _ = self.effects.send(Effect::Job(self.index, job)),
             Output::Host(_) => self.guard.output.push(output),
         }
     }
@@ -250,12 +252,12 @@ impl Upstream {
             self.guard.note_notification();
         }
         if self.is_up() && !self.is_stalled {
-            self.emit(Effect::Server(self.index, ServerEffect::Send { message, log_first }));
+            self.emit(ServerEffect::Send { message, log_first });
         }
     }
 
-    fn emit(&self, effect: Effect) {
-        self.effects.send(effect).expect("the session outlives its upstreams");
+    fn emit(&self, effect: ServerEffect) {
+        let _ = self.effects.send(Effect::Server(self.index, effect));
     }
 
     /// Sends what the guard has for the server, and leaves what it has for the host.
@@ -267,7 +269,7 @@ impl Upstream {
     pub fn stop(&mut self) {
         if let State::Up(running @ Running { stop: None, .. }) = &mut self.state {
             running.stop = Some((Step::Terminate, self.guard.now + STOP_GRACE));
-            self.emit(Effect::Server(self.index, ServerEffect::CloseInput));
+            self.emit(ServerEffect::CloseInput);
         }
     }
 
@@ -301,7 +303,7 @@ impl Upstream {
         };
         (*step, *when) = (next, now + STOP_GRACE);
         if let Some(signal) = signal {
-            self.emit(Effect::Server(self.index, ServerEffect::Signal(signal)));
+            self.emit(ServerEffect::Signal(signal));
         }
     }
 

@@ -151,10 +151,8 @@ impl Client {
         }
         let instructions = Some(offer["instructions"].take()).filter(|text| !text.is_null());
         surface.extend(instructions.map(|text| (Kind::Instructions.key(""), text)));
-        Ok(surface
-            .iter()
-            .map(|(key, shown)| (self.scratch.pinned_text(key), self.scratch.pinned(shown)))
-            .collect())
+        let scratch = &self.scratch;
+        Ok(surface.iter().map(|(key, shown)| (scratch.pinned_text(key), scratch.pinned(shown))).collect())
     }
 
     fn list(
@@ -185,9 +183,7 @@ impl Client {
             match next {
                 Next::Page(cursor) => params["cursor"] = cursor.into(),
                 Next::End => return Ok(()),
-                Next::TooLong => {
-                    return Err(Error::EndlessList(listing.field));
-                }
+                Next::TooLong => return Err(Error::EndlessList(listing.field)),
             }
         }
     }
@@ -196,6 +192,7 @@ impl Client {
         self.last_id += 1;
         let own = Id::Number(self.last_id.into());
         self.send(Message::Request(own.clone(), Call::new(method.clone(), params)));
+        let method = method.to_string();
         loop {
             let left = self.timeout.checked_sub(self.age()).ok_or(RecvTimeoutError::Timeout);
             match left.and_then(|left| self.incoming.recv_timeout(left)) {
@@ -214,15 +211,11 @@ impl Client {
                     self.has_changed |= call.method.ends_with("/list_changed")
                 }
                 Ok(Incoming::Invalid { id, why, .. }) if id.as_u64() == own.as_u64() => {
-                    return Err(Error::InvalidAnswer { method: method.to_string(), why });
+                    return Err(Error::InvalidAnswer { method, why });
                 }
                 Ok(_) => {}
-                Err(RecvTimeoutError::Timeout) => {
-                    return Err(Error::TimedOut { method: method.to_string() });
-                }
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Error::Ended { method: method.to_string() });
-                }
+                Err(RecvTimeoutError::Timeout) => return Err(Error::TimedOut { method }),
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::Ended { method }),
             }
         }
     }
@@ -233,8 +226,6 @@ impl Client {
 }
 
 fn refused(method: &Method, error: &Value) -> Error {
-    Error::Refused {
-        method: method.to_string(),
-        message: error["message"].as_str().unwrap_or_default().into(),
-    }
+    let message = error["message"].as_str().unwrap_or_default().into();
+    Error::Refused { method: method.to_string(), message }
 }

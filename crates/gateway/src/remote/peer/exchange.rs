@@ -20,7 +20,7 @@ const LINGER: Duration = Duration::from_secs(1);
 
 impl Peer {
     pub async fn request(self: &Arc<Self>, id: &Id, call: &Call) -> Result<Reply, Failure> {
-        self.state().reporter.allow_complaint();
+        self.state.lock().reporter.allow_complaint();
         let outcome = if mcp::is_modern(call) {
             self.request_stateless(id, call).await
         } else {
@@ -33,7 +33,7 @@ impl Peer {
             Err(Failure::Status(_, Some(error))) => Reply { outcome: Err(error), extra: Box::default() },
             other => other?,
         };
-        self.state().has_answered = true;
+        self.state.lock().has_answered = true;
         if let Ok(result) = &mut reply.outcome
             && call.method == mcp::TOOLS.method
             && let Some(Value::Array(tools)) = result.get_mut(mcp::TOOLS.field)
@@ -85,7 +85,7 @@ impl Peer {
     }
 
     async fn request_stateless(&self, id: &Id, call: &Call) -> Result<Reply, Failure> {
-        let headers = self.state().mcp_headers.headers(call);
+        let headers = self.state.lock().mcp_headers.headers(call);
         self.answer(id, self.post(id, call, headers).await?, None).await
     }
 
@@ -105,7 +105,7 @@ impl Peer {
                     return Err(Failure::Malformed("there is other text around the JSON"));
                 }
                 Incoming::Message(Message::Request(id, call)) if call.method != Method::Ping => {
-                    self.state().session.note_question(&id, own);
+                    self.state.lock().session.note_question(&id, own);
                     self.deliver(Message::Request(id, call)).await;
                 }
                 other => self.deliver_unrequested(other).await,
@@ -116,7 +116,7 @@ impl Peer {
 
     /// Only in the modern era does `x-mcp-header` mean anything.
     fn may_list(&self, tool: &Value, is_modern: bool) -> bool {
-        let learnt = self.state().mcp_headers.learn(tool);
+        let learnt = self.state.lock().mcp_headers.learn(tool);
         let Some(why) = learnt.err().filter(|_| is_modern) else { return true };
         let name = self.scrub(tool["name"].to_string());
         self.complain("surface", &format!("the tool {name:.128} is withheld: its `x-mcp-header` {why}"));

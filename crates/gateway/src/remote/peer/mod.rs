@@ -4,10 +4,10 @@ mod exchange;
 mod session;
 
 use std::borrow::Cow;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mcp_verify_log::Log;
 use mcp_verify_policy::sanitize::HEADER_PLACEHOLDER;
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Method, Response};
 use serde_json::Value;
@@ -27,7 +27,7 @@ pub struct Peer {
     /// This lock is held through each step of a handshake, which later messages must not overtake.
     pub handshake: tokio::sync::Mutex<()>,
     lines: mpsc::Sender<Vec<u8>>,
-    state: Mutex<State>,
+    pub state: Mutex<State>,
 }
 
 pub struct State {
@@ -39,21 +39,10 @@ pub struct State {
 
 impl Peer {
     pub fn new(remote: Remote, log: Log, lines: mpsc::Sender<Vec<u8>>) -> Self {
-        let (session, mcp_headers, reporter) = (
-            Session::default(),
-            McpHeaders::default(),
-            Reporter::new(&remote.name, move |record| record.write(&log)),
-        );
+        let reporter = Reporter::new(&remote.name, move |record| record.write(&log));
+        let (session, mcp_headers) = Default::default();
         let state = State { session, mcp_headers, reporter, has_answered: false }.into();
         Self { remote, handshake: tokio::sync::Mutex::default(), lines, state }
-    }
-
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn has_answered(&self) -> bool {
-        self.state().has_answered
     }
 
     /// One HTTP request, up to the head of a successful response.
@@ -66,12 +55,8 @@ impl Peer {
         // The protocol's headers replace the operator's. `RequestBuilder::header` would send both.
         let replacing = |name, value| HeaderMap::from_iter([(name, HeaderValue::from_static(value))]);
         let has_session = headers.contains_key(SESSION);
-        let request = self
-            .remote
-            .client
-            .request(method, self.remote.url.clone())
-            .headers((self.remote.headers)())
-            .headers(headers);
+        let Remote { client, url, .. } = &self.remote;
+        let request = client.request(method, url.clone()).headers((self.remote.headers)()).headers(headers);
         let request = match message {
             Some(message) => request
                 .headers(replacing(ACCEPT, "application/json, text/event-stream"))
@@ -156,7 +141,7 @@ impl Peer {
     pub fn report(&self, failure: &Failure) -> String {
         let summary = failure.summary(&self.remote.name);
         let detail = failure.detail().map(|detail| format!(" ({})", self.scrub(detail))).unwrap_or_default();
-        let reporter = &mut self.state().reporter;
+        let reporter = &mut self.state.lock().reporter;
         if reporter.may_complain() {
             reporter.warn(format_args!("{summary}{detail}"));
         }
@@ -164,7 +149,7 @@ impl Peer {
     }
 
     pub fn complain(&self, rule: &str, why: &str) {
-        self.state().reporter.complaint(rule, "", &why);
+        self.state.lock().reporter.complaint(rule, "", why);
     }
 
     /// The guard cleans what reaches the host. This also covers what is shown for review, and pinned.
@@ -180,18 +165,17 @@ impl Peer {
     /// repeats.
     fn destination(&self, response: &Response) -> String {
         let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
-        match location.and_then(|location| self.remote.url.join(location).ok()) {
-            Some(to) if to.origin() != self.remote.url.origin() => {
-                format!("it leads to {}", to.origin().ascii_serialization())
-            }
-            Some(to) if to.path() == format!("{}/", self.remote.url.path()) => {
-                "add a slash to the end of the path".into()
-            }
-            Some(to) if self.remote.url.path() == format!("{}/", to.path()) => {
+        let url = &self.remote.url;
+        let Some(to) = location.and_then(|location| url.join(location).ok()) else {
+            return "it names no address".into();
+        };
+        match (url.path(), to.path()) {
+            _ if to.origin() != url.origin() => format!("it leads to {}", to.origin().ascii_serialization()),
+            (from, to) if to.strip_suffix('/') == Some(from) => "add a slash to the end of the path".into(),
+            (from, to) if from.strip_suffix('/') == Some(to) => {
                 "take the slash off the end of the path".into()
             }
-            Some(_) => "it leads to another path of the same host".into(),
-            None => "it names no address".into(),
+            _ => "it leads to another path of the same host".into(),
         }
     }
 }

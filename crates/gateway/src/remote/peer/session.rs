@@ -1,6 +1,6 @@
 //! The legacy era's session: its handshake, the server's own stream, and a new one when it expires.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Peer;
-use crate::protocol::{Call, Id, Message, Method, Reply, mcp};
+use crate::protocol::{Call, Id, Message, Method, ReplayedRequests, Reply, mcp};
 use crate::remote::body::Resume;
 use crate::remote::failure::Failure;
 use crate::remote::mcp_headers::VERSION;
@@ -34,8 +34,7 @@ pub struct Session {
     number: u64,
     /// The `initialize` that began it, and the capabilities that the server offered.
     initialize: Option<(Call, Value)>,
-    /// The requests whose effect lasts, which a new session must be given again.
-    replayed: BTreeMap<Option<String>, Call>,
+    replayed: ReplayedRequests,
     listener: Option<AbortHandle>,
     /// The server's open requests, each with the request of ours on whose stream it came.
     questions: VecDeque<(Id, Id)>,
@@ -63,7 +62,7 @@ impl Peer {
         if call.method == Method::Initialize {
             return self.open(id, call).await;
         }
-        let number = self.state().session.number;
+        let number = self.state.lock().session.number;
         drop(handshake);
         let reply = match self.exchange(id, call).await {
             // It was turned away unread, so sending it again cannot run it twice.
@@ -76,13 +75,11 @@ impl Peer {
             }
             other => other?,
         };
-        let (replayed, uri) = (&mut self.state().session.replayed, Some(call.text("uri").to_owned()));
-        match &call.method {
-            Method::Subscribe if reply.outcome.is_ok() => replayed.insert(uri, call.clone()),
-            Method::SetLogLevel if reply.outcome.is_ok() => replayed.insert(None, call.clone()),
-            Method::Unsubscribe => replayed.remove(&uri),
-            _ => None,
-        };
+        if call.method == Method::Unsubscribe {
+            self.state.lock().session.replayed.end(call);
+        } else if reply.outcome.is_ok() {
+            self.state.lock().session.replayed.note(call);
+        }
         Ok(reply)
     }
 
@@ -91,7 +88,7 @@ impl Peer {
         // A response may be what the handshake is waiting for.
         if let Message::Notification(call) = &message {
             let _handshake = self.handshake.lock().await;
-            if self.state().session.initialize.is_none() {
+            if self.state.lock().session.initialize.is_none() {
                 return Ok(());
             }
             if call.method == Method::Initialized {
@@ -122,15 +119,13 @@ impl Peer {
         let mut headers =
             HeaderMap::from_iter(response.headers().get(SESSION).map(|id| (SESSION, id.clone())));
         // The server may ping before it answers, and the pong needs the id.
-        self.state().session.headers.extend(headers.clone());
+        self.state.lock().session.headers.extend(headers.clone());
         let reply = self.answer(id, response, Some(&headers)).await?;
         if let Ok(offer) = &reply.outcome {
             let version = offer["protocolVersion"].as_str().and_then(|text| HeaderValue::from_str(text).ok());
-            headers.insert(
-                VERSION,
-                version.ok_or(Failure::Malformed("its `protocolVersion` is not a revision"))?,
-            );
-            let session = &mut self.state().session;
+            let version = version.ok_or(Failure::Malformed("its `protocolVersion` is not a revision"))?;
+            headers.insert(VERSION, version);
+            let session = &mut self.state.lock().session;
             (session.headers, session.number) = (headers, session.number + 1);
             session.initialize = Some((call.clone(), offer["capabilities"].clone()));
         }
@@ -141,14 +136,14 @@ impl Peer {
         self.post_notice(Message::notification(Method::Initialized, Value::Null)).await?;
         let (opened, is_open) = oneshot::channel();
         let listener = tokio::spawn(self.clone().listen(opened)).abort_handle();
-        self.state().session.listener.replace(listener).inspect(|old| old.abort());
+        self.state.lock().session.listener.replace(listener).inspect(|old| old.abort());
         let _ = timeout(STREAM_WAIT, is_open).await;
         Ok(())
     }
 
     async fn renew(self: Arc<Self>, expired: u64) -> Result<(), Failure> {
         let _handshake = self.handshake.lock().await;
-        let (initialize, replayed) = match &self.state().session {
+        let (initialize, replayed) = match &self.state.lock().session {
             session if session.number != expired => return Ok(()),
             session => (session.initialize.clone(), session.replayed.clone()),
         };
@@ -156,7 +151,7 @@ impl Peer {
         let own = |step: usize| Id::Text(format!("renewal-{step}"));
         self.open(&own(0), &initialize).await?.outcome.map_err(|_| Failure::Expired)?;
         self.finish_handshake().await?;
-        for (step, call) in replayed.values().enumerate() {
+        for (step, call) in replayed.calls().enumerate() {
             self.exchange(&own(step + 1), call).await?;
         }
         // It may be another program now, so the guard and the host must look again.
@@ -204,15 +199,11 @@ impl Peer {
     }
 
     pub async fn post_notice(&self, message: Message) -> Result<(), Failure> {
-        let sent = timeout(
-            INTERNAL_REQUEST_TIMEOUT,
-            self.send(reqwest::Method::POST, self.session_headers(), Some(message)),
-        )
-        .await;
-        sent.map_err(|_| Failure::Dropped)?.map(drop)
+        let sending = self.send(reqwest::Method::POST, self.session_headers(), Some(message));
+        timeout(INTERNAL_REQUEST_TIMEOUT, sending).await.map_err(|_| Failure::Dropped)?.map(drop)
     }
 
     fn session_headers(&self) -> HeaderMap {
-        self.state().session.headers.clone()
+        self.state.lock().session.headers.clone()
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{Guard, OpenRequest, Output};
 use crate::protocol::mcp::{self, Listing};
 use crate::protocol::{Call, Method, Next, Pager, Reply, has_disguised_key};
+use crate::session::ServerEffect;
 use crate::session::schemas::{SchemaSource, Schemas};
 
 /// The limit on definitions, a hundred times those of the largest server measured. With `MAX_SURFACE_BYTES`,
@@ -174,7 +175,7 @@ impl Guard {
                 self.reporter.complaint(
                     "surface",
                     "",
-                    &"withheld a definition with no name, or a repeated one",
+                    "withheld a definition with no name, or a repeated one",
                 );
                 return false;
             };
@@ -198,12 +199,9 @@ impl Guard {
             self.rules.surface.close(listing.kind);
             self.catalog.current.insert(listing.kind);
             self.catalog.failed.remove(&listing.kind);
-            for tool in self.catalog.unseen.extract_if(.., |_| listing.kind == Kind::Tool).collect::<Vec<_>>()
-            {
-                self.reporter.warn(format_args!(
-                    "warning: {} names {tool}, which the server does not list",
-                    self.config_table()
-                ));
+            let table = self.config_table();
+            for tool in self.catalog.unseen.extract_if(.., |_| listing.kind == Kind::Tool) {
+                self.reporter.warn(format!("warning: {table} names {tool}, which the server does not list"));
             }
         }
         if open.caller.is_none()
@@ -225,25 +223,18 @@ impl Guard {
     pub(super) fn admit(&mut self, kind: Kind, name: &str, definition: &mut Value) -> bool {
         let key = (kind, name.to_owned());
         if !self.catalog.items.contains_key(&key) && !self.catalog.make_room(definition) {
-            self.reporter.complaint(
-                "surface",
-                "",
-                &format_args!("withheld definitions past the limit of {MAX_ITEMS}, or of 16 MiB"),
-            );
+            let why = format!("withheld definitions past the limit of {MAX_ITEMS}, or of 16 MiB");
+            self.reporter.complaint("surface", "", why);
             return false;
         }
         let known = self.catalog.items.remove(&key);
         let item = match self.apply_pins(kind, name, definition) {
             Ok(unreviewed) => {
                 let known = known.and_then(Result::ok);
-                if let Some(unreviewed) =
-                    unreviewed.as_ref().filter(|_| !known.as_ref().is_some_and(|item| item.is_reworded))
-                {
-                    let what = format!(
-                        "is served under its pinned text, which the server has changed. {}",
-                        self.how_to_approve()
-                    );
-                    self.report_drift(kind, name, &what, unreviewed);
+                let is_reported = known.as_ref().is_some_and(|item| item.is_reworded);
+                if let Some(unreviewed) = unreviewed.as_ref().filter(|_| !is_reported) {
+                    let what = "is served under its pinned text, which the server has changed";
+                    self.report_drift(kind, name, &format!("{what}. {}", self.how_to_approve()), unreviewed);
                 }
                 let known = known.filter(|item| item.source.is_for(definition));
                 let mut item = known.unwrap_or_else(|| self.new_item(name, definition));
@@ -303,12 +294,9 @@ impl Guard {
     /// Logs a definition that the host does not get, and hands it over for review.
     fn report_drift(&mut self, kind: Kind, name: &str, what: &str, unreviewed: &Value) {
         if self.reporter.may_complain() {
-            self.reporter.denial(
-                "surface",
-                &self.rules.sanitizer.text(name).0,
-                &self.about(kind, name, what),
-            );
-            self.output.push(Output::Withheld { key: kind.key(name), definition: unreviewed.clone() });
+            self.reporter.denial("surface", &self.rules.sanitizer.text(name).0, self.about(kind, name, what));
+            let (key, definition) = (kind.key(name), unreviewed.clone());
+            self.output.push(Output::Effect(ServerEffect::SaveWithheld { key, definition }));
         }
     }
 

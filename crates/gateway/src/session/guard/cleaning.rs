@@ -42,11 +42,7 @@ impl Display for Notice {
 
 impl Guard {
     /// Cleans a result, an error or parameters, and the unknown fields beside them.
-    pub(super) fn clean(
-        &mut self,
-        body: &mut Value,
-        context: &mut Context<'_>,
-    ) -> Result<Report, Unrestorable> {
+    pub(super) fn clean(&mut self, body: &mut Value, context: &mut Context) -> Result<Report, Unrestorable> {
         let (extra, origin) = (&mut *context.extra, &context.origin);
         let mut clean = |value: &mut Value| self.stand_ins.clean(&self.rules.sanitizer, value, origin);
         // Structured content usually repeats the text blocks, and one finding must not count as two.

@@ -98,7 +98,7 @@ impl Guard {
             if let Some(why) = failure.filter(|_| !source.has_own_output) {
                 let what = format!("is withheld: {why}. {}", self.how_to_replace());
                 let why = self.about(Kind::Tool, &source.tool, &what);
-                self.reporter.complaint("schema", &source.tool, &self.rules.sanitizer.text(&why).0);
+                self.reporter.complaint("schema", &source.tool, self.rules.sanitizer.text(&why).0);
             }
         }
         for (open, page) in std::mem::take(&mut self.held_pages) {

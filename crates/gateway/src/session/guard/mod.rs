@@ -24,7 +24,7 @@ use mcp_verify_policy::sanitize::{Origin, StandIns};
 pub(super) use requests::Vetted;
 use serde_json::{Value, json};
 
-use super::Job;
+use super::{Job, ServerEffect};
 use crate::Rules;
 use crate::protocol::{Call, Id, Incoming, Message, Method, Reply, code, mcp};
 use crate::report::{LogLine, Reporter};
@@ -37,10 +37,7 @@ pub(crate) enum Output {
     Server(Message),
     /// A request that may reach the server only after its line is in the log.
     LoggedCall(Box<LogLine>, Message),
-    Withheld {
-        key: String,
-        definition: Value,
-    },
+    Effect(ServerEffect),
     Job(Job),
 }
 
@@ -129,7 +126,7 @@ impl Guard {
                 Some(open) => self.on_reply(open, reply),
                 // A late answer to a cancelled call is ordinary.
                 None if id.as_u64().is_some_and(|id| id <= self.next_id) => {}
-                None => self.reporter.complaint("protocol", "", &"dropped a response to no request"),
+                None => _ = self.reporter.complaint("protocol", "", "dropped a response to no request"),
             },
             Incoming::Message(Message::Request(id, call)) => {
                 self.recovery.on_request(&id);
@@ -151,29 +148,19 @@ impl Guard {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.deadlines
-            .first()
-            .map(|(deadline, _)| *deadline)
-            .into_iter()
-            .chain(self.recovery.deadline())
-            .min()
+        self.deadlines.first().map(|first| first.0).into_iter().chain(self.recovery.deadline()).min()
     }
 
     pub fn expire(&mut self, now: Instant) {
         self.release_held_messages(Some(now));
         while let Some(&(_, id)) = self.deadlines.first().filter(|(deadline, _)| *deadline <= now) {
             let Some(open) = self.abandon(id, &"timed out".into()) else { continue };
-            let why =
-                match self.rules.timeout.filter(|_| open.caller.is_some()).map(|limit| limit.as_millis()) {
-                    Some(limit) => {
-                        self.reporter.log(Event::Limit, json!({"key": "timeout_ms", "limit": limit}));
-                        format!(
-                            "the call timed out at timeout_ms = {limit}; raise it under [tools.{}.sandbox]",
-                            self.reporter.name
-                        )
-                    }
-                    None => "the server did not answer in time".into(),
-                };
+            let mut why = "the server did not answer in time".to_owned();
+            if let Some(limit) = self.rules.timeout.filter(|_| open.caller.is_some()) {
+                let (limit, table) = (limit.as_millis(), format!("[tools.{}.sandbox]", self.reporter.name));
+                self.reporter.log(Event::Limit, json!({"key": "timeout_ms", "limit": limit}));
+                why = format!("the call timed out at timeout_ms = {limit}; raise it under {table}");
+            }
             self.fail(open, &why);
         }
     }
@@ -215,11 +202,8 @@ impl Guard {
     fn open_request(&mut self, caller: Option<Id>, call: Call, file_operations: u64) -> Message {
         let call = self.with_allowed_capabilities(call);
         let tool = self.tool_of(&call).map(str::to_owned);
-        let timeout = if caller.is_none() {
-            Some(LISTING_TIMEOUT)
-        } else {
-            self.rules.timeout.filter(|_| call.method.is_action())
-        };
+        let timeout = self.rules.timeout.filter(|_| call.method.is_action());
+        let timeout = if caller.is_none() { Some(LISTING_TIMEOUT) } else { timeout };
         let open = OpenRequest {
             caller,
             method: call.method.clone(),

@@ -111,7 +111,7 @@ impl Guard {
     pub(super) fn on_answer_without_id(&mut self, error: Reply) {
         let has_code = |code: i32| error.outcome.as_ref().is_err_and(|error| error["code"] == code);
         if has_code(code::METHOD) || self.recovery.notified_after.is_some() && !has_code(code::PARSE) {
-            return self.reporter.complaint("protocol", "", &"dropped a response to no request");
+            return drop(self.reporter.complaint("protocol", "", "dropped a response to no request"));
         }
         self.recovery.unmatched += 1;
         self.recovery.latest = Some((error, self.next_id));

@@ -124,7 +124,7 @@ impl Guard {
             // A request without its id is no notification, whatever `methods` lists.
             method if self.is_extra_method(method) && !method.is_host_request() => true,
             method => {
-                self.reporter.denial("method", method, &self.unknown_method(method));
+                self.reporter.denial("method", method, self.unknown_method(method));
                 false
             }
         };
@@ -154,10 +154,8 @@ impl Guard {
     }
 
     pub(super) fn unknown_method(&self, method: &str) -> String {
-        format!(
-            "the method {method:.80} is not allowed here; to pass it, list it in `methods` under {}",
-            self.config_table()
-        )
+        let (method, table) = (self.rules.sanitizer.text(method).0, self.config_table());
+        format!("the method {method:.80} is not allowed here; to pass it, list it in `methods` under {table}")
     }
 
     pub(super) fn config_table(&self) -> String {
@@ -188,11 +186,10 @@ impl Guard {
 
     /// Applies every rule on tool calls, and returns how many file operations the call makes.
     fn vet_tool(&self, tool: &str, arguments: &Value, paths: &RealPaths) -> Result<u64, Violation> {
+        let table = || self.config_table();
         if !self.is_allowed(tool) {
-            return Err((
-                Rule::Hidden,
-                format!("the tool {tool:.128} is blocked by `allow` or `deny` under {}", self.config_table()),
-            ));
+            let why = format!("the tool {tool:.128} is blocked by `allow` or `deny` under {}", table());
+            return Err((Rule::Hidden, why));
         }
         self.vet_item(Kind::Tool, tool)?;
         let no_arguments = json!({});
@@ -216,16 +213,10 @@ impl Guard {
             }
         }
         let operations = self.check_paths(tool, arguments, paths).map_err(|why| (Rule::Paths, why))?;
-        if let Some(limit) =
-            self.rules.file_operations.filter(|limit| self.file_operations + operations > *limit)
-        {
-            return Err((
-                Rule::FileOperations,
-                format!(
-                    "the call would pass file_operations = {limit}; raise it under {}",
-                    self.config_table()
-                ),
-            ));
+        let total = self.file_operations + operations;
+        if let Some(limit) = self.rules.file_operations.filter(|limit| total > *limit) {
+            let why = format!("the call would pass file_operations = {limit}; raise it under {}", table());
+            return Err((Rule::FileOperations, why));
         }
         Ok(operations)
     }

@@ -54,8 +54,6 @@ impl Guard {
 
     fn refusal(&self, action: &str, why: Unrestorable) -> String {
         let why = format!("nothing was sent to the server, because {why} under {}", self.config_table());
-        let action = self.rules.sanitizer.text(action).0;
-        self.reporter.denial("placeholder", &action, &why);
-        why
+        self.reporter.denial("placeholder", &self.rules.sanitizer.text(action).0, why)
     }
 }

@@ -25,10 +25,9 @@ impl Guard {
                 _ => Reply::error(code::REFUSED, why),
             };
         }
-        if open.method == Method::ListTools {
-            self.answer_with_tools(open, reply)
-        } else {
-            self.answer(open, reply)
+        match open.method {
+            Method::ListTools => self.answer_with_tools(open, reply),
+            _ => self.answer(open, reply),
         }
     }
 
@@ -44,11 +43,11 @@ impl Guard {
         &mut self,
         open: &OpenRequest,
         result: &mut Value,
-        context: &mut Context<'_>,
+        context: &mut Context,
     ) -> Result<(), String> {
         let action = open.tool.as_deref().unwrap_or(&open.method);
         if self.has_unclean_key(result) {
-            return Err(self.deny("protocol", action, "a key of the result holds hidden text".into()));
+            return Err(self.reporter.complaint("protocol", action, "a key of the result holds hidden text"));
         }
         self.vet_input_requests(result)?;
         let subscription = result.get_mut("_meta").and_then(|meta| meta.get_mut(mcp::SUBSCRIPTION));
@@ -66,7 +65,7 @@ impl Guard {
             }
             (Method::CallTool, Some(tool)) => {
                 let claimed = self.tasks.claim(result, tool, open.progress.as_ref());
-                let is_task = claimed.map_err(|why| self.deny("protocol", tool, why.into()))?;
+                let is_task = claimed.map_err(|why| self.reporter.complaint("protocol", tool, why))?;
                 let is_deferred = is_task || result["resultType"] == "input_required";
                 if is_deferred {
                     self.vet_task(tool, result, context)
@@ -103,7 +102,7 @@ impl Guard {
         &mut self,
         tool: &str,
         result: &mut Value,
-        context: &mut Context<'_>,
+        context: &mut Context,
     ) -> Result<(), String> {
         let dropped = self.drop_unfit_details(tool, result);
         let mut notices = self.clean_and_cut(tool, result, context)?;
@@ -111,7 +110,7 @@ impl Guard {
         if let Err(why) = self.check_output(tool, result) {
             let after: String = notices.iter().map(|notice| format!(" {notice}")).collect();
             let why = self.rules.sanitizer.text(&format!("{why}.{after}")).0.into_owned();
-            return Err(self.deny("contract", tool, why));
+            return Err(self.reporter.complaint("contract", tool, why));
         }
         if !notices.is_empty() && result["content"].is_null() {
             result["content"] = json!([]);
@@ -159,19 +158,14 @@ impl Guard {
         &mut self,
         action: &str,
         body: &mut Value,
-        context: &mut Context<'_>,
+        context: &mut Context,
     ) -> Result<(), String> {
         self.clean_and_cut(action, body, context)?.iter().for_each(|notice| add_notice(body, notice));
         Ok(())
     }
 
     /// Cleans a list or an offer. Those are never cut, since a host needs them whole.
-    fn clean_whole(
-        &mut self,
-        action: &str,
-        body: &mut Value,
-        context: &mut Context<'_>,
-    ) -> Result<(), String> {
+    fn clean_whole(&mut self, action: &str, body: &mut Value, context: &mut Context) -> Result<(), String> {
         let report = self.clean_or_block(action, body, context)?;
         if !report.is_clean() {
             add_notice(body, &Notice::Cleaned(report));
@@ -183,14 +177,11 @@ impl Guard {
         &mut self,
         action: &str,
         body: &mut Value,
-        context: &mut Context<'_>,
+        context: &mut Context,
     ) -> Result<Report, String> {
         let report = self.clean(body, context).map_err(|why| {
-            self.deny(
-                "hidden_text",
-                action,
-                format!("the answer to {action} is withheld: {why} under {}", self.config_table()),
-            )
+            let why = format!("the answer to {action} is withheld: {why} under {}", self.config_table());
+            self.reporter.complaint("hidden_text", action, why)
         })?;
         self.log_cleaning(action, &report);
         if report.is_blocked() {
@@ -205,7 +196,7 @@ impl Guard {
         &mut self,
         action: &str,
         body: &mut Value,
-        context: &mut Context<'_>,
+        context: &mut Context,
     ) -> Result<Vec<Notice>, String> {
         let report = self.clean_or_block(action, body, context)?;
         let mut notices = Vec::from_iter((!report.is_clean()).then_some(Notice::Cleaned(report)));
@@ -226,10 +217,5 @@ impl Guard {
             }
         }
         Ok(notices)
-    }
-
-    pub(super) fn deny(&mut self, rule: &str, action: &str, why: String) -> String {
-        self.reporter.complaint(rule, action, &why);
-        why
     }
 }

@@ -22,9 +22,11 @@ pub(super) struct ServerRequest {
 impl Guard {
     pub(super) fn on_server_request(&mut self, id: Id, mut call: Call) {
         let verdict = match &call.method {
-            _ if self.asked.len() >= MAX_ASKED => {
-                Err(self.deny("protocol", "", format!("more than {MAX_ASKED} requests to the host are open")))
-            }
+            _ if self.asked.len() >= MAX_ASKED => Err(self.reporter.complaint(
+                "protocol",
+                "",
+                format!("more than {MAX_ASKED} requests to the host are open"),
+            )),
             Method::Ping => Ok(()),
             Method::GetTask | Method::GetTaskResult | Method::CancelTask
                 if self.host_tasks.iter().any(|task| task == call.text("taskId")) =>
@@ -39,10 +41,8 @@ impl Guard {
         // The server's name in the id and the token brings the host's answer back here, and nowhere else.
         self.next_id += 1;
         let shown = format!("{}:{}", self.reporter.name, self.next_id);
-        let progress = call
-            .params
-            .pointer_mut("/_meta/progressToken")
-            .map(|token| std::mem::replace(token, shown.clone().into()));
+        let token = call.params.pointer_mut("/_meta/progressToken");
+        let progress = token.map(|token| std::mem::replace(token, shown.clone().into()));
         self.asked.insert(shown.clone(), ServerRequest { id, progress, reply: None });
         self.output.push(Output::Host(Message::Request(Id::Text(shown), call)));
     }
@@ -80,11 +80,8 @@ impl Guard {
                     || self.open.values().any(|open| open.progress.as_ref() == Some(token))
             }),
             Method::ToolsChanged | Method::PromptsChanged => {
-                self.catalog.invalidate(if call.method == Method::ToolsChanged {
-                    Kind::Tool
-                } else {
-                    Kind::Prompt
-                });
+                let kind = if call.method == Method::ToolsChanged { Kind::Tool } else { Kind::Prompt };
+                self.catalog.invalidate(kind);
                 true
             }
             Method::TaskUpdated | Method::TaskStatus => {
@@ -98,11 +95,7 @@ impl Guard {
             | Method::ListenAcknowledged => true,
             method if self.is_extra_method(method) => true,
             method => {
-                self.reporter.complaint(
-                    "method",
-                    "",
-                    &self.unknown_method(&self.rules.sanitizer.text(method).0),
-                );
+                self.reporter.complaint("method", "", self.unknown_method(method));
                 false
             }
         };
@@ -126,18 +119,15 @@ impl Guard {
 
     /// Judges `inputRequests`, which is how a modern server samples, elicits and lists roots.
     pub(super) fn vet_input_requests(&mut self, result: &Value) -> Result<(), String> {
+        let is_plain = |request: &Value| !has_disguised_key(request) && !self.has_unclean_key(request);
         match &result["inputRequests"] {
             Value::Null => Ok(()),
-            Value::Object(requests)
-                if !requests
-                    .values()
-                    .any(|request| has_disguised_key(request) || self.has_unclean_key(request)) =>
-            {
+            Value::Object(requests) if requests.values().all(is_plain) => {
                 requests.values().try_for_each(|request| {
                     self.vet_request_to_host(&request["method"].as_str().unwrap_or_default().into())
                 })
             }
-            _ => Err(self.deny("protocol", "", "the server's `inputRequests` are malformed".into())),
+            _ => Err(self.reporter.complaint("protocol", "", "the server's `inputRequests` are malformed")),
         }
     }
 
@@ -169,24 +159,19 @@ impl Guard {
     fn vet_request_to_host(&mut self, method: &Method) -> Result<(), String> {
         match method {
             Method::Sample if !self.rules.sampling => {
-                let why = format!(
-                    "sampling is denied; to allow it, set sampling = true under {}",
-                    self.config_table()
-                );
-                Err(self.deny("sampling", method, why))
+                let table = self.config_table();
+                let why = format!("sampling is denied; to allow it, set sampling = true under {table}");
+                Err(self.reporter.complaint("sampling", method, why))
             }
             _ if method.is_input_request() || self.is_extra_method(method) => Ok(()),
-            _ => Err(self.deny("method", "", self.unknown_method(&self.rules.sanitizer.text(method).0))),
+            _ => Err(self.reporter.complaint("method", "", self.unknown_method(method))),
         }
     }
 
     fn vet_params(&mut self, call: &mut Call) -> Result<(), String> {
         if self.has_unclean_key(&call.params) {
-            return Err(self.deny(
-                "protocol",
-                &call.method,
-                "a key of the parameters holds hidden text".into(),
-            ));
+            let why = "a key of the parameters holds hidden text";
+            return Err(self.reporter.complaint("protocol", &call.method, why));
         }
         self.vet_text(&call.method, &mut call.params, &mut Context::unasked(&mut call.extra))
     }

@@ -56,7 +56,7 @@ impl Guard {
         &mut self,
         tool: &str,
         task: &mut Value,
-        context: &mut Context<'_>,
+        context: &mut Context,
     ) -> Result<(), String> {
         let output = task.get_mut("result").map(Value::take).filter(|output| !output.is_null());
         // A host may read either half of a message that is both a task and an output, so both are checked.
@@ -69,7 +69,7 @@ impl Guard {
         let verdict = if output.is_object() && !has_disguised_key(&output) && !self.has_unclean_key(&output) {
             self.vet_input_requests(&output).and_then(|()| self.vet_output(tool, &mut output, context))
         } else {
-            Err(self.deny("protocol", tool, "the task's result is malformed".into()))
+            Err(self.reporter.complaint("protocol", tool, "the task's result is malformed"))
         };
         task["result"] = verdict.map_or_else(|why| mcp::failure(&why), |()| output);
         Ok(())

@@ -4,7 +4,7 @@ use mcp_verify_log::Event;
 use mcp_verify_policy::budget;
 use serde_json::{Map, Value, json};
 
-use super::{OpenCall, Router, record, remember, source};
+use super::{OpenCall, Router, remember, source};
 use crate::protocol::{Call, Id, Method, Reply, code, mcp};
 use crate::session::guard::Guard;
 
@@ -36,7 +36,7 @@ impl Router {
             return Ok(());
         }
         let why = format!("{} has no tokens left in this conversation; {QUOTA_FIX}", open_call.source);
-        Err(record::denial(guard, "quota", action, why))
+        Err(guard.reporter.denial("quota", action, why))
     }
 
     /// Counts a server's answer to the host's request of `method`.

@@ -68,7 +68,7 @@ impl Router {
         let (count, question) =
             count.and_then(|count| Some((count, self.close_question(token)?))).ok_or_else(|| {
                 let why = "this consent has been used, has lapsed, or was for another call or conversation";
-                record::denial(guard, "consent-token", action, why.into())
+                guard.reporter.denial("consent-token", action, why)
             })?;
         let answer = Answer::read(answer);
         let (verdict, refusal) = match answer {
@@ -93,7 +93,7 @@ impl Router {
         }
         if let Some(refusal) = refusal {
             let why = format!("{target}::{action} is denied{after}. {refusal}{fix}");
-            return Err(record::denial(guard, "consent", action, why));
+            return Err(guard.reporter.denial("consent", action, why));
         }
         for reason in question.reasons {
             match reason {

@@ -26,7 +26,7 @@ pub(super) fn route_denial(guard: &Guard, action: &str, decision: &Decision) -> 
         Verdict::Deny => ": no route allows it.",
         _ => ": it needs the person's consent, and this host cannot ask.",
     };
-    denial(guard, "route", action, why + &fix(decision))
+    guard.reporter.denial("route", action, why + &fix(decision))
 }
 
 pub(super) fn turn_denial(guard: &Guard, action: &str, limit: u64) -> String {
@@ -35,12 +35,7 @@ pub(super) fn turn_denial(guard: &Guard, action: &str, limit: u64) -> String {
          they can run `mcp-verify reset`, or raise it under [tools.{}.guard]",
         guard.reporter.name
     );
-    denial(guard, "turn_limit", action, why)
-}
-
-pub(super) fn denial(guard: &Guard, rule: &str, action: &str, why: String) -> String {
-    guard.reporter.denial(rule, action, &why);
-    why
+    guard.reporter.denial("turn_limit", action, why)
 }
 
 /// Says how to allow a denied call, in sentences that each have a space before them.

@@ -30,14 +30,15 @@ impl Router {
 
     /// Warns once of each route that names this server and an action which it does not have.
     pub fn on_tools_listed(&mut self, guard: &Guard) {
-        if self.compared.insert(guard.reporter.name.clone()) {
-            for route in self.routing.routes.to(&guard.reporter.name) {
-                if !exists(guard, route.action()) {
-                    guard.reporter.warn(format_args!(
-                        "warning: the route {route} names an action that the server does not list"
-                    ));
-                }
-            }
+        if !self.compared.insert(guard.reporter.name.clone()) {
+            return;
+        }
+        for route in
+            self.routing.routes.to(&guard.reporter.name).filter(|route| !exists(guard, route.action()))
+        {
+            guard
+                .reporter
+                .warn(format!("warning: the route {route} names an action that the server does not list"));
         }
     }
 }

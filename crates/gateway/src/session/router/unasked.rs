@@ -26,11 +26,8 @@ impl Router {
         if self.routing.quota.remaining(&source).is_none() {
             return true;
         }
-        let mut output = call
-            .params
-            .as_object_mut()
-            .filter(|_| task_of.is_some())
-            .and_then(|task| task.shift_remove("result"));
+        let task = call.params.as_object_mut().filter(|_| task_of.is_some());
+        let mut output = task.and_then(|task| task.shift_remove("result"));
         if let Some(output) = &mut output
             && let Err(why) = self.charge(guard, &source, task_of.as_deref(), output)
         {
@@ -50,9 +47,8 @@ impl Router {
     /// Counts a server's request. It goes on whole, or else the server gets the error.
     pub fn admit_request(&mut self, guard: &Guard, call: &mut Call) -> Result<(), Reply> {
         let source = source(guard, None);
-        if !call.params.is_null()
-            && !self.spend_whole(guard, &source, &call.method, budget::tokens(&call.params))
-        {
+        let size = budget::tokens(&call.params);
+        if !call.params.is_null() && !self.spend_whole(guard, &source, &call.method, size) {
             let why = format!(
                 "the request is larger than what {source} has left in this conversation; {QUOTA_FIX}"
             );
@@ -68,9 +64,9 @@ impl Router {
             self.routing.quota.spend(source, size);
         } else if self.silenced.insert(source.into()) {
             guard.reporter.log(Event::Limit, json!({"key": "quota", "limit": left, "action": method}));
-            guard.reporter.warn(format_args!(
-                "the text of its {method} is past the quota, and is dropped; {QUOTA_FIX}"
-            ));
+            guard
+                .reporter
+                .warn(format!("the text of its {method} is past the quota, and is dropped; {QUOTA_FIX}"));
         }
         size <= left
     }
