@@ -17,6 +17,10 @@ pub enum Event {
     Write(PathBuf),
     /// It opened a network socket, and has no `network` grant at all.
     Socket,
+    /// It tried to connect to this Unix socket outside the sandbox, which no `sockets` grant names.
+    UnixSocket(PathBuf),
+    /// It tried something that no grant allows. The text says what, why, and what to do instead.
+    Unsupported(String),
     /// It wanted a host that is not granted. This is the `network` entry that would allow it.
     Network(String),
     /// This granted name resolved to a private address, and `private` does not list it.

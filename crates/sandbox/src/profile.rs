@@ -23,6 +23,8 @@ pub struct Profile {
     pub read: Vec<PathBuf>,
     /// Paths that it may read and write.
     pub write: Vec<PathBuf>,
+    /// Unix sockets outside the sandbox that it may connect to.
+    pub sockets: Vec<PathBuf>,
     /// Paths that other tools can write. No runtime is taken from them, and no link in them is followed.
     pub writable_by_tools: Vec<PathBuf>,
     /// Paths that trust rests on. A `write` grant that overlaps one is refused.
@@ -62,6 +64,7 @@ impl Profile {
             limits: Preset::Server.into(),
             read: Vec::new(),
             write: Vec::new(),
+            sockets: Vec::new(),
             writable_by_tools: Vec::new(),
             protected: Vec::new(),
             secrets: Vec::new(),

@@ -32,6 +32,7 @@ struct Row<'a> {
     signers: &'a [String],
     read: &'a [String],
     write: &'a [String],
+    sockets: &'a [String],
     network: Vec<String>,
     pass_env: &'a [String],
 }
@@ -51,9 +52,13 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         if row.remote {
             page.field("warning", REMOTE_CAVEAT);
         }
-        for (label, items) in
-            [("read", row.read), ("write", row.write), ("network", &row.network), ("variables", row.pass_env)]
-        {
+        for (label, items) in [
+            ("read", row.read),
+            ("write", row.write),
+            ("sockets", row.sockets),
+            ("network", &row.network),
+            ("variables", row.pass_env),
+        ] {
             if !items.is_empty() {
                 page.field(label, items.join(", "));
             }
@@ -90,6 +95,7 @@ impl<'a> Row<'a> {
             signers: tool.local().map_or(&[], |local| &local.signers),
             read: &tool.sandbox.read,
             write: &tool.sandbox.write,
+            sockets: &tool.sandbox.sockets,
             network: tool.sandbox.network.iter().map(ToString::to_string).collect(),
             pass_env: &tool.pass_env,
         }

@@ -13,6 +13,7 @@ pub struct Sandbox {
     pub preset: Preset,
     pub read: Vec<String>,
     pub write: Vec<String>,
+    pub sockets: Vec<String>,
     pub network: Vec<Grant>,
     pub private: Vec<String>,
     pub landlock_abi: Option<NonZeroU8>,
@@ -93,6 +94,7 @@ impl Sandbox {
             ("seal_mb", self.seal_mb),
         ];
         let others = [
+            ("sockets", !self.sockets.is_empty()),
             ("landlock_abi", self.landlock_abi.is_some()),
             ("require", !self.require.is_empty()),
             ("waive", !self.waive.is_empty()),
@@ -104,7 +106,8 @@ impl Sandbox {
 
     /// Validates the keys that the guard reads too, which are the only ones that a remote server may have.
     pub(super) fn validate_for_guard(&self) -> Result<()> {
-        ensure!(self.read.iter().chain(&self.write).all(|path| !path.is_empty()), "a granted path is empty");
+        let mut paths = self.read.iter().chain(&self.write).chain(&self.sockets);
+        ensure!(paths.all(|path| !path.is_empty()), "a granted path is empty");
         ensure!(
             self.limits().timeout_ms != Some(0),
             "`timeout_ms = 0` lets nothing run; write \"none\" for no limit"

@@ -108,6 +108,7 @@ impl Candidate {
         profile.env.extend(extras.env.iter().map(|(name, value)| (name.into(), value.into())));
         if reach == Reach::ReadOnly {
             profile.network = Network::default();
+            profile.sockets.clear();
             profile.read.append(&mut profile.write);
         }
         let subject = Subject::Unsigned { root: &self.root, manifest: &self.manifest };
@@ -143,6 +144,9 @@ impl Candidate {
             .field("write", listed(tool.sandbox.write.clone()))
             .field("network", listed(tool.sandbox.network.iter().map(ToString::to_string).collect()))
             .field("variables", listed(tool.pass_env.iter().chain(set).cloned().collect()));
+        if !tool.sandbox.sockets.is_empty() {
+            page.field("sockets", listed(tool.sandbox.sockets.clone()));
+        }
         if !tool.sandbox.waive.is_empty() {
             page.field("waived", listed(tool.sandbox.waive.iter().map(ToString::to_string).collect()));
         }

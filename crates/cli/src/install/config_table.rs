@@ -58,6 +58,7 @@ pub fn set_sandbox(table: &mut Table, grants: &Grants) -> Result<()> {
     let mut sandbox = Table::new();
     set_list(&mut sandbox, "read", grants.read.iter().map(absolute).collect::<Result<_>>()?);
     set_list(&mut sandbox, "write", grants.write.iter().map(absolute).collect::<Result<_>>()?);
+    set_list(&mut sandbox, "sockets", grants.sockets.iter().map(absolute).collect::<Result<_>>()?);
     set_list(&mut sandbox, "network", grants.network.iter().map(ToString::to_string).collect());
     set_list(&mut sandbox, "waive", grants.waive.iter().map(ToString::to_string).collect());
     if !sandbox.is_empty() {

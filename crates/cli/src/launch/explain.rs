@@ -59,6 +59,8 @@ pub(super) fn event(name: &str, event: &Event) -> String {
                 toml::Value::from(&*existing)
             )
         }
+        Event::UnixSocket(path) => wanted("connect to", "sockets", &path.to_string_lossy()),
+        Event::Unsupported(what) => what.clone(),
         Event::Network(grant) => wanted("reach", "network", grant),
         Event::Private(host) => wanted("reach a private address as", "private", host),
         Event::Socket => {

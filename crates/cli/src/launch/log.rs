@@ -53,6 +53,8 @@ impl LaunchLog {
             Protected(_) => ("file", "another program would run the file"),
             Link(_) => ("file", "a link could lead to a tool's own folders"),
             Replaced(_) => ("file", text),
+            UnixSocket(_) => ("socket", "a Unix socket is not granted"),
+            Unsupported(_) => ("call", text),
             _ => ("network", text),
         };
         self.record(Event::Denial, json!({"rule": "sandbox", "action": action, "reason": reason}));

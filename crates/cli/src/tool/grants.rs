@@ -19,6 +19,9 @@ pub struct Grants {
     /// A host that it may reach: api.example.com, *.example.com or tcp://localhost:5432
     #[arg(long, value_name = "H")]
     pub network: Vec<Grant>,
+    /// A Unix socket that it may connect to, such as a database's or an SSH agent's
+    #[arg(long = "socket", value_name = "P")]
+    pub sockets: Vec<PathBuf>,
     /// A variable of yours to pass on
     #[arg(long, value_name = "VAR")]
     pub pass_env: Vec<String>,
@@ -29,7 +32,8 @@ pub struct Grants {
 
 impl Grants {
     pub fn is_empty(&self) -> bool {
-        self.read.len() + self.write.len() + self.network.len() + self.pass_env.len() + self.waive.len() == 0
+        let paths = self.read.len() + self.write.len() + self.sockets.len();
+        paths + self.network.len() + self.pass_env.len() + self.waive.len() == 0
     }
 
     /// Lets the tool read the folder that it starts in, unless a grant already does.
@@ -46,6 +50,7 @@ impl Grants {
     pub fn apply(&self, profile: &mut Profile) -> Result<()> {
         profile.read = self.read.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
         profile.write = self.write.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
+        profile.sockets = self.sockets.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
         profile.network = Network::new(self.network.clone(), Vec::new())?;
         profile
             .env

@@ -145,6 +145,7 @@ impl<'a> LocalTool<'a> {
         profile.limits = sandbox.limits();
         profile.read = paths(&sandbox.read);
         profile.write = paths(&sandbox.write);
+        profile.sockets = paths(&sandbox.sockets);
         // Validation has ruled out an error here, and the fallback grants no host.
         profile.network = sandbox.network().unwrap_or_default();
         profile.landlock_abi = sandbox.landlock_abi.map(Into::into);
