@@ -21,6 +21,13 @@ fn a_whole_home_folder_is_named_however_it_is_spelt() {
     assert_eq!(coded(&lab, "layer-waived", &["severity", "tool"]), ["medium ssh"]);
 }
 
+#[test]
+fn a_grant_of_any_host_is_named_as_wide() {
+    let lab = files_and_web();
+    lab.tool("fetch").shell("true").sandbox("network = [\"*\"]").install();
+    assert_eq!(coded(&lab, "any-host-granted", &["severity", "tool"]), ["medium fetch"]);
+}
+
 fn files_and_web() -> Lab {
     let lab = Lab::new();
     lab.tool("files").shell("true").reads("notes").install();

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 use std::net::Shutdown;
 
-use mcp_verify_policy::network::{Destination, Grant, Host, Scheme};
+use mcp_verify_policy::network::{Destination, Host, RefusedHost, Scheme};
 
 use crate::Refusal;
 use crate::admission::Target;
@@ -67,8 +67,9 @@ impl Connection<'_> {
             // A capital letter alone is too little to recommend an `http` grant on.
             let unsure = scheme == Scheme::Http && !self.client.buffer().windows(7).any(|w| w == b" HTTP/1");
             let scheme = if unsure { Scheme::Tcp } else { scheme };
-            let wanted = Grant::wanted(Some(scheme), destination.host(), destination.port());
-            return Err(Failure::Refused(Refusal::Network(wanted.to_string())));
+            let wanted =
+                RefusedHost::not_granted(Some(scheme), destination.host(), destination.port(), false);
+            return Err(Failure::Refused(Refusal::Network(wanted)));
         }
         if scheme == Scheme::Http {
             self.awaits_response = true;
@@ -126,8 +127,7 @@ impl Connection<'_> {
             }
         };
         let reason = match &refusal {
-            Refusal::Network(entry) => format!("`network` does not grant \"{entry}\""),
-            Refusal::Private(name) => format!("{name} has a private address, and `private` does not list it"),
+            Refusal::Network(refused) => format!("{} needs {refused} in the tool's grants", refused.host),
             Refusal::Limit { key, limit } => format!("the limit {key} = {limit} is reached"),
             Refusal::Connection(reason) => reason.clone(),
         };

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
-use mcp_verify_policy::network::{Destination, LOCALHOST, Scheme};
+use mcp_verify_policy::network::{Destination, LOCALHOST, RefusedHost, Scheme};
 
 use crate::Refusal;
 use crate::refusal::Failure;
@@ -23,7 +23,12 @@ pub(crate) fn dial<'a>(
     scheme: Scheme,
 ) -> Result<(Peer, Option<&'a Proxy>), Failure> {
     let proxy = shared.proxies.choose(scheme, destination.host(), destination.port());
-    let private = || Failure::Refused(Refusal::Private(destination.host().to_string()));
+    let private = || {
+        Failure::Refused(Refusal::Network(RefusedHost::private_address(
+            destination.host(),
+            destination.port(),
+        )))
+    };
     let allowed = |address: &SocketAddr| shared.grants().allows_address(destination, address.ip());
     let Some(proxy) = proxy.map_err(io::Error::other)? else {
         let addresses: Vec<_> = resolve(destination)?.into_iter().filter(allowed).collect();

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 
-use mcp_verify_policy::network::Host;
+use mcp_verify_policy::network::{Host, RefusedHost};
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, OPCODE, Packet, PacketFlag, QTYPE, Question, RCODE, ResourceRecord, TYPE};
 
@@ -73,7 +73,7 @@ fn look_up(shared: &Shared, question: &Question) -> Result<Option<Ipv4Addr>, RCO
     if !host.is_localhost() && !shared.grants().allows_name(&host) {
         // A reverse lookup is not reported, because no grant would allow it.
         if question.qtype != QTYPE::TYPE(TYPE::PTR) {
-            shared.report(Refusal::Network(host.to_string()));
+            shared.report(Refusal::Network(RefusedHost::not_granted(None, &host, 443, false)));
         }
         return Err(RCODE::NameError);
     }

@@ -35,7 +35,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use mcp_verify_policy::network::{Destination, Grant, Host, Network, Scheme};
+use mcp_verify_policy::network::{Destination, Host, Network, RefusedHost, Scheme};
 use rustix::io::Errno;
 use rustix::net;
 
@@ -126,7 +126,7 @@ impl Shared {
     fn admit(&self, scheme: Option<Scheme>, host: &Host, port: u16) -> Result<Destination, Refusal> {
         let destination = (self.grants().destination(host, port))
             .filter(|destination| scheme.is_none_or(|scheme| destination.carries(scheme)))
-            .ok_or_else(|| Refusal::Network(Grant::wanted(scheme, host, port).to_string()))?;
+            .ok_or_else(|| Refusal::Network(RefusedHost::not_granted(scheme, host, port, false)))?;
         lock(&self.budget).spend(std::time::Instant::now())?;
         Ok(destination)
     }

@@ -1,12 +1,12 @@
 use std::io;
 
+use mcp_verify_policy::network::RefusedHost;
+
 /// Why a connection or a lookup was refused. Its text comes from the tool, so escape it before showing it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    /// The host is not granted. This is the `network` entry that would allow it.
-    Network(String),
-    /// This granted name resolved to a private address, and `private` does not list it.
-    Private(String),
+    /// The grants do not allow this host.
+    Network(RefusedHost),
     /// A granted connection was refused or failed, for this reason.
     Connection(String),
     /// The tool has made as many connections as it may.

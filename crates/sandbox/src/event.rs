@@ -2,6 +2,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use mcp_verify_policy::network::RefusedHost;
 use serde::Serialize;
 
 use crate::Breach;
@@ -15,16 +16,12 @@ pub enum Event {
     Read(PathBuf),
     /// It tried to change a path that no `write` grant covers.
     Write(PathBuf),
-    /// It opened a network socket, and has no `network` grant at all.
-    Socket,
     /// It tried to connect to this Unix socket outside the sandbox, which no `sockets` grant names.
     UnixSocket(PathBuf),
     /// It tried something that no grant allows. The text says what, why, and what to do instead.
     Unsupported(String),
-    /// It wanted a host that is not granted. This is the `network` entry that would allow it.
-    Network(String),
-    /// This granted name resolved to a private address, and `private` does not list it.
-    Private(String),
+    /// It wanted a host that its grants do not allow.
+    Network(RefusedHost),
     /// A granted connection was refused or failed, for this reason.
     Connection(String),
     /// It tried to make or change this file in a `write` grant, which another program would run unasked.
@@ -42,8 +39,7 @@ impl From<mcp_verify_egress::Refusal> for Event {
     fn from(refusal: mcp_verify_egress::Refusal) -> Self {
         use mcp_verify_egress::Refusal;
         match refusal {
-            Refusal::Network(entry) => Self::Network(entry),
-            Refusal::Private(name) => Self::Private(name),
+            Refusal::Network(refused) => Self::Network(refused),
             Refusal::Connection(reason) => Self::Connection(reason),
             Refusal::Limit { key, limit } => Self::Limit(Breach { key, limit }),
         }

@@ -1,6 +1,7 @@
 //! Finds grants that give one tool too much.
 
 use mcp_verify_policy::inspect::Severity;
+use mcp_verify_policy::network::Grant;
 
 use super::Finding;
 use crate::base::canonical;
@@ -37,6 +38,11 @@ pub fn findings(home: &Home, tool: &Tool) -> Vec<Finding> {
             continue;
         };
         findings.push(finding.in_file(path));
+    }
+    if sandbox.network.iter().any(Grant::is_any_host) {
+        let message = "it may send whatever it reads or is given to any public host";
+        let fix = "Name the hosts that it needs in `network`, or give it no files and no secrets.";
+        findings.push(Finding::new("any-host-granted", Severity::Medium, message, fix));
     }
     findings.extend(sandbox.waive.iter().map(|layer| {
         let severity = if layer.is_required() { Severity::Medium } else { Severity::Low };

@@ -61,11 +61,8 @@ pub(super) fn event(name: &str, event: &Event) -> String {
         }
         Event::UnixSocket(path) => wanted("connect to", "sockets", &path.to_string_lossy()),
         Event::Unsupported(what) => what.clone(),
-        Event::Network(grant) => wanted("reach", "network", grant),
-        Event::Private(host) => wanted("reach a private address as", "private", host),
-        Event::Socket => {
-            "opened a network socket and has no `network` grant; --explain names the hosts that it wants"
-                .into()
+        Event::Network(refused) => {
+            format!("may not reach {}; to grant it, add {refused} under {table}", refused.host)
         }
         Event::Connection(why) => format!("could not connect: {why}"),
         Event::Protected(path) => format!(

@@ -2,12 +2,13 @@ use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::host::split_port;
-use super::{Error, Host};
+use super::{Error, Host, ranges};
 
 /// One entry of `network`: a host or its subdomains, one port, and what may be spoken there.
+/// The entry `*` is every public host, with TLS on port 443 and plain HTTP on port 80.
 ///
 /// ```
 /// # use mcp_verify_policy::network::Grant;
@@ -16,13 +17,14 @@ use super::{Error, Host};
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Grant {
-    pub(super) scheme: Scheme,
+    scheme: Scheme,
     pub(super) hosts: Pattern,
     pub(super) port: u16,
 }
 
 /// What a connection may carry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Scheme {
     /// TLS that names the host.
     Https,
@@ -32,11 +34,13 @@ pub enum Scheme {
     Tcp,
 }
 
-/// A host, or every name below one.
+/// The hosts that an entry names.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Pattern {
-    host: Host,
-    subdomains: bool,
+pub(super) enum Pattern {
+    Exactly(Host),
+    Below(Host),
+    /// Every name but `localhost`, and every public address.
+    Any,
 }
 
 impl Grant {
@@ -44,11 +48,29 @@ impl Grant {
     pub fn wanted(scheme: Option<Scheme>, host: &Host, port: u16) -> Self {
         let usual = [Scheme::Https, Scheme::Http].into_iter().find(|scheme| scheme.port() == Some(port));
         let host = if host.is_localhost() { Host::localhost() } else { host.clone() };
-        let hosts = Pattern { host, subdomains: false };
+        let hosts = Pattern::Exactly(host);
         Self { scheme: scheme.or(usual).unwrap_or(Scheme::Tcp), hosts, port }
     }
 
+    /// Whether this is `*`.
+    pub fn is_any_host(&self) -> bool {
+        self.hosts == Pattern::Any
+    }
+
+    /// What this entry lets a connection to a host and port carry, if it covers them.
+    pub(super) fn scheme_at(&self, host: &Host, port: u16) -> Option<Scheme> {
+        let scheme = match port {
+            80 if self.is_any_host() => Scheme::Http,
+            _ if port == self.port => self.scheme,
+            _ => return None,
+        };
+        self.hosts.covers(host).then_some(scheme)
+    }
+
     fn parse(text: &str) -> Result<Self, &'static str> {
+        if text == "*" {
+            return Ok(Self { scheme: Scheme::Https, hosts: Pattern::Any, port: 443 });
+        }
         let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
         let scheme = match scheme.to_ascii_lowercase().as_str() {
             "https" => Scheme::Https,
@@ -90,7 +112,11 @@ impl fmt::Display for Grant {
             Scheme::Http => "http://",
             Scheme::Tcp => "tcp://",
         };
-        write!(f, "{scheme}{}{}", if self.hosts.subdomains { "*." } else { "" }, self.hosts.host)?;
+        match &self.hosts {
+            Pattern::Exactly(host) => write!(f, "{scheme}{host}")?,
+            Pattern::Below(parent) => write!(f, "{scheme}*.{parent}")?,
+            Pattern::Any => f.write_str("*")?,
+        }
         if self.scheme.port() == Some(self.port) { Ok(()) } else { write!(f, ":{}", self.port) }
     }
 }
@@ -107,11 +133,19 @@ impl Scheme {
 
 impl Pattern {
     pub fn covers(&self, host: &Host) -> bool {
-        if self.subdomains { host.is_below(&self.host) } else { *host == self.host }
+        match self {
+            Self::Exactly(own) => host == own,
+            Self::Below(parent) => host.is_below(parent),
+            Self::Any => !host.is_localhost() && host.address().is_none_or(ranges::is_public),
+        }
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
-        self == other || self.covers(&other.host) || other.covers(&self.host)
+        let reaches = |outer: &Self, inner: &Self| match inner {
+            Self::Exactly(host) | Self::Below(host) => outer.covers(host),
+            Self::Any => false,
+        };
+        self == other || reaches(self, other) || reaches(other, self)
     }
 }
 
@@ -122,7 +156,9 @@ impl FromStr for Pattern {
         let parent = text.strip_prefix("*.");
         let host = parent.unwrap_or(text);
         if host.contains('*') {
-            return Err("`*` stands only for the subdomains of a name, as in *.example.com");
+            return Err(
+                "`*` stands for the subdomains of a name, as in *.example.com, or alone in `network` for any public host",
+            );
         }
         let parsed: Host = host.parse().map_err(|_| "expected a host, such as api.example.com")?;
         match parsed.address() {
@@ -131,7 +167,8 @@ impl FromStr for Pattern {
             Some(_) if !host.starts_with('[') && parsed.to_string() != host => {
                 Err("write an IPv4 address as four decimal numbers with no leading zeros")
             }
-            _ => Ok(Self { host: parsed, subdomains: parent.is_some() }),
+            _ if parent.is_some() => Ok(Self::Below(parsed)),
+            _ => Ok(Self::Exactly(parsed)),
         }
     }
 }

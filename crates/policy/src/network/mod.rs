@@ -3,6 +3,7 @@
 mod grant;
 mod host;
 mod ranges;
+mod refused;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,8 @@ use std::net::IpAddr;
 use grant::Pattern;
 pub use grant::{Grant, Scheme};
 pub use host::{Host, InvalidHost, LOCALHOST};
+pub use ranges::is_public;
+pub use refused::{Cause, RefusedHost};
 
 use crate::Escaped;
 
@@ -73,6 +76,17 @@ impl Network {
         self.grants.is_empty()
     }
 
+    /// These grants without `*`, for where a host has to have been chosen by name.
+    pub fn named_only(mut self) -> Self {
+        self.grants.retain(|grant| !grant.is_any_host());
+        self
+    }
+
+    /// Whether `private` covers a name.
+    pub fn lists_as_private(&self, host: &Host) -> bool {
+        self.private.iter().any(|names| names.covers(host))
+    }
+
     /// Whether a host is granted on any port.
     pub fn allows_name(&self, host: &Host) -> bool {
         self.grants.iter().any(|grant| self.destination(host, grant.port).is_some())
@@ -87,7 +101,7 @@ impl Network {
             None => LOCALHOST.map(Host::from).into(),
         };
         [host.clone()].into_iter().chain(aliases).find_map(|host| {
-            let schemes: Vec<_> = self.covering(&host, port).map(|grant| grant.scheme).collect();
+            let schemes: Vec<_> = self.schemes_at(&host, port).collect();
             (!schemes.is_empty()).then_some(Destination { host, port, schemes })
         })
     }
@@ -96,13 +110,13 @@ impl Network {
     pub fn allows_address(&self, destination: &Destination, address: IpAddr) -> bool {
         let Destination { host, port, .. } = destination;
         let literal = Host::from(address);
-        if self.covering(&literal, *port).next().is_some() {
+        if self.schemes_at(&literal, *port).next().is_some() {
             return true;
         }
         if host.is_localhost() {
             return literal.is_localhost();
         }
-        ranges::is_public(address) || self.private.iter().any(|names| names.covers(host))
+        is_public(address) || self.lists_as_private(host)
     }
 
     /// Whether a URL leads to a granted host, whichever parser reads it.
@@ -141,8 +155,8 @@ impl Network {
         }
     }
 
-    fn covering(&self, host: &Host, port: u16) -> impl Iterator<Item = &Grant> {
-        self.grants.iter().filter(move |grant| grant.port == port && grant.hosts.covers(host))
+    fn schemes_at(&self, host: &Host, port: u16) -> impl Iterator<Item = Scheme> {
+        self.grants.iter().filter_map(move |grant| grant.scheme_at(host, port))
     }
 }
 

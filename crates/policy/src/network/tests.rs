@@ -30,6 +30,7 @@ fn a_grant_is_shown_in_one_spelling_that_reads_back() {
         ("*.bücher.example:8443", "*.xn--bcher-kva.example:8443"),
         ("http://localhost:80", "http://localhost"),
         ("tcp://10.0.0.1:443", "tcp://10.0.0.1:443"),
+        ("*", "*"),
         ("[0:0::1]", "[::1]"),
         ("[::ffff:10.0.0.1]:1", "10.0.0.1:1"),
     ] {
@@ -40,12 +41,32 @@ fn a_grant_is_shown_in_one_spelling_that_reads_back() {
 }
 
 #[test]
+fn a_star_grants_the_web_ports_of_public_hosts_and_nothing_else() {
+    let any = network(&["*"], &["wiki.example"]).unwrap();
+    for url in ["https://a.example", "http://a.example", "https://11.0.0.1"] {
+        assert_eq!(any.allows_url(url), Ok(()));
+        assert!(any.clone().named_only().allows_url(url).is_err());
+    }
+    for url in ["https://a.example:80", "http://a.example:443", "https://a.example:8443", "http://localhost"]
+    {
+        assert!(any.allows_url(url).is_err(), "{url}");
+    }
+    for address in ["127.0.0.1", "10.0.0.1", "169.254.169.254", "168.63.129.16"].into_iter().flat_map(forms) {
+        assert_eq!(any.destination(&address.parse::<IpAddr>().unwrap().into(), 80), None, "{address}");
+        assert!(!resolves(&any, "a.example:80", &address), "{address}");
+    }
+    assert!(resolves(&any, "wiki.example:80", "10.0.0.1"));
+    assert!(network(&["*"], &["*"]).is_err());
+}
+
+#[test]
 fn a_bad_entry_is_told_what_to_change() {
     for (text, advice) in [
         ("", "expected a host"),
         ("a..example", "expected a host"),
         ("a b\n", "\"a b\\n\": expected a host"),
-        ("*", "subdomains of a name"),
+        ("tcp://*:22", "alone in `network`"),
+        ("*:8443", "alone in `network`"),
         ("api.*.example", "subdomains of a name"),
         ("*.10.0.0.1", "no subdomains"),
         ("ftp://a.example", "https, http or tcp"),

@@ -115,7 +115,8 @@ impl Sanitizer {
     /// Removes Markdown images that would load from any other host, in every mode.
     #[must_use]
     pub fn images_only_from(mut self, network: Network) -> Self {
-        self.image_hosts = Some(network);
+        // Under `*`, any page that the tool reads could pick the host.
+        self.image_hosts = Some(network.named_only());
         self
     }
 

@@ -32,9 +32,8 @@ type Variables = Vec<(&'static str, OsString)>;
 pub fn plan<'a>(profile: &'a Profile, subject: &Subject<'a>, layers: Vec<Layer>) -> Result<Plan<'a>, Error> {
     let has = |layer| layers.contains(&layer);
     let (private, state) = (has(Layer::Namespaces), folders::state(profile)?);
-    // With `explain`, the relay runs even without a grant, because it is what learns the hosts' names.
-    let has_relay = layers.iter().any(|layer| layer.confines_network())
-        && (profile.explain || !profile.network.is_empty());
+    // The relay runs even without a grant, to name what is refused and to take a grant that comes later.
+    let has_relay = layers.iter().any(|layer| layer.confines_network());
     let relay = (has_relay && !private).then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose();
     let relay = relay.context("listen on loopback for the tool's connections")?;
     let (variables, certificates) = match has_relay {

@@ -33,10 +33,10 @@ use rustix::process::Pid;
 use super::sampler::ProcessTree;
 use super::seccomp::calls;
 use super::{procfs, sys};
+use crate::Limits;
 use crate::event::Events;
 use crate::limits::breach;
 use crate::view::View;
-use crate::{Event, Limits};
 
 /// How long a call that cannot be made yet waits for its next try.
 const RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
@@ -107,10 +107,6 @@ impl Broker {
                 Ok(Answer::Proceed)
             }
             libc::SYS_connect => self.connect(call),
-            libc::SYS_socket => {
-                self.events.report(Event::Socket);
-                Err(Errno::ACCESS.into())
-            }
             libc::SYS_kill if call.int(0) < 0 => self.check_target_group(call.int(0).wrapping_neg()),
             libc::SYS_setpriority | libc::SYS_ioprio_set => self.check_target(call.int(1)),
             // What is not about files is a signalling or tuning call, which names a process first.

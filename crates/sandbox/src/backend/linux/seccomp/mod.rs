@@ -21,7 +21,7 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
     let private = plan.has(Layer::Namespaces);
     dangerous_calls(&mut filter);
     processes(&mut filter, plan);
-    sockets(&mut filter, plan.has_relay, private);
+    sockets(&mut filter, private);
     files(&mut filter);
     if !private {
         outside_processes(&mut filter, plan.landlock_abi);
@@ -82,17 +82,13 @@ fn processes(filter: &mut Program, plan: &Plan<'_>) {
     filter.rule(&[SYS_prctl], &[Is(0, PR_SET_DUMPABLE)], Fail(0));
 }
 
-fn sockets(filter: &mut Program, relay: bool, private: bool) {
+fn sockets(filter: &mut Program, private: bool) {
     let of_type = |kind| Masked(1, 0xf, kind);
     // A datagram pair can be aimed at any socket. These two kinds reach only each other.
     for kind in [SOCK_STREAM, SOCK_SEQPACKET] {
         filter.rule(&[SYS_socketpair], &[Is(0, AF_UNIX), of_type(kind)], Allow);
     }
     for family in [AF_INET, AF_INET6] {
-        if !relay {
-            filter.rule(&[SYS_socket], &[Is(0, family)], Notify);
-            continue;
-        }
         let datagrams = [(SOCK_DGRAM, 0), (SOCK_DGRAM, IPPROTO_UDP)].into_iter().filter(|_| private);
         for (kind, protocol) in [(SOCK_STREAM, 0), (SOCK_STREAM, IPPROTO_TCP)].into_iter().chain(datagrams) {
             filter.rule(&[SYS_socket], &[Is(0, family), of_type(kind), Is(2, protocol)], Allow);
@@ -103,7 +99,7 @@ fn sockets(filter: &mut Program, relay: bool, private: bool) {
         // Elsewhere it would show the host's, and Node throws on every errno, ENOSYS included.
         filter.rule(&[SYS_socket], &[Is(0, AF_NETLINK), Is(2, NETLINK_ROUTE)], Allow);
     }
-    filter.rule(&[SYS_connect], &[], if relay { Notify } else { Fail(EACCES) });
+    filter.rule(&[SYS_connect], &[], Notify);
     filter.rule(&[SYS_socket, SYS_socketpair, SYS_listen], &[], Fail(EACCES));
     if !private {
         filter.rule(&[SYS_bind], &[], Fail(EACCES));

@@ -1,0 +1,62 @@
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Grant, Host, Scheme};
+
+/// A host that a tool was refused, with the config entries that would allow it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[non_exhaustive]
+pub struct RefusedHost {
+    /// A name in lower-case ASCII, or an address.
+    pub host: String,
+    /// The port, if the tool got as far as naming one.
+    pub port: Option<u16>,
+    /// What the tool spoke, if it got as far as speaking.
+    pub scheme: Option<Scheme>,
+    /// Why it was refused.
+    pub cause: Cause,
+    /// The entry to add to `network`, if one is missing.
+    pub network: Option<String>,
+    /// The entry to add to `private`, if one is known to be missing.
+    pub private: Option<String>,
+}
+
+/// Why a host was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// No grant covers this host, port and scheme.
+    NotGranted,
+    /// The name is granted, but it resolved to an address that is not public.
+    PrivateAddress,
+}
+
+impl RefusedHost {
+    /// A connection that no grant covers. `needs_private` says that the name is known not to be public.
+    pub fn not_granted(scheme: Option<Scheme>, host: &Host, port: u16, needs_private: bool) -> Self {
+        Self {
+            host: host.to_string(),
+            port: Some(port),
+            scheme,
+            cause: Cause::NotGranted,
+            network: Some(Grant::wanted(scheme, host, port).to_string()),
+            private: needs_private.then(|| host.to_string()),
+        }
+    }
+
+    /// A connection to a granted name that `private` would have to list.
+    pub fn private_address(host: &Host, port: u16) -> Self {
+        Self { cause: Cause::PrivateAddress, network: None, ..Self::not_granted(None, host, port, true) }
+    }
+}
+
+/// Shows the missing entries as the config spells them. A valid host holds nothing that needs escaping.
+impl fmt::Display for RefusedHost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let entries = [("network", &self.network), ("private", &self.private)];
+        let entries =
+            entries.iter().filter_map(|(key, entry)| Some(format!("{key} = [\"{}\"]", entry.as_ref()?)));
+        f.write_str(&entries.collect::<Vec<_>>().join(" and "))
+    }
+}
