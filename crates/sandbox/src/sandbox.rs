@@ -92,6 +92,14 @@ impl Sandbox {
     }
 }
 
+#[cfg(not(unix))]
+impl Profile {
+    /// A system without a sandbox launches nothing, so it has no grant to refuse.
+    pub fn check_grants(&self, _: &Path, _: Option<&VerifiedTool>) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
 impl Mirror for Sandbox {
     fn begin(&self, manifest: &Manifest) -> io::Result<bool> {
         self.seal.set(self.new_seal(manifest)).map_err(|_| io::Error::other("a sandbox holds one tool"))?;

@@ -4,22 +4,13 @@ use std::path::{Path, PathBuf};
 
 use crate::base::canonical;
 use crate::hosts::{Local, is_secret_name};
-use crate::tool::protected::CREDENTIALS;
+pub use crate::tool::grants::excludes_home;
+use crate::tool::grants::write_risk;
 
 /// Words in a flag's or variable's name which say that its path is only read, or is written.
 const READ: &[&str] = &["config", "cert", "schema", "template", "readonly", "read-only", "read_only"];
 const WRITTEN: &[&str] = &["memory", "db", "database", "log", "cache", "output", "store"];
 const DATABASES: &[&str] = &["db", "sqlite", "sqlite3", "duckdb"];
-
-/// Whatever is written in these folders is later run outside the sandbox.
-const SYSTEM: &[&str] = &["/usr", "/etc", "/bin", "/sbin", "/lib", "/boot"];
-const STARTUP: &[&str] = &[
-    ".config/autostart",
-    ".config/systemd",
-    ".local/bin",
-    ".local/share/applications",
-    "Library/LaunchAgents",
-];
 
 /// The rules that apply to every path of one entry.
 #[derive(Clone, Copy, Default)]
@@ -90,27 +81,8 @@ impl<'a> GrantPolicy<'a> {
 
     /// Says why a `write` grant on this folder would reach beyond the sandbox, if it would.
     pub fn write_risk(&self, folder: &Path) -> Option<&'static str> {
-        let folder = canonical(folder);
-        let overlaps = |place: &&str| {
-            let place = dirs::home_dir().map(|home| canonical(canonical(home).join(place)));
-            place.is_some_and(|place| place.starts_with(&folder) || folder.starts_with(place))
-        };
-        let programs = std::env::var_os("PATH").unwrap_or_default();
-        let mut programs = std::env::split_paths(&programs).filter(|it| it.is_absolute()).map(canonical);
-        if !excludes_home(&folder) {
-            Some("holds your whole home, keys and tokens included")
-        } else if CREDENTIALS.iter().any(overlaps) {
-            Some("is where programs keep keys and tokens")
-        } else if SYSTEM.iter().any(|system| folder.starts_with(system))
-            || STARTUP.iter().any(overlaps)
-            || programs.any(|bin| bin.ancestors().take(2).any(|it| it == folder))
-        {
-            Some("holds what runs outside the sandbox")
-        } else {
-            self.exposed
-                .filter(|config| canonical(config).starts_with(&folder))
-                .map(|_| "holds this host config")
-        }
+        let holds_config = self.exposed.is_some_and(|config| canonical(config).starts_with(canonical(folder)));
+        write_risk(folder).or(holds_config.then_some("holds this host config"))
     }
 }
 
@@ -118,10 +90,4 @@ impl<'a> GrantPolicy<'a> {
 pub fn names_folder(name: &str) -> bool {
     let endings = ["dir", "directory", "folder", "path", "root", "repo", "repository"];
     name.is_empty() || endings.iter().any(|ending| name.to_ascii_lowercase().ends_with(ending))
-}
-
-/// Whether a folder is neither the home folder nor one above it, however it is spelt.
-pub fn excludes_home(folder: &Path) -> bool {
-    let folder = canonical(folder);
-    folder.parent().is_some() && !dirs::home_dir().is_some_and(|home| canonical(home).starts_with(&folder))
 }

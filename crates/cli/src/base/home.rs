@@ -2,6 +2,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::terminal::command_line;
+
 /// The places of our config and data. The working directory plays no part in them, because hosts start
 /// servers inside repositories that nobody has vetted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +36,17 @@ impl Home {
             None => folder(dirs::data_local_dir)?,
         };
         Ok(Self { config, data })
+    }
+
+    /// The flags, each after a space, that lead a command in a fresh shell to these places. A host may have
+    /// set `MCP_VERIFY_HOME` for us alone, so that variable counts for nothing here.
+    pub fn flags(&self) -> String {
+        let places = [
+            ("--config", &self.config, dirs::config_dir().map(|it| it.join("mcp-verify/mcp-verify.toml"))),
+            ("--data", &self.data, dirs::data_local_dir().map(|it| it.join("mcp-verify"))),
+        ];
+        let unusual = places.into_iter().filter(|(_, place, usual)| usual.as_ref() != Some(place));
+        unusual.map(|(flag, place, _)| format!(" {flag} {}", command_line(&[place.display().to_string()]))).collect()
     }
 
     pub fn data(&self) -> &Path {

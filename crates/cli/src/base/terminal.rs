@@ -96,14 +96,19 @@ pub fn confirm(question: &str, yes: bool) -> io::Result<bool> {
         note("refused: there is no terminal to ask on, so nothing was changed; pass --yes to go ahead");
         return Ok(false);
     }
-    write!(io::stderr(), "{} [y/N] ", Escaped(question))?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    let agreed = ["y", "yes"].iter().any(|word| answer.trim().eq_ignore_ascii_case(word));
+    let agreed = ask(question)?;
     if !agreed {
         note("Nothing was changed.");
     }
     Ok(agreed)
+}
+
+/// Puts a question to a person who is known to be at the terminal. The default answer is no.
+pub fn ask(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{} [y/N] ", Escaped(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].iter().any(|word| answer.trim().eq_ignore_ascii_case(word)))
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {

@@ -27,6 +27,8 @@ pub struct Cli {
 enum Command {
     /// Install a server at an exact version, review it, and pin, sign and configure it
     Add(Box<add::Args>),
+    /// Give a tool a path, a host or a variable, take one away, or list what it was refused
+    Grant(grant::Args),
     /// Install a tool's new version beside the old, review the difference, and switch
     Update(update::Args),
     /// Print the configured tools and their grants, verifying nothing
@@ -86,6 +88,7 @@ impl Cli {
         let home = || Home::locate(self.config.as_deref(), self.data.as_deref());
         match self.command {
             Command::Add(args) => add::run(&home()?, *args),
+            Command::Grant(args) => grant::run(&home()?, &args),
             Command::Update(args) => update::run(home()?, &args),
             Command::List(args) => list::run(home()?, &args),
             Command::Remove(args) => remove::run(home()?, &args),

@@ -11,6 +11,7 @@ pub mod diff;
 pub mod doctor;
 pub mod exec;
 pub mod fetch;
+pub mod grant;
 pub mod keygen;
 pub mod list;
 pub mod lock;

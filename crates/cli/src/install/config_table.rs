@@ -60,6 +60,7 @@ pub fn set_sandbox(table: &mut Table, grants: &Grants) -> Result<()> {
     set_list(&mut sandbox, "write", grants.write.iter().map(absolute).collect::<Result<_>>()?);
     set_list(&mut sandbox, "sockets", grants.sockets.iter().map(absolute).collect::<Result<_>>()?);
     set_list(&mut sandbox, "network", grants.network.iter().map(ToString::to_string).collect());
+    set_list(&mut sandbox, "private", grants.private.clone());
     set_list(&mut sandbox, "waive", grants.waive.iter().map(ToString::to_string).collect());
     if !sandbox.is_empty() {
         table["sandbox"] = Item::Table(sandbox);

@@ -2,9 +2,11 @@
 
 use mcp_verify_sandbox::{Event, Exit, Running};
 
+use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Tool;
+use crate::tool::grants::{self, Grant};
 
 /// The statuses of a tool that succeeded, or that SIGHUP, SIGINT, SIGPIPE or SIGTERM ended.
 const ORDINARY_STATUSES: [u8; 5] = [0, 129, 130, 141, 143];
@@ -43,27 +45,24 @@ pub fn exit(name: &str, tool: &Tool, exit: &Exit) -> Status {
     if timed_out { Status::TIMED_OUT } else { Status(exit.status) }
 }
 
+/// Says how to give the grants that a refusal wants, as the end of its description.
+pub(super) fn remedy(home: &Home, name: &str, wanted: &[Grant]) -> String {
+    if wanted.is_empty() {
+        return String::new();
+    }
+    let warnings: String = wanted.iter().filter_map(Grant::warning).map(|it| format!(" ({it})")).collect();
+    format!("{warnings}; to grant it, run: {}", grants::command(home, name, wanted))
+}
+
 /// Describes something that the sandbox refused.
 pub(super) fn event(name: &str, event: &Event) -> String {
     let table = format!("[tools.{name}.sandbox]");
-    let wanted = |verb: &str, key: &str, what: &str| {
-        format!("may not {verb} {what}; to grant it, add {key} = [{}] under {table}", toml::Value::from(what))
-    };
     let text = match event {
-        Event::Read(path) => wanted("read", "read", &path.to_string_lossy()),
-        Event::Write(path) => {
-            let existing = path.ancestors().find(|path| path.exists()).unwrap_or(path).to_string_lossy();
-            format!(
-                "may not write {}; to grant it, add write = [{}] under {table}",
-                path.display(),
-                toml::Value::from(&*existing)
-            )
-        }
-        Event::UnixSocket(path) => wanted("connect to", "sockets", &path.to_string_lossy()),
+        Event::Read(path) => format!("may not read {}", path.display()),
+        Event::Write(path) => format!("may not write {}", path.display()),
+        Event::UnixSocket(path) => format!("may not connect to {}", path.display()),
         Event::Unsupported(what) => what.clone(),
-        Event::Network(refused) => {
-            format!("may not reach {}; to grant it, add {refused} under {table}", refused.host)
-        }
+        Event::Network(refused) => format!("may not reach {}", refused.host),
         Event::Connection(why) => format!("could not connect: {why}"),
         Event::Protected(path) => format!(
             "may not make or change {}: Git, a shell, an editor or a host runs what is there without asking, \

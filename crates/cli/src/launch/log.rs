@@ -11,6 +11,7 @@ use crate::base::log::record_or_warn;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
+use crate::tool::grants::Grant;
 
 /// The log, as one tool's launches write it. Each line gets the tool's name and the launch's purpose.
 #[derive(Clone)]
@@ -44,8 +45,9 @@ impl LaunchLog {
         }
     }
 
-    /// Logs what the sandbox refused. A path is left out, since it may be the value of a call's argument.
-    pub fn sandbox_event(&self, event: &sandbox::Event, text: &str) {
+    /// Logs what the sandbox refused, with the grants that would allow it. A file's path is left out, since it
+    /// may be the value of a call's argument.
+    pub fn sandbox_event(&self, event: &sandbox::Event, text: &str, wanted: &[Grant]) {
         use sandbox::Event::*;
         let (action, reason) = match event {
             Limit(breach) => return self.record(Event::Limit, json!(breach)),
@@ -57,7 +59,11 @@ impl LaunchLog {
             Unsupported(_) => ("call", text),
             _ => ("network", text),
         };
-        self.record(Event::Denial, json!({"rule": "sandbox", "action": action, "reason": reason}));
+        let mut fields = json!({"rule": "sandbox", "action": action, "reason": reason});
+        if action != "file" && !wanted.is_empty() {
+            fields["grants"] = json!(wanted);
+        }
+        self.record(Event::Denial, fields);
     }
 
     pub fn exited(&self, exit: &Exit) {

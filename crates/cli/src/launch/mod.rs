@@ -27,6 +27,7 @@ use self::log::LaunchLog;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
+use crate::tool::grants::Grant;
 use crate::tool::local::LocalTool;
 use crate::tool::personal::locale;
 use crate::tool::remote::RemoteTool;
@@ -119,12 +120,17 @@ pub fn start(request: Request<'_>) -> Result<Launched> {
     let log = LaunchLog::new(config, &name, purpose);
     let prints_layers = profile.explain && matches!(subject, Subject::Configured(_));
     let (event_log, profile_name) = (log.clone(), profile.name.clone());
+    // The `grant` command is for a tool that is in the config.
+    let home = matches!(subject, Subject::Configured(_)).then(|| config.home.clone());
     let mut sandbox = Sandbox::new(profile).on_event(move |event| {
         let text = sanitizer.text(&explain::event(&profile_name, event)).0.into_owned();
+        let mut wanted = Grant::wanted_by(event);
+        wanted.retain(|grant| sanitizer.text(&grant.value).0 == grant.value);
         if !is_quiet {
-            terminal::note(format_args!("mcp-verify: {text}"));
+            let remedy = home.as_ref().map(|home| explain::remedy(home, &profile_name, &wanted));
+            terminal::note(format_args!("mcp-verify: {text}{}", remedy.unwrap_or_default()));
         }
-        event_log.sandbox_event(event, &text);
+        event_log.sandbox_event(event, &text, &wanted);
     });
 
     let tool = match subject {

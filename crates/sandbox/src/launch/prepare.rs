@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use mcp_verify_egress as egress;
+use mcp_verify_verifier::VerifiedTool;
 
 use crate::autorun::Rules;
 use crate::command::Command;
@@ -47,12 +48,7 @@ pub fn plan<'a>(profile: &'a Profile, subject: &Subject<'a>, layers: Vec<Layer>)
     let (own_resolver, has_broker) = (private && has_relay, has(Layer::Seccomp));
     let mut view =
         View::new(profile, system, subject.tree, runtimes, &certificates, own_resolver, has_broker)?;
-    let rules = Rules::new(&profile.project_configs);
-    if let Some(grant) = view.grants.iter().find(|grant| grant.is_writable && rules.forbid_grant(&grant.path))
-    {
-        let why = "would let the tool change what Git, a shell, an editor or a host runs unasked";
-        return Err(refusal("write", &grant.path, why.into()));
-    }
+    refuse_autorun_grants(profile, &view)?;
     view.add(subject.tree, Access::Read);
     view.add(&state, Access::Write);
     view.links.extend(crate::paths::resolve(&profile.state).context("find the state folder")?.links);
@@ -91,6 +87,23 @@ pub fn plan<'a>(profile: &'a Profile, subject: &Subject<'a>, layers: Vec<Layer>)
         has_relay,
         relay,
     })
+}
+
+impl Profile {
+    /// Refuses the paths among its grants that a launch from `tree` would refuse, and starts nothing. Without
+    /// `tool`, it does not know which runtime must stay out of reach.
+    pub fn check_grants(&self, tree: &Path, tool: Option<&VerifiedTool>) -> Result<(), Error> {
+        let command = tool.map(|tool| Command::new(self, tool, &[])).transpose()?;
+        let runtimes = command.map(|command| command.runtimes).unwrap_or_default();
+        refuse_autorun_grants(self, &View::new(self, "", tree, &runtimes, &[], false, true)?)
+    }
+}
+
+fn refuse_autorun_grants(profile: &Profile, view: &View) -> Result<(), Error> {
+    let rules = Rules::new(&profile.project_configs);
+    let found = view.grants.iter().find(|grant| grant.is_writable && rules.forbid_grant(&grant.path));
+    let why = "would let the tool change what Git, a shell, an editor or a host runs unasked";
+    found.map_or(Ok(()), |grant| Err(refusal("write", &grant.path, why.into())))
 }
 
 /// The variables and the files that a tool needs to use the relay. `on_host` is its socket, if that is on the

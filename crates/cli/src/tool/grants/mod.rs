@@ -1,11 +1,24 @@
-//! The grants that flags give to a tool that has no entry in the config yet.
+//! What a person grants to a tool: the flags that say it, and the changes to the config that follow.
 
+mod edit;
+mod grant;
+mod refused;
+mod risk;
+
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use mcp_verify_policy::network::{Grant, Network};
+use mcp_verify_policy::network::{self, Network};
 use mcp_verify_sandbox::{Layer, Profile};
 use serde::de::{Deserialize, IntoDeserializer, value};
+
+pub use edit::{give, revoke};
+pub use grant::{Grant, Kind, command};
+pub use refused::{Refusal, refusals};
+pub use risk::{excludes_home, write_risk};
+
+use crate::base::terminal;
 
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Grants")]
@@ -18,7 +31,10 @@ pub struct Grants {
     pub write: Vec<PathBuf>,
     /// A host that it may reach: api.example.com, *.example.com or tcp://localhost:5432
     #[arg(long, value_name = "H")]
-    pub network: Vec<Grant>,
+    pub network: Vec<network::Grant>,
+    /// A granted name that may lead to a private address, such as one on your own network
+    #[arg(long, value_name = "NAME")]
+    pub private: Vec<String>,
     /// A Unix socket that it may connect to, such as a database's or an SSH agent's
     #[arg(long = "socket", value_name = "P")]
     pub sockets: Vec<PathBuf>,
@@ -33,7 +49,16 @@ pub struct Grants {
 impl Grants {
     pub fn is_empty(&self) -> bool {
         let paths = self.read.len() + self.write.len() + self.sockets.len();
-        paths + self.network.len() + self.pass_env.len() + self.waive.len() == 0
+        paths + self.network.len() + self.private.len() + self.pass_env.len() + self.waive.len() == 0
+    }
+
+    /// Lists the grants one by one. A waiver is none.
+    pub fn list(&self) -> Result<Vec<Grant>> {
+        let paths = [(Kind::Read, &self.read), (Kind::Write, &self.write), (Kind::Socket, &self.sockets)];
+        let hosts: Vec<_> = self.network.iter().map(ToString::to_string).collect();
+        let names = [(Kind::Network, &hosts), (Kind::Private, &self.private), (Kind::PassEnv, &self.pass_env)];
+        let paths = paths.iter().flat_map(|(kind, list)| list.iter().map(|path| Grant::path(*kind, path)));
+        paths.chain(names.iter().flat_map(|(kind, list)| list.iter().map(|name| Grant::new(*kind, name)))).collect()
     }
 
     /// Lets the tool read the folder that it starts in, unless a grant already does.
@@ -51,13 +76,27 @@ impl Grants {
         profile.read = self.read.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
         profile.write = self.write.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
         profile.sockets = self.sockets.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
-        profile.network = Network::new(self.network.clone(), Vec::new())?;
+        profile.network = Network::new(self.network.clone(), self.private.clone())?;
         profile
             .env
             .extend(self.pass_env.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?))));
         profile.waive.clone_from(&self.waive);
         Ok(())
     }
+}
+
+/// Offers each grant in turn on the terminal, and returns those that the person agrees to.
+pub fn offer(name: &str, grants: impl IntoIterator<Item = Grant>) -> io::Result<Vec<Grant>> {
+    let mut agreed: Vec<Grant> = Vec::new();
+    for grant in grants {
+        if !agreed.iter().any(|wider| wider.covers(&grant)) {
+            grant.warning().into_iter().for_each(terminal::warn);
+            if terminal::ask(&format!("Grant {name} {grant}?"))? {
+                agreed.push(grant);
+            }
+        }
+    }
+    Ok(agreed)
 }
 
 fn layer(name: &str) -> Result<Layer, value::Error> {

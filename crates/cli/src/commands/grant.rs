@@ -1,0 +1,99 @@
+use std::io::{self, IsTerminal};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Format, Page, count};
+use crate::config::Config;
+use crate::tool::grants::{self, Grant, Grants, Kind};
+
+#[derive(clap::Args)]
+#[command(mut_arg("waive", |arg| arg.hide(true)))]
+pub struct Args {
+    /// The tool; with no grant, lists what it was refused and offers each in turn
+    name: String,
+    /// Take these grants away
+    #[arg(long)]
+    revoke: bool,
+    /// How to list what it was refused; json offers nothing
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    grants: Grants,
+}
+
+pub fn run(home: &Home, args: &Args) -> Result<Status> {
+    let (name, mut wanted) = (args.name.as_str(), args.grants.list()?);
+    ensure!(args.grants.waive.is_empty(), "a waiver is no grant; set `waive` under [tools.{name}.sandbox]");
+    ensure!(!args.revoke || !wanted.is_empty(), "name the grants to revoke; `mcp-verify list` shows them");
+    ensure!(args.format == Format::Text || wanted.is_empty(), "--format json only lists, so it takes no grant");
+    let config = Config::load(home.clone())?;
+    if args.revoke {
+        return revoke(home, name, &wanted);
+    }
+    if wanted.is_empty() {
+        wanted = offer_refused(&config, name, args.format)?;
+    }
+    if !wanted.is_empty() {
+        give(home, name, &wanted)?;
+    }
+    Ok(Status::PASSED)
+}
+
+fn give(home: &Home, name: &str, wanted: &[Grant]) -> Result<()> {
+    let (new, mut page) = (grants::give(home, name, wanted)?, Page::default());
+    for grant in wanted {
+        page.line(match new.contains(grant) {
+            true => format!("granted {name} {grant}"),
+            false => format!("{name} already has {grant}"),
+        });
+        page.fields("warning", grant.warning());
+        if grant.kind == Kind::PassEnv {
+            let hint = "hosts pass on few of their own variables, so set it under `env` in the host's entry";
+            page.field("note", format_args!("{hint}, and start {name} again"));
+        }
+    }
+    Ok(page.print()?)
+}
+
+fn revoke(home: &Home, name: &str, named: &[Grant]) -> Result<Status> {
+    let (gone, mut page) = (grants::revoke(home, name, named)?, Page::default());
+    page.lines(gone.iter().map(|grant| format!("revoked {name} {grant}")));
+    let held = Grant::all_of(home, Config::load(home.clone())?.tool(name)?.1);
+    let mut is_revoked = true;
+    for grant in named {
+        if let Some(wider) = held.iter().find(|held| held.covers(grant)) {
+            page.line(format_args!("{name} still has {grant}, through {wider}; revoke that"));
+            is_revoked = false;
+        } else if !gone.iter().any(|gone| gone.covers(grant)) {
+            page.line(format_args!("{name} did not have {grant}"));
+        }
+    }
+    page.print()?;
+    Ok(Status::passed_if(is_revoked))
+}
+
+/// Lists what the tool was refused and still lacks, and returns what the person then agrees to.
+fn offer_refused(config: &Config, name: &str, format: Format) -> Result<Vec<Grant>> {
+    let (home, tool) = (&config.home, config.tool(name)?.1);
+    let mut refusals = grants::refusals(home, name)?;
+    refusals.retain(|refusal| !refusal.grant.is_held(home, tool));
+    let (mut page, mut rows) = (Page::default(), Vec::new());
+    page.line(format_args!("{name} lacks {} that it was refused", count(refusals.len(), "grant")));
+    for grants::Refusal { grant, count: times, last, .. } in &refusals {
+        let command = grants::command(home, name, std::slice::from_ref(grant));
+        page.line(&command).field("refused", format_args!("{}, last at {last:.0}", count(*times, "time")));
+        page.fields("warning", grant.warning());
+        rows.push(json!({
+            "kind": grant.kind, "value": grant.value, "count": times, "last": last.to_string(),
+            "warning": grant.warning(), "command": command,
+        }));
+    }
+    format.print(&page, &json!({"tool": name, "refused": rows}))?;
+    if format == Format::Json || !io::stdin().is_terminal() {
+        return Ok(Vec::new());
+    }
+    Ok(grants::offer(name, refusals.into_iter().map(|refusal| refusal.grant))?)
+}

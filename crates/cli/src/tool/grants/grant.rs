@@ -1,0 +1,192 @@
+//! One grant, and the command that gives it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use mcp_verify_policy::Escaped;
+use mcp_verify_policy::network::{self, Host, Scheme};
+use mcp_verify_sandbox::{Event, real_path};
+use serde::{Deserialize, Serialize};
+
+use super::risk::{self, write_risk};
+use crate::base::home::Home;
+use crate::base::{path_text, terminal};
+use crate::config::Tool;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Read,
+    Write,
+    Network,
+    Private,
+    Socket,
+    PassEnv,
+}
+
+/// One entry of one of a tool's lists. It shows as its flag, such as `--network api.github.com`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Grant {
+    pub kind: Kind,
+    pub value: String,
+}
+
+impl Kind {
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::Read => "--read",
+            Self::Write => "--write",
+            Self::Network => "--network",
+            Self::Private => "--private",
+            Self::Socket => "--socket",
+            Self::PassEnv => "--pass-env",
+        }
+    }
+
+    pub fn is_path(self) -> bool {
+        matches!(self, Self::Read | Self::Write | Self::Socket)
+    }
+}
+
+impl Grant {
+    /// Makes a grant in its one spelling. A relative path starts in the working folder.
+    pub fn new(kind: Kind, value: &str) -> Result<Self> {
+        let value = match kind {
+            Kind::Network => value.parse::<network::Grant>()?.to_string(),
+            Kind::Private => value.to_ascii_lowercase(),
+            Kind::PassEnv => {
+                // The message quotes no value, which may be a token.
+                let why = "--pass-env takes a variable's name; set its value in your host's config";
+                ensure!(!value.is_empty() && !value.contains('='), why);
+                value.into()
+            }
+            _ => return Self::path(kind, value.as_ref()),
+        };
+        Ok(Self { kind, value })
+    }
+
+    pub fn path(kind: Kind, path: &Path) -> Result<Self> {
+        let path = match (path.strip_prefix("~"), dirs::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => std::path::absolute(path)?,
+        };
+        Ok(Self { kind, value: path_text(&path.components().collect::<PathBuf>())? })
+    }
+
+    /// The grants that would allow what the sandbox refused, as far as a person can read and paste them.
+    pub fn wanted_by(event: &Event) -> Vec<Self> {
+        let grants = match event {
+            Event::Read(path) => vec![Self::path(Kind::Read, path)],
+            Event::Write(path) => {
+                // Saving a file usually takes its folder too. Where that is too much, the tool can still make
+                // the first part of the path that is missing.
+                let existing = path.ancestors().find(|path| path.exists()).unwrap_or(path);
+                let first_new = path.ancestors().find(|it| it.parent() == Some(existing));
+                vec![Self::path(Kind::Write, first_new.filter(|_| write_risk(existing).is_some()).unwrap_or(existing))]
+            }
+            Event::UnixSocket(path) => vec![Self::path(Kind::Socket, path)],
+            Event::Network(refused) => {
+                let entries = [(Kind::Network, &refused.network), (Kind::Private, &refused.private)];
+                entries.iter().filter_map(|(kind, entry)| Some(Self::new(*kind, entry.as_ref()?))).collect()
+            }
+            _ => Vec::new(),
+        };
+        grants.into_iter().flatten().filter(|grant| Escaped(&grant.value).to_string() == grant.value).collect()
+    }
+
+    /// Lists the grants of a configured tool, in the order of the config.
+    pub fn all_of(home: &Home, tool: &Tool) -> Vec<Self> {
+        let sandbox = &tool.sandbox;
+        let network: Vec<_> = sandbox.network.iter().map(ToString::to_string).collect();
+        let lists = [
+            (Kind::Read, &sandbox.read),
+            (Kind::Write, &sandbox.write),
+            (Kind::Network, &network),
+            (Kind::Private, &sandbox.private),
+            (Kind::Socket, &sandbox.sockets),
+            (Kind::PassEnv, &tool.pass_env),
+        ];
+        lists.iter().flat_map(|(kind, list)| list.iter().flat_map(|it| Self::written(home, *kind, it))).collect()
+    }
+
+    /// Reads an entry of the config, where a relative path starts beside that file.
+    pub(super) fn written(home: &Home, kind: Kind, entry: &str) -> Result<Self> {
+        if kind.is_path() { Self::path(kind, &home.resolve(entry)) } else { Self::new(kind, entry) }
+    }
+
+    /// Whether a configured tool already may do all that this grant allows.
+    pub fn is_held(&self, home: &Home, tool: &Tool) -> bool {
+        Self::all_of(home, tool).iter().any(|held| held.covers(self))
+    }
+
+    /// Whether this grant allows all that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        match (self.kind, other.kind) {
+            _ if self == other => true,
+            (Kind::Read | Kind::Write, Kind::Read) | (Kind::Write, Kind::Write) => {
+                other.real_path().starts_with(self.real_path())
+            }
+            (Kind::Socket, Kind::Socket) => other.real_path() == self.real_path(),
+            (Kind::Network, Kind::Network) => self.covers_host(&other.value) == Some(true),
+            (Kind::Private, Kind::Private) => {
+                self.value.strip_prefix('*').is_some_and(|parent| other.value.ends_with(parent))
+            }
+            _ => false,
+        }
+    }
+
+    fn covers_host(&self, entry: &str) -> Option<bool> {
+        let (scheme, usual_port, authority) = match entry.split_once("://") {
+            Some(("http", rest)) => (Scheme::Http, 80, rest),
+            Some((_, rest)) => (Scheme::Tcp, 0, rest),
+            None => (Scheme::Https, 443, entry),
+        };
+        let (host, port) = Host::with_port(authority)?;
+        let network = network::Network::new(vec![self.value.parse().ok()?], Vec::new()).ok()?;
+        Some(network.destination(&host, port.unwrap_or(usual_port))?.carries(scheme))
+    }
+
+    /// Returns a plain warning if this grant amounts to everything.
+    pub fn warning(&self) -> Option<String> {
+        let why = match self.kind {
+            Kind::Read => risk::read_risk(&self.real_path()),
+            Kind::Write => write_risk(&self.real_path()),
+            Kind::Socket => risk::socket_risk(self.value.as_ref()),
+            Kind::Network => risk::host_risk(&self.value),
+            Kind::Private | Kind::PassEnv => None,
+        };
+        why.map(|why| format!("{self} amounts to everything: it {why}"))
+    }
+
+    /// Where a granted path leads.
+    fn real_path(&self) -> PathBuf {
+        real_path(self.value.as_ref()).unwrap_or_else(|| self.value.clone().into())
+    }
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if self.value.starts_with('-') { '=' } else { ' ' };
+        let value = terminal::command_line(std::slice::from_ref(&self.value));
+        write!(f, "{}{separator}{}", self.kind.flag(), Escaped(value))
+    }
+}
+
+/// Returns the command that gives `grants` to a tool, quoted for a shell and escaped for a terminal.
+pub fn command(home: &Home, name: &str, grants: &[Grant]) -> String {
+    let flags: String = grants.iter().map(|grant| format!(" {grant}")).collect();
+    format!("mcp-verify grant {name}{flags}{}", home.flags())
+}
+
+/// Drops each grant that another in the list covers, and keeps the order of the rest.
+pub fn without_covered(grants: impl IntoIterator<Item = Grant>) -> Vec<Grant> {
+    let mut kept: Vec<Grant> = Vec::new();
+    for grant in grants {
+        if !kept.iter().any(|other| other.covers(&grant)) {
+            kept.retain(|other| !grant.covers(other));
+            kept.push(grant);
+        }
+    }
+    kept
+}

@@ -1,0 +1,89 @@
+//! Recognises the grants that amount to everything, because they leave little of the sandbox.
+
+use std::path::Path;
+
+use crate::base::canonical;
+use crate::tool::protected::CREDENTIALS;
+
+/// Whatever is written in these folders is later run outside the sandbox.
+const SYSTEM: &[&str] = &["/usr", "/etc", "/bin", "/sbin", "/lib", "/boot"];
+const STARTUP: &[&str] = &[
+    ".config/autostart",
+    ".config/systemd",
+    ".local/bin",
+    ".local/share/applications",
+    "Library/LaunchAgents",
+];
+
+/// Places in the home folder that hold passwords and sessions, in addition to [`CREDENTIALS`].
+const PASSWORDS: &[&str] = &[
+    ".netrc",
+    ".git-credentials",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".password-store",
+    ".local/share/keyrings",
+    ".mozilla",
+    ".config/google-chrome",
+    ".config/chromium",
+];
+
+const CONTAINERS: &str = "controls a container engine, and through that the whole machine";
+const AGENT: &str = "is a key agent, which signs and logs in as you";
+
+/// Parts of the paths of sockets, with what a connection to one gives.
+const SOCKETS: &[(&[&str], &str)] = &[
+    (&["docker", "podman", "containerd", "crio", "lxd", "incus", "libvirt"], CONTAINERS),
+    (&["ssh", "gpg-agent", "keyring", "/agent."], AGENT),
+    (&["dbus", "/bus", "/systemd/"], "is a message bus, which starts any program outside the sandbox"),
+    (&[".X11-unix", "/wayland-", "/tmux-"], "lets the tool see and type into your other programs"),
+];
+
+pub fn socket_risk(path: &Path) -> Option<&'static str> {
+    let real = canonical(path);
+    let is_named = |part: &&str| [path, &real].iter().any(|path| path.to_string_lossy().contains(part));
+    let agent = std::env::var_os("SSH_AUTH_SOCK").filter(|agent| canonical(agent) == real);
+    agent.map(|_| AGENT).or(SOCKETS.iter().find(|(parts, _)| parts.iter().any(is_named)).map(|(_, why)| *why))
+}
+
+pub fn host_risk(entry: &str) -> Option<&'static str> {
+    match entry.rsplit(':').next() {
+        Some("*") => Some("lets the tool send whatever it reads to any public host"),
+        Some("2375" | "2376") => Some(CONTAINERS),
+        _ => None,
+    }
+}
+
+pub fn read_risk(path: &Path) -> Option<&'static str> {
+    let is_a_home = ["/home", "/Users"].map(Path::new).iter().any(|it| path == *it || path.parent() == Some(it));
+    if !excludes_home(path) || is_a_home && path.is_dir() {
+        Some("holds your whole home, keys and tokens included")
+    } else {
+        (CREDENTIALS.iter().chain(PASSWORDS).any(|place| overlaps(path, place)))
+            .then_some("is where programs keep keys and tokens")
+    }
+}
+
+/// Says why a `write` grant on this path would reach beyond the sandbox, if it would.
+pub fn write_risk(path: &Path) -> Option<&'static str> {
+    let path = canonical(path);
+    let programs = std::env::var_os("PATH").unwrap_or_default();
+    let mut programs = std::env::split_paths(&programs).filter(|it| it.is_absolute()).map(canonical);
+    let is_run = SYSTEM.iter().any(|system| path.starts_with(system))
+        || STARTUP.iter().any(|place| overlaps(&path, place))
+        || programs.any(|bin| bin.ancestors().take(2).any(|it| it == path));
+    read_risk(&path).or(is_run.then_some("holds what runs outside the sandbox"))
+}
+
+/// Whether a folder is neither the home folder nor one above it, however it is spelt.
+pub fn excludes_home(folder: &Path) -> bool {
+    let folder = canonical(folder);
+    folder.parent().is_some() && !dirs::home_dir().is_some_and(|home| canonical(home).starts_with(&folder))
+}
+
+/// Whether a canonical path holds, or lies in, a place in the home folder.
+fn overlaps(path: &Path, place: &str) -> bool {
+    let place = dirs::home_dir().map(|home| canonical(canonical(home).join(place)));
+    place.is_some_and(|place| place.starts_with(path) || path.starts_with(place))
+}
