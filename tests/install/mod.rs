@@ -5,8 +5,10 @@ mod bundle_settings;
 mod bundles;
 mod faults;
 mod folders;
+mod granting;
 mod npm;
 mod programs;
+mod proposing;
 mod pypi;
 mod real;
 mod updating;
@@ -78,6 +80,26 @@ fn greeting(lab: &Lab, name: &str) -> String {
 #[track_caller]
 fn greet(server: &mut Rpc) -> String {
     text_of(&server.call("greet", json!({"name": "Ada"}))["result"])
+}
+
+/// Runs a printed command in a shell that does not know the lab's `MCP_VERIFY_HOME`.
+fn paste(lab: &Lab, command: &str) -> Outcome {
+    let script = format!("alias mcp-verify='\"$0\"'\n{command}");
+    lab.program("sh", "-c")
+        .args([&script, env!("CARGO_BIN_EXE_mcp-verify")])
+        .env_remove("MCP_VERIFY_HOME")
+        .finish()
+}
+
+/// Runs a command on a terminal, into which `answers` are typed.
+fn on_terminal(lab: &Lab, command: &Command, answers: &str) -> Outcome {
+    const TERMINAL: &str =
+        "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+    let mut python = lab.program(installs::python(), "-c");
+    python.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let terminal = python.arg(TERMINAL).arg(command.get_program()).args(command.get_args()).start();
+    terminal.send(answers);
+    terminal.finish()
 }
 
 fn listed(lab: &Lab) -> Vec<Value> {

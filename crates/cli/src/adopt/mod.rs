@@ -3,7 +3,6 @@
 //! Tools are committed first, then the record for `--undo`, then the host's config, each in one
 //! step. So whenever a run is cut short, every entry starts, and every change can be undone.
 
-mod access;
 mod config_edit;
 mod data;
 mod edit;
@@ -11,7 +10,6 @@ mod entry_context;
 #[cfg(test)]
 pub mod fuzz;
 mod host_rules;
-mod non_secret;
 mod npx;
 mod program;
 mod proposal;
@@ -29,6 +27,7 @@ use crate::base::status::Status;
 use crate::base::terminal::{self, Page, command_line, count};
 use crate::config::{Config, ToolName};
 use crate::hosts::{CommandKind, Entry, Local, Location, Scope, Server, discover};
+use crate::install::{access, non_secret};
 use config_edit::{ConfigEdit, Invocation, MergeContext, Redirect};
 use data::WouldLoseData;
 use host_rules::HostRules;

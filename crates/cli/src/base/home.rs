@@ -46,7 +46,9 @@ impl Home {
             ("--data", &self.data, dirs::data_local_dir().map(|it| it.join("mcp-verify"))),
         ];
         let unusual = places.into_iter().filter(|(_, place, usual)| usual.as_ref() != Some(place));
-        unusual.map(|(flag, place, _)| format!(" {flag} {}", command_line(&[place.display().to_string()]))).collect()
+        unusual
+            .map(|(flag, place, _)| format!(" {flag} {}", command_line(&[place.display().to_string()])))
+            .collect()
     }
 
     pub fn data(&self) -> &Path {
@@ -95,6 +97,11 @@ impl Home {
     /// The folder of original host entries, which `adopt --undo` restores.
     pub fn adopted(&self) -> PathBuf {
         self.data.join("adopted")
+    }
+
+    /// The folder of the `add` commands that wait for a grant.
+    pub fn pending(&self) -> PathBuf {
+        self.data.join("pending")
     }
 
     /// The file that `reset` writes to end every conversation.

@@ -27,9 +27,14 @@ pub struct Args {
 }
 
 pub fn run(home: Home, args: Args) -> Result<Status> {
+    review(home, &args.name, &args.args, args.yes)
+}
+
+/// Starts a server, shows the definitions that are not pinned, and pins them if the person agrees.
+pub fn review(home: Home, name: &str, args: &[std::ffi::OsString], yes: bool) -> Result<Status> {
     let config = Config::load(home)?;
-    let (name, tool) = config.tool(&args.name)?;
-    let (shown, digest, reviewed) = match trial::configured(&config, (name, tool), &args.args) {
+    let (name, tool) = config.tool(name)?;
+    let (shown, digest, reviewed) = match trial::configured(&config, (name, tool), args) {
         Ok(listed) => listed,
         Err(failure) => return launch::report_refusal(name.as_str(), failure).map(|_| Status::REFUSED),
     };
@@ -46,7 +51,7 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
     install::concerns(name, Some(&fresh), &mut page);
     page.print()?;
     let total = count(fresh.len(), "definition");
-    if !terminal::confirm(&format!("Let the model read {total} of {name} as shown?"), args.yes)? {
+    if !terminal::confirm(&format!("Let the model read {total} of {name} as shown?"), yes)? {
         return Ok(Status::REFUSED);
     }
     if !pinning::approve(config.home.clone(), name.as_str(), digest, &reviewed.approvals_for(&fresh, shown))?

@@ -1,12 +1,16 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
+use mcp_verify_verifier::Envelope;
 use serde_json::json;
 
+use super::add::Review;
+use super::approve;
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format, Page, count};
 use crate::config::Config;
+use crate::install::Pending;
 use crate::tool::grants::{self, Grant, Grants, Kind};
 
 #[derive(clap::Args)]
@@ -17,6 +21,9 @@ pub struct Args {
     /// Take these grants away
     #[arg(long)]
     revoke: bool,
+    /// Do not ask before finishing an `add`, or pinning definitions that a grant brings to light
+    #[arg(long)]
+    yes: bool,
     /// How to list what it was refused; json offers nothing
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -28,21 +35,69 @@ pub fn run(home: &Home, args: &Args) -> Result<Status> {
     let (name, mut wanted) = (args.name.as_str(), args.grants.list()?);
     ensure!(args.grants.waive.is_empty(), "a waiver is no grant; set `waive` under [tools.{name}.sandbox]");
     ensure!(!args.revoke || !wanted.is_empty(), "name the grants to revoke; `mcp-verify list` shows them");
-    ensure!(args.format == Format::Text || wanted.is_empty(), "--format json only lists, so it takes no grant");
-    let config = Config::load(home.clone())?;
+    ensure!(
+        args.format == Format::Text || wanted.is_empty(),
+        "--format json only lists, so it takes no grant"
+    );
     if args.revoke {
         return revoke(home, name, &wanted);
     }
+    let config = Config::load_or_empty(home.clone())?;
+    let tool = match (config.tool(name), Pending::find(home, name)) {
+        (Ok((_, tool)), _) => tool,
+        (Err(_), Some(pending)) if !wanted.is_empty() => {
+            return Review::resume(home, pending, &wanted, args.yes);
+        }
+        (Err(_), Some(pending)) => {
+            let held = pending.clone().resume(home)?.grants()?;
+            wanted = offer_refused(home, name, &held, args.format)?;
+            return if wanted.is_empty() {
+                Ok(Status::PASSED)
+            } else {
+                Review::resume(home, pending, &wanted, args.yes)
+            };
+        }
+        (Err(cause), None) => return Err(cause),
+    };
     if wanted.is_empty() {
-        wanted = offer_refused(&config, name, args.format)?;
+        wanted = offer_refused(home, name, &Grant::all_of(home, tool), args.format)?;
     }
-    if !wanted.is_empty() {
-        give(home, name, &wanted)?;
+    let new = give(home, name, &wanted)?;
+    if may_change_definitions(home, name, &new)? {
+        terminal::note(format_args!(
+            "starting {name} in the sandbox, since it may now show other definitions"
+        ));
+        let outcome = approve::review(home.clone(), name, &[], args.yes);
+        if !matches!(outcome, Ok(Status::PASSED)) {
+            outcome.err().into_iter().for_each(|cause| terminal::warn(format_args!("{cause:#}")));
+            let command = format!("mcp-verify approve {name}{}", home.flags());
+            terminal::note(format_args!(
+                "The grant stands. New definitions are withheld until you run: {command}"
+            ));
+        }
     }
     Ok(Status::PASSED)
 }
 
-fn give(home: &Home, name: &str, wanted: &[Grant]) -> Result<()> {
+/// Whether a server had its definitions listed without one of these grants, and may have shown fewer for it.
+fn may_change_definitions(home: &Home, name: &str, new: &[Grant]) -> Result<bool> {
+    if new.is_empty() {
+        return Ok(false);
+    }
+    let mut lacked = grants::refusals(home, name)?;
+    lacked.retain(|refusal| refusal.in_trial && new.iter().any(|grant| grant.covers(&refusal.grant)));
+    let is_set_here = |grant: &Grant| grant.kind == Kind::PassEnv && std::env::var_os(&grant.value).is_some();
+    let config = Config::load(home.clone())?;
+    let manifest = config.tool(name)?.1.local().map(|local| home.resolve(&local.manifest));
+    let has_definitions =
+        || Some(Envelope::load(&manifest?).ok()?.unverified_manifest().ok()?.surface().is_some());
+    Ok((!lacked.is_empty() || new.iter().any(is_set_here)) && has_definitions() == Some(true))
+}
+
+fn give(home: &Home, name: &str, wanted: &[Grant]) -> Result<Vec<Grant>> {
+    if wanted.is_empty() {
+        return Ok(Vec::new());
+    }
     let (new, mut page) = (grants::give(home, name, wanted)?, Page::default());
     for grant in wanted {
         page.line(match new.contains(grant) {
@@ -55,7 +110,8 @@ fn give(home: &Home, name: &str, wanted: &[Grant]) -> Result<()> {
             page.field("note", format_args!("{hint}, and start {name} again"));
         }
     }
-    Ok(page.print()?)
+    page.print()?;
+    Ok(new)
 }
 
 fn revoke(home: &Home, name: &str, named: &[Grant]) -> Result<Status> {
@@ -76,10 +132,9 @@ fn revoke(home: &Home, name: &str, named: &[Grant]) -> Result<Status> {
 }
 
 /// Lists what the tool was refused and still lacks, and returns what the person then agrees to.
-fn offer_refused(config: &Config, name: &str, format: Format) -> Result<Vec<Grant>> {
-    let (home, tool) = (&config.home, config.tool(name)?.1);
+fn offer_refused(home: &Home, name: &str, held: &[Grant], format: Format) -> Result<Vec<Grant>> {
     let mut refusals = grants::refusals(home, name)?;
-    refusals.retain(|refusal| !refusal.grant.is_held(home, tool));
+    refusals.retain(|refusal| !held.iter().any(|held| held.covers(&refusal.grant)));
     let (mut page, mut rows) = (Page::default(), Vec::new());
     page.line(format_args!("{name} lacks {} that it was refused", count(refusals.len(), "grant")));
     for grants::Refusal { grant, count: times, last, .. } in &refusals {

@@ -1,6 +1,8 @@
 //! A candidate is an install that waits for the user's approval.
 
-use std::path::PathBuf;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_log::Event;
@@ -8,10 +10,11 @@ use mcp_verify_policy::inspect::{self, Severity};
 use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::{Digest, Draft, Entry, Envelope, Manifest};
 use serde_json::json;
-use toml_edit::DocumentMut;
+use toml_edit::{DocumentMut, Item};
 
 use super::config_table::{Change, ToolPaths};
 use super::installer::progress;
+use super::pending::{self, Download};
 use super::sources::InstalledTree;
 use super::{Trial, local_key, source_lines};
 use crate::base::home::Home;
@@ -22,6 +25,7 @@ use crate::config::{Config, Edit, ToolName};
 use crate::launch::{self, Purpose, Request, Subject, trial};
 use crate::release::{review, summary};
 use crate::store::{self, Install, Recipe, Source};
+use crate::tool::grants::{self, Grant, Kind};
 use crate::tool::local::LocalTool;
 use crate::tool::pinning;
 use crate::tool::surface::{Definitions, unusable_schemas};
@@ -31,6 +35,11 @@ pub struct Candidate {
     pub manifest: Manifest,
     pub root: PathBuf,
     pub notes: Vec<String>,
+    /// The grants that its last trial launch lacked.
+    pub refused: Vec<Grant>,
+    /// The hosts that its code seems to call.
+    pub named_hosts: Vec<Grant>,
+    pub(super) download: Download,
     pub(super) home: Home,
     pub(super) install: Install,
     pub(super) recipe: Recipe,
@@ -39,6 +48,20 @@ pub struct Candidate {
     pub(super) allow_downgrade: bool,
     /// The install that it replaces.
     pub(super) previous: Option<String>,
+}
+
+/// The context of the error of a trial launch that was attempted and failed.
+#[derive(Debug)]
+pub struct TrialFailed {
+    /// The grants that it lacked.
+    pub refused: Vec<Grant>,
+}
+
+impl fmt::Display for TrialFailed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lacks = if self.refused.is_empty() { "an argument after `--` or a variable" } else { "a grant" };
+        write!(f, "the trial launch failed, so nothing was changed (it may lack {lacks})")
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,6 +102,9 @@ impl Candidate {
             manifest,
             root,
             notes,
+            refused: Vec::new(),
+            named_hosts: Vec::new(),
+            download: Download::default(),
             home,
             install,
             recipe,
@@ -90,7 +116,7 @@ impl Candidate {
     }
 
     /// Starts the tool in the sandbox as it would be configured, and records its definitions in the manifest.
-    pub(super) fn try_out(&mut self, extras: &Trial, reach: Reach) -> Result<()> {
+    pub fn try_out(&mut self, extras: &Trial, reach: Reach) -> Result<()> {
         let config = self.proposed_config()?;
         let configured = config.tool(self.name.as_str())?;
         // A revoked release, or one that `version` or `code` rules out, is not even tried.
@@ -115,12 +141,38 @@ impl Candidate {
         let mut request = Request::new(&config, Purpose::Trial, subject, profile);
         request.args = local.args(&extras.args.iter().map(Into::into).collect::<Vec<_>>());
         terminal::note(format_args!("starting {} in the sandbox, to list its definitions", self.name));
-        let surface = trial::unsigned(request, &local.tool.pass_env, &extras.secrets).with_context(|| {
+        let (collector, wanted) = mpsc::channel();
+        request.wanted = Some(collector);
+        let surface = trial::unsigned(request, &local.tool.pass_env, &extras.secrets);
+        let is_lacking = |grant: &Grant| {
+            !is_probe(grant, &self.root)
+                && !grant.is_held(&self.home, local.tool)
+                && grant.check(&config, &self.root).is_ok()
+        };
+        self.refused = grants::without_covered(wanted.try_iter().filter(is_lacking));
+        let surface = surface.with_context(|| {
             self.notes.iter().for_each(terminal::warn);
-            "the trial launch failed, so nothing was changed (it may lack an argument after `--`, a variable \
-             or a grant: --explain names the paths and hosts that it wants)"
+            TrialFailed { refused: self.refused.clone() }
         })?;
         self.manifest = self.manifest.clone().with_surface(surface);
+        Ok(())
+    }
+
+    /// Lists the grants that the tool would be added with.
+    pub fn grants(&self) -> Result<Vec<Grant>> {
+        Ok(Grant::all_of(&self.home, self.proposed_config()?.tool(self.name.as_str())?.1))
+    }
+
+    /// Gives more grants to a tool that is to be added.
+    pub fn grant(&mut self, grants: &[Grant]) -> Result<()> {
+        let (config, held) = (self.proposed_config()?, self.grants()?);
+        let Change::Add(table) = &mut self.change else { bail!("{} is already in the config", self.name) };
+        let mut tool = Item::Table(table.clone());
+        for grant in grants.iter().filter(|grant| !held.iter().any(|held| held.covers(grant))) {
+            grant.check(&config, &self.root)?;
+            grants::insert(&mut tool, grant)?;
+        }
+        *table = tool.into_table().unwrap_or_default();
         Ok(())
     }
 
@@ -150,6 +202,10 @@ impl Candidate {
         if !tool.sandbox.waive.is_empty() {
             page.field("waived", listed(tool.sandbox.waive.iter().map(ToString::to_string).collect()));
         }
+        if !tool.sandbox.private.is_empty() {
+            page.field("private", listed(tool.sandbox.private.clone()));
+        }
+        page.fields("warning", Grant::all_of(&self.home, tool).iter().filter_map(Grant::warning));
         self.cautions(page);
         Ok(())
     }
@@ -165,6 +221,7 @@ impl Candidate {
 
     /// Signs the manifest, and switches the config and the lock to it in one step.
     pub fn commit(self) -> Result<()> {
+        pending::discard(&self.home, &self.name)?;
         if !self.install.manifest().exists() {
             let _step = progress("signing");
             // A tree that is pinned in place can change, so `update` needs a copy to compare it with.
@@ -223,6 +280,23 @@ impl Candidate {
             runtime: self.runtime.as_deref(),
         };
         self.change.apply(config, document, &place)
+    }
+}
+
+/// Whether a refusal is most likely of a runtime that looks around, and goes on without what it looked for.
+/// Runtimes try the system's settings, and each folder above the tree for packages and their settings.
+fn is_probe(grant: &Grant, tree: &Path) -> bool {
+    let path = Path::new(&grant.value);
+    let is_above = |folder: &Path| tree.starts_with(folder);
+    let is_lookup = |part: &&Path| ["node_modules", "package.json"].iter().any(|name| part.ends_with(name));
+    match grant.kind {
+        Kind::Read => {
+            ["/etc", "/usr", "/run", "/var/lib", "/var/cache"].iter().any(|system| path.starts_with(system))
+                || is_above(path)
+                || path.ancestors().filter(is_lookup).filter_map(Path::parent).any(is_above)
+        }
+        Kind::Socket => ["nscd", "userdb"].iter().any(|service| path.iter().any(|part| part == *service)),
+        _ => false,
     }
 }
 

@@ -11,6 +11,7 @@ use mcp_verify_verifier::files;
 use regex::bytes::Regex;
 use walkdir::WalkDir;
 
+use super::named_hosts::NamedHosts;
 use crate::base::children;
 
 /// A bundled server is one file of up to some tens of megabytes.
@@ -68,6 +69,7 @@ pub struct FileUse {
     pub names: BTreeSet<String>,
     /// Relative paths of data that it may keep in its working folder.
     pub in_working_folder: BTreeSet<String>,
+    pub hosts: NamedHosts,
 }
 
 impl FileUse {
@@ -105,6 +107,7 @@ impl FileUse {
         let (itself, home, writes) = (ITSELF.is_match(text), HOME.is_match(text), WRITES.is_match(text));
         self.reads = self.reads || READS.is_match(text);
         self.writes |= writes;
+        self.hosts.add(text);
         self.locates_itself |= itself;
         self.uses_git = self.uses_git || GIT.is_match(text);
         self.expands_tilde |= home && TILDE.is_match(text);

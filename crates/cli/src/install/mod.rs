@@ -3,13 +3,18 @@
 //! [`prepare`] and [`prepare_update`] install and inspect, and change nothing that is trusted. Their
 //! [`Candidate`] is shown to the user, and then committed or dropped.
 
+pub mod access;
 mod candidate;
 mod config_table;
 mod confined;
 mod file_use;
 mod installer;
 mod local_key;
+mod named_hosts;
+pub mod non_secret;
+mod pending;
 mod programs;
+pub mod propose;
 pub mod remote;
 mod removal;
 mod source_lines;
@@ -19,20 +24,21 @@ mod update;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
-pub use candidate::{Candidate, concerns};
+pub use candidate::{Candidate, Reach, TrialFailed, concerns};
 pub use file_use::{FileUse, OwnCode, site_packages};
+pub use pending::Pending;
 pub use programs::Programs;
 pub use removal::Removal;
 pub use sources::npm::{bin_entries, command_for};
 pub use update::{Current, Target, prepare_update};
 
-use crate::base::home::Home;
 use crate::config::{Config, ToolName};
 use crate::store::{Options, Recipe, Source};
 use crate::tool::grants::Grants;
 use config_table::Change;
+use pending::Download;
 
 pub struct Request {
     pub source: Source,
@@ -80,43 +86,49 @@ impl Request {
             trial: Trial::default(),
         }
     }
+
+    /// The name that the tool would get, if no other has it.
+    pub fn free_name(&self, config: &Config) -> Result<ToolName> {
+        let name = self.name.clone().map_or_else(|| self.source.default_name(), Ok)?;
+        require_free(config, &name).map(|()| name)
+    }
 }
 
-pub fn prepare(home: &Home, request: Request) -> Result<Candidate> {
-    let config = Config::load_or_empty(home.clone())?;
-    prepare_with(&config, &mut Programs::new(&config), request, |_, _, _, _| Ok(()))
-}
-
-/// Works like [`prepare`], but `adjust` sees the installed code before the trial launch. It can change the
-/// request, and add notes.
+/// Installs a tool and tries it out. `adjust` sees the installed code before the trial launch. It can change
+/// the request, and add notes.
 pub fn prepare_with(
     config: &Config,
     programs: &mut Programs,
     mut request: Request,
     adjust: impl FnOnce(&mut Request, &OwnCode, &FileUse, &mut Vec<String>) -> Result<()>,
 ) -> Result<Candidate> {
+    let mut candidate = prepare(config, programs, &mut request, adjust)?;
+    candidate.try_out(&request.trial, Reach::Granted)?;
+    Ok(candidate)
+}
+
+/// Works like [`prepare_with`], and leaves the trial launch to the caller.
+pub fn prepare(
+    config: &Config,
+    programs: &mut Programs,
+    request: &mut Request,
+    adjust: impl FnOnce(&mut Request, &OwnCode, &FileUse, &mut Vec<String>) -> Result<()>,
+) -> Result<Candidate> {
     let home = &config.home;
-    let name = request.name.take().map_or_else(|| request.source.default_name(), Ok)?;
-    require_free(config, &name)?;
-    if let Some(missing) = request.grants.read.iter().chain(&request.grants.write).find(|path| !path.exists())
-    {
-        bail!("the granted path {} does not exist; make it first", missing.display());
-    }
-    // A mistake in the flags is reported before a long install, and quotes no value.
-    ensure!(
-        request.grants.pass_env.iter().all(|name| !name.is_empty() && !name.contains('=')),
-        "--pass-env takes a variable's name; set its value in your host's config"
-    );
+    let name = request.free_name(config)?;
     let recipe = Recipe { source: request.source.clone(), options: request.options.clone() };
     programs.add_writable(&request.grants.write);
-    let (install, mut tree) = sources::install(config, programs, &name, &recipe, request.runtime.as_deref())?;
+    let kept = Pending::find(home, name.as_str()).and_then(|it| it.reuse(home, &recipe, &request.runtime));
+    let (install, mut tree) = kept
+        .map_or_else(|| sources::install(config, programs, &name, &recipe, request.runtime.as_deref()), Ok)?;
+    let download = Download { runtime: request.runtime.clone(), tree: serde_json::to_value(&tree)? };
     request.args = tree.arguments.fill(std::mem::take(&mut request.args), &mut tree.notes);
     let own = OwnCode::of(&tree.root, &tree.command);
     let used = FileUse::of(&own.code);
     if used.saves_beside_itself() {
         request.saves_beside = Some(own.in_tree());
     }
-    adjust(&mut request, &own, &used, &mut tree.notes)?;
+    adjust(request, &own, &used, &mut tree.notes)?;
     programs.add_writable(&request.grants.write);
     // A server that expands `~` compares the result with the folders that it was given, so it needs the real
     // `HOME`.
@@ -128,8 +140,9 @@ pub fn prepare_with(
     }
     let suggested = tree.env.iter().filter(|(variable, _)| !request.env.contains_key(*variable));
     tree.notes.extend(suggested.map(|(variable, value)| format!("`env` gets {variable}={value}")));
-    let change = Change::Add(config_table::new_table(&request, &mut tree)?);
+    let change = Change::Add(config_table::new_table(request, &mut tree)?);
     let mut candidate = Candidate::scan(home, name, install, recipe, tree, change)?;
+    (candidate.download, candidate.named_hosts) = (download, used.hosts.ranked(candidate.manifest.name()));
     if request.saves_beside.is_some() {
         crate::tool::saved_files::write_modules(home)?;
         candidate.notes.push("files that it saves beside its code go to its state folder".into());
@@ -137,7 +150,6 @@ pub fn prepare_with(
     if home.states().join(candidate.name.as_str()).exists() {
         candidate.notes.push("it inherits the state folder of an earlier tool of this name".into());
     }
-    candidate.try_out(&request.trial, candidate::Reach::Granted)?;
     Ok(candidate)
 }
 

@@ -14,12 +14,13 @@ pub mod trial;
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::mpsc::Sender;
 
 use anyhow::Result;
 use mcp_verify_gateway::Connection;
 use mcp_verify_log::Event;
 use mcp_verify_policy::sanitize::Sanitizer;
-use mcp_verify_sandbox::{Error, Profile, Running, Sandbox, Streams};
+use mcp_verify_sandbox::{Error, Event as Refused, Profile, Running, Sandbox, Streams};
 use mcp_verify_verifier::{Envelope, Manifest, SigningKey, Trust, VerifiedTool};
 use serde_json::json;
 
@@ -76,6 +77,8 @@ pub struct Request<'a> {
     pub sanitizer: Sanitizer,
     /// Logs what the sandbox refuses without printing it, for a launch that repeats an earlier one.
     pub is_quiet: bool,
+    /// Is sent the grants that would have allowed what the tool is refused, paths included.
+    pub wanted: Option<Sender<Grant>>,
 }
 
 /// A tool that was verified and started. Its exit is logged when `running` is waited for or dropped.
@@ -106,13 +109,25 @@ impl<'a> Request<'a> {
             streams: Streams::PipeAll,
             sanitizer,
             is_quiet: false,
+            wanted: None,
         }
     }
 }
 
 /// Verifies a tool into its sandbox and starts it there. Pass an error to [`report_refusal`].
 pub fn start(request: Request<'_>) -> Result<Launched> {
-    let Request { config, name, purpose, subject, mut profile, args, streams, sanitizer, is_quiet } = request;
+    let Request {
+        config,
+        name,
+        purpose,
+        subject,
+        mut profile,
+        args,
+        streams,
+        sanitizer,
+        is_quiet,
+        wanted: collector,
+    } = request;
     if !matches!(purpose, Purpose::Exec | Purpose::Build) {
         // A server lives as long as its client wants it, and the client or the guard times each call.
         (profile.limits.timeout_ms, profile.limits.cpu_seconds) = (None, None);
@@ -122,10 +137,18 @@ pub fn start(request: Request<'_>) -> Result<Launched> {
     let (event_log, profile_name) = (log.clone(), profile.name.clone());
     // The `grant` command is for a tool that is in the config.
     let home = matches!(subject, Subject::Configured(_)).then(|| config.home.clone());
+    let reports_paths = profile.explain || collector.is_none();
+    profile.explain |= collector.is_some();
     let mut sandbox = Sandbox::new(profile).on_event(move |event| {
         let text = sanitizer.text(&explain::event(&profile_name, event)).0.into_owned();
         let mut wanted = Grant::wanted_by(event);
         wanted.retain(|grant| sanitizer.text(&grant.value).0 == grant.value);
+        if let Some(collector) = &collector {
+            wanted.iter().for_each(|grant| _ = collector.send(grant.clone()));
+        }
+        if !reports_paths && matches!(event, Refused::Read(_) | Refused::Write(_)) {
+            return;
+        }
         if !is_quiet {
             let remedy = home.as_ref().map(|home| explain::remedy(home, &profile_name, &wanted));
             terminal::note(format_args!("mcp-verify: {text}{}", remedy.unwrap_or_default()));

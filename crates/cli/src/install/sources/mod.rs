@@ -17,7 +17,7 @@ use crate::store::{Install, Options, Recipe, Source};
 use crate::tool::saved_files;
 
 /// An installed tree, and how to start it.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct InstalledTree {
     pub root: PathBuf,
     pub package: String,
@@ -27,6 +27,7 @@ pub struct InstalledTree {
     /// Settings that the package suggests. None widens the sandbox, and the user's own win.
     pub env: BTreeMap<String, String>,
     /// The arguments that follow `command` and that the user can set, for a bundle.
+    #[serde(skip)]
     pub arguments: mcpb::Arguments,
     /// Notes to show before the user agrees.
     pub notes: Vec<String>,

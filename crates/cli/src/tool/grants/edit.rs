@@ -36,15 +36,19 @@ pub fn give(home: &Home, name: &str, grants: &[Grant]) -> Result<Vec<Grant>> {
 pub fn revoke(home: &Home, name: &str, grants: &[Grant]) -> Result<Vec<Grant>> {
     let mut edit = Edit::begin(home.clone())?;
     let held = Grant::all_of(home, edit.config.tool(name)?.1);
-    let is_named = |held: &Grant| grants.iter().any(|it| it.kind == held.kind && it.covers(held) && held.covers(it));
+    let is_named =
+        |held: &Grant| grants.iter().any(|it| it.kind == held.kind && it.covers(held) && held.covers(it));
     let (mut gone, kept): (Vec<_>, Vec<_>) = held.into_iter().partition(is_named);
-    let hosts: Vec<_> = kept.iter().filter(|it| it.kind == Kind::Network).flat_map(|it| it.value.parse()).collect();
+    let hosts: Vec<_> =
+        kept.iter().filter(|it| it.kind == Kind::Network).flat_map(|it| it.value.parse()).collect();
     let is_orphan = |it: &Grant| Network::new(hosts.clone(), vec![it.value.clone()]).is_err();
     gone.extend(kept.into_iter().filter(|it| it.kind == Kind::Private && is_orphan(it)));
     if gone.is_empty() {
         return Ok(gone);
     }
-    edit.change(|config, document| gone.iter().try_for_each(|it| remove(config, &mut document["tools"][name], it)))?;
+    edit.change(|config, document| {
+        gone.iter().try_for_each(|it| remove(config, &mut document["tools"][name], it))
+    })?;
     save(&edit, name, "revoked", gone)
 }
 
@@ -66,7 +70,8 @@ pub fn insert(tool: &mut Item, grant: &Grant) -> Result<()> {
     let after = last.decor().suffix().and_then(|it| it.as_str()).unwrap_or_default().to_owned();
     last.decor_mut().set_suffix("");
     let after = after + list.trailing().as_str().unwrap_or_default();
-    let (comment, closing) = after.rsplit_once('\n').map_or(("", after.clone()), |(it, end)| (it, format!("\n{end}")));
+    let (comment, closing) =
+        after.rsplit_once('\n').map_or(("", after.clone()), |(it, end)| (it, format!("\n{end}")));
     entry.decor_mut().set_prefix(format!("{comment}\n{indent}"));
     list.push_formatted(entry);
     list.set_trailing(closing);
@@ -108,7 +113,10 @@ fn list(tool: &mut Item, kind: Kind) -> Result<&mut Array> {
         table.entry("sandbox").or_insert(Item::Table(Table::new()));
     }
     let table = if kind == Kind::PassEnv { tool } else { &mut tool["sandbox"] };
-    table[key].or_insert(toml_edit::value(Array::new())).as_array_mut().with_context(|| format!("`{key}` is not a list"))
+    table[key]
+        .or_insert(toml_edit::value(Array::new()))
+        .as_array_mut()
+        .with_context(|| format!("`{key}` is not a list"))
 }
 
 fn prefix(entry: &Value) -> &str {

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::risk::{self, write_risk};
 use crate::base::home::Home;
 use crate::base::{path_text, terminal};
-use crate::config::Tool;
+use crate::config::{Config, Tool};
+use crate::tool::profile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -83,7 +84,10 @@ impl Grant {
                 // the first part of the path that is missing.
                 let existing = path.ancestors().find(|path| path.exists()).unwrap_or(path);
                 let first_new = path.ancestors().find(|it| it.parent() == Some(existing));
-                vec![Self::path(Kind::Write, first_new.filter(|_| write_risk(existing).is_some()).unwrap_or(existing))]
+                vec![Self::path(
+                    Kind::Write,
+                    first_new.filter(|_| write_risk(existing).is_some()).unwrap_or(existing),
+                )]
             }
             Event::UnixSocket(path) => vec![Self::path(Kind::Socket, path)],
             Event::Network(refused) => {
@@ -92,7 +96,11 @@ impl Grant {
             }
             _ => Vec::new(),
         };
-        grants.into_iter().flatten().filter(|grant| Escaped(&grant.value).to_string() == grant.value).collect()
+        grants
+            .into_iter()
+            .flatten()
+            .filter(|grant| Escaped(&grant.value).to_string() == grant.value)
+            .collect()
     }
 
     /// Lists the grants of a configured tool, in the order of the config.
@@ -107,7 +115,10 @@ impl Grant {
             (Kind::Socket, &sandbox.sockets),
             (Kind::PassEnv, &tool.pass_env),
         ];
-        lists.iter().flat_map(|(kind, list)| list.iter().flat_map(|it| Self::written(home, *kind, it))).collect()
+        lists
+            .iter()
+            .flat_map(|(kind, list)| list.iter().flat_map(|it| Self::written(home, *kind, it)))
+            .collect()
     }
 
     /// Reads an entry of the config, where a relative path starts beside that file.
@@ -145,6 +156,18 @@ impl Grant {
         let (host, port) = Host::with_port(authority)?;
         let network = network::Network::new(vec![self.value.parse().ok()?], Vec::new()).ok()?;
         Some(network.destination(&host, port.unwrap_or(usual_port))?.carries(scheme))
+    }
+
+    /// Fails if a tool that is yet to be added, with its files in `tree`, could not be launched with this grant.
+    pub fn check(&self, config: &Config, tree: &Path) -> Result<()> {
+        let mut profile = profile::new(config, "", config.home.states(), config.home.scratch());
+        match self.kind {
+            Kind::Read => profile.read.push(self.value.as_str().into()),
+            Kind::Write => profile.write.push(self.value.as_str().into()),
+            Kind::Socket => profile.sockets.push(self.value.as_str().into()),
+            _ => return Ok(()),
+        }
+        Ok(profile.check_grants(tree, None)?)
     }
 
     /// Returns a plain warning if this grant amounts to everything.

@@ -13,8 +13,8 @@ use mcp_verify_policy::network::{self, Network};
 use mcp_verify_sandbox::{Layer, Profile};
 use serde::de::{Deserialize, IntoDeserializer, value};
 
-pub use edit::{give, revoke};
-pub use grant::{Grant, Kind, command};
+pub use edit::{give, insert, revoke};
+pub use grant::{Grant, Kind, command, without_covered};
 pub use refused::{Refusal, refusals};
 pub use risk::{excludes_home, write_risk};
 
@@ -56,9 +56,24 @@ impl Grants {
     pub fn list(&self) -> Result<Vec<Grant>> {
         let paths = [(Kind::Read, &self.read), (Kind::Write, &self.write), (Kind::Socket, &self.sockets)];
         let hosts: Vec<_> = self.network.iter().map(ToString::to_string).collect();
-        let names = [(Kind::Network, &hosts), (Kind::Private, &self.private), (Kind::PassEnv, &self.pass_env)];
+        let names =
+            [(Kind::Network, &hosts), (Kind::Private, &self.private), (Kind::PassEnv, &self.pass_env)];
         let paths = paths.iter().flat_map(|(kind, list)| list.iter().map(|path| Grant::path(*kind, path)));
-        paths.chain(names.iter().flat_map(|(kind, list)| list.iter().map(|name| Grant::new(*kind, name)))).collect()
+        paths
+            .chain(names.iter().flat_map(|(kind, list)| list.iter().map(|name| Grant::new(*kind, name))))
+            .collect()
+    }
+
+    pub fn push(&mut self, Grant { kind, value }: Grant) -> Result<()> {
+        match kind {
+            Kind::Read => self.read.push(value.into()),
+            Kind::Write => self.write.push(value.into()),
+            Kind::Network => self.network.push(value.parse()?),
+            Kind::Private => self.private.push(value),
+            Kind::Socket => self.sockets.push(value.into()),
+            Kind::PassEnv => self.pass_env.push(value),
+        }
+        Ok(())
     }
 
     /// Lets the tool read the folder that it starts in, unless a grant already does.

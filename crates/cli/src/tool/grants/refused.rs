@@ -31,10 +31,13 @@ pub fn refusals(home: &Home, name: &str) -> Result<Vec<Refusal>> {
                 let logged = Vec::<Grant>::deserialize(&entry.fields["grants"]).unwrap_or_default();
                 let (last, in_trial) = (entry.time, entry.fields["purpose"] == "trial");
                 for grant in logged.iter().flat_map(|it| Grant::new(it.kind, &it.value)) {
-                match found.iter_mut().find(|it| it.grant == grant) {
-                    Some(it) => (it.count, it.last, it.in_trial) = (it.count + 1, last, it.in_trial || in_trial),
-                    None => found.push(Refusal { grant, count: 1, last, in_trial }),
-                }}
+                    match found.iter_mut().find(|it| it.grant == grant) {
+                        Some(it) => {
+                            (it.count, it.last, it.in_trial) = (it.count + 1, last, it.in_trial || in_trial)
+                        }
+                        None => found.push(Refusal { grant, count: 1, last, in_trial }),
+                    }
+                }
             }
             _ => {}
         }

@@ -56,7 +56,8 @@ pub fn host_risk(entry: &str) -> Option<&'static str> {
 }
 
 pub fn read_risk(path: &Path) -> Option<&'static str> {
-    let is_a_home = ["/home", "/Users"].map(Path::new).iter().any(|it| path == *it || path.parent() == Some(it));
+    let is_a_home =
+        ["/home", "/Users"].map(Path::new).iter().any(|it| path == *it || path.parent() == Some(it));
     if !excludes_home(path) || is_a_home && path.is_dir() {
         Some("holds your whole home, keys and tokens included")
     } else {
