@@ -1,25 +1,16 @@
-//! Decides which grant to propose for a path that an entry names.
+//! Decides which grant to propose for a path that a server's arguments or variables name.
 
 use std::path::{Path, PathBuf};
 
 use crate::base::canonical;
 use crate::hosts::{Local, is_secret_name};
-use crate::tool::protected::CREDENTIALS;
+pub use crate::tool::grants::excludes_home;
+use crate::tool::grants::write_risk;
 
 /// Words in a flag's or variable's name which say that its path is only read, or is written.
 const READ: &[&str] = &["config", "cert", "schema", "template", "readonly", "read-only", "read_only"];
 const WRITTEN: &[&str] = &["memory", "db", "database", "log", "cache", "output", "store"];
 const DATABASES: &[&str] = &["db", "sqlite", "sqlite3", "duckdb"];
-
-/// Whatever is written in these folders is later run outside the sandbox.
-const SYSTEM: &[&str] = &["/usr", "/etc", "/bin", "/sbin", "/lib", "/boot"];
-const STARTUP: &[&str] = &[
-    ".config/autostart",
-    ".config/systemd",
-    ".local/bin",
-    ".local/share/applications",
-    "Library/LaunchAgents",
-];
 
 /// The rules that apply to every path of one entry.
 #[derive(Clone, Copy, Default)]
@@ -38,26 +29,32 @@ pub struct Access {
 
 impl<'a> GrantPolicy<'a> {
     pub fn new(local: &Local, exposed: Option<&'a Path>) -> Self {
+        Self { exposed, ..Self::of(&local.words, &local.env) }
+    }
+
+    pub fn of<'v>(words: &[String], variables: impl IntoIterator<Item = (&'v String, &'v String)>) -> Self {
         let is_switch = |name: &str| name.to_ascii_lowercase().replace(['-', '_'], "").ends_with("readonly");
         let is_on = |value: &str| !["false", "0", "no", ""].contains(&&*value.to_ascii_lowercase());
-        let by_flag = local.words.iter().enumerate().any(|(at, word)| {
+        let by_flag = words.iter().enumerate().any(|(at, word)| {
             // With a path after it, the flag is about that path alone.
-            let next = local.words.get(at + 1).filter(|next| !next.starts_with('-'));
+            let next = words.get(at + 1).filter(|next| !next.starts_with('-'));
             let (flag, value) = word.split_once('=').unwrap_or((word, next.map_or("true", |next| next)));
             flag.starts_with("--") && is_switch(flag) && is_on(value) && !value.contains('/')
         });
-        let by_variable = local.env.iter().any(|(name, value)| is_switch(name) && is_on(value));
-        Self { is_read_only: by_flag || by_variable, exposed }
+        let by_variable = variables.into_iter().any(|(name, value)| is_switch(name) && is_on(value));
+        Self { is_read_only: by_flag || by_variable, exposed: None }
+    }
+
+    /// Whether a server is likely to change what is at `path`, the value of the flag or variable `name`.
+    pub fn writes(&self, name: &str, path: &Path) -> bool {
+        let is_data = is_database(path) || says(name, WRITTEN);
+        !is_only_read(name) && (is_data || path.is_dir() && !self.is_read_only)
     }
 
     /// Proposes a grant for `path`, which is the value of the flag or variable `name` (empty for a bare
     /// argument). Returns `None` if nothing is there to grant.
     pub fn propose(&self, name: &str, path: &Path, may_be_new: bool) -> Option<Access> {
-        let lower = name.to_ascii_lowercase();
-        let says = |words: &[&str]| lower.split(['-', '_']).any(|word| words.contains(&word));
-        let is_read = is_secret_name(name) || READ.iter().any(|part| lower.contains(part));
-        let is_database = path.extension().is_some_and(|own| DATABASES.iter().any(|it| own == *it));
-        let is_written = !is_read && (is_database || says(WRITTEN));
+        let is_written = self.writes(name, path);
         let access = |path: &Path, is_write, note| Some(Access { path: path.into(), is_write, note });
         let shown = path.display();
 
@@ -66,14 +63,14 @@ impl<'a> GrantPolicy<'a> {
                 Some(why) => {
                     access(path, false, Some(format!("{shown} {why}, so it is granted for reading only")))
                 }
-                None if is_read || self.is_read_only && !is_written => access(path, false, None),
+                None if !is_written => access(path, false, None),
                 None => access(path, true, Some(format!("it may change or delete anything in {shown}"))),
             };
         }
         // A database's journal and a file that is saved by renaming both need the folder. A log is only
         // appended to.
         let needs_folder =
-            is_written && if path.exists() { is_database || !says(&["log"]) } else { may_be_new };
+            is_written && if path.exists() { is_database(path) || !says(name, &["log"]) } else { may_be_new };
         if let Some(folder) =
             path.parent().filter(|it| needs_folder && it.is_dir() && self.write_risk(it).is_none())
         {
@@ -90,38 +87,27 @@ impl<'a> GrantPolicy<'a> {
 
     /// Says why a `write` grant on this folder would reach beyond the sandbox, if it would.
     pub fn write_risk(&self, folder: &Path) -> Option<&'static str> {
-        let folder = canonical(folder);
-        let overlaps = |place: &&str| {
-            let place = dirs::home_dir().map(|home| canonical(canonical(home).join(place)));
-            place.is_some_and(|place| place.starts_with(&folder) || folder.starts_with(place))
-        };
-        let programs = std::env::var_os("PATH").unwrap_or_default();
-        let mut programs = std::env::split_paths(&programs).filter(|it| it.is_absolute()).map(canonical);
-        if !excludes_home(&folder) {
-            Some("holds your whole home, keys and tokens included")
-        } else if CREDENTIALS.iter().any(overlaps) {
-            Some("is where programs keep keys and tokens")
-        } else if SYSTEM.iter().any(|system| folder.starts_with(system))
-            || STARTUP.iter().any(overlaps)
-            || programs.any(|bin| bin.ancestors().take(2).any(|it| it == folder))
-        {
-            Some("holds what runs outside the sandbox")
-        } else {
-            self.exposed
-                .filter(|config| canonical(config).starts_with(&folder))
-                .map(|_| "holds this host config")
-        }
+        let holds_config =
+            self.exposed.is_some_and(|config| canonical(config).starts_with(canonical(folder)));
+        write_risk(folder).or(holds_config.then_some("holds this host config"))
     }
+}
+
+/// Whether a flag or variable of this name is given a path only to read it.
+pub fn is_only_read(name: &str) -> bool {
+    is_secret_name(name) || READ.iter().any(|part| name.to_ascii_lowercase().contains(part))
+}
+
+pub fn is_database(path: &Path) -> bool {
+    path.extension().is_some_and(|own| DATABASES.iter().any(|it| own == *it))
+}
+
+fn says(name: &str, words: &[&str]) -> bool {
+    name.to_ascii_lowercase().split(['-', '_']).any(|word| words.contains(&word))
 }
 
 /// Whether a flag or variable of this name, or an argument with none, may be given a folder.
 pub fn names_folder(name: &str) -> bool {
     let endings = ["dir", "directory", "folder", "path", "root", "repo", "repository"];
     name.is_empty() || endings.iter().any(|ending| name.to_ascii_lowercase().ends_with(ending))
-}
-
-/// Whether a folder is neither the home folder nor one above it, however it is spelt.
-pub fn excludes_home(folder: &Path) -> bool {
-    let folder = canonical(folder);
-    folder.parent().is_some() && !dirs::home_dir().is_some_and(|home| canonical(home).starts_with(&folder))
 }
