@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use mcp_verify_policy::network::Destination;
 
 use crate::Refusal;
+use crate::live::Question;
 use crate::stream::HANDSHAKE_TIMEOUT;
 
 /// How many connections may be open at once. Each takes two of the launcher's descriptors, of which it usually has 1,024.
@@ -18,6 +19,9 @@ pub enum Target {
     /// The relay itself, as an HTTP proxy.
     Proxy,
     Direct(Destination),
+    /// Any name server, over TCP.
+    NameServer,
+    Undecided(Question),
 }
 
 /// The right to one of the [`MAX_CONNECTIONS`], which is given back when this is dropped.

@@ -2,16 +2,18 @@
 
 use std::io::{self, BufRead, Read};
 use std::net::Shutdown;
+use std::sync::Arc;
 
-use mcp_verify_policy::network::{Destination, Host, RefusedHost, Scheme};
+use mcp_verify_policy::network::{Destination, Host, Scheme};
 
 use crate::Refusal;
-use crate::admission::Target;
+use crate::admission::{Permit, Target};
 use crate::dial::dial;
 use crate::http::{self, Request};
+use crate::live::Question;
 use crate::refusal::Failure;
 use crate::stream::{Peer, copy_stream, reset, run_both_ways};
-use crate::{Shared, tls};
+use crate::{Shared, dns, tls};
 
 struct Connection<'a> {
     shared: &'a Shared,
@@ -20,14 +22,23 @@ struct Connection<'a> {
     label: String,
     /// Whether the client waits for an HTTP response, in which it can be told why it failed.
     awaits_response: bool,
+    /// Whether it rests on a grant, and not on an answer for this connection alone.
+    is_revocable: bool,
 }
 
-pub(crate) fn serve(shared: &Shared, client: Peer, target: Target) {
-    let mut connection =
-        Connection { shared, client, label: "a proxy request".into(), awaits_response: false };
+pub(crate) fn serve(shared: &Shared, client: Peer, target: Target, permit: &Arc<Permit>) {
+    let mut connection = Connection {
+        shared,
+        client,
+        label: "a proxy request".into(),
+        awaits_response: false,
+        is_revocable: true,
+    };
     let result = match target {
         Target::Proxy => connection.proxy(),
         Target::Direct(destination) => connection.check_and_relay(&destination),
+        Target::NameServer => return drop(dns::serve_stream(shared, connection.client)),
+        Target::Undecided(question) => connection.ask_and_relay(question, permit.clone()),
     };
     if let Err(failure) = result {
         connection.fail(failure);
@@ -52,6 +63,15 @@ impl Connection<'_> {
         self.check_and_relay(&destination)
     }
 
+    fn ask_and_relay(&mut self, question: Question, permit: Arc<Permit>) -> Result<(), Failure> {
+        let destination = question.ask(self.shared, permit).map_err(Failure::Refused)?;
+        // The person may have granted the host for good meanwhile.
+        let granted = self.shared.grants().destination(destination.host(), destination.port());
+        self.is_revocable = granted.is_some();
+        self.client.get_mut().restart_handshake();
+        self.check_and_relay(&granted.unwrap_or(destination))
+    }
+
     fn check_and_relay(&mut self, destination: &Destination) -> Result<(), Failure> {
         self.label = destination.to_string();
         if destination.carries(Scheme::Tcp) {
@@ -67,9 +87,8 @@ impl Connection<'_> {
             // A capital letter alone is too little to recommend an `http` grant on.
             let unsure = scheme == Scheme::Http && !self.client.buffer().windows(7).any(|w| w == b" HTTP/1");
             let scheme = if unsure { Scheme::Tcp } else { scheme };
-            let wanted =
-                RefusedHost::not_granted(Some(scheme), destination.host(), destination.port(), false);
-            return Err(Failure::Refused(Refusal::Network(wanted)));
+            let refusal = self.shared.not_granted(Some(scheme), destination.host(), destination.port());
+            return Err(Failure::Refused(refusal));
         }
         if scheme == Scheme::Http {
             self.awaits_response = true;
@@ -83,7 +102,7 @@ impl Connection<'_> {
     }
 
     fn relay(&mut self, destination: &Destination, scheme: Scheme, opening: &[u8]) -> Result<(), Failure> {
-        let (mut server, _) = dial(self.shared, destination, scheme)?;
+        let (mut server, _) = dial(self.shared, destination, scheme, self.is_revocable)?;
         server.get_ref().send(opening)?;
         Ok(run_both_ways(&mut self.client, &mut server, copy_stream, copy_stream)?)
     }
@@ -96,7 +115,7 @@ impl Connection<'_> {
         for host in request.target.iter().map(|(host, _)| host).chain(&request.host) {
             self.expect_name(destination, Some(host), "request")?;
         }
-        let (mut server, proxy) = dial(self.shared, destination, Scheme::Http)?;
+        let (mut server, proxy) = dial(self.shared, destination, Scheme::Http, self.is_revocable)?;
         Ok(http::exchange(request, destination, proxy, &mut self.client, &mut server)?)
     }
 

@@ -1,12 +1,13 @@
 //! Opens the outer half of a granted connection.
 
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
-use mcp_verify_policy::network::{Destination, LOCALHOST, RefusedHost, Scheme};
+use mcp_verify_policy::network::{Destination, RefusedHost, Scheme};
 
 use crate::Refusal;
+use crate::live::Need;
 use crate::refusal::Failure;
 use crate::stream::{HANDSHAKE_TIMEOUT, Peer};
 use crate::upstream_proxy::Proxy;
@@ -21,6 +22,7 @@ pub(crate) fn dial<'a>(
     shared: &'a Shared,
     destination: &Destination,
     scheme: Scheme,
+    is_revocable: bool,
 ) -> Result<(Peer, Option<&'a Proxy>), Failure> {
     let proxy = shared.proxies.choose(scheme, destination.host(), destination.port());
     let private = || {
@@ -30,21 +32,36 @@ pub(crate) fn dial<'a>(
         )))
     };
     let allowed = |address: &SocketAddr| shared.grants().allows_address(destination, address.ip());
+    let register = |stream: TcpStream, address| {
+        let need = is_revocable.then(|| Need { destination: destination.clone(), scheme, address });
+        let server = shared.streams.register(stream, need.clone())?;
+        // The grant may have been taken away since the tool connected.
+        if need.is_some_and(|need| !need.is_met_by(&shared.grants())) {
+            return Err(Failure::Refused(shared.not_granted(
+                Some(scheme),
+                destination.host(),
+                destination.port(),
+            )));
+        }
+        Ok(server)
+    };
     let Some(proxy) = proxy.map_err(io::Error::other)? else {
-        let addresses: Vec<_> = resolve(destination)?.into_iter().filter(allowed).collect();
+        let addresses: Vec<_> = resolve(shared, destination)?.into_iter().filter(allowed).collect();
         if addresses.is_empty() {
             return Err(private());
         }
-        return Ok((shared.streams.register(connect(&addresses)?)?, None));
+        let stream = connect(&addresses)?;
+        let address = stream.peer_addr()?.ip();
+        return Ok((register(stream, Some(address))?, None));
     };
     // Proxies filter by name, so the proxy gets the name and picks the address. Often it alone can
     // resolve outside names; where we can too, none may be private.
-    if resolve(destination).is_ok_and(|addresses| !addresses.iter().all(allowed)) {
+    if resolve(shared, destination).is_ok_and(|addresses| !addresses.iter().all(allowed)) {
         return Err(private());
     }
     let stream = (proxy.url.socket_addrs(|| None).and_then(|addresses| connect(&addresses)))
         .map_err(|cause| io::Error::other(format!("cannot reach the proxy: {cause}")))?;
-    let mut server = shared.streams.register(stream)?;
+    let mut server = register(stream, None)?;
     if scheme == Scheme::Http {
         return Ok((server, Some(proxy)));
     }
@@ -57,13 +74,9 @@ pub(crate) fn dial<'a>(
     }
 }
 
-fn resolve(destination: &Destination) -> io::Result<Vec<SocketAddr>> {
-    let (host, port) = (destination.host(), destination.port());
-    match host.address() {
-        Some(address) => Ok(vec![(address, port).into()]),
-        None if host.is_localhost() => Ok(LOCALHOST.map(|address| (address, port).into()).into()),
-        None => Ok((host.to_string(), port).to_socket_addrs()?.collect()),
-    }
+fn resolve(shared: &Shared, destination: &Destination) -> io::Result<Vec<SocketAddr>> {
+    let addresses = shared.resolver.addresses(destination.host())?;
+    Ok(addresses.into_iter().map(|address| (address, destination.port()).into()).collect())
 }
 
 /// The first address that answers, or else the failure of the most preferred one.

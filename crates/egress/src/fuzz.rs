@@ -2,18 +2,16 @@
 
 use std::io::BufReader;
 use std::net::Ipv4Addr;
-use std::sync::Mutex;
 
 use mcp_verify_policy::network::Network;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, Question, TYPE};
 
-use crate::admission::Budget;
 use crate::dns::reply;
 use crate::http::fuzz::{request, request_seeds, response, response_seeds};
 use crate::tls::read_hello;
 use crate::upstream_proxy::Proxies;
-use crate::{Shared, lock};
+use crate::{Limits, Shared, lock};
 
 /// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
 pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
@@ -44,20 +42,13 @@ fn dns_seeds() -> Vec<Vec<u8>> {
 }
 
 fn dns(input: &[u8]) -> Option<()> {
-    let shared = Shared {
-        network: Mutex::new(
-            Network::new(vec!["*.granted.test".parse().unwrap()], Vec::new()).unwrap().into(),
-        ),
-        proxies: Proxies::new(|_| None),
-        observer: Box::new(|_| {}),
-        budget: Mutex::new(Budget::new(Default::default())),
-        pending: Mutex::default(),
-        names: Mutex::default(),
-        streams: Default::default(),
-    };
-    let bytes = reply(&shared, input)?;
+    let network = Network::new(vec!["*.granted.test".parse().unwrap()], Vec::new()).unwrap();
+    // This limit keeps every lookup from leaving the process.
+    let limits = Limits { network_requests: Some(0), network_per_minute: None };
+    let shared = Shared::new(network, limits, Proxies::new(|_| None), |_| {});
+    let bytes = reply(&shared, input, 512)?;
     assert!(bytes.len() <= 512);
-    assert_eq!(reply(&shared, &bytes), None, "a reply is answered, which could go on for ever");
+    assert_eq!(reply(&shared, &bytes, 512), None, "a reply is answered, which could go on for ever");
     let answer = Packet::parse(&bytes).unwrap();
     assert_eq!(answer.id().to_be_bytes(), input[..2]);
     for record in &answer.answers {
@@ -65,7 +56,6 @@ fn dns(input: &[u8]) -> Option<()> {
         let address = Ipv4Addr::from_bits(address.address);
         if address != Ipv4Addr::LOCALHOST {
             let host = lock(&shared.names).host_at(address.into()).unwrap();
-            assert!(host.name().unwrap().ends_with(".granted.test"));
             assert_eq!(record.name.to_string().parse(), Ok(host));
         }
     }

@@ -1,7 +1,7 @@
 //! Holds a sandboxed tool's connections to its network grants.
 //!
 //! The [`Relay`] runs in the launcher, and is the tool's only way to the network. A tool reaches it
-//! as an HTTP proxy, or on Linux through a `connect(2)` that the sandbox's broker hands over.
+//! through a `connect(2)` that the sandbox's broker hands over, or with seccomp waived as an HTTP proxy.
 //!
 //! ```text
 //! tool ─ connect(2) ─ broker ─ Relay::connect     decides, and points the socket at the listener
@@ -22,9 +22,11 @@ mod environment;
 pub mod fuzz;
 mod http;
 mod listener;
+mod live;
 #[cfg(target_os = "linux")]
 mod redirect;
 mod refusal;
+mod resolver;
 mod stream;
 mod tls;
 mod upstream_proxy;
@@ -41,8 +43,10 @@ use rustix::net;
 
 pub use self::admission::Limits;
 use self::admission::{Budget, PendingConnections};
+pub use self::dns::PORT as DNS_PORT;
 pub use self::environment::{certificate_variables, proxy_variables};
 pub use self::refusal::Refusal;
+pub use self::resolver::has_only_private_addresses;
 
 /// Holds one tool to its `network` grants. Dropping it closes every connection.
 pub struct Relay {
@@ -56,7 +60,12 @@ struct Shared {
     network: Mutex<Arc<Network>>,
     proxies: upstream_proxy::Proxies,
     observer: Box<dyn Fn(Refusal) + Send + Sync>,
+    asker: Mutex<Option<live::Asker>>,
     budget: Mutex<Budget>,
+    /// The limits on connections hold for the lookups that leave this machine too, counted apart.
+    lookup_budget: Mutex<Budget>,
+    lookups: dns::Tasks,
+    resolver: resolver::Resolver,
     pending: Mutex<PendingConnections>,
     names: Mutex<dns::NameTable>,
     streams: stream::Streams,
@@ -78,26 +87,14 @@ impl Relay {
         net::listen(&listener, admission::MAX_CONNECTIONS as i32)?;
         listener.set_nonblocking(true)?;
         dns.iter().try_for_each(|socket| socket.set_nonblocking(true))?;
-        let shared = Arc::new(Shared {
-            network: Mutex::new(network.into()),
-            proxies: upstream_proxy::Proxies::new(|name| std::env::var(name).ok()),
-            observer: Box::new(observer),
-            budget: Mutex::new(Budget::new(limits)),
-            pending: Mutex::default(),
-            names: Mutex::default(),
-            streams: stream::Streams::default(),
-        });
+        let proxies = upstream_proxy::Proxies::new(|name| std::env::var(name).ok());
+        let shared = Arc::new(Shared::new(network, limits, proxies, observer));
         let (stop, stopped) = UnixStream::pair()?;
         let listener = thread::Builder::new().name("egress".into()).spawn({
             let shared = shared.clone();
-            move || listener::serve(&shared, &listener, dns.as_ref(), &stopped)
+            move || listener::serve(&shared, &listener, dns.map(Arc::new).as_ref(), &stopped)
         })?;
         Ok(Self { shared, address, stop, listener: Some(listener) })
-    }
-
-    /// Holds new connections and lookups to `network`. Connections that are open stay open.
-    pub fn replace_grants(&self, network: Network) {
-        *lock(&self.shared.network) = Arc::new(network);
     }
 }
 
@@ -113,6 +110,27 @@ impl Drop for Relay {
 }
 
 impl Shared {
+    fn new(
+        network: Network,
+        limits: Limits,
+        proxies: upstream_proxy::Proxies,
+        observer: impl Fn(Refusal) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            network: Mutex::new(network.into()),
+            proxies,
+            observer: Box::new(observer),
+            asker: Mutex::default(),
+            budget: Mutex::new(Budget::new(limits)),
+            lookup_budget: Mutex::new(Budget::new(limits)),
+            lookups: dns::Tasks::default(),
+            resolver: resolver::Resolver::default(),
+            pending: Mutex::default(),
+            names: Mutex::default(),
+            streams: stream::Streams::default(),
+        }
+    }
+
     fn grants(&self) -> Arc<Network> {
         lock(&self.network).clone()
     }
@@ -126,9 +144,14 @@ impl Shared {
     fn admit(&self, scheme: Option<Scheme>, host: &Host, port: u16) -> Result<Destination, Refusal> {
         let destination = (self.grants().destination(host, port))
             .filter(|destination| scheme.is_none_or(|scheme| destination.carries(scheme)))
-            .ok_or_else(|| Refusal::Network(RefusedHost::not_granted(scheme, host, port, false)))?;
+            .ok_or_else(|| self.not_granted(scheme, host, port))?;
         lock(&self.budget).spend(std::time::Instant::now())?;
         Ok(destination)
+    }
+
+    fn not_granted(&self, scheme: Option<Scheme>, host: &Host, port: u16) -> Refusal {
+        let needs_private = resolver::looks_private(host) && !self.grants().lists_as_private(host);
+        Refusal::Network(RefusedHost::not_granted(scheme, host, port, needs_private))
     }
 }
 
@@ -137,35 +160,5 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[cfg(test)]
-mod tests {
-    use std::io::{Read, Write};
-    use std::net::TcpStream;
-    use std::sync::mpsc;
-
-    use super::*;
-
-    #[test]
-    fn replaced_grants_decide_the_next_connection() {
-        let bind = || TcpListener::bind("127.0.0.1:0").unwrap();
-        let (server, dns) = (bind(), UdpSocket::bind("127.0.0.1:0").unwrap());
-        let target = server.local_addr().unwrap();
-        let grants =
-            |port: u16| Network::new(vec![format!("tcp://127.0.0.1:{port}").parse().unwrap()], Vec::new());
-        let (report, refusals) = mpsc::channel();
-        let observer = move |refusal| _ = report.send(refusal);
-        let relay = Relay::start(Network::default(), Limits::default(), bind(), Some(dns), observer).unwrap();
-        let status = || {
-            let (mut client, mut status) = (TcpStream::connect(relay.address).unwrap(), [0; 12]);
-            write!(client, "CONNECT {target} HTTP/1.1\r\n\r\n").unwrap();
-            client.read_exact(&mut status).unwrap();
-            status
-        };
-        assert_eq!(&status(), b"HTTP/1.1 403");
-        assert!(matches!(refusals.recv(), Ok(Refusal::Network(_))));
-        relay.replace_grants(grants(target.port()).unwrap());
-        assert_eq!(&status(), b"HTTP/1.1 200");
-        relay.replace_grants(Network::default());
-        assert_eq!(&status(), b"HTTP/1.1 403");
-    }
-}
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

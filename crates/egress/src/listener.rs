@@ -16,7 +16,7 @@ use crate::{Shared, connection, dns, lock};
 pub(crate) fn serve(
     shared: &Arc<Shared>,
     listener: &TcpListener,
-    dns: Option<&UdpSocket>,
+    dns: Option<&Arc<UdpSocket>>,
     stop: &UnixStream,
 ) {
     let mut waiting = vec![PollFd::new(stop, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
@@ -33,7 +33,7 @@ pub(crate) fn serve(
             thread::sleep(Duration::from_millis(50));
         }
         if let Some(socket) = dns {
-            dns::answer_one(shared, socket);
+            dns::answer_datagram(shared, socket);
         }
     }
 }
@@ -50,10 +50,7 @@ fn accept(shared: &Arc<Shared>, listener: &TcpListener, is_private_network: bool
         None => lock(&shared.pending).permit().map(|permit| (Target::Proxy, permit)),
     };
     let Ok((target, permit)) = admitted.map_err(|refusal| shared.report(refusal)) else { return Ok(()) };
-    let (shared, client) = (shared.clone(), shared.streams.register(client)?);
-    thread::Builder::new().spawn(move || {
-        connection::serve(&shared, client, target);
-        drop(permit);
-    })?;
+    let (shared, client) = (shared.clone(), shared.streams.register(client, None)?);
+    thread::Builder::new().spawn(move || connection::serve(&shared, client, target, &Arc::new(permit)))?;
     Ok(())
 }

@@ -4,13 +4,15 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
 
+use mcp_verify_policy::network::Host;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, sockopt};
 
 use crate::admission::Target;
-use crate::{Refusal, Relay, lock};
+use crate::live::Question;
+use crate::{Refusal, Relay, dns, lock};
 
 impl Relay {
     /// Carries out the tool's `connect(2)` on a TCP socket, which only ever reaches the listener.
@@ -35,6 +37,15 @@ impl Relay {
         Ok(sockopt::socket_error(socket)??)
     }
 
+    /// Whether the grants cover an address as the tool sees it. Nothing is counted or reported.
+    pub fn allows(&self, address: SocketAddr) -> bool {
+        self.shared.grants().destination(&self.host_at(address.ip()), address.port()).is_some()
+    }
+
+    fn host_at(&self, address: IpAddr) -> Host {
+        lock(&self.shared.names).host_at(address.to_canonical()).unwrap_or(address.into())
+    }
+
     fn begin(&self, socket: BorrowedFd<'_>, wanted: SocketAddr) -> Result<(), Errno> {
         let listener = if sockopt::socket_domain(socket)? == AddressFamily::INET6 {
             // This fails on a bound socket, and then so does the connection.
@@ -53,7 +64,7 @@ impl Relay {
         };
         let permit = lock(&self.shared.pending).permit();
         let permit = permit.map_err(refuse)?;
-        let target = self.target(wanted.ip().to_canonical(), wanted.port()).map_err(refuse)?;
+        let target = self.target(wanted.ip(), wanted.port()).map_err(refuse)?;
         // The lock is held until the source is recorded, so that the listener cannot look for it too early.
         let mut pending = lock(&self.shared.pending);
         let begun = net::connect(socket, &listener);
@@ -64,10 +75,15 @@ impl Relay {
     }
 
     fn target(&self, address: IpAddr, port: u16) -> Result<Target, Refusal> {
-        if SocketAddr::new(address, port) == self.address.into() {
-            return Ok(Target::Proxy);
+        let host = self.host_at(address);
+        if port == dns::PORT && self.shared.grants().destination(&host, port).is_none() {
+            return Ok(Target::NameServer);
         }
-        let host = lock(&self.shared.names).host_at(address).unwrap_or(address.into());
-        self.shared.admit(None, &host, port).map(Target::Direct)
+        match self.shared.admit(None, &host, port) {
+            Err(refusal @ Refusal::Network(_)) => {
+                Question::new(&self.shared, host, port).map(Target::Undecided).ok_or(refusal)
+            }
+            decided => decided.map(Target::Direct),
+        }
     }
 }

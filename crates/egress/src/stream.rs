@@ -8,13 +8,19 @@ use std::time::{Duration, Instant};
 
 use rustix::net::sockopt;
 
+use crate::live::Need;
 use crate::lock;
 
 /// How long either side may take to say where a connection goes. After that nothing times out.
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Every open socket, or `None` once the relay has closed.
-pub struct Streams(Mutex<Option<Vec<Weak<TcpStream>>>>);
+pub struct Streams(Mutex<Option<Vec<Open>>>);
+
+struct Open {
+    stream: Weak<TcpStream>,
+    need: Option<Need>,
+}
 
 /// One side of a connection. What a handshake read too much stays in the buffer for the relay.
 pub type Peer = BufReader<Socket>;
@@ -31,14 +37,14 @@ impl Default for Streams {
 }
 
 impl Streams {
-    pub fn register(&self, stream: TcpStream) -> io::Result<Peer> {
+    pub fn register(&self, stream: TcpStream, need: Option<Need>) -> io::Result<Peer> {
         stream.set_nodelay(true)?;
         sockopt::set_socket_keepalive(&stream, true)?;
         let stream = Arc::new(stream);
         let mut open = lock(&self.0);
         let open = open.as_mut().ok_or(ErrorKind::ConnectionAborted)?;
-        open.retain(|stream| stream.strong_count() > 0);
-        open.push(Arc::downgrade(&stream));
+        open.retain(|open| open.stream.strong_count() > 0);
+        open.push(Open { stream: Arc::downgrade(&stream), need });
         Ok(BufReader::with_capacity(
             64 << 10,
             Socket { stream, deadline: Some(Instant::now() + HANDSHAKE_TIMEOUT) },
@@ -46,13 +52,29 @@ impl Streams {
     }
 
     pub fn close(&self) {
-        for stream in lock(&self.0).take().iter().flatten().filter_map(Weak::upgrade) {
+        lock(&self.0).take().iter().flatten().for_each(Open::close);
+    }
+
+    /// Closes the connections whose need is no longer met.
+    pub fn close_unless(&self, is_met: impl Fn(&Need) -> bool) {
+        let is_revoked = |open: &&Open| open.need.as_ref().is_some_and(|need| !is_met(need));
+        lock(&self.0).iter().flatten().filter(is_revoked).for_each(Open::close);
+    }
+}
+
+impl Open {
+    fn close(&self) {
+        if let Some(stream) = self.stream.upgrade() {
             let _ = stream.shutdown(Shutdown::Both);
         }
     }
 }
 
 impl Socket {
+    pub fn restart_handshake(&mut self) {
+        self.deadline = Some(Instant::now() + HANDSHAKE_TIMEOUT);
+    }
+
     pub fn send(&self, bytes: &[u8]) -> io::Result<()> {
         (&*self.stream).write_all(bytes)
     }

@@ -87,6 +87,11 @@ impl Network {
         self.private.iter().any(|names| names.covers(host))
     }
 
+    /// Whether an entry other than `*` grants a host on any port.
+    pub fn names(&self, host: &Host) -> bool {
+        self.grants.iter().any(|grant| !grant.is_any_host() && grant.hosts.covers(host))
+    }
+
     /// Whether a host is granted on any port.
     pub fn allows_name(&self, host: &Host) -> bool {
         self.grants.iter().any(|grant| self.destination(host, grant.port).is_some())

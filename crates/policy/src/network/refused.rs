@@ -45,6 +45,16 @@ impl RefusedHost {
         }
     }
 
+    /// The lookup of an SRV name that no grant covers, where the name tells which entry its targets need.
+    /// MongoDB requires them to share the cluster's parent domain.
+    pub fn service(name: &Host) -> Option<Self> {
+        let cluster = name.name()?.strip_prefix("_mongodb._tcp.")?;
+        let parent = cluster.split_once('.').map(|(_, parent)| parent).filter(|parent| parent.contains('.'));
+        let network = Some(format!("tcp://*.{}:27017", parent.unwrap_or(cluster)));
+        let (host, cause) = (cluster.into(), Cause::NotGranted);
+        Some(Self { host, port: None, scheme: Some(Scheme::Tcp), cause, network, private: None })
+    }
+
     /// A connection to a granted name that `private` would have to list.
     pub fn private_address(host: &Host, port: u16) -> Self {
         Self { cause: Cause::PrivateAddress, network: None, ..Self::not_granted(None, host, port, true) }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
-use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStringExt;
@@ -37,15 +36,13 @@ pub fn plan<'a>(profile: &'a Profile, subject: &Subject<'a>, layers: Vec<Layer>)
     let has_relay = layers.iter().any(|layer| layer.confines_network());
     let relay = (has_relay && !private).then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose();
     let relay = relay.context("listen on loopback for the tool's connections")?;
-    let (variables, certificates) = match has_relay {
-        true => relay_settings(relay.as_ref(), has(Layer::Seccomp)).context("set up egress")?,
-        false => Default::default(),
-    };
+    let (variables, certificates) =
+        if has_relay { relay_settings(has(Layer::Seccomp)) } else { Default::default() };
 
     Scratch::sweep(&profile.scratch);
     let scratch = Scratch::new(profile)?;
     let (system, runtimes) = (backend::SYSTEM_PATHS, &subject.command.runtimes);
-    let (own_resolver, has_broker) = (private && has_relay, has(Layer::Seccomp));
+    let (own_resolver, has_broker) = (has_relay, has(Layer::Seccomp));
     let mut view =
         View::new(profile, system, subject.tree, runtimes, &certificates, own_resolver, has_broker)?;
     refuse_autorun_grants(profile, &view)?;
@@ -106,19 +103,12 @@ fn refuse_autorun_grants(profile: &Profile, view: &View) -> Result<(), Error> {
     found.map_or(Ok(()), |grant| Err(refusal("write", &grant.path, why.into())))
 }
 
-/// The variables and the files that a tool needs to use the relay. `on_host` is its socket, if that is on the
-/// host's loopback. Only a brokered `connect` in a private network needs no proxy variables.
-fn relay_settings(on_host: Option<&TcpListener>, is_brokered: bool) -> io::Result<(Variables, Vec<PathBuf>)> {
-    let mut variables = match on_host {
-        Some(listener) => egress::proxy_variables(listener.local_addr()?.port()),
-        None if is_brokered => Vec::new(),
-        None => egress::proxy_variables(RELAY_PORT),
-    };
+/// The variables and the files that a tool needs to use the relay. A brokered `connect` needs no proxy variables.
+fn relay_settings(is_brokered: bool) -> (Variables, Vec<PathBuf>) {
+    let mut variables = if is_brokered { Vec::new() } else { egress::proxy_variables(RELAY_PORT) };
     let certificates = egress::certificate_variables();
     variables.extend(certificates.iter().map(|(name, path)| (*name, path.into())));
-    // On the host, this file is the only way to resolve `localhost`.
-    let hosts = on_host.map(|_| PathBuf::from("/etc/hosts")).filter(|path| path.exists());
-    Ok((variables, certificates.into_iter().map(|(_, path)| path).chain(hosts).collect()))
+    (variables, certificates.into_iter().map(|(_, path)| path).collect())
 }
 
 /// Whether the view holds nothing at, above or below a folder.

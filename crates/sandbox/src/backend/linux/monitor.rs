@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mcp_verify_egress::{self as egress, Relay};
 use rustix::process::Pid;
 
-use super::broker::{Broker, Files};
+use super::broker::{Broker, Files, Peers};
 use super::sampler::{Memory, ProcessTree, Sampler};
 use crate::event::Events;
 use crate::process::Plan;
@@ -40,7 +40,8 @@ impl Monitor {
             let files = Files::new(profile, &plan.view).map_err(io::Error::other)?;
             let (view, account, explains) =
                 (std::mem::take(&mut plan.view), profile.account, profile.explain);
-            let broker = Broker { processes, view, limits, account, explains, relay, events };
+            let broker =
+                Broker { processes, view, limits, account, explains, relay, peers: Peers::default(), events };
             std::thread::Builder::new().name("broker".into()).spawn(move || broker.serve(&filter, files))?;
         }
         let sampler = Sampler::new(processes, limits, plan.scratch.path.clone(), events.clone());

@@ -42,16 +42,24 @@ impl<'a> Call<'a> {
 
     /// Copies up to `length` bytes from where an argument points.
     pub fn read(&self, index: usize, length: usize) -> io::Result<Vec<u8>> {
+        self.read_at(self.args[index], length)
+    }
+
+    pub fn read_at(&self, place: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
         let memory = File::open(format!("/proc/{}/mem", self.thread))?;
-        let read = memory.read_at(&mut bytes, self.args[index]).map_err(|_| Errno::FAULT)?;
+        let read = memory.read_at(&mut bytes, place).map_err(|_| Errno::FAULT)?;
         bytes.truncate(read);
         self.confirm(bytes)
     }
 
     pub fn write(&self, index: usize, bytes: &[u8]) -> io::Result<()> {
+        self.write_at(self.args[index], bytes)
+    }
+
+    pub fn write_at(&self, place: u64, bytes: &[u8]) -> io::Result<()> {
         let memory = File::options().write(true).open(format!("/proc/{}/mem", self.thread))?;
-        self.confirm(memory)?.write_all_at(bytes, self.args[index])
+        self.confirm(memory)?.write_all_at(bytes, place)
     }
 
     pub fn path(&self, index: usize) -> io::Result<PathBuf> {

@@ -11,6 +11,7 @@ mod follow;
 mod links;
 mod lock;
 mod metadata;
+mod peers;
 mod place;
 mod remount;
 mod request;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 pub use call::Call;
 pub use files::Files;
 use mcp_verify_egress::Relay;
+pub use peers::Peers;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketType, sockopt};
@@ -48,6 +50,7 @@ pub struct Broker {
     pub account: Option<(u32, u32)>,
     pub explains: bool,
     pub relay: Option<Arc<Relay>>,
+    pub peers: Peers,
     pub events: Events,
 }
 
@@ -96,6 +99,9 @@ impl Broker {
     }
 
     fn decide(&self, call: &Call<'_>, process_count: &mut u64, files: &mut Files) -> io::Result<Answer> {
+        if let Some(answer) = self.relay.as_ref().and_then(|relay| self.peers.answer(relay, call)) {
+            return answer;
+        }
         match call.number {
             number if calls::FORKS.contains(&number) => self.fork(process_count),
             libc::SYS_rt_sigaction => {
@@ -107,6 +113,7 @@ impl Broker {
                 Ok(Answer::Proceed)
             }
             libc::SYS_connect => self.connect(call),
+            libc::SYS_bind => Err(Errno::ACCESS.into()),
             libc::SYS_kill if call.int(0) < 0 => self.check_target_group(call.int(0).wrapping_neg()),
             libc::SYS_setpriority | libc::SYS_ioprio_set => self.check_target(call.int(1)),
             // What is not about files is a signalling or tuning call, which names a process first.
@@ -143,7 +150,7 @@ impl Broker {
         if self.processes.has_namespaces && sockopt::socket_type(&socket)? == SocketType::DGRAM {
             return Ok(Answer::Proceed);
         }
-        relay.connect(socket.as_fd(), call.address(1)?).map(|()| Answer::Done)
+        self.peers.connect(relay, socket.as_fd(), call.address(1)?)
     }
 
     /// Lets a call name only the tool's own processes and threads. 0 is the caller, or its group.

@@ -21,6 +21,7 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
     let private = plan.has(Layer::Namespaces);
     dangerous_calls(&mut filter);
     processes(&mut filter, plan);
+    peers(&mut filter, private);
     sockets(&mut filter, private);
     files(&mut filter);
     if !private {
@@ -82,6 +83,25 @@ fn processes(filter: &mut Program, plan: &Plan<'_>) {
     filter.rule(&[SYS_prctl], &[Is(0, PR_SET_DUMPABLE)], Fail(0));
 }
 
+/// The broker shows a relayed socket's peer as the tool named it. On the host's network it also stands in for UDP.
+fn peers(filter: &mut Program, private: bool) {
+    filter.rule(&[SYS_getpeername], &[], Notify);
+    if private {
+        return;
+    }
+    for family in [AF_INET, AF_INET6] {
+        filter.rule(&[SYS_socket], &[Is(0, family), Masked(1, 0xf, SOCK_DGRAM)], Notify);
+    }
+    filter.rule(&[SYS_getsockname], &[], Notify);
+    // Only the calls that name an address, or may ask for one as musl's resolver does, are slowed.
+    filter.rule(&[SYS_sendto], &[HasAny(4, !0), Masked(3, MSG_FASTOPEN, 0)], Notify);
+    filter.rule(&[SYS_recvfrom], &[HasAny(4, !0)], Notify);
+    filter.rule(&[SYS_recvmsg], &[Is(2, 0)], Notify);
+    // glibc gives up on a socket that lacks this option, so it succeeds and does nothing.
+    filter.rule(&[SYS_setsockopt], &[Is(1, SOL_IP), Is(2, IP_RECVERR)], Fail(0));
+    filter.rule(&[SYS_setsockopt], &[Is(1, SOL_IPV6), Is(2, IPV6_RECVERR)], Fail(0));
+}
+
 fn sockets(filter: &mut Program, private: bool) {
     let of_type = |kind| Masked(1, 0xf, kind);
     // A datagram pair can be aimed at any socket. These two kinds reach only each other.
@@ -102,7 +122,7 @@ fn sockets(filter: &mut Program, private: bool) {
     filter.rule(&[SYS_connect], &[], Notify);
     filter.rule(&[SYS_socket, SYS_socketpair, SYS_listen], &[], Fail(EACCES));
     if !private {
-        filter.rule(&[SYS_bind], &[], Fail(EACCES));
+        filter.rule(&[SYS_bind], &[], Notify);
         // A source route or a chosen device would send a connection to the relay by way of another host.
         for (level, options) in [
             (SOL_IP, &[IP_OPTIONS][..]),
