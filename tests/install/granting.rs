@@ -71,11 +71,11 @@ fn the_config_keeps_its_comments_and_layout() {
 fn what_a_launch_would_refuse_changes_nothing() {
     let lab = with_tool();
     let config = lab.read(Lab::CONFIG);
-    lab.folder("project/.git/hooks");
+    lab.folder("project");
     for (flags, why) in [
         ("--write home", "trust rests on"),
         ("--write tools/cat", "trust rests on"),
-        ("--write project/.git/hooks", "runs unasked"),
+        ("--write project/.envrc", "runs unasked"),
         ("--read home/mcp-verify.toml", "no tool may read"),
         ("--read missing", "missing"),
         ("--private other.test", "does not grant this name"),

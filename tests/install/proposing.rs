@@ -85,7 +85,7 @@ fn yes_widens_no_flag_and_accepts_nothing_that_amounts_to_everything() {
     ["notes/sub", "more", "user/.ssh"].into_iter().for_each(|folder| _ = lab.folder(folder));
     let added = lab.run("add tools/hello.mjs --name a --read notes --yes -- notes notes/sub more").succeeds();
     assert!(printed(&added).contains(&format!("grant a --write {} --config", lab.path("more").display())));
-    lab.run("add tools/hello.mjs --name b --yes -- ~/.ssh / home").succeeds().prints("amounts to everything");
+    lab.run("add tools/hello.mjs --name b --yes -- ~/.ssh /").succeeds().prints("amounts to everything");
     lab.run("add tools/hello.mjs --name c --no-propose --yes -- notes").succeeds();
     let grants: Vec<_> = listed(&lab).iter().map(|tool| json!([tool["read"], tool["write"]])).collect();
     assert_eq!(grants, [json!([[lab.path("notes")], []]), json!([[], []]), json!([[], []])]);

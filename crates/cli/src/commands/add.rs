@@ -148,7 +148,10 @@ impl Review {
         let name = candidate.name.clone();
         while let Err(cause) = candidate.try_out(trial, Reach::Granted) {
             let Some(TrialFailed { refused }) = cause.downcast_ref() else { return Err(cause) };
-            Pending::keep(&candidate, self.yes)?;
+            let suggestions = self.suggestions(home, &candidate, "To grant that and finish adding it")?;
+            if candidate.is_download() || !suggestions.is_empty() {
+                Pending::keep(&candidate, self.yes)?;
+            }
             if self.can_ask() && !refused.is_empty() {
                 terminal::warn(format_args!("the trial launch failed: {}", cause.root_cause()));
                 let agreed = grants::offer(name.as_str(), refused.clone())?;
@@ -158,8 +161,10 @@ impl Review {
                 }
             }
             terminal::error(format_args!("{cause:#}"));
-            terminal::note("The install is kept for a day, so `add` will not download it again.");
-            self.suggestions(home, &candidate, "To grant that and finish adding it")?.print_to_stderr();
+            if candidate.is_download() {
+                terminal::note("The install is kept for a day, so `add` will not download it again.");
+            }
+            suggestions.print_to_stderr();
             return Ok(Status::ERROR);
         }
         let mut page = Page::default();

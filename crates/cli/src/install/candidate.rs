@@ -158,6 +158,10 @@ impl Candidate {
         Ok(())
     }
 
+    pub fn is_download(&self) -> bool {
+        !matches!(self.recipe.source, Source::Path { .. } | Source::Bundle(_))
+    }
+
     /// Lists the grants that the tool would be added with.
     pub fn grants(&self) -> Result<Vec<Grant>> {
         Ok(Grant::all_of(&self.home, self.proposed_config()?.tool(self.name.as_str())?.1))

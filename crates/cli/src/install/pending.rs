@@ -18,7 +18,7 @@ use super::sources::InstalledTree;
 use crate::base::children;
 use crate::base::home::Home;
 use crate::config::{Edit, ToolName};
-use crate::store::{self, Install, Recipe, Source};
+use crate::store::{self, Install, Recipe};
 
 /// After this long, a package's name may well mean a newer version.
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -108,9 +108,9 @@ impl Pending {
         recipe: &Recipe,
         runtime: &Option<PathBuf>,
     ) -> Option<(Install, InstalledTree)> {
-        let is_download = !matches!(recipe.source, Source::Path { .. } | Source::Bundle(_));
-        let tree = self.tree().ok().filter(|_| is_download && self.download.runtime == *runtime)?;
-        let Candidate { install, recipe: kept, .. } = self.resume(home).ok()?;
+        let tree = self.tree().ok().filter(|_| self.download.runtime == *runtime)?;
+        let Candidate { install, recipe: kept, .. } =
+            self.resume(home).ok().filter(Candidate::is_download)?;
         (kept.source == recipe.source && kept.options == recipe.options).then_some((install, tree))
     }
 
