@@ -24,15 +24,7 @@ impl World {
 
     fn new(mode: Mode, sandbox: &str) -> Self {
         let lab = Lab::new();
-        let request = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256";
-        let names = "DNS:localhost,DNS:api.test,DNS:other.test,DNS:a.wild.test,DNS:far.test,IP:11.0.0.1";
-        lab.openssl(&format!(
-            "{request} -subj /CN=company -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign"
-        ));
-        lab.openssl(&format!(
-            "{request} -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
-             -addext basicConstraints=CA:FALSE -addext subjectAltName={names}"
-        ));
+        lab.certify("DNS:localhost,DNS:api.test,DNS:other.test,DNS:a.wild.test,DNS:far.test,IP:11.0.0.1");
         let tool = lab.tool("client").file("net_client.py", include_str!("fixtures/net_client.py"));
         let main = "import sys, net_client\nfor each in sys.argv[1:]: net_client.attempt(each)";
         tool.python(main).sandbox(sandbox).install();

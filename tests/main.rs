@@ -40,6 +40,8 @@ mod log;
 mod manual;
 mod pipeline;
 mod policy;
+#[cfg(target_os = "linux")]
+mod popular;
 mod real_servers;
 mod registry;
 mod remote;

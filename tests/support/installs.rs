@@ -112,7 +112,7 @@ fn conda_forge(program: &str, version: &str) -> PathBuf {
     on_path(program).unwrap_or_else(|| conda_prefix(program, version).join("bin").join(program))
 }
 
-fn conda_prefix(name: &str, version: &str) -> PathBuf {
+pub fn conda_prefix(name: &str, version: &str) -> PathBuf {
     let package = format!("{name}={version}");
     install_once(name, package.as_bytes(), |prefix| {
         let micromamba = on_path("micromamba")
@@ -168,7 +168,7 @@ fn venv(name: &str, requirements: &str) -> PathBuf {
 }
 
 /// Installs unless `pins` is what the last finished install used. The lock spans threads and processes.
-fn install_once(name: &str, pins: &[u8], install: impl FnOnce(&Path)) -> PathBuf {
+pub fn install_once(name: &str, pins: &[u8], install: impl FnOnce(&Path)) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("installs").join(name);
     fs::create_dir_all(folder.parent().unwrap()).unwrap();
     let lock = File::create(folder.with_extension("lock")).unwrap();
@@ -185,7 +185,7 @@ fn install_once(name: &str, pins: &[u8], install: impl FnOnce(&Path)) -> PathBuf
     folder
 }
 
-fn run(command: &mut Command) {
+pub fn run(command: &mut Command) {
     // Users' installs hold byte code, and so must ours.
     let output = command.env_remove("PYTHONDONTWRITEBYTECODE").output().unwrap();
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));

@@ -146,6 +146,18 @@ impl Lab {
         self.program(installs::require("openssl"), arguments).finish().succeeds()
     }
 
+    /// Makes an authority, `ca.pem`, and has it certify `server.key` for these names in `server.pem`.
+    pub fn certify(&self, names: &str) {
+        let request = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256";
+        self.openssl(&format!(
+            "{request} -subj /CN=company -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign"
+        ));
+        self.openssl(&format!(
+            "{request} -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
+             -addext basicConstraints=CA:FALSE -addext subjectAltName={names}"
+        ));
+    }
+
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         self.root.join(path)
     }

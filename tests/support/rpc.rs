@@ -30,12 +30,19 @@ impl Rpc {
     #[track_caller]
     pub fn initialized(command: Command) -> Self {
         let mut rpc = Self::start(command);
+        let response = rpc.initialize();
+        assert!(response["result"].is_object(), "initialize failed: {response}");
+        rpc
+    }
+
+    /// Makes the legacy handshake and returns the server's response.
+    #[track_caller]
+    pub fn initialize(&mut self) -> Value {
         let client = json!({"name": "raw-client", "version": "1.0.0"});
         let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
-        let response = rpc.request("initialize", params);
-        assert!(response["result"].is_object(), "initialize failed: {response}");
-        rpc.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
-        rpc
+        let response = self.request("initialize", params);
+        self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+        response
     }
 
     /// Calls a tool and returns the whole response.
