@@ -90,9 +90,8 @@ impl Queue {
         let unflushed = self.unflushed.lock().unwrap_or_else(PoisonError::into_inner).take();
         let Some(Unflushed { pending, finished, last_offer }) = unflushed else { return };
         drop(pending);
-        if finished.recv_timeout(LINGER.saturating_sub(last_offer.elapsed()))
-            == Err(RecvTimeoutError::Timeout)
-        {
+        let left = LINGER.saturating_sub(last_offer.elapsed());
+        if finished.recv_timeout(left) == Err(RecvTimeoutError::Timeout) {
             let written = self.warn_in_background("it has not finished, and is no longer waited for");
             let _ = written.recv_timeout(LINGER);
         }

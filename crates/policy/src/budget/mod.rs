@@ -34,8 +34,7 @@ pub enum Cut {
 /// `structuredContent`, which repeat each other, only the larger counts. The data of an image or
 /// audio block counts as 256.
 pub fn tokens(result: &Value) -> u64 {
-    let Sizes { blocks, structured, rest, .. } = Sizes::of(result);
-    (rest + blocks.max(structured)).div_ceil(BYTES_PER_TOKEN) as u64
+    Sizes::of(result).tokens()
 }
 
 /// Ends the result's text where it passes the limit, with a mark that holds `reason`, such as `to 100 tokens`.
@@ -43,7 +42,8 @@ pub fn tokens(result: &Value) -> u64 {
 /// Nothing but text is ever cut, since a part of anything else would look whole. The exception is a failure,
 /// whose cause matters more than its details: it loses its `structuredContent` or `data` first.
 pub fn cut(result: &mut Value, limit: u64, reason: &str) -> Cut {
-    if tokens(result) <= limit {
+    let mut sizes = Sizes::of(result);
+    if sizes.tokens() <= limit {
         return Cut::Fits;
     }
     let limit_bytes = usize::try_from(limit).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN);
@@ -51,11 +51,11 @@ pub fn cut(result: &mut Value, limit: u64, reason: &str) -> Cut {
     let is_protocol_error = result["code"].is_number() && result["message"].is_string();
     if is_protocol_error || result["isError"] == true {
         demote_details(result, if is_protocol_error { "data" } else { STRUCTURED });
-        if tokens(result) <= limit {
+        sizes = Sizes::of(result);
+        if sizes.tokens() <= limit {
             return Cut::Shortened;
         }
     }
-    let sizes = Sizes::of(result);
     let excess = (sizes.rest + sizes.blocks).saturating_sub(limit_bytes);
     let is_cut = match sizes.list.and_then(|list| result.get_mut(list)) {
         _ if sizes.rest + sizes.structured > limit_bytes && !is_protocol_error => false,
@@ -90,6 +90,10 @@ struct Sizes {
 }
 
 impl Sizes {
+    fn tokens(&self) -> u64 {
+        (self.rest + self.blocks.max(self.structured)).div_ceil(BYTES_PER_TOKEN) as u64
+    }
+
     fn of(result: &Value) -> Self {
         let list = LISTS.into_iter().find(|list| result[list].is_array());
         let blocks = list.and_then(|list| result[list].as_array()).map_or(&[][..], Vec::as_slice);

@@ -18,7 +18,7 @@ type Summariser = Box<dyn FnMut(&Entry, u64) -> String + Send>;
 /// let mut window = Window::new(100).summarising_with(|entry, _| format!("{} bytes", entry.text.len()));
 /// window.push("web", &"a".repeat(300));
 /// window.push("notes", &"b".repeat(300));
-/// let web = window.of("web").next().unwrap();
+/// let web = window.entries().find(|entry| entry.source == "web").unwrap();
 /// assert_eq!((web.form, web.text.as_str()), (Form::Summary, "300 bytes"));
 /// assert_eq!(window.tokens(), 3 + 75);
 /// ```
@@ -91,11 +91,6 @@ impl Window {
     /// Everything in the window, oldest first.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.summaries.entries.iter().chain(&self.results.entries)
-    }
-
-    /// What came from one source, oldest first.
-    pub fn of(&self, source: &str) -> impl Iterator<Item = &Entry> {
-        self.entries().filter(move |entry| entry.source == source)
     }
 
     /// How full it is. Each entry counts as at least one token.

@@ -65,6 +65,7 @@ pub struct InvalidSchema(String);
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}{}{}", Escaped(field), if field.is_empty() { "" } else { ": " }, Escaped(why))]
 pub struct Violation {
+    /// A JSON Pointer cut to 200 characters. It is empty for the whole value.
     field: String,
     why: String,
 }
@@ -152,11 +153,6 @@ impl Schema {
 impl Violation {
     fn new(field: &str, why: impl Display) -> Self {
         Self { field: format!("{field:.200}"), why: format!("{:.300}", why.to_string()) }
-    }
-
-    /// The field, as a JSON Pointer cut to 200 characters. It is empty for the whole value.
-    pub fn field(&self) -> &str {
-        &self.field
     }
 }
 
