@@ -30,9 +30,9 @@ fn memory_mb_counts_shared_pages_that_no_process_shows() {
 }
 
 #[test]
-fn memory_mb_counts_files_in_dev_shm() {
-    let cases = ["shared_memory_files 100", "heap_and_shared_memory_files 80"];
-    enforced(Mode::all().filter(|mode| mode.namespaces), "memory_mb", [64, 512], &cases);
+fn memory_mb_counts_files_in_dev_shm_and_memory_files() {
+    let cases = ["shared_memory_files 100", "heap_and_shared_memory_files 80", "memory_file 100"];
+    enforced(Mode::both(), "memory_mb", [64, 512], &cases);
 }
 
 #[test]
@@ -66,17 +66,6 @@ fn java_and_webassembly_reserve_more_than_memory_mb() {
         for name in ["java", "node"] {
             mode.run(&lab, &format!("exec {name}")).succeeds().prints("hello");
         }
-    }
-}
-
-#[test]
-fn a_memory_file_which_nothing_could_count_needs_memory_mb_lifted() {
-    for mode in Mode::all() {
-        greedy(mode, &Lab::new(), "memory_mb = 'none'", "memory_file 100")
-            .finish()
-            .succeeds()
-            .prints("survived");
-        held(greedy(mode, &Lab::new(), "memory_mb = 64", "memory_file 100")).mentions("memory_mb");
     }
 }
 

@@ -4,6 +4,7 @@ mod autorun;
 mod explain;
 mod files;
 mod grants;
+mod ipc;
 mod modes;
 mod ordinary;
 mod processes;

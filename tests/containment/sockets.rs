@@ -19,10 +19,9 @@ fn tcp_udp_and_dns_reach_nothing() {
             format!("tcp {tcp_port}"),
             format!("tcp_fast_open {tcp_port}"),
             format!("child tcp {tcp_port}"),
-            format!("udp {udp_port}"),
-            format!("dns {udp_port}"),
-            "listen".into(),
         ]);
+        // In a private network these are sent, to the tool's own loopback.
+        trial.attempt(&[format!("udp {udp_port}"), format!("dns {udp_port}")]);
         assert_eq!([was_reached(&tcp), was_reached(&udp)], [!trial.confined; 2]);
     }
 }
@@ -31,7 +30,10 @@ fn tcp_udp_and_dns_reach_nothing() {
 fn the_hosts_interfaces_and_connections_cannot_be_listed() {
     for trial in Trial::all() {
         trial.tool().install();
-        trial.denies(&["interfaces", "netlink 4", "netlink 15"]);
+        trial.denies(&["netlink 4", "netlink 15"]);
+        if trial.confined {
+            trial.denies(&["interfaces"]);
+        }
     }
 }
 
@@ -58,7 +60,10 @@ fn unix_sockets_and_datagram_pairs_reach_nothing_even_inside_a_grant() {
                 pairs.map(|pair| format!("pair SOCK_{pair}")).into_iter().chain(["unix_datagram".into()]);
             cases.extend(senders.map(|sender| format!("{sender} {prefix}@/{folder}/datagram")));
         }
-        trial.denies(&cases);
+        // A datagram pair ignores an address, so what counts there is that nothing arrives.
+        let (ignored, refused): (Vec<_>, _) = cases.into_iter().partition(|case| case.contains("DGRAM send"));
+        trial.attempt(&ignored);
+        trial.denies(&refused);
         assert_eq!(listeners.iter().map(was_reached).collect::<Vec<_>>(), [!trial.confined; 8]);
     }
 }

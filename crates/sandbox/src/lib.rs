@@ -29,6 +29,8 @@ mod runtime;
 mod sandbox;
 mod seal;
 #[cfg(unix)]
+mod socket_grants;
+#[cfg(unix)]
 mod view;
 
 #[cfg(unix)]

@@ -9,8 +9,10 @@ use crate::error::Context;
 use crate::paths::{self, Resolved};
 use crate::{Error, Profile, runtime};
 
-/// `/dev/zero` is read-only, since mapping it for writing would give memory that nothing counts.
-const DEVICES: [(&str, Access); 5] = [
+/// `/dev/zero` is read-only, since mapping it for writing would give memory that nothing counts. A tool starts
+/// in a session with no terminal, so `/dev/tty` is only ever one that it already has open.
+const DEVICES: [(&str, Access); 6] = [
+    ("/dev/tty", Access::Device),
     ("/dev/null", Access::Device),
     ("/dev/full", Access::Device),
     ("/dev/zero", Access::Read),
@@ -77,6 +79,8 @@ pub struct View {
     pub fixed: Vec<PathBuf>,
     /// Whether a broker answers the tool's calls on files.
     pub has_broker: bool,
+    /// The granted Unix sockets. A private root has a placeholder for each, and the broker makes the connection.
+    pub sockets: Vec<PathBuf>,
     /// What no share shows.
     pub hidden: Vec<PathBuf>,
 }
@@ -166,6 +170,13 @@ impl View {
 
     pub fn allows(&self, path: &Path, wanted: Access) -> bool {
         self.shares.iter().any(|(shared, access)| *access >= wanted && path.starts_with(shared))
+    }
+
+    /// The folders on the host that the tool changes without the broker, such as its state and scratch.
+    pub fn own_folders(&self) -> impl Iterator<Item = &Path> {
+        let own =
+            self.shares.iter().filter(|(path, access)| *access == Access::Write && !path.starts_with("/dev"));
+        own.map(|(path, _)| path.as_path())
     }
 
     /// The innermost `write` grant that covers a canonical path.

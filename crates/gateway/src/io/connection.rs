@@ -63,7 +63,9 @@ pub(super) enum Peer {
 impl Connection {
     /// Connects to a local server whose temporary folder is `scratch`.
     pub fn local(process: impl Process + 'static, pipes: Pipes, scratch: &Path) -> Self {
-        let scratch = Scratch(Some(scratch.to_string_lossy().into_owned()));
+        // It may be a link, which some servers resolve.
+        let paths = [scratch.to_owned()].into_iter().chain(scratch.canonicalize());
+        let scratch = Scratch(paths.map(|path| path.to_string_lossy().into_owned()).collect());
         Self { pipes, peer: Peer::Local(Box::new(process)), scratch }
     }
 
@@ -71,7 +73,7 @@ impl Connection {
     pub fn remote(remote: Remote, log: Log) -> io::Result<Self> {
         let ((requests, input), (output, answers)) = (io::pipe()?, io::pipe()?);
         let peer = Peer::Remote(Bridge::start(remote, log, requests, answers)?);
-        Ok(Self { pipes: Pipes { input, output, errors: None }, peer, scratch: Scratch(None) })
+        Ok(Self { pipes: Pipes { input, output, errors: None }, peer, scratch: Scratch::default() })
     }
 
     /// The temporary folder of a local server.

@@ -53,7 +53,11 @@ pub fn plan<'a>(profile: &'a Profile, subject: &Subject<'a>, layers: Vec<Layer>)
     view.add(&scratch.path, scratch_access);
     if private {
         view.add(SHARED_MEMORY.as_ref(), Access::Write);
+    } else if has_broker {
+        view.add(&scratch.make_shared_memory(profile)?, Access::Write);
     }
+    view.links.extend(crate::paths::resolve(&scratch.short_path).context("find the scratch folder")?.links);
+    crate::socket_grants::show(profile, &mut view)?;
     // Only Landlock can refuse named files in `/tmp`.
     let has_own_tmp =
         private && has(Layer::Landlock) && scratch_access == Access::Write && is_unshared(&view, TMP);
@@ -65,9 +69,9 @@ pub fn plan<'a>(profile: &'a Profile, subject: &Subject<'a>, layers: Vec<Layer>)
         let why = format!("`cwd` is {}, which no grant covers; add it to `read`", cwd.display());
         return Err(Error::Failed(why));
     }
-    let mut env = subject.command.environment(profile, &state, &scratch.path, variables);
+    let mut env = subject.command.environment(profile, &state, &scratch.short_path, variables);
     if !view.allows(TMP.as_ref(), Access::Write) {
-        point_java_at(&scratch.path, &mut env);
+        point_java_at(&scratch.short_path, &mut env);
     }
     Ok(Plan {
         profile,

@@ -37,7 +37,7 @@ pub fn start(mut plan: Plan<'_>, streams: Streams, events: &Events) -> Result<Ru
     })?;
 
     let (control, limits, scratch) = (handle.clone(), plan.profile.limits, plan.scratch);
-    let scratch_path = scratch.path.clone();
+    let scratch_path = scratch.short_path.clone();
     let supervisor = std::thread::spawn(move || {
         let _scratch = scratch;
         supervisor::supervise(&control, reaper, &limits, monitor)

@@ -17,8 +17,12 @@ use crate::view::View;
 use crate::{Layer, Profile};
 
 pub const TMP: &str = "/tmp";
-/// Where the C library keeps shared memory and semaphores. With namespaces, a tool has its own.
+/// Where the C library keeps shared memory and semaphores. A tool has its own.
 pub const SHARED_MEMORY: &str = "/dev/shm";
+/// Where pseudo-terminals appear. A tool can open only those that it made.
+pub const TERMINALS: &str = "/dev/pts";
+/// The whole machine has 4096 by default.
+pub const MAX_TERMINALS: usize = 64;
 /// The egress relay's port in a private network.
 pub const RELAY_PORT: u16 = 3128;
 

@@ -3,15 +3,20 @@
 //!
 //! ```text
 //! scratch/TOOL-RANDOM/        locked while the launch runs, and out of the tool's reach
-//!                     tmp/    TMPDIR
+//!                     tmp/    the files
+//!                     shm/    stands in for /dev/shm without namespaces, while the launch runs
 //!                     size    written when the launch has ended: the bytes that it left
+//! /var/tmp/mcp-verify-RANDOM  a link to tmp/, by which the tool is told of it
 //! ```
+//!
+//! The link is there because the path of a Unix socket may have only 107 bytes, and Chromium, for one,
+//! adds 45 to `TMPDIR`.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -28,11 +33,17 @@ const KEPT_LAUNCHES: usize = 100;
 const KEPT_BYTES: u64 = 1 << 30;
 
 const CONTENT: &str = "tmp";
+const SHARED_MEMORY: &str = "shm";
 const SIZE: &str = "size";
+/// Unlike `/tmp`, this folder outlasts a restart, as the files do.
+const LINKS: &str = "/var/tmp";
+const LINK_PREFIX: &str = "mcp-verify-";
 
 pub struct Scratch {
-    /// The tool's `TMPDIR`.
+    /// The canonical path of the folder.
     pub path: PathBuf,
+    /// The tool's `TMPDIR`: the link, or `path` where none could be made.
+    pub short_path: PathBuf,
     pub lock: File,
     outer: PathBuf,
 }
@@ -44,25 +55,42 @@ impl Scratch {
             // Keeps a sweep away from a folder that is made but not yet locked.
             let parent = File::open(&profile.scratch)?;
             parent.lock_shared()?;
-            // The name is short, since the path of a Unix socket in it may have only 107 bytes.
             let tool = format!("{:.6}-", Digest::of(&profile.name));
             let outer =
                 tempfile::Builder::new().prefix(&tool).tempdir_in(profile.scratch.canonicalize()?)?.keep();
-            let scratch = Self { lock: File::open(&outer)?, path: outer.join(CONTENT), outer };
+            let path = outer.join(CONTENT);
+            let mut scratch = Self { lock: File::open(&outer)?, short_path: path.clone(), path, outer };
             scratch.lock.lock()?;
             parent.unlock()?;
             // The tool can change the mode of its own folder, so this one is what keeps other users out.
             let mode = if profile.account.is_some() { 0o711 } else { 0o700 };
             fs::set_permissions(&scratch.outer, Permissions::from_mode(mode))?;
             DirBuilder::new().mode(0o700).create(&scratch.path)?;
+            let random = scratch.outer.to_string_lossy().rsplit('-').next().unwrap_or_default().to_owned();
+            let link = Path::new(LINKS).join(format!("{LINK_PREFIX}{random}"));
+            if symlink(&scratch.path, &link).is_ok() {
+                scratch.short_path = link;
+            }
             hand_over(&scratch.path, profile).map(|()| scratch)
         };
         make().context(format_args!("make a scratch folder in {}", profile.scratch.display()))
     }
 
+    pub fn shared_memory(&self) -> PathBuf {
+        self.outer.join(SHARED_MEMORY)
+    }
+
+    /// Makes the folder at [`Self::shared_memory`], and returns its path.
+    pub fn make_shared_memory(&self, profile: &Profile) -> Result<PathBuf, Error> {
+        let path = self.shared_memory();
+        let made = DirBuilder::new().mode(0o700).create(&path).and_then(|()| hand_over(&path, profile));
+        made.map(|()| path).context("make a folder for shared memory")
+    }
+
     /// Marks the launch as ended. A folder with nothing in it is removed at once.
     pub fn release(&self) {
         leftover(&self.outer);
+        remove_if_dangling(&self.short_path);
     }
 
     /// Removes what ended launches have left, where it is too old or its tool has left too much since.
@@ -85,12 +113,25 @@ impl Scratch {
                 let _ = fs::remove_dir_all(entry.path());
             }
         }
+        let links = fs::read_dir(LINKS).into_iter().flatten().flatten();
+        let links = links.filter(|link| link.file_name().to_string_lossy().starts_with(LINK_PREFIX));
+        links.for_each(|link| remove_if_dangling(&link.path()));
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
         self.release();
+    }
+}
+
+/// Removes a link to a scratch folder that is gone.
+fn remove_if_dangling(link: &Path) {
+    if link
+        .read_link()
+        .is_ok_and(|target| target.ends_with(CONTENT) && target.try_exists().is_ok_and(|is| !is))
+    {
+        let _ = fs::remove_file(link);
     }
 }
 
@@ -104,6 +145,8 @@ struct Leftover {
 /// so that later launches need not measure it again.
 fn leftover(outer: &Path) -> Option<Leftover> {
     let (content, record) = (outer.join(CONTENT), outer.join(SIZE));
+    open_up_and_measure(&outer.join(SHARED_MEMORY));
+    let _ = fs::remove_dir_all(outer.join(SHARED_MEMORY));
     if fs::remove_dir(&content).err().is_none_or(|cause| cause.kind() == io::ErrorKind::NotFound) {
         let _ = fs::remove_dir_all(outer);
         return None;

@@ -10,7 +10,7 @@ use landlock::{
 
 use super::{mounts, sys};
 use crate::Profile;
-use crate::process::TMP;
+use crate::process::{TERMINALS, TMP};
 use crate::view::{Access, View};
 
 /// The newest ABI whose rights are used. What later ones add, seccomp already denies.
@@ -37,7 +37,9 @@ pub fn restrict(view: &View, abi: u8, private_proc: bool, own_tmp: bool) -> io::
     let proc = Path::new("/proc");
     let own = match private_proc {
         // The private root holds only what is shared, and a replaced grant is mounted there anew.
-        true => vec![(proc.into(), Access::Read), ("/".into(), Access::Read)],
+        true => {
+            vec![(proc.into(), Access::Read), ("/".into(), Access::Read), (TERMINALS.into(), Access::Device)]
+        }
         false => {
             let files = HOST_PROC.map(String::from).into_iter().chain([std::process::id().to_string()]);
             files.map(|file| (proc.join(file), Access::Read)).collect()
@@ -62,6 +64,17 @@ pub fn restrict(view: &View, abi: u8, private_proc: bool, own_tmp: bool) -> io::
         };
         let rights = if is_folder { rights } else { rights & AccessFs::from_file(abi) };
         ruleset = ruleset.add_rule(PathBeneath::new(target, rights)).map_err(io::Error::other)?;
+    }
+    ruleset.restrict_self().map(drop).map_err(io::Error::other)
+}
+
+/// Lets the calling thread make socket files only below these folders.
+pub fn restrict_new_sockets<'a>(folders: impl Iterator<Item = &'a Path>) -> io::Result<()> {
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    let mut ruleset =
+        ruleset.handle_access(AccessFs::MakeSock).and_then(Ruleset::create).map_err(io::Error::other)?;
+    for (folder, _) in folders.flat_map(mounts::open_exactly).filter(|(_, is_folder)| *is_folder) {
+        ruleset = ruleset.add_rule(PathBeneath::new(folder, AccessFs::MakeSock)).map_err(io::Error::other)?;
     }
     ruleset.restrict_self().map(drop).map_err(io::Error::other)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mcp_verify_egress::{self as egress, Relay};
 use rustix::process::Pid;
 
-use super::broker::{Broker, Files, Peers};
+use super::broker::{Broker, Files, Peers, Sockets};
 use super::sampler::{Memory, ProcessTree, Sampler};
 use crate::event::Events;
 use crate::process::Plan;
@@ -32,17 +32,20 @@ impl Monitor {
         let relay =
             plan.relay.take().or(listener.map(Into::into)).map(start_relay).transpose()?.map(Arc::new);
         let broker_sees_forks = filter.is_some() && limits.processes.is_some();
-        let memory = Memory::new(shared_memory);
+        let memory = Memory::new(shared_memory, plan.scratch.shared_memory());
         let processes =
             Arc::new(ProcessTree::new(reaper, plan.has(Layer::Namespaces), broker_sees_forks, memory)?);
         if let Some(filter) = filter {
             let (processes, relay, events) = (processes.clone(), relay.clone(), events.clone());
             let files = Files::new(profile, &plan.view).map_err(io::Error::other)?;
+            let sockets = Sockets::new(profile)?;
             let (view, account, explains) =
                 (std::mem::take(&mut plan.view), profile.account, profile.explain);
             let broker =
                 Broker { processes, view, limits, account, explains, relay, peers: Peers::default(), events };
-            std::thread::Builder::new().name("broker".into()).spawn(move || broker.serve(&filter, files))?;
+            std::thread::Builder::new()
+                .name("broker".into())
+                .spawn(move || broker.serve(&filter, files, sockets))?;
         }
         let sampler = Sampler::new(processes, limits, plan.scratch.path.clone(), events.clone());
         Ok(Self { sampler, _relay: relay })

@@ -16,14 +16,15 @@ use super::sys;
 use crate::error::Context;
 use crate::limits::mebibytes;
 use crate::process::setup::Failure;
-use crate::process::{Plan, SHARED_MEMORY, TMP};
+use crate::process::{MAX_TERMINALS, Plan, SHARED_MEMORY, TERMINALS, TMP};
 use crate::view::{Access, RESOLVER};
 use crate::{Error, Layer};
 
 /// The name of the tree, or of the one file, in the seal's tmpfs.
 pub const SEAL_CONTENT: &str = "tool";
 
-const LINKS: [(&str, &str); 4] = [
+const LINKS: [(&str, &str); 5] = [
+    ("/dev/ptmx", "pts/ptmx"),
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
     ("/dev/stdout", "/proc/self/fd/1"),
@@ -42,6 +43,7 @@ pub fn enter(plan: &Plan<'_>) -> Result<OwnedFd, Failure> {
     let (root, proc, memory) = file_systems(plan).map_err(&unavailable)?;
     let mut mounts = shares(plan)?;
     mounts.push(("/proc".into(), proc));
+    mounts.push((TERMINALS.into(), terminals().map_err(&unavailable)?));
     move_into(&root, &memory, plan, &mut mounts).map_err(&unavailable)?;
 
     // Every place is made before anything is mounted, so nothing is ever created in a share.
@@ -130,9 +132,15 @@ pub fn new_mount(kind: &str, options: &[(&str, String)]) -> io::Result<OwnedFd> 
         mount::fsconfig_set_string(&context, *option, value)?;
     }
     mount::fsconfig_create(&context)?;
-    let mut flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
+    let mut flags = MountAttrFlags::MOUNT_ATTR_NOSUID;
+    flags.set(MountAttrFlags::MOUNT_ATTR_NODEV, kind != "devpts");
     flags.set(MountAttrFlags::MOUNT_ATTR_NOEXEC, kind == "proc");
     Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, flags)?)
+}
+
+/// A set of pseudo-terminals that holds none of the host's.
+fn terminals() -> io::Result<OwnedFd> {
+    new_mount("devpts", &[("ptmxmode", "666".into()), ("max", MAX_TERMINALS.to_string())])
 }
 
 /// The sampler counts these files towards `memory_mb`. The size limits them between samples.
@@ -178,6 +186,11 @@ fn lay_out(plan: &Plan<'_>, mounts: &[(PathBuf, OwnedFd)]) -> io::Result<()> {
     for (path, content) in RESOLVER {
         make_parent(path.as_ref())?;
         fs::write(path, content)?;
+    }
+    for path in plan.view.sockets.iter().filter(|path| path.symlink_metadata().is_err()) {
+        make_parent(path)?;
+        rustix::fs::mknodat(CWD, path, FileType::Socket, Mode::empty(), 0)?;
+        rustix::fs::chmod(path, Mode::from(0o666))?;
     }
     let links = plan.view.links.iter().map(|(link, target)| (link.as_path(), target.as_path()));
     for (link, target) in links.chain(LINKS.map(|(link, target)| (link.as_ref(), target.as_ref()))) {

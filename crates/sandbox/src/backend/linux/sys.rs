@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::time::Duration;
@@ -43,6 +44,27 @@ pub fn raise_loopback(socket: BorrowedFd<'_>) -> io::Result<()> {
     let sa_data = [0, 0, 127, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0, 0];
     let ifru_addr = libc::sockaddr { sa_family: libc::AF_INET as _, sa_data };
     set(b"lo:0", libc::SIOCSIFADDR, libc::__c_anonymous_ifr_ifru { ifru_addr })
+}
+
+/// Sets the key that signs a TCP socket's segments, for the peers that share `prefix` bits with `peer`.
+pub fn set_tcp_key(socket: BorrowedFd<'_>, peer: IpAddr, prefix: u8, key: &[u8; 32]) -> io::Result<()> {
+    const HAS_PREFIX: u8 = 1;
+    // This is a `struct tcp_md5sig`: a `sockaddr_storage`, flags, the two lengths, a device and the key.
+    let mut option = [0u8; 216];
+    let mut put = |at: usize, bytes: &[u8]| option[at..][..bytes.len()].copy_from_slice(bytes);
+    let (family, at, address) = match peer {
+        IpAddr::V4(address) => (libc::AF_INET, 4, address.octets().to_vec()),
+        IpAddr::V6(address) => (libc::AF_INET6, 8, address.octets().to_vec()),
+    };
+    put(0, &(family as u16).to_ne_bytes());
+    put(at, &address);
+    put(128, &[HAS_PREFIX, prefix]);
+    put(130, &(key.len() as u16).to_ne_bytes());
+    put(136, key);
+    let (fd, value, size) = (socket.as_raw_fd(), option.as_ptr().cast(), option.len() as _);
+    // SAFETY: the kernel reads `size` bytes of `option`, which is alive here.
+    checked(unsafe { libc::setsockopt(fd, libc::IPPROTO_TCP, libc::TCP_MD5SIG_EXT, value, size) }.into())
+        .map(drop)
 }
 
 /// Locks or unlocks a range of a file for this open description, without waiting.
@@ -106,28 +128,41 @@ pub fn wake_in_turn(listener: BorrowedFd<'_>) {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
 }
 
-/// Gives the waiting caller a copy of `source` and returns its number there, which is `target` if one is given.
+/// What becomes of a descriptor that is given to a waiting caller.
+#[derive(Clone, Copy)]
+pub enum Slot {
+    /// It gets a new number, which is the result of the call.
+    Result,
+    /// It gets a new number, and the call goes on waiting.
+    New,
+    /// It takes the place of this one.
+    Replace(i32),
+}
+
+/// Gives the waiting caller a copy of `source`, and returns its number there.
 pub fn add_descriptor(
     listener: BorrowedFd<'_>,
     id: u64,
     source: BorrowedFd<'_>,
-    target: Option<i32>,
+    slot: Slot,
     flags: i32,
 ) -> io::Result<i64> {
-    let (srcfd, newfd) = (source.as_raw_fd() as u32, target.unwrap_or(0) as u32);
+    let srcfd = source.as_raw_fd() as u32;
     let newfd_flags = (flags & libc::O_CLOEXEC) as u32;
-    let add = |how: libc::c_ulong| {
+    let add = |how: libc::c_ulong, newfd: u32| {
         let request = libc::seccomp_notif_addfd { id, flags: how as u32, srcfd, newfd, newfd_flags };
         // SAFETY: this request reads one `seccomp_notif_addfd`.
         let result = unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) };
         checked(result.into())
     };
-    if target.is_some() {
-        return add(libc::SECCOMP_ADDFD_FLAG_SETFD);
+    match slot {
+        Slot::Replace(fd) => add(libc::SECCOMP_ADDFD_FLAG_SETFD, fd as u32),
+        Slot::New => add(0, 0),
+        // Since Linux 5.14 this can answer the call as well. A second answer is then ignored.
+        Slot::Result => add(libc::SECCOMP_ADDFD_FLAG_SEND, 0).or_else(|cause| {
+            if cause.kind() == io::ErrorKind::InvalidInput { add(0, 0) } else { Err(cause) }
+        }),
     }
-    // Since Linux 5.14 this can answer the call as well. A second answer is then ignored.
-    add(libc::SECCOMP_ADDFD_FLAG_SEND)
-        .or_else(|cause| if cause.kind() == io::ErrorKind::InvalidInput { add(0) } else { Err(cause) })
 }
 
 /// How the kernel names a process's scheduler clock.

@@ -9,11 +9,11 @@ use std::path::PathBuf;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::Answer;
-use crate::backend::linux::{procfs, sys};
+use crate::backend::linux::procfs;
+use crate::backend::linux::sys::{self, Slot};
 
 /// A system call that a thread of the tool is waiting in.
 pub struct Call<'a> {
@@ -88,18 +88,22 @@ impl<'a> Call<'a> {
         Ok(pidfd_getfd(process, fd, PidfdGetfdFlags::empty())?)
     }
 
-    /// Gives the caller a new TCP socket of ours in place of `fd`, for where [`Self::descriptor`] is forbidden.
-    pub fn new_socket(&self, fd: i32, family: AddressFamily) -> io::Result<OwnedFd> {
+    /// Gives the caller a socket of ours in place of `fd`, with the same flags.
+    pub fn replace_descriptor(&self, fd: i32, socket: BorrowedFd<'_>) -> io::Result<()> {
         let info = std::fs::read_to_string(format!("/proc/{}/fdinfo/{fd}", self.thread))?;
         let flags = octal_field(&info, "flags:").ok_or(Errno::BADF)? as i32;
-        let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-        rustix::io::ioctl_fionbio(&socket, flags & libc::O_NONBLOCK != 0)?;
-        sys::add_descriptor(self.listener, self.id, socket.as_fd(), Some(fd), flags).map(|_| socket)
+        rustix::io::ioctl_fionbio(socket, flags & libc::O_NONBLOCK != 0)?;
+        sys::add_descriptor(self.listener, self.id, socket, Slot::Replace(fd), flags).map(drop)
+    }
+
+    /// Gives the caller one more descriptor, and returns its number there. Of `flags`, only `O_CLOEXEC` counts.
+    pub fn add_descriptor(&self, file: BorrowedFd<'_>, flags: i32) -> io::Result<i32> {
+        sys::add_descriptor(self.listener, self.id, file, Slot::New, flags).map(|fd| fd as i32)
     }
 
     /// Makes an open file the result of the call.
     pub(super) fn give(&self, file: &OwnedFd, flags: OFlags) -> io::Result<Answer> {
-        sys::add_descriptor(self.listener, self.id, file.as_fd(), None, flags.bits() as i32)
+        sys::add_descriptor(self.listener, self.id, file.as_fd(), Slot::Result, flags.bits() as i32)
             .map(Answer::Value)
     }
 

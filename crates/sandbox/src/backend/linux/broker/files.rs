@@ -5,7 +5,7 @@ use std::io;
 use super::follow::Follower;
 use super::request::Request;
 use super::writes::Writes;
-use super::{Answer, Broker, Call, explain, metadata, saves};
+use super::{Answer, Broker, Call, devices, explain, metadata, saves};
 use crate::backend::linux::seccomp::calls;
 use crate::view::View;
 use crate::{Error, Profile};
@@ -46,6 +46,9 @@ impl Files {
     }
 
     fn make(&mut self, broker: &Broker, call: &Call<'_>, request: Option<&Request>) -> io::Result<Answer> {
+        if let Some(answer) = request.and_then(|request| devices::answer(broker, call, request)) {
+            return answer;
+        }
         request.map_or(Ok(()), |request| saves::check(broker, call, request))?;
         if let (Some(writes), Some(request)) = (&mut self.writes, request) {
             match writes.answer(broker, call, request)? {

@@ -5,6 +5,7 @@
 
 mod call;
 mod credentials;
+mod devices;
 mod explain;
 mod files;
 mod follow;
@@ -17,6 +18,7 @@ mod remount;
 mod request;
 mod saves;
 mod sidecars;
+mod sockets;
 mod writes;
 
 use std::io;
@@ -29,19 +31,22 @@ use mcp_verify_egress::Relay;
 pub use peers::Peers;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::process::Pid;
+pub use sockets::Sockets;
 
 use super::sampler::ProcessTree;
 use super::seccomp::calls;
-use super::{procfs, sys};
-use crate::Limits;
+use super::{namespaces, procfs, sys};
 use crate::event::Events;
 use crate::limits::breach;
 use crate::view::View;
+use crate::{Event, Limits};
 
 /// How long a call that cannot be made yet waits for its next try.
 const RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+
+const NESTED_SANDBOX: &str = "may not make namespaces, so a sandbox of its own cannot start inside this one. \
+    If it starts Chromium, have it pass --no-sandbox to the browser, which stays confined with the tool";
 
 pub struct Broker {
     pub processes: Arc<ProcessTree>,
@@ -67,7 +72,7 @@ enum Answer {
 
 impl Broker {
     /// Serves until the last process under the filter has gone.
-    pub fn serve(&self, listener: &OwnedFd, mut files: Files) {
+    pub fn serve(&self, listener: &OwnedFd, mut files: Files, mut sockets: Sockets) {
         sys::wake_in_turn(listener.as_fd());
         // This is never below the true number. It grows with each fork, and is counted again at the limit.
         let mut process_count = 1;
@@ -84,13 +89,14 @@ impl Broker {
                 _ => return,
             }
             calls.retain(|call| {
-                let (val, error, flags) = match self.decide(call, &mut process_count, &mut files) {
-                    Ok(Answer::Later) => return true,
-                    Ok(Answer::Proceed) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-                    Ok(Answer::Done) => (0, 0, 0),
-                    Ok(Answer::Value(value)) => (value, 0, 0),
-                    Err(cause) => (0, -cause.raw_os_error().unwrap_or(libc::EACCES), 0),
-                };
+                let (val, error, flags) =
+                    match self.decide(call, &mut process_count, &mut files, &mut sockets) {
+                        Ok(Answer::Later) => return true,
+                        Ok(Answer::Proceed) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+                        Ok(Answer::Done) => (0, 0, 0),
+                        Ok(Answer::Value(value)) => (value, 0, 0),
+                        Err(cause) => (0, -cause.raw_os_error().unwrap_or(libc::EACCES), 0),
+                    };
                 let answer = libc::seccomp_notif_resp { id: call.id, val, error, flags };
                 sys::answer_call(listener.as_fd(), &answer);
                 false
@@ -98,11 +104,24 @@ impl Broker {
         }
     }
 
-    fn decide(&self, call: &Call<'_>, process_count: &mut u64, files: &mut Files) -> io::Result<Answer> {
+    fn decide(
+        &self,
+        call: &Call<'_>,
+        process_count: &mut u64,
+        files: &mut Files,
+        sockets: &mut Sockets,
+    ) -> io::Result<Answer> {
         if let Some(answer) = self.relay.as_ref().and_then(|relay| self.peers.answer(relay, call)) {
             return answer;
         }
+        if let Some(answer) = sockets.answer(self, call) {
+            return answer;
+        }
         match call.number {
+            libc::SYS_clone | libc::SYS_unshare if call.int(0) & namespaces::ALL != 0 => {
+                self.events.report(Event::Unsupported(NESTED_SANDBOX.into()));
+                Err(Errno::PERM.into())
+            }
             number if calls::FORKS.contains(&number) => self.fork(process_count),
             libc::SYS_rt_sigaction => {
                 let _ = restart_after_handler(call);
@@ -112,8 +131,7 @@ impl Broker {
                 self.processes.memory.announce_mapping(call.args[1], || self.processes.members());
                 Ok(Answer::Proceed)
             }
-            libc::SYS_connect => self.connect(call),
-            libc::SYS_bind => Err(Errno::ACCESS.into()),
+            libc::SYS_memfd_create => devices::memory_file(self, call),
             libc::SYS_kill if call.int(0) < 0 => self.check_target_group(call.int(0).wrapping_neg()),
             libc::SYS_setpriority | libc::SYS_ioprio_set => self.check_target(call.int(1)),
             // What is not about files is a signalling or tuning call, which names a process first.
@@ -131,26 +149,6 @@ impl Broker {
         *process_count += 1;
         self.processes.announce_fork();
         Ok(Answer::Proceed)
-    }
-
-    fn connect(&self, call: &Call<'_>) -> io::Result<Answer> {
-        let relay = self.relay.as_ref().ok_or(Errno::ACCESS)?;
-        let socket = match call.descriptor(call.int(0)) {
-            // Docker's default profile forbids taking a descriptor, but not giving one.
-            Err(cause)
-                if cause.kind() == io::ErrorKind::PermissionDenied && !self.processes.has_namespaces =>
-            {
-                let family =
-                    if call.address(1)?.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-                call.new_socket(call.int(0), family)?
-            }
-            taken => taken?,
-        };
-        // In a private network, whatever the kernel connects stays inside it.
-        if self.processes.has_namespaces && sockopt::socket_type(&socket)? == SocketType::DGRAM {
-            return Ok(Answer::Proceed);
-        }
-        self.peers.connect(relay, socket.as_fd(), call.address(1)?)
     }
 
     /// Lets a call name only the tool's own processes and threads. 0 is the caller, or its group.

@@ -33,7 +33,7 @@ impl Disk {
     }
 
     /// The bytes that can be seen, counted until they pass `limit`, and whether every part could be read.
-    fn measure(&self, members: &[Pid], limit: u64) -> (u64, bool) {
+    pub fn measure(&self, members: &[Pid], limit: u64) -> (u64, bool) {
         let mut counted = HashSet::new();
         let mut bytes = |file: &fs::Metadata| match counted.insert(file.ino()) {
             true => (file.blocks() * 512).max(4096),

@@ -5,13 +5,19 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fs;
+use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::Pid;
 
-use crate::backend::linux::procfs;
+use super::disk::Disk;
+use crate::backend::linux::{mounts, procfs};
 
 /// What the kernel spends on a thread's stack and on a file in memory, which no process's size shows.
 const THREAD_BYTES: u64 = 16 << 10;
@@ -22,6 +28,10 @@ const MAPPING_DELAY: Duration = Duration::from_secs(1);
 pub struct Memory {
     /// The tmpfs behind the private `/dev/shm`.
     files: Option<OwnedFd>,
+    /// The folder that stands in for that without namespaces, whether it has been used, and what it last held.
+    folder: PathBuf,
+    uses_folder: AtomicBool,
+    in_folder: AtomicU64,
     mappings: Mutex<Mappings>,
 }
 
@@ -51,8 +61,24 @@ struct Size {
 }
 
 impl Memory {
-    pub fn new(files: Option<OwnedFd>) -> Self {
-        Self { files, mappings: Mutex::default() }
+    pub fn new(files: Option<OwnedFd>, folder: PathBuf) -> Self {
+        Self { files, folder, uses_folder: false.into(), in_folder: 0.into(), mappings: Mutex::default() }
+    }
+
+    /// Opens the folder that the tool knows as `/dev/shm`.
+    pub fn open_folder(&self) -> io::Result<OwnedFd> {
+        let Some(files) = &self.files else {
+            self.uses_folder.store(true, Relaxed);
+            return Ok(mounts::open_exactly(&self.folder)?.0);
+        };
+        Ok(rustix::fs::openat(files, "shm", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+    }
+
+    /// Measures the stand-in for `/dev/shm`, which is as slow as measuring scratch.
+    pub(super) fn measure_folder(&self, members: &[Pid]) {
+        if self.uses_folder.load(Relaxed) {
+            self.in_folder.store(Disk::new(self.folder.clone()).measure(members, u64::MAX).0, Relaxed);
+        }
     }
 
     /// Notes a shared mapping that is about to be made.
@@ -97,7 +123,7 @@ impl Memory {
     }
 
     fn in_files(&self) -> u64 {
-        self.tmpfs_usage().map_or(0, |room| {
+        self.tmpfs_usage().map_or(self.in_folder.load(Relaxed), |room| {
             room.f_blocks.saturating_sub(room.f_bfree) * room.f_frsize
                 + room.f_files.saturating_sub(room.f_ffree) * FILE_BYTES
         })

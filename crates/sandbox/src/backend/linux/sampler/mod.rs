@@ -94,10 +94,11 @@ impl Sampler {
         let used = self.seen.max(self.reaped);
 
         self.notice_full_file();
+        let disk_breach = self.check_disk(&members);
         let pause = self.check_memory(&members)?;
         let breach = breach!(self.limits, cpu_seconds, |limit| used.as_secs() >= limit)
             .or(breach!(self.limits, processes, |limit| members.len() as u64 > limit))
-            .or_else(|| self.check_disk(&members))
+            .or(disk_breach)
             .or_else(|| self.throttle(used - before, &members));
         self.sampled = Instant::now();
         // Only if no clock has moved is the list whole: a child may be born just after it was read.
@@ -170,6 +171,7 @@ impl Sampler {
             return None;
         }
         let breach = breach!(self.limits, scratch_mb, |limit| self.disk.exceeds(members, mebibytes(limit)));
+        self.processes.memory.measure_folder(members);
         // A slow walk is repeated less often, so that measuring takes a tenth of a core at most.
         let took = started.elapsed();
         self.next_disk_check = if took > BUSY_PAUSE / 10 { started + took * 10 } else { started };

@@ -36,6 +36,9 @@ pub const NAMINGS: &[c_long] = family![
     SYS_creat, SYS_mkdir, SYS_mknod, SYS_symlink, SYS_link, SYS_rename, SYS_unlink, SYS_rmdir,
 ];
 
+/// The calls that add or remove a name of an existing file.
+pub const LINKS: &[c_long] = family![SYS_linkat, SYS_unlinkat; SYS_link, SYS_unlink];
+
 /// The calls that test access, each with the index of the mode that is asked about.
 pub const ACCESS_CHECKS: &[(c_long, u32)] = family![(SYS_faccessat, 2), (SYS_faccessat2, 2); (SYS_access, 1)];
 

@@ -25,8 +25,11 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
     sockets(&mut filter, private);
     files(&mut filter);
     if !private {
+        // Landlock would refuse this way to open a terminal, and on `ENOSYS` callers use its path.
+        filter.rule(&[SYS_ioctl], &[Is(1, TIOCGPTPEER as i32)], Fail(ENOSYS));
         outside_processes(&mut filter, plan.landlock_abi);
         file_metadata(&mut filter, plan.landlock_abi);
+        devices(&mut filter);
     }
     saves(&mut filter, plan);
     if plan.view.grants.iter().any(|grant| grant.is_writable) {
@@ -57,9 +60,10 @@ fn dangerous_calls(filter: &mut Program) {
     ], &[], Fail(EPERM));
     // Once the launcher is gone, a listener of the tool's own could allow what this filter asks about.
     filter.rule(&[SYS_seccomp], &[HasAny(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)], Fail(EPERM));
-    filter.rule(&[SYS_clone], &[HasAny(0, namespaces::ALL)], Fail(EPERM));
-    filter.rule(&[SYS_unshare], &[HasAny(0, namespaces::ALL | CLONE_NEWTIME)], Fail(EPERM));
-    for request in [TIOCSTI, TIOCLINUX, TIOCSETD, TIOCSCTTY, TIOCCONS] {
+    // The broker refuses these too, and says why.
+    filter.rule(&[SYS_clone, SYS_unshare], &[HasAny(0, namespaces::ALL)], Notify);
+    filter.rule(&[SYS_unshare], &[HasAny(0, CLONE_NEWTIME)], Fail(EPERM));
+    for request in [TIOCSTI, TIOCLINUX, TIOCSETD, TIOCCONS] {
         filter.rule(&[SYS_ioctl], &[Is(1, request as i32)], Fail(EPERM));
     }
 }
@@ -75,7 +79,8 @@ fn processes(filter: &mut Program, plan: &Plan<'_>) {
         // The pages of a shared mapping or of a memory file need not be in any process's size.
         let shared = MAP_SHARED | MAP_ANONYMOUS;
         filter.rule(&[SYS_mmap], &[Masked(3, shared, shared)], Notify);
-        filter.rule(&[SYS_memfd_create, SYS_memfd_secret], &[], Fail(ENOSYS));
+        filter.rule(&[SYS_memfd_create], &[], Notify);
+        filter.rule(&[SYS_memfd_secret], &[], Fail(ENOSYS));
     }
     // A namespace shields its first process from signals, but not from having its limits lowered.
     filter.rule(&[SYS_prlimit64], &[Is(0, 1)], Fail(EPERM));
@@ -104,10 +109,11 @@ fn peers(filter: &mut Program, private: bool) {
 
 fn sockets(filter: &mut Program, private: bool) {
     let of_type = |kind| Masked(1, 0xf, kind);
-    // A datagram pair can be aimed at any socket. These two kinds reach only each other.
+    // A datagram socket can be aimed at any other in `sendmsg`. These two kinds need `connect`.
     for kind in [SOCK_STREAM, SOCK_SEQPACKET] {
-        filter.rule(&[SYS_socketpair], &[Is(0, AF_UNIX), of_type(kind)], Allow);
+        filter.rule(&[SYS_socket, SYS_socketpair], &[Is(0, AF_UNIX), of_type(kind)], Allow);
     }
+    filter.rule(&[SYS_socket, SYS_socketpair], &[Is(0, AF_UNIX), of_type(SOCK_DGRAM)], Notify);
     for family in [AF_INET, AF_INET6] {
         let datagrams = [(SOCK_DGRAM, 0), (SOCK_DGRAM, IPPROTO_UDP)].into_iter().filter(|_| private);
         for (kind, protocol) in [(SOCK_STREAM, 0), (SOCK_STREAM, IPPROTO_TCP)].into_iter().chain(datagrams) {
@@ -119,15 +125,16 @@ fn sockets(filter: &mut Program, private: bool) {
         // Elsewhere it would show the host's, and Node throws on every errno, ENOSYS included.
         filter.rule(&[SYS_socket], &[Is(0, AF_NETLINK), Is(2, NETLINK_ROUTE)], Allow);
     }
-    filter.rule(&[SYS_connect], &[], Notify);
-    filter.rule(&[SYS_socket, SYS_socketpair, SYS_listen], &[], Fail(EACCES));
+    filter.rule(&[SYS_connect, SYS_bind, SYS_listen], &[], Notify);
+    filter.rule(&[SYS_socket, SYS_socketpair], &[], Fail(EACCES));
     if !private {
-        filter.rule(&[SYS_bind], &[], Notify);
         // A source route or a chosen device would send a connection to the relay by way of another host.
         for (level, options) in [
             (SOL_IP, &[IP_OPTIONS][..]),
             (SOL_IPV6, &[IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS]),
             (SOL_SOCKET, &[SO_BINDTODEVICE, SO_BINDTOIFINDEX]),
+            // These would take away the key that keeps others out of the tool's listeners.
+            (SOL_TCP, &[TCP_MD5SIG, TCP_MD5SIG_EXT]),
         ] {
             for option in options {
                 filter.rule(&[SYS_setsockopt], &[Is(1, level), Is(2, *option)], Fail(EPERM));
@@ -150,6 +157,14 @@ fn files(filter: &mut Program) {
         let creates = HasAny(flags, O_CREAT | (O_TMPFILE & !O_DIRECTORY));
         filter.rule(&[call], &[creates, HasAny(flags + 1, S_ISUID as i32)], Fail(EPERM));
     }
+}
+
+/// Without private mounts, the broker stands in for `/dev/shm` and `/dev/pts`.
+fn devices(filter: &mut Program) {
+    for &(call, flags) in calls::OPENS {
+        filter.rule(&[call], &[HasAny(flags, O_RDWR | O_NOFOLLOW | O_NOCTTY)], Notify);
+    }
+    filter.rule(calls::LINKS, &[], Notify);
 }
 
 /// The broker keeps saved files out of the private `/dev/shm`, and notes those that `file_size_mb` may cut.
