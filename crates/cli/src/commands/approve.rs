@@ -49,8 +49,8 @@ pub fn run(home: Home, args: Args) -> Result<Status> {
     if !terminal::confirm(&format!("Let the model read {total} of {name} as shown?"), args.yes)? {
         return Ok(Status::REFUSED);
     }
-    if !pinning::approve(config.home.clone(), name.as_str(), digest, &reviewed.approvals_for(&fresh, shown))?
-    {
+    let approvals = reviewed.approvals_for(&fresh, shown);
+    if !pinning::approve(config.home.clone(), name.as_str(), digest, &approvals)? {
         return Ok(Status::REFUSED);
     }
     withheld.clear();

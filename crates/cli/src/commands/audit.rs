@@ -3,7 +3,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mcp_verify_policy::inspect::Severity;
 
 use crate::audit::sarif::{self, Format};
-use crate::audit::{self, CONFIG_INVALID, Report, Targets};
+use crate::audit::{self, CONFIG_INVALID, Report, Targets, doctor};
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal;
@@ -41,4 +41,10 @@ pub fn run(home: Home, is_config_named: bool, args: &Args) -> Result<Status> {
     }
     let is_partial = report.findings().any(|finding| finding.code == CONFIG_INVALID);
     Ok(if is_partial { Status::ERROR } else { Status::passed_if(report.is_ok()) })
+}
+
+pub fn doctor(home: Home, format: terminal::Format) -> Result<Status> {
+    let report = doctor::examine(&Config::load_or_empty(home)?);
+    format.print(&doctor::page(&report), &report)?;
+    Ok(Status::passed_if(report.ok))
 }

@@ -5,7 +5,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::home::Home;
 use crate::base::status::Status;
+use crate::base::terminal::Format;
 use crate::commands::*;
+use crate::config::Config;
+use crate::release::fetch::fetch;
 
 /// Sign and pin MCP tools, verify them before every launch, and confine what they reach.
 #[derive(Parser)]
@@ -48,7 +51,10 @@ enum Command {
     /// Add a manifest or a revocation to a registry's folder, or renew its index
     Publish(publish::Args),
     /// Get a tool's newest acceptable manifest, and revocations, from the registry
-    Fetch(fetch::Args),
+    Fetch {
+        /// The configured tool
+        name: String,
+    },
     /// Pin each tool to the exact manifest that is installed now
     Lock(lock::Args),
     /// Move the servers that your hosts start behind mcp-verify
@@ -62,11 +68,19 @@ enum Command {
     /// Review a server's new or changed definitions, and pin them in the lock
     Approve(approve::Args),
     /// End the conversations of running gateways: their sources, consents and budgets
-    Reset(reset::Args),
+    Reset {
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+    },
     /// Report what is at risk in tools, host configs and definitions, offline and starting nothing
     Audit(audit::Args),
     /// Try each sandbox layer on this machine, and see who can write what trust rests on
-    Doctor(doctor::Args),
+    Doctor {
+        /// How to print the report
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
     /// Explain routes, or draft them from the log
     #[command(subcommand)]
     Policy(policy::Command),
@@ -76,9 +90,16 @@ enum Command {
     #[command(subcommand)]
     Log(log::Command),
     /// Print a completion script for a shell
-    Completions(manual::Completions),
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
     /// Print the man page
-    Man(manual::Man),
+    Man {
+        /// Write a page for every command into this folder
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
 }
 
 impl Cli {
@@ -97,20 +118,20 @@ impl Cli {
             Command::Show(args) => show::run(&args),
             Command::Diff(args) => diff::run(&args),
             Command::Publish(args) => publish::run(&args),
-            Command::Fetch(args) => fetch::run(home()?, &args),
+            Command::Fetch { name } => fetch(&Config::load(home()?)?, &name),
             Command::Audit(args) => audit::run(home()?, self.config.is_some(), &args),
-            Command::Doctor(args) => doctor::run(home()?, &args),
+            Command::Doctor { format } => audit::doctor(home()?, format),
             Command::Policy(command) => policy::run(home()?, &command),
             Command::Sanitize(args) => sanitize::run(args),
             Command::Log(command) => log::run(&home()?, &command),
-            Command::Completions(args) => manual::completions(&args, Self::command()),
-            Command::Man(args) => manual::man(&args, Self::command()),
+            Command::Completions { shell } => manual::completions(shell, Self::command()),
+            Command::Man { out } => manual::man(out, Self::command()),
             Command::Adopt(args) => adopt::run(home()?, &args),
             Command::Exec(args) => exec::run(home()?, &args),
             Command::Run(args) => serve::run_one(home()?, args),
             Command::Serve(args) => serve::run(home()?, &args),
             Command::Approve(args) => approve::run(home()?, args),
-            Command::Reset(args) => reset::run(&home()?, &args),
+            Command::Reset { yes } => reset::run(&home()?, yes),
         }
     }
 }

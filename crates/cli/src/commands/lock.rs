@@ -58,10 +58,8 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         if tool.remote().is_some() {
             pinned.field("warning", REMOTE_CAVEAT);
             if pin.approved.is_empty() {
-                pinned.field(
-                    "warning",
-                    format_args!("no definition is pinned; run `mcp-verify approve {name}`"),
-                );
+                let advice = format!("no definition is pinned; run `mcp-verify approve {name}`");
+                pinned.field("warning", advice);
             }
         }
         lock.tools.insert(name.clone(), pin);

@@ -1,4 +1,4 @@
-//! One module for each command, with its arguments.
+//! The arguments and output of each command. Small commands that belong together share a module.
 
 pub mod add;
 pub mod adopt;
@@ -8,9 +8,7 @@ pub mod check;
 pub mod cli;
 pub mod countersign;
 pub mod diff;
-pub mod doctor;
 pub mod exec;
-pub mod fetch;
 pub mod keygen;
 pub mod list;
 pub mod lock;

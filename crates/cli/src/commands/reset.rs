@@ -6,17 +6,10 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Do not ask first
-    #[arg(long)]
-    yes: bool,
-}
-
-pub fn run(home: &Home, args: &Args) -> Result<Status> {
+pub fn run(home: &Home, yes: bool) -> Result<Status> {
     let question =
         "A chat that goes on afterwards is no longer held to what it has read. End every conversation?";
-    if !terminal::confirm(question, args.yes)? {
+    if !terminal::confirm(question, yes)? {
         return Ok(Status::REFUSED);
     }
     files::write(&home.reset(), format!("{}\n", Timestamp::now()).as_bytes())?;

@@ -1,14 +1,14 @@
 //! `[registry]`, which says where `fetch` gets manifests and revocations.
 
+use std::cell::LazyCell;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use mcp_verify_verifier::registry::{Client, Failure, LockedStore, Resolution};
-use mcp_verify_verifier::{Error, Requirement, Revocations, Trust};
+use mcp_verify_verifier::registry::Client;
+use mcp_verify_verifier::{Error, Revocations, Trust};
 use serde::Deserialize;
-use url::Url;
 
 use super::Config;
 use crate::base::http::{Downloader, Endpoint};
@@ -26,19 +26,29 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn client(&self, config: &Config, revoked: &Revocations) -> Result<HttpRegistry> {
+    /// Gives the client that checks the registry's index, and the function with which it downloads a file.
+    /// The time limit starts with the first download, and is for all of them together.
+    pub fn client(
+        &self,
+        config: &Config,
+        revoked: &Revocations,
+    ) -> Result<(Client, impl Fn(&str, u64) -> Result<Vec<u8>, Error> + use<>)> {
         let keys: Vec<_> = self.signers.iter().map(|signer| config.key(signer)).collect::<Result<_>>()?;
-        let signers = Trust::new(keys).revoke(revoked);
         let ca = self.ca.as_ref().map(|ca| config.home.resolve(ca));
+        let downloader = Downloader::new(&self.url, ca.as_deref())?;
         let timeout_ms = self.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, NonZeroU32::get);
+        let (timeout, started) = (Duration::from_millis(timeout_ms.into()), LazyCell::new(Instant::now));
         let mut base = self.url.url().clone();
         base.set_path(&format!("{}/", base.path().trim_end_matches('/')));
-        Ok(HttpRegistry {
-            client: Client::new(base.to_string(), signers),
-            downloader: Downloader::new(&self.url, ca.as_deref())?,
-            base,
-            timeout: Duration::from_millis(timeout_ms.into()),
-        })
+        let client = Client::new(base.to_string(), Trust::new(keys).revoke(revoked));
+        Ok((client, move |file: &str, limit_mib| {
+            let mut url = base.clone();
+            url.set_path(&format!("{}{file}", base.path()));
+            // The query is left out of the message, since it may hold a token.
+            let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
+            let body = downloader.get(url, limit_mib, timeout.saturating_sub(started.elapsed()));
+            body.map_err(|cause| Error::Invalid(format!("cannot fetch {shown}: {cause:#}")))
+        }))
     }
 
     pub(super) fn validate(&self, config: &Config) -> Result<()> {
@@ -56,34 +66,5 @@ impl Registry {
             }
         }
         Ok(())
-    }
-}
-
-/// The configured registry, read over HTTP.
-pub struct HttpRegistry {
-    client: Client,
-    downloader: Downloader,
-    base: Url,
-    /// The time that all the downloads of one fetch may take together.
-    timeout: Duration,
-}
-
-impl HttpRegistry {
-    pub fn fetch(
-        &self,
-        store: &LockedStore<'_>,
-        name: &str,
-        requirement: Option<&Requirement>,
-        trust: &Trust,
-    ) -> Result<Resolution, Failure> {
-        let started = Instant::now();
-        self.client.fetch(store, name, requirement, trust, |file, limit_mib| {
-            let mut url = self.base.clone();
-            url.set_path(&format!("{}{file}", self.base.path()));
-            // The query is left out of the message, since it may hold a token.
-            let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
-            let body = self.downloader.get(url, limit_mib, self.timeout.saturating_sub(started.elapsed()));
-            body.map_err(|cause| Error::Invalid(format!("cannot fetch {shown}: {cause:#}")))
-        })
     }
 }

@@ -1,34 +1,21 @@
 //! Brings a tool's manifest and the revocations up to date from the registry.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, ensure};
 use mcp_verify_log::Event;
 use mcp_verify_verifier::registry::{Failure, Store};
-use mcp_verify_verifier::{Code, Envelope, Finding, Pin, Refusal, Revocations};
+use mcp_verify_verifier::{Code, Envelope, Finding, Pin, Refusal};
 use serde_json::json;
 
 use crate::base::log::record_or_warn;
-use crate::base::terminal;
+use crate::base::status::Status;
+use crate::base::terminal::{self, Page};
 use crate::config::Config;
 use crate::tool::local::LocalTool;
 use crate::tool::report::Verdict;
 use crate::tool::revocations;
 
-pub enum Outcome {
-    /// The registry's answer cannot be trusted, and nothing was stored.
-    RegistryRefused(Failure),
-    /// The release does not meet the tool's trust. Only the revocations were stored.
-    ReleaseRefused(Refusal),
-    UpToDate(Pin),
-    KeptLater {
-        held: Pin,
-        offered: Pin,
-    },
-    Saved(Pin, PathBuf),
-}
-
-pub fn fetch(config: &Config, name: &str) -> Result<Outcome> {
+/// Fetches, and says what was stored. A manifest is saved only if it meets the tool's trust.
+pub fn fetch(config: &Config, name: &str) -> Result<Status> {
     let registry = config.file.registry.as_ref();
     let registry = registry.context("the config has no [registry]; add one with `url` and `signers`")?;
     // The lock is moved afterwards, by someone who has reviewed what was fetched.
@@ -36,44 +23,71 @@ pub fn fetch(config: &Config, name: &str) -> Result<Outcome> {
     let (name, tool) = (local.name.as_str(), local.settings);
     ensure!(!tool.flat, "{name} has a flat manifest, and a registry holds only those that `sign` writes");
 
-    let (client, remembered) =
-        (registry.client(config, &revocations::in_force(config)?)?, Store::new(config.home.registry()));
+    let (client, download) = registry.client(config, &revocations::in_force(config)?)?;
+    let (remembered, mut page) = (Store::new(config.home.registry()), Page::default());
     let store = remembered.lock()?;
     let known = remembered.revocations()?;
     let package = tool.package.as_deref().unwrap_or(name);
-    let resolution = match client.fetch(&store, package, tool.version.as_ref(), local.trust()) {
+    let resolution = match client.fetch(&store, package, tool.version.as_ref(), local.trust(), download) {
         Ok(resolution) => resolution,
         Err(Failure::Error(cause)) => return Err(cause.into()),
         Err(failure) => {
             Verdict::refused(name, &refusal_of(&failure)).record_or_warn(&config.log());
-            return Ok(Outcome::RegistryRefused(failure));
+            page.line(format_args!("refused: {failure}")).line("Nothing was stored.").print_to_stderr();
+            return Ok(Status::REFUSED);
         }
     };
-    log_revocations(config, name, &known, &resolution.revoked);
+    let new = &resolution.revoked.items() - &known.items();
+    if !new.is_empty() {
+        record_or_warn(&config.log(), Event::Trust, name, json!({"change": "revoked", "revoked": new}));
+    }
     for finding in &resolution.withdrawn {
         terminal::warn(format_args!("passed over: {}", finding.message));
     }
     let (envelope, manifest) = match local.log_refusal(resolution.release) {
         Ok(release) => release,
-        Err(refusal) => return Ok(Outcome::ReleaseRefused(refusal)),
+        Err(refusal) => {
+            Verdict::refused(name, &refusal).write(&mut page);
+            page.line("The manifest is as it was. The registry's revocations were stored.").print_to_stderr();
+            return Ok(Status::REFUSED);
+        }
     };
 
     let offered = Pin::new(manifest.version(), envelope.digest());
     let trust = local.trust().clone().revoke(&resolution.revoked);
     let as_pin = |held: Envelope| Some(Pin::new(trust.verify_manifest(&held).ok()?.version(), held.digest()));
-    Ok(match Envelope::load(&local.manifest).ok().and_then(as_pin) {
-        Some(held) if held.digest == offered.digest => Outcome::UpToDate(held),
-        // Versions are ordered as the lock orders them, so one that is not semver is kept too.
-        Some(held) if offered.may_advance_to(&held.version) && !held.may_advance_to(&offered.version) => {
-            Outcome::KeptLater { held, offered }
-        }
-        _ => {
-            envelope.save(&local.manifest)?;
-            let fetched = json!({"change": "fetched", "version": offered.version, "digest": offered.digest});
-            record_or_warn(&config.log(), Event::Trust, name, fetched);
-            Outcome::Saved(offered, local.manifest.clone())
-        }
-    })
+    let held = Envelope::load(&local.manifest).ok().and_then(as_pin);
+    let (version, digest) = (&offered.version, offered.digest);
+    let is_new = held.as_ref().is_none_or(|held| held.digest != digest);
+    // Versions are ordered as the lock orders them, so one that is not semver is kept too.
+    let is_later = |held: &Pin| offered.may_advance_to(&held.version) && !held.may_advance_to(version);
+    if !is_new {
+        page.line(format_args!("{name} {version} is up to date"));
+    } else if let Some(Pin { version: held, .. }) = held.filter(is_later) {
+        terminal::print(format_args!("kept {name} {held}, which is later than the registry's {version}"))?;
+        return Ok(Status::PASSED);
+    } else {
+        envelope.save(&local.manifest)?;
+        let fetched = json!({"change": "fetched", "version": version, "digest": digest});
+        record_or_warn(&config.log(), Event::Trust, name, fetched);
+        page.line(format_args!("fetched {name} {version}"));
+        page.field("manifest", local.manifest.display()).field("digest", digest);
+    }
+    page.lines(next_steps(config, name, &offered, is_new)).print()?;
+    Ok(Status::PASSED)
+}
+
+/// Says what is left to do before the release can run.
+fn next_steps(config: &Config, name: &str, release: &Pin, is_new: bool) -> Vec<String> {
+    let then = |command: String| format!("Install that release's files, then run `mcp-verify {command}`.");
+    let pin = config.lock.as_ref().and_then(|lock| lock.tools.get(name));
+    if !config.file.locked || pin.is_some_and(|pin| pin.digest == release.digest) {
+        return Vec::from_iter(is_new.then(|| then(format!("check {name}"))));
+    }
+    let pinned = pin.map_or("no release".into(), |pin| format!("{} ({:.12})", pin.version, pin.digest));
+    let is_downgrade = pin.is_some_and(|pin| !pin.may_advance_to(&release.version));
+    let flag = if is_downgrade { " --allow-downgrade" } else { "" };
+    vec![format!("The lock pins {pinned}, so {name} is refused for now."), then(format!("lock {name}{flag}"))]
 }
 
 fn refusal_of(failure: &Failure) -> Refusal {
@@ -81,13 +95,5 @@ fn refusal_of(failure: &Failure) -> Refusal {
         Failure::Index(refusal) => refusal.clone(),
         Failure::Swapped(finding) => finding.clone().into(),
         other => Finding::new(Code::Unreadable, other.to_string()).into(),
-    }
-}
-
-/// Logs the revocations that this fetch was the first to bring.
-fn log_revocations(config: &Config, name: &str, known: &Revocations, now: &Revocations) {
-    let new = &now.items() - &known.items();
-    if !new.is_empty() {
-        record_or_warn(&config.log(), Event::Trust, name, json!({"change": "revoked", "revoked": new}));
     }
 }

@@ -1,7 +1,6 @@
 //! Reads the security log. None of this loads the config, so it works when that is broken.
 
 mod show;
-mod stats;
 mod verify;
 
 use anyhow::Result;
@@ -9,9 +8,11 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use mcp_verify_log::{Entry, Reader};
 
+use crate::audit::log_stats::{Period, Report};
 use crate::base::home::Home;
 use crate::base::status::Status;
-use crate::base::{terminal, when};
+use crate::base::terminal::{self, Format};
+use crate::base::when;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -20,19 +21,34 @@ pub enum Command {
     /// Check that no line was edited, removed or reordered, and print the head
     Verify(verify::Args),
     /// Count violations by type and tool, and resource use over time
-    Stats(stats::Args),
+    Stats {
+        #[command(flatten)]
+        filter: Filter,
+        /// The periods, in UTC, that use over time is split into
+        #[arg(long, value_enum, default_value_t)]
+        by: Period,
+        /// How to print the report
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
 }
 
 pub fn run(home: &Home, command: &Command) -> Result<Status> {
     match command {
         Command::Show(args) => show::run(home, args),
         Command::Verify(args) => verify::run(home, args),
-        Command::Stats(args) => stats::run(home, args),
+        Command::Stats { filter, by, format } => {
+            let mut reader = Reader::open(home.logs())?;
+            let report = Report::new(&mut reader, *by, |entry| filter.admits(entry))?;
+            warn_of_skipped(&reader);
+            format.print(&report.page(), &report)?;
+            Ok(Status::PASSED)
+        }
     }
 }
 
 #[derive(clap::Args)]
-struct Filter {
+pub struct Filter {
     /// Only this tool; may be repeated
     #[arg(long, value_name = "NAME")]
     tool: Vec<String>,

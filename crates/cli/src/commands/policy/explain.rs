@@ -52,7 +52,7 @@ pub fn run(config: &Config, args: &Args) -> Result<Status> {
         }),
     };
     args.format.print(&page, &view)?;
-    Ok(if view["ok"] == false { Status::REFUSED } else { Status::PASSED })
+    Ok(Status::passed_if(view["ok"] != false))
 }
 
 fn sequence(routes: &Routes, calls: &[Call], is_untrusted: impl Fn(&Call) -> bool) -> (Page, Value) {
