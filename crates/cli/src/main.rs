@@ -36,7 +36,7 @@ fn main() -> ExitCode {
             if usage.use_stderr() { error_status() } else { Status::PASSED }
         }
     };
-    status.into()
+    status.0.into()
 }
 
 /// Chooses the exit code for an error of ours. A launch passes on its tool's code, so it needs a higher one.

@@ -51,14 +51,10 @@ impl Invocation {
     pub fn new(config: &Config) -> Result<Self> {
         let home = &config.home;
         let usual = Home::locate(None, None);
+        let (program, file) = (path_text(&std::env::current_exe()?)?, path_text(&home.config)?);
         Ok(Self {
-            program: path_text(&std::env::current_exe()?)?,
-            path_flags: vec![
-                "--config".into(),
-                path_text(&home.config)?,
-                "--data".into(),
-                path_text(home.data())?,
-            ],
+            program,
+            path_flags: vec!["--config".into(), file, "--data".into(), path_text(home.data())?],
             is_relocated: RELOCATING.iter().any(|name| std::env::var_os(name).is_some())
                 || !usual.is_ok_and(|it| it == *home),
         })

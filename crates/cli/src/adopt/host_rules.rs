@@ -92,11 +92,8 @@ impl HostRules {
             // A home or a project's top holds the settings of every other program too.
             let folder = other.path.parent().map(Path::to_path_buf);
             let project = other.project().map(PathBuf::from);
-            beside_configs.extend(
-                folder
-                    .filter(|it| Some(it) != home.as_ref() && Some(it) != project.as_ref())
-                    .map(|it| (it, project.clone())),
-            );
+            let folder = folder.filter(|it| Some(it) != home.as_ref() && Some(it) != project.as_ref());
+            beside_configs.extend(folder.map(|it| (it, project.clone())));
             if seen.insert(canonical(&other.path)) {
                 match other.open() {
                     Ok((_, document)) => found.add(&other.path, &document, project, other.entries(&document)),
@@ -189,13 +186,7 @@ impl HostRules {
                 header.lines().filter(|line| !line.starts_with("description") && !line.starts_with("name"));
             let words =
                 lines.flat_map(|line| line.split([' ', ',', '[', ']', '"', '\''])).filter(|it| it.len() > 1);
-            let rule = |word: &str| Rule {
-                file: file.into(),
-                project: project.clone(),
-                keys: "tools".into(),
-                words: vec![word.into()],
-            };
-            self.rules.extend(words.map(rule));
+            self.rules.extend(words.map(|word| Rule::new(file, &project, "tools", vec![word.into()])));
             return Ok(());
         }
         let syntax = if extension == "toml" { Syntax::Toml } else { Syntax::Json };
@@ -216,16 +207,8 @@ impl HostRules {
             };
             let path = below.join(".").to_ascii_lowercase();
             let is_rule = is_list || RULE_KEYS.iter().any(|key| path.contains(key));
-            let mut keep = |words| {
-                if is_rule {
-                    self.rules.push(Rule {
-                        file: file.into(),
-                        project: project.clone(),
-                        keys: path.clone(),
-                        words,
-                    });
-                }
-            };
+            let mut keep =
+                |words| self.rules.extend(is_rule.then(|| Rule::new(file, &project, &path, words)));
             match (node.members(), node.items()) {
                 (Some(members), _) => {
                     for member in members {
@@ -248,6 +231,10 @@ impl HostRules {
 }
 
 impl Rule {
+    fn new(file: &Path, project: &Option<PathBuf>, keys: &str, words: Vec<String>) -> Self {
+        Self { file: file.into(), project: project.clone(), keys: keys.into(), words }
+    }
+
     /// Whether this may refer to a server or tool of that name, in any host's spelling.
     fn may_refer_to(&self, name: &str) -> bool {
         let [text] = self.words.as_slice() else { return false };

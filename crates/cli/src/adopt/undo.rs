@@ -134,10 +134,8 @@ fn undo_steps(mut document: Document, steps: &[Step], page: &mut Page) -> Undone
     let mut is_stuck = false;
     for (step, cause) in &skipped {
         let name = step.keys().last().map_or("", String::as_str);
-        if ["run", "serve"]
-            .iter()
-            .any(|subcommand| GuardedEntry::at(&document, step.keys(), subcommand).is_some())
-        {
+        let starts = |subcommand| GuardedEntry::at(&document, step.keys(), subcommand).is_some();
+        if starts("run") || starts("serve") {
             let cause =
                 cause.as_ref().map_or("it starts other tools than it was given".into(), ToString::to_string);
             page.line(format_args!("  {name} is left alone: {cause}"));

@@ -70,10 +70,8 @@ pub fn path(
 
 fn with_subject(verdict: Verdict, root: &Path, manifest: &Path) -> (Verdict, Subject) {
     let (code, fix) = if verdict.remote.is_some() {
-        (
-            "remote-unverified",
-            "No signature covers a remote server. Only its URL and definitions can be pinned.",
-        )
+        let fix = "No signature covers a remote server. Only its URL and definitions can be pinned.";
+        ("remote-unverified", fix)
     } else {
         ("partly-verified", "The tool passed, but its signature does not cover what the message names.")
     };

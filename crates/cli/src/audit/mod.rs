@@ -4,10 +4,8 @@
 pub mod check;
 mod definitions;
 pub mod doctor;
-mod finding;
 mod flows;
 mod grants;
-mod hints;
 mod hosts;
 pub mod log_stats;
 pub mod missing_routes;
@@ -22,7 +20,6 @@ mod tool_list;
 mod tree;
 mod waivers;
 
-use finding::Finding;
-pub use report::Report;
-pub use report::Subject;
+use report::Finding;
+pub use report::{Report, Subject};
 pub use targets::{CONFIG_INVALID, Targets, audit};

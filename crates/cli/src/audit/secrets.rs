@@ -1,5 +1,6 @@
 //! Finds secrets that are written into a config. A finding names the place, and never the value.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use mcp_verify_policy::inspect::Severity;
@@ -40,6 +41,7 @@ static USER_INFO: LazyLock<Regex> = LazyLock::new(|| {
 static BEARER: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?:^|[^0-9A-Za-z])Bearer +([0-9A-Za-z._~+/=-]{16,})"));
 
+#[derive(Clone)]
 pub struct Secret {
     pub place: String,
     pub value: String,
@@ -47,7 +49,8 @@ pub struct Secret {
 
 /// Finds secrets among named values. `kind` says what they are, such as "variable" or "header".
 pub fn in_pairs<'a>(kind: &str, pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> Vec<Secret> {
-    let secret = pairs.into_iter().filter(|(name, value)| is_secret(name, value));
+    let secret =
+        pairs.into_iter().filter(|(name, value)| is_named_secret(name, value) || has_secret_form(value));
     secret.map(|(name, value)| Secret { place: format!("the {kind} {name}"), value: value.clone() }).collect()
 }
 
@@ -72,10 +75,8 @@ pub fn in_words(words: &[String]) -> Vec<Secret> {
         let last =
             word.strip_prefix("--").and_then(|rest| rest.split_once('=')).map_or(&**word, |(_, value)| value);
         let pairs = [word.split_once('='), last.split_once(['=', ':']), flag.map(|flag| (&**flag, &**word))];
-        let named = pairs
-            .into_iter()
-            .flatten()
-            .find(|(name, value)| is_name(name) && is_named_secret(name, value.trim()));
+        let mut pairs = pairs.into_iter().flatten();
+        let named = pairs.find(|(name, value)| is_name(name) && is_named_secret(name, value.trim()));
         let (place, value) = match named {
             Some((name, value)) => (format!("the argument {name}"), value.trim()),
             None if flag.is_some_and(|flag| is_user_and_password(flag, word)) => {
@@ -91,42 +92,32 @@ pub fn in_words(words: &[String]) -> Vec<Secret> {
     words.iter().enumerate().filter_map(secret).collect()
 }
 
-pub fn in_url(url: &str) -> Option<Secret> {
-    (has_secret_form(url) || has_key_in_path(url))
-        .then(|| Secret { place: "its URL".into(), value: url.into() })
+pub fn in_remote(url: &str, headers: &BTreeMap<String, String>) -> Vec<Secret> {
+    let mut secrets = in_pairs("header", headers);
+    if has_secret_form(url) || has_key_in_path(url) {
+        secrets.push(Secret { place: "its URL".into(), value: url.into() });
+    }
+    secrets
 }
 
 /// Finds secrets in our own config, which tools cannot read but backups and repositories can.
 pub(super) fn in_tool(config: &Config, tool: &Tool) -> Vec<Finding> {
-    let secrets: Vec<_> = match &tool.kind {
-        Kind::Local(local) => {
-            in_pairs("variable", &local.env).into_iter().chain(in_words(&local.args)).collect()
-        }
-        Kind::Remote(remote) => in_pairs("header", remote.headers.templates())
-            .into_iter()
-            .chain(in_url(remote.url.url().as_str()))
-            .collect(),
+    let secrets = match &tool.kind {
+        Kind::Local(local) => [in_pairs("variable", &local.env), in_words(&local.args)].concat(),
+        Kind::Remote(remote) => in_remote(remote.url.url().as_str(), &remote.headers.0),
     };
-    let secrets = secrets.into_iter();
     let fix = "Set it in the environment, and name it in `pass_env`.";
-    let finding = |secret: Secret| {
-        Finding::new(CODE, Severity::Medium, secret.message(), fix).in_file(&config.home.config)
-    };
-    secrets.map(finding).collect()
+    secrets.iter().map(|secret| secret.finding(Severity::Medium, fix).in_file(&config.home.config)).collect()
 }
 
 impl Secret {
-    pub fn message(&self) -> String {
-        format!("{} holds a secret", self.place)
+    pub fn finding(&self, severity: Severity, fix: &'static str) -> Finding {
+        Finding::new(CODE, severity, format!("{} holds a secret", self.place), fix)
     }
 }
 
 fn is_name(text: &str) -> bool {
     text.len() <= 64 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-}
-
-fn is_secret(name: &str, value: &str) -> bool {
-    is_named_secret(name, value) || has_secret_form(value)
 }
 
 fn is_named_secret(name: &str, value: &str) -> bool {
@@ -165,9 +156,8 @@ fn has_secret_form(value: &str) -> bool {
     let redacting = Sanitizer::new(HiddenText::Warn, Secrets::Redact);
     let is_written = |text: &str| literal(&percent_decode_str(text).decode_utf8_lossy()).is_some();
     let captures = |pattern: &Regex| {
-        pattern
-            .captures_iter(value)
-            .any(|found| found.iter().skip(1).flatten().any(|it| is_written(it.as_str())))
+        let mut matches = pattern.captures_iter(value);
+        matches.any(|found| found.iter().skip(1).flatten().any(|it| is_written(it.as_str())))
     };
     let written = without_placeholders(value);
     redacting.text(&written).0 != written
@@ -183,12 +173,8 @@ fn has_secret_assignment(text: &str) -> bool {
         let (name, rest) = (&found[1], &text[found.get_match().end()..]);
         let rest = &rest[..rest.floor_char_boundary(MAX_VALUE)];
         let value = rest.split([';', '&', '"', '\'', '\\', '\n']).next().unwrap_or_default();
-        let value = if value.starts_with("Bearer ") {
-            value
-        } else {
-            value.split([' ', ',']).next().unwrap_or_default()
-        };
-        let value = percent_decode_str(value).decode_utf8_lossy();
+        let word = value.split([' ', ',']).next().filter(|_| !value.starts_with("Bearer "));
+        let value = percent_decode_str(word.unwrap_or(value)).decode_utf8_lossy();
         // A password is a secret however short it is. `PWD` may also be the working folder.
         let is_password = ["password", "pwd"].iter().any(|it| name.eq_ignore_ascii_case(it))
             && !value.starts_with(['/', '{']);

@@ -11,7 +11,7 @@ use super::{Finding, Subject, definitions, flows, hosts, permissions, tool, tool
 use crate::base::canonical;
 use crate::base::home::Home;
 use crate::base::terminal::count;
-use crate::config::{Config, Tool, ToolName};
+use crate::config::{Config, Local, Tool, ToolName};
 use crate::hosts::{Location, discover, discover_around, discover_below};
 
 pub const CONFIG_INVALID: &str = "config-invalid";
@@ -37,9 +37,8 @@ pub fn audit(home: Home, targets: &Targets) -> Result<Vec<Subject>> {
     let config = Config::load_or_empty(home.clone()).or_else(|cause| {
         let fix = "Mend it. Until then no tool launches, and neither tools nor waivers are in this audit.";
         own.summary = "not audited".into();
-        own.findings.push(
-            Finding::new(CONFIG_INVALID, Severity::High, format!("{cause:#}"), fix).in_file(&home.config),
-        );
+        let invalid = Finding::new(CONFIG_INVALID, Severity::High, format!("{cause:#}"), fix);
+        own.findings.push(invalid.in_file(&home.config));
         Config::parse(home, "")
     })?;
     let mut subjects = if targets.tools.is_empty() {
@@ -110,10 +109,8 @@ fn installed(config: &Config, targets: &Targets) -> Result<Vec<Subject>> {
         subject.findings.extend(flows::finding(config, &subject.name, &launches));
         subject
     });
-    Ok(tools
-        .chain(folders.into_iter().map(|folder| tree::unconfigured(folder, config)))
-        .chain(hosts)
-        .collect())
+    let folders = folders.into_iter().map(|folder| tree::unconfigured(folder, config));
+    Ok(tools.chain(folders).chain(hosts).collect())
 }
 
 /// Whether a file that was named is meant as a host's config, and not as a tool's code.
@@ -131,17 +128,14 @@ fn configured_at<'a>(config: &'a Config, path: &Path) -> Result<Vec<(&'a ToolNam
     match path.canonicalize() {
         Ok(real) => {
             let is_there =
-                |tree: &PathBuf| config.home.resolve(tree).canonicalize().is_ok_and(|tree| tree == real);
-            Ok(tools
-                .iter()
-                .filter(|(_, tool)| tool.local().is_some_and(|local| is_there(&local.path)))
-                .collect())
+                |local: &Local| config.home.resolve(&local.path).canonicalize().is_ok_and(|it| it == real);
+            Ok(tools.iter().filter(|(_, tool)| tool.local().is_some_and(is_there)).collect())
         }
-        Err(cause) => match path.to_str().and_then(|name| tools.get_key_value(name)) {
-            Some(tool) => Ok(vec![tool]),
-            None => Err(cause)
-                .with_context(|| format!("{} is no configured tool, and cannot be read", path.display())),
-        },
+        Err(cause) => {
+            let tool = path.to_str().and_then(|name| tools.get_key_value(name)).ok_or(cause);
+            let unknown = || format!("{} is no configured tool, and cannot be read", path.display());
+            Ok(vec![tool.with_context(unknown)?])
+        }
     }
 }
 
@@ -154,10 +148,8 @@ fn trust_files(config: &Config) -> Vec<Finding> {
         paths.iter().filter_map(|path| permissions::of(path, Severity::High)).collect();
     if config.lock.is_none() && !config.file.tools.is_empty() {
         let message = "there is no lock in force, so any validly signed release runs, even an older one";
-        findings.push(
-            Finding::new("unlocked", Severity::Low, message, "Run `mcp-verify lock`.")
-                .in_file(&config.home.config),
-        );
+        let unlocked = Finding::new("unlocked", Severity::Low, message, "Run `mcp-verify lock`.");
+        findings.push(unlocked.in_file(&config.home.config));
     }
     findings
 }

@@ -94,25 +94,22 @@ fn write_hints(page: &mut Page, hints: &[&Finding], is_crowded: bool) {
     if !is_crowded {
         for group in by_code(hints) {
             let names = group.iter().filter_map(|hint| hint.package.as_deref().or(hint.path.as_deref()));
-            page.line(format_args!(
-                "  hint    {:<21} {}",
-                group[0].code,
-                list(names.collect(), LIST_COLUMNS)
-            ));
+            let names = list(names.collect());
+            page.line(format_args!("  hint    {:<21} {names}", group[0].code));
         }
     } else if !hints.is_empty() {
-        let codes = list(by_code(hints).map(|group| group[0].code.as_str()).collect(), LIST_COLUMNS);
+        let codes = list(by_code(hints).map(|group| group[0].code.as_str()).collect());
         page.line(format_args!("  hint    {}: {codes}", count(hints.len(), "place")));
     }
 }
 
 /// Lists as many of the names as fit, and at least one.
-fn list(mut names: Vec<&str>, columns: usize) -> String {
+fn list(mut names: Vec<&str>) -> String {
     names.dedup();
     let mut used = 0;
     let fitting = names.iter().take_while(|name| {
         used += name.chars().count() + 2;
-        used <= columns
+        used <= LIST_COLUMNS
     });
     let shown = fitting.count().max(1).min(names.len());
     match names.len() - shown {

@@ -63,12 +63,9 @@ impl Audit<'_> {
         let refusal = remote.admit().err();
         let refused = refusal.iter().flat_map(|refusal| refusal.findings());
         self.subject.findings.extend(refused.map(|found| tree::refusal(&self.config.home.config, found)));
-        self.add(
-            "remote-unverified",
-            Severity::Low,
-            "its code runs elsewhere, unverified and unconfined",
-            "Send it only what its operator may see, or run a local release of it.",
-        );
+        let message = "its code runs elsewhere, unverified and unconfined";
+        let fix = "Send it only what its operator may see, or run a local release of it.";
+        self.add("remote-unverified", Severity::Low, message, fix);
         self.surface(None, remote.pin(), remote.digest())
     }
 
@@ -109,12 +106,9 @@ impl Audit<'_> {
             (SignedDuration::ZERO..=EXPIRY_WARNING).contains(&expiry.duration_since(Timestamp::now()))
         };
         if let Some(expiry) = manifest.expires().filter(is_near) {
-            self.add(
-                "expires-soon",
-                Severity::Medium,
-                format!("its manifest expires at {expiry}, and it will not launch after that"),
-                "Move to a current release, or have this one signed again.",
-            );
+            let message = format!("its manifest expires at {expiry}, and it will not launch after that");
+            let fix = "Move to a current release, or have this one signed again.";
+            self.add("expires-soon", Severity::Medium, message, fix);
         }
         self.surface(manifest.surface(), pin, digest)
     }

@@ -55,11 +55,8 @@ fn load(file: &Path) -> Result<(Subject, Definitions)> {
         let message = "the list has a nextCursor, so the server has more tools than this page";
         Finding::new("list-incomplete", Severity::High, message, "Save the tools of every page in one list.")
     });
-    subject.findings = repeated
-        .chain(partial)
-        .chain(concerns.map(Finding::from))
-        .map(|found| place(&subject, found))
-        .collect();
+    let found = repeated.chain(partial).chain(concerns.map(Finding::from));
+    subject.findings = found.map(|found| place(&subject, found)).collect();
     subject.summary = surface::summary(&layers[0]);
     Ok((subject, layers.swap_remove(0)))
 }

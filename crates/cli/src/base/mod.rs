@@ -48,3 +48,8 @@ pub fn lock_folder(folder: &Path) -> Result<File> {
 pub fn path_text(path: &Path) -> Result<String> {
     path.to_str().map(Into::into).with_context(|| format!("the path {} is not UTF-8", path.display()))
 }
+
+/// The number of the line that holds this offset, counted from 1.
+pub fn line_of(text: impl AsRef<[u8]>, offset: usize) -> usize {
+    text.as_ref().iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
+}

@@ -24,18 +24,13 @@ pub fn name_and_version(
 
 /// Reads the name or version that a tree gives itself, in an MCPB `manifest.json` or a `package.json`.
 pub fn declared(tree: &Path, field: &str) -> Result<Option<String>> {
-    for (file, marks) in
-        [("manifest.json", &["manifest_version", "dxt_version"][..]), ("package.json", &[field])]
-    {
-        let path = tree.join(file);
-        if !path.is_file() {
-            continue;
-        }
-        let json = json(&path)
+    let bundle = (tree.join("manifest.json"), &["manifest_version", "dxt_version"][..]);
+    let sources = [bundle, (tree.join("package.json"), &[field])];
+    for (path, marks) in sources.iter().filter(|(path, _)| path.is_file()) {
+        let json = json(path)
             .with_context(|| format!("cannot tell the {field}; mend the file, or pass --{field}"))?;
-        if let Some(value) =
-            json[field].as_str().filter(|_| marks.iter().any(|mark| json.get(mark).is_some()))
-        {
+        let is_marked = marks.iter().any(|mark| json.get(mark).is_some());
+        if let Some(value) = json[field].as_str().filter(|_| is_marked) {
             return Ok(Some(value.to_owned()));
         }
     }

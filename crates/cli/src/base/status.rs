@@ -14,9 +14,3 @@ impl Status {
         if passed { Self::PASSED } else { Self::REFUSED }
     }
 }
-
-impl From<Status> for std::process::ExitCode {
-    fn from(status: Status) -> Self {
-        status.0.into()
-    }
-}

@@ -1,5 +1,6 @@
 //! `[audit]`, which waives findings of `mcp-verify audit`.
 
+use anyhow::ensure;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
@@ -25,13 +26,10 @@ pub struct Waiver {
 pub struct Reason(pub String);
 
 impl TryFrom<String> for Reason {
-    type Error = &'static str;
+    type Error = anyhow::Error;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        if text.trim().is_empty() {
-            Err("a waiver's `reason` is empty; say why it is safe")
-        } else {
-            Ok(Self(text))
-        }
+        ensure!(!text.trim().is_empty(), "a waiver's `reason` is empty; say why it is safe");
+        Ok(Self(text))
     }
 }

@@ -47,9 +47,7 @@ impl Snapshot {
             };
             let mut fields =
                 json!({"change": change, "pin": pin.map(summary), "previous": old_pin.map(summary)});
-            if let Some((old, new)) =
-                old.and_then(toml::Value::as_table).zip(new.and_then(toml::Value::as_table))
-            {
+            if let (Some(toml::Value::Table(old)), Some(toml::Value::Table(new))) = (old, new) {
                 // Only the keys are logged, because a value can be a token.
                 let keys = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
                 fields["settings"] = json!(keys.collect::<BTreeSet<_>>());

@@ -11,9 +11,10 @@ use serde::Deserialize;
 const RESERVED: &str = "accept accept-encoding connection content-encoding content-length content-type host \
     last-event-id te transfer-encoding upgrade";
 
+/// The headers as they are written, with no variable filled in.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "toml::Value")]
-pub struct Headers(BTreeMap<String, String>);
+pub struct Headers(pub BTreeMap<String, String>);
 
 impl TryFrom<toml::Value> for Headers {
     type Error = &'static str;
@@ -24,14 +25,6 @@ impl TryFrom<toml::Value> for Headers {
 }
 
 impl Headers {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
-    }
-
     /// Returns the headers with their variables filled in, and the secrets that they hold.
     pub fn expand(&self) -> Result<(HeaderMap, KnownSecrets)> {
         let (mut headers, mut secrets) = (HeaderMap::new(), Vec::new());
@@ -53,11 +46,6 @@ impl Headers {
             headers.insert(name, value);
         }
         Ok((headers, KnownSecrets::new(secrets)))
-    }
-
-    /// Returns the headers as they are written, with no variable filled in.
-    pub fn templates(&self) -> &BTreeMap<String, String> {
-        &self.0
     }
 
     pub(super) fn validate(&self, pass_env: &[String]) -> Result<()> {

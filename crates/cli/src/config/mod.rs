@@ -32,7 +32,7 @@ pub use name::ToolName;
 pub use tool::{Kind, Local, Remote, Tool, is_locale_variable};
 
 use crate::base::home::Home;
-use crate::base::{terminal, text_file};
+use crate::base::{line_of, terminal, text_file};
 
 /// The largest config, which has room for some hundred thousand routes.
 const MAX_MIB: u64 = 8;
@@ -91,10 +91,9 @@ impl Config {
                 return Self::load(config.home);
             }
         } else if config.home.lock().exists() {
-            let lock = config.home.lock();
-            terminal::warn(format_args!(
-                "{} is not in force; set `locked = true` in the config, or delete it",
-                lock.display()
+            let lock = config.home.lock().display().to_string();
+            terminal::warn(format!(
+                "{lock} is not in force; set `locked = true` in the config, or delete it"
             ));
         }
         Ok(config)
@@ -175,9 +174,8 @@ impl Config {
 /// Parses a file that has a `format`. An error does not quote the line, which may hold a secret.
 pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     let located = |cause: toml::de::Error| {
-        let line =
-            cause.span().map_or(0, |span| text.bytes().take(span.start).filter(|b| *b == b'\n').count());
-        anyhow!("{}, line {}: {}", path.display(), line + 1, cause.message().trim_end().replace('\n', "; "))
+        let line = line_of(text, cause.span().map_or(0, |span| span.start));
+        anyhow!("{}, line {line}: {}", path.display(), cause.message().trim_end().replace('\n', "; "))
     };
     text_file::check_toml_size(text).map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
     let table = toml::de::DeTable::parse(text).map_err(located)?;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::{Digest, Revocations, RevokedVersions};
 use serde::Deserialize;
 
-use super::{Config, Kind};
+use super::{Config, Remote};
 use crate::base::terminal;
 
 #[derive(Default, Deserialize)]
@@ -46,15 +46,10 @@ impl Revoked {
         for versions in &meant {
             // The operator may know a tool by its own name rather than its package's.
             for (_, tool) in config.file.tools.iter().filter(|(name, _)| versions.names(name.as_str())) {
-                match &tool.kind {
-                    Kind::Local(local) => revoked
-                        .versions
-                        .extend(local.package.as_deref().map(|package| versions.renamed(package))),
-                    // A remote server has no version, so only `NAME@*` can mean it.
-                    Kind::Remote(remote) => {
-                        revoked.digests.extend(versions.is_total().then(|| remote.digest()))
-                    }
-                }
+                let package = tool.local().and_then(|local| local.package.as_deref());
+                revoked.versions.extend(package.map(|package| versions.renamed(package)));
+                // A remote server has no version, so only `NAME@*` can mean it.
+                revoked.digests.extend(tool.remote().filter(|_| versions.is_total()).map(Remote::digest));
             }
             revoked.versions.insert(versions.clone());
         }

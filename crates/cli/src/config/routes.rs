@@ -33,12 +33,8 @@ struct NamedRoute(Route);
 impl Settings {
     /// Returns the routes exactly as they are written.
     pub fn engine(&self) -> Routes {
-        let route = |listed: &NamedRoute| listed.0.clone();
-        Routes::new(
-            self.allow.iter().map(route),
-            self.ask.iter().map(route),
-            self.unlisted.unwrap_or_default(),
-        )
+        let routes = |listed: &[NamedRoute]| Vec::from_iter(listed.iter().map(|route| route.0.clone()));
+        Routes::new(routes(&self.allow), routes(&self.ask), self.unlisted.unwrap_or_default())
     }
 
     /// Whether the operator has said anything about routes.

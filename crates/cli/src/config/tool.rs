@@ -139,7 +139,7 @@ impl Table {
             ensure!(!path.as_os_str().is_empty(), "`path` is empty");
             let manifest = self.manifest.context("`manifest` is missing")?;
             ensure!(
-                self.headers.is_empty() && self.ca.is_none(),
+                self.headers.0.is_empty() && self.ca.is_none(),
                 "`headers` and `ca` are only for a tool with `url`"
             );
             ensure!(!self.signers.is_empty(), "`signers` is missing or empty; name a key from [keys]");

@@ -8,7 +8,7 @@ use toml_parser::lexer::TokenKind;
 
 use super::json;
 use super::node::{Content, Member, Node, number_of};
-use crate::base::text_file;
+use crate::base::{line_of, text_file};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
@@ -48,12 +48,8 @@ impl Document {
     fn parse_toml(&mut self) -> Result<()> {
         text_file::check_toml_size(&self.text)?;
         let table = DeTable::parse(&self.text).map_err(|cause| {
-            let before = self.text.bytes().take(cause.span().map_or(0, |span| span.start));
-            anyhow!(
-                "line {}: {}",
-                before.filter(|byte| *byte == b'\n').count() + 1,
-                cause.message().trim_end()
-            )
+            let line = line_of(&self.text, cause.span().map_or(0, |span| span.start));
+            anyhow!("line {line}: {}", cause.message().trim_end())
         })?;
         self.root.content = toml_table(table.get_ref());
         for token in toml_parser::Source::new(&self.text).lex() {
@@ -81,13 +77,10 @@ fn from_toml(value: &toml::Spanned<DeValue<'_>>) -> Node {
 }
 
 fn toml_table(table: &DeTable<'_>) -> Content {
-    let mut members: Vec<_> = (table.iter())
-        .map(|(key, value)| Member {
-            key: key.get_ref().to_string(),
-            key_span: key.span(),
-            node: from_toml(value),
-        })
-        .collect();
+    let mut members = Vec::with_capacity(table.len());
+    for (key, value) in table {
+        members.push(Member { key: key.get_ref().to_string(), key_span: key.span(), node: from_toml(value) });
+    }
     members.sort_by_key(|member| member.key_span.start);
     Content::Table(members)
 }

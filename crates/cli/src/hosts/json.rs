@@ -10,6 +10,7 @@ use mcp_verify_verifier::Digest;
 use serde_json::Value;
 
 use super::node::{Content, MAX_DEPTH, Member, Node, number_of};
+use crate::base::line_of;
 use crate::base::text_file::check_value_count;
 
 /// Claude Code keeps past prompts in lists of this name, which can make up nearly all of its config.
@@ -107,11 +108,8 @@ impl<'a> Parser<'a> {
     /// Reads the next token that is not a comment.
     fn next(&mut self) -> Result<Option<Token<'a>>> {
         loop {
-            match self
-                .scanner
-                .scan()
-                .map_err(|cause| anyhow!("line {}: {}", cause.line_display(), cause.kind()))?
-            {
+            let scanned = self.scanner.scan();
+            match scanned.map_err(|cause| anyhow!("line {}: {}", cause.line_display(), cause.kind()))? {
                 // Some hosts end the comment there, and so would read settings that we do not.
                 Some(Token::CommentLine(comment)) if comment.contains(['\u{2028}', '\u{2029}']) => {
                     return Err(self.error("a comment holds an unusual line break; save it with LF or CRLF"));
@@ -136,7 +134,6 @@ impl<'a> Parser<'a> {
     }
 
     fn error(&self, what: &str) -> Error {
-        let breaks = self.text.bytes().take(self.scanner.token_start()).filter(|byte| *byte == b'\n');
-        anyhow!("line {}: {what}", breaks.count() + 1)
+        anyhow!("line {}: {what}", line_of(self.text, self.scanner.token_start()))
     }
 }

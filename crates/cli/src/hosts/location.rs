@@ -142,24 +142,20 @@ impl Location {
     /// about the whole file, and quotes none of it.
     pub fn read(&self) -> Result<Vec<Entry>> {
         let text = TextFile::load(&self.path, if self.is_yaml() { MAX_YAML_MIB } else { MAX_MIB })?.text;
-        let read = || {
-            let (text, root) = if self.is_yaml() {
-                let root = yaml::parse(&text)?;
-                (text, root)
-            } else {
-                let document = Document::parse(self.syntax(), text)?;
-                (document.text, document.root)
-            };
-            let contents = match has_config_name(&self.path) {
-                true => Contents::OnlyServers,
-                false if self.host.name == UNKNOWN.name && !has_settings_name(&self.path) => {
-                    Contents::Unknown
-                }
-                false => Contents::Settings,
-            };
+        let parsed = match self.is_yaml() {
+            true => yaml::parse(&text).map(|root| (text, root)),
+            false => Document::parse(self.syntax(), text).map(|document| (document.text, document.root)),
+        };
+        let is_unknown = self.host.name == UNKNOWN.name && !has_settings_name(&self.path);
+        let contents = match has_config_name(&self.path) {
+            true => Contents::OnlyServers,
+            false if is_unknown => Contents::Unknown,
+            false => Contents::Settings,
+        };
+        let search = |(text, root): (String, _)| {
             Search::new(&text, &root, self.project()).everywhere(self.host.servers, contents)
         };
-        read().with_context(|| self.path.display().to_string())
+        parsed.and_then(search).with_context(|| self.path.display().to_string())
     }
 
     pub fn is_yaml(&self) -> bool {
@@ -256,10 +252,7 @@ fn in_project(root: &Path) -> impl Iterator<Item = Location> {
     PROJECT_PLACES.iter().flat_map(move |(host, place)| {
         let path = root.join(place);
         let paths = if path.extension().is_none() && path.is_dir() {
-            ["*.json", "*.yaml", "*.yml"]
-                .iter()
-                .flat_map(|files| places::matches(&path.join(files)))
-                .collect()
+            ["*.json", "*.yaml", "*.yml"].map(|files| places::matches(&path.join(files))).concat()
         } else {
             vec![path]
         };

@@ -153,12 +153,8 @@ impl<'a> Search<'a> {
             return None;
         }
         let keys = if keys.is_empty() { &["server"] } else { keys };
-        self.entries.push(Entry::new(
-            keys.iter().map(|key| (*key).into()).collect(),
-            at,
-            project.map(Into::into),
-            node,
-        ));
+        let keys = keys.iter().map(|key| (*key).into()).collect();
+        self.entries.push(Entry::new(keys, at, project.map(Into::into), node));
         self.entries.last_mut()
     }
 

@@ -129,15 +129,11 @@ impl FileUse {
         // A call that is given a name directly saves in the working folder, whatever else the file does.
         for call in WRITES.find_iter(text) {
             let arguments = expression(text, call.start()).splitn(2, |byte| *byte == b'(').nth(1);
-            working.extend(
-                arguments
-                    .filter(|it| it.starts_with(b"\"") || it.starts_with(b"'"))
-                    .and_then(|it| literals(it).next()),
-            );
+            let literal = arguments.filter(|it| matches!(it, [b'"' | b'\'', ..]));
+            working.extend(literal.and_then(|it| literals(it).next()));
         }
-        for name in
-            beside.into_iter().map(|name| name.trim_start_matches(['.', '/'])).filter(|name| is_data(name))
-        {
+        let beside = beside.into_iter().map(|name| name.trim_start_matches(['.', '/']));
+        for name in beside.filter(|name| is_data(name)) {
             self.beside.extend(file.ancestors().skip(1).take(3).map(|folder| folder.join(name)));
         }
         self.in_working_folder.extend(working.into_iter().filter(|name| is_data(name)).map(Into::into));
@@ -183,9 +179,8 @@ impl OwnCode {
             Some(at) => command.get(at + 1)?.clone(),
             None => {
                 let launcher = root.join(command.last()?);
-                let text = files::read_text(&launcher, 1)
-                    .ok()
-                    .filter(|_| launcher.with_file_name("").ends_with("bin"))?;
+                let is_in_bin = launcher.with_file_name("").ends_with("bin");
+                let text = files::read_text(&launcher, 1).ok().filter(|_| is_in_bin)?;
                 text.lines()
                     .rev()
                     .find_map(|line| line.trim().strip_prefix("from ")?.split(' ').next())?

@@ -109,11 +109,11 @@ impl RemoteCandidate {
     /// Describes what the user is about to trust.
     pub fn describe(&self, page: &mut Page) -> Result<()> {
         let (remote, tool) = self.remote()?;
-        let headers = &remote.settings.headers;
+        let headers = Vec::from_iter(remote.settings.headers.0.keys().cloned());
         page.line(format_args!("{}: remote, at {}", self.name, remote.origin()));
         summary::describe_surface(Some(&self.shown).filter(|shown| !shown.is_empty()), page);
         if !headers.is_empty() {
-            page.field("headers", headers.names().collect::<Vec<_>>().join(", "));
+            page.field("headers", headers.join(", "));
         }
         if !tool.pass_env.is_empty() {
             page.field("variables", tool.pass_env.join(", "));
@@ -167,18 +167,15 @@ fn remote_in<'a>(config: &'a Config, name: &ToolName) -> Result<(RemoteTool<'a>,
 
 impl Change {
     fn apply(&self, config: &Config, document: &mut DocumentMut, name: &ToolName) -> Result<()> {
-        match (self, config.file.tools.get(name)) {
-            (Self::Add(table), None) => {
+        let tool = config.file.tools.get(name);
+        match self {
+            Self::Add(table) if tool.is_none() => {
                 config_table::insert(document, "tools", name.as_str(), Item::Table(table.clone()))?
             }
-            (Self::Move { from, to }, Some(tool))
-                if tool.remote().is_some_and(|remote| remote.url == *from) =>
-            {
+            Self::Move { from, to } if tool.and_then(Tool::remote).is_some_and(|it| it.url == *from) => {
                 if from != to {
-                    config_table::replace(
-                        &mut document["tools"][name.as_str()]["url"],
-                        value(to.url().to_string()),
-                    );
+                    let url = &mut document["tools"][name.as_str()]["url"];
+                    config_table::replace(url, value(to.url().to_string()));
                 }
             }
             _ => bail!("{name} was changed meanwhile; run the command again"),

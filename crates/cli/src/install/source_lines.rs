@@ -50,10 +50,8 @@ pub fn page(
             continue;
         };
         let Some(is) = text(after, &locate(new_root, new, after)) else {
-            page.line(format_args!(
-                "{} {path} (no text to show)",
-                if before.is_some() { "changed" } else { "added" }
-            ));
+            let change = if before.is_some() { "changed" } else { "added" };
+            page.line(format_args!("{change} {path} (no text to show)"));
             continue;
         };
         let was = before.and_then(|before| {

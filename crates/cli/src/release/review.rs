@@ -16,10 +16,8 @@ pub fn review(manifest: &Manifest) -> Result<()> {
     command(manifest)?;
     for entry in manifest.entries() {
         if let Some(target) = manifest.escaping_link(entry) {
-            terminal::warn(format_args!(
-                "the link {} leaves the tree, for {target}, which is unsigned",
-                entry.path
-            ));
+            let path = &entry.path;
+            terminal::warn(format_args!("the link {path} leaves the tree, for {target}, which is unsigned"));
         }
     }
     if manifest.expires().is_some_and(|expiry| expiry <= Timestamp::now()) {
@@ -29,24 +27,20 @@ pub fn review(manifest: &Manifest) -> Result<()> {
 }
 
 pub fn command(manifest: &Manifest) -> Result<()> {
-    match manifest.command().split_first() {
-        Some((program, arguments)) => {
-            ensure!(
-                !program.contains('/')
-                    || manifest.entry(program.strip_prefix("./").unwrap_or(program)).is_some(),
-                "the launch program {program} is not a file of the tree; give a path relative to the tree, \
-                 or a bare runtime name such as `node` (a host chooses which with `runtime`)"
-            );
-            arguments.iter().try_for_each(|argument| review_argument(manifest, argument))?;
-        }
-        None if manifest.kind() == Kind::Tree => {
+    let Some((program, arguments)) = manifest.command().split_first() else {
+        if manifest.kind() == Kind::Tree {
             terminal::warn(
                 "no launch command is signed (it follows `--`), so this tool can be checked but not run",
             );
         }
-        None => {}
-    }
-    Ok(())
+        return Ok(());
+    };
+    ensure!(
+        !program.contains('/') || manifest.entry(program.strip_prefix("./").unwrap_or(program)).is_some(),
+        "the launch program {program} is not a file of the tree; give a path relative to the tree, \
+         or a bare runtime name such as `node` (a host chooses which with `runtime`)"
+    );
+    arguments.iter().try_for_each(|argument| review_argument(manifest, argument))
 }
 
 fn review_argument(manifest: &Manifest, argument: &str) -> Result<()> {

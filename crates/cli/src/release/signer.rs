@@ -47,9 +47,8 @@ impl KeyArgs {
         let file = match self.key.strip_prefix("env:") {
             Some(variable) => {
                 let value = std::env::var_os(variable).filter(|value| !value.is_empty());
-                pem.extend(
-                    value.with_context(|| format!("the variable {variable} is not set"))?.as_encoded_bytes(),
-                );
+                let value = value.with_context(|| format!("the variable {variable} is not set"))?;
+                pem.extend(value.as_encoded_bytes());
                 None
             }
             None => {

@@ -102,10 +102,6 @@ fn relative_to_tree(root: &Path, word: String) -> String {
     let path = Path::new(&word);
     let real = path.parent().filter(|_| path.is_absolute()).and_then(|parent| parent.canonicalize().ok());
     let real = real.zip(path.file_name()).map(|(parent, name)| parent.join(name));
-    let relative =
-        real.as_ref().filter(|real| real.starts_with(root)).and_then(|real| real.strip_prefix(base).ok());
-    relative
-        .and_then(Path::to_str)
-        .filter(|relative| !relative.is_empty())
-        .map_or(word.clone(), str::to_owned)
+    let relative = real.iter().filter(|real| real.starts_with(root)).flat_map(|real| real.strip_prefix(base));
+    relative.filter_map(Path::to_str).find(|relative| !relative.is_empty()).map_or(word.clone(), Into::into)
 }

@@ -66,9 +66,7 @@ pub fn describe_surface(definitions: Option<&Definitions>, page: &mut Page) {
     for (key, definition) in definitions.into_iter().flatten() {
         let text = definition.as_str().or(definition["description"].as_str()).unwrap_or_default();
         let room = 96usize.saturating_sub(key.chars().count());
-        page.line(format_args!(
-            "    {key}  {text:.room$}{}",
-            if text.chars().count() > room { "…" } else { "" }
-        ));
+        let more = if text.chars().count() > room { "…" } else { "" };
+        page.line(format_args!("    {key}  {text:.room$}{more}"));
     }
 }

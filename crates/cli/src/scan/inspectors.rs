@@ -7,8 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use mcp_verify_verifier::{Code, Finding, Inspector};
 
 use super::files::{self, FileName, MAX_BYTES};
-use super::{Blocklist, Hint, Match, line_of};
-use crate::base::writers;
+use super::{Blocklist, Hint, Match};
+use crate::base::{line_of, writers};
 
 /// The length of a native program's magic number.
 const HEAD_BYTES: usize = 4;

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::{Hint, Match, line_of};
+use super::{Hint, Match};
+use crate::base::line_of;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Language {

@@ -76,7 +76,3 @@ impl fmt::Display for Hint {
         self.serialize(f)
     }
 }
-
-fn line_of(bytes: &[u8], offset: usize) -> usize {
-    bytes[..offset].iter().filter(|byte| **byte == b'\n').count() + 1
-}

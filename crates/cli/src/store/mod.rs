@@ -125,13 +125,8 @@ impl Install {
         recipe: &Recipe,
         previous: Option<String>,
     ) -> Result<()> {
-        let record = Record {
-            format: 1,
-            config: home.config.clone(),
-            tool: tool.clone(),
-            recipe: recipe.clone(),
-            previous,
-        };
+        let (config, tool) = (home.config.clone(), tool.clone());
+        let record = Record { format: 1, config, tool, recipe: recipe.clone(), previous };
         Ok(files::write(&self.folder.join(RECORD), &serde_json::to_vec_pretty(&record)?)?)
     }
 
@@ -184,13 +179,9 @@ pub fn hold(home: &Home, tool: &Tool) {
 pub fn retire_unused(config: &Config, name: &ToolName) {
     let (home, store) = (&config.home, config.home.store());
     let current = config.file.tools.values().filter_map(|tool| folder_name(home, tool));
-    let wanted: Vec<_> = current
-        .flat_map(|folder| {
-            [Record::load(&store.join(&folder)).ok().and_then(|record| record.previous), Some(folder)]
-        })
-        .flatten()
-        .map(|folder| store.join(folder))
-        .collect();
+    let previous = |folder: &String| Record::load(&store.join(folder)).ok()?.previous;
+    let wanted = current.flat_map(|folder| [previous(&folder), Some(folder)]).flatten();
+    let wanted: Vec<_> = wanted.map(|folder| store.join(folder)).collect();
     // A tool can run from an install and keep its manifest elsewhere, or name the store through a link.
     let paths = config.file.local_tools().flat_map(|tool| [&tool.path, &tool.manifest]);
     let used: Vec<_> = paths.flat_map(|path| home.resolve(path).canonicalize()).collect();

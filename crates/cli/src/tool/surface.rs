@@ -24,18 +24,12 @@ const WITHHELD_MIB: u64 = 1;
 /// Counts definitions by kind, as in `instructions, 14 tools, 1 prompt`.
 pub fn summary(definitions: &Definitions) -> String {
     let of_kind = |kind: &str| {
-        let total = definitions
-            .keys()
-            .filter(|key| key.split_once(':').is_some_and(|(prefix, _)| prefix == kind))
-            .count();
+        let total = definitions.keys().filter(|key| key.starts_with(&format!("{kind}:"))).count();
         (total > 0 || kind == "tool").then(|| count(total, kind))
     };
     let instructions = definitions.contains_key("instructions").then(|| "instructions".to_owned());
-    instructions
-        .into_iter()
-        .chain(["tool", "prompt", "template"].into_iter().filter_map(of_kind))
-        .collect::<Vec<_>>()
-        .join(", ")
+    let kinds = ["tool", "prompt", "template"].into_iter().filter_map(of_kind);
+    Vec::from_iter(instructions.into_iter().chain(kinds)).join(", ")
 }
 
 /// Gives a warning for each schema that the guard cannot use, and for which it will block the tool.
@@ -173,13 +167,9 @@ impl Withheld {
     /// Reads the stored definitions. They are only a reminder, so a file that is unreadable or that belongs
     /// to another manifest counts as empty.
     pub fn load(mut self) -> Self {
-        let stored = files::read(&self.file, WITHHELD_MIB)
-            .ok()
-            .and_then(|json| serde_json::from_slice::<Self>(&json).ok());
-        self.definitions = stored
-            .filter(|stored| stored.digest == self.digest)
-            .map(|stored| stored.definitions)
-            .unwrap_or_default();
+        let json = files::read(&self.file, WITHHELD_MIB).unwrap_or_default();
+        let stored = serde_json::from_slice::<Self>(&json).ok().filter(|stored| stored.digest == self.digest);
+        self.definitions = stored.map(|stored| stored.definitions).unwrap_or_default();
         self
     }
 

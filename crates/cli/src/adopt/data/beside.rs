@@ -26,36 +26,26 @@ pub fn in_cache(cached: &Path, own: &OwnCode, used: &FileUse) -> Result<Option<O
     for entry in WalkDir::new(cached).into_iter().filter_entry(is_own) {
         let entry = entry?;
         let name = entry.path().strip_prefix(cached)?;
-        let fresh = own.folder.join(name);
+        let (fresh, shown) = (own.folder.join(name), entry.path().display());
         if entry.file_type().is_dir()
             || name.iter().any(|part| part.as_encoded_bytes().ends_with(b".dist-info"))
         {
             continue;
         }
         if fresh.symlink_metadata().is_err() && !shipped.contains(name) {
-            ensure!(
-                entry.file_type().is_file(),
-                "{} is no regular file, and cannot be copied",
-                entry.path().display()
-            );
+            ensure!(entry.file_type().is_file(), "{shown} is no regular file, and cannot be copied");
             ensure!(
                 !shipped.is_empty() || !starts_with(entry.path(), b"SQLite format 3")?,
-                "it keeps the database {} beside its code, where Node's SQLite could no longer open it",
-                entry.path().display()
+                "it keeps the database {shown} beside its code, where Node's SQLite could no longer open it"
             );
             ensure!(
                 !saved_files::is_code(name),
-                "{} is code that its package does not ship, so it cannot be pinned",
-                entry.path().display()
+                "{shown} is code that its package does not ship, so it cannot be pinned"
             );
             saved.insert(name.to_owned());
-        } else {
+        } else if is_changed(entry.path(), &fresh, own)? {
             // Pinned files cannot change, so a package that rewrites one of its own cannot be adopted.
-            ensure!(
-                !is_changed(entry.path(), &fresh, own)?,
-                "{} is not as its package ships it, and the change would be lost",
-                entry.path().display()
-            );
+            bail!("{shown} is not as its package ships it, and the change would be lost");
         }
     }
     let is_wanted = !saved.is_empty() || used.saves_beside_itself();

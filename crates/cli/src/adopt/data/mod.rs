@@ -11,7 +11,6 @@ mod in_home;
 mod state;
 mod transfer;
 
-use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -37,7 +36,8 @@ pub struct DataHints<'a> {
 }
 
 /// The error for an entry that is left alone to protect its data. It does not count as a failure.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
 pub struct WouldLoseData(pub anyhow::Error);
 
 impl DataHints<'_> {
@@ -122,11 +122,3 @@ impl DataHints<'_> {
         Ok(())
     }
 }
-
-impl fmt::Display for WouldLoseData {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#}", self.0)
-    }
-}
-
-impl std::error::Error for WouldLoseData {}

@@ -75,10 +75,8 @@ impl Document {
         let is_staying = |other: &&Member| members.iter().all(|member| member.key_span != other.key_span);
         let last =
             table.members().unwrap_or_default().iter().rfind(is_staying).map(|last| last.key_span.start);
-        members
-            .iter()
-            .flat_map(|member| self.remove_one(table, member, last > Some(member.key_span.start)))
-            .collect()
+        let is_followed = |member: &Member| last > Some(member.key_span.start);
+        members.iter().flat_map(|member| self.remove_one(table, member, is_followed(member))).collect()
     }
 
     fn remove_one(&self, table: &Node, member: &Member, is_followed: bool) -> Vec<Splice> {

@@ -151,11 +151,8 @@ impl MergeEntries {
             bail!("there is a new entry named {taken}; rename it");
         }
         touched.push(name);
-        let entries: Vec<_> = self
-            .entries
-            .iter()
-            .map(|(name, it)| (&**name, document.fields(&self.filled(it, gateway))))
-            .collect();
+        let fields = |entry| document.fields(&self.filled(entry, gateway));
+        let entries: Vec<_> = self.entries.iter().map(|(name, entry)| (&**name, fields(entry))).collect();
         let meant =
             splice::apply(document, &mut document.replace(keys, table, gateway, &entries), keys, &touched)?;
         let value_of =

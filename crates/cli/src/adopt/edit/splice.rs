@@ -46,11 +46,10 @@ pub fn apply(
 ) -> Result<Document> {
     let rest = |document: &Document| {
         let mut root = document.root.to_value();
-        let table = table.iter().try_fold(&mut root, |value, key| value.get_mut(key));
-        table
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .for_each(|it| it.retain(|key, _| !touched.contains(&&**key)));
+        if let Some(Value::Object(table)) = table.iter().try_fold(&mut root, |value, key| value.get_mut(key))
+        {
+            table.retain(|key, _| !touched.contains(&&**key));
+        }
         root
     };
     let edited = spliced(document, splices).context(UNUSUAL)?;

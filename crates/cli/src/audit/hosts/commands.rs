@@ -94,10 +94,8 @@ impl Follower {
             let flag = at.checked_sub(1).map(|at| words[at].to_ascii_lowercase()).unwrap_or_default();
             let is_code = follows_shell && is_code_flag(&flag);
             let is_powershell = shell.is_some_and(|at| program(&words[at]).starts_with('p'));
-            if follows_shell
-                && is_powershell
-                && (flag == "-ec" || flag.len() > 1 && "-encodedcommand".starts_with(&flag))
-            {
+            let is_encoded = flag == "-ec" || flag.len() > 1 && "-encodedcommand".starts_with(&flag);
+            if follows_shell && is_powershell && is_encoded {
                 self.found.unknown = Some("its script is encoded");
             } else if is_code
                 || word.contains([' ', '\t', '\n', ';', '|', '&', '`', '(']) && !self.is_file(word)
@@ -153,7 +151,7 @@ impl Follower {
         if !must_read && !has_script_ending(word) && (!word.contains('/') || is_runner(word)) {
             return;
         }
-        let path = self.path(word);
+        let path = resolve(word, self.base.as_deref());
         if path.as_ref().is_some_and(|path| self.scripts.contains(path)) {
             return;
         }
@@ -173,11 +171,7 @@ impl Follower {
     }
 
     fn is_file(&self, word: &str) -> bool {
-        self.path(word).is_some_and(|path| path.is_file())
-    }
-
-    fn path(&self, word: &str) -> Option<PathBuf> {
-        resolve(word, self.base.as_deref())
+        resolve(word, self.base.as_deref()).is_some_and(|path| path.is_file())
     }
 }
 

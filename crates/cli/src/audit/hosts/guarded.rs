@@ -17,10 +17,9 @@ const HOME_VARIABLES: &[&str] = &["MCP_VERIFY_HOME", "XDG_CONFIG_HOME", "XDG_DAT
 /// Whether the entry starts another program under our name, or loads code into ours.
 pub fn is_impostor(entry: &Entry, local: &Local) -> bool {
     let program = &local.words[0];
+    let is_ours = std::env::current_exe().is_ok_and(|own| own == *program);
     let is_replaced = |root| match program.contains(['/', '\\']) {
-        true => {
-            !std::env::current_exe().is_ok_and(|own| own == *program) && is_in_project(program, Some(root))
-        }
+        true => !is_ours && is_in_project(program, Some(root)),
         false => local.env.contains_key("PATH"),
     };
     local.env.keys().any(|name| LOADERS.contains(&name.as_str()))

@@ -48,13 +48,11 @@ pub fn audit(home: &Home, location: &Location) -> (Subject, Launches) {
             let mut follower = Follower::default();
             for mut entry in entries {
                 entry.disabled &= location.turns_off(&entry);
-                let place = |found: Finding| Finding {
-                    line: Some(entry.line),
-                    ..found.of(&entry.name).in_file(path)
-                };
-                subject
-                    .findings
-                    .extend(findings(home, location, &entry, &mut follower).into_iter().map(place));
+                for found in findings(home, location, &entry, &mut follower) {
+                    subject
+                        .findings
+                        .push(Finding { line: Some(entry.line), ..found.of(&entry.name).in_file(path) });
+                }
                 launches.groups.extend(guarded_tools(&entry));
             }
         }
@@ -74,14 +72,8 @@ fn unreadable(why: impl ToString) -> Finding {
 
 fn guarded_tools(entry: &Entry) -> Option<Vec<String>> {
     let Server::Local(local) = &entry.server else { return None };
-    match CommandKind::of(&local.words) {
-        CommandKind::Guarded { command, tools, .. }
-            if !entry.disabled && (command == "serve" || !tools.is_empty()) =>
-        {
-            Some(tools)
-        }
-        _ => None,
-    }
+    let CommandKind::Guarded { command, tools, .. } = CommandKind::of(&local.words) else { return None };
+    (!entry.disabled && (command == "serve" || !tools.is_empty())).then_some(tools)
 }
 
 fn findings(home: &Home, location: &Location, entry: &Entry, follower: &mut Follower) -> Vec<Finding> {
@@ -95,15 +87,14 @@ fn findings(home: &Home, location: &Location, entry: &Entry, follower: &mut Foll
         Server::Remote(remote) => {
             let fix = "Guard it with `mcp-verify add URL`, and start that.";
             let bypass = bypass("it is reached directly, with no guard and no pinned definitions", fix);
-            let secrets =
-                secrets::in_pairs("header", &remote.headers).into_iter().chain(secrets::in_url(&remote.url));
-            ([bypass].into_iter().chain(plain_http(&remote.url)).collect(), secrets.collect())
+            let findings = [bypass].into_iter().chain(plain_http(&remote.url)).collect();
+            (findings, secrets::in_remote(&remote.url, &remote.headers))
         }
         Server::Local(local) => {
             let commands = follower.follow(&local.words, working_folder(entry, local));
             in_scripts.extend(commands.all.iter().skip(1).flat_map(|words| secrets::in_words(words)));
             let secrets = [secrets::in_pairs("variable", &local.env), secrets::in_command(&local.words)];
-            (local_findings(home, entry, local, &commands), secrets.into_iter().flatten().collect())
+            (local_findings(home, entry, local, &commands), secrets.concat())
         }
     };
     // Claude Code runs this line to get a remote server's headers.
@@ -112,10 +103,8 @@ fn findings(home: &Home, location: &Location, entry: &Entry, follower: &mut Foll
         findings.extend(fetch_findings(&follower.follow(&words, entry.project.clone())));
     }
     let known: HashSet<_> = secrets.iter().map(|secret| secret.value.clone()).collect();
-    let settings = entry
-        .settings
-        .iter()
-        .filter(|(name, _)| name != "command" || !matches!(entry.server, Server::Local(_)));
+    let is_local = matches!(entry.server, Server::Local(_));
+    let settings = entry.settings.iter().filter(|(name, _)| name != "command" || !is_local);
     let others = secrets::in_pairs("setting", settings.map(|(name, value)| (name, value)));
     secrets.extend(others.into_iter().filter(|secret| !known.contains(&secret.value)));
     // A server that is turned off runs nothing, but its secrets are still reported below.
@@ -127,8 +116,7 @@ fn findings(home: &Home, location: &Location, entry: &Entry, follower: &mut Foll
     }
     let severity = if secrets.is_empty() || is_private(location) { Severity::Medium } else { Severity::High };
     let fix = "Replace it with a reference to a variable or to the host's secret store, and rotate it.";
-    findings
-        .extend(secrets.iter().map(|secret| Finding::new(secrets::CODE, severity, secret.message(), fix)));
+    findings.extend(secrets.iter().map(|secret| secret.finding(severity, fix)));
     for finding in &mut findings {
         finding.message = Sanitizer::default().text(&finding.message).0.into();
     }

@@ -62,9 +62,6 @@ const RUNNERS: &[(&[&str], &[&str], Form)] = &[
     (&["cs", "coursier"], &["launch"], Form::Opaque),
 ];
 
-/// Options whose value is one more package to fetch.
-const PACKAGE_OPTIONS: &[&str] = &["--with", "--package"];
-
 /// Options of those runners whose value is the next word, and is no package.
 #[rustfmt::skip]
 const OPTIONS_WITH_VALUE: &[&str] = &[
@@ -189,12 +186,11 @@ fn image(words: &[String], runner: String) -> Option<Fetch> {
     if DIGEST.is_match(&image) || image.starts_with("sha256:") {
         return None;
     }
-    Some(match name_in(&image) {
-        name if VERSION_TAG.is_match(&image) => {
-            Fetch::Tagged { runner, name: name.unwrap_or_else(|| "its image".into()) }
-        }
-        name => Fetch::Unpinned { runner, name },
-    })
+    let name = name_in(&image);
+    if VERSION_TAG.is_match(&image) {
+        return Some(Fetch::Tagged { runner, name: name.unwrap_or_else(|| "its image".into()) });
+    }
+    Some(Fetch::Unpinned { runner, name })
 }
 
 fn unpinned(runner: &str, spec: &str) -> Option<Fetch> {
@@ -224,7 +220,7 @@ fn added<'a>(words: &'a [String], program: &str) -> impl Iterator<Item = &'a str
         // To `uv run`, `--package` is a member of the local workspace.
         "uv" | "uvx" => &["--with", "-w"],
         "npx" | "npm" => &["--package", "-p"],
-        _ => PACKAGE_OPTIONS,
+        _ => &["--with", "--package"],
     };
     let values = words.iter().enumerate().filter_map(move |(at, word)| match word.split_once('=') {
         Some((flag, value)) if flags.contains(&flag) => Some(value),

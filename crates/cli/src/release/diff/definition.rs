@@ -1,11 +1,13 @@
 //! Changes to what a model will read: instructions, tools, prompts and templates.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use mcp_verify_policy::surface::is_same;
 use serde::Serialize;
 use serde_json::Value;
 use similar::{Algorithm, ChangeTag};
+
+use crate::tool::surface::Definitions;
 
 #[derive(Serialize)]
 pub struct DefinitionChange<'a> {
@@ -16,10 +18,7 @@ pub struct DefinitionChange<'a> {
 }
 
 /// Lists the items that differ between two surfaces, in order.
-pub fn changes<'a>(
-    old: &'a BTreeMap<String, Value>,
-    new: &'a BTreeMap<String, Value>,
-) -> Vec<DefinitionChange<'a>> {
+pub fn changes<'a>(old: &'a Definitions, new: &'a Definitions) -> Vec<DefinitionChange<'a>> {
     let items: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let both =
         items.into_iter().map(|item| DefinitionChange { item, old: old.get(item), new: new.get(item) });
@@ -59,11 +58,9 @@ fn flatten(place: &str, value: &Value) -> Vec<String> {
             fields.sort_by_key(|(key, _)| (*key != "description", *key));
             fields.into_iter().flat_map(|(key, value)| flatten(&join_key(place, key), value)).collect()
         }
-        Value::Array(items) if items.iter().any(Value::is_object) => items
-            .iter()
-            .enumerate()
-            .flat_map(|(index, item)| flatten(&format!("{place}[{index}]"), item))
-            .collect(),
+        Value::Array(items) if items.iter().any(Value::is_object) => {
+            items.iter().zip(0..).flat_map(|(item, at)| flatten(&format!("{place}[{at}]"), item)).collect()
+        }
         Value::String(text) if !text.is_empty() => {
             let sentences = text.split_inclusive('\n').flat_map(|line| line.split_inclusive(". "));
             sentences.map(|sentence| line(&sentence.into())).collect()

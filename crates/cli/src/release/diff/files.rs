@@ -64,18 +64,10 @@ pub fn changes<'a>(old: &'a Manifest, new: &'a Manifest) -> Vec<FileChange<'a>> 
             Some(Some(other)) => new.is_some() && old.is_some_and(|old| old.content != *other),
             other => other.is_some(),
         });
-        let (owner, same_version) =
-            (changed_in_new.or(changed_in_old).or(is).or(was), changed_in_new.or(changed_in_old).is_some());
+        let changed_in = changed_in_new.or(changed_in_old);
+        let package = changed_in.or(is).or(was).map(Package::to_string);
         let risks = new.map(|new| risks(after.manifest, old, new)).unwrap_or_default();
-        Some(FileChange {
-            path,
-            change,
-            package: owner.map(Package::to_string),
-            same_version,
-            risks,
-            old,
-            new,
-        })
+        Some(FileChange { path, change, package, same_version: changed_in.is_some(), risks, old, new })
     };
     paths.into_iter().filter_map(compare).collect()
 }

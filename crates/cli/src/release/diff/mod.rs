@@ -6,32 +6,22 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
-use mcp_verify_verifier::{Ecosystem, Kind, Manifest};
-use serde::Serialize;
+use mcp_verify_verifier::{Ecosystem, Manifest};
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use definition::DefinitionChange;
 use files::FileChange;
 
 #[derive(Serialize)]
 pub struct Diff<'a> {
-    old: Side<'a>,
-    new: Side<'a>,
+    #[serde(serialize_with = "side")]
+    old: &'a Manifest,
+    #[serde(serialize_with = "side")]
+    new: &'a Manifest,
     packages: Vec<PackageChange<'a>>,
     files: Vec<FileChange<'a>>,
     definitions: Vec<DefinitionChange<'a>>,
-}
-
-/// What a manifest says of the tool as a whole.
-#[derive(Serialize)]
-struct Side<'a> {
-    name: &'a str,
-    version: &'a str,
-    kind: Kind,
-    command: &'a [String],
-    exclude: &'a [String],
-    expires: Option<Timestamp>,
-    has_surface: bool,
 }
 
 /// A tree can hold several versions of one package, so each side is a set.
@@ -47,8 +37,8 @@ impl<'a> Diff<'a> {
     pub fn new(old: &'a Manifest, new: &'a Manifest) -> Self {
         static NONE: BTreeMap<String, serde_json::Value> = BTreeMap::new();
         Self {
-            old: Side::of(old),
-            new: Side::of(new),
+            old,
+            new,
             packages: package_changes(old, new),
             files: files::changes(old, new),
             definitions: definition::changes(old.surface().unwrap_or(&NONE), new.surface().unwrap_or(&NONE)),
@@ -56,18 +46,14 @@ impl<'a> Diff<'a> {
     }
 }
 
-impl<'a> Side<'a> {
-    fn of(manifest: &'a Manifest) -> Self {
-        Self {
-            name: manifest.name(),
-            version: manifest.version(),
-            kind: manifest.kind(),
-            command: manifest.command(),
-            exclude: manifest.exclude(),
-            expires: manifest.expires(),
-            has_surface: manifest.surface().is_some(),
-        }
-    }
+/// Writes what a manifest says of the tool as a whole.
+fn side<S: Serializer>(manifest: &Manifest, serializer: S) -> Result<S::Ok, S::Error> {
+    let side = json!({
+        "name": manifest.name(), "version": manifest.version(), "kind": manifest.kind(),
+        "command": manifest.command(), "exclude": manifest.exclude(), "expires": manifest.expires(),
+        "has_surface": manifest.surface().is_some(),
+    });
+    side.serialize(serializer)
 }
 
 fn package_changes<'a>(old: &'a Manifest, new: &'a Manifest) -> Vec<PackageChange<'a>> {

@@ -1,10 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_verify_policy::Escaped;
-use mcp_verify_verifier::{Content, Kind};
+use mcp_verify_verifier::{Content, Kind, Manifest};
 
 use super::files::{Change, FileChange, Risk};
-use super::{Diff, PackageChange, Side, definition};
+use super::{Diff, PackageChange, definition};
 use crate::base::terminal::{Page, command_line, count};
 
 /// One screen is 40 rows of 100 columns. Two rows are left for the caller's last word and the prompt.
@@ -25,7 +25,9 @@ impl Diff<'_> {
             title: title.into(),
             rows: lines.iter().flat_map(|line| wrap(line, width)).collect(),
         };
-        let files = |wanted: fn(&FileChange<'_>) -> bool| self.files.iter().filter(move |file| wanted(file));
+        let files = |wanted: fn(&FileChange<'_>) -> bool| {
+            self.files.iter().filter(|file| wanted(file)).map(FileChange::text).collect()
+        };
         let mut sections = vec![
             section("Launch and scope", self.settings()),
             section("Changed inside a package whose version did not", self.same_version(full)),
@@ -35,27 +37,15 @@ impl Diff<'_> {
         for (change, title) in
             [(Change::Added, "added"), (Change::Modified, "re-versioned"), (Change::Removed, "removed")]
         {
-            let items: Vec<_> = self
-                .packages
-                .iter()
-                .filter(|package| package.change() == change)
-                .map(PackageChange::text)
-                .collect();
-            sections.push(section(
-                &format!("Packages {title} ({})", items.len()),
-                if full { items } else { pack(items) },
-            ));
+            let changed = self.packages.iter().filter(|package| package.change() == change);
+            let items: Vec<_> = changed.map(PackageChange::text).collect();
+            let title = format!("Packages {title} ({})", items.len());
+            sections.push(section(&title, if full { items } else { pack(items) }));
         }
-        sections.push(section(
-            "Files outside any package",
-            files(|file| file.package.is_none()).map(FileChange::text).collect(),
-        ));
+        sections.push(section("Files outside any package", files(|file| file.package.is_none())));
         if full {
             let rest = files(|file| file.package.is_some() && !file.same_version);
-            sections.push(section(
-                "Files of packages that came, went or moved",
-                rest.map(FileChange::text).collect(),
-            ));
+            sections.push(section("Files of packages that came, went or moved", rest));
         }
         sections.retain(|section| !section.rows.is_empty());
 
@@ -69,31 +59,30 @@ impl Diff<'_> {
     }
 
     fn heading(&self) -> String {
-        let (old, new) = (&self.old, &self.new);
-        let renamed = if old.name == new.name { String::new() } else { format!("{} ", new.name) };
+        let (old, new) = (self.old, self.new);
+        let renamed = if old.name() == new.name() { String::new() } else { format!("{} ", new.name()) };
         let [added, modified, removed] = [Change::Added, Change::Modified, Change::Removed]
             .map(|change| self.files.iter().filter(|file| file.change == change).count());
         let files = match self.files.len() {
             0 => "no file changed".into(),
             _ => format!("{} added, {modified} modified, {removed} removed", count(added, "file")),
         };
-        format!("{} {} -> {renamed}{}: {files}", old.name, old.version, new.version)
+        format!("{} {} -> {renamed}{}: {files}", old.name(), old.version(), new.version())
     }
 
     fn settings(&self) -> Vec<String> {
-        let describe = |side: &Side<'_>| {
+        let describe = |side: &Manifest| {
             let words =
                 |words: &[String]| if words.is_empty() { "(none)".into() } else { command_line(words) };
             [
-                ("command", words(side.command)),
-                ("excludes", words(side.exclude)),
-                ("covers", if side.kind == Kind::Tree { "a folder" } else { "one file" }.into()),
-                ("definitions", if side.has_surface { "pinned" } else { "not pinned" }.into()),
-                ("expires", side.expires.map_or("never".into(), |expiry| expiry.to_string())),
+                ("command", words(side.command())),
+                ("excludes", words(side.exclude())),
+                ("covers", if side.kind() == Kind::Tree { "a folder" } else { "one file" }.into()),
+                ("definitions", if side.surface().is_some() { "pinned" } else { "not pinned" }.into()),
+                ("expires", side.expires().map_or("never".into(), |expiry| expiry.to_string())),
             ]
         };
-        let changed =
-            describe(&self.old).into_iter().zip(describe(&self.new)).filter(|(old, new)| old != new);
+        let changed = describe(self.old).into_iter().zip(describe(self.new)).filter(|(old, new)| old != new);
         changed.map(|((label, old), (_, new))| format!("{label}: {old} -> {new}")).collect()
     }
 

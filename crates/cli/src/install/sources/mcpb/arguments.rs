@@ -2,8 +2,9 @@
 //! person must or may choose, they go to the config's `args`, in the bundle's order.
 
 use anyhow::{Result, bail};
+use serde_json::Value;
 
-use super::variables::{Expansion, TREE, Variables};
+use super::variables::{Expansion, TREE, expand};
 use crate::base::terminal;
 
 /// The arguments that follow the signed command.
@@ -18,14 +19,13 @@ struct Argument {
 }
 
 /// Divides the manifest's command and arguments into the signed command and the rest.
-pub fn split(words: &[String], variables: &Variables<'_>) -> Result<(Vec<String>, Arguments)> {
-    let mut command: Vec<_> = words.iter().map_while(|word| signable(&variables.expand(word))).collect();
+pub fn split(words: &[String], settings: &Value) -> Result<(Vec<String>, Arguments)> {
+    let mut command: Vec<_> = words.iter().map_while(|word| signable(&expand(word, settings))).collect();
     if command.is_empty() {
         bail!("the bundle's command {} is not one of its files or a runtime's name", words[0]);
     }
     // An option stays with its value.
-    if command.len() > 1
-        && words.get(command.len()).is_some_and(|next| is_value_of(&words[command.len() - 1], next))
+    if command.len() > 1 && matches!(&words[command.len() - 1..], [last, next, ..] if is_value_of(last, next))
     {
         command.pop();
     }
@@ -35,7 +35,7 @@ pub fn split(words: &[String], variables: &Variables<'_>) -> Result<(Vec<String>
             Some(value) => (Some(word.clone()), value),
             None => (None, word),
         };
-        arguments.push(Argument { option, written: word.clone(), expansion: variables.expand(word) });
+        arguments.push(Argument { option, written: word.clone(), expansion: expand(word, settings) });
     }
     Ok((command, Arguments(arguments)))
 }
@@ -58,20 +58,14 @@ impl Arguments {
                     ));
                 }
             } else {
-                let option = argument.option.iter().cloned();
-                if argument.follows_switch() {
-                    args.extend(option)
-                } else {
-                    missing.extend(option)
-                }
+                let list = if argument.follows_switch() { &mut args } else { &mut missing };
+                list.extend(argument.option.clone());
                 missing.push(argument.written.clone());
             }
         }
         if !missing.is_empty() {
-            notes.push(format!(
-                "the bundle expects these arguments, which you give after `--`: {}",
-                missing.join(" ")
-            ));
+            let missing = missing.join(" ");
+            notes.push(format!("the bundle expects these arguments, which you give after `--`: {missing}"));
         }
         args.extend(given);
         if !self.0.is_empty() && !args.is_empty() {

@@ -17,7 +17,7 @@ pub use arguments::Arguments;
 
 use super::{InstalledTree, Task};
 use crate::base::package;
-use variables::{Variables, scalar};
+use variables::{expand, scalar};
 
 pub fn is_bundle(root: &Path) -> bool {
     package::json(&root.join("manifest.json")).is_ok_and(|manifest| manifest["server"].is_object())
@@ -26,10 +26,8 @@ pub fn is_bundle(root: &Path) -> bool {
 pub(super) fn read(task: Task<'_>, root: &Path) -> Result<InstalledTree> {
     let manifest = package::json(&root.join("manifest.json")).context("a bundle needs a manifest.json")?;
     let text = |value: &Value, name: &str| {
-        value
-            .as_str()
-            .map(str::to_owned)
-            .with_context(|| format!("the bundle's manifest.json has no `{name}`"))
+        let found = value.as_str().map(str::to_owned);
+        found.with_context(|| format!("the bundle's manifest.json has no `{name}`"))
     };
     let server = &manifest["server"];
     ensure!(
@@ -42,11 +40,8 @@ pub(super) fn read(task: Task<'_>, root: &Path) -> Result<InstalledTree> {
     let mut words = match setting("command") {
         Value::Null => {
             let runtime = server["type"].as_str().filter(|kind| ["node", "python"].contains(kind));
-            runtime
-                .map(Into::into)
-                .into_iter()
-                .chain([text(&server["entry_point"], "entry_point")?])
-                .collect()
+            let entry_point = text(&server["entry_point"], "entry_point")?;
+            runtime.map(Into::into).into_iter().chain([entry_point]).collect()
         }
         command => vec![text(command, "command")?],
     };
@@ -55,8 +50,8 @@ pub(super) fn read(task: Task<'_>, root: &Path) -> Result<InstalledTree> {
             setting("args").as_array().and_then(|args| args.iter().map(scalar).collect::<Option<Vec<_>>>());
         words.extend(args.context("`args` in the bundle's manifest.json is not a list of strings")?);
     }
-    let variables = Variables::new(&manifest);
-    let (command, arguments) = arguments::split(&words, &variables)?;
+    let settings = &manifest["user_config"];
+    let (command, arguments) = arguments::split(&words, settings)?;
     let mut tree = InstalledTree {
         root: root.into(),
         package: text(&manifest["name"], "name")?,
@@ -68,7 +63,7 @@ pub(super) fn read(task: Task<'_>, root: &Path) -> Result<InstalledTree> {
     let env: BTreeMap<_, _> =
         [general, special].into_iter().filter_map(|part| part["env"].as_object()).flatten().collect();
     for (name, value) in env {
-        environment::set(&mut tree, name, scalar(value).map(|value| variables.expand(&value)));
+        environment::set(&mut tree, name, scalar(value).map(|value| expand(&value, settings)));
     }
     if root.join(&command[0]).is_file() && !Path::new(&command[0]).is_absolute() {
         make_executable(root, &command[0])?;

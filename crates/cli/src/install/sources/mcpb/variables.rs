@@ -7,10 +7,6 @@ use serde_json::Value;
 /// What `${__dirname}` becomes. The config expands it at each launch.
 pub const TREE: &str = "${tree}";
 
-pub struct Variables<'a> {
-    settings: &'a Value,
-}
-
 /// A text of the manifest with its variables filled in.
 pub struct Expansion {
     /// Usually one value. A list setting gives one for each item, and a setting with no default
@@ -23,26 +19,21 @@ pub struct Expansion {
     pub is_setting: bool,
 }
 
-impl<'a> Variables<'a> {
-    pub fn new(manifest: &'a Value) -> Self {
-        Self { settings: &manifest["user_config"] }
-    }
-
-    /// A variable that the specification does not define stays as written, since it may be a shell's.
-    pub fn expand(&self, text: &str) -> Expansion {
-        let mut found = Expansion { values: None, is_list: false, is_personal: false, is_setting: false };
-        let whole = text.strip_prefix("${user_config.").and_then(|rest| rest.strip_suffix('}'));
-        let setting = whole.map_or(&Value::Null, |key| &self.settings[key]);
-        found.is_list = setting["multiple"] == true || setting["default"].is_array();
-        found.values = match setting["default"].as_array() {
-            Some(items) => {
-                found.is_setting = true;
-                items.iter().map(|item| substitute(&scalar(item)?, &Value::Null, &mut found)).collect()
-            }
-            None => substitute(text, self.settings, &mut found).map(|value| vec![value]),
-        };
-        found
-    }
+/// `settings` is the manifest's `user_config`.
+/// A variable that the specification does not define stays as written, since it may be a shell's.
+pub fn expand(text: &str, settings: &Value) -> Expansion {
+    let mut found = Expansion { values: None, is_list: false, is_personal: false, is_setting: false };
+    let whole = text.strip_prefix("${user_config.").and_then(|rest| rest.strip_suffix('}'));
+    let setting = whole.map_or(&Value::Null, |key| &settings[key]);
+    found.is_list = setting["multiple"] == true || setting["default"].is_array();
+    found.values = match setting["default"].as_array() {
+        Some(items) => {
+            found.is_setting = true;
+            items.iter().map(|item| substitute(&scalar(item)?, &Value::Null, &mut found)).collect()
+        }
+        None => substitute(text, settings, &mut found).map(|value| vec![value]),
+    };
+    found
 }
 
 /// A default is expanded with no `settings`, so one setting cannot refer to another or to itself.
