@@ -54,8 +54,8 @@ pub fn review(home: Home, name: &str, args: &[std::ffi::OsString], yes: bool) ->
     if !terminal::confirm(&format!("Let the model read {total} of {name} as shown?"), yes)? {
         return Ok(Status::REFUSED);
     }
-    if !pinning::approve(config.home.clone(), name.as_str(), digest, &reviewed.approvals_for(&fresh, shown))?
-    {
+    let approvals = reviewed.approvals_for(&fresh, shown);
+    if !pinning::approve(config.home.clone(), name.as_str(), digest, &approvals)? {
         return Ok(Status::REFUSED);
     }
     withheld.clear();
