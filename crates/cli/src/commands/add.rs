@@ -1,18 +1,16 @@
-use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::add_review::{Review, add_definitions, confirm_and_commit};
 use crate::base::home::Home;
 use crate::base::status::Status;
-use crate::base::terminal::{self, Page};
+use crate::base::terminal::Page;
 use crate::config::{Config, ToolName};
 use crate::install::remote::{Access, RemoteCandidate};
-use crate::install::{self, Candidate, Pending, Programs, Reach, Request, Trial, TrialFailed, propose};
-use crate::release::summary;
+use crate::install::{self, Programs, Request, Trial, propose};
 use crate::store::{Options, Source};
-use crate::tool::grants::{self, Grant, Grants, Kind};
-use crate::tool::surface::Definitions;
+use crate::tool::grants::Grants;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -88,140 +86,15 @@ pub fn run(home: &Home, args: Args) -> Result<Status> {
         ..Request::new(source)
     };
     let config = Config::load_or_empty(home.clone())?;
-    let mut review = Review { yes: args.yes, full: args.full, ..Review::default() };
-    // This comes before a long install, so that a mistake in the flags is reported at once.
-    review.propose(&config, &mut request, args.no_propose)?;
+    let mut review = Review::new(&request, args.yes, args.full);
+    if !args.no_propose {
+        review.propose(&config, &mut request)?;
+    }
     request.cwd.iter().try_for_each(|cwd| request.grants.cover_cwd(cwd))?;
     propose::spell_out_paths(&mut request)?;
-    review.tokens = propose::tokens(&request);
     let candidate =
         install::prepare(&config, &mut Programs::new(&config), &mut request, |_, _, _, _| Ok(()))?;
     review.finish(home, candidate, &request.trial)
-}
-
-/// The part of `add` in which the person decides: on grants, and then on the tool.
-#[derive(Default)]
-pub struct Review {
-    yes: bool,
-    full: bool,
-    /// The grants that follow from the person's own words, and that nobody was there to accept.
-    unanswered: Vec<Grant>,
-    /// The flags and variables that give the tool a token.
-    tokens: Vec<String>,
-}
-
-impl Review {
-    /// Goes on with an `add` whose trial launch failed, with more grants.
-    pub fn resume(home: &Home, pending: Pending, more: &[Grant], yes: bool) -> Result<Status> {
-        let review = Self { yes: yes || pending.yes, ..Self::default() };
-        let mut candidate = pending.resume(home)?;
-        candidate.grant(more)?;
-        review.finish(home, candidate, &Trial::default())
-    }
-
-    fn can_ask(&self) -> bool {
-        !self.yes && io::stdin().is_terminal()
-    }
-
-    /// Adds to the request those of the grants that follow from it which the person accepts.
-    fn propose(&mut self, config: &Config, request: &mut Request, is_off: bool) -> Result<()> {
-        let (name, proposals) = (request.free_name(config)?, propose::proposals(config, request)?);
-        for propose::Proposal { grant, origin, is_plain } in proposals.into_iter().filter(|_| !is_off) {
-            let accepted = if self.can_ask() {
-                terminal::note(format_args!("{origin} names {}", grant.value));
-                let only_reading = (grant.kind == Kind::Write && Path::new(&grant.value).exists())
-                    .then(|| Grant { kind: Kind::Read, ..grant.clone() });
-                grants::offer(name.as_str(), [grant].into_iter().chain(only_reading))?
-            } else if self.yes && is_plain {
-                terminal::note(format_args!("granting {grant}, which follows from {origin}"));
-                vec![grant]
-            } else {
-                self.unanswered.push(grant);
-                continue;
-            };
-            accepted.into_iter().try_for_each(|grant| request.grants.push(grant))?;
-        }
-        Ok(())
-    }
-
-    fn finish(&self, home: &Home, mut candidate: Candidate, trial: &Trial) -> Result<Status> {
-        let name = candidate.name.clone();
-        while let Err(cause) = candidate.try_out(trial, Reach::Granted) {
-            let Some(TrialFailed { refused }) = cause.downcast_ref() else { return Err(cause) };
-            let suggestions = self.suggestions(home, &candidate, "To grant that and finish adding it")?;
-            if candidate.is_download() || !suggestions.is_empty() {
-                Pending::keep(&candidate, self.yes)?;
-            }
-            if self.can_ask() && !refused.is_empty() {
-                terminal::warn(format_args!("the trial launch failed: {}", cause.root_cause()));
-                let agreed = grants::offer(name.as_str(), refused.clone())?;
-                if !agreed.is_empty() {
-                    candidate.grant(&agreed)?;
-                    continue;
-                }
-            }
-            terminal::error(format_args!("{cause:#}"));
-            if candidate.is_download() {
-                terminal::note("The install is kept for a day, so `add` will not download it again.");
-            }
-            suggestions.print_to_stderr();
-            return Ok(Status::ERROR);
-        }
-        let mut page = Page::default();
-        add_definitions(candidate.manifest.surface(), self.full, &mut page);
-        candidate.describe(&mut page)?;
-        let suggestions = self.suggestions(home, &candidate, "To grant that")?;
-        let status = confirm_and_commit(home, &name, &page, self.yes, || candidate.commit())?;
-        if status == Status::PASSED {
-            suggestions.print()?;
-        }
-        Ok(status)
-    }
-
-    /// Shows the grants that the tool may still need, and one command that gives them. Those that amount to
-    /// everything are only in a second command, so that a package cannot hide one among the others.
-    fn suggestions(&self, home: &Home, candidate: &Candidate, purpose: &str) -> Result<Page> {
-        let (name, held, mut page) = (candidate.name.as_str(), candidate.grants()?, Page::default());
-        let is_host = |grant: &Grant| grant.kind == Kind::Network;
-        // A server that was told where to connect has no use for its default hosts.
-        let has_host = held.iter().any(is_host);
-        let named = if has_host { &[][..] } else { &candidate.named_hosts };
-        let mut wanted = Vec::new();
-        for (why, list) in [
-            ("Your arguments and variables name", &self.unanswered[..]),
-            ("Its trial launch was refused", &candidate.refused),
-            ("Its code names", named),
-        ] {
-            let new: Vec<_> = list.iter().filter(|it| !wanted.contains(*it)).cloned().collect();
-            if !new.is_empty() {
-                let values: Vec<_> = new.iter().map(|grant| grant.value.as_str()).collect();
-                page.line(format_args!("{why}: {}", values.join(", ")));
-            }
-            wanted.extend(new);
-        }
-        if let Some(token) = self.tokens.first().filter(|_| !has_host) {
-            page.line(format_args!("{name} has a token ({token}) and no host to send it to."));
-            if !wanted.iter().any(is_host) {
-                page.line(format_args!(
-                    "Once a call has failed, this names the host: {}",
-                    grants::command(home, name, &[])
-                ));
-            }
-        }
-        let command = |list: Vec<Grant>| grants::command(home, name, &grants::without_covered(list));
-        let plain: Vec<_> = wanted.iter().filter(|grant| grant.warning().is_none()).cloned().collect();
-        let has_others = plain.len() < wanted.len();
-        if !plain.is_empty() {
-            let but = if has_others { ", but for what amounts to everything" } else { "" };
-            page.line(format_args!("{purpose}{but}:")).line(format_args!("  {}", command(plain)));
-        }
-        if has_others {
-            page.lines(wanted.iter().filter_map(Grant::warning).map(|warning| format!("warning: {warning}")));
-            page.line(format_args!("{purpose}, only if you trust it that far:"))
-                .line(format_args!("  {}", command(wanted)));
-        }
-        Ok(page)
-    }
 }
 
 fn add_remote(home: &Home, args: Args) -> Result<Status> {
@@ -247,33 +120,4 @@ fn add_remote(home: &Home, args: Args) -> Result<Status> {
     add_definitions(Some(candidate.shown()), args.full, &mut page);
     candidate.describe(&mut page)?;
     confirm_and_commit(home, &name, &page, args.yes, || candidate.commit())
-}
-
-/// Adds the full definitions, or says how to see them. They come first, so that the summary and its warnings
-/// stay next to the question.
-fn add_definitions(shown: Option<&Definitions>, full: bool, page: &mut Page) {
-    match shown.filter(|shown| !shown.is_empty()) {
-        Some(shown) if full => summary::full_definitions(shown, page),
-        Some(_) => _ = page.line("This is a summary; --full shows all that the model will read."),
-        None => {}
-    }
-}
-
-fn confirm_and_commit(
-    home: &Home,
-    name: &ToolName,
-    page: &Page,
-    yes: bool,
-    commit: impl FnOnce() -> Result<()>,
-) -> Result<Status> {
-    page.print()?;
-    if !terminal::confirm(&format!("Trust {name} as shown?"), yes)? {
-        return Ok(Status::REFUSED);
-    }
-    commit()?;
-    Page::default()
-        .line(format_args!("added {name} to {}", home.config.display()))
-        .line(format_args!("Have your host start it as: {} run {name}", std::env::current_exe()?.display()))
-        .print()?;
-    Ok(Status::PASSED)
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use mcp_verify_verifier::Envelope;
 use serde_json::json;
 
-use super::add::Review;
+use super::add_review::Review;
 use super::approve;
 use crate::base::home::Home;
 use crate::base::status::Status;

@@ -1,6 +1,7 @@
 //! The arguments and output of each command. Small commands that belong together share a module.
 
 pub mod add;
+mod add_review;
 pub mod adopt;
 pub mod approve;
 pub mod audit;

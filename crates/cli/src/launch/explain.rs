@@ -45,13 +45,17 @@ pub fn exit(name: &str, tool: &Tool, exit: &Exit) -> Status {
     if timed_out { Status::TIMED_OUT } else { Status(exit.status) }
 }
 
-/// Says how to give the grants that a refusal wants, as the end of its description.
-pub(super) fn remedy(home: &Home, name: &str, wanted: &[Grant]) -> String {
+/// Says how to give the grants that a refusal wants, as the end of its description. A tool that is not in a
+/// config yet has no `home`, and takes them as flags.
+pub(super) fn remedy(home: Option<&Home>, name: &str, wanted: &[Grant]) -> String {
     if wanted.is_empty() {
         return String::new();
     }
     let warnings: String = wanted.iter().filter_map(Grant::warning).map(|it| format!(" ({it})")).collect();
-    format!("{warnings}; to grant it, run: {}", grants::command(home, name, wanted))
+    match home {
+        Some(home) => format!("{warnings}; to grant it, run: {}", grants::command(home, name, wanted)),
+        None => wanted.iter().fold(format!("{warnings}; it needs"), |text, grant| format!("{text} {grant}")),
+    }
 }
 
 /// Describes something that the sandbox refused.
@@ -62,6 +66,9 @@ pub(super) fn event(name: &str, event: &Event) -> String {
         Event::Write(path) => format!("may not write {}", path.display()),
         Event::UnixSocket(path) => format!("may not connect to {}", path.display()),
         Event::Unsupported(what) => what.clone(),
+        Event::Network(refused) if refused.network.is_none() => {
+            format!("may not reach {} at a private address", refused.host)
+        }
         Event::Network(refused) => format!("may not reach {}", refused.host),
         Event::Connection(why) => format!("could not connect: {why}"),
         Event::Protected(path) => format!(

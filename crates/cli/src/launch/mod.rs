@@ -135,7 +135,6 @@ pub fn start(request: Request<'_>) -> Result<Launched> {
     let log = LaunchLog::new(config, &name, purpose);
     let prints_layers = profile.explain && matches!(subject, Subject::Configured(_));
     let (event_log, profile_name) = (log.clone(), profile.name.clone());
-    // The `grant` command is for a tool that is in the config.
     let home = matches!(subject, Subject::Configured(_)).then(|| config.home.clone());
     let reports_paths = profile.explain || collector.is_none();
     profile.explain |= collector.is_some();
@@ -150,8 +149,8 @@ pub fn start(request: Request<'_>) -> Result<Launched> {
             return;
         }
         if !is_quiet {
-            let remedy = home.as_ref().map(|home| explain::remedy(home, &profile_name, &wanted));
-            terminal::note(format_args!("mcp-verify: {text}{}", remedy.unwrap_or_default()));
+            let remedy = explain::remedy(home.as_ref(), &profile_name, &wanted);
+            terminal::note(format_args!("mcp-verify: {text}{remedy}"));
         }
         event_log.sandbox_event(event, &text, &wanted);
     });
