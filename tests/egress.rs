@@ -68,7 +68,7 @@ fn nothing_is_reachable_until_it_is_granted_and_explain_names_the_grant() {
         world.expect(&[(web, REFUSED), (database, REFUSED)]);
         world.saw(&[]);
         let explained = world.command("exec --explain client --").args([web, database]).finish();
-        explained.mentions("\"api.test\"").mentions("\"tcp://localhost:5432\"").omits("ready");
+        explained.mentions("--network api.test").mentions("--network tcp://localhost:5432").omits("ready");
         world.saw(&[]);
         world.grant("network = []", "network = ['api.test', 'tcp://localhost:5432']");
         world.expect(&[(web, "hello from api.test"), (database, "ready")]);
@@ -88,9 +88,9 @@ fn a_grant_covers_only_its_host_or_subdomains_on_its_port() {
             ("handshake(socket.create_connection(('11.0.0.1', 443)), 'api.test')", REFUSED),
         ]);
         outcome
-            .mentions("\"other.test\"")
-            .mentions("\"http://api.test\"")
-            .mentions("\"tcp://api.test:5432\"");
+            .mentions("--network other.test")
+            .mentions("--network http://api.test")
+            .mentions("--network tcp://api.test:5432");
         world.saw(&["11.0.0.1:443 GET api.test/", "11.0.0.1:443 GET a.wild.test/"]);
     }
 }

@@ -45,10 +45,9 @@ fn explain_names_each_refused_path_with_a_line_that_then_grants_it() {
         assert!(!report.exists());
 
         for (key, folder) in [("read", "notes"), ("write", "out")] {
-            let start = format!("{key} = [\"{}", lab.path(folder).display());
+            let start = format!("grant needy --{key} {}", lab.path(folder).display());
             let line = refused.stderr.lines().find_map(|line| line.find(&start).map(|at| &line[at..]));
-            let line = line.unwrap_or_else(|| panic!("expected {start}\n{refused}"));
-            lab.replace(Lab::CONFIG, &format!("{key} = []"), &line[..=line.find(']').unwrap()]);
+            lab.run(line.unwrap_or_else(|| panic!("expected {start}\n{refused}"))).succeeds();
         }
         mode.run(&lab, "exec needy").succeeds().prints("buy milk");
         assert_eq!(lab.read(report), "done\n");

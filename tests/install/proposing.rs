@@ -123,6 +123,7 @@ fn the_printed_grant_finishes_a_failed_add_without_a_registry() {
     assert!(!lab.path(Lab::CONFIG).exists());
     fs::remove_dir_all(lab.path("packages")).unwrap();
 
+    lab.run("grant greeter").succeeds().prints(printed(&failed).trim());
     lab.run("grant greeter --write home").exits(2).mentions("trust rests on");
     paste(lab, &printed(&failed)).succeeds().prints("tool:greet").prints("added greeter");
     assert_eq!(greeting(lab, "greeter"), "Hello, Ada, from 1.0.0.");

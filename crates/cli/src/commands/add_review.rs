@@ -92,7 +92,10 @@ impl Review {
         add_definitions(candidate.manifest.surface(), self.full, &mut page);
         candidate.describe(&mut page)?;
         let wanted = self.still_wanted(home, &candidate, &mut page)?;
-        let status = confirm_and_commit(home, &name, &page, self.yes, || candidate.commit())?;
+        let status = confirm_and_commit(home, &name, &page, self.yes, || {
+            Pending::discard(home, &name)?;
+            candidate.commit()
+        })?;
         if status == Status::PASSED {
             commands(home, &name, wanted, "To grant what it may still need").print()?;
         }

@@ -9,12 +9,12 @@ use mcp_verify_log::Event;
 use mcp_verify_policy::inspect::{self, Severity};
 use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::{Digest, Draft, Entry, Envelope, Manifest};
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use toml_edit::{DocumentMut, Item};
 
 use super::config_table::{Change, ToolPaths};
 use super::installer::progress;
-use super::pending::{self, Download};
 use super::sources::InstalledTree;
 use super::{Trial, local_key, source_lines};
 use crate::base::home::Home;
@@ -50,6 +50,13 @@ pub struct Candidate {
     pub(super) previous: Option<String>,
 }
 
+/// What installing a source gave, before the person's settings were applied to it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Download {
+    pub runtime: Option<PathBuf>,
+    pub tree: Value,
+}
+
 /// The context of the error of a trial launch that was attempted and failed.
 #[derive(Debug)]
 pub struct TrialFailed {
@@ -59,7 +66,10 @@ pub struct TrialFailed {
 
 impl fmt::Display for TrialFailed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lacks = if self.refused.is_empty() { "an argument after `--` or a variable" } else { "a grant" };
+        let lacks = match self.refused[..] {
+            [] => "an argument after `--`, a variable or a grant: --explain names the paths that it wants",
+            _ => "a grant",
+        };
         write!(f, "the trial launch failed, so nothing was changed (it may lack {lacks})")
     }
 }
@@ -150,6 +160,13 @@ impl Candidate {
                 && grant.check(&config, &self.root).is_ok()
         };
         self.refused = grants::without_covered(wanted.try_iter().filter(is_lacking));
+        // A launch keeps paths out of the log, but those of a trial cannot come from a call's arguments.
+        for grant in self.refused.iter().filter(|it| matches!(it.kind, Kind::Read | Kind::Write)) {
+            let fields = json!({
+                "rule": "sandbox", "action": "file", "reason": "a path is not granted", "purpose": "trial", "grants": [grant],
+            });
+            record_or_warn(&config.log(), Event::Denial, self.name.as_str(), fields);
+        }
         let surface = surface.with_context(|| {
             self.notes.iter().for_each(terminal::warn);
             TrialFailed { refused: self.refused.clone() }
@@ -225,7 +242,6 @@ impl Candidate {
 
     /// Signs the manifest, and switches the config and the lock to it in one step.
     pub fn commit(self) -> Result<()> {
-        pending::discard(&self.home, &self.name)?;
         if !self.install.manifest().exists() {
             let _step = progress("signing");
             // A tree that is pinned in place can change, so `update` needs a copy to compare it with.
@@ -296,6 +312,7 @@ fn is_probe(grant: &Grant, tree: &Path) -> bool {
     match grant.kind {
         Kind::Read => {
             ["/etc", "/usr", "/run", "/var/lib", "/var/cache"].iter().any(|system| path.starts_with(system))
+                || path.ends_with("openssl.cnf")
                 || is_above(path)
                 || path.ancestors().filter(is_lookup).filter_map(Path::parent).any(is_above)
         }

@@ -37,8 +37,8 @@ pub use update::{Current, Target, prepare_update};
 use crate::config::{Config, ToolName};
 use crate::store::{Options, Recipe, Source};
 use crate::tool::grants::Grants;
+use candidate::Download;
 use config_table::Change;
-use pending::Download;
 
 pub struct Request {
     pub source: Source,

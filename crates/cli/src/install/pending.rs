@@ -9,10 +9,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::{Digest, Manifest, files};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table};
 
-use super::candidate::Candidate;
+use super::candidate::{Candidate, Download};
 use super::config_table::Change;
 use super::sources::InstalledTree;
 use crate::base::children;
@@ -22,13 +21,6 @@ use crate::store::{self, Install, Recipe};
 
 /// After this long, a package's name may well mean a newer version.
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// What installing a source gave, before the person's settings were applied to it.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Download {
-    pub runtime: Option<PathBuf>,
-    pub tree: Value,
-}
 
 /// An `add` that waits for a grant.
 #[derive(Clone, Serialize, Deserialize)]
@@ -60,7 +52,7 @@ impl Pending {
             table: DocumentMut::from(table.clone()).to_string(),
             notes: candidate.notes.clone(),
         };
-        discard(home, name)?;
+        Self::discard(home, name)?;
         install.finish(home, name, &candidate.recipe, None)?;
         fs::create_dir_all(home.pending())?;
         Ok(files::create(&file(home, name.as_str()), &serde_json::to_vec(&pending)?, 0o600)?)
@@ -75,7 +67,7 @@ impl Pending {
             let age =
                 file.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
             if age.is_some_and(|age| age > LIFETIME) {
-                let _ = discard(home, &pending.name);
+                let _ = Self::discard(home, &pending.name);
             } else if pending.name.as_str() == name {
                 found = Some(pending);
             }
@@ -114,17 +106,17 @@ impl Pending {
         (kept.source == recipe.source && kept.options == recipe.options).then_some((install, tree))
     }
 
+    /// Forgets the `add` that waits under a name, if one does. Its install goes once nobody has it open.
+    pub fn discard(home: &Home, name: &ToolName) -> Result<()> {
+        if fs::remove_file(file(home, name.as_str())).is_ok() {
+            store::retire_unused(&Edit::begin(home.clone())?.config, name);
+        }
+        Ok(())
+    }
+
     fn tree(&self) -> Result<InstalledTree> {
         Ok(InstalledTree::deserialize(&self.download.tree)?)
     }
-}
-
-/// Forgets the `add` that waits under a name, if one does. Its install goes once nobody has it open.
-pub(super) fn discard(home: &Home, name: &ToolName) -> Result<()> {
-    if fs::remove_file(file(home, name.as_str())).is_ok() {
-        store::retire_unused(&Edit::begin(home.clone())?.config, name);
-    }
-    Ok(())
 }
 
 fn file(home: &Home, name: &str) -> PathBuf {
