@@ -4,6 +4,7 @@ use std::io::{PipeReader, PipeWriter, Write};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
+use mcp_verify_policy::network::{Network, RefusedHost};
 use serde::{Deserialize, Serialize};
 
 use crate::{Breach, Layer};
@@ -88,12 +89,14 @@ impl Drop for Running {
     }
 }
 
-/// Signals a running tool. After the tool has gone it does nothing.
+/// Signals a running tool, and changes its network grants. After the tool has gone it does nothing.
 #[derive(Clone)]
 pub struct Handle {
     /// The socket to the reaper. Each byte is a signal, and closing it kills the tool, as the launcher's death does.
     #[cfg(unix)]
     pub(crate) control: std::sync::Arc<std::os::unix::net::UnixStream>,
+    #[cfg(unix)]
+    pub(crate) relay: std::sync::Weak<mcp_verify_egress::Relay>,
 }
 
 impl Handle {
@@ -101,6 +104,25 @@ impl Handle {
     pub fn signal(&self, signal: i32) {
         #[cfg(unix)]
         let _ = (&*self.control).write_all(&[signal as u8]);
+    }
+
+    /// Holds the tool to `network` from now on, and closes the open connections that it does not allow.
+    /// Returns `false` if the tool has gone, or if no layer confines its network.
+    pub fn replace_network(&self, network: Network) -> bool {
+        cfg_select! {
+            unix => self.relay.upgrade().map(|relay| relay.replace_grants(network)).is_some(),
+            _ => false,
+        }
+    }
+
+    /// Has `asker` decide on each connection to a public host that is not granted, in place of a refusal at once.
+    /// It runs on a thread of its own while that connection waits, for at most two minutes. `true` lets that one
+    /// connection through; [`Self::replace_network`] grants the host for good.
+    pub fn ask_about_hosts(&self, asker: impl Fn(&RefusedHost) -> bool + Send + Sync + 'static) {
+        #[cfg(unix)]
+        if let Some(relay) = self.relay.upgrade() {
+            relay.ask_with(asker);
+        }
     }
 
     /// Kills the tool and all of its children.

@@ -56,6 +56,10 @@ mod unix {
         ) -> std::io::Result<Self> {
             Ok(Self { sampler: Sampler })
         }
+
+        pub fn relay(&self) -> std::sync::Weak<mcp_verify_egress::Relay> {
+            std::sync::Weak::new()
+        }
     }
 
     /// Nothing is sampled here, so only rlimits and the timeout apply.

@@ -30,7 +30,8 @@ pub fn start(mut plan: Plan<'_>, streams: Streams, events: &Events) -> Result<Ru
     let monitor = setup::receive(&setup, &mut items, plan.has(Layer::Seccomp).then_some(Item::Filter))
         .and_then(|()| Ok(Monitor::start(&mut plan, reaper, items, events)?))
         .and_then(|monitor| setup::receive(&setup, &mut Items::default(), None).map(|()| monitor));
-    let handle = Handle { control: Arc::new(control) };
+    let relay = monitor.as_ref().map(Monitor::relay).unwrap_or_default();
+    let handle = Handle { control: Arc::new(control), relay };
     let monitor = monitor.inspect_err(|_| {
         handle.kill();
         process::reap(reaper);

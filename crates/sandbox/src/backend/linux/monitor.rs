@@ -1,7 +1,7 @@
 //! Starts the threads that serve a running tool.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use mcp_verify_egress::{self as egress, Relay};
 use rustix::process::Pid;
@@ -16,7 +16,7 @@ use crate::{Layer, Limits};
 /// The launcher's side of a running tool: the broker, the egress relay and the sampler.
 pub struct Monitor {
     pub sampler: Sampler,
-    _relay: Option<Arc<Relay>>,
+    relay: Option<Arc<Relay>>,
 }
 
 impl Monitor {
@@ -48,6 +48,10 @@ impl Monitor {
                 .spawn(move || broker.serve(&filter, files, sockets))?;
         }
         let sampler = Sampler::new(processes, limits, plan.scratch.path.clone(), events.clone());
-        Ok(Self { sampler, _relay: relay })
+        Ok(Self { sampler, relay })
+    }
+
+    pub fn relay(&self) -> Weak<Relay> {
+        self.relay.as_ref().map(Arc::downgrade).unwrap_or_default()
     }
 }
