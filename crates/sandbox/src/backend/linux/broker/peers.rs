@@ -86,8 +86,10 @@ impl Peers {
     /// Takes the address in argument `index` as the peer, if it is a name server's.
     fn aim(&self, socket: Socket, call: &Call<'_>, index: usize) -> io::Result<()> {
         let peer = call.address(index)?;
-        if peer.port() != DNS_PORT {
-            return Err(Errno::ACCESS.into());
+        // musl connects to loopback, and sends nothing, to learn whether the machine has IPv4.
+        let is_probe = call.number == libc::SYS_connect && peer.ip().is_loopback();
+        if peer.port() != DNS_PORT && !is_probe {
+            return Err(Errno::NETUNREACH.into());
         }
         if peer != socket.peer {
             self.remember(Socket { peer, ..socket });
