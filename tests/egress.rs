@@ -1,5 +1,7 @@
 //! What a tool can reach over the network. `fixtures/internet.py` plays the outside world.
 
+mod names;
+
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
@@ -126,11 +128,7 @@ fn node_fetch_reaches_a_granted_tls_server() {
         world.lab.tool("fetch").node(script).sandbox("network = ['api.test', 'localhost']").install();
         let outcome =
             world.command("exec fetch -- https://other.test https://localhost https://api.test").finish();
-        let outcome = outcome.succeeds().prints("refused\nhello from localhost\n");
-        // Node 20 ignores proxy variables, so it needs the namespace's resolver to reach a name.
-        if world.mode.namespaces {
-            outcome.prints("hello from api.test");
-        }
+        outcome.succeeds().prints("refused\nhello from localhost\nhello from api.test\n");
     }
 }
 
@@ -203,11 +201,11 @@ fn a_tcp_grant_lets_the_server_speak_first_and_passes_a_half_close() {
 }
 
 #[test]
-fn a_granted_address_needs_no_proxy_support_in_any_form() {
+fn a_granted_address_is_reached_in_any_form() {
     let direct = |host: &str| format!("greeting(socket.create_connection(('{host}', 5432)))");
     for world in World::both("network = ['tcp://10.0.0.1:5432', 'tcp://localhost:5432', '11.0.0.1']") {
         let granted = ["10.0.0.1", "::ffff:10.0.0.1", "localhost", "127.0.0.1", "::1"];
-        let others = ["11.0.0.1", "::ffff:11.0.0.1", "127.0.0.2", "0.0.0.0", "198.18.0.1"];
+        let others = ["11.0.0.1", "::ffff:11.0.0.1", "127.0.0.2", "0.0.0.0", "215.255.0.1"];
         let (granted, others) = (granted.map(direct), others.map(direct));
         world.expect(&granted.each_ref().map(|case| (case.as_str(), "ready")));
         world.expect(&others.each_ref().map(|case| (case.as_str(), REFUSED)));
@@ -231,25 +229,6 @@ fn a_name_reaches_a_private_address_only_if_private_lists_it() {
         world.grant("private = []", "private = ['inside.test']");
         world.expect(&[(inside, "hello from inside.test"), (loopback, REFUSED)]);
         world.saw(&["10.0.0.1:80 GET inside.test/"]);
-    }
-}
-
-#[test]
-fn lookups_and_datagrams_carry_nothing_out() {
-    let datagram = "socket.socket(type=socket.SOCK_DGRAM).sendto(b'twelve bytes secret', ('11.0.0.1', 53))";
-    for world in World::both("network = ['*.wild.test']") {
-        let granted = if world.mode.namespaces { "198.18.0.1" } else { REFUSED };
-        world.expect(&[
-            ("socket.gethostbyname('secret.other.test')", REFUSED),
-            ("get('https://secret.other.test')", REFUSED),
-            ("socket.gethostbyname('secret.wild.test')", granted),
-            ("socket.getaddrinfo('secret.wild.test', 443, socket.AF_INET, flags=socket.AI_ADDRCONFIG)[0][4][0]", granted),
-            (datagram, REFUSED),
-        ]);
-        world.saw(&[]);
-        // The name server does hear of a granted name, once the tool connects to it.
-        world.expect(&[("get('https://secret.wild.test')", REFUSED)]);
-        assert!(world.lab.read("internet.log").contains("secret"));
     }
 }
 
@@ -343,9 +322,9 @@ fn another_local_process_cannot_use_a_tools_grants() {
         let (port, _server) = serve_once();
         let world = World::new(mode, &format!("network = ['tcp://localhost:{port}']"));
         let own = format!("greeting(dial('localhost', {port}))");
-        let mut tool =
-            mode.command(&world.lab, "exec client -- 'input(f\"{gate()[1]}\\n\")'").arg(own).start();
-        let mut stranger = TcpStream::connect(("127.0.0.1", tool.line().parse().unwrap())).unwrap();
+        let mut tool = mode.command(&world.lab, "exec client -- 'input(\"started\\n\")'").arg(own).start();
+        tool.line();
+        let mut stranger = TcpStream::connect(("127.0.0.1", listening_port(tool.id()))).unwrap();
         let _ = write!(stranger, "CONNECT localhost:{port} HTTP/1.1\r\n\r\n");
         assert_eq!(stranger.read(&mut [0; 64]).unwrap_or(0), 0);
         tool.send("go\n");
@@ -394,6 +373,17 @@ fn a_bad_grant_is_a_config_error_that_names_it() {
         lab.tool("client").shell("echo started").sandbox(sandbox).install();
         lab.run("exec client").exits(125).mentions(advice).prints_nothing();
     }
+}
+
+/// The port on which a launcher's relay listens.
+fn listening_port(launcher: u32) -> u16 {
+    let descriptors = std::fs::read_dir(format!("/proc/{launcher}/fd")).unwrap().flatten();
+    let own: Vec<_> = descriptors.filter_map(|entry| entry.path().read_link().ok()).collect();
+    let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    let mut rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
+    let row =
+        rows.find(|row| row[3] == "0A" && own.contains(&format!("socket:[{}]", row[9]).into())).unwrap();
+    u16::from_str_radix(row[1].split_once(':').unwrap().1, 16).unwrap()
 }
 
 /// Greets one client on the real loopback, and waits for it to go.

@@ -9,7 +9,11 @@ fn the_one_entry_that_a_refusal_names_is_enough() {
         ("get('https://api.test')", "hello from api.test", r#"network = ["api.test"] under"#),
         ("get('http://other.test')", "hello from other.test", r#"network = ["http://other.test"] under"#),
         ("greeting(dial('db.test', 5432))", "ready", r#"network = ["tcp://db.test:5432"] under"#),
-        ("get('http://inside.test')", "hello from inside.test", r#"["http://inside.test"] and private = ["inside.test"]"#),
+        (
+            "get('http://inside.test')",
+            "hello from inside.test",
+            r#"["http://inside.test"] and private = ["inside.test"]"#,
+        ),
     ];
     for world in World::both("network = []") {
         let outcome = world.expect(&cases.map(|(attempt, ..)| (attempt, REFUSED)));

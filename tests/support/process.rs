@@ -60,6 +60,10 @@ pub struct Running {
 }
 
 impl Running {
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Queues bytes for standard input. Never blocks.
     pub fn send(&self, bytes: impl Into<Vec<u8>>) {
         // A process that stopped reading shows up in the next `line` or in its outcome.

@@ -5,10 +5,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mcp_verify_policy::network::Destination;
+use mcp_verify_policy::network::{Destination, Host};
 
 use crate::Refusal;
-use crate::live::Question;
 use crate::stream::HANDSHAKE_TIMEOUT;
 
 /// How many connections may be open at once. Each takes two of the launcher's descriptors, of which it usually has 1,024.
@@ -21,7 +20,8 @@ pub enum Target {
     Direct(Destination),
     /// Any name server, over TCP.
     NameServer,
-    Undecided(Question),
+    /// A host and port that are not granted, about which the launcher is asked.
+    Undecided(Host, u16),
 }
 
 /// The right to one of the [`MAX_CONNECTIONS`], which is given back when this is dropped.

@@ -10,7 +10,6 @@ use crate::Refusal;
 use crate::admission::{Permit, Target};
 use crate::dial::dial;
 use crate::http::{self, Request};
-use crate::live::Question;
 use crate::refusal::Failure;
 use crate::stream::{Peer, copy_stream, reset, run_both_ways};
 use crate::{Shared, dns, tls};
@@ -38,7 +37,7 @@ pub(crate) fn serve(shared: &Shared, client: Peer, target: Target, permit: &Arc<
         Target::Proxy => connection.proxy(),
         Target::Direct(destination) => connection.check_and_relay(&destination),
         Target::NameServer => return drop(dns::serve_stream(shared, connection.client)),
-        Target::Undecided(question) => connection.ask_and_relay(question, permit.clone()),
+        Target::Undecided(host, port) => connection.ask_and_relay(&host, port, permit.clone()),
     };
     if let Err(failure) = result {
         connection.fail(failure);
@@ -63,10 +62,10 @@ impl Connection<'_> {
         self.check_and_relay(&destination)
     }
 
-    fn ask_and_relay(&mut self, question: Question, permit: Arc<Permit>) -> Result<(), Failure> {
-        let destination = question.ask(self.shared, permit).map_err(Failure::Refused)?;
+    fn ask_and_relay(&mut self, host: &Host, port: u16, permit: Arc<Permit>) -> Result<(), Failure> {
+        let destination = self.shared.ask(host, port, permit).map_err(Failure::Refused)?;
         // The person may have granted the host for good meanwhile.
-        let granted = self.shared.grants().destination(destination.host(), destination.port());
+        let granted = self.shared.grants().destination(host, port);
         self.is_revocable = granted.is_some();
         self.client.get_mut().restart_handshake();
         self.check_and_relay(&granted.unwrap_or(destination))

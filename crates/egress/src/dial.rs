@@ -7,9 +7,8 @@ use std::time::Duration;
 use mcp_verify_policy::network::{Destination, RefusedHost, Scheme};
 
 use crate::Refusal;
-use crate::live::Need;
 use crate::refusal::Failure;
-use crate::stream::{HANDSHAKE_TIMEOUT, Peer};
+use crate::stream::{HANDSHAKE_TIMEOUT, Need, Peer};
 use crate::upstream_proxy::Proxy;
 use crate::{Shared, http};
 

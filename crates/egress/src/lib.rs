@@ -43,10 +43,9 @@ use rustix::net;
 
 pub use self::admission::Limits;
 use self::admission::{Budget, PendingConnections};
-pub use self::dns::PORT as DNS_PORT;
 pub use self::environment::{certificate_variables, proxy_variables};
 pub use self::refusal::Refusal;
-pub use self::resolver::has_only_private_addresses;
+pub use self::resolver::{DNS_PORT, has_only_private_addresses};
 
 /// Holds one tool to its `network` grants. Dropping it closes every connection.
 pub struct Relay {

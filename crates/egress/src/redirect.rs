@@ -11,8 +11,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, sockopt};
 
 use crate::admission::Target;
-use crate::live::Question;
-use crate::{Refusal, Relay, dns, lock};
+use crate::{DNS_PORT, Refusal, Relay, lock};
 
 impl Relay {
     /// Carries out the tool's `connect(2)` on a TCP socket, which only ever reaches the listener.
@@ -76,13 +75,11 @@ impl Relay {
 
     fn target(&self, address: IpAddr, port: u16) -> Result<Target, Refusal> {
         let host = self.host_at(address);
-        if port == dns::PORT && self.shared.grants().destination(&host, port).is_none() {
+        if port == DNS_PORT && self.shared.grants().destination(&host, port).is_none() {
             return Ok(Target::NameServer);
         }
         match self.shared.admit(None, &host, port) {
-            Err(refusal @ Refusal::Network(_)) => {
-                Question::new(&self.shared, host, port).map(Target::Undecided).ok_or(refusal)
-            }
+            Err(Refusal::Network(_)) if self.shared.may_ask_about(&host) => Ok(Target::Undecided(host, port)),
             decided => decided.map(Target::Direct),
         }
     }

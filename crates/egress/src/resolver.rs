@@ -11,8 +11,10 @@ use mcp_verify_policy::network::{Host, LOCALHOST, is_public};
 use simple_dns::rdata::{OPT, RData};
 use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, RCODE, TYPE};
 
-use crate::{dns, lock};
+use crate::lock;
 
+/// The port of a name server.
+pub const DNS_PORT: u16 = 53;
 /// Long enough for a connection to use the addresses that the lookup before it found.
 const REUSE: Duration = Duration::from_secs(5);
 /// How long each name server may take. Clients wait five seconds.
@@ -109,7 +111,7 @@ pub fn records(host: &Host, kind: TYPE) -> Result<Vec<RData<'static>>, RCODE> {
         let socket = UdpSocket::bind((any, 0)).ok()?;
         socket
             .set_read_timeout(Some(QUERY_TIMEOUT))
-            .and_then(|()| socket.connect((server, dns::PORT)))
+            .and_then(|()| socket.connect((server, DNS_PORT)))
             .ok()?;
         socket.send(&query.build_bytes_vec().ok()?).ok()?;
         let length = socket.recv(&mut buffer).ok()?;

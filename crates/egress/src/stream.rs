@@ -1,14 +1,14 @@
 //! Sockets that the relay can close from outside, and the copying between them.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::{IpAddr, Shutdown, TcpStream};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use mcp_verify_policy::network::{Destination, Network, Scheme};
 use rustix::net::sockopt;
 
-use crate::live::Need;
 use crate::lock;
 
 /// How long either side may take to say where a connection goes. After that nothing times out.
@@ -20,6 +20,15 @@ pub struct Streams(Mutex<Option<Vec<Open>>>);
 struct Open {
     stream: Weak<TcpStream>,
     need: Option<Need>,
+}
+
+/// What an open connection needs the grants to go on allowing.
+#[derive(Clone)]
+pub struct Need {
+    pub destination: Destination,
+    pub scheme: Scheme,
+    /// This is unknown behind a company proxy.
+    pub address: Option<IpAddr>,
 }
 
 /// One side of a connection. What a handshake read too much stays in the buffer for the relay.
@@ -59,6 +68,15 @@ impl Streams {
     pub fn close_unless(&self, is_met: impl Fn(&Need) -> bool) {
         let is_revoked = |open: &&Open| open.need.as_ref().is_some_and(|need| !is_met(need));
         lock(&self.0).iter().flatten().filter(is_revoked).for_each(Open::close);
+    }
+}
+
+impl Need {
+    pub fn is_met_by(&self, network: &Network) -> bool {
+        network.destination(self.destination.host(), self.destination.port()).is_some_and(|granted| {
+            granted.carries(self.scheme)
+                && self.address.is_none_or(|address| network.allows_address(&granted, address))
+        })
     }
 }
 

@@ -16,8 +16,6 @@ pub use self::names::{Kind, NameTable};
 pub(crate) use self::transport::{Tasks, answer_datagram, serve_stream};
 use crate::{Refusal, Shared, lock, resolver};
 
-/// The port of a name server.
-pub const PORT: u16 = 53;
 /// This is short, because the answer for a name can change when the name is granted.
 const TTL_SECONDS: u32 = 30;
 
