@@ -6,13 +6,13 @@ use crate::support::Launch;
 #[test]
 fn the_one_entry_that_a_refusal_names_is_enough() {
     let cases = [
-        ("get('https://api.test')", "hello from api.test", r#"network = ["api.test"] under"#),
-        ("get('http://other.test')", "hello from other.test", r#"network = ["http://other.test"] under"#),
-        ("greeting(dial('db.test', 5432))", "ready", r#"network = ["tcp://db.test:5432"] under"#),
+        ("get('https://api.test')", "hello from api.test", "--network api.test --config"),
+        ("get('http://other.test')", "hello from other.test", "--network http://other.test --config"),
+        ("greeting(dial('db.test', 5432))", "ready", "--network tcp://db.test:5432 --config"),
         (
             "get('http://inside.test')",
             "hello from inside.test",
-            r#"["http://inside.test"] and private = ["inside.test"]"#,
+            "--network http://inside.test --private inside.test",
         ),
     ];
     for world in World::both("network = []") {
@@ -39,7 +39,7 @@ fn a_star_reaches_the_web_ports_of_public_hosts_only() {
             ("get('http://10.0.0.1')", REFUSED),
             ("get('http://localhost')", REFUSED),
         ]);
-        outcome.mentions(r#"add private = ["inside.test"]"#);
+        outcome.mentions("grant client --private inside.test");
         world.saw(&["11.0.0.1:443 GET api.test/", "11.0.0.1:80 GET 11.0.0.1/"]);
     }
 }
@@ -93,7 +93,7 @@ fn service_records_are_served_for_granted_names_only() {
     for world in World::both("") {
         world.lab.tool("driver").node(script).sandbox("network = ['*']").install();
         let run = || world.command("exec driver").finish().succeeds().prints("[\"215.255.0.1\"]\n");
-        run().prints("EREFUSED").mentions(r#"network = ["tcp://*.wild.test:27017"]"#);
+        run().prints("EREFUSED").mentions("--network 'tcp://*.wild.test:27017'");
         world.saw(&[]);
         world.grant("'*'", "'tcp://*.wild.test:27017'");
         run().prints("[\"a.wild.test\",27017]");

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
-use mcp_verify_policy::network::{Destination, RefusedHost, Scheme};
+use mcp_verify_policy::network::{Destination, RefusedHost, Scheme, is_metadata};
 
 use crate::Refusal;
 use crate::refusal::Failure;
@@ -24,12 +24,6 @@ pub(crate) fn dial<'a>(
     is_revocable: bool,
 ) -> Result<(Peer, Option<&'a Proxy>), Failure> {
     let proxy = shared.proxies.choose(scheme, destination.host(), destination.port());
-    let private = || {
-        Failure::Refused(Refusal::Network(RefusedHost::private_address(
-            destination.host(),
-            destination.port(),
-        )))
-    };
     let allowed = |address: &SocketAddr| shared.grants().allows_address(destination, address.ip());
     let register = |stream: TcpStream, address| {
         let need = is_revocable.then(|| Need { destination: destination.clone(), scheme, address });
@@ -45,9 +39,10 @@ pub(crate) fn dial<'a>(
         Ok(server)
     };
     let Some(proxy) = proxy.map_err(io::Error::other)? else {
-        let addresses: Vec<_> = resolve(shared, destination)?.into_iter().filter(allowed).collect();
+        let (addresses, refused): (Vec<_>, Vec<_>) =
+            resolve(shared, destination)?.into_iter().partition(allowed);
         if addresses.is_empty() {
-            return Err(private());
+            return Err(not_public(destination, &refused));
         }
         let stream = connect(&addresses)?;
         let address = stream.peer_addr()?.ip();
@@ -55,8 +50,9 @@ pub(crate) fn dial<'a>(
     };
     // Proxies filter by name, so the proxy gets the name and picks the address. Often it alone can
     // resolve outside names; where we can too, none may be private.
-    if resolve(shared, destination).is_ok_and(|addresses| !addresses.iter().all(allowed)) {
-        return Err(private());
+    let found = resolve(shared, destination).unwrap_or_default();
+    if !found.iter().all(allowed) {
+        return Err(not_public(destination, &found));
     }
     let stream = (proxy.url.socket_addrs(|| None).and_then(|addresses| connect(&addresses)))
         .map_err(|cause| io::Error::other(format!("cannot reach the proxy: {cause}")))?;
@@ -71,6 +67,15 @@ pub(crate) fn dial<'a>(
         200..300 => Ok((server, None)),
         status => Err(io::Error::other(format!("the proxy answered {status}")).into()),
     }
+}
+
+/// Any page can name a host that leads to a metadata service, so no grant is suggested for one.
+fn not_public(destination: &Destination, addresses: &[SocketAddr]) -> Failure {
+    Failure::Refused(if addresses.iter().any(|address| is_metadata(address.ip())) {
+        Refusal::Connection(format!("{destination} leads to a link-local or cloud metadata address"))
+    } else {
+        Refusal::Network(RefusedHost::private_address(destination.host(), destination.port()))
+    })
 }
 
 fn resolve(shared: &Shared, destination: &Destination) -> io::Result<Vec<SocketAddr>> {
@@ -89,4 +94,27 @@ fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
         }
     }
     Err(failure.unwrap_or(ErrorKind::AddrNotAvailable.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use mcp_verify_policy::network::Network;
+
+    use super::*;
+
+    #[test]
+    fn private_is_not_suggested_for_a_name_that_leads_to_a_metadata_service() {
+        let network = Network::new(vec!["*".parse().unwrap()], Vec::new()).unwrap();
+        let destination = network.destination(&"a.test".parse().unwrap(), 80).unwrap();
+        let suggests = |address: &str| {
+            matches!(
+                not_public(&destination, &[address.parse().unwrap()]),
+                Failure::Refused(Refusal::Network(_))
+            )
+        };
+        assert_eq!(
+            ["10.0.0.1:80", "169.254.169.254:80", "[fd00:ec2::254]:80"].map(suggests),
+            [true, false, false]
+        );
+    }
 }

@@ -12,7 +12,7 @@ use std::net::IpAddr;
 use grant::Pattern;
 pub use grant::{Grant, Scheme};
 pub use host::{Host, InvalidHost, LOCALHOST};
-pub use ranges::is_public;
+pub use ranges::{is_metadata, is_public};
 pub use refused::{Cause, RefusedHost};
 
 use crate::Escaped;

@@ -4,23 +4,29 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{Ipv4Net, Ipv6Net};
 
-const SPECIAL_V4: [Ipv4Net; 16] = [
-    v4([0, 0, 0, 0], 8),        // this network; Linux takes 0.0.0.0 for loopback
-    v4([10, 0, 0, 0], 8),       // private
-    v4([100, 64, 0, 0], 10),    // CGNAT
-    v4([127, 0, 0, 0], 8),      // loopback
-    v4([168, 63, 129, 16], 32), // Azure's host agent, which serves a machine's secrets
-    v4([169, 254, 0, 0], 16),   // link-local
-    v4([172, 16, 0, 0], 12),    // private
-    v4([192, 0, 0, 0], 24),     // protocol assignments
-    v4([192, 0, 2, 0], 24),     // documentation
-    v4([192, 88, 99, 0], 24),   // 6to4 relays
-    v4([192, 168, 0, 0], 16),   // private
-    v4([198, 18, 0, 0], 15),    // benchmarking
-    v4([198, 51, 100, 0], 24),  // documentation
-    v4([203, 0, 113, 0], 24),   // documentation
-    v4([224, 0, 0, 0], 4),      // multicast
-    v4([240, 0, 0, 0], 4),      // reserved, and broadcast
+const SPECIAL_V4: [Ipv4Net; 15] = [
+    v4([0, 0, 0, 0], 8),       // this network; Linux takes 0.0.0.0 for loopback
+    v4([10, 0, 0, 0], 8),      // private
+    v4([100, 64, 0, 0], 10),   // CGNAT
+    v4([127, 0, 0, 0], 8),     // loopback
+    v4([169, 254, 0, 0], 16),  // link-local
+    v4([172, 16, 0, 0], 12),   // private
+    v4([192, 0, 0, 0], 24),    // protocol assignments
+    v4([192, 0, 2, 0], 24),    // documentation
+    v4([192, 88, 99, 0], 24),  // 6to4 relays
+    v4([192, 168, 0, 0], 16),  // private
+    v4([198, 18, 0, 0], 15),   // benchmarking
+    v4([198, 51, 100, 0], 24), // documentation
+    v4([203, 0, 113, 0], 24),  // documentation
+    v4([224, 0, 0, 0], 4),     // multicast
+    v4([240, 0, 0, 0], 4),     // reserved, and broadcast
+];
+
+/// Where clouds serve a machine's credentials. One of these lies in a public range.
+const METADATA: [Ipv4Net; 3] = [
+    v4([169, 254, 0, 0], 16),     // most clouds
+    v4([168, 63, 129, 16], 32),   // Azure's host agent
+    v4([100, 100, 100, 200], 32), // Alibaba
 ];
 
 /// The loopback, unique local, link-local and multicast addresses all lie outside this range.
@@ -37,12 +43,20 @@ const SIX_TO_FOUR: Ipv6Net = v6(0x2002, 0, 16);
 pub fn is_public(address: IpAddr) -> bool {
     let embedded = |bits: u128| is_public(Ipv4Addr::from_bits(bits as u32).into());
     match address.to_canonical() {
-        IpAddr::V4(address) => !SPECIAL_V4.iter().any(|range| range.contains(&address)),
+        IpAddr::V4(address) => !SPECIAL_V4.iter().chain(&METADATA).any(|range| range.contains(&address)),
         IpAddr::V6(address) if NAT64.contains(&address) => embedded(address.to_bits()),
         IpAddr::V6(address) if SIX_TO_FOUR.contains(&address) => embedded(address.to_bits() >> 80),
         IpAddr::V6(address) => {
             GLOBAL_UNICAST.contains(&address) && !SPECIAL_V6.iter().any(|range| range.contains(&address))
         }
+    }
+}
+
+/// Whether an address may be a cloud's metadata service.
+pub fn is_metadata(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => METADATA.iter().any(|range| range.contains(&address)),
+        IpAddr::V6(address) => v6(0xfd00, 0xec2, 32).contains(&address),
     }
 }
 
