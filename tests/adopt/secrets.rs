@@ -18,8 +18,8 @@ fn secrets_reach_the_server_and_are_neither_copied_nor_printed() {
         "c": {"url": "http://127.0.0.1:1/hunter2", "headers": {"Authorization": "correct-horse"}}}}"#,
     );
     keeps_to_the_host(&lab, lab.run(ADOPT).succeeds(), &SECRETS)
-        .prints("a `network` grant under [tools.a.sandbox], going by an address that it is given, API_TOKEN")
-        .prints("--explain");
+        .prints("it has a token (API_TOKEN) and no host to send it to")
+        .prints("mcp-verify grant a");
 
     let servers = &parsed(&lab, CURSOR)["mcpServers"];
     let got = report(&lab, &servers["a"], "report");
@@ -93,10 +93,13 @@ fn paths_become_grants_and_variables_are_passed_by_name() {
     host_with(&lab, CURSOR, json!({"a": entry}));
     keeps_to_the_host(&lab, lab.run(ADOPT).succeeds(), &SECRETS)
         .prints("its NODE_OPTIONS is not passed on")
-        .prints("the address of api.example.com");
+        .prints("network   api.example.com");
 
     let tool = &tools(&lab)["a"];
-    assert_eq!(tool["sandbox"], json!({"read": [settings, key], "write": [docs, data]}));
+    assert_eq!(
+        tool["sandbox"],
+        json!({"read": [settings, key], "write": [docs, data], "network": ["api.example.com"]})
+    );
     assert_eq!(tool["pass_env"], json!(["FROM_FILE"]));
     let got = report(&lab, &parsed(&lab, CURSOR)["mcpServers"]["a"], "report");
     assert_eq!((&got["args"][0], &got["env"]["CREDENTIALS"]), (&json!(docs), &json!(key)));

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::User;
 use crate::support::{Launch, Outcome, Rpc, installs, text_of};
 
-const OWN: &str = "user/.cursor/mcp.json";
-const PROJECT: &str = "project/.mcp.json";
+pub(super) const OWN: &str = "user/.cursor/mcp.json";
+pub(super) const PROJECT: &str = "project/.mcp.json";
 
 /// Each call adds a line to the file at `PLACE`, by way of a draft, and answers with the whole file.
 const NODE_SERVER: &str = r#"#!/usr/bin/env node
@@ -33,7 +33,7 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
 });
 "#;
 
-const PYTHON_SERVER: &str = r#"
+pub(super) const PYTHON_SERVER: &str = r#"
 import json, pathlib, sqlite3, sys
 def note(text):
     folder = pathlib.Path(__file__).resolve().parent / "data"
@@ -73,11 +73,11 @@ impl User {
         write("INFO/entry_points.txt", "[console_scripts]\nkeeper = keeper:main\n");
     }
 
-    fn configure(&self, config: &str, command: &str) {
+    pub(super) fn configure(&self, config: &str, command: &str) {
         self.lab.write(config, json!({"mcpServers": {"a": {"command": command}}}).to_string());
     }
 
-    fn with_uv(&self, arguments: &str) -> Command {
+    pub(super) fn with_uv(&self, arguments: &str) -> Command {
         let mut command = self.command(arguments);
         let folders =
             [installs::uv(), installs::python(), installs::require("node")].map(|it| it.with_file_name(""));
@@ -85,13 +85,13 @@ impl User {
         command
     }
 
-    fn adopt(&self, config: &str) -> Outcome {
+    pub(super) fn adopt(&self, config: &str) -> Outcome {
         self.with_uv(&format!("adopt --yes --host-config {config}")).finish().succeeds()
     }
 
     /// Starts the entry as its host would, whether or not it is adopted, and saves a note.
     #[track_caller]
-    fn note(&self, config: &str, text: &str) -> String {
+    pub(super) fn note(&self, config: &str, text: &str) -> String {
         let entry = &serde_json::from_str::<Value>(&self.lab.read(config)).unwrap()["mcpServers"]["a"];
         let mut words = shlex::split(entry["command"].as_str().unwrap()).unwrap();
         words

@@ -5,12 +5,14 @@ mod bundle_settings;
 mod bundles;
 mod faults;
 mod folders;
+mod git;
 mod granting;
 mod npm;
 mod programs;
 mod proposing;
 mod pypi;
 mod real;
+mod runners;
 mod updating;
 
 use std::fs;

@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::{User, assert_nothing_added, greeting, listed, tree};
-use crate::support::{Lab, Launch};
+use crate::support::{Lab, Launch, installs};
 
 #[test]
 fn add_installs_an_exact_version_and_writes_config_lock_and_key() {
@@ -125,4 +125,64 @@ fn install_scripts_are_logged_as_a_build_and_need_a_log() {
     std::fs::remove_dir(blocked).unwrap();
     user.run(add).succeeds();
     crate::log::purposes::assert_started(&user.lab, "hi", "build");
+}
+
+#[test]
+fn install_scripts_run_under_npm_12_too() {
+    let user = User::new();
+    user.publish("1.0.0", json!({"scripts": {"postinstall": "touch built"}}));
+    let mut add = user.command("add npm:greeter --install-scripts --yes");
+    add.env("PATH", installs::npm_12()).finish().succeeds().prints("install scripts of greeter ran");
+    assert!(tree(&user.lab).join("node_modules/greeter/built").exists());
+}
+
+#[test]
+fn a_native_add_on_is_built_in_the_sandbox_or_the_add_fails_with_what_to_do() {
+    let user = User::new();
+    user.publish("1.0.0", json!({"scripts": {"install": "touch built.node || node-gyp rebuild"}}));
+    user.run("add npm:greeter --yes").succeeds().prints("install scripts of greeter ran");
+    assert!(tree(&user.lab).join("node_modules/greeter/built.node").exists());
+
+    let download =
+        "node -e \"fetch('https://prebuilt.example.test').catch(() => process.exit(1))\" # node-gyp";
+    user.publish("2.0.0", json!({"scripts": {"install": download}}));
+    let outcome = user.run("update greeter --yes").exits(2).omits("tools.install");
+    outcome.mentions("--install-scripts --install-network prebuilt.example.test");
+}
+
+#[test]
+fn update_can_run_the_install_scripts_that_add_left_out() {
+    let user = User::new();
+    user.publish("1.0.0", json!({"scripts": {"postinstall": "touch built"}}));
+    user.run("add npm:greeter --yes").succeeds().prints("did not run");
+    user.run("update greeter --install-scripts --yes").succeeds();
+    assert!(tree(&user.lab).join("node_modules/greeter/built").exists());
+}
+
+#[test]
+fn a_failed_trial_names_the_node_or_the_optional_part_that_is_missing() {
+    let user = User::new();
+    let parts = ["linux-x64", "linux-arm64", "darwin-x64", "darwin-arm64"]
+        .map(|it| (format!("part-{it}"), json!("1")));
+    user.publish(
+        "1.0.0",
+        json!({"engines": {"node": ">=999"}, "optionalDependencies": serde_json::Map::from_iter(parts)}),
+    );
+    user.lab.write("packages/npm/greeter/1.0.0/server.js", "process.exit(3)");
+    let outcome = user.run("add npm:greeter --yes").exits(2);
+    outcome.mentions("greeter@1.0.0 needs Node >=999, and this one is v").mentions("npm left out part-");
+}
+
+#[test]
+fn install_scripts_that_npm_passed_over_are_not_said_to_have_run() {
+    let user = User::new();
+    user.publish("1.0.0", json!({"scripts": {"postinstall": "touch built"}}));
+    let (node, npm) = (installs::require("node"), installs::require("npm"));
+    let skipping = format!("if (process.argv[2] != 'rebuild') require({:?})", npm.canonicalize().unwrap());
+    user.lab.write("npm/bin/npm", format!("#!{}\n{skipping}", node.display()));
+    user.lab.write("npm/package.json", "{}");
+    user.lab.shell(&format!("chmod +x npm/bin/npm; cp {} npm/bin", node.display()));
+    let add = "add npm:greeter --install-scripts --runtime npm/bin/node --yes";
+    user.run(add).exits(2).mentions("npm did not run the install scripts of greeter");
+    assert_nothing_added(&user.lab);
 }

@@ -21,7 +21,7 @@ impl User {
     }
 
     /// A source release whose build tries to leave the same mark.
-    fn publish_sdist(&self, name: &str) {
+    pub(super) fn publish_sdist(&self, name: &str) {
         let backend = format!(
             r#"
 import os, zipfile
@@ -47,11 +47,14 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     }
 
     /// With just this installer on `PATH`.
-    fn with(&self, installer: &str, arguments: &str) -> Command {
+    pub(super) fn with(&self, installer: &str, arguments: &str) -> Command {
         let mut command = self.command(arguments);
         let uv = if installer == "uv" { installs::uv().with_file_name("") } else { self.lab.path("none") };
         let python = installs::python().with_file_name("");
-        command.env("PATH", std::env::join_paths([uv, python]).unwrap());
+        command.env(
+            "PATH",
+            std::env::join_paths([uv, python, installs::require("git").with_file_name("")]).unwrap(),
+        );
         command
     }
 }

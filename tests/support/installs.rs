@@ -1,6 +1,7 @@
 //! Real servers, clients and programs, installed at pinned versions under `target/` on first use.
 //! All tests share them, so a test that changes one works on a copy. The benchmark uses this file too.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -75,6 +76,20 @@ pub fn conformance_suite() -> (PathBuf, PathBuf) {
     let suite = npm_tree("conformance-suite", "tests/conformance")
         .join("node_modules/@modelcontextprotocol/conformance");
     (conda_prefix("nodejs", "22.22.3").join("bin/node"), suite)
+}
+
+/// A `PATH` with npm 12, and a Node that is new enough for it.
+pub fn npm_12() -> OsString {
+    let prefix = install_once("npm-12", b"nodejs=22.22.3 npm@12.2.3", |prefix| {
+        run(Command::new("cp").arg("-a").arg(conda_prefix("nodejs", "22.22.3").join(".")).arg(prefix));
+        let options = ["install", "--global", "--ignore-scripts", "--no-audit", "npm@12.2.3", "--prefix"];
+        run(Command::new(prefix.join("bin/node")).arg(require("npm")).args(options).arg(prefix));
+    });
+    std::env::join_paths([prefix.join("bin"), "/usr/bin".into(), "/bin".into()]).unwrap()
+}
+
+pub fn bun() -> PathBuf {
+    conda_forge("bun", "1.3.11")
 }
 
 pub fn cosign() -> PathBuf {

@@ -85,6 +85,16 @@ impl<'a> EntryContext<'a> {
         hosts::find_program(self.expand(self.search?), program)
     }
 
+    /// Finds a program as the host would: by its path, on the entry's own `PATH`, or on ours.
+    pub fn find_program(&self, program: &str) -> Option<PathBuf> {
+        let program = self.expand(program)?;
+        if program.contains('/') {
+            self.path(&program).filter(|file| file.is_file())
+        } else {
+            self.on_own_path(&program).or_else(|| hosts::find_program(std::env::var_os("PATH"), &program))
+        }
+    }
+
     fn variables_in(&self, file: &str) -> Result<BTreeMap<String, String>> {
         let path = self.path(file).context("only the host knows where its `envFile` is")?;
         let text = files::read_text(&path, 1).context("its `envFile` cannot be read")?;

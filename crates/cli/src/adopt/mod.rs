@@ -10,40 +10,48 @@ mod entry_context;
 #[cfg(test)]
 pub mod fuzz;
 mod host_rules;
+mod in_place;
 mod npx;
+mod outcome;
 mod program;
 mod proposal;
+mod python_module;
 mod record;
+mod runner;
+mod start;
 mod tools;
 mod undo;
+mod uv_run;
 mod uvx;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 pub use undo::undo;
 
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, command_line, count};
-use crate::config::{Config, ToolName};
+use crate::config::Config;
 use crate::hosts::{CommandKind, Entry, Local, Location, Scope, Server, discover};
-use crate::install::{access, non_secret};
+use crate::install::{TrialFailed, access, non_secret};
+use crate::tool::grants::Grant;
 use config_edit::{ConfigEdit, Invocation, MergeContext, Redirect};
 use data::WouldLoseData;
 use host_rules::HostRules;
+use outcome::{Evidence, Outcome, Row};
 use proposal::Proposal;
 use record::UndoRecord;
 use tools::Tools;
 
-const ADVICE: &str = "Where reading is enough, move a path from `write` to `read` afterwards.
-A server reaches only the paths above, and no host. When it is refused one, the host's log of it
-says so; with `--explain` after `run NAME` or `serve` in its entry, the log names each path and";
+const ADVICE: &str =
+    "A server reaches only the paths and hosts above. `mcp-verify grant` changes them afterwards.";
 
-#[derive(Clone, Copy)]
 pub struct Options {
     pub gateway: bool,
     pub explain: bool,
     pub yes: bool,
+    /// More grants, each for the entries of one name.
+    pub grants: Vec<(String, Grant)>,
 }
 
 struct Adoption<'a> {
@@ -53,6 +61,8 @@ struct Adoption<'a> {
     record: UndoRecord,
     options: Options,
     page: Page,
+    rows: Vec<Row>,
+    /// How many entries that the hosts start are left alone.
     left: usize,
     has_failed: bool,
 }
@@ -61,34 +71,50 @@ pub fn adopt(home: Home, locations: &[Location], options: Options) -> Result<Sta
     let record = UndoRecord::open(&home)?;
     let config = Config::load_or_empty(home)?;
     let (tools, invocation, page) = (Tools::new(&config)?, Invocation::new(&config)?, Page::default());
-    let mut run =
-        Adoption { tools, invocation, locations, record, options, page, left: 0, has_failed: false };
-    let changes: Vec<_> = locations.iter().filter_map(|it| Some((it, run.plan(it)?))).collect();
-    let left = match run.left {
-        0 => String::new(),
-        left => format!(" Left alone, and so not confined: {}.", count(left, "server")),
+    let mut run = Adoption {
+        tools,
+        invocation,
+        locations,
+        record,
+        options,
+        page,
+        rows: Vec::new(),
+        left: 0,
+        has_failed: false,
     };
+    let changes: Vec<_> = locations.iter().filter_map(|it| Some((it, run.plan(it)?))).collect();
+    let is_unused = |name: &&String| !run.rows.iter().any(|row| row.entry == **name);
+    if let Some(name) = run.options.grants.iter().map(|(name, _)| name).find(is_unused) {
+        bail!("--grant is for {name}, and no entry has that name");
+    }
+    let mut summary = "Nothing to change.".into();
     if changes.is_empty() {
-        run.page.line(format_args!("Nothing to change.{left}")).print()?;
-        return Ok(Status::passed_if(!run.has_failed));
+        run.page.print()?;
+    } else {
+        run.page.line(ADVICE).print()?;
+        let question = format!("Pin these servers and change {}?", count(changes.len(), "host config"));
+        if !terminal::confirm(&question, run.options.yes)? {
+            return Ok(Status::REFUSED);
+        }
+        summary = format!("Adopted {}.", count(run.commit(&changes)?, "server"));
     }
-    let last = format!("host, with the line that grants it in {}.", config.home.config.display());
-    run.page.lines(ADVICE.lines()).line(last).print()?;
-    let question = format!("Pin these servers and change {}?", count(changes.len(), "host config"));
-    if !terminal::confirm(&question, options.yes)? {
-        return Ok(Status::REFUSED);
+    if run.left > 0 {
+        summary += &format!(" Left alone, and so not confined: {}.", count(run.left, "server"));
     }
-    let adopted = count(run.commit(&changes)?, "server");
-    Page::default()
-        .line(format_args!("Adopted {adopted}.{left}"))
-        .line("Restart the hosts. `mcp-verify adopt --undo` restores their entries.")
-        .print()?;
+    let mut page = Page::default();
+    outcome::write(&config.home, &run.rows, &mut page);
+    page.line(summary);
+    if !changes.is_empty() {
+        page.line("No tool was called. Restart the hosts; `mcp-verify adopt --undo` restores their entries.");
+    }
+    page.print()?;
     Ok(Status::passed_if(!run.has_failed))
 }
 
 impl Adoption<'_> {
-    /// Installs, tries and describes a config's servers. Returns `None` if the config would not change.
-    fn plan(&mut self, location: &Location) -> Option<Vec<Redirect>> {
+    /// Installs, tries and describes a config's servers. Returns the changes, each with its row of the table,
+    /// or `None` if the config would not change.
+    fn plan(&mut self, location: &Location) -> Option<Vec<(usize, Redirect)>> {
         self.page.line(format_args!("== {} ({})", location.path.display(), location.host()));
         let (file, document) = match location.open() {
             Ok(opened) => opened,
@@ -104,6 +130,7 @@ impl Adoption<'_> {
         let mut moves = Vec::new();
         for entry in &entries {
             let Entry { name, line, .. } = entry;
+            let row = |outcome| Row { config: location.path.clone(), entry: name.clone(), outcome };
             let why = match &entry.server {
                 _ if entry.disabled => "it is disabled".into(),
                 Server::Remote(_) => {
@@ -113,22 +140,24 @@ impl Adoption<'_> {
                 Server::Local(local)
                     if matches!(CommandKind::of(&local.words), CommandKind::Guarded { .. }) =>
                 {
-                    self.page.line(format_args!("{name} (line {line}) is behind mcp-verify already"));
+                    self.rows.push(row(Outcome::AlreadyMoved));
                     continue;
                 }
                 Server::Local(local) => match rules
                     .require_adoptable(entry, &local.words)
                     .and_then(|()| self.adopt_entry(location, entry, local, &mut edit))
                 {
-                    Ok(change) => {
-                        moves.push(change);
+                    Ok((change, evidence)) => {
+                        self.rows.push(row(Outcome::Moved(change.tool.clone(), evidence)));
+                        moves.push((self.rows.len() - 1, change));
                         continue;
                     }
-                    Err(cause) => format!("{cause:#}"),
+                    Err(cause) => self.reason(location, name, &cause),
                 },
             };
             self.left += usize::from(!entry.disabled);
             self.page.line(format_args!("{name} (line {line}) is left alone: {why}"));
+            self.rows.push(row(Outcome::LeftAlone(why)));
         }
         if entries.is_empty() {
             self.page.line("it names no servers");
@@ -139,18 +168,24 @@ impl Adoption<'_> {
     }
 
     /// Commits the tools, and then changes the host configs. Returns how many entries were changed.
-    fn commit(&mut self, changes: &[(&Location, Vec<Redirect>)]) -> Result<usize> {
+    fn commit(&mut self, changes: &[(&Location, Vec<(usize, Redirect)>)]) -> Result<usize> {
         let (failed, mut adopted) = (self.tools.commit(), 0);
-        failed.iter().for_each(|(name, cause)| self.report_failure(name, cause));
         for (location, moves) in changes {
             // The file is read again, since its host may have written it during the installs.
             let (file, document) = location.open()?;
             let mut edit = ConfigEdit { document, steps: self.record.steps(&location.path) };
-            for change in moves.iter().filter(|change| !failed.contains_key(&change.tool)) {
-                match edit.redirect(change, &self.invocation) {
-                    Ok(()) => adopted += 1,
-                    Err(cause) => self.report_failure(&change.tool, &cause),
-                }
+            for (row, change) in moves {
+                let why = match failed.get(&change.tool) {
+                    Some(cause) => Some(format!("{cause:#}")),
+                    None => edit.redirect(change, &self.invocation).err().map(|cause| format!("{cause:#}")),
+                };
+                let Some(why) = why else {
+                    adopted += 1;
+                    continue;
+                };
+                terminal::error(format_args!("{} is left alone: {why}", change.tool));
+                self.rows[*row].outcome = Outcome::LeftAlone(why);
+                (self.left, self.has_failed) = (self.left + 1, true);
             }
             self.merge_entries(location, &mut edit);
             if edit.document.text != file.text {
@@ -161,9 +196,34 @@ impl Adoption<'_> {
         Ok(adopted)
     }
 
-    fn report_failure(&mut self, name: &ToolName, cause: &anyhow::Error) {
-        terminal::error(format_args!("{name} is left alone: {cause:#}"));
-        self.has_failed = true;
+    /// Says why an entry is left alone. If its server did not start for want of a grant, that is with the command
+    /// that gives it, since there is no tool yet for `grant` to change.
+    fn reason(&self, location: &Location, entry: &str, cause: &anyhow::Error) -> String {
+        let Some(TrialFailed { refused }) =
+            cause.downcast_ref().filter(|it: &&TrialFailed| !it.refused.is_empty())
+        else {
+            return format!("{cause:#}");
+        };
+        let mut words = ["mcp-verify", "adopt", "--host-config"].map(String::from).to_vec();
+        words.push(location.path.display().to_string());
+        for grant in self.given(entry).chain(refused) {
+            words.push(format!(
+                "--grant={entry}:{}={}",
+                grant.kind.flag().trim_start_matches('-'),
+                grant.value
+            ));
+        }
+        let warnings: String =
+            refused.iter().filter_map(Grant::warning).map(|it| format!(" ({it})")).collect();
+        let flags = self.tools.config.home.flags();
+        format!(
+            "it did not start without a grant{warnings}; to give it, run: {}{flags}",
+            command_line(&words)
+        )
+    }
+
+    fn given(&self, entry: &str) -> impl Iterator<Item = &Grant> {
+        self.options.grants.iter().filter(move |(name, _)| name == entry).map(|(_, grant)| grant)
     }
 
     fn merge_entries(&mut self, location: &Location, edit: &mut ConfigEdit) {
@@ -178,29 +238,24 @@ impl Adoption<'_> {
         entry: &Entry,
         local: &Local,
         edit: &mut ConfigEdit,
-    ) -> Result<Redirect> {
-        let Proposal { mut request, data, replaced, network_signs, notes } =
-            Proposal::new(entry, local, location, &mut self.tools.programs)?;
+    ) -> Result<(Redirect, Evidence)> {
+        let mut proposal = Proposal::new(entry, local, location, &mut self.tools.programs)?;
+        proposal.follow_addresses(self.tools.config)?;
+        proposal.more.extend(self.given(&entry.name).cloned());
+        let (request, replaced) = (&mut proposal.request, proposal.replaced);
         request.trial.explain = self.options.explain;
         let copied: Vec<_> = request.env.keys().map(String::as_str).collect();
         let copied = (!copied.is_empty())
             .then(|| format!("mcp-verify's config now sets {}; change it there", copied.join(", ")));
-        let tool = self
+        let (tool, evidence) = self
             .tools
-            .provide(request, &data, &mut self.page)
+            .provide(&mut proposal, &mut self.page)
             .inspect_err(|cause| self.has_failed |= !cause.is::<WouldLoseData>())?;
         let change = Redirect { keys: entry.keys.clone(), local: local.clone(), replaced, tool };
         edit.redirect(&change, &self.invocation)?;
 
         let page = &mut self.page;
-        page.fields("note", notes.iter().chain(&copied));
-        if !network_signs.is_empty() {
-            let (signs, tool) = (network_signs.join(", "), &change.tool);
-            page.field(
-                "needs",
-                format_args!("a `network` grant under [tools.{tool}.sandbox], going by {signs}"),
-            );
-        }
+        page.fields("note", proposal.notes.iter().chain(&copied));
         let kept = count(local.words.len() - replaced, "argument");
         let (dashes, kept) = if replaced == local.words.len() {
             ("", String::new())
@@ -212,7 +267,7 @@ impl Adoption<'_> {
             .line(format_args!("  - {}{kept}", command_line(&local.words[..replaced])))
             .line(format_args!("  + {}{dashes}{kept}", command_line(&new)))
             .line("");
-        Ok(change)
+        Ok((change, evidence))
     }
 }
 

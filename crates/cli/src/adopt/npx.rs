@@ -11,21 +11,21 @@ use sha2::{Digest, Sha512};
 
 use super::entry_context::EntryContext;
 use crate::base::package;
-use crate::hosts::Package;
+use crate::hosts::{Package, Role};
 use crate::install::{Programs, bin_entries};
 
 /// The files in which runners other than npm name a registry.
 const OTHER_SETTINGS: &[(&str, &[&str])] = &[
     ("bun", &["bunfig.toml", ".bunfig.toml", ".config/.bunfig.toml"]),
     ("yarn", &[".yarnrc.yml", ".yarnrc"]),
-    ("pnp", &["pnpm-workspace.yaml", ".config/pnpm/rc", ".config/pnpm/config.yaml"]),
+    ("pn", &["pnpm-workspace.yaml", ".config/pnpm/rc", ".config/pnpm/config.yaml"]),
 ];
 
 pub enum Resolved {
     /// A program that is installed globally.
     Program(PathBuf),
     Registry {
-        /// The tag that npm's settings put in the place of `latest`.
+        /// What npm asks for in the place of `latest`, if the entry names no version.
         tag: Option<String>,
         /// The package's folder in the runner's cache, if it has run before.
         cached: Option<PathBuf>,
@@ -35,19 +35,19 @@ pub enum Resolved {
 /// Finds what the entry runs. An error says why `add npm:NAME` would install something else.
 pub fn resolve(
     package: &Package,
-    name: &str,
     node: Option<&Path>,
     context: &EntryContext<'_>,
     programs: &Programs,
 ) -> Result<Resolved> {
+    let name = package.name.as_deref().unwrap_or(&package.specifier);
     // A host that names no folder starts the entry in the open project, which may well be this one.
     let start = context.base().map(Path::to_path_buf).or_else(|| std::env::current_dir().ok());
     let folders: Vec<_> = start.iter().flat_map(|start| start.ancestors()).collect();
-    if !["pnp", "yarn"].iter().any(|runner| package.runner.starts_with(runner)) {
+    if !["pn", "yarn"].iter().any(|runner| package.runner.name.starts_with(runner)) {
         folders.iter().try_for_each(|folder| require_not_installed(package, name, folder))?;
     }
     let home = dirs::home_dir();
-    for (_, names) in OTHER_SETTINGS.iter().filter(|(runner, _)| package.runner.starts_with(runner)) {
+    for (_, names) in OTHER_SETTINGS.iter().filter(|(runner, _)| package.runner.name.starts_with(runner)) {
         for file in folders
             .iter()
             .copied()
@@ -90,18 +90,37 @@ pub fn resolve(
     }
 
     let text = |key: &str| theirs.get(key).and_then(Value::as_str);
-    let is_npm = package.runner.starts_with("np");
+    let is_ours = |registry: &str| {
+        text("registry").is_some_and(|own| own.trim_end_matches('/') == registry.trim_end_matches('/'))
+    };
+    ensure!(
+        package.runner.values(Role::Registry).all(is_ours),
+        "its `--registry` changes where its package comes from; set that yourself, and use `mcp-verify add`"
+    );
+    let is_npm = package.runner.name.starts_with("np");
     let global = text("prefix").map(|prefix| Path::new(prefix).join("bin").join(&package.specifier));
     if let Some(program) = global.filter(|program| is_npm && package.bin.is_none() && program.is_file()) {
         return Ok(Resolved::Program(program));
     }
-    // npx names the folder after the specifier as it was written.
+    // npx names the folder after the specifiers as they were written.
+    let mut specifiers = package.runner.packages();
+    specifiers.extend(package.bin.is_none().then_some(&*package.specifier));
+    specifiers.sort_unstable();
     let hash: String =
-        Sha512::digest(&package.specifier)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    let cached =
-        text("cache").map(|cache| Path::new(cache).join("_npx").join(hash).join("node_modules").join(name));
+        Sha512::digest(specifiers.join("\n"))[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    // For a bare name, npx takes the latest release whose `engines` allow this Node.
+    let tag = text("tag").filter(|tag| *tag != "latest").or(is_npm.then_some("*"));
+    let cached = text("cache").map(|cache| Path::new(cache).join("_npx").join(hash).join("node_modules"));
+    // npx records there what a repository's package is called.
+    let cached = cached.and_then(|modules| match &package.name {
+        Some(name) => Some(modules.join(name)),
+        None => {
+            let listed = package::json(&modules.with_file_name("package.json")).ok()?;
+            Some(modules.join(listed["dependencies"].as_object()?.keys().next()?))
+        }
+    });
     Ok(Resolved::Registry {
-        tag: text("tag").filter(|tag| *tag != "latest" && package.specifier == name).map(Into::into),
+        tag: tag.filter(|_| package.specifier == name).map(Into::into),
         cached: cached.filter(|folder| is_npm && folder.is_dir()),
     })
 }
@@ -141,7 +160,7 @@ fn require_not_installed(package: &Package, name: &str, folder: &Path) -> Result
     ensure!(
         !is_program && !is_dependency,
         "{} runs the {name} that is installed in {}, and not the registry's; pin that with `mcp-verify add`",
-        package.runner,
+        package.runner.name,
         folder.display()
     );
     Ok(())

@@ -8,11 +8,14 @@ use super::access::{self, Access, GrantPolicy};
 use super::data::DataHints;
 use super::entry_context::EntryContext;
 use super::non_secret;
-use super::program::{self, Program};
-use crate::config::is_locale_variable;
+use super::program;
+use super::start::Program;
+use crate::base::path_text;
+use crate::config::{Config, is_locale_variable};
 use crate::hosts::{Entry, Local, Location, has_placeholder, is_proxy_name, is_secret_name};
-use crate::install::{Programs, Request};
+use crate::install::{Programs, Request, propose};
 use crate::store::Source;
+use crate::tool::grants::{Grant, Kind};
 use crate::tool::personal::GIT_VARIABLES;
 
 /// The sandbox sets these itself, or they would load code that is not pinned.
@@ -51,20 +54,24 @@ const PRELOADING: &[&str] = &["LD_PRELOAD", "LD_AUDIT", "DYLD_INSERT_LIBRARIES"]
 /// The extensions of what a runner, such as `tsx` or `fastmcp`, is given to run.
 const CODE: &[&str] = &["py", "js", "mjs", "cjs", "ts", "mts", "rb", "php", "lua", "sh", "jar"];
 
-/// Parts of the names of servers whose work is on the network, though they need no key.
-const NETWORK_NAMES: &[&str] =
-    &["fetch", "remote", "playwright", "puppeteer", "browser", "search", "context7", "weather"];
-
 /// What the trial launch gets for a value that only the host knows. As a path, it is the tool's own folder.
 const UNKNOWN_VALUE: &str = ".";
 
 pub struct Proposal<'a> {
     pub request: Request,
     pub data: DataHints<'a>,
+    /// The `site-packages` whose code the install must equal.
+    pub installed_in: Option<PathBuf>,
     /// How many of the entry's words the tool replaces. The others stay in the host's config.
     pub replaced: usize,
-    /// The signs that the server needs the network.
-    pub network_signs: Vec<String>,
+    /// The grants that follow from its addresses and worktrees, beyond the paths that `request` has.
+    pub more: Vec<Grant>,
+    /// Those that follow too, and are the person's to give, since they amount to everything.
+    pub withheld: Vec<Grant>,
+    /// The flags and variables that give it a token.
+    pub tokens: Vec<String>,
+    /// Why it may need a path that cannot be named here.
+    pub doubts: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -77,10 +84,11 @@ impl<'a> Proposal<'a> {
         programs: &mut Programs,
     ) -> Result<Self> {
         let policy = GrantPolicy::new(local, (!config.is_known()).then_some(&config.path));
-        let context = EntryContext::new(entry, local)?;
+        let mut context = EntryContext::new(entry, local)?;
         context.written.keys().try_for_each(|name| require_same_source(name))?;
         programs.projects = context.project_folders(config);
-        let Program { request, args_from: replaced, cached } = program::of(&local.words, &context, programs)?;
+        let Program { request, args_from: replaced, cached, installed_in } =
+            program::of(&local.words, &mut context, programs)?;
         // A host starts a project's servers in that project.
         let project = context.base().filter(|project| project.is_dir() && access::excludes_home(project));
         let working_folder = context.cwd.as_deref().or(project);
@@ -92,18 +100,19 @@ impl<'a> Proposal<'a> {
             follows_project: config.host() != "Claude Desktop",
             has_own_home: context.variable("HOME").map(PathBuf::from) != dirs::home_dir(),
         };
-        let mut proposal = Self { request, data, replaced, network_signs: Vec::new(), notes: Vec::new() };
-        match &proposal.request.source {
-            Source::Path { path, .. } => ensure!(
-                !config.path.canonicalize()?.starts_with(path),
-                "this config lies within the server's own folder, so pinning the folder would pin the config too"
-            ),
-            package => {
-                let name = package.to_string();
-                proposal
-                    .network_signs
-                    .extend(NETWORK_NAMES.iter().any(|part| name.contains(part)).then(|| "its name".into()));
-            }
+        let mut proposal = Self {
+            request,
+            data,
+            installed_in,
+            replaced,
+            more: Vec::new(),
+            withheld: Vec::new(),
+            tokens: Vec::new(),
+            doubts: Vec::new(),
+            notes: Vec::new(),
+        };
+        if let Source::Path { path, .. } = proposal.request.source.clone() {
+            proposal.pin_in_place(&path, &config.path)?;
         }
         if let Some(cwd) = working_folder {
             proposal.start_in(cwd)?;
@@ -111,6 +120,47 @@ impl<'a> Proposal<'a> {
         proposal.take_arguments(&local.words[replaced..], &context, &policy)?;
         proposal.take_variables(&context, &policy)?;
         Ok(proposal)
+    }
+
+    /// Works out what `add` would propose for the arguments and variables that the host will give.
+    pub fn follow_addresses(&mut self, config: &Config) -> Result<()> {
+        let Request { source, grants, args, env, cwd, trial, .. } = &self.request;
+        let whole = Request {
+            grants: grants.clone(),
+            args: [&args[..], &trial.args].concat(),
+            env: env.clone().into_iter().chain(trial.env.clone()).collect(),
+            cwd: cwd.clone(),
+            ..Request::new(source.clone())
+        };
+        self.tokens = propose::tokens(&whole);
+        for propose::Proposal { grant, origin, is_plain } in propose::proposals(config, &whole)? {
+            // The paths of the entry itself were weighed above, with its placeholders and its working folder.
+            if matches!(grant.kind, Kind::Read | Kind::Write) && !origin.starts_with("the worktree") {
+                continue;
+            }
+            if is_plain { &mut self.more } else { &mut self.withheld }.push(grant);
+        }
+        Ok(())
+    }
+
+    /// Leaves out of a folder's pin what changes while its code does not: Git's files, and the host's config
+    /// with the hidden folder that the host keeps it in.
+    fn pin_in_place(&mut self, tree: &Path, config: &Path) -> Result<()> {
+        let exclude = &mut self.request.options.exclude;
+        exclude.extend(tree.join(".git").exists().then(|| "/.git".into()));
+        let Ok(inside) = config.canonicalize()?.strip_prefix(tree).map(path_text) else { return Ok(()) };
+        let inside = inside?;
+        ensure!(
+            !inside.contains(['*', '?', '[', '{', '\\']),
+            "this config lies in the server's folder, under an odd name"
+        );
+        let hidden = inside.split('/').next().filter(|top| top.starts_with('.'));
+        exclude.push(format!("/{}", hidden.unwrap_or(&inside)));
+        self.notes.push(format!(
+            "it is pinned with the folder around this config, so a change in {} stops it until you `update` it",
+            tree.display()
+        ));
+        Ok(())
     }
 
     /// Arguments move to our config up to the first that may be a secret, or that the host fills in.
@@ -149,9 +199,6 @@ impl<'a> Proposal<'a> {
                 }
                 self.request.trial.args.push([start, known].concat());
             }
-            if !is_flag {
-                self.consider_network(name, value, path.is_some());
-            }
             flag = if non_secret::is_flag(arg) { arg } else { "" };
         }
         Ok(())
@@ -185,7 +232,6 @@ impl<'a> Proposal<'a> {
                 continue;
             }
             let path = self.grant(name, value, context, policy)?;
-            self.consider_network(name, value, path.is_some());
             let filled = context.expand(value);
             let is_full = filled.as_ref().is_some_and(|value| value.starts_with('/'));
             let fixed = match &path {
@@ -231,12 +277,12 @@ impl<'a> Proposal<'a> {
         let which = if name.is_empty() { "an argument" } else { name };
         let Some(filled) = context.expand(value) else {
             if value.starts_with("${workspace") {
-                self.notes.push(
+                self.doubts.push(
                     "the host gives it the open project's folder; grant the folder that holds your projects"
                         .into(),
                 );
             } else if !is_secret_name(name) && !is_secret_name(value) {
-                self.notes.push(format!(
+                self.doubts.push(format!(
                     "{which} has a placeholder that is not set here; if it is a path, grant that"
                 ));
             }
@@ -290,18 +336,6 @@ impl<'a> Proposal<'a> {
             self.request.grants.read.push(folder.into());
         }
         Ok(())
-    }
-
-    fn consider_network(&mut self, name: &str, value: &str, is_path: bool) {
-        let sign = match non_secret::host_of(name, value) {
-            Some(host) => format!("the address of {host}"),
-            None if is_secret_name(name) => name.into(),
-            None if !is_path && value.contains("://") => "an address that it is given".into(),
-            None => return,
-        };
-        if !self.network_signs.contains(&sign) {
-            self.network_signs.push(sign);
-        }
     }
 }
 

@@ -7,14 +7,18 @@ use anyhow::{Result, bail};
 use mcp_verify_verifier::{Envelope, Manifest};
 
 use super::data::{DataHints, Origin, Transfers, WouldLoseData};
+use super::outcome::Evidence;
+use super::proposal::Proposal;
+use super::python_module::require_same_code;
 use crate::base::terminal::Page;
 use crate::config::{Config, Tool, ToolName};
-use crate::install::{self, Candidate, FileUse, OwnCode, Programs, Request};
+use crate::install::{self, Candidate, FileUse, OwnCode, Programs, Reach, Request};
 use crate::store::{Install, Source};
+use crate::tool::grants::Grant;
 use crate::tool::local::LocalTool;
 
 pub struct Tools<'a> {
-    config: &'a Config,
+    pub config: &'a Config,
     pub programs: Programs,
     fresh: BTreeMap<ToolName, (Candidate, Identity)>,
     transfers: Transfers<'a>,
@@ -33,6 +37,7 @@ struct Identity {
     cwd: Option<PathBuf>,
     paths: BTreeSet<PathBuf>,
     written: BTreeSet<PathBuf>,
+    more: Vec<Grant>,
 }
 
 impl<'a> Tools<'a> {
@@ -47,13 +52,8 @@ impl<'a> Tools<'a> {
     }
 
     /// Installs and tries a server unless there is a tool for it, and describes it on `page`.
-    pub fn provide(
-        &mut self,
-        mut request: Request,
-        data: &DataHints<'_>,
-        page: &mut Page,
-    ) -> Result<ToolName> {
-        let wanted = Identity::of(&request);
+    pub fn provide(&mut self, proposal: &mut Proposal<'_>, page: &mut Page) -> Result<(ToolName, Evidence)> {
+        let (wanted, data) = (Identity::of(proposal), &proposal.data);
         let stem = stem(data.entry);
         let names =
             std::iter::once(stem.clone()).chain((2..1000).map(|number| format!("{stem:.28}-{number}")));
@@ -61,19 +61,20 @@ impl<'a> Tools<'a> {
             let is_same = match (self.fresh.get(&name), self.config.file.tools.get_key_value(&name)) {
                 (Some((_, identity)), _) => *identity == wanted,
                 (None, Some(configured)) => {
-                    self.is_same_server(configured, &wanted) && self.keeps_data(configured, &request, data)?
+                    self.is_same_server(configured, &wanted)
+                        && self.keeps_data(configured, &proposal.request, data)?
                 }
                 (None, None) => {
-                    request.name = Some(name.clone());
-                    let candidate = self.install(&name, request, data)?;
+                    proposal.request.name = Some(name.clone());
+                    let candidate = self.install(&name, proposal)?;
                     candidate.describe(page)?;
                     self.fresh.insert(name.clone(), (candidate, wanted));
-                    return Ok(name);
+                    return Ok((name.clone(), self.evidence(&name, proposal)?));
                 }
             };
             if is_same {
                 page.line(format_args!("{name}: the same tool serves this entry too"));
-                return Ok(name);
+                return Ok((name.clone(), self.evidence(&name, proposal)?));
             }
         }
         bail!("its name is taken")
@@ -111,10 +112,28 @@ impl<'a> Tools<'a> {
         pinned().unwrap_or_default()
     }
 
-    fn install(&mut self, name: &ToolName, request: Request, data: &DataHints<'_>) -> Result<Candidate> {
+    fn evidence(&self, name: &ToolName, proposal: &Proposal<'_>) -> Result<Evidence> {
+        let (held, mut evidence) = match self.fresh.get(name) {
+            Some((candidate, _)) => {
+                let held = candidate.grants()?;
+                (held.clone(), Evidence::of(candidate, &held, &proposal.tokens))
+            }
+            None => {
+                (Grant::all_of(&self.config.home, self.config.tool(name.as_str())?.1), Evidence::default())
+            }
+        };
+        let named = proposal.more.iter().chain(&proposal.withheld);
+        evidence.lacks.extend(named.filter(|grant| !held.iter().any(|held| held.covers(grant))).cloned());
+        evidence.doubts.extend(proposal.doubts.iter().cloned());
+        Ok(evidence)
+    }
+
+    fn install(&mut self, name: &ToolName, proposal: &mut Proposal<'_>) -> Result<Candidate> {
+        let Proposal { request, data, installed_in, more, .. } = proposal;
         let mut origin = None;
-        let candidate =
-            install::prepare_with(self.config, &mut self.programs, request, |request, own, used, notes| {
+        let mut candidate =
+            install::prepare(self.config, &mut self.programs, request, |request, own, used, notes| {
+                installed_in.iter().try_for_each(|site| require_same_code(site, own))?;
                 origin = data.provide_for(request, own, used, notes).map_err(WouldLoseData)?;
                 let state = origin.as_ref().map(|origin| self.transfers.assign(origin, name));
                 request.state = state.filter(|state| state != name.as_str());
@@ -123,6 +142,8 @@ impl<'a> Tools<'a> {
                 );
                 Ok(())
             })?;
+        candidate.grant(more)?;
+        candidate.try_out(&request.trial, Reach::Granted)?;
         self.origins.extend(origin.map(|origin| (name.clone(), origin)));
         Ok(candidate)
     }
@@ -169,7 +190,7 @@ impl<'a> Tools<'a> {
         let Some(settings) = tool.local() else { return false };
         let granted: BTreeSet<_> =
             tool.sandbox.read.iter().chain(&tool.sandbox.write).map(|path| home.resolve(path)).collect();
-        let (source, options) = (record.recipe.source, record.recipe.options);
+        let (source, options) = (any_version_as_none(&record.recipe.source), record.recipe.options);
         let env = settings.env.iter().filter(|(name, value)| *name != "HOME" && !value.contains("${state}"));
         source == wanted.source
             && (options.bin, options.with) == wanted.installs
@@ -183,18 +204,29 @@ impl<'a> Tools<'a> {
 }
 
 impl Identity {
-    fn of(request: &Request) -> Self {
-        let Request { source, options, grants, args, env, cwd, .. } = request;
+    fn of(proposal: &Proposal<'_>) -> Self {
+        let Request { source, options, grants, args, env, cwd, .. } = &proposal.request;
         Self {
-            source: source.clone(),
+            source: any_version_as_none(source),
             installs: (options.bin.clone(), options.with.clone()),
             args: args.clone(),
             env: env.clone(),
             pass_env: grants.pass_env.iter().cloned().collect(),
             cwd: cwd.clone(),
             paths: grants.read.iter().chain(&grants.write).cloned().collect(),
+            more: proposal.more.clone(),
             written: grants.write.iter().cloned().collect(),
         }
+    }
+}
+
+/// `npx NAME` and `npx NAME@latest` are the same server.
+fn any_version_as_none(source: &Source) -> Source {
+    match source {
+        Source::Npm { name, version } => {
+            Source::Npm { name: name.clone(), version: version.clone().filter(|it| it != "*") }
+        }
+        other => other.clone(),
     }
 }
 

@@ -8,54 +8,82 @@ use mcp_verify_verifier::files;
 
 use super::entry_context::EntryContext;
 use crate::base::children;
-use crate::hosts::Package;
+use crate::hosts::{Package, Role};
 use crate::install::site_packages;
 
-/// An environment that holds the package.
+/// An environment, and one package that it holds.
 pub struct Environment {
     pub site_packages: PathBuf,
+    pub name: String,
     pub version: String,
     /// The package's own top-level modules.
     pub modules: BTreeSet<PathBuf>,
+    /// Whether pip or uv took it from an index, and not from a folder, a repository or a system's package.
+    pub is_from_index: bool,
     /// Whether `uv tool install` made it. uvx then runs this version, and does not look for a later one.
     pub is_installed_tool: bool,
 }
 
+impl Environment {
+    /// Lists the packages of a `site-packages`.
+    pub fn all_in(site_packages: &Path) -> impl Iterator<Item = Self> {
+        children(site_packages).filter_map(|info| Self::of(&info, None))
+    }
+
+    pub fn holding(site_packages: &Path, name: &str) -> Option<Self> {
+        children(site_packages).find_map(|info| Self::of(&info, Some(name)))
+    }
+
+    fn of(info: &Path, wanted: Option<&str>) -> Option<Self> {
+        let (name, version) = info.file_name()?.to_str()?.strip_suffix(".dist-info")?.split_once('-')?;
+        let (name, site_packages) =
+            (Some(name_of(name)).filter(|it| wanted.is_none_or(|name| name == it))?, info.parent()?);
+        let record = files::read_text(&info.join("RECORD"), 16).ok()?;
+        let tops = record
+            .lines()
+            .filter_map(|line| line.split(['/', ',']).next())
+            .filter(|top| !["", ".."].contains(top));
+        let installer = files::read_text(&info.join("INSTALLER"), 1).unwrap_or_default();
+        Some(Self {
+            name,
+            version: version.into(),
+            modules: tops.map(|top| site_packages.join(top)).collect(),
+            is_from_index: ["pip", "uv"].contains(&installer.trim())
+                && !info.join("direct_url.json").exists(),
+            is_installed_tool: false,
+            site_packages: site_packages.into(),
+        })
+    }
+}
+
 /// Lists the environments that hold the package, with the most recently changed last. An error says why `add
 /// pypi:NAME` would install something else.
-pub fn environments(package: &Package, name: &str, context: &EntryContext<'_>) -> Result<Vec<Environment>> {
+pub fn environments(package: &Package, context: &EntryContext<'_>) -> Result<Vec<Environment>> {
     for (variable, value) in context.variables() {
         let moves_settings = ["HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"].contains(&variable);
         ensure!(
             !moves_settings || std::env::var(variable).is_ok_and(|own| own == value),
             "its {variable} gives {} other settings than yours; use `mcp-verify add`",
-            package.runner
+            package.runner.name
         );
     }
     let folder = |variable: &str| context.variable(variable).map(PathBuf::from);
     let home = dirs::home_dir().unwrap_or_default();
     let cache = folder("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"));
-    let name = normalize(name.split('[').next().unwrap_or(name));
+    let Some(name) = package.name.as_deref().map(name_of) else { return Ok(Vec::new()) };
     let holding = |environment: &Path| {
         let site_packages = site_packages(environment).filter(|_| environment.join("pyvenv.cfg").exists())?;
-        let (version, record) = children(&site_packages).find_map(|path| {
-            let (own, version) = path.file_name()?.to_str()?.strip_suffix(".dist-info")?.split_once('-')?;
-            (normalize(own) == name).then(|| (version.to_owned(), path.join("RECORD")))
-        })?;
-        let is_wanted = !package.is_exact() || package.version.as_ref() == Some(&version);
-        let record = files::read_text(&record, 16).ok()?;
-        let tops = record
-            .lines()
-            .filter_map(|line| line.split(['/', ',']).next())
-            .filter(|top| !["", ".."].contains(top));
-        let modules = tops.map(|top| site_packages.join(top)).collect();
-        is_wanted.then_some(Environment { site_packages, version, modules, is_installed_tool: false })
+        let found = Environment::holding(&site_packages, &name);
+        found.filter(|found| !package.is_exact() || package.version.as_ref() == Some(&found.version))
     };
 
-    let caches = if package.runner.starts_with("uv") {
+    let caches = if package.runner.name.starts_with("uv") {
+        let is_isolated = package.specifier.ends_with("@latest")
+            || package.runner.flag(Role::Isolated).is_some()
+            || package.runner.name == "uv run";
         let data = folder("XDG_DATA_HOME").unwrap_or_else(|| home.join(".local/share"));
         let tool = folder("UV_TOOL_DIR").unwrap_or_else(|| data.join("uv/tools")).join(&name);
-        if let Some(found) = holding(&tool).filter(|_| !package.specifier.ends_with("@latest")) {
+        if let Some(found) = holding(&tool).filter(|_| !is_isolated) {
             require_plain(&tool.join("uv-receipt.toml"), &name)?;
             return Ok(vec![Environment { is_installed_tool: true, ..found }]);
         }
@@ -103,6 +131,8 @@ fn configured_cache() -> Option<PathBuf> {
     settings.get("cache-dir")?.as_str().map(Into::into)
 }
 
-fn normalize(name: &str) -> String {
-    name.to_ascii_lowercase().replace(['_', '.'], "-")
+/// The name in a requirement, in the form in which Python compares names.
+pub fn name_of(requirement: &str) -> String {
+    let name = requirement.split(|it: char| !it.is_ascii_alphanumeric() && !"-_.".contains(it)).next();
+    name.unwrap_or_default().to_ascii_lowercase().replace(['_', '.'], "-")
 }

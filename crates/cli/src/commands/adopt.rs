@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::adopt;
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::hosts::Location;
+use crate::tool::grants::{Grant, Kind};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +22,9 @@ pub struct Args {
     /// Name each path or host that a trial launch is refused
     #[arg(long, conflicts_with = "undo")]
     explain: bool,
+    /// One more grant for an entry, such as docs:network=api.example.com
+    #[arg(long, value_name = "ENTRY:KIND=VALUE", value_parser = grant, conflicts_with = "undo")]
+    grant: Vec<(String, Grant)>,
     /// Do not ask first
     #[arg(long)]
     yes: bool,
@@ -39,6 +43,22 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     }
     let mut seen = std::collections::HashSet::new();
     locations.retain(|location| seen.insert(location.path.canonicalize().ok()));
-    let options = adopt::Options { gateway: args.gateway, explain: args.explain, yes: args.yes };
+    let options = adopt::Options {
+        gateway: args.gateway,
+        explain: args.explain,
+        yes: args.yes,
+        grants: args.grant.clone(),
+    };
     adopt::adopt(home, &locations, options)
+}
+
+fn grant(text: &str) -> Result<(String, Grant)> {
+    let split = [Kind::Read, Kind::Write, Kind::Network, Kind::Private, Kind::Socket]
+        .into_iter()
+        .filter_map(|kind| {
+            Some((text.split_once(&format!(":{}=", kind.flag().trim_start_matches('-')))?, kind))
+        })
+        .min_by_key(|((entry, _), _)| entry.len());
+    let ((entry, value), kind) = split.context("KIND is read, write, network, private or socket")?;
+    Ok((entry.into(), Grant::new(kind, value)?))
 }

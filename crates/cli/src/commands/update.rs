@@ -15,7 +15,7 @@ use crate::tool::surface::Reviewed;
 pub struct Args {
     /// The configured tool
     name: String,
-    /// The version to move to, a bundle's new file, or a remote server's new URL [default: the latest]
+    /// The version to move to, a repository's branch, tag or commit, a bundle's new file, or a remote server's new URL [default: the latest]
     #[arg(long, value_name = "V")]
     to: Option<String>,
     /// Go back to the install before this one, with no download
@@ -24,6 +24,12 @@ pub struct Args {
     /// Accept a version below the pinned one
     #[arg(long)]
     allow_downgrade: bool,
+    /// From now on, run npm's install scripts, or build Python packages that have no wheel, in the sandbox
+    #[arg(long, conflicts_with = "rollback")]
+    install_scripts: bool,
+    /// A host that those scripts or builds may reach
+    #[arg(long, value_name = "H", requires = "install_scripts")]
+    install_network: Vec<String>,
     /// Show every change, and the changed lines of source
     #[arg(long)]
     full: bool,
@@ -47,7 +53,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
             return update_remote(&config, name, &RemoteTool::new(&config, name, settings), args);
         }
     };
-    let Some(current) = Current::load(&config, configured)? else {
+    let Some(mut current) = Current::load(&config, configured)? else {
         terminal::note(format_args!(
             "refused: {name} is signed by {}, and `update` signs only what the local key alone signs. Install \
              the publisher's release and manifest, review them with `diff`, and run `mcp-verify lock {name}`",
@@ -55,6 +61,8 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         ));
         return Ok(Status::REFUSED);
     };
+    current.recipe.options.install_scripts |= args.install_scripts;
+    current.recipe.options.install_network.extend(args.install_network.iter().cloned());
     let show = |candidate: &Candidate| -> Result<()> {
         if args.full {
             current.changed_lines(candidate).print()?;

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use super::Package;
+use super::{Package, Runner};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CommandKind {
@@ -14,7 +14,10 @@ pub enum CommandKind {
         args_from: usize,
     },
     Package(Package),
+    /// `uv run`, which starts a project's program, a script or a package.
+    UvRun(Runner),
     Node,
+    Bun,
     Python,
     /// Docker or Podman, with the image if it can be told.
     Container {
@@ -22,7 +25,7 @@ pub enum CommandKind {
     },
     /// A shell, or a line that only a shell can run.
     Shell,
-    /// A program, such as `env` or `uv run`, that goes on to choose another.
+    /// A program, such as `env` or `poetry run`, that goes on to choose another.
     Wrapper(String),
     Binary,
 }
@@ -31,8 +34,8 @@ const SHELLS: &[&str] = &["sh", "bash", "zsh", "dash", "ksh", "fish", "cmd", "po
 
 const WRAPPERS: &[&str] = &[
     "env", "sudo", "ssh", "wsl", "nohup", "timeout", "op", "doppler", "dotenv", "direnv", "mise", "asdf",
-    "nix", "npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "tsx", "ts-node", "uv", "uvx",
-    "pipx", "poetry", "pdm", "conda", "go", "cargo", "dotnet", "dnx", "java", "jbang", "ruby", "php", "perl",
+    "nix", "npx", "npm", "pnpm", "pnpx", "yarn", "bunx", "deno", "tsx", "ts-node", "uv", "uvx", "pipx",
+    "poetry", "pdm", "conda", "go", "cargo", "dotnet", "dnx", "java", "jbang", "ruby", "php", "perl",
     "kubectl",
 ];
 
@@ -54,11 +57,14 @@ impl CommandKind {
         {
             return Self::Shell;
         }
-        if let Some(package) = Package::parse(program, words) {
-            return Self::Package(package);
+        match Runner::parse(program, words) {
+            Some(runner) if runner.name == "uv run" => return Self::UvRun(runner),
+            Some(runner) => return Self::Package(Package::of(runner, words)),
+            None => {}
         }
         match program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
             "node" | "nodejs" => Self::Node,
+            "bun" => Self::Bun,
             "python" | "pypy" => Self::Python,
             "docker" | "podman" | "nerdctl" => Self::Container { image: image(words) },
             _ if WRAPPERS.contains(&program) => Self::Wrapper(program.into()),
@@ -115,6 +121,11 @@ mod tests {
             ("pnpm dlx b@^1.2.3", Some("b"), Some("^1.2.3"), false, 3),
             ("npx b@1.2", Some("b"), Some("1.2"), false, 2),
             ("npm exec --package=b@1.0.0 -- tool", Some("b"), Some("1.0.0"), true, 5),
+            ("npm --yes exec -- b -- x", Some("b"), None, false, 5),
+            ("npx --loglevel error --yes=true b", Some("b"), None, false, 5),
+            ("pnpm --package=b@1.0.0 dlx tool", Some("b"), Some("1.0.0"), true, 4),
+            ("bun --bun x -p b tool", Some("b"), None, false, 6),
+            ("uv -q tool run -p3.12 --system-certs b", Some("b"), None, false, 7),
             ("npx github:a/b", None, None, false, 2),
             ("npx a/b", None, None, false, 2),
             ("npx b@npm:other", None, None, false, 2),
@@ -132,6 +143,13 @@ mod tests {
     }
 
     #[test]
+    fn a_list_of_packages_is_split_where_uv_splits_it() {
+        let line = "uv --directory d run --with 'a[x,y]>=1,<2, b' -w=c --with d,e tool --with f";
+        let CommandKind::UvRun(runner) = of(line) else { panic!("{line}") };
+        assert_eq!(runner.packages(), ["a[x,y]>=1,<2", "b", "c", "d", "e"]);
+    }
+
+    #[test]
     fn other_commands_are_told_apart() {
         let guarded =
             CommandKind::Guarded { command: "run".into(), tools: vec!["files".into()], args_from: 6 };
@@ -146,7 +164,8 @@ mod tests {
             ("bash -c 'npx a'", CommandKind::Shell),
             ("npx a | tee log", CommandKind::Shell),
             ("TOKEN=a npx b", CommandKind::Shell),
-            ("uv run a.py", CommandKind::Wrapper("uv".into())),
+            ("poetry run a.py", CommandKind::Wrapper("poetry".into())),
+            ("bun run a.ts", CommandKind::Bun),
             ("/opt/github-mcp-server stdio", CommandKind::Binary),
         ] {
             assert_eq!(of(line), expected, "{line}");

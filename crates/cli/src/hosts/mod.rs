@@ -11,6 +11,8 @@ mod location;
 mod node;
 mod package;
 mod places;
+mod repository;
+mod runner;
 mod search;
 mod table;
 mod values;
@@ -24,5 +26,7 @@ pub use location::{
 };
 pub use mcp_verify_policy::secrets::is_secret_name;
 pub use node::{Member, Node};
-pub use package::{Package, Registry};
+pub use package::Package;
+pub use repository::Repository;
+pub use runner::{Registry, Role, Runner, split_packages};
 pub use values::{expand, has_placeholder, is_proxy_name, without_placeholders};

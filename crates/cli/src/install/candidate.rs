@@ -37,6 +37,8 @@ pub struct Candidate {
     pub notes: Vec<String>,
     /// The grants that its last trial launch lacked.
     pub refused: Vec<Grant>,
+    /// Whether its last trial launch was refused a connection, or a path that it is granted.
+    pub(super) was_held_back: bool,
     /// The hosts that its code seems to call.
     pub named_hosts: Vec<Grant>,
     pub(super) download: Download,
@@ -113,6 +115,7 @@ impl Candidate {
             root,
             notes,
             refused: Vec::new(),
+            was_held_back: false,
             named_hosts: Vec::new(),
             download: Download::default(),
             home,
@@ -159,7 +162,10 @@ impl Candidate {
                 && !grant.is_held(&self.home, local.tool)
                 && grant.check(&config, &self.root).is_ok()
         };
-        self.refused = grants::without_covered(wanted.try_iter().filter(is_lacking));
+        let wanted: Vec<_> = wanted.try_iter().collect();
+        self.was_held_back =
+            wanted.iter().any(|grant| grant.kind == Kind::Network || grant.is_held(&self.home, local.tool));
+        self.refused = grants::without_covered(wanted.into_iter().filter(is_lacking));
         // A launch keeps paths out of the log, but those of a trial cannot come from a call's arguments.
         for grant in self.refused.iter().filter(|it| matches!(it.kind, Kind::Read | Kind::Write)) {
             let fields = json!({

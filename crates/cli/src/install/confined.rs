@@ -1,17 +1,21 @@
 //! Runs install scripts and builds in the sandbox, since they are a package's code.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use mcp_verify_policy::network::{Grant, Network};
 use mcp_verify_verifier::Draft;
 
 use super::installer;
+use crate::base::terminal;
 use crate::config::{Config, ToolName};
 use crate::launch::{self, Purpose, Request, Subject};
+use crate::tool::grants::Kind;
 use crate::tool::profile;
 
 /// Large native modules compile within these.
@@ -23,9 +27,10 @@ const KEPT_OUTPUT: usize = 1 << 20;
 pub struct Job<'a> {
     pub runtime: &'a Path,
     pub args: Vec<OsString>,
-    /// The working directory, and all that it may write.
+    /// The working directory, which it may write.
     pub folder: &'a Path,
     pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
     pub network: Vec<Grant>,
     pub env: Vec<(&'a str, OsString)>,
 }
@@ -38,7 +43,7 @@ impl Job<'_> {
             profile::new(config, "install", home.path().join("state"), home.path().join("scratch"));
         // The folder is in the store, but nothing trusts it yet.
         profile.protected.retain(|path| *path != config.home.store());
-        (profile.read, profile.write) = (self.read, vec![self.folder.into()]);
+        (profile.read, profile.write) = (self.read, [self.write, vec![self.folder.into()]].concat());
         profile.network = Network::new(self.network, Vec::new())?;
         (profile.cwd, profile.runtime) = (Some(self.folder.into()), Some(self.runtime.into()));
         profile.env = self.env.into_iter().map(|(name, value)| (name.into(), value)).collect();
@@ -53,7 +58,11 @@ impl Job<'_> {
         let args = [vec![self.runtime.into()], self.args].concat();
         let subject = Subject::Unsigned { root: &script, manifest: &manifest };
         let request = Request::new(config, Purpose::Build, subject, profile);
-        let mut running = launch::start(Request { name: tool.to_string(), args, ..request })?.running;
+        // The usual reports name a tool's settings, and a build has none.
+        let (wanted, refused) = mpsc::channel();
+        let request =
+            Request { name: tool.to_string(), args, is_quiet: true, wanted: Some(wanted), ..request };
+        let mut running = launch::start(request)?.running;
         running.stdin = None;
         let (mut output, mut chunk) = (Vec::new(), [0; 8192]);
         while let Some(Ok(length @ 1..)) = running.stdout.as_mut().map(|pipe| pipe.read(&mut chunk)) {
@@ -62,14 +71,31 @@ impl Job<'_> {
             }
             output.extend(&chunk[..length]);
         }
-        let status = running.wait().status;
-        if status != 0 {
-            installer::show_last_lines(&output);
-        }
-        ensure!(
-            status == 0,
-            "the package's build ended with status {status} in the sandbox; if it needs a host, pass --install-network"
+        let exit = running.wait();
+        let hosts = refused.try_iter().filter(|grant| grant.kind == Kind::Network).map(|grant| grant.value);
+        let hosts = Vec::from_iter(hosts.collect::<BTreeSet<_>>());
+        let flags = hosts.iter().flat_map(|host| ["--install-network".into(), host.clone()]);
+        let advice = format!(
+            "was refused {}; to allow that, give `add` or `update` the flags --install-scripts {}",
+            hosts.join(", "),
+            terminal::command_line(&flags.collect::<Vec<_>>())
         );
-        Ok(())
+        if exit.status == 0 {
+            // A script may go on without what it could not download.
+            if !hosts.is_empty() {
+                terminal::warn(format_args!("the package's build {advice}"));
+            }
+            return Ok(());
+        }
+        installer::show_last_lines(&output);
+        match exit.breach {
+            Some(breach) => {
+                bail!("the package's build was stopped at {breach}; build it yourself, and add the folder")
+            }
+            None if hosts.is_empty() => {
+                bail!("the package's build ended with status {} in the sandbox", exit.status)
+            }
+            None => bail!("the package's build failed in the sandbox, where it {advice}"),
+        }
     }
 }

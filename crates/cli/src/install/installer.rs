@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Output};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -32,6 +32,11 @@ pub fn progress(step: impl Display) -> ProgressBar {
 /// Runs a program to its end and gives its output. Unless it has a folder of its own, it starts in
 /// the install's, so that no repository's `.npmrc`, `uv.toml` or `.python-version` steers it.
 pub fn run(install: &Install, command: &mut Command) -> Result<String> {
+    Ok(String::from_utf8_lossy(&output(install, command)?.stdout).into_owned())
+}
+
+/// Works like [`run`], and gives the program's warnings too.
+pub fn output(install: &Install, command: &mut Command) -> Result<Output> {
     let program = Path::new(command.get_program()).display().to_string();
     if command.get_current_dir().is_none() {
         command.current_dir(install.folder());
@@ -42,7 +47,7 @@ pub fn run(install: &Install, command: &mut Command) -> Result<String> {
         show_last_lines(&output.stderr);
         bail!("{program} failed ({})", output.status);
     }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(output)
 }
 
 pub fn show_last_lines(output: &[u8]) {

@@ -94,20 +94,8 @@ impl Request {
     }
 }
 
-/// Installs a tool and tries it out. `adjust` sees the installed code before the trial launch. It can change
-/// the request, and add notes.
-pub fn prepare_with(
-    config: &Config,
-    programs: &mut Programs,
-    mut request: Request,
-    adjust: impl FnOnce(&mut Request, &OwnCode, &FileUse, &mut Vec<String>) -> Result<()>,
-) -> Result<Candidate> {
-    let mut candidate = prepare(config, programs, &mut request, adjust)?;
-    candidate.try_out(&request.trial, Reach::Granted)?;
-    Ok(candidate)
-}
-
-/// Works like [`prepare_with`], and leaves the trial launch to the caller.
+/// Installs a tool, and leaves its trial launch to the caller. `adjust` sees the installed code first. It can
+/// change the request, and add notes.
 pub fn prepare(
     config: &Config,
     programs: &mut Programs,

@@ -70,6 +70,12 @@ impl Programs {
             .with_context(|| format!("{} does not work as {name}; pass --runtime", program.display()))
     }
 
+    /// Finds a Python by a version such as `3.12` or `>=3.11`, among those that uv manages too.
+    pub fn python_from_uv(&self, version: Option<&str>) -> Option<PathBuf> {
+        let mut uv = self.command(&self.find("uv")?).ok()?;
+        ask_for_path(uv.args(["python", "find"]).args(version).env_remove("VIRTUAL_ENV"))
+    }
+
     /// Gives the full path of the runtime for a folder or bundle, since a desktop host's `PATH` may
     /// lack it. A chosen one that is not on `PATH` is never started here: only its links are resolved.
     pub(super) fn launch_runtime(&self, name: &str, chosen: Option<&Path>) -> Result<PathBuf> {
@@ -98,10 +104,7 @@ impl Programs {
     }
 
     fn find_runtime(&self, name: &str) -> Result<PathBuf> {
-        let from_uv = || {
-            let mut uv = self.command(&self.find("uv")?).ok()?;
-            ask_for_path(uv.args(["python", "find"]).env_remove("VIRTUAL_ENV"))
-        };
+        let from_uv = || self.python_from_uv(None);
         let found = match name {
             "python" | "python3" => self.find("python3").or_else(|| self.find("python")).or_else(from_uv),
             _ => self.find(name),

@@ -12,6 +12,7 @@ use super::{Trial, local_key, source_lines, sources};
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, Tool, ToolName};
 use crate::store::{Install, Options, Recipe, Source};
+use crate::tool::grants::{self, Grant};
 use crate::tool::local::LocalTool;
 
 /// A tool as it is pinned now.
@@ -22,7 +23,8 @@ pub struct Current {
     /// Whether it would launch.
     pub is_intact: bool,
     install: Option<Install>,
-    recipe: Recipe,
+    /// How the next version is to be installed.
+    pub recipe: Recipe,
 }
 
 pub enum Target<'a> {
@@ -138,18 +140,33 @@ pub fn prepare_update(
         candidate.manifest = new.clone().with_surface(surface.clone());
         return Ok(Some(candidate));
     }
-    let has_outlets = !tool.sandbox.network.is_empty() || !tool.sandbox.write.is_empty();
-    match candidate.try_out(trial, Reach::ReadOnly) {
-        Err(cause) if has_outlets => {
-            terminal::warn(format_args!("without its write and network grants: {}", cause.root_cause()));
-            if !may_reach(&candidate)? {
-                return Ok(None);
-            }
-            candidate.try_out(trial, Reach::Granted)?;
+    let sandbox = &tool.sandbox;
+    let has_outlets = !sandbox.network.is_empty() || !sandbox.write.is_empty() || !sandbox.sockets.is_empty();
+    let mut outcome = candidate.try_out(trial, Reach::ReadOnly);
+    let doubt = match &outcome {
+        Err(cause) => has_outlets.then(|| cause.root_cause().to_string()),
+        // A server may start without its service, and then list fewer tools than it will with it.
+        Ok(()) => (has_outlets && candidate.was_held_back && candidate.manifest.surface() != old.surface())
+            .then(|| "it was refused one, and its definitions differ from the pinned ones".into()),
+    };
+    let has_had_grants = !has_outlets || doubt.is_some();
+    if let Some(doubt) = doubt {
+        terminal::warn(format_args!("without its write, network and socket grants: {doubt}"));
+        if !may_reach(&candidate)? {
+            return Ok(None);
         }
-        outcome => outcome?,
+        outcome = candidate.try_out(trial, Reach::Granted);
     }
-    Ok(Some(candidate))
+    if has_had_grants && !candidate.refused.is_empty() {
+        let warnings = candidate.refused.iter().filter_map(Grant::warning);
+        let command = grants::command(&config.home, name.as_str(), &candidate.refused);
+        let notes = warnings.chain([format!("this version was refused what this would grant: {command}")]);
+        match outcome {
+            Ok(()) => candidate.notes.extend(notes),
+            Err(_) => notes.for_each(terminal::warn),
+        }
+    }
+    outcome.map(|()| Some(candidate))
 }
 
 fn previous(
@@ -176,6 +193,7 @@ fn previous(
         root: install.tree(),
         notes: Vec::new(),
         refused: Vec::new(),
+        was_held_back: false,
         named_hosts: Vec::new(),
         download: Default::default(),
         home: home.clone(),

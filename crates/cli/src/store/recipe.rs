@@ -18,8 +18,8 @@ pub struct Options {
     /// Which of the package's programs to run
     #[arg(long, value_name = "PROGRAM")]
     pub bin: Option<String>,
-    /// Another PyPI package to install beside it
-    #[arg(long, value_name = "NAME[==V]")]
+    /// Another package from the same registry to install beside it
+    #[arg(long, value_name = "PACKAGE")]
     pub with: Vec<String>,
     /// Run npm's install scripts, or build Python packages that have no wheel, in the sandbox
     #[arg(long)]
@@ -37,6 +37,10 @@ pub struct Options {
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index_of: Option<IndexOwner>,
+    /// Whether uv trusts the system's certificates, for a tool that was adopted from `uvx --system-certs`.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub system_certificates: bool,
 }
 
 /// The installer whose settings choose the index.

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::config::ToolName;
+use crate::hosts::{Registry, Repository};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -16,11 +17,12 @@ pub enum Source {
         name: String,
         version: Option<String>,
     },
-    /// `name` may end in `[extras]`.
+    /// `name` may end in `[extras]`. `version` is what follows `==`, or a range with its operator.
     Pypi {
         name: String,
         version: Option<String>,
     },
+    Git(Repository),
     /// A folder or file that is pinned in place. An empty `command` is worked out from the files.
     Path {
         path: PathBuf,
@@ -29,20 +31,50 @@ pub enum Source {
     Bundle(PathBuf),
 }
 
+/// The characters with which a range of Python versions starts.
+const OPERATORS: [char; 5] = ['<', '>', '=', '~', '!'];
+
 impl Source {
     pub fn parse(text: &str) -> Result<Self> {
         let (scheme, rest) = text.split_once(':').unwrap_or_default();
         match scheme.to_ascii_lowercase().as_str() {
-            "npm" => match rest.rsplit_once('@').filter(|(name, _)| !name.is_empty()) {
-                Some((name, version)) => Self::npm(name, Some(version)),
-                None => Self::npm(rest, None),
-            },
-            "pypi" => match rest.split_once("==").or(rest.split_once('@')) {
-                Some((name, version)) => Self::pypi(name.trim(), Some(version.trim())),
-                None => Self::pypi(rest, None),
-            },
+            "npm" => Self::package(Registry::Npm, rest),
+            "pypi" => Self::package(Registry::Pypi, rest),
+            _ if Repository::parse(Registry::Npm, text).is_some() => {
+                bail!("say which kind of package the repository holds: put npm: or pypi: before its address")
+            }
             _ => Self::local(text.as_ref()),
         }
+    }
+
+    /// Reads a package as its registry's installer spells it.
+    pub fn package(registry: Registry, text: &str) -> Result<Self> {
+        if let Some(repository) = Repository::parse(registry, text) {
+            return repository.map(Self::Git);
+        }
+        if registry == Registry::Npm {
+            return match text.rsplit_once('@').filter(|(name, _)| !name.is_empty()) {
+                Some((name, version)) => Self::npm(name, Some(version)),
+                None => Self::npm(text, None),
+            };
+        }
+        let text = text.replace(' ', "");
+        let (name, version) = text.split_at(text.find(['=', '@', '<', '>', '~', '!']).unwrap_or(text.len()));
+        let exact = version.strip_prefix("==").or(version.strip_prefix('@'));
+        Self::pypi(name, exact.or(Some(version).filter(|range| !range.is_empty())))
+    }
+
+    /// The argument that has an installer take this package from its registry.
+    pub fn requirement(&self) -> Result<String> {
+        Ok(match self {
+            Self::Npm { name, version } => format!("{name}@{}", version.as_deref().unwrap_or("latest")),
+            Self::Pypi { name, version: Some(range) } if range.starts_with(OPERATORS) => {
+                format!("{name}{range}")
+            }
+            Self::Pypi { name, version: Some(version) } => format!("{name}=={version}"),
+            Self::Pypi { name, version: None } => name.clone(),
+            other => bail!("{other} is no package of a registry"),
+        })
     }
 
     /// Checks an npm package. Its name and version become npm's arguments, so neither may be a flag, path or
@@ -56,7 +88,7 @@ impl Source {
         if let Some(version) = version {
             let core = version.trim_start_matches(['^', '~', '<', '>', '=']);
             ensure!(
-                core == "*" || is_plain(core, "-.+*<>= ") && !is_archive(core),
+                core == "*" || is_plain(core, "-.+*<>=^~| ") && !is_archive(core),
                 "{version:?} is no version, tag or range"
             );
         }
@@ -71,7 +103,8 @@ impl Source {
         );
         let version = version.filter(|version| *version != "latest");
         if let Some(version) = version {
-            ensure!(is_plain(version, "-._+!*") && !is_archive(version), "{version:?} is no version");
+            let core = version.trim_start_matches(OPERATORS);
+            ensure!(is_plain(core, "-._+!*,<>=~") && !is_archive(core), "{version:?} is no version or range");
         }
         Ok(Self::Pypi { name: name.into(), version: version.map(Into::into) })
     }
@@ -91,11 +124,13 @@ impl Source {
         })
     }
 
-    /// The same source at `version`, or at its latest. A bundle's version is another file.
+    /// The same source at `version`, or at its latest. A repository's version is a branch, tag or commit, and
+    /// a bundle's is another file.
     pub fn at(&self, version: Option<&str>) -> Result<Self> {
         match (self, version) {
             (Self::Npm { name, .. }, _) => Self::npm(name, version),
             (Self::Pypi { name, .. }, _) => Self::pypi(name, version),
+            (Self::Git(repository), _) => repository.at(version).map(Self::Git),
             (_, None) => Ok(self.clone()),
             (Self::Bundle(_), Some(file)) => Path::new(file)
                 .canonicalize()
@@ -112,6 +147,7 @@ impl Source {
     pub fn default_name(&self) -> Result<ToolName> {
         let full = match self {
             Self::Npm { name, .. } | Self::Pypi { name, .. } => name.split('[').next().unwrap_or(name).into(),
+            Self::Git(repository) => repository.path().into(),
             Self::Path { path, .. } if path.is_dir() => path.to_string_lossy(),
             Self::Path { path, .. } | Self::Bundle(path) => {
                 path.with_extension("").to_string_lossy().into_owned().into()
@@ -133,6 +169,7 @@ impl fmt::Display for Source {
         match self {
             Self::Npm { name, .. } => write!(f, "npm:{name}"),
             Self::Pypi { name, .. } => write!(f, "pypi:{name}"),
+            Self::Git(repository) => repository.fmt(f),
             Self::Path { path, .. } | Self::Bundle(path) => path.display().fmt(f),
         }
     }
@@ -158,6 +195,7 @@ mod tests {
             ("npm:@playwright/mcp@latest", "playwright", Some("latest")),
             ("NPM:Some_Tool-mcp@^1.2", "some-tool", Some("^1.2")),
             ("pypi:mcp-server-git==1!2.0.post1", "git", Some("1!2.0.post1")),
+            ("pypi:weather[a, b] >= 1, <2", "weather", Some(">=1,<2")),
             ("pypi:weather[cli]@latest", "weather", None),
         ] {
             let source = Source::parse(text).unwrap();
@@ -170,14 +208,13 @@ mod tests {
     }
 
     #[test]
-    fn nothing_but_a_registry_package_reaches_an_installer() {
+    fn no_flag_path_or_url_reaches_an_installer() {
         for text in [
             "npm:",
             "npm:--global",
             "npm:user/repo",
             "npm:../folder",
             "npm:x.tgz",
-            "npm:x@github:user/repo",
             "npm:x@npm:y",
             "npm:x@.",
             "npm:x@y.tgz",
@@ -187,6 +224,40 @@ mod tests {
             "pypi:x==1; os_name",
         ] {
             assert!(Source::parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn each_spelling_of_a_repository_gives_its_address_and_reference() {
+        for (text, shown, name) in [
+            ("npm:github:o/notes-mcp", "npm:git+https://github.com/o/notes-mcp", "notes"),
+            ("npm:x@gitlab:o/r#v1.2", "npm:git+https://gitlab.com/o/r#v1.2", "r"),
+            ("npm:https://github.com/o/r#a/b", "npm:git+https://github.com/o/r#a/b", "r"),
+            ("npm:git+ssh://git@host:o/r.git", "npm:git+ssh://git@host/o/r.git", "r"),
+            ("pypi:git+ssh://git@host/o/r.git@a/b", "pypi:git+ssh://git@host/o/r.git@a/b", "r"),
+            (
+                "pypi:x[a, b] @ git+https://host/r@v1#egg=x&subdirectory=src/time",
+                "pypi:git+https://host/r@v1#subdirectory=src/time",
+                "time",
+            ),
+        ] {
+            let source = Source::parse(text).unwrap();
+            assert_eq!((&*source.to_string(), source.default_name().unwrap().as_str()), (shown, name));
+        }
+    }
+
+    #[test]
+    fn no_secret_option_or_other_transport_reaches_git() {
+        for text in [
+            "npm:git+https://hunter2@host/r",
+            "pypi:git+https://me:hunter2@host/r",
+            "npm:git+ssh://-oProxyCommand=x/r",
+            "npm:git+ext::sh",
+            "npm:github:o/r#--orphan",
+            "npm:github:o/r#semver:^1",
+            "pypi:git+https://host/r#subdirectory=a/../..",
+        ] {
+            assert!(!format!("{:#}", Source::parse(text).unwrap_err()).contains("hunter2"), "{text}");
         }
     }
 }

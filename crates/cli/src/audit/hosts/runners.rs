@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::base::regex;
-use crate::hosts::CommandKind;
+use crate::hosts::{CommandKind, split_packages};
 
 /// What is wrong with one use of a runner.
 #[derive(PartialEq, Eq)]
@@ -134,19 +134,16 @@ fn runner(words: &[String]) -> Vec<Fetch> {
         });
     let Some((verb, verb_words, form)) = matching else { return Vec::new() };
     let runner = format!("{name} {verb}").trim_end().to_owned();
-    let (verbs, operands) = plain.split_at(verb_words);
-    // Options may stand before the subcommand, so the command is rewritten with its subcommand first.
-    let is_verb = |at: &usize| verbs.iter().any(|(verb, _)| verb == at);
-    let rest = words[1..].iter().enumerate().filter(|(at, _)| !is_verb(at)).map(|(_, word)| word.clone());
-    let reordered: Vec<_> = runner.replace("pnx", "pnpx").split(' ').map(String::from).chain(rest).collect();
+    let operands = &plain[verb_words..];
+    let plainly = [std::slice::from_ref(&name), &words[1..]].concat();
 
     let own = &words[1..=operands.first().map_or(words.len() - 1, |(at, _)| *at)];
     let mut found: Vec<_> = added(own, &name).filter_map(|spec| unpinned(&runner, spec)).collect();
     let mut specs = operands.iter().map(|(_, word)| *word).filter(|word| !is_local(word));
     let first = operands.first().map(|(_, word)| *word).filter(|word| !is_local(word));
     match form {
-        Form::Package => found.extend(package(&reordered, runner)),
-        Form::Image => found.extend(image(&reordered, runner)),
+        Form::Package => found.extend(package(&plainly, runner)),
+        Form::Image => found.extend(image(&plainly, runner)),
         Form::Remote => {
             // Go takes a module without a version from the project's `go.mod`.
             let remote = first.filter(|word| word.contains([':', '@', '#']));
@@ -226,9 +223,7 @@ fn added<'a>(words: &'a [String], program: &str) -> impl Iterator<Item = &'a str
         Some((flag, value)) if flags.contains(&flag) => Some(value),
         _ => words.get(at + 1).filter(|_| flags.contains(&word.as_str())).map(String::as_str),
     });
-    values
-        .flat_map(|list| list.split(|c| c == ',' && !list.contains(['[', '<', '>'])))
-        .filter(|spec| !is_local(spec))
+    values.flat_map(split_packages).filter(|spec| !is_local(spec))
 }
 
 fn is_local(word: &str) -> bool {

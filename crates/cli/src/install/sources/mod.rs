@@ -1,6 +1,7 @@
 //! Installs a tool from each kind of source. A new kind gets a module here and a variant of [`Source`].
 
 mod folder;
+mod git;
 pub mod mcpb;
 pub mod npm;
 mod pypi;
@@ -13,8 +14,12 @@ use mcp_verify_policy::network::Grant;
 
 use super::programs::Programs;
 use crate::config::{Config, Tool, ToolName};
+use crate::hosts::Registry;
 use crate::store::{Install, Options, Recipe, Source};
 use crate::tool::saved_files;
+
+/// The folder of the install that holds a repository's clone while it is built.
+const CHECKOUT: &str = "checkout";
 
 /// An installed tree, and how to start it.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
@@ -54,8 +59,8 @@ pub fn install(
     let options = &recipe.options;
     build_network(options)?;
     ensure!(
-        options.with.is_empty() || matches!(recipe.source, Source::Pypi { .. }),
-        "--with is for pypi: packages"
+        options.with.is_empty() || !matches!(recipe.source, Source::Path { .. } | Source::Bundle(_)),
+        "--with is for npm: and pypi: packages"
     );
     if config.file.tools.get(tool).and_then(Tool::local).is_some_and(|tool| tool.saves_beside.is_some()) {
         saved_files::write_modules(&config.home)?;
@@ -66,8 +71,9 @@ pub fn install(
     }
     let task = Task { config, programs, tool, install: &install, options, runtime };
     let tree = match &recipe.source {
-        Source::Npm { name, version } => npm::install(task, name, version.as_deref())?,
-        Source::Pypi { .. } => pypi::install(task, &recipe.source)?,
+        Source::Npm { name, .. } => npm::install(task, name, &recipe.source.requirement()?)?,
+        Source::Pypi { .. } => pypi::install(task, &recipe.source.requirement()?)?,
+        Source::Git(repository) => git::install(task, repository)?,
         Source::Bundle(file) => {
             mcpb::archive::install(config, file, &install)?;
             mcpb::read(task, &install.tree())?
@@ -78,6 +84,11 @@ pub fn install(
         install.remove_shared_write()?;
     }
     Ok((install, tree))
+}
+
+/// The installer's arguments for the packages of `--with`.
+fn more_packages(options: &Options, registry: Registry) -> Result<Vec<String>> {
+    options.with.iter().map(|other| Source::package(registry, other)?.requirement()).collect()
 }
 
 fn build_network(options: &Options) -> Result<Vec<Grant>> {

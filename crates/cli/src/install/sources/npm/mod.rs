@@ -1,20 +1,23 @@
 //! Installs from an npm registry, with the user's npm and its settings.
 
+mod checkout;
 mod lock;
+mod scripts;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 use serde_json::Value;
 
-use super::{InstalledTree, Task, build_network, choose_program};
-use crate::base::package;
-use crate::install::confined::Job;
+use super::{InstalledTree, Task, choose_program, more_packages};
+use crate::base::{package, regex, terminal};
+use crate::hosts::Registry;
 use crate::install::installer::{self, progress};
+use crate::store::Source;
 
 /// The settings that keep npm from running a package's code. They are variables, which outrank every `.npmrc`
 /// and reach the npm that npm starts for a git dependency. Some releases run such a dependency's code despite
@@ -27,51 +30,109 @@ const SETTINGS: &[(&str, &str)] = &[
     ("npm_config_script_shell", "/dev/null"),
 ];
 
-const FLAGS: &str = "--ignore-scripts --global=false --workspaces=false --save-exact --package-lock --install-links --omit=dev \
-    --omit-lockfile-registry-resolved=false --no-audit --no-fund --no-update-notifier";
+const FLAGS: &str = "--ignore-scripts --global=false --workspaces=false --save-exact --package-lock --install-links \
+    --include=optional --loglevel=warn --no-color --omit-lockfile-registry-resolved=false --no-audit --no-fund --no-update-notifier";
 
-pub(super) fn install(task: Task<'_>, name: &str, version: Option<&str>) -> Result<InstalledTree> {
-    let Task { programs, install, options, runtime, .. } = task;
-    let (root, node) = (install.tree(), programs.installer_runtime("node", runtime)?);
-    let beside = Some(node.with_file_name("npm")).filter(|npm| npm.is_file());
-    let npm = programs.npm(runtime.and(Some(&*node)))?;
-    fs::create_dir(&root)?;
-    fs::write(root.join("package.json"), "{\"name\": \"installed-tool\", \"private\": true}\n")?;
-    let spec = format!("{name}@{}", version.unwrap_or("latest"));
-    let step = progress(format_args!("installing {spec} with npm"));
-    let mut command = programs.command(&npm)?;
-    command.arg("install").args(FLAGS.split(' ')).args(["--", &spec]);
-    // `--prefix` would choose the folder too, but npm would then look for its global npmrc there.
-    command.current_dir(&root);
-    installer::run(install, command.envs(SETTINGS.iter().copied()))
-        .with_context(|| format!("cannot install {spec}"))?;
-    drop(step);
-    lock::check_origins(&root).with_context(|| format!("{spec} is refused"))?;
+/// Matches npm's warning that a package's `engines` rule out the Node in use.
+const WRONG_NODE: &str =
+    r"package: '([^']+)',\n.*required: \{[^}]*?node: '([^']+)'[^}]*\},\n.*current: \{ node: '([^']+)'";
 
-    let folder = format!("node_modules/{name}");
-    let manifest = package::json(&root.join(&folder).join("package.json"))?;
-    let program = choose_program(options, name, &bin_entries(&manifest))
-        .map(|program| format!("{folder}/{program}"))?;
-    let mut notes = Vec::new();
-    if options.install_scripts {
-        let _step = progress("running install scripts in the sandbox");
-        run_scripts(task, &root, &node, &beside.unwrap_or(npm))?;
-    } else if let scripted @ [_, ..] = with_scripts(&root)?.as_slice() {
-        notes.push(format!(
-            "the install scripts of {} did not run; --install-scripts runs them in the sandbox",
-            scripted.join(", ")
-        ));
+/// The archive of a repository's package, which lies in the tree while it is installed.
+const ARCHIVE: &str = "package.tgz";
+
+/// The programs that install one tool.
+struct Npm<'a> {
+    task: Task<'a>,
+    node: PathBuf,
+    npm: PathBuf,
+    /// The Bun that the user chose to run the tool. Node still installs it.
+    bun: Option<&'a Path>,
+}
+
+pub(super) fn install(task: Task<'_>, name: &str, requirement: &str) -> Result<InstalledTree> {
+    Npm::find(task)?.install(name, requirement)
+}
+
+pub(super) fn install_checkout(task: Task<'_>, folder: &Path) -> Result<InstalledTree> {
+    let npm = Npm::find(task)?;
+    let (archive, in_tree) = (npm.pack(folder)?, task.install.tree().join(ARCHIVE));
+    let manifest = package::json(&folder.join("package.json"))?;
+    let name = manifest["name"].as_str().unwrap_or_default();
+    Source::npm(name, None)?;
+    fs::rename(archive, &in_tree)?;
+    let tree = npm.install(name, &format!("{name}@file:{ARCHIVE}"))?;
+    fs::remove_file(in_tree)?;
+    Ok(tree)
+}
+
+impl<'a> Npm<'a> {
+    fn find(task: Task<'a>) -> Result<Self> {
+        let bun = task.runtime.filter(|runtime| runtime.file_stem().is_some_and(|name| name == "bun"));
+        let chosen = task.runtime.filter(|_| bun.is_none());
+        let node = task.programs.installer_runtime("node", chosen)?;
+        let npm = task.programs.npm(chosen.and(Some(&*node)))?;
+        fs::create_dir(task.install.tree())?;
+        Ok(Self { task, node, npm, bun })
     }
-    let command = command_for(&root, &program)?;
-    Ok(InstalledTree {
-        package: name.into(),
-        version: manifest["version"].as_str().with_context(|| format!("{name} has no version"))?.into(),
-        runtime: (command[0] == "node").then_some(node),
-        root,
-        command,
-        notes,
-        ..InstalledTree::default()
-    })
+
+    fn install(&self, name: &str, requirement: &str) -> Result<InstalledTree> {
+        let (Task { programs, options, .. }, root) = (self.task, self.task.install.tree());
+        fs::write(root.join("package.json"), "{\"name\": \"installed-tool\", \"private\": true}\n")?;
+        let more = more_packages(options, Registry::Npm)?;
+        let mut args = vec!["--omit=dev", "--", requirement];
+        args.extend(more.iter().map(String::as_str));
+        let mut notes = self.download(&root, &args, requirement)?;
+
+        let manifest_of =
+            |name: &str| package::json(&root.join("node_modules").join(name).join("package.json"));
+        let (manifest, mut bins) = (manifest_of(name)?, BTreeMap::new());
+        let others =
+            more.iter().filter(|_| options.bin.is_some()).filter_map(|it| Some(it.rsplit_once('@')?.0));
+        for name in others.chain([name]) {
+            let own = bin_entries(&manifest_of(name)?).into_iter();
+            bins.extend(own.map(|(bin, path)| (bin, format!("node_modules/{name}/{path}"))));
+        }
+        let program = choose_program(options, name, &bins)?;
+        let warn = |notes: &[String]| notes.iter().for_each(terminal::warn);
+        notes.extend(self.complete(&root).inspect_err(|_| warn(&notes))?);
+        let command = command_for(&root, program).inspect_err(|_| warn(&notes))?;
+        let runtime = match command[0].as_str() {
+            "node" if self.bun.is_none() => Some(self.node.clone()),
+            "node" | "bun" => Some(programs.launch_runtime("bun", self.bun)?),
+            _ => None,
+        };
+        Ok(InstalledTree {
+            package: name.into(),
+            version: manifest["version"].as_str().with_context(|| format!("{name} has no version"))?.into(),
+            runtime,
+            root,
+            command,
+            notes,
+            ..InstalledTree::default()
+        })
+    }
+
+    /// Runs `npm install` in a folder, with no code of any package. Returns a note if this Node is not one
+    /// that they support.
+    fn download(&self, folder: &Path, args: &[&str], what: &str) -> Result<Vec<String>> {
+        let _step = progress(format_args!("installing {what} with npm"));
+        let mut command = self.task.programs.command(&self.npm)?;
+        // `--prefix` would choose the folder too, but npm would then look for its global npmrc there.
+        command.arg("install").args(FLAGS.split(' ')).args(args).current_dir(folder);
+        let output = installer::output(self.task.install, command.envs(SETTINGS.iter().copied()))
+            .with_context(|| format!("cannot install {what}"))?;
+        lock::check_origins(folder).with_context(|| format!("{what} is refused"))?;
+        let warnings = String::from_utf8_lossy(&output.stderr);
+        let found =
+            regex(WRONG_NODE).captures_iter(&warnings).map(|found| found.extract().1).collect::<Vec<_>>();
+        // The tool's own package says best what it needs.
+        let is_own =
+            |[package, ..]: &&[&str; 3]| package.rsplit_once('@').is_some_and(|it| what.starts_with(it.0));
+        let note = found.iter().find(is_own).or(found.first()).map(|[package, wanted, used]| {
+            format!("{package} needs Node {wanted}, and this one is {used}; if it fails, choose another with --runtime")
+        });
+        Ok(note.filter(|_| self.bun.is_none()).into_iter().collect())
+    }
 }
 
 /// The `bin` of a `package.json`: paths by program name.
@@ -89,7 +150,7 @@ pub fn bin_entries(manifest: &Value) -> BTreeMap<String, String> {
     }
 }
 
-/// Gives a program's command. Node runs one whose `#!` line or name says so, and any other starts itself.
+/// Gives a program's command. Node or Bun runs one whose `#!` line or name says so, and any other starts itself.
 pub fn command_for(root: &Path, program: &str) -> Result<Vec<String>> {
     let file = files::open_regular(&root.join(program))
         .with_context(|| format!("cannot read the program {program}"))?;
@@ -99,38 +160,13 @@ pub fn command_for(root: &Path, program: &str) -> Result<Vec<String>> {
     let mut words: Vec<String> = match line.strip_prefix("#!") {
         Some(line) => line
             .split_whitespace()
-            .skip_while(|word| word.rsplit('/').next() != Some("node"))
+            .map(|word| word.rsplit_once('/').filter(|_| word.starts_with('/')).map_or(word, |path| path.1))
+            .skip_while(|word| !["node", "bun"].contains(word))
             .map(Into::into)
             .collect(),
-        None if [".js", ".mjs", ".cjs"].iter().any(|ending| program.ends_with(ending)) => vec![String::new()],
+        None if [".js", ".mjs", ".cjs"].iter().any(|ending| program.ends_with(ending)) => vec!["node".into()],
         None => Vec::new(),
     };
-    words.first_mut().into_iter().for_each(|first| *first = "node".into());
     words.push(program.into());
     Ok(words)
-}
-
-fn with_scripts(root: &Path) -> Result<Vec<String>> {
-    let lock = package::json(&root.join("package-lock.json"))?;
-    let packages = lock["packages"].as_object().into_iter().flatten();
-    let scripted =
-        packages.filter(|(path, package)| package["hasInstallScript"] == true && root.join(path).exists());
-    Ok(scripted.filter_map(|(path, _)| Some(path.rsplit_once("node_modules/")?.1.to_owned())).collect())
-}
-
-fn run_scripts(task: Task<'_>, root: &Path, node: &Path, npm: &Path) -> Result<()> {
-    let npm = npm.canonicalize()?;
-    let package = npm.ancestors().nth(2).filter(|folder| folder.join("package.json").is_file());
-    let mut read = vec![
-        package.with_context(|| format!("{} is not npm itself; put npm on PATH", npm.display()))?.to_owned(),
-    ];
-    let mut env = vec![("npm_config_update_notifier", "false".into())];
-    // With Node's own headers at hand, native modules build with no download.
-    if let Some(prefix) = node.ancestors().nth(2).filter(|prefix| prefix.join("include/node").is_dir()) {
-        read.push(prefix.join("include/node"));
-        env.push(("npm_config_nodedir", prefix.into()));
-    }
-    let network = build_network(task.options)?;
-    let args = vec![npm.into(), "rebuild".into(), "--foreground-scripts".into()];
-    Job { runtime: node, args, folder: root, read, network, env }.run(task.config, task.tool)
 }

@@ -22,6 +22,7 @@ SITE = ROOT / "lib" / f"python{VERSION}{'t' if 't' in sys.abiflags else ''}" / "
 # To sh, this starts the Python beside the script; to Python, it is a comment and a string.
 PORTABLE_START = b"""#!/bin/sh\n'''exec' "$(dirname -- "$0")/python3" "$0" "$@"\n' '''\n"""
 INSTALLED_START = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''\n|#!.*python.*\n")
+OF_FILE = re.compile(r"[^/]+\.dist-info/(direct_url|uv_cache)\.json")
 
 
 def create() -> None:
@@ -39,9 +40,14 @@ def finish() -> None:
     (SITE / ".lock").unlink(missing_ok=True)
     scripts = move_scripts()
     owned = {normal(found.metadata["Name"]): (found, mend_record(found)) for found in installed()}
-    name = normal(re.split(r"[\[=]", REQUIREMENT)[0])
+    written = re.split(r"[\[=<>~!]", REQUIREMENT)[0]
+    name = normal(written)
     package, own_scripts = owned[name]
     programs = {script: f"bin/{script}" for script in own_scripts if script in scripts}
+    # uvx starts the program that is spelt as the package was, even if a dependency brings it.
+    alike = [script for script in programs if normal(script) == name]
+    for script in [written] if written in scripts else alike[:1]:
+        programs = {script: f"bin/{script}"}
     module = name.replace("-", "_")
     if not programs and (SITE / module / "__main__.py").is_file():
         programs[name] = f"-m {module}"
@@ -82,6 +88,10 @@ def move_scripts() -> dict[str, bool]:
 def mend_record(package: Distribution) -> list[str]:
     """Points a package's list of files to its moved programs, and returns their names."""
     rows = list(csv.reader((package.read_text("RECORD") or "").splitlines()))
+    # An install from a file records that file's place and time.
+    for row in [row for row in rows if row and OF_FILE.fullmatch(row[0])]:
+        (SITE / row[0]).unlink(missing_ok=True)
+        rows.remove(row)
     scripts = []
     for row in filter(None, rows):
         script = re.fullmatch(r"(?:\.\./)*bin/([^/]+)", row[0])
