@@ -45,7 +45,7 @@ pub use self::admission::Limits;
 use self::admission::{Budget, PendingConnections};
 pub use self::environment::{certificate_variables, proxy_variables};
 pub use self::refusal::Refusal;
-pub use self::resolver::{DNS_PORT, has_only_private_addresses};
+pub use self::resolver::DNS_PORT;
 
 /// Holds one tool to its `network` grants. Dropping it closes every connection.
 pub struct Relay {

@@ -53,14 +53,6 @@ impl Resolver {
     }
 }
 
-/// Whether a name resolves, and to no public address, so that a grant of it needs `private` too.
-/// This asks the name servers: call it only for a name that the person has chosen to grant.
-pub fn has_only_private_addresses(host: &Host) -> bool {
-    host.name().is_some()
-        && !host.is_localhost()
-        && Resolver::default().addresses(host).is_ok_and(|found| !found.into_iter().any(is_public))
-}
-
 /// Whether a name will need `private`, as far as that shows without asking a name server.
 pub fn looks_private(host: &Host) -> bool {
     static HOSTS: LazyLock<String> = LazyLock::new(|| fs::read_to_string("/etc/hosts").unwrap_or_default());
