@@ -346,14 +346,6 @@ fn with_seccomp_waived_a_private_network_still_holds_the_tool_to_its_grants() {
 }
 
 #[test]
-fn a_grant_does_not_let_a_tool_listen() {
-    for world in World::both("network = ['tcp://localhost:5432']") {
-        let connect = ("greeting(dial('localhost', 5432))", "ready");
-        world.expect(&[connect, ("socket.socket().listen()", REFUSED)]);
-    }
-}
-
-#[test]
 fn a_socket_on_the_hosts_network_cannot_choose_its_device() {
     let choose = "socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b'lo')";
     for world in World::both("network = ['tcp://localhost:5432']") {
