@@ -1,5 +1,6 @@
 //! Tells the person what the sandbox did to a tool, and which setting would change that.
 
+use mcp_verify_policy::Escaped;
 use mcp_verify_sandbox::{Event, Exit, Running};
 
 use crate::base::home::Home;
@@ -58,13 +59,14 @@ pub(super) fn remedy(home: Option<&Home>, name: &str, wanted: &[Grant]) -> Strin
     }
 }
 
-/// Describes something that the sandbox refused.
+/// Describes something that the sandbox refused. A path is escaped here, since the sanitiser would drop its
+/// control characters and so name another.
 pub(super) fn event(name: &str, event: &Event) -> String {
     let table = format!("[tools.{name}.sandbox]");
     let text = match event {
-        Event::Read(path) => format!("may not read {}", path.display()),
-        Event::Write(path) => format!("may not write {}", path.display()),
-        Event::UnixSocket(path) => format!("may not connect to {}", path.display()),
+        Event::Read(path) => format!("may not read {}", Escaped(path.display())),
+        Event::Write(path) => format!("may not write {}", Escaped(path.display())),
+        Event::UnixSocket(path) => format!("may not connect to {}", Escaped(path.display())),
         Event::Unsupported(what) => what.clone(),
         Event::Network(refused) if refused.network.is_none() => {
             format!("may not reach {} at a private address", refused.host)
