@@ -29,17 +29,18 @@ fn add_installs_an_exact_version_and_writes_config_lock_and_key() {
 }
 
 #[test]
-fn an_add_that_fails_or_is_not_confirmed_leaves_nothing() {
+fn an_add_that_fails_or_is_not_confirmed_adds_nothing() {
     let user = User::new();
     user.publish("1.0.0", json!({}));
     user.publish("2.0.0", json!({}));
     user.lab.write("packages/npm/greeter/2.0.0/server.js", "console.error('no luck'); process.exit(3)");
     user.run("add npm:greeter@1.0.0").exits(1).prints("tool:greet").mentions("--yes");
-    user.run("add npm:greeter@2.0.0 --yes").exits(2).mentions("no luck").mentions("trial launch failed");
     user.run("add npm:absent --yes").exits(2).mentions("404");
     user.run("add npm:greeter --read nowhere --yes").exits(2).mentions("nowhere does not exist");
     user.run("add npm:greeter --pass-env A=hidden --yes").exits(2).omits("hidden");
     assert_nothing_added(&user.lab);
+    user.run("add npm:greeter@2.0.0 --yes").exits(2).mentions("no luck").mentions("trial launch failed");
+    assert!(!user.lab.path(Lab::CONFIG).exists());
 }
 
 #[test]

@@ -80,6 +80,16 @@ fn yes_accepts_what_follows_from_arguments_and_variables() {
 }
 
 #[test]
+fn a_database_that_is_yet_to_be_made_needs_no_other_grant() {
+    let lab = with_server();
+    lab.folder("data");
+    let code = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute('create table t(a)'); sys.exit(1)";
+    lab.write("tools/maker.py", code);
+    lab.run("add tools/maker.py --yes -- data/new.db").exits(2).omits("was refused");
+    assert!(lab.path("data/new.db").metadata().unwrap().len() > 0);
+}
+
+#[test]
 fn yes_widens_no_flag_and_accepts_nothing_that_amounts_to_everything() {
     let lab = with_server();
     ["notes/sub", "more", "user/.ssh"].into_iter().for_each(|folder| _ = lab.folder(folder));

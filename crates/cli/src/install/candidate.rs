@@ -157,8 +157,9 @@ impl Candidate {
         let (collector, wanted) = mpsc::channel();
         request.wanted = Some(collector);
         let surface = trial::unsigned(request, &local.tool.pass_env, &extras.secrets);
+        let written: Vec<_> = local.tool.sandbox.write.iter().map(|path| self.home.resolve(path)).collect();
         let is_lacking = |grant: &Grant| {
-            !is_probe(grant, &self.root)
+            !is_probe(grant, &self.root, &written)
                 && !grant.is_held(&self.home, local.tool)
                 && grant.check(&config, &self.root).is_ok()
         };
@@ -311,7 +312,8 @@ impl Candidate {
 
 /// Whether a refusal is most likely of a runtime that looks around, and goes on without what it looked for.
 /// Runtimes try the system's settings, and each folder above the tree for packages and their settings.
-fn is_probe(grant: &Grant, tree: &Path) -> bool {
+/// SQLite opens the folder of a database that it writes, only to sync it.
+fn is_probe(grant: &Grant, tree: &Path, written: &[PathBuf]) -> bool {
     let path = Path::new(&grant.value);
     let is_above = |folder: &Path| tree.starts_with(folder);
     let is_lookup = |part: &&Path| ["node_modules", "package.json"].iter().any(|name| part.ends_with(name));
@@ -320,6 +322,7 @@ fn is_probe(grant: &Grant, tree: &Path) -> bool {
             ["/etc", "/usr", "/run", "/var/lib", "/var/cache"].iter().any(|system| path.starts_with(system))
                 || path.ends_with("openssl.cnf")
                 || is_above(path)
+                || written.iter().any(|file| file.parent() == Some(path))
                 || path.ancestors().filter(is_lookup).filter_map(Path::parent).any(is_above)
         }
         Kind::Socket => ["nscd", "userdb"].iter().any(|service| path.iter().any(|part| part == *service)),
