@@ -15,7 +15,8 @@ fn doctor_finds_the_layers_that_work_by_trying_them() {
         let floor = ["rlimits", "landlock", "seccomp"].map(|layer| (layer, true));
         assert_eq!(
             found,
-            [&floor[..], &[("namespaces", mode.namespaces), ("seal", mode.namespaces)]].concat()
+            [&floor[..], &[("namespaces", mode.namespaces), ("seal", mode.namespaces), ("copy", true)]]
+                .concat()
         );
         assert_eq!(report["ok"], true, "{report}");
         for row in layers.iter().filter(|row| row["works"] == false) {

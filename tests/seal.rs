@@ -11,13 +11,13 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use crate::support::{Lab, Launch, Mode, quoted};
 
 /// Each test of the seal runs with it waived too, to show the attack working.
-const REQUIRED: &str = "require = ['seal']";
+const REQUIRED: &str = "require = ['copy']";
 const WAIVED: &str = "waive = ['seal']";
 
 #[test]
 fn a_file_rewritten_replaced_or_added_after_launch_never_runs() {
     const SCRIPT: &str = "echo ready; read go; for part in lib/*; do . ./$part; done";
-    for mode in modes() {
+    for mode in Mode::all() {
         for (seal, expected) in [(WAIVED, "added\nreplaced\nrewritten\n"), (REQUIRED, "signed\nsigned\n")] {
             let lab = Lab::new();
             let tool = lab.tool("late").shell(SCRIPT).sandbox(seal);
@@ -36,7 +36,7 @@ fn a_file_rewritten_replaced_or_added_after_launch_never_runs() {
 
 #[test]
 fn a_read_grant_inside_the_tree_does_not_uncover_the_copy() {
-    for mode in modes() {
+    for mode in Mode::all() {
         for (seal, expected) in [(WAIVED, "rewritten\n"), (REQUIRED, "signed\n")] {
             let lab = Lab::new();
             let tool = lab.tool("late").shell("echo ready; read go; . ./lib/part").sandbox(seal);
@@ -82,7 +82,7 @@ fn a_grant_that_is_disturbed_during_launch_never_costs_the_seal() {
 
 #[test]
 fn a_file_rewritten_in_a_loop_during_launch_never_runs_changed() {
-    for mode in modes() {
+    for mode in Mode::all() {
         let lab = Lab::new();
         for (name, seal) in [("unsealed", WAIVED), ("sealed", REQUIRED)] {
             lab.tool(name).shell("echo 0").sandbox(seal).install();
@@ -110,44 +110,83 @@ fn a_file_rewritten_in_a_loop_during_launch_never_runs_changed() {
 }
 
 #[test]
-fn the_copy_sits_at_the_trees_own_path_with_its_modes_links_and_times() {
-    const LISTING: &str = "pwd; stat -c '%n %Y %s' lib/data; readlink link; cat link; ./helper";
-    for mode in modes() {
+fn the_copy_keeps_the_trees_path_modes_links_and_times() {
+    const LISTING: &str =
+        "dirname $0; stat -c '%n %Y %s' lib/data; cd $(dirname $0); readlink link; cat link; ./helper";
+    for mode in Mode::all() {
         let lab = Lab::new();
         let tool = lab.tool("lister").shell(LISTING).file("lib/data", "signed\n");
         let tool = tool.file("helper", "#!/bin/sh\necho helped");
         lab.shell("cd tools/lister; chmod +x helper; ln -s lib/data link; touch -d @1000 lib/data");
         tool.sandbox(REQUIRED).install();
-        let original = lab.shell("cd tools/lister; sh main.sh").prints("lib/data 1000 7");
-        assert_eq!(mode.run(&lab, "exec lister").succeeds().stdout, original.stdout);
+        let original = lab.shell("cd tools/lister; sh $PWD/main.sh").prints("lib/data 1000 7");
+        let copied = mode.run(&lab, "exec lister").succeeds().stdout;
+        assert!(copied.ends_with(&original.stdout), "{copied}");
+        assert_eq!(copied == original.stdout, mode.namespaces);
     }
 }
 
 #[test]
-fn an_excluded_file_is_absent_when_sealed_and_refuses_an_unsealed_launch() {
+fn an_excluded_file_is_absent_from_the_copy() {
     for mode in Mode::all() {
         let lab = Lab::new();
-        let tool = lab.tool("lister").shell("ls").file("debug.log", "unsigned");
+        let tool = lab.tool("lister").shell("ls $(dirname $0)").file("debug.log", "unsigned");
         tool.sign_flags("--version 1.0.0 --exclude '*.log'").install();
-        let outcome = mode.run(&lab, "exec lister");
-        match mode.namespaces {
-            true => assert_eq!(outcome.succeeds().stdout, "main.sh\n"),
-            false => _ = outcome.exits(126).prints_nothing().mentions("debug.log"),
-        }
+        assert_eq!(mode.run(&lab, "exec lister").succeeds().stdout, "main.sh\n");
     }
 }
 
 #[test]
-fn a_tree_above_seal_mb_runs_unsealed_and_says_so_unless_the_seal_is_required() {
+fn a_tree_above_seal_mb_runs_from_a_copy_on_disk_unless_the_seal_is_required() {
     let lab = Lab::new();
-    let tool = |name: &str| lab.tool(name).shell("echo started").file("ballast", vec![0; 2 << 20]);
-    tool("fits").sandbox("seal_mb = 3").sandbox(REQUIRED).install();
+    let script = "echo ready; read go; cat data";
+    let tool =
+        |name: &str| lab.tool(name).shell(script).file("data", "signed").file("ballast", vec![0; 2 << 20]);
+    tool("fits").sandbox("seal_mb = 3\nrequire = ['seal']").install();
     tool("large").sandbox("seal_mb = 1").install();
-    tool("strict").sandbox("seal_mb = 1").sandbox(REQUIRED).install();
+    tool("strict").sandbox("seal_mb = 1\nrequire = ['seal']").install();
     lab.run("exec fits").succeeds().omits("seal_mb");
-    lab.run("exec large").succeeds().prints("started").mentions("unsealed").mentions("seal_mb");
-    lab.run("exec --explain large").succeeds().mentions("seccomp, namespaces\n");
     lab.run("exec strict").exits(126).prints_nothing().mentions("seal_mb");
+    let mut large = lab.command("exec --explain large").start();
+    assert_eq!(large.line(), "ready");
+    lab.write("tools/large/data", "edited");
+    large.finish().succeeds().prints("signed").mentions("namespaces, copy\n").mentions("seal_mb");
+}
+
+#[test]
+fn the_installs_own_path_shows_the_copy_even_inside_a_grant_and_neither_can_be_changed() {
+    for mode in Mode::all() {
+        let lab = Lab::new();
+        let tree = quoted(lab.path("tools/late"));
+        let script = format!(
+            "echo ready; read go; cat {tree}/data {tree}/../late/data absolute {tree}/added {tree}/out
+            for file in {tree}/data data; do echo x >$file || chmod 777 $file || echo kept; done"
+        );
+        let tool = lab.tool("late").shell(&script).file("data", "signed\n").reads("tools");
+        symlink(lab.path("tools/late/data"), lab.path("tools/late/absolute")).unwrap();
+        symlink(lab.write("secret", "hunter2"), lab.path("tools/late/out")).unwrap();
+        tool.install();
+        let mut tool = mode.command(&lab, "exec late").start();
+        assert_eq!(tool.line(), "ready");
+        lab.shell("cd tools/late; echo edited >data; echo added >added");
+        assert_eq!(tool.finish().succeeds().stdout, "signed\nsigned\nsigned\nkept\nkept\n");
+    }
+}
+
+#[test]
+fn launches_share_a_copy_on_disk_only_while_it_is_intact_and_the_last_one_removes_it() {
+    let lab = Lab::new();
+    let tool = lab.tool("twin").shell("dirname $0; read go; cat data").file("data", "signed");
+    tool.sandbox("waive = ['namespaces']").install();
+    let mut first = lab.command("exec twin").start();
+    let copy = first.line();
+    lab.run("exec twin").succeeds().prints(&copy).prints("signed");
+    lab.write(format!("{copy}/data"), "edited");
+    lab.run("exec twin").succeeds().omits(&copy).prints("signed");
+    first.signal(rustix::process::Signal::KILL);
+    first.finish();
+    lab.run("exec twin").succeeds().prints("signed");
+    lab.shell("timeout 20 sh -c 'until rmdir home/scratch; do sleep 0.1; done'");
 }
 
 #[test]
@@ -160,7 +199,7 @@ fn the_copy_does_not_count_as_memory_or_scratch() {
 
 #[test]
 fn a_link_cannot_steer_the_copy_outside_the_tree() {
-    for mode in modes() {
+    for mode in Mode::all() {
         let lab = Lab::new();
         let outside = lab.write("outside/data", "untouched").with_file_name("");
         let tool = lab.tool("linked").shell("cat lib/data").file("lib/data", "signed");
@@ -187,10 +226,6 @@ fn a_single_signed_file_sees_none_of_its_siblings() {
         lab.shell("tools/single").prints("hunter2");
         mode.run(&lab, "exec single").succeeds().prints("started").omits("hunter2");
     }
-}
-
-fn modes() -> impl Iterator<Item = Mode> {
-    Mode::all().filter(|mode| mode.namespaces)
 }
 
 /// Turns the tool's `echo 0` into `echo 1` and back, in place, for as long as `work` takes.

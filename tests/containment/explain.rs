@@ -9,7 +9,7 @@ fn explain_lists_exactly_the_layers_in_force() {
         lab.tool("plain").shell("true").install();
         lab.tool("waived").shell("true").sandbox("waive = ['namespaces', 'landlock']").install();
         let all = ["rlimits", "landlock", "seccomp", "namespaces", "seal"];
-        let expected = all[..if mode.namespaces { 5 } else { 3 }].join(", ");
+        let expected = if mode.namespaces { all.join(", ") } else { all[..3].join(", ") + ", copy" };
         for command in ["exec", "run"] {
             assert_eq!(layers(mode.run(&lab, &format!("{command} --explain plain"))), expected);
         }
@@ -61,15 +61,6 @@ fn explain_escapes_a_path_that_the_tool_chose() {
         let path = lab.write("secret/\x1b[2Jcanary", "canary");
         lab.tool("sly").shell(&format!("cat '{}' 2>/dev/null", path.display())).install();
         mode.run(&lab, "exec --explain sly").prints_nothing().mentions("2Jcanary").omits("\x1b");
-    }
-}
-
-#[test]
-fn a_refused_socket_points_to_the_network_grant() {
-    for mode in Mode::both() {
-        let lab = Lab::new();
-        lab.tool("caller").python("import socket; socket.socket()").install();
-        mode.run(&lab, "exec caller").exits(1).mentions("no `network` grant");
     }
 }
 

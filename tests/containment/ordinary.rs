@@ -34,17 +34,15 @@ fn node_spawns_children_starts_workers_and_edits_files() {
 }
 
 #[test]
-fn node_lists_the_interfaces_of_its_private_network() {
+fn node_lists_only_a_loopback_interface() {
     const SCRIPT: &str = "
         import os from 'node:os';
         const all = Object.values(os.networkInterfaces()).flat();
         console.log(all.filter(one => one.family == 'IPv4').map(one => one.address));";
-    for (grant, seen) in [("", "[]"), ("network = ['example.test']", "[ '127.0.0.1', '127.0.0.2' ]")] {
-        for mode in Mode::all().filter(|mode| mode.namespaces) {
-            let lab = Lab::new();
-            lab.tool("honest").node(SCRIPT).sandbox(grant).install();
-            mode.run(&lab, "exec honest").succeeds().prints(seen);
-        }
+    for mode in Mode::all() {
+        let lab = Lab::new();
+        lab.tool("honest").node(SCRIPT).install();
+        mode.run(&lab, "exec honest").succeeds().prints("[ '127.0.0.1', '127.0.0.2' ]");
     }
 }
 

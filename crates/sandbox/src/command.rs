@@ -16,7 +16,7 @@ pub(crate) struct Command {
     pub argv: Vec<OsString>,
     /// Programs outside the tree: the one that is started, then the operator's if that is another.
     pub runtimes: Vec<Resolved>,
-    /// The tree, when it is not the working directory.
+    /// Where Python should look first for modules, if it would otherwise look in a working directory.
     module_path: Option<PathBuf>,
 }
 
@@ -45,8 +45,18 @@ impl Command {
         command.argv.extend_from_slice(args);
         let configured = profile.runtime.as_ref().map(|path| runtime::configured(profile, path));
         command.runtimes.extend(configured.transpose()?);
-        command.module_path =
-            (profile.cwd.is_some() && tool.manifest().kind() == Kind::Tree).then(|| tool.root().into());
+        if tool.manifest().kind() == Kind::Tree {
+            // Python looks beside a script that it runs, and otherwise in the working directory.
+            let runs_module =
+                command.runtimes.iter().any(|it| runtime::base_name(&it.path).starts_with("py"))
+                    && command.argv.iter().any(|word| word == "-m" || word == "-c");
+            let script =
+                command.argv.iter().map(Path::new).find(|word| word.extension() == Some("py".as_ref()));
+            let beside =
+                script.and_then(Path::parent).filter(|it| !runs_module && it.starts_with(tool.root()));
+            command.module_path =
+                (profile.cwd.is_some() || runs_module).then(|| beside.unwrap_or(tool.root()).into());
+        }
         Ok(command)
     }
 

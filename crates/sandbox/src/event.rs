@@ -30,6 +30,13 @@ pub enum Event {
     Link(PathBuf),
     /// This granted path was replaced from outside and the new one cannot be shared, so the tool is stopped.
     Replaced(PathBuf),
+    /// What it had saved in its state was in the way of a grant or a signed file, or would have been loaded as code.
+    SetAside {
+        /// Where it was.
+        from: PathBuf,
+        /// Where it is kept now.
+        to: PathBuf,
+    },
     /// It ran into a limit, and goes on running.
     Limit(Breach),
 }

@@ -15,13 +15,16 @@ pub enum Layer {
     Seccomp,
     /// Private mounts, processes, network and IPC.
     Namespaces,
-    /// The tool runs from a read-only copy of the bytes that were hashed.
+    /// The tool runs from a copy of the bytes that were hashed, which is in memory and has no path outside.
     Seal,
+    /// In place of the seal, that copy is on disk. No tool can change it, but the person's other programs can.
+    Copy,
 }
 
 impl Layer {
     /// Every layer.
-    pub const ALL: &[Self] = &[Self::Rlimits, Self::Landlock, Self::Seccomp, Self::Namespaces, Self::Seal];
+    pub const ALL: &[Self] =
+        &[Self::Rlimits, Self::Landlock, Self::Seccomp, Self::Namespaces, Self::Seal, Self::Copy];
 
     /// Whether this layer alone keeps a tool from connecting to hosts that it was not granted.
     pub(crate) fn confines_network(self) -> bool {

@@ -24,6 +24,8 @@ mod probe;
 #[cfg(unix)]
 mod process;
 mod profile;
+#[cfg(unix)]
+mod programs;
 mod running;
 mod runtime;
 mod sandbox;

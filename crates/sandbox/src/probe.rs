@@ -10,11 +10,12 @@ impl Layer {
         if let Some((_, why)) = backend::known_absent(&profile).find(|(absent, _)| *absent == self) {
             return Err(why);
         }
-        if self == Self::Seal {
-            for needed in Seal::NEEDS {
-                needed.probe().map_err(|_| format!("it needs {needed}"))?;
-            }
-            Seal::new(mcp_verify_verifier::Kind::Tree).map_err(|cause| cause.to_string())?;
+        if self == Self::Copy {
+            Self::Landlock.probe().or_else(|_| Self::Namespaces.probe()).map_err(|_| "it needs landlock")?;
+            return Ok("in use where the seal is not".into());
+        } else if self == Self::Seal {
+            Self::Namespaces.probe().map_err(|_| "it needs namespaces")?;
+            Seal::in_memory(mcp_verify_verifier::Kind::Tree).map_err(|cause| cause.to_string())?;
         } else {
             #[cfg(unix)]
             crate::launch::probe(self)?;

@@ -17,6 +17,10 @@ pub struct Profile {
     pub state: PathBuf,
     /// Where scratch folders are made.
     pub scratch: PathBuf,
+    /// Where a copy of the tool is made if it cannot be sealed. It stays put when `scratch` is changed.
+    pub(crate) copies: PathBuf,
+    /// The person's home folder. What is granted in it is also found below the tool's `HOME`.
+    pub home: Option<PathBuf>,
     /// The resources that it may use.
     pub limits: Limits,
     /// Paths that it may read.
@@ -48,7 +52,7 @@ pub struct Profile {
     pub account: Option<(u32, u32)>,
     /// Environment variables, in addition to the few that every tool gets.
     pub env: BTreeMap<OsString, OsString>,
-    /// The working directory, if not the tree. A relative path starts at the tree.
+    /// The working directory, if not the writable one in `state`. A relative path starts at the tree.
     pub cwd: Option<PathBuf>,
     /// The program that a bare runtime name stands for, in place of a search of `PATH`.
     pub runtime: Option<PathBuf>,
@@ -60,6 +64,8 @@ impl Profile {
         Self {
             name: name.into(),
             state,
+            copies: scratch.clone(),
+            home: None,
             scratch,
             limits: Preset::Server.into(),
             read: Vec::new(),

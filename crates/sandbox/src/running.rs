@@ -31,6 +31,7 @@ pub struct Running {
     /// Its standard error, if piped.
     pub stderr: Option<PipeReader>,
     pub(crate) scratch: PathBuf,
+    pub(crate) aliases: Vec<(PathBuf, PathBuf)>,
     pub(crate) layers: Vec<Layer>,
     pub(crate) absent: Vec<(Layer, String)>,
     pub(crate) handle: Handle,
@@ -49,6 +50,11 @@ impl Running {
     /// The tool's `TMPDIR`, which is new for each launch and has the same path on the host.
     pub fn scratch(&self) -> &Path {
         &self.scratch
+    }
+
+    /// The other paths that only the sandbox gives the tool, each with what the tool would say in its place outside.
+    pub fn aliases(&self) -> &[(PathBuf, PathBuf)] {
+        &self.aliases
     }
 
     /// The other layers, each with the reason that it is not in force.

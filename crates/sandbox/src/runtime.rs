@@ -13,6 +13,10 @@ pub(crate) const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"]
 /// signed link from exposing any other file.
 const INTERPRETERS: [&str; 9] = ["node", "nodejs", "python", "pypy", "deno", "bun", "ruby", "perl", "php"];
 
+/// What programs read from a conda environment, where others read the system's. Its private keys are left out.
+const CONDA_SETTINGS: &str = "ssl/openssl.cnf ssl/cacert.pem ssl/cert.pem etc/gitconfig lib/ossl-modules lib/icu \
+    share/icu share/zoneinfo share/terminfo share/locale";
+
 /// Returns the operator's `runtime`, or else the first usable program of that name on `PATH`.
 pub(crate) fn find(profile: &Profile, name: &str) -> Result<(PathBuf, Resolved), Error> {
     if let Some(runtime) = &profile.runtime {
@@ -51,11 +55,20 @@ impl Profile {
         let found = configured(self, program)?;
         // A shim starts a runtime from its version manager's folder, and npm loads the rest of its package.
         let manager = program.parent().filter(|folder| folder.ends_with("shims")).and_then(Path::parent);
-        let package = found.path.ancestors().find(|it| it.with_file_name("").ends_with("node_modules"));
         let mut loaded = libraries(&found.path);
-        loaded.extend(manager.into_iter().chain(package).map(Into::into));
+        loaded.extend(manager.into_iter().chain(package(&found.path)).map(Into::into));
         require_unwritable(self, &loaded)
     }
+}
+
+/// The npm package that holds a file.
+pub(crate) fn package(file: &Path) -> Option<&Path> {
+    let is_package = |path: &&Path| {
+        let parent = path.parent().unwrap_or(path);
+        let is_scope = parent.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"@"));
+        parent.ancestors().nth(is_scope.into()).is_some_and(|folder| folder.ends_with("node_modules"))
+    };
+    file.ancestors().find(is_package)
 }
 
 pub(crate) fn configured(profile: &Profile, runtime: &Path) -> Result<Resolved, Error> {
@@ -79,8 +92,9 @@ pub(crate) fn named_by_tool(profile: &Profile, program: Resolved) -> Result<Reso
     usable(profile, program)
 }
 
-/// What a runtime loads from its own installation: shared libraries, and a standard library
-/// such as `lib/python3.13`. The folder around them may be a home folder, so it is never listed whole.
+/// What a program loads from its own installation: shared libraries, a standard library such as
+/// `lib/python3.13`, and parts such as `libexec/git-core`.
+/// The folder around them may be a home folder, so it is never listed whole.
 pub(crate) fn libraries(runtime: &Path) -> Vec<PathBuf> {
     let prefix = runtime.parent().filter(|folder| folder.ends_with("bin") && !folder.starts_with("/usr"));
     let Some(prefix) = prefix.and_then(Path::parent) else { return Vec::new() };
@@ -89,11 +103,19 @@ pub(crate) fn libraries(runtime: &Path) -> Vec<PathBuf> {
     let is_library = |path: &PathBuf| {
         let is_shared_object =
             path.file_name().and_then(OsStr::to_str).is_some_and(|name| name.contains(".so"));
-        let is_standard = base_name(path) == base_name(runtime)
+        let is_standard = !base_name(path).is_empty()
+            && base_name(path) == base_name(runtime)
             && (base_name(path) != "python" || path.join("os.py").exists());
         is_standard || is_shared_object && path.is_file()
     };
-    entries.map(|entry| entry.path()).filter(is_library).collect()
+    let name = base_name(runtime);
+    // `share/NAME` is left out, since in `~/.local` it holds the program's data and tokens.
+    let parts = [format!("libexec/{name}"), format!("libexec/{name}-core"), format!("share/{name}-core")];
+    let is_conda = prefix.join("conda-meta").is_dir();
+    let settings = CONDA_SETTINGS.split_ascii_whitespace().filter(|_| is_conda);
+    let parts = parts.iter().map(String::as_str).filter(|_| !name.is_empty()).chain(settings);
+    let parts = parts.map(|part| prefix.join(part)).filter(|part| part.exists());
+    entries.map(|entry| entry.path()).filter(is_library).chain(parts).collect()
 }
 
 /// Distributions move Java's settings to `/etc`. Those for remote management can hold passwords.

@@ -9,14 +9,16 @@ use mcp_verify_verifier::{Digest, Entry, Manifest, Mirror, Refusal, Trust, Verif
 use crate::event::Events;
 use crate::limits::{breach, mebibytes};
 use crate::seal::Seal;
-use crate::{Error, Event, Layer, Profile, Running, Streams};
+use crate::{Error, Event, Layer, Profile, Running, Streams, backend};
+
+type Absent = Vec<(Layer, String)>;
 
 /// One launch, before it starts. Call [`Sandbox::verify`], then [`Sandbox::launch`].
 pub struct Sandbox {
     profile: Profile,
     events: Events,
-    /// The sealed copy, or the reason that there is none.
-    seal: OnceLock<Result<Seal, String>>,
+    /// The copy, if there is one, and the layers that it does not give, each with the reason.
+    seal: OnceLock<(Option<Seal>, Absent)>,
     /// The manifest that the whole copy was found to match.
     sealed: OnceLock<Digest>,
     /// The manifest and runtime pin that were checked already, so that a launch hashes its runtime only once.
@@ -41,23 +43,33 @@ impl Sandbox {
         self
     }
 
-    /// Verifies the tool at `path`, and its runtime if the lock pins that. Where the system allows it, the
-    /// files are copied into a seal as they are hashed, so that the launch runs those very bytes.
+    /// Verifies the tool at `path`, and its runtime if the lock pins that. The
+    /// files are copied as they are hashed, so that the launch runs those very bytes.
     pub fn verify(&self, trust: &Trust, path: &Path, manifest: &Path) -> Result<VerifiedTool, Refusal> {
         let tool = trust.verify_into(path, manifest, Some(self))?;
         self.check_runtime(&tool).map(|()| tool)
     }
 
-    /// Whether this holds a sealed copy of the tool.
+    /// Whether this holds a copy of the tool, in memory or on disk.
     pub fn has_sealed(&self, tool: &VerifiedTool) -> bool {
-        self.seal_of(tool).is_ok()
+        self.sealed.get() == Some(&tool.digest())
     }
 
     /// Starts the tool's signed command, followed by `args`. It refuses a runtime that the lock does not pin.
-    pub fn launch(self, tool: &VerifiedTool, args: &[OsString], streams: Streams) -> Result<Running, Error> {
+    pub fn launch(
+        mut self,
+        tool: &VerifiedTool,
+        args: &[OsString],
+        streams: Streams,
+    ) -> Result<Running, Error> {
         self.check_runtime(tool)?;
+        let is_verified = self.has_sealed(tool);
+        let (seal, absent) = match self.seal.take() {
+            Some((seal, absent)) if is_verified || seal.is_none() => (seal, absent),
+            _ => no_copy("the tool was not verified into this sandbox"),
+        };
         cfg_select! {
-            unix => crate::launch::launch(&self.profile, &self.events, self.seal_of(tool), tool, args, streams),
+            unix => crate::launch::launch(&self.profile, &self.events, seal, absent, tool, args, streams),
             _ => Err(Error::Unsafe(crate::backend::UNSUPPORTED.into())),
         }
     }
@@ -71,25 +83,28 @@ impl Sandbox {
         Ok(())
     }
 
-    fn seal_of(&self, tool: &VerifiedTool) -> Result<&Seal, String> {
-        match self.seal.get() {
-            Some(Ok(seal)) if self.sealed.get() == Some(&tool.digest()) => Ok(seal),
-            Some(Err(why)) => Err(why.clone()),
-            _ => Err("the tool was not verified into this sandbox".into()),
+    /// Begins a copy in memory where that can be mounted, and otherwise one on disk.
+    fn new_seal(&self, manifest: &Manifest) -> io::Result<(Option<Seal>, Absent)> {
+        let (profile, kind) = (&self.profile, manifest.kind());
+        let is_waived = |layer| profile.waive.contains(&layer);
+        if is_waived(Layer::Seal) {
+            return Ok(no_copy("the seal is waived"));
         }
+        let in_memory = match breach!(profile.limits, seal_mb, |limit| manifest.size() > mebibytes(limit)) {
+            _ if is_waived(Layer::Namespaces) => Err("it needs namespaces".into()),
+            Some(limit) => Err(format!("the tree is larger than {limit}")),
+            None => Seal::in_memory(kind).map_err(|cause| cause.to_string()),
+        };
+        Ok(match in_memory {
+            Ok(seal) => (Some(seal), Vec::new()),
+            Err(why) if is_waived(Layer::Copy) || !backend::LAYERS.contains(&Layer::Copy) => no_copy(&why),
+            Err(why) => (Some(Seal::on_disk(profile, kind)?), vec![(Layer::Seal, why)]),
+        })
     }
+}
 
-    fn new_seal(&self, manifest: &Manifest) -> Result<Seal, String> {
-        if self.profile.waive.iter().any(|layer| *layer == Layer::Seal || Seal::NEEDS.contains(layer)) {
-            return Err("it is waived".into());
-        }
-        if let Some(limit) = breach!(self.profile.limits, seal_mb, |limit| manifest.size() > mebibytes(limit))
-        {
-            self.events.report(Event::Limit(limit));
-            return Err(format!("the tree is larger than {limit}"));
-        }
-        Seal::new(manifest.kind()).map_err(|cause| cause.to_string())
-    }
+fn no_copy(why: &str) -> (Option<Seal>, Absent) {
+    (None, vec![(Layer::Seal, why.into()), (Layer::Copy, why.into())])
 }
 
 #[cfg(not(unix))]
@@ -102,16 +117,16 @@ impl Profile {
 
 impl Mirror for Sandbox {
     fn begin(&self, manifest: &Manifest) -> io::Result<bool> {
-        self.seal.set(self.new_seal(manifest)).map_err(|_| io::Error::other("a sandbox holds one tool"))?;
+        self.seal.set(self.new_seal(manifest)?).map_err(|_| io::Error::other("a sandbox holds one tool"))?;
         match self.seal.get() {
-            Some(Ok(seal)) => seal.lay_out(manifest).map(|()| true),
+            Some((Some(seal), _)) => seal.lay_out(manifest).map(|()| true),
             _ => Ok(false),
         }
     }
 
     fn create(&self, entry: &Entry) -> io::Result<File> {
         match (self.seal.get(), self.sealed.get()) {
-            (Some(Ok(seal)), None) => seal.create(entry),
+            (Some((Some(seal), _)), None) => seal.create(entry),
             _ => Err(io::Error::other("the sealed copy is not being written")),
         }
     }

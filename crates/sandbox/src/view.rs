@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Context;
 use crate::paths::{self, Resolved};
+use crate::process::copy::Relocation;
 use crate::{Error, Profile, runtime};
 
 /// `/dev/zero` is read-only, since mapping it for writing would give memory that nothing counts. A tool starts
@@ -83,26 +84,36 @@ pub struct View {
     pub sockets: Vec<PathBuf>,
     /// What no share shows.
     pub hidden: Vec<PathBuf>,
+    /// The links in the state folder that stand for grants in the person's home, with the canonical path of each.
+    pub home_links: Vec<(PathBuf, PathBuf)>,
+    /// The folders on the person's `PATH` from which a program can be granted.
+    pub program_folders: Vec<PathBuf>,
+    pub relocation: Option<Relocation>,
 }
 
 impl View {
     /// Shares the system's paths, the runtime and the grants. [`Self::add`] adds the tool's own folders.
+    /// The `replaced` paths are hidden, since the tool is given its own in their place.
     pub fn new(
         profile: &Profile,
         system: &str,
         tree: &Path,
         runtimes: &[Resolved],
         extra: &[PathBuf],
-        own_resolver: bool,
+        replaced: &[&Path],
         has_broker: bool,
     ) -> Result<Self, Error> {
         let mut view = Self { has_broker, ..Self::default() };
-        let secrets: Vec<_> =
-            profile.secrets.iter().chain([&profile.scratch]).flat_map(|path| paths::resolve(path)).collect();
+        let secrets: Vec<_> = profile
+            .secrets
+            .iter()
+            .chain([&profile.scratch, &profile.copies])
+            .flat_map(|path| paths::resolve(path))
+            .collect();
         let mut hidden: Vec<_> = secrets.iter().map(|secret| secret.path.as_path()).collect();
         hidden.extend(["/proc", "/dev"].map(Path::new));
         let unreadable = hidden.clone();
-        hidden.extend(RESOLVER.iter().filter(|_| own_resolver).map(|(path, _)| Path::new(path)));
+        hidden.extend(replaced);
         view.hidden = hidden.into_iter().map(PathBuf::from).collect();
 
         let system = system.split_ascii_whitespace().map(PathBuf::from).chain(runtime::java_settings());
@@ -179,13 +190,23 @@ impl View {
         own.map(|(path, _)| path.as_path())
     }
 
+    /// What a tool means by a canonical path: a link in its `HOME` is the granted file itself, and so is
+    /// what lies beside the copy of its tree.
+    pub fn meaning(&self, path: PathBuf) -> PathBuf {
+        let linked = self.home_links.iter().find(|(link, _)| *link == path).map(|(_, real)| real.clone());
+        linked.or_else(|| self.relocation.as_ref()?.beside(&path)).unwrap_or(path)
+    }
+
     /// The innermost `write` grant that covers a canonical path.
     pub fn write_grant(&self, path: &Path) -> Option<&Grant> {
         let covers = |grant: &&Grant| path == grant.path || !grant.is_file && path.starts_with(&grant.path);
-        let is_own =
-            || self.shares.iter().any(|(own, access)| *access == Access::Write && path.starts_with(own));
         let grants = self.grants.iter().filter(|grant| grant.is_writable).filter(covers);
-        grants.max_by_key(|grant| grant.path.as_os_str().len()).filter(|_| !is_own())
+        grants.max_by_key(|grant| grant.path.as_os_str().len()).filter(|_| !self.is_own(path))
+    }
+
+    /// Whether the kernel lets the tool write at a canonical path, as it does in its state and scratch.
+    pub fn is_own(&self, path: &Path) -> bool {
+        self.shares.iter().any(|(own, access)| *access == Access::Write && path.starts_with(own))
     }
 
     pub fn is_brokered(&self, path: &Path) -> bool {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_log::Event;
 use mcp_verify_policy::inspect::{self, Severity};
 use mcp_verify_policy::network::Network;
+use mcp_verify_sandbox::Layer;
 use mcp_verify_verifier::{Digest, Draft, Entry, Envelope, Manifest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -82,6 +83,10 @@ pub enum Reach {
     /// The trial gets no network and no lasting writes, so that unreviewed code can send and change nothing.
     ReadOnly,
 }
+
+const WITHOUT_NAMESPACES: &str = "this machine denies user namespaces, so it runs from a copy on disk and cannot \
+    list processes (`ps`), set extended attributes, or use abstract Unix sockets or UDP but for DNS; \
+    if it must, `mcp-verify doctor` says how to allow them";
 
 impl Candidate {
     pub(super) fn scan(
@@ -241,6 +246,7 @@ impl Candidate {
     pub fn cautions(&self, page: &mut Page) {
         concerns(&self.name, self.manifest.surface(), page);
         page.fields("note", &self.notes);
+        page.fields("note", Layer::Namespaces.probe().is_err().then_some(WITHOUT_NAMESPACES));
     }
 
     pub fn digest(&self) -> Result<Digest> {

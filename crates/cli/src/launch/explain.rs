@@ -87,9 +87,11 @@ pub(super) fn event(name: &str, event: &Event) -> String {
             "is stopped, since {} was replaced and the new one cannot be shared with it; start it again",
             path.display()
         ),
-        Event::Limit(limit) if limit.key == "seal_mb" => {
-            format!("runs unsealed, since its tree is above {limit}; raise it under {table}")
-        }
+        Event::SetAside { from, to } => format!(
+            "had saved {}, which would hide a grant or a signed file, or be loaded as code; it is now {}",
+            from.display(),
+            to.display()
+        ),
         Event::Limit(limit) => format!("ran into {limit}; raise it under {table}"),
         other => format!("was refused: {other:?}"),
     };

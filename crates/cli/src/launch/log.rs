@@ -54,7 +54,7 @@ impl LaunchLog {
             Read(_) | Write(_) => ("file", "a path is not granted"),
             Protected(_) => ("file", "another program would run the file"),
             Link(_) => ("file", "a link could lead to a tool's own folders"),
-            Replaced(_) => ("file", text),
+            Replaced(_) | SetAside { .. } => ("file", text),
             UnixSocket(_) => ("socket", "a Unix socket is not granted"),
             Unsupported(_) => ("call", text),
             _ => ("network", text),

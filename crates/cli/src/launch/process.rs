@@ -1,7 +1,10 @@
 //! A tool in its sandbox, as the process behind one of the gateway's connections.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use mcp_verify_gateway::{Connection, Pipes, Process, Signal};
+use mcp_verify_policy::surface::Scratch;
 use mcp_verify_sandbox::{Exit, Running};
 
 const SIGTERM: i32 = 15;
@@ -15,9 +18,13 @@ struct Sandboxed<F> {
 pub fn connect(mut running: Running, on_exit: impl FnOnce(&Exit) + Send + 'static) -> Result<Connection> {
     let streams = running.stdin.take().zip(running.stdout.take());
     let (input, output) = streams.context("the tool's streams are not piped")?;
-    let (pipes, scratch) =
-        (Pipes { input, output, errors: running.stderr.take() }, running.scratch().to_owned());
-    Ok(Connection::local(Sandboxed { running, on_exit }, pipes, &scratch))
+    let pipes = Pipes { input, output, errors: running.stderr.take() };
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let aliases = running.aliases().iter().map(|(own, outside)| (text(own), text(outside)));
+    // The temporary folder may be a link, which some servers resolve.
+    let temporary = [running.scratch().to_owned()].into_iter().chain(running.scratch().canonicalize());
+    let scratch = Scratch(aliases.chain(temporary.map(|path| (text(&path), "/tmp".into()))).collect());
+    Ok(Connection::local(Sandboxed { running, on_exit }, pipes, scratch))
 }
 
 impl<F: FnOnce(&Exit) + Send> Process for Sandboxed<F> {

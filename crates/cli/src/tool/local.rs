@@ -108,7 +108,7 @@ impl<'a> LocalTool<'a> {
         verdict.inspect_err(|refusal| Verdict::refused(name, refusal).record_or_warn(&self.config.log()))
     }
 
-    /// Gives the verdict that a launch would give. Excluded paths pass only if a seal would hide them.
+    /// Gives the verdict that a launch would give. Excluded paths pass only if a copy would leave them out.
     pub fn verify_for_launch(&self) -> Result<VerifiedTool, Refusal> {
         let tool = self.verify()?;
         let sealable = || {
@@ -160,8 +160,7 @@ impl<'a> LocalTool<'a> {
         let own = self.settings.locale.iter().flat_map(locale::with_recorded);
         profile.env = own.chain(fixed).chain(passed).collect();
         if let Some(folder) = &self.settings.saves_beside {
-            let tree = self.path.parent().filter(|_| self.path.is_file()).unwrap_or(&self.path);
-            saved_files::redirect(&mut profile, home, &tree.join(folder));
+            saved_files::redirect(&mut profile, home, &self.path, folder);
         }
         profile
     }
@@ -177,8 +176,10 @@ impl<'a> LocalTool<'a> {
 
     /// Replaces `${tree}` and `${state}` with the paths of those folders.
     fn expand(&self, text: &str) -> OsString {
+        // The sandbox knows the tree only by its real path.
+        let tree = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
         let with_tree = |piece: &str| {
-            piece.split("${tree}").map(OsString::from).collect::<Vec<_>>().join(self.path.as_os_str())
+            piece.split("${tree}").map(OsString::from).collect::<Vec<_>>().join(tree.as_os_str())
         };
         text.split("${state}").map(with_tree).collect::<Vec<_>>().join(self.state().as_os_str())
     }

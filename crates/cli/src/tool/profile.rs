@@ -27,6 +27,7 @@ pub fn new(config: &Config, name: &str, state: PathBuf, scratch: PathBuf) -> Pro
     profile.protected = [trust_files(config), hosts::user_configs(), own_folders].concat();
     let code = config.file.local_tools().flat_map(|tool| tool.runtime.iter().chain([&tool.path]));
     profile.protected.extend(code.map(|path| home.resolve(path)));
+    profile.home = dirs::home_dir();
     profile.project_configs = hosts::project_configs();
     profile
 }

@@ -61,11 +61,8 @@ pub(super) enum Peer {
 }
 
 impl Connection {
-    /// Connects to a local server whose temporary folder is `scratch`.
-    pub fn local(process: impl Process + 'static, pipes: Pipes, scratch: &Path) -> Self {
-        // It may be a link, which some servers resolve.
-        let paths = [scratch.to_owned()].into_iter().chain(scratch.canonicalize());
-        let scratch = Scratch(paths.map(|path| path.to_string_lossy().into_owned()).collect());
+    /// Connects to a local server whose own folders are `scratch`.
+    pub fn local(process: impl Process + 'static, pipes: Pipes, scratch: Scratch) -> Self {
         Self { pipes, peer: Peer::Local(Box::new(process)), scratch }
     }
 
@@ -76,7 +73,7 @@ impl Connection {
         Ok(Self { pipes: Pipes { input, output, errors: None }, peer, scratch: Scratch::default() })
     }
 
-    /// The temporary folder of a local server.
+    /// The own folders of a local server.
     pub fn scratch(&self) -> Scratch {
         self.scratch.clone()
     }

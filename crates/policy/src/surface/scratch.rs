@@ -1,17 +1,15 @@
 use serde_json::Value;
 
-/// How a pin spells the temporary folder. It is what the same server says outside a sandbox.
-const PINNED: &str = "/tmp";
-
-/// The paths of the temporary folder of one launch of a server, if it has its own. They change with
-/// every launch, so a definition that names it, as the default place for output, is pinned with `/tmp`.
+/// The folders that one launch of a server has only in its sandbox, each with what the same server says
+/// outside one. Their paths change between launches, so a definition that names the temporary folder, say, as
+/// the default place for output, is pinned with `/tmp`.
 #[derive(Clone, Debug, Default)]
-pub struct Scratch(pub Vec<String>);
+pub struct Scratch(pub Vec<(String, String)>);
 
 impl Scratch {
     /// A key or other text as it is pinned.
     pub fn pinned_text(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, path| text.replace(path, PINNED))
+        self.0.iter().fold(text.into(), |text, (path, pinned)| text.replace(path, pinned))
     }
 
     /// A definition as it is pinned.

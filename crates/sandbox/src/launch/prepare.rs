@@ -1,11 +1,13 @@
 //! Works out the [`Plan`] of a launch from the profile and the layers in force.
 
-use std::collections::BTreeMap;
-use std::ffi::{CString, OsString};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CString, OsStr, OsString};
+use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use mcp_verify_egress as egress;
 use mcp_verify_verifier::VerifiedTool;
@@ -13,25 +15,41 @@ use mcp_verify_verifier::VerifiedTool;
 use crate::autorun::Rules;
 use crate::command::Command;
 use crate::error::Context;
+use crate::event::Events;
+use crate::process::copy::DiskCopy;
 use crate::process::scratch::Scratch;
-use crate::process::{Plan, RELAY_PORT, SHARED_MEMORY, TMP, folders};
-use crate::view::{Access, View, refusal};
+use crate::process::state::State;
+use crate::process::{Plan, RELAY_PORT, SHARED_MEMORY, TMP, home, working};
+use crate::programs::{self, Programs};
+use crate::view::{Access, RESOLVER, View, refusal};
 use crate::{Error, Layer, Profile, backend};
 
 /// What is to be launched.
 pub struct Subject<'a> {
-    pub command: Command,
+    pub command: &'a Command,
     /// The canonical path of the tree, or of the one file.
     pub tree: &'a Path,
     pub is_folder: bool,
+    /// The names at the top of the tree.
+    pub names: &'a BTreeSet<&'a str>,
     pub seal: Option<BorrowedFd<'a>>,
+    pub copy: Option<Arc<DiskCopy>>,
 }
 
 type Variables = Vec<(&'static str, OsString)>;
 
-pub fn plan<'a>(profile: &'a Profile, subject: &Subject<'a>, layers: Vec<Layer>) -> Result<Plan<'a>, Error> {
+pub fn plan<'a>(
+    profile: &'a Profile,
+    subject: &Subject<'a>,
+    layers: Vec<Layer>,
+    events: &Events,
+) -> Result<Plan<'a>, Error> {
     let has = |layer| layers.contains(&layer);
-    let (private, state) = (has(Layer::Namespaces), folders::state(profile)?);
+    let (private, state) = (has(Layer::Namespaces), State::new(profile, events)?);
+    let copy = subject.copy.clone().filter(|_| has(Layer::Copy));
+    let moved = copy.as_ref().filter(|_| !private).map(|copy| copy.relocation(subject.tree));
+    let relocate = |text: &OsStr| moved.as_ref().map_or_else(|| text.into(), |moved| moved.text(text));
+    let tree = PathBuf::from(relocate(subject.tree.as_os_str()));
     // The relay runs even without a grant, to name what is refused and to take a grant that comes later.
     let has_relay = layers.iter().any(|layer| layer.confines_network());
     let relay = (has_relay && !private).then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose();
@@ -42,12 +60,17 @@ pub fn plan<'a>(profile: &'a Profile, subject: &Subject<'a>, layers: Vec<Layer>)
     Scratch::sweep(&profile.scratch);
     let scratch = Scratch::new(profile)?;
     let (system, runtimes) = (backend::SYSTEM_PATHS, &subject.command.runtimes);
-    let (own_resolver, has_broker) = (has_relay, has(Layer::Seccomp));
-    let mut view =
-        View::new(profile, system, subject.tree, runtimes, &certificates, own_resolver, has_broker)?;
+    let (programs, has_broker) = (Programs::granted(profile), has(Layer::Seccomp));
+    let extra = [certificates, programs.needed.clone()].concat();
+    let resolver = RESOLVER.iter().filter(|_| has_relay).map(|(path, _)| Path::new(path));
+    let replaced: Vec<_> = resolver.chain(moved.is_some().then_some(subject.tree)).collect();
+    let mut view = View::new(profile, system, subject.tree, runtimes, &extra, &replaced, has_broker)?;
     refuse_autorun_grants(profile, &view)?;
-    view.add(subject.tree, Access::Read);
-    view.add(&state, Access::Write);
+    view.add(&tree, Access::Read);
+    view.add(&state.path, Access::Write);
+    if let Some(home) = &profile.home {
+        view.home_links = state.explain(home::link_grants(&state, profile, home))?;
+    }
     view.links.extend(crate::paths::resolve(&profile.state).context("find the state folder")?.links);
     let scratch_access = if profile.limits.scratch_mb == Some(0) { Access::Read } else { Access::Write };
     view.add(&scratch.path, scratch_access);
@@ -62,24 +85,42 @@ pub fn plan<'a>(profile: &'a Profile, subject: &Subject<'a>, layers: Vec<Layer>)
     let has_own_tmp =
         private && has(Layer::Landlock) && scratch_access == Access::Write && is_unshared(&view, TMP);
 
+    moved.iter().for_each(|moved| moved.link_surroundings(&view));
+    view.relocation = moved.clone();
+    view.program_folders = programs::own_folders(profile).collect();
+
     let base = if subject.is_folder { subject.tree } else { &scratch.path };
-    let cwd = profile.cwd.as_ref().map_or(Ok(base.to_owned()), |cwd| base.join(cwd).canonicalize());
-    let cwd = cwd.context("use `cwd`")?;
+    let mut aliases = Vec::from_iter(moved.iter().map(|moved| (moved.prefix.clone(), PathBuf::new())));
+    let cwd = match &profile.cwd {
+        Some(cwd) => relocate(base.join(cwd).canonicalize().context("use `cwd`")?.as_os_str()).into(),
+        // Only from the tree does an argument such as `../data` lead to what it names.
+        None if subject.is_folder && subject.command.argv.iter().any(climbs) => tree.clone(),
+        None => {
+            let folder = state.explain(working::prepare(&state, &tree, subject.names))?;
+            aliases.push((folder.clone(), if subject.is_folder { subject.tree.into() } else { TMP.into() }));
+            folder
+        }
+    };
     if !view.allows(&cwd, Access::List) {
         let why = format!("`cwd` is {}, which no grant covers; add it to `read`", cwd.display());
         return Err(Error::Failed(why));
     }
-    let mut env = subject.command.environment(profile, &state, &scratch.short_path, variables);
+    let mut env = subject.command.environment(profile, &state.path, &scratch.short_path, variables);
+    if !profile.env.contains_key(OsStr::new("PATH")) {
+        offer_programs(&programs, &scratch, &mut view, &mut env).context("link the granted programs")?;
+    }
     if !view.allows(TMP.as_ref(), Access::Write) {
         point_java_at(&scratch.short_path, &mut env);
     }
     Ok(Plan {
         profile,
         landlock_abi: if has(Layer::Landlock) { backend::landlock_abi(profile).unwrap_or(1) } else { 0 },
-        argv: c_strings(subject.command.argv.iter().cloned())?,
-        env: c_strings(env.into_iter().map(|(name, value)| [name, value].join("=".as_ref())))?,
+        argv: c_strings(subject.command.argv.iter().map(|word| relocate(word)))?,
+        env: c_strings(env.into_iter().map(|(name, value)| [name, relocate(&value)].join("=".as_ref())))?,
         tree: subject.tree,
         seal: subject.seal.filter(|_| has(Layer::Seal)),
+        copy,
+        aliases,
         layers,
         cwd,
         view,
@@ -96,7 +137,7 @@ impl Profile {
     pub fn check_grants(&self, tree: &Path, tool: Option<&VerifiedTool>) -> Result<(), Error> {
         let command = tool.map(|tool| Command::new(self, tool, &[])).transpose()?;
         let runtimes = command.map(|command| command.runtimes).unwrap_or_default();
-        refuse_autorun_grants(self, &View::new(self, "", tree, &runtimes, &[], false, true)?)
+        refuse_autorun_grants(self, &View::new(self, "", tree, &runtimes, &[], &[], true)?)
     }
 }
 
@@ -113,6 +154,37 @@ fn relay_settings(is_brokered: bool) -> (Variables, Vec<PathBuf>) {
     let certificates = egress::certificate_variables();
     variables.extend(certificates.iter().map(|(name, path)| (*name, path.into())));
     (variables, certificates.into_iter().map(|(_, path)| path).collect())
+}
+
+/// Whether an argument, or an option's value, is a path that starts by leaving the working folder.
+fn climbs(word: &OsString) -> bool {
+    let text = word.to_string_lossy();
+    let mut parts = Path::new(text.rsplit('=').next().unwrap_or_default()).components();
+    parts.find(|part| *part != Component::CurDir) == Some(Component::ParentDir)
+}
+
+/// Puts the granted programs first on `PATH`, as links in a folder that the tool can only read, and the
+/// person's own folders last, if a grant covers them.
+fn offer_programs(
+    programs: &Programs,
+    scratch: &Scratch,
+    view: &mut View,
+    env: &mut BTreeMap<OsString, OsString>,
+) -> io::Result<()> {
+    let path = env.entry("PATH".into()).or_default();
+    if !programs.named.is_empty() {
+        let folder = scratch.make_beside("bin")?;
+        for (name, program) in &programs.named {
+            std::os::unix::fs::symlink(program, folder.join(name))?;
+        }
+        view.add(&folder, Access::Read);
+        *path = [folder.as_os_str(), path].join(":".as_ref());
+    }
+    let folders = view.program_folders.iter().flat_map(|folder| folder.canonicalize());
+    for folder in folders.filter(|folder| view.grants.iter().any(|grant| folder.starts_with(&grant.path))) {
+        path.extend([":".as_ref(), folder.as_os_str()]);
+    }
+    Ok(())
 }
 
 /// Whether the view holds nothing at, above or below a folder.

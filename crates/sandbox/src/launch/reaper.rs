@@ -45,6 +45,7 @@ pub unsafe fn run(
         Err(error) => fail(&setup, &error.into()),
     }
     plan.scratch.release();
+    plan.copy.iter().for_each(|copy| copy.remove_if_unused());
     process::exit()
 }
 

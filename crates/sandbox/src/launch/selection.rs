@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::seal::Seal;
 use crate::{Error, Layer, Profile, backend};
 
 /// The layers that a launch will do without, each with the reason.
@@ -16,12 +15,20 @@ impl Selection {
         selection
     }
 
-    /// Drops a layer, and the seal if that needs it. The first reason that was given for each is kept.
+    /// Drops a layer, and any that needs it. The first reason that was given for each is kept.
     pub fn remove(&mut self, layer: Layer, why: String) {
         self.0.entry(layer).or_insert(why);
-        if Seal::NEEDS.contains(&layer) {
-            self.remove(Layer::Seal, format!("it needs {layer}"));
+        // Only a private root can show the seal at the tool's path.
+        if layer == Layer::Namespaces {
+            self.0.entry(Layer::Seal).or_insert_with(|| "it needs namespaces".into());
         }
+        if !self.has(Layer::Namespaces) && !self.has(Layer::Landlock) {
+            self.0.entry(Layer::Copy).or_insert_with(|| "it needs landlock or namespaces".into());
+        }
+    }
+
+    pub fn has(&self, layer: Layer) -> bool {
+        !self.0.contains_key(&layer)
     }
 
     /// Returns the layers that are left, if the profile allows a launch with only those.
@@ -38,7 +45,8 @@ impl Selection {
                 "the {layer} layer is not available ({why}); {fix}; see `mcp-verify doctor`"
             )));
         }
-        let layers: Vec<_> = Layer::ALL.iter().copied().filter(|layer| !self.0.contains_key(layer)).collect();
+        let is_used = |layer: &Layer| self.has(*layer) && !(*layer == Layer::Copy && self.has(Layer::Seal));
+        let layers: Vec<_> = Layer::ALL.iter().copied().filter(is_used).collect();
         if !profile.network.is_empty() && !layers.iter().any(|layer| layer.confines_network()) {
             return Err(Error::Unsafe(
                 "without seccomp or namespaces the whole network is open, so `network` cannot be enforced; \

@@ -38,9 +38,9 @@ pub fn start(mut plan: Plan<'_>, streams: Streams, events: &Events) -> Result<Ru
     })?;
 
     let (control, limits, scratch) = (handle.clone(), plan.profile.limits, plan.scratch);
-    let scratch_path = scratch.short_path.clone();
+    let (scratch_path, copy) = (scratch.short_path.clone(), plan.copy);
     let supervisor = std::thread::spawn(move || {
-        let _scratch = scratch;
+        let _kept_until_exit = (scratch, copy);
         supervisor::supervise(&control, reaper, &limits, monitor)
     });
     Ok(Running {
@@ -49,6 +49,7 @@ pub fn start(mut plan: Plan<'_>, streams: Streams, events: &Events) -> Result<Ru
         stdout,
         stderr,
         scratch: scratch_path,
+        aliases: plan.aliases,
         layers: plan.layers,
         absent: Vec::new(),
         handle,

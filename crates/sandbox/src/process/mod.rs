@@ -1,15 +1,20 @@
 //! What `launch` and the back ends share on any Unix: the [`Plan`] of a launch, the raw process calls, the
 //! socket on which forked processes report, and the tool's own folders.
 
+pub mod copy;
 pub mod folders;
+pub mod home;
 pub mod scratch;
 pub mod setup;
+pub mod state;
 mod sys;
+pub mod working;
 
 use std::ffi::CString;
 use std::net::TcpListener;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use sys::*;
 
@@ -38,6 +43,9 @@ pub struct Plan<'a> {
     pub view: View,
     pub tree: &'a Path,
     pub seal: Option<BorrowedFd<'a>>,
+    pub copy: Option<Arc<copy::DiskCopy>>,
+    /// See [`Running::aliases`](crate::Running::aliases).
+    pub aliases: Vec<(PathBuf, PathBuf)>,
     pub scratch: scratch::Scratch,
     /// Whether the tool gets a `/tmp` of its own. It takes only files that have no name, as C's
     /// `tmpfile` makes them: a named one would seem to be saved where the host cannot find it.

@@ -51,20 +51,9 @@ pub struct Scratch {
 impl Scratch {
     pub fn new(profile: &Profile) -> Result<Self, Error> {
         let make = || {
-            make_parent(&profile.scratch)?;
-            // Keeps a sweep away from a folder that is made but not yet locked.
-            let parent = File::open(&profile.scratch)?;
-            parent.lock_shared()?;
-            let tool = format!("{:.6}-", Digest::of(&profile.name));
-            let outer =
-                tempfile::Builder::new().prefix(&tool).tempdir_in(profile.scratch.canonicalize()?)?.keep();
+            let (outer, lock) = locked_folder(&profile.scratch, profile)?;
             let path = outer.join(CONTENT);
-            let mut scratch = Self { lock: File::open(&outer)?, short_path: path.clone(), path, outer };
-            scratch.lock.lock()?;
-            parent.unlock()?;
-            // The tool can change the mode of its own folder, so this one is what keeps other users out.
-            let mode = if profile.account.is_some() { 0o711 } else { 0o700 };
-            fs::set_permissions(&scratch.outer, Permissions::from_mode(mode))?;
+            let mut scratch = Self { lock, short_path: path.clone(), path, outer };
             DirBuilder::new().mode(0o700).create(&scratch.path)?;
             let random = scratch.outer.to_string_lossy().rsplit('-').next().unwrap_or_default().to_owned();
             let link = Path::new(LINKS).join(format!("{LINK_PREFIX}{random}"));
@@ -87,6 +76,13 @@ impl Scratch {
         made.map(|()| path).context("make a folder for shared memory")
     }
 
+    /// Makes a folder that lasts as long as the launch, and that only the launcher can write.
+    pub fn make_beside(&self, name: &str) -> io::Result<PathBuf> {
+        let folder = self.outer.join(name);
+        fs::create_dir(&folder)?;
+        fs::set_permissions(&folder, Permissions::from_mode(0o755)).map(|()| folder)
+    }
+
     /// Marks the launch as ended. A folder with nothing in it is removed at once.
     pub fn release(&self) {
         leftover(&self.outer);
@@ -98,8 +94,10 @@ impl Scratch {
         let Some(_alone) = File::open(parent).ok().filter(|parent| parent.try_lock().is_ok()) else { return };
         let mut ended: Vec<_> = (fs::read_dir(parent).into_iter().flatten().flatten())
             .filter(|entry| entry.file_type().is_ok_and(|found| found.is_dir()))
-            .filter(|entry| File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()))
-            .filter_map(|entry| Some((leftover(&entry.path())?, entry)))
+            .filter_map(|entry| {
+                let _alone = lock_if_unused(&entry.path())?;
+                Some((leftover(&entry.path())?, entry))
+            })
             .collect();
         ended.sort_by_key(|(left, _)| Reverse(left.ended));
         let mut totals: HashMap<String, (usize, u64)> = HashMap::new();
@@ -133,6 +131,28 @@ fn remove_if_dangling(link: &Path) {
     {
         let _ = fs::remove_file(link);
     }
+}
+
+/// Makes a folder in `parent` that no sweep removes while the returned file is open.
+pub fn locked_folder(parent: &Path, profile: &Profile) -> io::Result<(PathBuf, File)> {
+    make_parent(parent)?;
+    // Keeps a sweep away from a folder that is made but not yet locked.
+    let parent_lock = File::open(parent)?;
+    parent_lock.lock_shared()?;
+    let tool = format!("{:.6}-", Digest::of(&profile.name));
+    let folder = tempfile::Builder::new().prefix(&tool).tempdir_in(parent.canonicalize()?)?.keep();
+    let lock = File::open(&folder)?;
+    lock.lock_shared()?;
+    parent_lock.unlock()?;
+    // The tool can change the mode of its own folder, so this one is what keeps other users out.
+    let mode = if profile.account.is_some() { 0o711 } else { 0o700 };
+    fs::set_permissions(&folder, Permissions::from_mode(mode)).map(|()| (folder, lock))
+}
+
+pub fn lock_if_unused(folder: &Path) -> Option<File> {
+    let lock = File::open(folder).ok().filter(|folder| folder.try_lock().is_ok())?;
+    // Another launch may have removed the folder meanwhile, and a third put its own there.
+    (lock.metadata().ok()?.ino() == folder.metadata().ok()?.ino()).then_some(lock)
 }
 
 /// The files that an ended launch has left.

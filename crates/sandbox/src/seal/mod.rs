@@ -1,13 +1,12 @@
-//! The sealed copy of a tool: the bytes that were hashed, in a place where nothing can change them.
-//! Each kind of seal states the layers that it `NEEDS`.
+//! The copy of a tool that a launch runs: the bytes that were hashed, where the tool cannot change them.
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-mod tmpfs;
+mod linux;
 
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub use linux::Seal;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 pub use none::Seal;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub use tmpfs::Seal;
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod none {
@@ -19,10 +18,12 @@ mod none {
     pub enum Seal {}
 
     impl Seal {
-        pub const NEEDS: &[crate::Layer] = &[];
-
-        pub fn new(_: Kind) -> io::Result<Self> {
+        pub fn in_memory(_: Kind) -> io::Result<Self> {
             Err(io::Error::other(crate::backend::UNSUPPORTED))
+        }
+
+        pub fn on_disk(_: &crate::Profile, kind: Kind) -> io::Result<Self> {
+            Self::in_memory(kind)
         }
 
         pub fn lay_out(&self, _: &Manifest) -> io::Result<()> {
@@ -34,8 +35,17 @@ mod none {
         }
 
         #[cfg(unix)]
-        pub fn mount(&self) -> std::os::fd::BorrowedFd<'_> {
+        pub fn mount(&self) -> Option<std::os::fd::BorrowedFd<'_>> {
             match *self {}
+        }
+
+        #[cfg(unix)]
+        pub fn into_disk(
+            self,
+            _: &crate::Profile,
+            _: &mcp_verify_verifier::VerifiedTool,
+        ) -> io::Result<crate::process::copy::DiskCopy> {
+            match self {}
         }
     }
 }

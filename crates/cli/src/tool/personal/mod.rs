@@ -1,9 +1,7 @@
 //! What a tool gets of the person's own settings, so that it answers as it would unconfined: their
-//! time zone and locale, their Git identity, and the granted parts of their home folder.
+//! time zone and locale, and their Git identity.
 
 mod git;
-#[cfg(unix)]
-mod links;
 pub mod locale;
 
 use std::path::Path;
@@ -20,9 +18,11 @@ pub fn pass_on_settings(profile: &mut Profile) -> Result<()> {
     }
     let Some(home) = dirs::home_dir() else { return Ok(()) };
     make_state(&profile.state)?;
-    #[cfg(unix)]
-    links::to_grants(profile, &home)
-        .with_context(|| format!("cannot prepare the state folder {}", profile.state.display()))?;
+    // The sandbox links a granted config in the place of ours.
+    let config = home.join(".gitconfig");
+    if profile.read.iter().chain(&profile.write).any(|grant| *grant == config) {
+        return Ok(());
+    }
     git::write_config(&profile.state, &home, &profile.write).context("cannot pass on your Git identity")
 }
 

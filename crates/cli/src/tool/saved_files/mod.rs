@@ -31,10 +31,17 @@ pub fn is_code(file: &Path) -> bool {
 const MODULES: [(&str, &str); 2] =
     [("preload.cjs", include_str!("preload.cjs")), ("sitecustomize.py", include_str!("sitecustomize.py"))];
 
-/// Has the tool's runtime redirect new files below `code`. The modules must have been [written](write_modules).
-pub fn redirect(profile: &mut Profile, home: &Home, code: &Path) {
+/// Has the tool's runtime redirect new files below a folder of its tree. The modules must have been
+/// [written](write_modules).
+pub fn redirect(profile: &mut Profile, home: &Home, tree: &Path, folder: impl AsRef<Path>) {
     // A runtime reports its files by their real paths.
-    let code = code.canonicalize().unwrap_or_else(|_| code.components().collect());
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.components().collect());
+    // The folder around a single file is named through that file, so that it moves with a copy of it.
+    let code = if tree.is_file() { real(tree).join("..").join(folder) } else { real(&tree.join(folder)) };
+    // Such a tool has saved what it names by a relative path with its other files, and must find it there.
+    if code == real(tree) {
+        profile.cwd.get_or_insert_with(|| code.clone());
+    }
     let (modules, saved) = (modules(home), profile.state.join(FOLDER));
     let mut add = |name: &str, separator: &str, value: OsString| {
         let own = profile.env.remove(&OsString::from(name));

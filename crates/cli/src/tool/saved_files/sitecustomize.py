@@ -19,7 +19,8 @@ from typing import Any
 
 # An update can move the install to another version of Python.
 LIBRARY = "/lib/python{}.{}".format(*sys.version_info)
-CODE = re.sub(r"/lib/python3\.\d+(?=t?/site-packages$)", LIBRARY, os.environ["MCP_TOOL_CODE"]) + os.sep
+GIVEN = os.path.normpath(os.environ["MCP_TOOL_CODE"])
+CODE = re.sub(r"/lib/python3\.\d+(?=t?/site-packages$)", LIBRARY, GIVEN) + os.sep
 DATA = os.environ["MCP_TOOL_SAVED"]
 CODE_NAMES = re.compile(os.environ["MCP_TOOL_CODE_NAMES"], re.IGNORECASE)
 

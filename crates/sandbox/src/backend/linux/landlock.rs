@@ -8,16 +8,13 @@ use landlock::{
     RulesetCreatedAttr, Scope,
 };
 
-use super::{mounts, sys};
+use super::{machine, mounts, sys};
 use crate::Profile;
 use crate::process::{TERMINALS, TMP};
 use crate::view::{Access, View};
 
 /// The newest ABI whose rights are used. What later ones add, seccomp already denies.
 const NEWEST: u8 = 6;
-
-/// What runtimes ask of `/proc`. The rest of the host's shows other processes' command lines.
-const HOST_PROC: [&str; 7] = ["cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "filesystems"];
 
 /// The ABI to use: the kernel's, or the profile's cap if that is lower.
 pub fn abi(profile: &Profile) -> io::Result<u8> {
@@ -41,8 +38,8 @@ pub fn restrict(view: &View, abi: u8, private_proc: bool, own_tmp: bool) -> io::
             vec![(proc.into(), Access::Read), ("/".into(), Access::Read), (TERMINALS.into(), Access::Device)]
         }
         false => {
-            let files = HOST_PROC.map(String::from).into_iter().chain([std::process::id().to_string()]);
-            files.map(|file| (proc.join(file), Access::Read)).collect()
+            let files = machine::files().into_iter().chain([proc.join(std::process::id().to_string())]);
+            files.map(|file| (file, Access::Read)).collect()
         }
     };
     // A device's rights, on a folder, let a file be opened in it but give no way to make a name.

@@ -2,6 +2,7 @@
 
 mod broker;
 mod landlock;
+mod machine;
 mod monitor;
 pub mod mounts;
 pub mod namespaces;

@@ -77,7 +77,8 @@ fn shares(plan: &Plan<'_>) -> Result<Mounts, Error> {
     let mut mounts = Vec::new();
     for (path, access) in plan.view.shares.iter().cloned() {
         // A grant inside a sealed tree would put the files on disk back over their copies.
-        let sealed = plan.seal.is_some() && access == Access::Read && path.starts_with(plan.tree);
+        let is_copied = plan.seal.is_some() || plan.copy.is_some();
+        let sealed = is_copied && access == Access::Read && path.starts_with(plan.tree);
         if access == Access::List || sealed || path == Path::new(SHARED_MEMORY) {
             continue;
         }
@@ -89,6 +90,11 @@ fn shares(plan: &Plan<'_>) -> Result<Mounts, Error> {
                 mounts.push((path.clone(), copy.context(format_args!("share {}", path.display()))?));
             }
         }
+    }
+    if let Some(copy) = &plan.copy {
+        let source = open_exactly(&copy.relocation(plan.tree).path(plan.tree));
+        let mount = source.and_then(|(source, _)| copy_of(source.as_fd(), "", Access::Read));
+        mounts.push((plan.tree.into(), mount.context("share the copy")?));
     }
     Ok(mounts)
 }

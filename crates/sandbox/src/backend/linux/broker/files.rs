@@ -5,10 +5,10 @@ use std::io;
 use super::follow::Follower;
 use super::request::Request;
 use super::writes::Writes;
-use super::{Answer, Broker, Call, devices, explain, metadata, saves};
+use super::{Answer, Broker, Call, devices, explain, metadata, redirect, saves};
 use crate::backend::linux::seccomp::calls;
 use crate::view::View;
-use crate::{Error, Profile};
+use crate::{Error, Event, Profile, programs};
 
 pub struct Files {
     /// This is `None` for a tool with no `write` grant.
@@ -39,6 +39,7 @@ impl Files {
         let answer = self.make(broker, call, request.as_ref());
         if let (Ok(Answer::Proceed), Some(&(_, path, purpose)), true) = (&answer, lookup, broker.explains)
             && let Some(event) = explain::refusal(broker, call, path, purpose)
+                .or_else(|| programs::wanted(&broker.view, &call.path(path).ok()?).map(Event::Read))
         {
             broker.events.report(event);
         }
@@ -55,6 +56,10 @@ impl Files {
                 Answer::Proceed => {}
                 answer => return Ok(answer),
             }
+        }
+        match request.map_or(Ok(Answer::Proceed), |request| redirect::open(broker, call, request))? {
+            Answer::Proceed if !broker.view.grants.is_empty() => {}
+            answer => return Ok(answer),
         }
         let temporary = self.writes.as_mut().map(|writes| writes.sidecars.temporary());
         self.follower.refresh(broker, call, temporary.unwrap_or_default())?;

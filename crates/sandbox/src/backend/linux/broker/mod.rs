@@ -9,11 +9,13 @@ mod devices;
 mod explain;
 mod files;
 mod follow;
+mod interfaces;
 mod links;
 mod lock;
 mod metadata;
 mod peers;
 mod place;
+mod redirect;
 mod remount;
 mod request;
 mod saves;
@@ -111,6 +113,9 @@ impl Broker {
         files: &mut Files,
         sockets: &mut Sockets,
     ) -> io::Result<Answer> {
+        if let Some(answer) = (!self.processes.has_namespaces).then(|| interfaces::answer(call)).flatten() {
+            return answer;
+        }
         if let Some(answer) = self.relay.as_ref().and_then(|relay| self.peers.answer(relay, call)) {
             return answer;
         }

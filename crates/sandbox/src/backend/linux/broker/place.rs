@@ -57,10 +57,11 @@ pub fn locate(broker: &Broker, call: &Call<'_>, folder: i32, named: &Path, flags
     };
     let resolve = |path: &Path| paths::resolve_with(path, read_link).ok().map(|found| found.path);
     let last = bytes.rsplit(|byte| *byte == b'/').find(|part| !part.is_empty()).unwrap_or(b".");
-    if follows || last == b"." || last == b".." {
-        return resolve(&whole);
-    }
-    Some(resolve(whole.parent()?)?.join(OsStr::from_bytes(last)))
+    let path = match follows || last == b"." || last == b".." {
+        true => resolve(&whole)?,
+        false => resolve(whole.parent()?)?.join(OsStr::from_bytes(last)),
+    };
+    Some(broker.view.meaning(path))
 }
 
 /// Whether a path takes something for a folder that is none, as `missing/../a`, `file/.` and `file/` do. The

@@ -6,8 +6,8 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs::Metadata;
-use std::io::{self, Write};
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -100,8 +100,12 @@ impl Writes {
         let place = self.find(broker, call, name, request, source.as_ref().and_then(Option::as_ref))?;
         let (place, source) = match (place, source) {
             (None, None | Some(None)) => return Ok(Answer::Proceed),
+            (Some(place), Some(None)) => {
+                let draft = draft_for(broker, call, request, &place).ok_or(Errno::XDEV)?;
+                (place, Some(draft))
+            }
             // To the tool, a grant is another file system than its own folders, so it copies between them.
-            (None, Some(Some(_))) | (Some(_), Some(None)) => return Err(Errno::XDEV.into()),
+            (None, Some(Some(_))) => return Err(Errno::XDEV.into()),
             (Some(place), source) => (place, source.flatten()),
         };
         if !self.lock.try_lock(source.iter().chain([&place]).map(|place| place.grant.as_path()))? {
@@ -324,11 +328,20 @@ impl Writes {
         if let (PathClass::Checked(document), true) = (self.classify(place), flags.is_empty()) {
             let text = as_tool(broker.account, || autorun::read_bytes(&fd_path(file)))?;
             let is_own = self.check_text(document, place, to, &text)?;
-            let copy = as_tool(broker.account, || replace_with_copy(&from, to, &text, metadata.mode()))?;
+            let copy = as_tool(broker.account, || replace_with_copy(&from, to, &text[..], metadata.mode()))?;
             self.own_configs.extend(is_own.then(|| version_of(&copy)));
             return Ok(());
         }
         self.check_create(broker, place, to, kind)?;
+        if broker.view.is_own(&source.path) {
+            let copy =
+                || replace_with_copy(&from, to, File::from(reopen(file, OFlags::RDONLY)?), metadata.mode());
+            return if metadata.is_file() {
+                Ok(as_tool(broker.account, copy).map(drop)?)
+            } else {
+                Err(Errno::XDEV.into())
+            };
+        }
         if flags.contains(RenameFlags::EXCHANGE) {
             let other = kind_of(&to.existing()?.1);
             self.check_remove(place, other)?;
@@ -423,6 +436,16 @@ impl Writes {
     }
 }
 
+/// The file in the tool's own folders that it is renaming over a granted file of the person's home. A tool
+/// drafts such a file beside the link in its `HOME`, and so expects the rename to work.
+fn draft_for(broker: &Broker, call: &Call<'_>, request: &Request, place: &Place) -> Option<Place> {
+    let &Request::Rename(from, _, flags) = request else { return None };
+    let path = place::locate(broker, call, from.folder, &call.path(from.index).ok()?, from.flags)?;
+    let is_linked = broker.view.home_links.iter().any(|(_, real)| *real == place.path);
+    let grant = path.parent()?.to_owned();
+    (flags.is_empty() && is_linked && broker.view.is_own(&path)).then_some(Place { path, grant })
+}
+
 fn require(allowed: bool, place: &Place) -> Result<(), Denial> {
     if allowed { Ok(()) } else { Err(Denial::Reported(Event::Protected(place.path.clone()))) }
 }
@@ -436,10 +459,15 @@ fn version_of(file: &Metadata) -> FileVersion {
 }
 
 /// Renames by way of a new inode, because the tool may still hold the old one open and write to it later.
-fn replace_with_copy(from: &Entry<'_>, to: &Entry<'_>, text: &[u8], mode: u32) -> io::Result<Metadata> {
+fn replace_with_copy(
+    from: &Entry<'_>,
+    to: &Entry<'_>,
+    mut content: impl Read,
+    mode: u32,
+) -> io::Result<Metadata> {
     let folder = fd_path(&to.folder);
     let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
-    copy.write_all(text)?;
+    io::copy(&mut content, &mut copy)?;
     fs::fchmod(copy.as_file(), Mode::from_bits_truncate(mode & 0o775))?;
     let copy = copy.persist(folder.join(to.name))?;
     fs::unlinkat(&from.folder, from.name, AtFlags::empty())?;

@@ -35,7 +35,7 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
     if plan.view.grants.iter().any(|grant| grant.is_writable) {
         changes(&mut filter);
     }
-    if plan.profile.explain || !plan.view.grants.is_empty() {
+    if plan.profile.explain || !plan.view.grants.is_empty() || !private {
         lookups(&mut filter, private, plan.profile.explain);
     }
     sys::install_filter(&filter.build())
@@ -122,9 +122,10 @@ fn sockets(filter: &mut Program, private: bool) {
     }
     if private {
         // Packages list the interfaces as they load. With no capability, this only reads the private network.
-        // Elsewhere it would show the host's, and Node throws on every errno, ENOSYS included.
         filter.rule(&[SYS_socket], &[Is(0, AF_NETLINK), Is(2, NETLINK_ROUTE)], Allow);
     }
+    // Elsewhere the broker stands in for that socket.
+    filter.rule(&[SYS_socket], &[Is(0, AF_NETLINK), Is(2, NETLINK_ROUTE)], Notify);
     filter.rule(&[SYS_connect, SYS_bind, SYS_listen], &[], Notify);
     filter.rule(&[SYS_socket, SYS_socketpair], &[], Fail(EACCES));
     if !private {
@@ -193,7 +194,8 @@ fn lookups(filter: &mut Program, private: bool, explains: bool) {
     filter.rule(&[SYS_statx], &[HasAny(2, AT_EMPTY_PATH)], Allow);
     let uses = calls::PATH_USES.iter().filter(|(.., purpose)| match purpose {
         // Without private mounts, looking at a path is never refused and never out of date.
-        calls::Purpose::Look => private,
+        // It does show which program a shell is searching for.
+        calls::Purpose::Look => private || explains,
         calls::Purpose::Change => explains,
         calls::Purpose::Open | calls::Purpose::Run => true,
     });

@@ -1,23 +1,26 @@
-//! The sealed copy: a tmpfs that is mounted nowhere until the tool's own root takes it, read-only.
+//! Writes the copy to a tmpfs that is mounted nowhere until the tool's own root takes it, read-only, or else to disk.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use mcp_verify_verifier::{Content, Entry, Kind, Manifest};
+use mcp_verify_verifier::{Content, Entry, Kind, Manifest, VerifiedTool};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::process::Pid;
 
 use crate::backend::linux::mounts::{self, SEAL_CONTENT};
 use crate::backend::linux::namespaces;
+use crate::process::copy::DiskCopy;
 use crate::process::setup::{self, Item, Items};
-use crate::{Layer, process};
+use crate::{Profile, process};
 
 pub struct Seal {
-    mount: OwnedFd,
+    folder: OwnedFd,
     kind: Kind,
-    _maker: Maker,
+    /// This is `None` for a copy in memory.
+    disk: Option<DiskCopy>,
+    _maker: Option<Maker>,
 }
 
 /// The process that made the tmpfs. Its exit takes half a millisecond, which a launch need not wait for.
@@ -30,12 +33,9 @@ impl Drop for Maker {
 }
 
 impl Seal {
-    /// Only a private root can show the copy at the tool's path.
-    pub const NEEDS: &[Layer] = &[Layer::Namespaces];
-
     /// Makes an empty tmpfs. That takes a user namespace, which only a new process can enter.
     #[allow(unsafe_code)]
-    pub fn new(kind: Kind) -> io::Result<Self> {
+    pub fn in_memory(kind: Kind) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let fail = |cause: io::Error| setup::fail(&theirs, &cause.into());
         let make = || {
@@ -54,8 +54,32 @@ impl Seal {
         let (maker, mut items) = (Maker(maker), Items::default());
         let received = setup::receive(&ours, &mut items, Some(Item::Seal));
         received.map_err(|failure| io::Error::other(format!("no user namespace: {}", failure.message)))?;
-        let mount = items[Item::Seal as usize].take().ok_or(io::ErrorKind::UnexpectedEof)?;
-        Ok(Self { mount, kind, _maker: maker })
+        let folder = items[Item::Seal as usize].take().ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(Self { folder, kind, disk: None, _maker: Some(maker) })
+    }
+
+    pub fn on_disk(profile: &Profile, kind: Kind) -> io::Result<Self> {
+        let disk = DiskCopy::new(profile)?;
+        Ok(Self { folder: disk.folder.try_clone()?.into(), kind, disk: Some(disk), _maker: None })
+    }
+
+    /// The finished copy on disk. One in memory is written out, for where it turns out that it cannot be mounted.
+    pub fn into_disk(self, profile: &Profile, tool: &VerifiedTool) -> io::Result<DiskCopy> {
+        if let Some(disk) = self.disk {
+            return disk.finish(SEAL_CONTENT, profile, tool);
+        }
+        let other = Self::on_disk(profile, self.kind)?;
+        other.lay_out(tool.manifest())?;
+        for entry in tool.manifest().entries().iter().filter(|it| matches!(it.content, Content::File { .. }))
+        {
+            let path = self.path_of(entry.path.as_str());
+            let mut source =
+                File::from(rustix::fs::openat(&self.folder, path, OFlags::CLOEXEC, Mode::empty())?);
+            let mut copy = other.create(entry)?;
+            io::copy(&mut source, &mut copy)?;
+            copy.set_modified(source.metadata()?.modified()?)?;
+        }
+        other.into_disk(profile, tool)
     }
 
     /// Makes the folders and links. A manifest has no entry below another, so no later path passes a link.
@@ -74,7 +98,7 @@ impl Seal {
             new_folders.try_for_each(|folder| self.make_folder(folder))?;
             previous = path;
             if let Content::Link(target) = &entry.content {
-                rustix::fs::symlinkat(target, &self.mount, self.path_of(path))?;
+                rustix::fs::symlinkat(target, &self.folder, self.path_of(path))?;
             }
         }
         Ok(())
@@ -84,20 +108,21 @@ impl Seal {
         let is_executable = matches!(entry.content, Content::File { executable: true, .. });
         let mode = Mode::from(if is_executable { 0o755 } else { 0o644 });
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(&self.mount, self.path_of(entry.path.as_str()), flags, mode)?;
+        let file = rustix::fs::openat(&self.folder, self.path_of(entry.path.as_str()), flags, mode)?;
         rustix::fs::fchmod(&file, mode)?;
         Ok(file.into())
     }
 
-    pub fn mount(&self) -> BorrowedFd<'_> {
-        self.mount.as_fd()
+    /// The tmpfs, if the copy is in memory.
+    pub fn mount(&self) -> Option<BorrowedFd<'_>> {
+        self.disk.is_none().then(|| self.folder.as_fd())
     }
 
     fn make_folder(&self, path: &str) -> io::Result<()> {
         let folder = self.path_of(path);
-        rustix::fs::mkdirat(&self.mount, &folder, Mode::from(0o755))?;
+        rustix::fs::mkdirat(&self.folder, &folder, Mode::from(0o755))?;
         // Whatever the umask, a tool under another account must be able to read its own copy.
-        Ok(rustix::fs::chmodat(&self.mount, &folder, Mode::from(0o755), AtFlags::empty())?)
+        Ok(rustix::fs::chmodat(&self.folder, &folder, Mode::from(0o755), AtFlags::empty())?)
     }
 
     fn path_of(&self, path: &str) -> String {
