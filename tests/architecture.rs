@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["install", "audit"],
     &["launch", "release"],
     &["tool"],
-    &["store"],
+    &["store", "oauth"],
     &["config"],
     &["hosts", "scan"],
     &["base"],

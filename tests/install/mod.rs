@@ -85,7 +85,7 @@ fn greet(server: &mut Rpc) -> String {
 }
 
 /// Runs a printed command in a shell that does not know the lab's `MCP_VERIFY_HOME`.
-fn paste(lab: &Lab, command: &str) -> Outcome {
+pub fn paste(lab: &Lab, command: &str) -> Outcome {
     let script = format!("alias mcp-verify='\"$0\"'\n{command}");
     lab.program("sh", "-c")
         .args([&script, env!("CARGO_BIN_EXE_mcp-verify")])
@@ -94,7 +94,7 @@ fn paste(lab: &Lab, command: &str) -> Outcome {
 }
 
 /// Runs a command on a terminal, into which `answers` are typed.
-fn on_terminal(lab: &Lab, command: &Command, answers: &str) -> Outcome {
+pub fn on_terminal(lab: &Lab, command: &Command, answers: &str) -> Outcome {
     const TERMINAL: &str =
         "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
     let mut python = lab.program(installs::python(), "-c");

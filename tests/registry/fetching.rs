@@ -142,7 +142,7 @@ fn a_url_must_be_https_or_a_loopback_address() {
     let mut site = Site::new();
     site.lab.check("notes").succeeds();
     for (url, why) in [
-        ("http://localhost/", "HTTPS"),
+        ("http://localhost.invalid/", "HTTPS"),
         ("http://127.0.0.1.invalid/", "HTTPS"),
         ("file:///srv/registry", "HTTPS"),
         ("https://me:hunter2@127.0.0.1/", "password"),

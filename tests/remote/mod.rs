@@ -3,12 +3,17 @@
 mod access;
 mod adding;
 mod hostile;
+mod http_sse;
 mod pinning;
 mod real;
+mod renewal;
+mod sign_in;
+
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Rpc};
+use crate::support::{HttpServer, Lab, Launch, Rpc};
 
 const TOKEN: &str = "plain-words-that-match-no-pattern";
 const BEARER: &str = "headers = { Authorization = 'Bearer ${TOKEN}' }\npass_env = ['TOKEN']";
@@ -54,6 +59,25 @@ fn greet(rpc: &mut Rpc) -> Value {
 fn assert_fails(response: &Value, words: &str) {
     let message = response["error"]["message"].as_str().unwrap_or_default();
     assert!(message.contains(words), "expected an error with {words:?}: {response}");
+}
+
+/// A lab in which `far` is the OAuth fixture, and is signed in to.
+fn signed_in() -> (Lab, HttpServer) {
+    let lab = Lab::new();
+    let server = HttpServer::oauth(&lab);
+    server.install(&lab, "far", "");
+    lab.with_browser("login far").finish().succeeds();
+    (lab, server)
+}
+
+/// Tells the OAuth fixture how to misbehave.
+fn turn(lab: &Lab, knobs: Value) {
+    std::fs::rename(lab.write("knobs.new", knobs.to_string()), lab.path("knobs")).unwrap();
+}
+
+fn token_file(lab: &Lab) -> PathBuf {
+    let mut files = lab.path("home/logins/far").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    files.find(|file| file.extension().is_some_and(|it| it == "json")).unwrap()
 }
 
 fn logged(lab: &Lab, event: &str) -> Vec<Value> {

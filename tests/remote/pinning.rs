@@ -37,7 +37,7 @@ fn a_key_that_would_mean_nothing_or_leak_is_a_config_error() {
     }
     for (url, cause) in [
         ("http://remote.test/mcp", "HTTPS"),
-        ("http://localhost/mcp", "127.0.0.1"),
+        ("http://a.localhost/mcp", "127.0.0.1"),
         ("https://me:hush@remote.test/", "password"),
         ("https://remote.test/${TOKEN}/mcp", "`headers`"),
     ] {

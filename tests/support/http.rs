@@ -1,4 +1,4 @@
-//! MCP servers that speak Streamable HTTP, each on a loopback port of its own.
+//! MCP servers that speak HTTP, each on a loopback port of its own.
 
 use std::process::Command;
 
@@ -15,7 +15,7 @@ pub struct HttpServer {
 impl HttpServer {
     /// `fixtures/http_sdk.py` on the Python SDK, which speaks both eras. Its tool `add` takes `a` and `b`.
     pub fn python(lab: &Lab, flags: &str) -> Self {
-        let mut command = lab.program(installs::python_client(), "-u");
+        let mut command = lab.program(installs::python_client(), "-uB");
         Self::start(
             command.arg(installs::repository("tests/fixtures/http_sdk.py")).args(flags.split_whitespace()),
         )
@@ -36,6 +36,13 @@ impl HttpServer {
         Self::start(
             lab.program(installs::python(), "-uIS")
                 .arg(installs::repository("tests/fixtures/http_hostile.py")),
+        )
+    }
+
+    /// `fixtures/http_oauth.py`, which needs a sign-in, and reports each request for a token.
+    pub fn oauth(lab: &Lab) -> Self {
+        Self::start(
+            lab.program(installs::python(), "-uIS").arg(installs::repository("tests/fixtures/http_oauth.py")),
         )
     }
 
@@ -70,5 +77,23 @@ impl HttpServer {
         let mut process = command.start();
         let url = std::iter::repeat_with(|| process.line()).find(|line| line.starts_with("http")).unwrap();
         Self { url, process }
+    }
+}
+
+impl Lab {
+    /// The value of `BROWSER` for a browser that agrees to every sign-in, and lists its URLs in `visits`.
+    pub fn browser() -> String {
+        format!(
+            "{} -IS {}",
+            installs::python().display(),
+            installs::repository("tests/fixtures/browser.py").display()
+        )
+    }
+
+    /// Like `command`, with that browser.
+    pub fn with_browser(&self, arguments: &str) -> Command {
+        let mut command = self.command(arguments);
+        command.env("BROWSER", Self::browser());
+        command
     }
 }

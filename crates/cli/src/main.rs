@@ -12,6 +12,7 @@ mod fuzz;
 mod hosts;
 mod install;
 mod launch;
+mod oauth;
 mod release;
 mod scan;
 mod store;

@@ -9,7 +9,7 @@
 //! | `session` | decides what becomes of each message, as a pure function of its inputs and the time |
 //! | `io` | runs the threads that feed the session, and performs its effects |
 //! | `report` | words the lines for the security log and standard error |
-//! | `remote` | puts a Streamable HTTP server behind a pair of pipes |
+//! | `remote` | puts a remote server behind a pair of pipes |
 #![forbid(unsafe_code)]
 
 mod error;
@@ -24,7 +24,7 @@ mod session;
 
 pub use error::Error;
 pub use io::{Connection, Gateway, Pipes, Process, Server, capture_all, filter};
-pub use remote::Remote;
+pub use remote::{Authorizer, AuthorizerError, Remote, Token};
 pub use report::stderr::write as write_stderr;
 pub use rules::{Contract, Routing, Rules};
 pub use session::Signal;

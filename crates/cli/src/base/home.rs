@@ -104,6 +104,11 @@ impl Home {
         self.data.join("pending")
     }
 
+    /// The folder of the tokens for remote servers.
+    pub fn logins(&self) -> PathBuf {
+        self.data.join("logins")
+    }
+
     /// The file that `reset` writes to end every conversation.
     pub fn reset(&self) -> PathBuf {
         self.data.join("reset")

@@ -1,13 +1,14 @@
-//! Builds every HTTP client. Only HTTPS is allowed, except to a loopback address that is written out.
+//! Builds every HTTP client. Only HTTPS is allowed, except to loopback.
 
 use std::io::Read;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use mcp_verify_policy::network::LOCALHOST;
 use mcp_verify_verifier::files;
 use reqwest::header::CACHE_CONTROL;
 use reqwest::{Client, ClientBuilder, StatusCode, Url, blocking, redirect};
@@ -21,7 +22,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// This is enough for a vanity name in front of a CDN in front of a bucket.
 const MAX_REDIRECTS: usize = 5;
 
-/// An `https` URL, or an `http` one to a loopback address. It holds no password.
+/// An `https` URL, or an `http` one to `localhost` or a loopback address. It holds no password.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint(Url);
 
@@ -30,10 +31,14 @@ impl Endpoint {
         &self.0
     }
 
-    /// A name such as `localhost` does not count, since a resolver may send it anywhere.
-    fn is_loopback(&self) -> bool {
+    pub fn origin(&self) -> String {
+        self.0.origin().ascii_serialization()
+    }
+
+    /// Of all names only `localhost` counts, which our clients never look up.
+    pub fn is_loopback(&self) -> bool {
         let host = self.0.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
     }
 }
 
@@ -48,7 +53,7 @@ impl FromStr for Endpoint {
         match endpoint.0.scheme() {
             "https" => Ok(endpoint),
             "http" if endpoint.is_loopback() => Ok(endpoint),
-            _ => bail!("the URL must use HTTPS; plain HTTP is only for 127.0.0.1 or [::1]"),
+            _ => bail!("the URL must use HTTPS; plain HTTP is only for localhost, 127.0.0.1 or [::1]"),
         }
     }
 }
@@ -62,6 +67,19 @@ impl<'de> Deserialize<'de> for Endpoint {
 /// A client for a remote server. It follows no redirect, so it may be given credentials.
 pub fn client(endpoint: &Endpoint, ca: Option<&Path>) -> Result<Client> {
     builder(endpoint, ca, None)?.build().context("cannot set up HTTPS")
+}
+
+/// Like [`client`], but it blocks. With `addresses`, it looks for the endpoint's host only at those.
+pub fn blocking_client(
+    endpoint: &Endpoint,
+    ca: Option<&Path>,
+    addresses: Option<&[SocketAddr]>,
+) -> Result<blocking::Client> {
+    let mut builder = builder(endpoint, ca, None)?;
+    if let Some((name, addresses)) = endpoint.0.domain().zip(addresses) {
+        builder = builder.resolve_to_addrs(name, addresses);
+    }
+    blocking::ClientBuilder::from(builder).build().context("cannot set up HTTPS")
 }
 
 /// Downloads public files. It follows redirects to any HTTPS host, so it sends no credentials.
@@ -106,7 +124,12 @@ fn builder(
         .connect_timeout(CONNECT_TIMEOUT)
         .referer(false)
         .redirect(redirects.unwrap_or_else(redirect::Policy::none));
-    Ok(if endpoint.is_loopback() { builder.no_proxy() } else { builder })
+    let localhost = LOCALHOST.map(|address| SocketAddr::new(address, 0));
+    Ok(if endpoint.is_loopback() {
+        builder.no_proxy().resolve_to_addrs("localhost", &localhost)
+    } else {
+        builder
+    })
 }
 
 /// Trusts `roots` and the system's own roots, which `SSL_CERT_FILE` can replace. The system's are

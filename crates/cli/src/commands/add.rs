@@ -1,11 +1,13 @@
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use mcp_verify_policy::secrets::KnownSecrets;
 
 use super::add_review::{Review, add_definitions, confirm_and_commit};
 use crate::base::home::Home;
 use crate::base::status::Status;
-use crate::base::terminal::Page;
+use crate::base::terminal::{self, Page};
 use crate::config::{Config, ToolName};
 use crate::install::remote::{Access, RemoteCandidate};
 use crate::install::{self, Programs, Request, Trial, propose};
@@ -58,7 +60,10 @@ pub fn run(home: &Home, args: Args) -> Result<Status> {
     if args.source.split_once("://").is_some_and(|(scheme, _)| !scheme.contains([':', '/'])) {
         return add_remote(home, args);
     }
-    ensure!(args.access == Access::default(), "--header and --ca are only for a URL");
+    ensure!(
+        args.access == Access::default(),
+        "--header, --ca and the flags for signing in are only for a URL"
+    );
     let mut source = Source::parse(&args.source)?;
     match (&mut source, &args.command) {
         (Source::Path { command, .. }, Some(text)) => {
@@ -113,6 +118,16 @@ fn add_remote(home: &Home, args: Args) -> Result<Status> {
     }
     let mut candidate =
         RemoteCandidate::new_tool(home, &args.source.parse()?, args.name, &args.access, &args.grants)?;
+    if (!no_surface || args.access.login)
+        && !candidate.sign_in(io::stdin().is_terminal(), args.access.login)?
+    {
+        terminal::error(format_args!("{} needs a sign-in, so nothing was changed", candidate.name));
+        terminal::note(format_args!(
+            "To sign in and finish adding it: {}",
+            again_with_login(&args.source, &args.access)
+        ));
+        return Ok(Status::ERROR);
+    }
     if !no_surface {
         candidate.try_out()?;
     }
@@ -120,4 +135,14 @@ fn add_remote(home: &Home, args: Args) -> Result<Status> {
     add_definitions(Some(candidate.shown()), args.full, &mut page);
     candidate.describe(&mut page)?;
     confirm_and_commit(home, &name, &page, args.yes, || candidate.commit())
+}
+
+/// Gives this command with `--login`, or describes it if it may hold a secret.
+fn again_with_login(url: &str, access: &Access) -> String {
+    let has_values = access.header.iter().any(|header| !header.contains("${"));
+    if has_values || KnownSecrets::new([("url", url)]).is_in(url) {
+        return "run the same command with --login".into();
+    }
+    let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    format!("mcp-verify {} --login", terminal::command_line(&words))
 }

@@ -38,6 +38,10 @@ enum Command {
     List(list::Args),
     /// Take a tool out of the config, the lock and the store
     Remove(remove::Args),
+    /// Sign in to a remote server, in a browser
+    Login(login::Login),
+    /// Delete the tokens of a remote server
+    Logout(login::Logout),
     /// Make a signing key, NAME.key, and its public key, NAME.pem
     Keygen(keygen::Args),
     /// Sign a folder or one file, with its launch command
@@ -113,6 +117,8 @@ impl Cli {
             Command::Update(args) => update::run(home()?, &args),
             Command::List(args) => list::run(home()?, &args),
             Command::Remove(args) => remove::run(home()?, &args),
+            Command::Login(args) => login::login(home()?, &args),
+            Command::Logout(args) => login::logout(home()?, &args),
             Command::Keygen(args) => keygen::run(&args),
             Command::Sign(args) => sign::run(args, home),
             Command::Check(args) => check::run(args, home),

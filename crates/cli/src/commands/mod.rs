@@ -15,6 +15,7 @@ pub mod keygen;
 pub mod list;
 pub mod lock;
 pub mod log;
+pub mod login;
 pub mod manual;
 pub mod policy;
 pub mod publish;

@@ -25,6 +25,10 @@ impl TryFrom<toml::Value> for Headers {
 }
 
 impl Headers {
+    pub fn has_authorization(&self) -> bool {
+        self.0.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
+    }
+
     /// Returns the headers with their variables filled in, and the secrets that they hold.
     pub fn expand(&self) -> Result<(HeaderMap, KnownSecrets)> {
         let (mut headers, mut secrets) = (HeaderMap::new(), Vec::new());

@@ -10,6 +10,7 @@ mod headers;
 pub mod lockfile;
 mod log;
 mod name;
+mod oauth;
 mod registry;
 mod revoked;
 mod routes;
@@ -29,6 +30,7 @@ pub use audit::Waiver;
 pub use edit::Edit;
 use lockfile::Lock;
 pub use name::ToolName;
+pub use oauth::OAuth;
 pub use tool::{Kind, Local, Remote, Tool, is_locale_variable};
 
 use crate::base::home::Home;

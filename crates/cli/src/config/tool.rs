@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::ToolName;
 use super::guard::Guard;
 use super::headers::Headers;
+use super::oauth::OAuth;
 use super::sandbox::Sandbox;
 use crate::base::http::Endpoint;
 use crate::scan::Blocklist;
@@ -57,6 +58,7 @@ pub struct Remote {
     pub url: Endpoint,
     pub headers: Headers,
     pub ca: Option<PathBuf>,
+    pub oauth: OAuth,
 }
 
 impl Tool {
@@ -77,7 +79,7 @@ impl Remote {
 
     /// The only part of the URL that is ever shown, since some services put a token in the path or query.
     pub fn origin(&self) -> String {
-        self.url.url().origin().ascii_serialization()
+        self.url.origin()
     }
 }
 
@@ -90,6 +92,7 @@ pub(super) struct Table {
     url: Option<Endpoint>,
     headers: Headers,
     ca: Option<PathBuf>,
+    oauth: OAuth,
     signers: Vec<String>,
     package: Option<String>,
     threshold: Option<Threshold>,
@@ -133,14 +136,14 @@ impl Table {
         self.guard.validate(&self.sandbox)?;
         let kind = if let Some(url) = self.url.clone() {
             self.validate_remote(&url)?;
-            Kind::Remote(Remote { url, headers: self.headers, ca: self.ca })
+            Kind::Remote(Remote { url, headers: self.headers, ca: self.ca, oauth: self.oauth })
         } else {
             let path = self.path.context("`path` is missing; a remote server takes `url` instead")?;
             ensure!(!path.as_os_str().is_empty(), "`path` is empty");
             let manifest = self.manifest.context("`manifest` is missing")?;
             ensure!(
-                self.headers.0.is_empty() && self.ca.is_none(),
-                "`headers` and `ca` are only for a tool with `url`"
+                self.headers.0.is_empty() && self.ca.is_none() && !self.oauth.is_set(),
+                "`headers`, `ca` and `oauth` are only for a tool with `url`"
             );
             ensure!(!self.signers.is_empty(), "`signers` is missing or empty; name a key from [keys]");
             if let Some(unknown) = self.signers.iter().find(|signer| !keys.contains_key(*signer)) {
@@ -197,6 +200,11 @@ impl Table {
             !["${", "$%7B"].iter().any(|start| url.url().as_str().contains(start)),
             "variables are not expanded in `url`; send a token in `headers`"
         );
+        ensure!(
+            !(self.oauth.is_set() && self.headers.has_authorization()),
+            "`oauth` and an `Authorization` header exclude each other; remove one of them"
+        );
+        self.oauth.validate()?;
         self.headers.validate(&self.pass_env)?;
         self.sandbox.validate_for_guard()
     }

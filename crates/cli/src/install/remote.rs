@@ -1,5 +1,6 @@
 //! Adds and updates a remote server, of which only the URL and the definitions can be pinned.
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,8 +16,9 @@ use crate::base::home::Home;
 use crate::base::http::Endpoint;
 use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page};
-use crate::config::{Config, Edit, Tool, ToolName};
+use crate::config::{Config, Edit, OAuth, Tool, ToolName};
 use crate::launch::trial;
+use crate::oauth;
 use crate::release::summary;
 use crate::tool::grants::Grants;
 use crate::tool::pinning;
@@ -30,10 +32,15 @@ use crate::tool::surface::{Definitions, Withheld};
 pub struct Access {
     /// A header for every request, such as 'Authorization: Bearer ${TOKEN}' with --pass-env TOKEN
     #[arg(long, value_name = "'NAME: VALUE'")]
-    header: Vec<String>,
+    pub header: Vec<String>,
     /// A PEM bundle to trust beside the system's roots
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
+    /// Sign in first, even with no terminal
+    #[arg(long)]
+    pub login: bool,
+    #[command(flatten)]
+    pub oauth: OAuth,
 }
 
 /// A remote server that waits for the user's approval.
@@ -80,8 +87,14 @@ impl RemoteCandidate {
             table["ca"] = value(config_table::absolute(ca)?);
         }
         config_table::set_list(&mut table, "pass_env", grants.pass_env.clone());
+        if access.oauth.is_set() {
+            table["oauth"] =
+                Item::Table(toml::to_string(&access.oauth)?.parse::<DocumentMut>()?.into_table());
+        }
         config_table::set_sandbox(&mut table, grants)?;
-        Ok(Self { notes, ..Self::new(home, name, Change::Add(table))? })
+        let mut candidate = Self::new(home, name, Change::Add(table))?;
+        candidate.notes = notes;
+        Ok(candidate)
     }
 
     /// Prepares to move a tool from one URL to another, which may be the same.
@@ -89,8 +102,28 @@ impl RemoteCandidate {
         Self::new(home, name.clone(), Change::Move { from, to })
     }
 
+    /// Signs in if the server demands that and the person `is_there`, or in any case if `is_wanted`. Returns
+    /// whether the server can now be asked for its definitions.
+    pub fn sign_in(&self, is_there: bool, is_wanted: bool) -> Result<bool> {
+        let (remote, _) = self.remote()?;
+        if is_wanted || remote.lacks_sign_in()? {
+            if !is_there && !is_wanted {
+                return Ok(false);
+            }
+            remote.sign_in(true)?;
+        }
+        Ok(true)
+    }
+
     /// Connects to the server, and records its definitions.
     pub fn try_out(&mut self) -> Result<()> {
+        // `login` knows only the URL that is in the config.
+        if matches!(&self.change, Change::Move { from, to } if from != to) {
+            ensure!(
+                self.sign_in(io::stdin().is_terminal(), false)?,
+                "that URL needs a sign-in; run this on a terminal"
+            );
+        }
         let (remote, tool) = self.remote()?;
         terminal::note(format_args!("connecting to {}, to list its definitions", remote.origin()));
         self.shown = trial::unpinned_remote(&remote, &rules::sanitizer(tool)?)?;
@@ -157,6 +190,17 @@ impl RemoteCandidate {
 
     fn remote(&self) -> Result<(RemoteTool<'_>, &Tool)> {
         remote_in(&self.config, &self.name)
+    }
+}
+
+impl Drop for RemoteCandidate {
+    /// Deletes the tokens of a server that did not get into the config.
+    fn drop(&mut self) {
+        let home = &self.config.home;
+        if Config::load_or_empty(home.clone()).is_ok_and(|config| !config.file.tools.contains_key(&self.name))
+        {
+            let _ = oauth::forget(home, &self.name);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use crate::config::{Config, Edit, ToolName};
-use crate::store;
+use crate::{oauth, store};
 
 pub struct Removal<'a> {
     config: &'a Config,
@@ -38,6 +38,7 @@ impl<'a> Removal<'a> {
         let mut lock = edit.lock.clone();
         lock.iter_mut().for_each(|lock| _ = lock.tools.remove(name));
         edit.save(lock.as_ref())?;
+        oauth::forget(&config.home, name)?;
         store::retire_unused(&edit.config, name);
         if purge && state.exists() {
             fs::remove_dir_all(&state).with_context(|| format!("cannot delete {}", state.display()))?;

@@ -17,8 +17,15 @@ pub fn new(config: &Config, name: &str, state: PathBuf, scratch: PathBuf) -> Pro
         write_grants.map(|path| home.resolve(path)).chain([home.states(), home.scratch()]).collect();
 
     // The config is among the secrets because `env` holds other tools' tokens.
-    profile.secrets =
-        vec![home.config.clone(), home.keys(), home.states(), home.scratch(), home.logs(), home.pending()];
+    profile.secrets = vec![
+        home.config.clone(),
+        home.keys(),
+        home.states(),
+        home.scratch(),
+        home.logs(),
+        home.pending(),
+        home.logins(),
+    ];
     profile
         .secrets
         .extend(config.file.keys.values().map(|public| home.resolve(public).with_extension("key")));

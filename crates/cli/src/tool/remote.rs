@@ -1,11 +1,12 @@
 //! A configured remote server. Its code cannot be verified, so trust rests on its URL and its pins.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use mcp_verify_gateway::Connection;
 use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal};
 
 use crate::base::http;
 use crate::config::{Config, Remote, ToolName};
+use crate::oauth::{Account, Renewer};
 use crate::tool::report::Verdict;
 use crate::tool::revocations;
 
@@ -79,13 +80,39 @@ impl<'a> RemoteTool<'a> {
 
     /// Prepares a connection whatever the lock says. Nothing is sent before its first message.
     pub fn connection(&self) -> Result<Connection> {
-        let Remote { url, headers, ca } = self.settings;
+        let Remote { url, headers, ca, .. } = self.settings;
         let (headers, secrets) = headers.expand()?;
         let ca = ca.as_ref().map(|ca| self.config.home.resolve(ca));
         let client = http::client(url, ca.as_deref())?;
         let mut remote = mcp_verify_gateway::Remote::new(self.name.as_str(), url.url().clone(), client);
-        (remote.headers, remote.secrets) = (Box::new(move || headers.clone()), secrets);
+        (remote.headers, remote.secrets) = (headers, secrets);
+        if let Some(account) = self.account() {
+            remote.authorize(Renewer::new(account));
+        }
         Ok(Connection::remote(remote, self.config.log())?)
+    }
+
+    /// Asks the server whether it needs a sign-in, unless there is one already.
+    pub fn lacks_sign_in(&self) -> Result<bool> {
+        match self.account() {
+            Some(account) if !account.is_signed_in() => {
+                account.demands_sign_in(self.settings.headers.expand()?.0)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    pub fn sign_in(&self, opens_browser: bool) -> Result<()> {
+        let account = self
+            .account()
+            .context("it is sent an `Authorization` header; to sign in instead, take that out of `headers`");
+        let signed_in =
+            account.and_then(|account| account.sign_in(self.settings.headers.expand()?.0, opens_browser));
+        signed_in.with_context(|| format!("cannot sign in to {}", self.name))
+    }
+
+    fn account(&self) -> Option<Account> {
+        Account::new(&self.config.home, self.name, self.settings)
     }
 
     pub fn verdict(&self, admitted: &Result<(), Refusal>) -> Verdict {

@@ -66,7 +66,7 @@ impl Body {
 
     pub async fn next(&mut self) -> Result<Option<Incoming>, Failure> {
         while self.ready.is_empty() {
-            let Some(mut text) = self.next_text().await? else { return Ok(None) };
+            let Some(mut text) = self.next_text("message").await? else { return Ok(None) };
             // The reader takes lines, and to JSON a line end is a space.
             text.iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
             text.push(b'\n');
@@ -80,7 +80,14 @@ impl Body {
         while let Ok(Some(_)) = self.response.chunk().await {}
     }
 
-    async fn next_text(&mut self) -> Result<Option<Vec<u8>>, Failure> {
+    /// Reads where a server of the HTTP+SSE transport takes messages.
+    pub async fn endpoint(&mut self) -> Result<Option<String>, Failure> {
+        let text = if self.is_stream() { self.next_text("endpoint").await? } else { None };
+        Ok(text.and_then(|text| String::from_utf8(text).ok()))
+    }
+
+    /// Reads the whole of a JSON body, or the next event of this `kind`.
+    async fn next_text(&mut self, kind: &str) -> Result<Option<Vec<u8>>, Failure> {
         let (decoder, unread) = match &mut self.format {
             Format::Events(decoder, unread) => (decoder, unread),
             Format::Json => {
@@ -96,7 +103,7 @@ impl Body {
                 self.resume.last_event = id.and_then(|id| HeaderValue::from_str(id).ok());
             }
             match event {
-                Some(SseEvent::Message(event)) if event.event == "message" => {
+                Some(SseEvent::Message(event)) if event.event == kind => {
                     return Ok(Some(event.data.into()));
                 }
                 Some(SseEvent::Message(_)) => {}

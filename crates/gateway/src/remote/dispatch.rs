@@ -55,6 +55,7 @@ pub async fn run(
     dispatcher.open.values().for_each(|(task, _)| task.abort());
     let _ = timeout(SHUTDOWN_TIMEOUT, dispatcher.notices.acquire_many(MAX_NOTICES)).await;
     let _ = timeout(SHUTDOWN_TIMEOUT, dispatcher.peer.end_session()).await;
+    dispatcher.peer.finish_renewal().await;
     outcome
 }
 

@@ -1,6 +1,8 @@
 use reqwest::StatusCode;
 use serde_json::Value;
 
+use super::AuthorizerError;
+
 /// Why a message got no answer.
 pub enum Failure {
     Unreachable(reqwest::Error),
@@ -10,6 +12,10 @@ pub enum Failure {
     Redirected(String),
     /// The server answered with an error status, and perhaps a JSON-RPC error.
     Status(StatusCode, Option<Value>),
+    /// The access token was due, and could not be renewed.
+    NoToken(AuthorizerError),
+    /// The server answered 401 or 403, and there is no better token.
+    Unauthorized(AuthorizerError),
     Expired,
     Malformed(&'static str),
 }
@@ -49,13 +55,14 @@ impl Failure {
                          with TOKEN in `pass_env`"
                     ),
                     404 | 405 => format!(
-                        "check that `url` under {table} is its Streamable HTTP endpoint, which often ends in /mcp"
+                        "check that `url` under {table} is its MCP endpoint, which often ends in /mcp or /sse"
                     ),
                     429 | 500.. => "try again later".into(),
                     _ => format!("check `url` and `headers` under {table}"),
                 };
                 format!("it answered HTTP {status}; {fix}")
             }
+            Self::NoToken(cause) | Self::Unauthorized(cause) => cause.to_string(),
             Self::Expired => {
                 "it ended the session, and did not keep a new one; restart the connection".into()
             }
@@ -67,6 +74,7 @@ impl Failure {
     pub fn detail(&self) -> Option<String> {
         match self {
             Self::Unreachable(cause) => Some(explain(cause)),
+            Self::NoToken(cause) | Self::Unauthorized(cause) => cause.source().map(explain),
             Self::Redirected(advice) => Some(advice.clone()),
             _ => None,
         }
@@ -75,7 +83,7 @@ impl Failure {
     /// Whether any other request would fail the same way.
     pub fn affects_all_requests(&self) -> bool {
         match self {
-            Self::Unreachable(_) | Self::Redirected(_) => true,
+            Self::Unreachable(_) | Self::Redirected(_) | Self::NoToken(_) | Self::Unauthorized(_) => true,
             Self::Status(status, _) => matches!(status.as_u16(), 401 | 403 | 407 | 429 | 502..=504),
             _ => false,
         }
@@ -90,7 +98,7 @@ impl Failure {
 }
 
 /// An error with its causes, since reqwest's own text names none of them.
-fn explain(error: &dyn std::error::Error) -> String {
+fn explain(error: &(dyn std::error::Error + 'static)) -> String {
     let mut causes: Vec<_> =
         std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
     causes.dedup();

@@ -1,8 +1,9 @@
-//! Streamable HTTP behind a pair of pipes, so that a remote server meets the same guard as a local one.
+//! An HTTP transport behind a pair of pipes, so that a remote server meets the same guard as a local one.
 //!
 //! Requests are tasks on one thread's runtime, because only dropping a task can close a stream that
 //! is being waited on, and that is how the modern era cancels.
 
+mod authorizer;
 mod body;
 mod dispatch;
 mod failure;
@@ -10,15 +11,17 @@ mod mcp_headers;
 mod peer;
 
 use std::io::{self, PipeReader, PipeWriter, Write};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use mcp_verify_log::Log;
 use mcp_verify_policy::secrets::KnownSecrets;
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Url};
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 
 use crate::protocol::Reader;
+pub use authorizer::{Authorizer, AuthorizerError, Token};
 use dispatch::Event;
 use peer::Peer;
 
@@ -31,8 +34,10 @@ pub struct Remote {
     pub url: Url,
     /// The client for every request. It must follow no redirect, or the headers would reach other hosts.
     pub client: Client,
-    /// Gives the headers to send. It is called for each request, so that a token can be renewed.
-    pub headers: Box<dyn Fn() -> HeaderMap + Send + Sync>,
+    /// The operator's headers.
+    pub headers: HeaderMap,
+    /// The source of access tokens, if the server may need a sign-in.
+    authorizer: Option<Arc<Mutex<dyn Authorizer>>>,
     /// These are taken out of whatever the server sends back.
     pub secrets: KnownSecrets,
 }
@@ -40,8 +45,13 @@ pub struct Remote {
 impl Remote {
     /// A server that is sent no headers of the operator's.
     pub fn new(name: impl Into<String>, url: Url, client: Client) -> Self {
-        let (headers, secrets) = (Box::new(HeaderMap::new), KnownSecrets::default());
-        Self { name: name.into(), url, client, headers, secrets }
+        let (headers, secrets) = (HeaderMap::new(), KnownSecrets::default());
+        Self { name: name.into(), url, client, headers, authorizer: None, secrets }
+    }
+
+    /// Sends the tokens of `authorizer` with every request.
+    pub fn authorize(&mut self, authorizer: impl Authorizer + 'static) {
+        self.authorizer = Some(Arc::new(Mutex::new(authorizer)));
     }
 }
 

@@ -91,7 +91,7 @@ impl Peer {
 
     async fn find_answer(&self, own: &Id, body: &mut Body) -> Result<Option<Reply>, Failure> {
         while let Some(incoming) = body.next().await? {
-            let is_own = |id: &Id| id == own || id.as_u64().is_some_and(|id| own.as_u64() == Some(id));
+            let is_own = |id: &Id| super::is_answer_to(own, id);
             match incoming {
                 Incoming::Message(Message::Response(id, reply)) if is_own(&id) || id == Id::Unknown => {
                     return Ok(Some(reply));

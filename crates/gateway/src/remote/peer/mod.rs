@@ -1,22 +1,24 @@
 //! One remote server: what goes out to it, and what is let in from it.
 
 mod exchange;
+mod http_sse;
 mod session;
+mod tokens;
 
-use std::borrow::Cow;
+use std::sync::Arc;
 
 use mcp_verify_log::Log;
 use mcp_verify_policy::sanitize::HEADER_PLACEHOLDER;
 use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
-use reqwest::{Method, Response};
+use reqwest::{Method, Response, Url};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
 use self::session::{SESSION, Session};
 use super::failure::Failure;
 use super::mcp_headers::McpHeaders;
-use super::{Remote, body};
+use super::{Remote, Token, body};
 use crate::protocol::{Id, Incoming, Message, Reply, code};
 use crate::report::Reporter;
 
@@ -28,6 +30,8 @@ pub struct Peer {
     pub handshake: tokio::sync::Mutex<()>,
     lines: mpsc::Sender<Vec<u8>>,
     pub state: Mutex<State>,
+    /// The newest access token.
+    token: Arc<Mutex<Option<Arc<Token>>>>,
 }
 
 pub struct State {
@@ -42,7 +46,7 @@ impl Peer {
         let reporter = Reporter::new(&remote.name, move |record| record.write(&log));
         let (session, mcp_headers) = Default::default();
         let state = State { session, mcp_headers, reporter, has_answered: false }.into();
-        Self { remote, handshake: tokio::sync::Mutex::default(), lines, state }
+        Self { remote, handshake: tokio::sync::Mutex::default(), lines, state, token: Arc::default() }
     }
 
     /// One HTTP request, up to the head of a successful response.
@@ -52,11 +56,26 @@ impl Peer {
         headers: HeaderMap,
         message: Option<Message>,
     ) -> Result<Response, Failure> {
+        self.send_to(&self.remote.url, method, headers, message).await
+    }
+
+    async fn send_to(
+        &self,
+        url: &Url,
+        method: Method,
+        headers: HeaderMap,
+        message: Option<Message>,
+    ) -> Result<Response, Failure> {
         // The protocol's headers replace the operator's. `RequestBuilder::header` would send both.
         let replacing = |name, value| HeaderMap::from_iter([(name, HeaderValue::from_static(value))]);
         let has_session = headers.contains_key(SESSION);
-        let Remote { client, url, .. } = &self.remote;
-        let request = client.request(method, url.clone()).headers((self.remote.headers)()).headers(headers);
+        let is_closing = method == Method::DELETE;
+        let request = self
+            .remote
+            .client
+            .request(method, url.clone())
+            .headers(self.remote.headers.clone())
+            .headers(headers);
         let request = match message {
             Some(message) => request
                 .headers(replacing(ACCEPT, "application/json, text/event-stream"))
@@ -64,7 +83,13 @@ impl Peer {
                 .body(message.into_line()),
             None => request.headers(replacing(ACCEPT, "text/event-stream")),
         };
-        let mut response = request.send().await?;
+        // A renewal must not start when the process is about to end.
+        let mut response = if is_closing {
+            let token = self.token.lock().clone();
+            tokens::with_token(request, token.as_deref()).send().await?
+        } else {
+            self.send_authorized(request).await?
+        };
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -108,7 +133,7 @@ impl Peer {
     pub async fn deliver(&self, message: Message) {
         let mut line = String::from_utf8(message.into_line()).expect("JSON is UTF-8");
         // Replacing within the line itself would break it where a key of digits comes back as a number.
-        if self.remote.secrets.is_in(&line) {
+        if self.holds_secret(&line) {
             line = match serde_json::from_str(&line) {
                 Ok(Value::Object(fields)) => {
                     let scrubbed = fields.into_iter().map(|(key, value)| match key.as_str() {
@@ -123,10 +148,15 @@ impl Peer {
         let _ = self.lines.send(line.into()).await;
     }
 
+    fn holds_secret(&self, text: &str) -> bool {
+        self.remote.secrets.is_in(text)
+            || self.token.lock().as_ref().is_some_and(|token| token.secrets.is_in(text))
+    }
+
     fn scrub_value(&self, value: Value) -> Value {
         match value {
             Value::String(text) => self.scrub(text).into(),
-            Value::Number(number) if self.remote.secrets.is_in(number.as_str()) => {
+            Value::Number(number) if self.holds_secret(number.as_str()) => {
                 self.scrub(number.to_string()).into()
             }
             Value::Array(items) => items.into_iter().map(|item| self.scrub_value(item)).collect(),
@@ -154,9 +184,13 @@ impl Peer {
 
     /// The guard cleans what reaches the host. This also covers what is shown for review, and pinned.
     pub fn scrub(&self, text: String) -> String {
-        let Cow::Owned(scrubbed) = self.remote.secrets.replace(&text, HEADER_PLACEHOLDER) else {
+        if !self.holds_secret(&text) {
             return text;
-        };
+        }
+        let token = self.token.lock().clone();
+        let secrets = token.iter().map(|token| &token.secrets).chain([&self.remote.secrets]);
+        let scrubbed =
+            secrets.fold(text, |text, secrets| secrets.replace(&text, HEADER_PLACEHOLDER).into_owned());
         self.complain("secrets", "redacted the value of a header, which the server sent back");
         scrubbed
     }
@@ -178,4 +212,9 @@ impl Peer {
             _ => "it leads to another path of the same host".into(),
         }
     }
+}
+
+/// Whether a response's id is that of our request, however its number is spelt.
+fn is_answer_to(own: &Id, id: &Id) -> bool {
+    id == own || id.as_u64().is_some_and(|id| own.as_u64() == Some(id))
 }

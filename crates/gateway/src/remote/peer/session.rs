@@ -11,6 +11,7 @@ use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Peer;
+use super::http_sse::Channel;
 use crate::protocol::{Call, Id, Message, Method, ReplayedRequests, Reply, mcp};
 use crate::remote::body::Resume;
 use crate::remote::failure::Failure;
@@ -36,6 +37,8 @@ pub struct Session {
     initialize: Option<(Call, Value)>,
     replayed: ReplayedRequests,
     listener: Option<AbortHandle>,
+    /// It is set if the server speaks only HTTP+SSE.
+    channel: Option<Arc<Channel>>,
     /// The server's open requests, each with the request of ours on whose stream it came.
     questions: VecDeque<(Id, Id)>,
 }
@@ -110,17 +113,33 @@ impl Peer {
     }
 
     async fn exchange(&self, id: &Id, call: &Call) -> Result<Reply, Failure> {
+        if let Some(channel) = self.channel() {
+            return self.request_on(&channel, id, call).await;
+        }
         let headers = self.session_headers();
         self.answer(id, self.post(id, call, headers.clone()).await?, Some(&headers)).await
     }
 
-    async fn open(&self, id: &Id, call: &Call) -> Result<Reply, Failure> {
-        let response = self.post(id, call, HeaderMap::new()).await?;
-        let mut headers =
-            HeaderMap::from_iter(response.headers().get(SESSION).map(|id| (SESSION, id.clone())));
-        // The server may ping before it answers, and the pong needs the id.
-        self.state.lock().session.headers.extend(headers.clone());
-        let reply = self.answer(id, response, Some(&headers)).await?;
+    async fn open(self: &Arc<Self>, id: &Id, call: &Call) -> Result<Reply, Failure> {
+        let mut headers = HeaderMap::new();
+        let reply = match self.post(id, call, HeaderMap::new()).await {
+            Ok(response) => {
+                headers.extend(response.headers().get(SESSION).map(|id| (SESSION, id.clone())));
+                // The server may ping before it answers, and the pong needs the id.
+                self.state.lock().session.headers.extend(headers.clone());
+                self.state.lock().session.channel = None;
+                self.answer(id, response, Some(&headers)).await?
+            }
+            // By these answers, the specification tells a server that may speak only HTTP+SSE.
+            Err(failure @ Failure::Status(status, _))
+                if matches!(status.as_u16(), 400 | 404 | 405) && failure.means_legacy() =>
+            {
+                let channel = self.open_channel().await?.ok_or(failure)?;
+                self.state.lock().session.channel = Some(channel);
+                self.exchange(id, call).await?
+            }
+            Err(failure) => return Err(failure),
+        };
         if let Ok(offer) = &reply.outcome {
             let version = offer["protocolVersion"].as_str().and_then(|text| HeaderValue::from_str(text).ok());
             let version = version.ok_or(Failure::Malformed("its `protocolVersion` is not a revision"))?;
@@ -134,6 +153,9 @@ impl Peer {
 
     async fn finish_handshake(self: &Arc<Self>) -> Result<(), Failure> {
         self.post_notice(Message::notification(Method::Initialized, Value::Null)).await?;
+        if self.channel().is_some() {
+            return Ok(());
+        }
         let (opened, is_open) = oneshot::channel();
         let listener = tokio::spawn(self.clone().listen(opened)).abort_handle();
         self.state.lock().session.listener.replace(listener).inspect(|old| old.abort());
@@ -189,7 +211,9 @@ impl Peer {
                 Err(Failure::Status(status, _)) if !matches!(status.as_u16(), 409 | 429 | 502..=504) => {
                     return;
                 }
-                Err(Failure::Unreachable(_) | Failure::Dropped | Failure::Status(..)) => {
+                Err(
+                    Failure::Unreachable(_) | Failure::Dropped | Failure::Status(..) | Failure::NoToken(_),
+                ) => {
                     backoff = (backoff * 2 + resume.pause).min(LONGEST_PAUSE);
                 }
                 _ => return,
@@ -199,8 +223,19 @@ impl Peer {
     }
 
     pub async fn post_notice(&self, message: Message) -> Result<(), Failure> {
-        let sending = self.send(reqwest::Method::POST, self.session_headers(), Some(message));
-        timeout(INTERNAL_REQUEST_TIMEOUT, sending).await.map_err(|_| Failure::Dropped)?.map(drop)
+        let sending = async {
+            match self.channel() {
+                Some(channel) => self.post_on(&channel, message).await,
+                None => {
+                    self.send(reqwest::Method::POST, self.session_headers(), Some(message)).await.map(drop)
+                }
+            }
+        };
+        timeout(INTERNAL_REQUEST_TIMEOUT, sending).await.map_err(|_| Failure::Dropped)?
+    }
+
+    fn channel(&self) -> Option<Arc<Channel>> {
+        self.state.lock().session.channel.clone()
     }
 
     fn session_headers(&self) -> HeaderMap {

@@ -1,0 +1,52 @@
+use anyhow::{Context, Result};
+
+use crate::base::home::Home;
+use crate::base::status::Status;
+use crate::base::terminal;
+use crate::config::Config;
+use crate::launch;
+use crate::oauth;
+use crate::tool::remote::RemoteTool;
+
+#[derive(clap::Args)]
+pub struct Login {
+    /// The configured remote server
+    name: String,
+    /// Only print the URL to visit
+    #[arg(long)]
+    no_browser: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Logout {
+    /// The configured remote server
+    name: String,
+}
+
+pub fn login(home: Home, args: &Login) -> Result<Status> {
+    let config = Config::load(home)?;
+    let (name, tool) = config.tool(&args.name)?;
+    let settings =
+        tool.remote().with_context(|| format!("{name} has no `url`; only a remote server has a sign-in"))?;
+    let remote = RemoteTool::new(&config, name, settings);
+    if let Err(refusal) = remote.admit() {
+        launch::report_refusal(name.as_str(), mcp_verify_sandbox::Error::Refused(refusal).into())?;
+        return Ok(Status::REFUSED);
+    }
+    remote.sign_in(!args.no_browser)?;
+    terminal::print(format_args!("signed in to {name}"))?;
+    Ok(Status::PASSED)
+}
+
+pub fn logout(home: Home, args: &Logout) -> Result<Status> {
+    let config = Config::load(home)?;
+    let (name, _) = config.tool(&args.name)?;
+    terminal::print(if oauth::forget(&config.home, name)? {
+        format!(
+            "deleted the tokens of {name}; to withdraw your consent too, see your account's connected apps"
+        )
+    } else {
+        format!("{name} was not signed in")
+    })?;
+    Ok(Status::PASSED)
+}

@@ -1,0 +1,60 @@
+//! OAuth for remote servers, as revision 2026-07-28 of the MCP specification describes it.
+//!
+//! Only [`Account::sign_in`] involves the person. A launch uses a [`Renewer`], which never does.
+
+mod browser;
+mod challenge;
+mod client;
+mod discovery;
+mod logins;
+mod renewal;
+mod sign_in;
+mod web;
+
+use std::path::PathBuf;
+
+pub use logins::forget;
+pub use renewal::Renewer;
+
+use crate::base::home::Home;
+use crate::base::http::Endpoint;
+use crate::config::{OAuth, Remote, ToolName};
+use logins::Logins;
+use web::Web;
+
+/// The person's access to one remote server.
+pub struct Account {
+    name: ToolName,
+    url: Endpoint,
+    ca: Option<PathBuf>,
+    settings: OAuth,
+    logins: Logins,
+    /// The flags that lead a command to this config and data folder.
+    home_flags: String,
+}
+
+impl Account {
+    /// Returns `None` for a server that is sent an `Authorization` header of the person's own.
+    pub fn new(home: &Home, name: &ToolName, remote: &Remote) -> Option<Self> {
+        (!remote.headers.has_authorization()).then(|| Self {
+            name: name.clone(),
+            url: remote.url.clone(),
+            ca: remote.ca.as_ref().map(|ca| home.resolve(ca)),
+            settings: remote.oauth.clone(),
+            logins: Logins::new(home, name, remote.digest()),
+            home_flags: home.flags(),
+        })
+    }
+
+    pub fn is_signed_in(&self) -> bool {
+        matches!(self.logins.load(), Ok(Some(_)))
+    }
+
+    fn command(&self, verb: &str) -> String {
+        format!("`mcp-verify {verb} {}{}`", self.name, self.home_flags)
+    }
+
+    fn web(&self, may_be_private: bool) -> Web<'_> {
+        Web { server: &self.url, ca: self.ca.as_deref(), may_be_private }
+    }
+}
