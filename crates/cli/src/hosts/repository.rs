@@ -85,7 +85,7 @@ impl Repository {
         Ok(Self { reference: Some(reference.into()), ..self.clone() })
     }
 
-    /// The path that a tool's default name is taken from.
+    /// The path whose last part names the package, until that is fetched.
     pub fn path(&self) -> &str {
         self.subdirectory.as_deref().unwrap_or(self.url.trim_end_matches('/').trim_end_matches(".git"))
     }

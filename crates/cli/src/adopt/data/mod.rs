@@ -61,6 +61,7 @@ impl DataHints<'_> {
                 Source::Npm { name, .. } | Source::Pypi { name, .. } => {
                     name.split('[').next().unwrap_or(name)
                 }
+                Source::Git(repository) => repository.path().rsplit('/').next().unwrap_or_default(),
                 _ => &code,
             };
             let names = format!("{} {code} {package}", self.entry);
