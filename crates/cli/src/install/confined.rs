@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use anyhow::{Result, bail};
-use mcp_verify_policy::network::{Grant, Network};
+use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::Draft;
 
 use super::installer;
@@ -31,7 +31,7 @@ pub struct Job<'a> {
     pub folder: &'a Path,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    pub network: Vec<Grant>,
+    pub network: Network,
     pub env: Vec<(&'a str, OsString)>,
 }
 
@@ -44,7 +44,7 @@ impl Job<'_> {
         // The folder is in the store, but nothing trusts it yet.
         profile.protected.retain(|path| *path != config.home.store());
         (profile.read, profile.write) = (self.read, [self.write, vec![self.folder.into()]].concat());
-        profile.network = Network::new(self.network, Vec::new())?;
+        profile.network = self.network;
         (profile.cwd, profile.runtime) = (Some(self.folder.into()), Some(self.runtime.into()));
         profile.env = self.env.into_iter().map(|(name, value)| (name.into(), value)).collect();
         let limits = &mut profile.limits;
@@ -72,8 +72,15 @@ impl Job<'_> {
             output.extend(&chunk[..length]);
         }
         let exit = running.wait();
-        let hosts = refused.try_iter().filter(|grant| grant.kind == Kind::Network).map(|grant| grant.value);
-        let hosts = Vec::from_iter(hosts.collect::<BTreeSet<_>>());
+        let refused: BTreeSet<_> = refused.try_iter().collect();
+        for name in refused.iter().filter(|grant| grant.kind == Kind::Private) {
+            terminal::warn(format_args!(
+                "{} has a private address, which a build reaches only if --install-network names the address too",
+                name.value
+            ));
+        }
+        let hosts: Vec<_> =
+            refused.into_iter().filter(|it| it.kind == Kind::Network).map(|it| it.value).collect();
         let flags = hosts.iter().flat_map(|host| ["--install-network".into(), host.clone()]);
         let advice = format!(
             "was refused {}; to allow that, give `add` or `update` the flags --install-scripts {}",

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::files;
 use serde_json::Value;
 use walkdir::WalkDir;
@@ -92,7 +93,7 @@ impl Npm<'_> {
             env.push(("npm_config_nodedir", prefix.into()));
         }
         let args = [npm.into()].into_iter().chain(args.iter().map(Into::into)).collect();
-        let network = build_network(task.options)?;
+        let network = Network::new(build_network(task.options)?, Vec::new())?;
         Job { runtime: node, args, folder, read, write: vec![own.path().into()], network, env }
             .run(task.config, task.tool)?;
         Ok(files::read_text(&list, 1)?)

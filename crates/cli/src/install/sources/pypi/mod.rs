@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use mcp_verify_policy::network::{Grant, Network};
 use mcp_verify_verifier::files;
 use serde::Deserialize;
 
@@ -161,10 +162,11 @@ fn build(task: Task<'_>, python: &Path, folder: &Path, wheels: &Path, wanted: &[
     let index = index.for_build()?;
     fs::create_dir(wheels)?;
     let real = wheels.canonicalize()?;
-    let mut network = build_network(task.options)?;
-    if index.is_none() {
-        network.extend(["pypi.org".parse()?, "files.pythonhosted.org".parse()?]);
-    }
+    // A company's resolver may send PyPI's names to its mirror, and no package controls those names.
+    let pypi = ["pypi.org", "files.pythonhosted.org"].into_iter().filter(|_| index.is_none());
+    let mut hosts = build_network(task.options)?;
+    hosts.extend(pypi.clone().flat_map(str::parse::<Grant>));
+    let network = Network::new(hosts, pypi.map(Into::into).collect())?;
     let flags = "-I -m pip wheel --no-input --disable-pip-version-check";
     let args = flags.split(' ').map(OsString::from).chain(wanted.iter().cloned()).collect();
     let headers =
