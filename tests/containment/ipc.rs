@@ -203,8 +203,30 @@ for kind in [socket.SOCK_DGRAM, socket.SOCK_STREAM]:
         lab.tool("odd").python(SCRIPT).writes("work").install();
         let outcome = mode.run(&lab, &format!("exec odd -- {}", quoted(lab.path("work/socket")))).succeeds();
         // An outer filter that denies namespaces, as Docker's does, answers before ours is asked.
-        assert_eq!(outcome.stderr.contains("--no-sandbox"), mode.namespaces, "{outcome}");
+        assert_eq!(outcome.stderr.contains("may not make namespaces"), mode.namespaces, "{outcome}");
         outcome.mentions("datagram socket").mentions("work/socket");
         assert!(!lab.path("work/socket").exists());
+    }
+}
+
+#[test]
+fn chromium_opens_a_page_of_the_tools_own_and_the_option_that_it_needs_is_named() {
+    const SCRIPT: &str = r#"
+import http.server, subprocess, sys, tempfile, threading
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+subprocess.run([
+    "chromium", "--headless", "--no-first-run", "--disable-background-networking", "--disable-component-update",
+    "--remote-debugging-port=0", "--user-data-dir=" + tempfile.mkdtemp(), *sys.argv[1:],
+    "--dump-dom", f"http://localhost:{server.server_port}/page.html",
+])
+"#;
+    installs::require("chromium");
+    for mode in Mode::both() {
+        let lab = Lab::outside_tmp();
+        let page = "<body><script>document.write(6 * 7, ' seeds')</script>";
+        lab.tool("browser").python(SCRIPT).file("page.html", page).install();
+        mode.run(&lab, "exec browser").mentions("usually --no-sandbox").omits("42 seeds");
+        mode.run(&lab, "exec browser -- --no-sandbox").prints("42 seeds").omits("sandbox of its own");
     }
 }

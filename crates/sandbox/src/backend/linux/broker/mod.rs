@@ -13,6 +13,7 @@ mod interfaces;
 mod links;
 mod lock;
 mod metadata;
+mod nesting;
 mod peers;
 mod place;
 mod redirect;
@@ -39,16 +40,13 @@ pub use sockets::Sockets;
 use super::sampler::ProcessTree;
 use super::seccomp::calls;
 use super::{namespaces, procfs, sys};
+use crate::Limits;
 use crate::event::Events;
 use crate::limits::breach;
 use crate::view::View;
-use crate::{Event, Limits};
 
 /// How long a call that cannot be made yet waits for its next try.
 const RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
-
-const NESTED_SANDBOX: &str = "may not make namespaces, so a sandbox of its own cannot start inside this one. \
-    If it starts Chromium, have it pass --no-sandbox to the browser, which stays confined with the tool";
 
 pub struct Broker {
     pub processes: Arc<ProcessTree>,
@@ -122,10 +120,12 @@ impl Broker {
         if let Some(answer) = sockets.answer(self, call) {
             return answer;
         }
+        if call.number == libc::SYS_execve {
+            nesting::notice_chromium(self, call);
+        }
         match call.number {
             libc::SYS_clone | libc::SYS_unshare if call.int(0) & namespaces::ALL != 0 => {
-                self.events.report(Event::Unsupported(NESTED_SANDBOX.into()));
-                Err(Errno::PERM.into())
+                nesting::refuse_namespaces(self)
             }
             number if calls::FORKS.contains(&number) => self.fork(process_count),
             libc::SYS_rt_sigaction => {

@@ -71,6 +71,7 @@ fn dangerous_calls(filter: &mut Program) {
 fn processes(filter: &mut Program, plan: &Plan<'_>) {
     let limits = &plan.profile.limits;
     filter.rule(&[SYS_rt_sigaction], &[Is(0, SIGCHLD)], Notify);
+    filter.rule(&[SYS_execve], &[], Notify);
     if limits.processes.is_some() {
         filter.rule(&[SYS_clone], &[HasAny(0, CLONE_THREAD)], Allow);
         filter.rule(calls::FORKS, &[], Notify);
