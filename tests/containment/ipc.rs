@@ -92,13 +92,14 @@ fn a_sockets_grant_that_is_no_socket_or_that_the_tool_could_redirect_is_refused(
 }
 
 #[test]
-fn swapping_the_path_or_the_socket_during_a_connection_reaches_nothing_outside() {
+fn swapping_the_path_during_a_connection_reaches_nothing_outside() {
     const SCRIPT: &str = r#"
 import os, socket, sys, threading
 os.chdir(os.environ["TMPDIR"])
 own = socket.socket(socket.AF_UNIX)
 own.bind("own")
 own.listen(2000)
+assert os.system(f"ln {sys.argv[1]} hard") != 0
 def swap():
     while True:
         os.symlink(sys.argv[1], "next")

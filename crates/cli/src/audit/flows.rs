@@ -19,7 +19,7 @@ pub struct Launches {
 /// Gives a finding if the tool `name` can send out private data with no route to stop it.
 pub fn finding(config: &Config, name: &str, hosts: &[Launches]) -> Option<Finding> {
     let tools = &config.file.tools;
-    let tool = tools.get(name).filter(|tool| tool.remote().is_some() || !tool.sandbox.network.is_empty())?;
+    let tool = tools.get(name).filter(|tool| tool.remote().is_some() || tool.sandbox.can_connect())?;
     let routes = config.file.routes.engine();
     let missing = |source| missing_route(config, &routes, hosts, source, (name, tool));
     let open: Vec<_> = (tools.iter())

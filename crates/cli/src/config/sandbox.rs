@@ -76,6 +76,11 @@ impl Sandbox {
         limits
     }
 
+    /// Whether the tool can send data to another program, over the network or through a socket.
+    pub fn can_connect(&self) -> bool {
+        !self.network.is_empty() || !self.sockets.is_empty()
+    }
+
     pub fn network(&self) -> Result<Network> {
         Ok(Network::new(self.network.clone(), self.private.clone())?)
     }

@@ -32,10 +32,10 @@ pub fn for_server(config: &Config, tool: &Tool) -> Result<Rules> {
     rules.folders = grants.flat_map(|path| config.home.resolve(path).canonicalize()).collect();
     rules.network = sandbox.network()?;
     rules.sanitizer = sanitizer(tool)?;
-    rules.reach = match (tool.remote(), rules.network.is_empty()) {
+    rules.reach = match (tool.remote(), sandbox.can_connect()) {
         (Some(_), _) => Reach::Remote,
-        (None, true) => Reach::Offline,
-        (None, false) => Reach::Network,
+        (None, false) => Reach::Offline,
+        (None, true) => Reach::Network,
     };
     rules.timeout = sandbox.limits().timeout_ms.map(Duration::from_millis);
     (rules.allow, rules.deny) = (guard.allow.clone(), guard.deny.clone());
