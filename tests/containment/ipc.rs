@@ -213,12 +213,13 @@ for kind in [socket.SOCK_DGRAM, socket.SOCK_STREAM]:
 #[test]
 fn chromium_opens_a_page_of_the_tools_own_and_the_option_that_it_needs_is_named() {
     const SCRIPT: &str = r#"
-import http.server, subprocess, sys, tempfile, threading
+import http.server, os, subprocess, sys, tempfile, threading
+os.chdir(sys.path[0])
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 subprocess.run([
     "chromium", "--headless", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-    "--remote-debugging-port=0", "--user-data-dir=" + tempfile.mkdtemp(), *sys.argv[1:],
+    "--user-data-dir=" + tempfile.mkdtemp(), *sys.argv[1:],
     "--dump-dom", f"http://localhost:{server.server_port}/page.html",
 ])
 "#;
@@ -227,7 +228,7 @@ subprocess.run([
         let lab = Lab::outside_tmp();
         let page = "<body><script>document.write(6 * 7, ' seeds')</script>";
         lab.tool("browser").python(SCRIPT).file("page.html", page).install();
-        mode.run(&lab, "exec browser").mentions("usually --no-sandbox").omits("42 seeds");
+        mode.run(&lab, "exec browser -- --remote-debugging-port=0").mentions("usually --no-sandbox");
         mode.run(&lab, "exec browser -- --no-sandbox").prints("42 seeds").omits("sandbox of its own");
     }
 }

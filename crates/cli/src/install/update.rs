@@ -141,7 +141,7 @@ pub fn prepare_update(
         return Ok(Some(candidate));
     }
     let sandbox = &tool.sandbox;
-    let has_outlets = !sandbox.network.is_empty() || !sandbox.write.is_empty() || !sandbox.sockets.is_empty();
+    let has_outlets = sandbox.can_connect() || !sandbox.write.is_empty();
     let mut outcome = candidate.try_out(trial, Reach::ReadOnly);
     let doubt = match &outcome {
         Err(cause) => has_outlets.then(|| cause.root_cause().to_string()),
