@@ -68,7 +68,7 @@ fn try_layer(layer: Layer) -> LayerTrial {
             "Use Linux 5.13 or later, outside any other sandbox that answers seccomp notifications."
         }
         Layer::Namespaces => {
-            "Without them, a tool has no abstract Unix sockets and no UDP but DNS, and cannot list processes. \
+            "Without them, a tool has no abstract Unix sockets and no UDP but DNS. \
              Allow user namespaces: on Ubuntu, an AppArmor profile for this binary with `userns,`; in Docker, \
              seccomp and systempaths unconfined; elsewhere, sysctl user.max_user_namespaces above 0."
         }

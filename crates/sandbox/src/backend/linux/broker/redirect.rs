@@ -53,7 +53,8 @@ fn own_process(broker: &Broker, call: &Call<'_>, below: &Path) -> Option<File> {
         ["self", ..] => (caller()?, &parts[1..]),
         ["thread-self", ..] => (call.thread.as_raw_pid(), &parts[1..]),
         [id, ..] => (id.parse().ok().filter(|id| *id > 0)?, &parts[1..]),
-        [] => return None,
+        // Chromium reaches its own entries from here. The list holds only ids, which `stat` reveals anyway.
+        [] => return open_exactly("/proc".as_ref()).ok().map(|(folder, _)| folder.into()),
     };
     let entry = match rest {
         ["task", thread, entry @ ..] if thread.parse::<u32>().is_ok() => entry,
