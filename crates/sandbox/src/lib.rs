@@ -26,6 +26,8 @@ mod process;
 mod profile;
 #[cfg(unix)]
 mod programs;
+#[cfg(unix)]
+mod relocation;
 mod running;
 mod runtime;
 mod sandbox;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Context;
 use crate::paths::{self, Resolved};
-use crate::process::copy::Relocation;
+use crate::relocation::Relocation;
 use crate::{Error, Profile, runtime};
 
 /// `/dev/zero` is read-only, since mapping it for writing would give memory that nothing counts. A tool starts
@@ -188,6 +188,13 @@ impl View {
         let own =
             self.shares.iter().filter(|(path, access)| *access == Access::Write && !path.starts_with("/dev"));
         own.map(|(path, _)| path.as_path())
+    }
+
+    /// Has the tool find its tree, and what it is shown around it, below the copy's prefix.
+    pub fn relocate(&mut self, moved: Relocation) {
+        let shares = self.shares.iter().map(|(path, _)| path).chain(self.links.iter().map(|(link, _)| link));
+        moved.link_surroundings(shares.chain(self.grants.iter().map(|grant| &grant.path)));
+        self.relocation = Some(moved);
     }
 
     /// What a tool means by a canonical path: a link in its `HOME` is the granted file itself, and so is

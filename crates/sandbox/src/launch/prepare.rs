@@ -85,8 +85,7 @@ pub fn plan<'a>(
     let has_own_tmp =
         private && has(Layer::Landlock) && scratch_access == Access::Write && is_unshared(&view, TMP);
 
-    moved.iter().for_each(|moved| moved.link_surroundings(&view));
-    view.relocation = moved.clone();
+    moved.iter().for_each(|moved| view.relocate(moved.clone()));
     view.program_folders = programs::own_folders(profile).collect();
 
     let base = if subject.is_folder { subject.tree } else { &scratch.path };

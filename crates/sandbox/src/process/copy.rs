@@ -7,10 +7,8 @@
 //!
 //! The tree keeps its own path below `code`, so a path in the copy is a prefix and then the original path.
 
-use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -19,7 +17,7 @@ use mcp_verify_verifier::{Content, Digest, VerifiedTool};
 use super::folders::hand_over;
 use super::scratch;
 use crate::Profile;
-use crate::view::View;
+use crate::relocation::Relocation;
 
 const CODE: &str = "code";
 
@@ -27,13 +25,6 @@ pub struct DiskCopy {
     outer: PathBuf,
     /// The folder, with a shared lock that keeps it from being removed.
     pub folder: File,
-}
-
-/// Where a tree's files are found when its copy cannot be mounted in its place.
-#[derive(Clone, Debug)]
-pub struct Relocation {
-    pub tree: PathBuf,
-    pub prefix: PathBuf,
 }
 
 impl DiskCopy {
@@ -100,50 +91,5 @@ impl Drop for DiskCopy {
     fn drop(&mut self) {
         let _ = self.folder.unlock();
         self.remove_if_unused();
-    }
-}
-
-impl Relocation {
-    /// Where an absolute path lies below the prefix.
-    pub fn path(&self, original: &Path) -> PathBuf {
-        [self.prefix.as_os_str(), original.as_os_str()].join("".as_ref()).into()
-    }
-
-    /// Points each path in an argument or variable that lies in the tree at the copy.
-    pub fn text(&self, text: &OsStr) -> OsString {
-        const SEPARATORS: &[u8] = b"=:,; \"'";
-        let (text, tree, mut result) = (text.as_bytes(), self.tree.as_os_str().as_bytes(), Vec::new());
-        for (at, byte) in text.iter().enumerate() {
-            let (before, rest) = text.split_at(at);
-            let starts =
-                before.last().is_none_or(|last| SEPARATORS.contains(last)) || before.ends_with(b"file://");
-            let ends =
-                |after: &[u8]| after.first().is_none_or(|next| *next == b'/' || SEPARATORS.contains(next));
-            if starts && rest.strip_prefix(tree).is_some_and(ends) {
-                result.extend(self.prefix.as_os_str().as_bytes());
-            }
-            result.push(*byte);
-        }
-        OsString::from_vec(result)
-    }
-
-    /// Links what the view shows around the tree into the folders around the copy, so that `../data` means
-    /// the same from both. A link opens nothing by itself.
-    pub fn link_surroundings(&self, view: &View) {
-        let shares = view.shares.iter().map(|(path, _)| path).chain(view.links.iter().map(|(link, _)| link));
-        for place in shares.chain(view.grants.iter().map(|grant| &grant.path)) {
-            let is_beside = |path: &&Path| path.parent().is_some_and(|folder| self.tree.starts_with(folder));
-            if let Some(beside) = place.ancestors().find(is_beside).filter(|_| !place.starts_with(&self.tree))
-            {
-                // This fails for the folders that lead to the copy, and where another launch has made the link.
-                let _ = symlink(beside, self.path(beside));
-            }
-        }
-    }
-
-    /// The real path of one that lies beside the copy.
-    pub fn beside(&self, path: &Path) -> Option<PathBuf> {
-        Some(Path::new("/").join(path.strip_prefix(&self.prefix).ok()?))
-            .filter(|real| !real.starts_with(&self.tree))
     }
 }
