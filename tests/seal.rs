@@ -154,6 +154,17 @@ fn a_tree_above_seal_mb_runs_from_a_copy_on_disk_unless_the_seal_is_required() {
 }
 
 #[test]
+fn a_seal_that_turns_out_not_to_be_mountable_is_written_to_disk() {
+    let lab = Lab::new();
+    lab.tool("plain").shell("cat lib/data").file("lib/data", "signed").install();
+    // The limit holds only in the test's own user namespace. It lets the seal be made, but not the private root.
+    let script = r#"echo 0 >/proc/sys/user/max_net_namespaces; exec "$0" exec --explain plain"#;
+    let mut command = lab.program("unshare", "--map-root-user sh -ec");
+    command.arg(script).arg(lab.command("").get_program());
+    command.finish().succeeds().prints("signed").mentions("seccomp, copy\n");
+}
+
+#[test]
 fn the_installs_own_path_shows_the_copy_even_inside_a_grant_and_neither_can_be_changed() {
     for mode in Mode::all() {
         let lab = Lab::new();

@@ -29,6 +29,19 @@ fn one_grant_runs_a_program_by_its_name_and_shows_nothing_around_it() {
 }
 
 #[test]
+fn a_granted_script_gets_its_virtual_environments_packages_but_not_its_other_files() {
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        lab.program(installs::python(), "-m venv --without-pip venv").finish().succeeds();
+        let (python, secret) = (lab.path("venv/bin/python"), quoted(lab.write("venv/secret", "hunter2")));
+        lab.write("user/bin/greet", format!("#!{}\nimport words", python.display()));
+        lab.shell("chmod +x user/bin/greet; cd venv/lib/*/site-packages; echo 'print(\"hello\")' >words.py");
+        lab.tool("caller").shell(&format!("greet; cat {secret}")).reads("user/bin/greet").install();
+        mode.run(&lab, "exec --explain caller").exits(1).prints("hello").omits("hunter2").omits("read /tmp;");
+    }
+}
+
+#[test]
 fn no_program_is_offered_from_where_a_tool_writes_or_from_the_working_directory() {
     for mode in Mode::both() {
         let lab = Lab::new();

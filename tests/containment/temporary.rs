@@ -171,6 +171,20 @@ fn a_definition_that_names_tmpdir_matches_its_pin_and_gives_the_path_of_this_lau
 }
 
 #[test]
+fn a_definition_that_names_the_tree_and_the_working_folder_matches_one_pin_in_every_mode() {
+    for added in Mode::both() {
+        let lab = Lab::outside_tmp();
+        let paths = "import.meta.url + ' ' + process.cwd()";
+        lab.write("hello/main.mjs", SERVER.replace("\"Greets someone by name.\"", paths));
+        let outcome = added.run(&lab, "add ./hello --command 'node main.mjs' --yes").succeeds();
+        assert_eq!(outcome.stdout.contains("denies user namespaces"), !added.namespaces);
+        for mode in Mode::both() {
+            mode.run(&lab, "approve hello").succeeds().prints("nothing that is not pinned");
+        }
+    }
+}
+
+#[test]
 fn a_server_can_be_added_and_signed_with_a_write_grant_on_tmp() {
     let lab = Lab::outside_tmp();
     lab.write("hello.mjs", SERVER);
