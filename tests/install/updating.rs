@@ -94,7 +94,7 @@ fn new_code_writes_nothing_before_the_yes() {
     lab.write("packages/npm/greeter/1.1.0/server.js", write);
     user.run("update greeter")
         .exits(1)
-        .mentions("without its write and network grants")
+        .mentions("without its write, network and socket grants")
         .prints("1.0.0 -> 1.1.0");
     assert!(!out.join("mark").exists());
     user.run("update greeter --yes").succeeds();
