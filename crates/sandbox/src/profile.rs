@@ -18,7 +18,7 @@ pub struct Profile {
     /// Where scratch folders are made.
     pub scratch: PathBuf,
     /// Where a copy of the tool is made if it cannot be sealed. It stays put when `scratch` is changed.
-    pub(crate) copies: PathBuf,
+    pub copies: PathBuf,
     /// The person's home folder. What is granted in it is also found below the tool's `HOME`.
     pub home: Option<PathBuf>,
     /// The resources that it may use.

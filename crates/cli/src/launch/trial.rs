@@ -50,6 +50,10 @@ pub fn unsigned(
 ) -> Result<Definitions> {
     let (folder, profile) = (ungranted_folder(&request.profile)?, &mut request.profile);
     profile.scratch = folder.path().join("scratch");
+    // Signing has no data folder in which to copy the tool.
+    if request.purpose == Purpose::SigningTrial {
+        profile.copies = profile.scratch.clone();
+    }
     let trial_state = folder.path().canonicalize()?.join("state");
     let state = std::mem::replace(&mut profile.state, trial_state.clone());
     let (state, trial_state) = (state.to_string_lossy(), trial_state.to_string_lossy());
