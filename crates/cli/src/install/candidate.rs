@@ -85,7 +85,7 @@ pub enum Reach {
 }
 
 const WITHOUT_NAMESPACES: &str = "this machine denies user namespaces, so it runs from a copy on disk and cannot \
-    list processes (`ps`), set extended attributes, or use abstract Unix sockets or UDP but for DNS; \
+    set extended attributes, or use abstract Unix sockets or UDP but for DNS; \
     if it must, `mcp-verify doctor` says how to allow them";
 
 impl Candidate {
