@@ -115,7 +115,9 @@ fn scratch_left_by_a_kill_is_gone_by_the_next_launch_and_scratch_in_use_is_kept(
         lab.tool("next").shell("true").install();
         let _launcher = start(mode, &lab);
         mode.run(&lab, "exec next").succeeds();
-        assert_eq!(scratch_folders(&lab), 1);
+        // Without namespaces, the copy of the tool is a folder there too.
+        let in_use = if mode.namespaces { 1 } else { 2 };
+        assert_eq!(scratch_folders(&lab), in_use);
 
         // As in a power cut, no process gets to clean up.
         let victims = processes(&lab);
@@ -124,7 +126,7 @@ fn scratch_left_by_a_kill_is_gone_by_the_next_launch_and_scratch_in_use_is_kept(
             victims.iter().for_each(|&pid| _ = kill_process(pid, signal));
         }
         wait_until_gone(&lab);
-        assert_eq!(scratch_folders(&lab), 1);
+        assert_eq!(scratch_folders(&lab), in_use);
         mode.run(&lab, "exec next").succeeds();
         assert_eq!(scratch_folders(&lab), 0);
     }
