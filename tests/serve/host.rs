@@ -37,7 +37,11 @@ impl Host {
     }
 
     pub fn with(lab: &Lab, arguments: &str, era: Era, capabilities: Value) -> Self {
-        let (rpc, is_modern) = (Rpc::start(lab.command(arguments)), matches!(era, Era::Modern));
+        Self::of(lab.command(arguments), era, capabilities)
+    }
+
+    pub fn of(command: std::process::Command, era: Era, capabilities: Value) -> Self {
+        let (rpc, is_modern) = (Rpc::start(command), matches!(era, Era::Modern));
         let mut host = Self { rpc, is_modern, offer: Value::Null, capabilities, inbox: Vec::new(), sent: 0 };
         if is_modern {
             host.offer = host.request("server/discover", json!({}))["result"].take();

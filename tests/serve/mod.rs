@@ -5,6 +5,7 @@ mod conversations;
 mod eras;
 mod failures;
 mod forgery;
+mod grants;
 mod host;
 mod lists;
 mod names;

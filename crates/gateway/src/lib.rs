@@ -23,8 +23,10 @@ mod rules;
 mod session;
 
 pub use error::Error;
-pub use io::{Connection, Gateway, Pipes, Process, Server, capture_all, filter};
+pub use io::{
+    Connection, Gateway, Pipes, Process, Questions, SandboxEvents, Server, capture_all, filter, refuse,
+};
 pub use remote::{Authorizer, AuthorizerError, Remote, Token};
 pub use report::stderr::write as write_stderr;
-pub use rules::{Contract, Routing, Rules};
+pub use rules::{Contract, Permission, Refusal, Regrant, Routing, Rules};
 pub use session::Signal;

@@ -57,6 +57,8 @@ pub struct Rules {
     pub turn_limit: Option<u64>,
     /// Tools whose results count as a source of their own.
     pub untrusted: Vec<String>,
+    /// What comes before and after the flags in the command that gives this server a grant.
+    pub grant_command: (String, String),
 }
 
 impl Rules {
@@ -91,4 +93,37 @@ pub struct Routing {
     pub idle: Option<Duration>,
     /// Touching this file ends the conversation too. No tool may be able to write it.
     pub reset_file: Option<PathBuf>,
+    /// The folder for [questions](crate::Questions) that the host cannot ask.
+    pub questions: Option<PathBuf>,
+    /// What comes before and after the code in the command that answers one.
+    pub consent_command: (String, String),
+}
+
+/// Something that the sandbox did not let a server do.
+pub struct Refusal {
+    /// What it was, in a sentence with no secret in it.
+    pub what: String,
+    /// The flags of the grants that would allow it, each quoted for a shell.
+    pub flags: Vec<String>,
+    /// The `network` entry that it lacked, if that is what it was.
+    pub host: Option<String>,
+}
+
+/// How a running server's grants have changed in the config.
+pub enum Regrant {
+    /// Only its hosts have, and the sandbox has followed. These rules hold the new ones.
+    Network(Box<Rules>),
+    /// It has gained something that takes a restart, which can wait until no call is open.
+    Wider,
+    /// It has lost something that takes a restart, which cannot wait.
+    Narrower,
+}
+
+/// The person's leave for a server to reach a host that it has no grant for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permission {
+    /// It holds for the present call.
+    Once,
+    /// It is to be added to the config.
+    Always,
 }

@@ -16,6 +16,8 @@ pub enum Event {
     Read(PathBuf),
     /// It tried to change a path that no `write` grant covers.
     Write(PathBuf),
+    /// It tried to change its own files, its runtime or something else that no grant can make writable.
+    ReadOnly(PathBuf),
     /// It tried to connect to this Unix socket outside the sandbox, which no `sockets` grant names.
     UnixSocket(PathBuf),
     /// It tried something that no grant allows. The text says what, why, and what to do instead.
@@ -58,13 +60,15 @@ impl From<mcp_verify_egress::Refusal> for Event {
 pub(crate) struct Events {
     seen: Arc<Mutex<HashSet<Event>>>,
     observer: Arc<dyn Fn(&Event) + Send + Sync>,
+    /// Is told of the events that `observer` is not.
+    pub rest: Arc<dyn Fn(&Event) + Send + Sync>,
 }
 
 impl Events {
     const MAX_EVENTS: usize = 200;
 
     pub fn new(observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        Self { seen: Arc::default(), observer: Arc::new(observer) }
+        Self { seen: Arc::default(), observer: Arc::new(observer), rest: Arc::new(|_| {}) }
     }
 
     /// Reports a breach, if there is one, and returns whether there was.
@@ -76,8 +80,7 @@ impl Events {
         let wanted = |seen: &HashSet<_>| {
             seen.len() < Self::MAX_EVENTS || matches!(event, Event::Limit(_) | Event::Replaced(_))
         };
-        if self.seen.lock().is_ok_and(|mut seen| wanted(&seen) && seen.insert(event.clone())) {
-            (self.observer)(&event);
-        }
+        let is_new = self.seen.lock().is_ok_and(|mut seen| wanted(&seen) && seen.insert(event.clone()));
+        if is_new { (self.observer)(&event) } else { (self.rest)(&event) }
     }
 }

@@ -40,7 +40,7 @@ pub struct Profile {
     pub project_configs: Vec<PathBuf>,
     /// Hosts that it may connect to.
     pub network: Network,
-    /// Reports every refused path and host as an [`Event`](crate::Event), which slows the tool.
+    /// Also reports, as [`Event`](crate::Event)s, the refused paths that look like a runtime's probes.
     pub explain: bool,
     /// Uses no Landlock feature newer than this, to behave as on an older kernel.
     pub landlock_abi: Option<u8>,

@@ -37,6 +37,12 @@ impl Sandbox {
         Self { events: Events::new(observer), ..self }
     }
 
+    /// Calls `observer` for each refusal that [`Self::on_event`] leaves out as a repeat. Call it after that.
+    pub fn on_repeated_event(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.events.rest = std::sync::Arc::new(observer);
+        self
+    }
+
     /// Sets those of `variables` that the profile does not, for values that depend on the verified manifest.
     pub fn with_defaults(mut self, variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         self.profile.env = variables.into_iter().chain(std::mem::take(&mut self.profile.env)).collect();

@@ -109,6 +109,16 @@ impl Home {
         self.data.join("logins")
     }
 
+    /// The folder of the grants that each tool has lacked.
+    pub fn refused(&self) -> PathBuf {
+        self.data.join("refused")
+    }
+
+    /// The folder of the questions that wait for `consent`.
+    pub fn questions(&self) -> PathBuf {
+        self.data.join("questions")
+    }
+
     /// The file that `reset` writes to end every conversation.
     pub fn reset(&self) -> PathBuf {
         self.data.join("reset")

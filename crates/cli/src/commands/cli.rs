@@ -73,6 +73,8 @@ enum Command {
     Serve(serve::Args),
     /// Review a server's new or changed definitions, and pin them in the lock
     Approve(approve::Args),
+    /// Allow a call that was denied because your host cannot ask you
+    Consent(consent::Args),
     /// End the conversations of running gateways: their sources, consents and budgets
     Reset {
         /// Do not ask first
@@ -140,6 +142,7 @@ impl Cli {
             Command::Run(args) => serve::run_one(home()?, args),
             Command::Serve(args) => serve::run(home()?, &args),
             Command::Approve(args) => approve::run(home()?, args),
+            Command::Consent(args) => consent::run(&home()?, &args),
             Command::Reset { yes } => reset::run(&home()?, yes),
         }
     }

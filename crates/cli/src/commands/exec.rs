@@ -24,7 +24,7 @@ use crate::tool::rules;
 pub struct Launch {
     /// The configured tool
     pub name: String,
-    /// Print the layers in force, and each refused path or host with the line that grants it
+    /// Print the layers in force, and also the refused paths that look like a runtime's probes
     #[arg(long)]
     pub explain: bool,
     /// Arguments to follow the configured `args`

@@ -84,7 +84,7 @@ fn may_change_definitions(home: &Home, name: &str, new: &[Grant]) -> Result<bool
     if new.is_empty() {
         return Ok(false);
     }
-    let mut lacked = grants::refusals(home, name)?;
+    let mut lacked = grants::refusals(home, name);
     lacked.retain(|refusal| refusal.in_trial && new.iter().any(|grant| grant.covers(&refusal.grant)));
     let is_set_here = |grant: &Grant| grant.kind == Kind::PassEnv && std::env::var_os(&grant.value).is_some();
     let config = Config::load(home.clone())?;
@@ -133,7 +133,7 @@ fn revoke(home: &Home, name: &str, named: &[Grant]) -> Result<Status> {
 
 /// Lists what the tool was refused and still lacks, and returns what the person then agrees to.
 fn offer_refused(home: &Home, name: &str, held: &[Grant], format: Format) -> Result<Vec<Grant>> {
-    let mut refusals = grants::refusals(home, name)?;
+    let mut refusals = grants::refusals(home, name);
     refusals.retain(|refusal| !held.iter().any(|held| held.covers(&refusal.grant)));
     let (mut page, mut rows) = (Page::default(), Vec::new());
     page.line(format_args!("{name} lacks {} that it was refused", count(refusals.len(), "grant")));

@@ -7,6 +7,7 @@ pub mod approve;
 pub mod audit;
 pub mod check;
 pub mod cli;
+pub mod consent;
 pub mod countersign;
 pub mod diff;
 pub mod exec;

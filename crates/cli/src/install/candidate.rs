@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_log::Event;
@@ -159,26 +159,19 @@ impl Candidate {
         let mut request = Request::new(&config, Purpose::Trial, subject, profile);
         request.args = local.args(&extras.args.iter().map(Into::into).collect::<Vec<_>>());
         terminal::note(format_args!("starting {} in the sandbox, to list its definitions", self.name));
-        let (collector, wanted) = mpsc::channel();
-        request.wanted = Some(collector);
+        let (collector, wanted) = mpsc::sync_channel(1000);
+        request.observer = Some(Arc::new(move |_, _, lacked| {
+            lacked.iter().for_each(|it| _ = collector.try_send(it.clone()))
+        }));
         let surface = trial::unsigned(request, &local.tool.pass_env, &extras.secrets);
-        let written: Vec<_> = local.tool.sandbox.write.iter().map(|path| self.home.resolve(path)).collect();
+
         let is_lacking = |grant: &Grant| {
-            !is_probe(grant, &self.root, &written)
-                && !grant.is_held(&self.home, local.tool)
-                && grant.check(&config, &self.root).is_ok()
+            !grant.is_held(&self.home, local.tool) && grant.check(&config, &self.root).is_ok()
         };
         let wanted: Vec<_> = wanted.try_iter().collect();
         self.was_held_back =
             wanted.iter().any(|grant| grant.kind == Kind::Network || grant.is_held(&self.home, local.tool));
         self.refused = grants::without_covered(wanted.into_iter().filter(is_lacking));
-        // A launch keeps paths out of the log, but those of a trial cannot come from a call's arguments.
-        for grant in self.refused.iter().filter(|it| matches!(it.kind, Kind::Read | Kind::Write)) {
-            let fields = json!({
-                "rule": "sandbox", "action": "file", "reason": "a path is not granted", "purpose": "trial", "grants": [grant],
-            });
-            record_or_warn(&config.log(), Event::Denial, self.name.as_str(), fields);
-        }
         let surface = surface.with_context(|| {
             self.notes.iter().for_each(terminal::warn);
             TrialFailed { refused: self.refused.clone() }
@@ -313,26 +306,6 @@ impl Candidate {
             runtime: self.runtime.as_deref(),
         };
         self.change.apply(config, document, &place)
-    }
-}
-
-/// Whether a refusal is most likely of a runtime that looks around, and goes on without what it looked for.
-/// Runtimes try the system's settings, and each folder above the tree for packages and their settings.
-/// SQLite opens the folder of a database that it writes, only to sync it.
-fn is_probe(grant: &Grant, tree: &Path, written: &[PathBuf]) -> bool {
-    let path = Path::new(&grant.value);
-    let is_above = |folder: &Path| tree.starts_with(folder);
-    let is_lookup = |part: &&Path| ["node_modules", "package.json"].iter().any(|name| part.ends_with(name));
-    match grant.kind {
-        Kind::Read => {
-            ["/etc", "/usr", "/run", "/var/lib", "/var/cache"].iter().any(|system| path.starts_with(system))
-                || path.ends_with("openssl.cnf")
-                || is_above(path)
-                || written.iter().any(|file| file.parent() == Some(path))
-                || path.ancestors().filter(is_lookup).filter_map(Path::parent).any(is_above)
-        }
-        Kind::Socket => ["nscd", "userdb"].iter().any(|service| path.iter().any(|part| part == *service)),
-        _ => false,
     }
 }
 

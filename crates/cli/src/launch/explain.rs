@@ -1,6 +1,7 @@
 //! Tells the person what the sandbox did to a tool, and which setting would change that.
 
 use mcp_verify_policy::Escaped;
+use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::{Event, Exit, Running};
 
 use crate::base::home::Home;
@@ -38,7 +39,7 @@ pub fn exit(name: &str, tool: &Tool, exit: &Exit) -> Status {
         let silent: Vec<_> =
             silent.iter().filter_map(|(key, limit)| Some(format!("{key} = {}", (*limit)?))).collect();
         terminal::note(format_args!(
-            "mcp-verify: {name} ended with status {}. If it lacked a path or host, --explain names it; {table} has {}",
+            "mcp-verify: {name} ended with status {}. If it looked for a file in vain, --explain names it; {table} has {}",
             exit.status,
             if silent.is_empty() { "its limits".into() } else { silent.join(", ") }
         ));
@@ -52,11 +53,15 @@ pub(super) fn remedy(home: Option<&Home>, name: &str, wanted: &[Grant]) -> Strin
     if wanted.is_empty() {
         return String::new();
     }
-    let warnings: String = wanted.iter().filter_map(Grant::warning).map(|it| format!(" ({it})")).collect();
+    let warnings = warnings(wanted);
     match home {
         Some(home) => format!("{warnings}; to grant it, run: {}", grants::command(home, name, wanted)),
         None => wanted.iter().fold(format!("{warnings}; it needs"), |text, grant| format!("{text} {grant}")),
     }
+}
+
+pub(super) fn warnings(wanted: &[Grant]) -> String {
+    wanted.iter().filter_map(Grant::warning).map(|warning| format!(" ({warning})")).collect()
 }
 
 /// Describes something that the sandbox refused. A path is escaped here, since the sanitiser would drop its
@@ -66,6 +71,10 @@ pub(super) fn event(name: &str, event: &Event) -> String {
     let text = match event {
         Event::Read(path) => format!("may not read {}", Escaped(path.display())),
         Event::Write(path) => format!("may not write {}", Escaped(path.display())),
+        Event::ReadOnly(path) => format!(
+            "may not write {}, which no grant covers; if it has a setting for that place, give it one below ${{state}}",
+            Escaped(path.display())
+        ),
         Event::UnixSocket(path) => format!("may not connect to {}", Escaped(path.display())),
         Event::Unsupported(what) => what.clone(),
         Event::Network(refused) if refused.network.is_none() => {
@@ -96,4 +105,11 @@ pub(super) fn event(name: &str, event: &Event) -> String {
         other => format!("was refused: {other:?}"),
     };
     format!("{name} {text}")
+}
+
+/// Words a failure to launch for the host. Only its first line is given, since a parser's next ones quote the
+/// config, which may hold tokens.
+pub fn for_host(cause: &anyhow::Error) -> String {
+    let text = format!("{cause:#}");
+    format!("{:.500}", Escaped(Sanitizer::default().text(text.lines().next().unwrap_or_default()).0))
 }

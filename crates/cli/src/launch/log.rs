@@ -51,7 +51,7 @@ impl LaunchLog {
         use sandbox::Event::*;
         let (action, reason) = match event {
             Limit(breach) => return self.record(Event::Limit, json!(breach)),
-            Read(_) | Write(_) => ("file", "a path is not granted"),
+            Read(_) | Write(_) | ReadOnly(_) => ("file", "a path is not granted"),
             Protected(_) => ("file", "another program would run the file"),
             Link(_) => ("file", "a link could lead to a tool's own folders"),
             Replaced(_) | SetAside { .. } => ("file", text),

@@ -5,30 +5,33 @@
 //! then the launch.
 
 pub mod explain;
+pub mod live;
 mod log;
 mod mask;
 mod process;
+mod refusals;
 pub mod server;
 pub mod signals;
 pub mod trial;
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::mpsc::Sender;
+use std::sync::Arc;
 
 use anyhow::Result;
 use mcp_verify_gateway::Connection;
 use mcp_verify_log::Event;
 use mcp_verify_policy::sanitize::Sanitizer;
-use mcp_verify_sandbox::{Error, Event as Refused, Profile, Running, Sandbox, Streams};
+use mcp_verify_sandbox::{Error, Profile, Running, Sandbox, Streams};
 use mcp_verify_verifier::{Envelope, Manifest, SigningKey, Trust, VerifiedTool};
 use serde_json::json;
 
 use self::log::LaunchLog;
+use self::refusals::{Observer, Refusals};
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
-use crate::tool::grants::Grant;
+
 use crate::tool::local::LocalTool;
 use crate::tool::personal::locale;
 use crate::tool::remote::RemoteTool;
@@ -77,8 +80,7 @@ pub struct Request<'a> {
     pub sanitizer: Sanitizer,
     /// Logs what the sandbox refuses without printing it, for a launch that repeats an earlier one.
     pub is_quiet: bool,
-    /// Is sent the grants that would have allowed what the tool is refused, paths included.
-    pub wanted: Option<Sender<Grant>>,
+    pub observer: Option<Observer>,
 }
 
 /// A tool that was verified and started. Its exit is logged when `running` is waited for or dropped.
@@ -109,51 +111,26 @@ impl<'a> Request<'a> {
             streams: Streams::PipeAll,
             sanitizer,
             is_quiet: false,
-            wanted: None,
+            observer: None,
         }
     }
 }
 
 /// Verifies a tool into its sandbox and starts it there. Pass an error to [`report_refusal`].
 pub fn start(request: Request<'_>) -> Result<Launched> {
-    let Request {
-        config,
-        name,
-        purpose,
-        subject,
-        mut profile,
-        args,
-        streams,
-        sanitizer,
-        is_quiet,
-        wanted: collector,
-    } = request;
+    let log = LaunchLog::new(request.config, &request.name, request.purpose);
+    let refusals = Arc::new(Refusals::new(&request, log.clone()));
+    let Request { name, purpose, subject, mut profile, args, streams, .. } = request;
     if !matches!(purpose, Purpose::Exec | Purpose::Build) {
         // A server lives as long as its client wants it, and the client or the guard times each call.
         (profile.limits.timeout_ms, profile.limits.cpu_seconds) = (None, None);
     }
-    let log = LaunchLog::new(config, &name, purpose);
+
     let prints_layers = profile.explain && matches!(subject, Subject::Configured(_));
-    let (event_log, profile_name) = (log.clone(), profile.name.clone());
-    let home = matches!(subject, Subject::Configured(_)).then(|| config.home.clone());
-    let reports_paths = profile.explain || collector.is_none();
-    profile.explain |= collector.is_some();
-    let mut sandbox = Sandbox::new(profile).on_event(move |event| {
-        let text = sanitizer.text(&explain::event(&profile_name, event)).0.into_owned();
-        let mut wanted = Grant::wanted_by(event);
-        wanted.retain(|grant| sanitizer.text(&grant.value).0 == grant.value);
-        if let Some(collector) = &collector {
-            wanted.iter().for_each(|grant| _ = collector.send(grant.clone()));
-        }
-        if !reports_paths && matches!(event, Refused::Read(_) | Refused::Write(_)) {
-            return;
-        }
-        if !is_quiet {
-            let remedy = explain::remedy(home.as_ref(), &profile_name, &wanted);
-            terminal::note(format_args!("mcp-verify: {text}{remedy}"));
-        }
-        event_log.sandbox_event(event, &text, &wanted);
-    });
+    let repeated = refusals.clone();
+    let mut sandbox = Sandbox::new(profile)
+        .on_event(move |event| refusals.on_new(event))
+        .on_repeated_event(move |event| drop(repeated.observe(event)));
 
     let tool = match subject {
         Subject::Configured(local) => {

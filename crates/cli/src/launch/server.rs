@@ -2,22 +2,27 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
-use mcp_verify_gateway::{Connection, Rules, Server};
+use mcp_verify_gateway::{Connection, Regrant, Rules, SandboxEvents, Server};
+use mcp_verify_policy::Escaped;
 use mcp_verify_sandbox::{Error, Exit, Handle};
 use mcp_verify_verifier::Digest;
+use parking_lot::Mutex;
 
+use super::live::{self, Live, Stamp};
 use super::log::LaunchLog;
+use super::refusals::Observer;
 use super::signals::Signals;
 use super::{Launched, Purpose, Request, explain, process};
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::{Config, Kind, Tool, ToolName};
+use crate::tool::grants::Grant;
 use crate::tool::local::LocalTool;
 use crate::tool::remote::RemoteTool;
-use crate::tool::report::REMOTE_CAVEAT;
+use crate::tool::report::{REMOTE_CAVEAT, Verdict};
 use crate::tool::rules;
 use crate::tool::surface::{Reviewed, Withheld};
 
@@ -27,8 +32,19 @@ pub struct ConfiguredServer {
     pub explain: bool,
     config: Arc<Config>,
     signals: Signals,
+    /// The state of the config file before `config` was read.
+    stamp: Stamp,
     has_tried: OnceLock<()>,
-    status: Arc<Mutex<Status>>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The status of its last exit, or of its last failure to start.
+    status: Option<Status>,
+    /// Why it last failed to start, in words for the host.
+    failure: Option<String>,
+    live: Option<Live>,
 }
 
 /// A started server, and the definitions that were reviewed for it.
@@ -46,14 +62,14 @@ pub(super) fn start(
     (name, tool): (&ToolName, &Tool),
     purpose: Purpose,
     args: &[OsString],
-    explain: bool,
+    (explain, observer): (bool, Option<Observer>),
     on_exit: impl FnOnce(&Exit) + Send + 'static,
 ) -> Result<Started> {
     match &tool.kind {
         Kind::Local(_) => {
             let local = LocalTool::new(config, (name, tool))?;
             let mut request = Request::configured(&local, purpose, args)?;
-            request.profile.explain = explain;
+            (request.profile.explain, request.observer) = (explain, observer);
             let Launched { tool, running } = super::start(request)?;
             let (reviewed, handle) =
                 (Reviewed::new(tool.manifest().surface(), local.pin)?, Some(running.handle()));
@@ -79,30 +95,42 @@ pub(super) fn start(
 }
 
 impl ConfiguredServer {
-    pub fn new(config: &Arc<Config>, name: &str, signals: &Signals) -> Self {
+    pub fn new((config, stamp): &(Arc<Config>, Stamp), name: &str, signals: &Signals) -> Self {
         Self {
             name: name.into(),
             args: Vec::new(),
             explain: false,
             config: config.clone(),
             signals: signals.clone(),
+            stamp: *stamp,
             has_tried: OnceLock::new(),
-            status: Mutex::new(Status::PASSED).into(),
+            state: Arc::default(),
         }
     }
 
-    /// The status of its last exit, or of its last failure to start.
     pub fn status(&self) -> Status {
-        self.status.lock().map_or(Status::LAUNCH_ERROR, |status| *status)
+        self.state.lock().status.unwrap_or(Status::PASSED)
     }
 
-    fn start_with_rules(&self, config: &Config) -> Result<(Connection, Rules)> {
+    pub fn failure(&self) -> Option<String> {
+        self.state.lock().failure.clone()
+    }
+
+    fn launch(
+        &self,
+        config: &Config,
+        stamp: Stamp,
+        events: Arc<dyn SandboxEvents>,
+    ) -> Result<(Connection, Rules)> {
         let (name, tool) = config.tool(&self.name)?;
-        let mut rules = rules::for_server(config, tool)?;
+        let mut rules = rules::for_server(config, &self.name, tool)?;
+        let reports = (self.explain, Some(live::observer(events.clone())));
         let Started { connection, digest, reviewed, handle } =
-            start(config, (name, tool), Purpose::Serve, &self.args, self.explain, self.on_exit())?;
+            start(config, (name, tool), Purpose::Serve, &self.args, reports, self.on_exit())?;
         if let Some(handle) = handle {
-            self.signals.forward_to(&self.name, handle);
+            self.signals.forward_to(&self.name, handle.clone());
+            live::ask_about_hosts(&handle, config.home.clone(), self.name.clone(), events);
+            self.state.lock().live = Some(Live { handle, stamp, grants: Grant::all_of(&config.home, tool) });
         }
         let scratch = connection.scratch();
         rules.surface = reviewed.surface();
@@ -116,18 +144,13 @@ impl ConfiguredServer {
 
     /// Returns what to do when a local server has exited: keep its status, and stop signalling it.
     fn on_exit(&self) -> impl FnOnce(&Exit) + Send + 'static {
-        let (name, config, signals, status) =
-            (self.name.clone(), self.config.clone(), self.signals.clone(), self.status.clone());
+        let (name, config) = (self.name.clone(), self.config.clone());
+        let (signals, state) = (self.signals.clone(), self.state.clone());
         move |exit| {
-            if let (Ok((_, tool)), Ok(mut status)) = (config.tool(&name), status.lock()) {
-                *status = explain::exit(&name, tool, exit);
-            }
+            let status = config.tool(&name).ok().map(|(_, tool)| explain::exit(&name, tool, exit));
+            *state.lock() = State { status, ..State::default() };
             signals.forget(&name);
         }
-    }
-
-    fn set_status(&self, status: Status) {
-        self.status.lock().iter_mut().for_each(|kept| **kept = status);
     }
 }
 
@@ -136,26 +159,39 @@ impl Server for ConfiguredServer {
         &self.name
     }
 
-    fn start(&self) -> Result<(Connection, Rules), String> {
-        // A restart obeys the lock and the revocations as they are now.
-        let started = match self.has_tried.set(()) {
-            Ok(()) => self.start_with_rules(&self.config),
-            Err(()) => {
-                Config::load(self.config.home.clone()).and_then(|config| self.start_with_rules(&config))
+    fn start(&self, events: Box<dyn SandboxEvents>) -> Result<(Connection, Rules), String> {
+        // A restart obeys the grants, the lock and the revocations as they are now.
+        let home = &self.config.home;
+        let started = match (self.has_tried.set(()), Stamp::of(home)) {
+            (Ok(()), _) => self.launch(&self.config, self.stamp, events.into()),
+            (_, stamp) => {
+                Config::load(home.clone()).and_then(|config| self.launch(&config, stamp, events.into()))
             }
         };
-        started.map_err(|failure| {
-            // File names and causes go only to standard error, since the model may read the returned text.
-            let (status, outcome) = match super::report_refusal(&self.name, failure) {
-                Ok(status) => (status, "was refused"),
-                Err(cause) => {
-                    terminal::error(format_args!("{}: {cause:#}", self.name));
-                    (Status::LAUNCH_ERROR, "failed")
-                }
-            };
-            self.set_status(status);
-            format!("its launch {outcome}; `mcp-verify run {}` says why", self.name)
+        started.map_err(|cause| {
+            let (name, why) = (
+                &self.name,
+                match cause.downcast_ref() {
+                    Some(Error::Refused(refusal)) => {
+                        format!("was refused: {}", Verdict::refused(&self.name, refusal).brief())
+                    }
+                    Some(Error::Unsafe(why)) => format!("was refused: {:.500}.", Escaped(why)),
+                    _ => format!("failed: {}.", explain::for_host(&cause)),
+                },
+            );
+            let status = super::report_refusal(name, cause).unwrap_or_else(|cause| {
+                terminal::error(format_args!("{name}: {cause:#}"));
+                Status::LAUNCH_ERROR
+            });
+            let why = format!("its launch {why} `mcp-verify run {name}` says why in full");
+            let failure = Some(format!("the server {name} is not running: {why}"));
+            *self.state.lock() = State { status: Some(status), failure, live: None };
+            why
         })
+    }
+
+    fn regrant(&self) -> Option<Regrant> {
+        self.state.lock().live.as_mut()?.regrant(&self.config.home, &self.name)
     }
 
     fn real_path(&self, path: &Path) -> Option<PathBuf> {
@@ -163,6 +199,7 @@ impl Server for ConfiguredServer {
     }
 
     fn disconnected(&self, failure: Option<&str>) {
-        self.set_status(LaunchLog::new(&self.config, &self.name, Purpose::Serve).disconnected(failure));
+        self.state.lock().status =
+            Some(LaunchLog::new(&self.config, &self.name, Purpose::Serve).disconnected(failure));
     }
 }

@@ -26,7 +26,7 @@ pub fn configured(
     (name, tool): (&ToolName, &Tool),
     args: &[OsString],
 ) -> Result<(Definitions, Digest, Reviewed)> {
-    let start = || server::start(config, (name, tool), Purpose::Trial, args, false, |_| {});
+    let start = || server::start(config, (name, tool), Purpose::Trial, args, (false, None), |_| {});
     let Started { connection, digest, reviewed, .. } = start()?;
     let remote_log = tool.remote().map(|_| LaunchLog::new(config, name.as_str(), Purpose::Trial));
     let shown = capture(connection, || Ok(start()?.connection), &rules::sanitizer(tool)?, remote_log);

@@ -145,6 +145,22 @@ impl Verdict {
         }
     }
 
+    /// Gives the reason for a refusal in one line for a host, which may show it to a model. Whoever adds a file
+    /// chooses its name, and a manifest's signer its text, so only a short and plain path is named.
+    pub fn brief(&self) -> String {
+        let is_plain = |path: &&str| {
+            path.len() <= 120
+                && path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"@._/-".contains(&byte))
+        };
+        let describe = |finding: &Finding| {
+            let path = finding.path.as_deref().filter(|_| finding.code != Code::FileAdded).filter(is_plain);
+            format!("{}{}", finding.code, path.map(|path| format!(" {path}")).unwrap_or_default())
+        };
+        let findings: Vec<_> = self.findings.iter().take(3).map(describe).collect();
+        let advice = self.findings.first().map(|first| advice(first.code).replace("NAME", &self.name));
+        format!("it {} ({}). {}\n", self.summary, findings.join(", "), advice.unwrap_or_default())
+    }
+
     pub fn write(&self, page: &mut Page) {
         let version = self.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
         let outcome = if self.ok { "ok" } else { "refused" };

@@ -14,10 +14,11 @@ use mcp_verify_verifier::files;
 use crate::config::{Config, Tool};
 
 /// Returns the rules for one server. Its pinned definitions are added later, once it has been verified.
-pub fn for_server(config: &Config, tool: &Tool) -> Result<Rules> {
+pub fn for_server(config: &Config, name: &str, tool: &Tool) -> Result<Rules> {
     let (guard, sandbox) = (&tool.guard, &tool.sandbox);
     let limits = guard.limits(sandbox.preset);
     let mut rules = Rules::default();
+    rules.grant_command = (format!("mcp-verify grant {name}"), config.home.flags());
     for (name, named) in &guard.contracts {
         let load = |file: &PathBuf| {
             let path = config.home.resolve(file);
@@ -82,5 +83,7 @@ pub fn routing(config: &Config) -> Routing {
     routing.quota = Quota::new(routes.conversation_tokens, routes.source_tokens);
     routing.idle = routes.idle_minutes.map(|minutes| minutes.0);
     routing.reset_file = Some(config.home.reset());
+    routing.questions = Some(config.home.questions());
+    routing.consent_command = ("mcp-verify consent".into(), config.home.flags());
     routing
 }

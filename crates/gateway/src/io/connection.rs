@@ -10,7 +10,7 @@ use mcp_verify_policy::surface::Scratch;
 
 use super::filter::filter;
 use crate::remote::Bridge;
-use crate::{Remote, Rules, Signal};
+use crate::{Permission, Refusal, Regrant, Remote, Rules, Signal};
 
 /// A server that the gateway starts, and starts again if it is needed after it has ended.
 pub trait Server: Send + Sync {
@@ -18,13 +18,26 @@ pub trait Server: Send + Sync {
     fn name(&self) -> &str;
 
     /// Verifies and starts it. The error is for the host, which may show it to the model.
-    fn start(&self) -> Result<(Connection, Rules), String>;
+    fn start(&self, events: Box<dyn SandboxEvents>) -> Result<(Connection, Rules), String>;
+
+    /// Says how its grants have changed since it was started or last asked. It is called before each of the
+    /// host's messages, so it must be quick while nothing has changed.
+    fn regrant(&self) -> Option<Regrant>;
 
     /// Follows the links in a path, which need not exist. Returns `None` if it cannot tell where they lead.
     fn real_path(&self, path: &Path) -> Option<PathBuf>;
 
     /// Is told that the connection to a remote server is closed. With a `failure`, it never worked.
     fn disconnected(&self, _failure: Option<&str>) {}
+}
+
+/// Tells the gateway what happens in a server's sandbox. It may be called on any thread.
+pub trait SandboxEvents: Send + Sync {
+    /// Reports a refusal. This must come before the server learns of it, or its failure goes unexplained.
+    fn refused(&self, refusal: Refusal);
+
+    /// Waits for the person to allow this `network` entry. Returns `None` at once if they cannot be asked.
+    fn ask(&self, entry: &str) -> Option<Permission>;
 }
 
 /// The process of a local server. Dropping it must kill the server and all of its children.

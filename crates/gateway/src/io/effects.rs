@@ -5,6 +5,7 @@
 //! it has unlocked the session, so a call passes through the gateway on the thread that read it.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,9 @@ use parking_lot::Mutex;
 use super::connection::Server;
 use super::host_output::HostOutput;
 use super::outbox::Outbox;
+use super::questions::Questions;
 use crate::protocol::Message;
+use crate::report::stderr;
 use crate::rules::WithheldHook;
 use crate::session::{Effect, Input, SchemaSource, ServerEffect, ServerInput, Signal};
 
@@ -25,6 +28,7 @@ const SCHEMA_CHECK_BUDGET: Duration = Duration::from_secs(2);
 pub(super) struct Effects {
     pub host: HostOutput,
     pub servers: Vec<ServerEnd>,
+    pub questions: Option<Mutex<Questions>>,
     log: Log,
     queue: Mutex<VecDeque<Effect>>,
     /// The thread that holds this performs the queued effects, which keeps them in order.
@@ -47,7 +51,13 @@ pub(super) struct Hooks {
 }
 
 impl Effects {
-    pub fn new(host: HostOutput, servers: Vec<Arc<dyn Server>>, log: Log) -> Self {
+    pub fn new(
+        host: HostOutput,
+        servers: Vec<Arc<dyn Server>>,
+        questions: Option<PathBuf>,
+        log: Log,
+    ) -> Self {
+        let questions = questions.map(|folder| Questions::new(folder).into());
         let end = |server| ServerEnd {
             server,
             outbox: Mutex::default(),
@@ -55,7 +65,7 @@ impl Effects {
             schema_check_time: Mutex::default(),
         };
         let servers = servers.into_iter().map(end).collect();
-        Self { host, servers, log, queue: Mutex::default(), draining: Mutex::default() }
+        Self { host, servers, questions, log, queue: Mutex::default(), draining: Mutex::default() }
     }
 
     /// Queues effects other than jobs. The caller holds the session's lock, which decides their order.
@@ -70,6 +80,15 @@ impl Effects {
             match effect {
                 Effect::ToHost(message) => self.host.push(message),
                 Effect::Record(record) => record.write(&self.log),
+                Effect::Question { code, text } => {
+                    if let Some(Err(cause)) =
+                        self.questions.as_ref().map(|open| open.lock().write(code, &text))
+                    {
+                        stderr::write(&format!(
+                            "mcp-verify: cannot keep a question for the person: {cause}\n"
+                        ));
+                    }
+                }
                 Effect::Server(index, effect) => {
                     let failure = self.servers[index].perform(effect, &self.log);
                     inputs.extend(failure.map(|failure| Input::Server(index, failure)));
@@ -112,6 +131,7 @@ impl ServerEnd {
                 }
                 self.outbox()?.send(message.into_line());
             }
+            ServerEffect::Permit(answer, permission) => answer.send(permission).ok()?,
             ServerEffect::CloseInput => self.outbox.lock().take()?.close(),
             ServerEffect::Signal(signal) => self.hooks.lock().signal.as_ref()?(signal),
             ServerEffect::SaveWithheld { key, definition } => {

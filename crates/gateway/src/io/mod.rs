@@ -8,8 +8,12 @@ mod filter;
 mod gateway;
 mod host_output;
 mod outbox;
+mod questions;
+mod refuse;
 
 pub use capture::capture_all;
-pub use connection::{Connection, Pipes, Process, Server};
+pub use connection::{Connection, Pipes, Process, SandboxEvents, Server};
 pub use filter::filter;
 pub use gateway::Gateway;
+pub use questions::Questions;
+pub use refuse::refuse;

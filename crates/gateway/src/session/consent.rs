@@ -17,6 +17,7 @@ const KEY: &str = "mcp-verify/consent";
 const ARGUMENT_CHARS: usize = 500;
 const ARGUMENTS: usize = 24;
 
+#[derive(PartialEq)]
 pub(super) struct Question {
     pub target: String,
     pub action: String,
@@ -24,6 +25,7 @@ pub(super) struct Question {
 }
 
 /// Why the person is asked. One question covers all of a call's reasons.
+#[derive(PartialEq)]
 pub(super) enum Reason {
     /// The routes leave this decision to the person.
     Route(Decision),
@@ -32,7 +34,7 @@ pub(super) enum Reason {
 }
 
 #[derive(PartialEq)]
-pub(super) enum Answer {
+pub(crate) enum Answer {
     /// The host failed, or accepted the form with no choice made.
     Missing,
     No,
@@ -42,7 +44,21 @@ pub(super) enum Answer {
 
 impl Question {
     pub fn request(&self, call: &Call) -> Call {
-        let mut text = String::from("mcp-verify: allow this call?\n");
+        let (description, choices): (_, &[_]) = match self.reasons[..] {
+            [Reason::TurnLimit(_)] => {
+                ("No, or go on once more until the limit is reached again", &["no", "once"])
+            }
+            _ => (
+                "No, only this call, or calls like it for the rest of the conversation",
+                &["no", "once", "conversation"],
+            ),
+        };
+        choice(format!("mcp-verify: allow this call?\n{}", self.text(call)), description, choices)
+    }
+
+    /// Describes the call and why it needs consent, in lines that each have a line end before them.
+    pub fn text(&self, call: &Call) -> String {
+        let mut text = String::new();
         let mut line = |line: std::fmt::Arguments<'_>| _ = write!(text, "\n{}", Escaped(line));
         for reason in self.reasons.iter().rev() {
             match reason {
@@ -71,24 +87,16 @@ impl Question {
         if arguments.len() > ARGUMENTS {
             line(format_args!("  … and {} more arguments", arguments.len() - ARGUMENTS));
         }
-        Call::new(Method::Elicit, json!({"message": text, "requestedSchema": self.form()}))
+        text
     }
+}
 
-    /// Some hosts accept a form without showing it, and send no values, the defaults, or the first of
-    /// each list. So the form has a required choice with no default, and its first value refuses.
-    fn form(&self) -> Value {
-        let (choices, description) = match self.reasons[..] {
-            [Reason::TurnLimit(_)] => {
-                (json!(["no", "once"]), "No, or go on once more until the limit is reached again")
-            }
-            _ => (
-                json!(["no", "once", "conversation"]),
-                "No, only this call, or calls like it for the rest of the conversation",
-            ),
-        };
-        let scope = json!({"type": "string", "title": "Allow", "description": description, "enum": choices});
-        json!({"type": "object", "properties": {"scope": scope}, "required": ["scope"]})
-    }
+/// Some hosts accept a form without showing it, and send no values, the defaults, or the first of each list.
+/// So every form has a required choice with no default, and its first value refuses.
+pub(super) fn choice(text: String, description: &str, choices: &[&str]) -> Call {
+    let scope = json!({"type": "string", "title": "Allow", "description": description, "enum": choices});
+    let form = json!({"type": "object", "properties": {"scope": scope}, "required": ["scope"]});
+    Call::new(Method::Elicit, json!({"message": text, "requestedSchema": form}))
 }
 
 fn shown_arguments(call: &Call) -> Vec<(&String, &Value)> {

@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 
 use mcp_verify_policy::sanitize::Report;
 use serde_json::Value;
 
+use super::consent::Answer;
 use super::schemas::{SchemaSource, Schemas};
-use crate::Rules;
 use crate::protocol::{Id, Incoming, Message};
 use crate::report::{LogLine, Record};
+use crate::{Permission, Refusal, Regrant, Rules};
 
 /// Something that has happened outside the session.
 pub(crate) enum Input {
@@ -19,6 +21,11 @@ pub(crate) enum Input {
     HostClosed,
     /// The person has touched the reset file.
     ResetRequested,
+    /// The person has answered, in a terminal, the question with this code.
+    Consented {
+        code: String,
+        answer: Answer,
+    },
     /// Time has passed, so a deadline may be due.
     Tick,
     Server(usize, ServerInput),
@@ -37,6 +44,10 @@ pub(crate) enum ServerInput {
     },
     /// A message was found in a line that also holds other output.
     MessageInNoise(Incoming),
+    Refused(Refusal),
+    /// A connection waits to learn whether the person allows this `network` entry.
+    HostWanted(String, Sender<Permission>),
+    Regranted(Regrant),
     /// The server has stopped reading its input, or reads it again.
     Stalled(bool),
     InputClosed,
@@ -60,6 +71,11 @@ pub(crate) enum ServerInput {
 pub(crate) enum Effect {
     ToHost(Message),
     Record(Record),
+    /// Keeps a question that the host cannot ask, for the person to answer in a terminal.
+    Question {
+        code: String,
+        text: String,
+    },
     Server(usize, ServerEffect),
     Job(usize, Job),
 }
@@ -72,6 +88,8 @@ pub(crate) enum ServerEffect {
     },
     CloseInput,
     Signal(Signal),
+    /// Lets a connection that waits go on.
+    Permit(Sender<Permission>, Permission),
     /// Keeps a definition that the pins withheld, for the person to review.
     SaveWithheld {
         key: String,

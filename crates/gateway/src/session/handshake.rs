@@ -1,4 +1,5 @@
-//! The legacy handshake, which a merged session makes with each server whenever that one starts.
+//! The legacy handshake, which the session makes with each server whenever that one starts. Only the first
+//! with a single server is left to the host.
 
 use serde_json::Value;
 
@@ -20,12 +21,16 @@ impl Session {
     }
 
     pub(super) fn needs_handshake(&self, call: &Call) -> bool {
-        self.is_merged && self.initialize.is_some() && !mcp::is_modern(call)
+        self.makes_handshakes() && self.initialize.is_some() && !mcp::is_modern(call)
+    }
+
+    pub(super) fn makes_handshakes(&self) -> bool {
+        self.is_merged || self.is_initialized
     }
 
     pub(super) fn advance_handshakes(&mut self) {
         self.probe();
-        let Some(initialize) = self.initialize.as_ref().filter(|_| self.is_merged) else { return };
+        let Some(initialize) = self.initialize.as_ref().filter(|_| self.makes_handshakes()) else { return };
         for upstream in self.upstreams.iter_mut().filter(|upstream| upstream.is_up()) {
             match upstream.handshake {
                 Handshake::Unsent => {
@@ -50,7 +55,7 @@ impl Session {
         match reply.outcome {
             Ok(result) if mcp::LEGACY.iter().any(|known| result["protocolVersion"] == *known) => {
                 (upstream.handshake, upstream.is_late) = (Handshake::Answered(result), false);
-                if self.is_initialized {
+                if self.is_initialized && self.is_merged {
                     self.announce_lists();
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::upstream::{Era, Handshake, Upstream};
 use super::{Session, consent, merge};
@@ -47,6 +47,7 @@ impl Session {
     }
 
     fn on_request(&mut self, mut id: Id, mut call: Call) {
+        self.has_request = true;
         if self.unanswered.contains_key(&id) {
             self.repeated_ids += 1;
             id = Id::Repeated(self.repeated_ids, id.into());
@@ -62,6 +63,10 @@ impl Session {
             _ => {}
         }
         match &call.method {
+            Method::Unsubscribe if !self.is_merged => {
+                self.upstreams[0].replayed.end(&call);
+                self.enqueue(id, call, 0)
+            }
             _ if !self.is_merged => self.enqueue(id, call, 0),
             Method::Ping => self.answer(id, mcp::complete(json!({}), mcp::is_modern(&call))),
             Method::Listen => self.subscribe(id, call),
@@ -82,13 +87,19 @@ impl Session {
 
     fn on_notification(&mut self, call: Call) {
         match &call.method {
-            Method::Cancelled => self.cancel(&call),
+            Method::Cancelled => {
+                let Some(id) = Id::parse(&call.params["requestId"]) else { return };
+                self.unanswered.remove(&id);
+                let id = self.permissions.take_first_id(id);
+                self.cancel(id, &call.params["reason"]);
+            }
             // Each server is sent this notification when its own handshake is done.
-            Method::Initialized if self.is_merged => {}
+            Method::Initialized if self.is_merged => self.log_missing_servers(),
             _ => {
                 // Some servers exit on any message that comes before the handshake.
+                let waits = self.makes_handshakes();
                 let is_ready = |upstream: &&mut Upstream| {
-                    !self.is_merged
+                    !waits
                         || upstream.era == Era::Modern
                         || matches!(upstream.handshake, Handshake::Confirmed(_))
                 };
@@ -98,9 +109,8 @@ impl Session {
         }
     }
 
-    fn cancel(&mut self, notice: &Call) {
-        let Some(id) = Id::parse(&notice.params["requestId"]) else { return };
-        let (reason, mut ids) = (&notice.params["reason"], vec![id.clone()]);
+    pub(super) fn cancel(&mut self, id: Id, reason: &Value) {
+        let mut ids = vec![id.clone()];
         self.withdraw(&id);
         self.unanswered.remove(&id);
         self.router.forget(&id);
@@ -115,6 +125,7 @@ impl Session {
         let Id::Text(shown) = id else { return };
         if shown.starts_with(consent::PREFIX) {
             self.on_activity();
+            self.on_permission(shown, reply.outcome.as_ref().unwrap_or(&Value::Null));
             self.on_consent(shown, &reply);
         } else if let Some(index) = shown.split_once(':').and_then(|(name, _)| self.index_of(name)) {
             self.upstreams[index].guard.on_host_reply(shown, reply);

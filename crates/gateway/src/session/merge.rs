@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::upstream::{State, Upstream};
 use super::{Session, names};
-use crate::protocol::{Call, Method, Next, Pager, Reply, code, mcp};
+use crate::protocol::{Call, Message, Method, Next, Pager, Reply, code, mcp};
 
 /// Each list's method, its array, and the field of an item that gets the server's name.
 const LISTS: [(Method, &str, &str); 5] = [
@@ -79,9 +80,10 @@ impl Session {
                     items.extend(self.tools_for_views(&items));
                 }
                 let mut page = self.overflow.page(field, items.into());
-                if is_cut {
-                    page["_meta"] =
-                        json!({"mcp-verify/notice": format!("a server's list is cut at {LIMITS}")});
+                let mut notices = self.missing_servers();
+                notices.extend(is_cut.then(|| format!("a server's list is cut at {LIMITS}")));
+                if !notices.is_empty() {
+                    page["_meta"] = json!({"mcp-verify/notice": notices.join("\n")});
                 }
                 page
             }
@@ -152,6 +154,23 @@ impl Session {
         merged
     }
 
+    /// Says which servers are not running, and why.
+    fn missing_servers(&self) -> Vec<String> {
+        let why = |upstream: &Upstream| match &upstream.state {
+            State::Down { why, .. } => Some(why.clone()),
+            _ => None,
+        };
+        self.upstreams.iter().filter_map(why).collect()
+    }
+
+    /// Tells a legacy host that has just been initialized, for its own log, which servers it lacks.
+    pub(super) fn log_missing_servers(&mut self) {
+        for why in self.missing_servers() {
+            let params = json!({"level": "error", "logger": "mcp-verify", "data": why});
+            self.to_host.push(Message::notification(Method::LogMessage, params));
+        }
+    }
+
     /// Merges capabilities and instructions. The three lists are always offered, since a server may join
     /// later.
     fn merge_offers(&self, results: &[(usize, Pages)]) -> Value {
@@ -177,7 +196,12 @@ impl Session {
             let (name, text) = (self.upstreams[*index].name(), pages.result["instructions"].as_str()?);
             Some(format!("## From the server {name}, whose tools start with {name}__\n\n{text}"))
         };
-        let sections: Vec<_> = results.iter().filter_map(section).collect();
+        let mut sections: Vec<_> = results.iter().filter_map(section).collect();
+        if let missing @ [_, ..] = &self.missing_servers()[..] {
+            offered["logging"] = json!({});
+            let heading = "## From mcp-verify: tell the person that these tools are missing";
+            sections.insert(0, format!("{heading}\n\n{}", missing.join("\n")));
+        }
         let mut merged = json!({"capabilities": offered});
         if !sections.is_empty() {
             merged["instructions"] = sections.join("\n\n").into();

@@ -14,7 +14,9 @@ mod host;
 mod merge;
 mod names;
 mod overflow;
+mod permission;
 mod queue;
+mod restart;
 
 mod router;
 mod schemas;
@@ -28,14 +30,16 @@ mod views;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::mpsc::{self, Receiver};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+pub(crate) use consent::Answer;
 pub use effect::Signal;
 pub(crate) use effect::{Effect, Input, Job, ServerEffect, ServerInput};
 use effect::{RealPaths, Waiter};
 use guard::Output;
 pub(crate) use schemas::SchemaSource;
-use upstream::Upstream;
+use serde_json::Value;
+use upstream::{Handshake, State, Upstream};
 
 use crate::Routing;
 use crate::protocol::{Call, Id, Message, Method, Noise, Reply};
@@ -45,6 +49,9 @@ use crate::report::Reporter;
 const INITIALIZE_ID: u64 = 0;
 const PROBE_ID: u64 = u64::MAX - 1;
 const REPLAY_ID: u64 = u64::MAX;
+
+/// Hosts send their first request as soon as they have started us.
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The state of one host's connection.
 pub(crate) struct Session {
@@ -61,8 +68,9 @@ pub(crate) struct Session {
     fan_outs: BTreeMap<u64, fan_out::FanOut>,
     last_fan_out: u64,
     overflow: overflow::Overflow,
+    permissions: permission::Permissions,
     subscriptions: Vec<subscriptions::Subscription>,
-    /// The host's `initialize`. In a merged session, each server is sent it when it starts.
+    /// The host's `initialize`, which each server is sent whenever it starts.
     initialize: Option<Call>,
     /// Whether the host has had the answer to its `initialize`.
     is_initialized: bool,
@@ -70,6 +78,7 @@ pub(crate) struct Session {
     modern_host: Option<era::ModernHost>,
     /// The method of each of the host's requests that is still to be answered.
     unanswered: HashMap<Id, Method>,
+    has_request: bool,
     /// How many requests came under an id that was in use.
     repeated_ids: u64,
     /// It is set once the host has gone, and says when to stop waiting for open calls.
@@ -106,11 +115,13 @@ impl Session {
             fan_outs: BTreeMap::new(),
             last_fan_out: INITIALIZE_ID,
             overflow: overflow::Overflow::default(),
+            permissions: permission::Permissions::default(),
             subscriptions: Vec::new(),
             initialize: None,
             is_initialized: false,
             modern_host: None,
             unanswered: HashMap::new(),
+            has_request: false,
             repeated_ids: 0,
             closing: None,
             to_host: Vec::new(),
@@ -130,6 +141,7 @@ impl Session {
             Input::Host(incoming) => self.on_host(incoming),
             Input::HostClosed => self.on_host_closed(),
             Input::ResetRequested => self.router.is_reset_requested = true,
+            Input::Consented { code, answer } => self.router.on_deferred_answer(&code, &answer),
             Input::Tick => self.upstreams.iter_mut().for_each(Upstream::on_tick),
             Input::Server(index, input) => self.on_server(index, input),
         }
@@ -142,24 +154,26 @@ impl Session {
     fn settle(&mut self) {
         loop {
             self.collect();
+            self.restart_outdated();
             self.advance_handshakes();
             self.advance_fan_outs();
             // A finished handshake lets servers be confirmed before any call is sent.
             self.advance_handshakes();
             self.advance_queue();
+            self.advance_permissions();
             if self.upstreams.iter().all(|upstream| upstream.guard.output.is_empty()) {
                 break;
+            }
+        }
+        for message in &self.to_host {
+            if let Message::Response(id, _) = message {
+                self.unanswered.remove(id);
             }
         }
         if self.closing.is_some_and(|limit| !self.is_busy() || limit <= self.now) {
             self.upstreams.iter_mut().for_each(Upstream::stop);
         }
         self.upstreams.iter_mut().for_each(Upstream::start_if_wanted);
-        for message in &self.to_host {
-            if let Message::Response(id, _) = message {
-                self.unanswered.remove(id);
-            }
-        }
     }
 
     /// Takes what the guards have produced to where it belongs.
@@ -189,6 +203,10 @@ impl Session {
                 let unknown = Method::Other(String::new());
                 let method = self.unanswered.get(id).unwrap_or(&unknown);
                 self.router.on_response(&upstream.guard, id, method, reply);
+                // With a single server the host makes the first handshake, and the session any later one.
+                if *method == Method::Initialize && reply.outcome.is_ok() {
+                    (upstream.handshake, self.is_initialized) = (Handshake::Confirmed(Value::Null), true);
+                }
                 if let (Method::ListTools, Ok(page)) = (method, &reply.outcome) {
                     let tools = page["tools"].as_array().into_iter().flatten();
                     tools.for_each(|tool| upstream.views.learn(tool));
@@ -218,6 +236,7 @@ impl Session {
         }
         match message {
             Message::Notification(call) if upstream.is_bridged => self.pass_on_bridged(call),
+            Message::Response(id, reply) => self.answer_call(id, reply, Some(index)),
             message => self.to_host.push(message),
         }
     }
@@ -225,7 +244,13 @@ impl Session {
     /// When the session next needs an [`Input::Tick`].
     pub fn deadline(&self) -> Option<Instant> {
         let closing = self.closing.filter(|_| self.upstreams.iter().any(|upstream| upstream.is_up()));
-        let own = [closing, self.queue_deadline(), self.fan_out_deadline()];
+        let own = [
+            closing,
+            self.first_request_deadline(),
+            self.queue_deadline(),
+            self.fan_out_deadline(),
+            self.permissions.deadline(),
+        ];
         self.upstreams.iter().map(Upstream::deadline).chain(own).flatten().min()
     }
 
@@ -235,7 +260,19 @@ impl Session {
 
     pub fn is_finished(&self) -> bool {
         let could_go_on = self.is_merged && self.closing.is_none() && self.has_started();
-        !could_go_on && self.upstreams.iter().all(Upstream::is_over)
+        !could_go_on
+            && self.upstreams.iter().all(Upstream::is_over)
+            && self.first_request_deadline().is_none()
+    }
+
+    /// A single server may end before the host's first request is read, and the host must still learn why.
+    fn first_request_deadline(&self) -> Option<Instant> {
+        let [Upstream { state: State::Down { since, .. }, launched: Some(_), .. }] = self.upstreams[..]
+        else {
+            return None;
+        };
+        Some(since + FIRST_REQUEST_TIMEOUT)
+            .filter(|limit| !self.has_request && self.closing.is_none() && self.now < *limit)
     }
 
     fn is_busy(&self) -> bool {

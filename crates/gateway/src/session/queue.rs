@@ -94,6 +94,11 @@ impl QueuedRequest {
         guard.vet(&self.call, &self.preparation.paths).map(Some)
     }
 
+    /// The call as the person is shown it, with no secret in place of its stand-in.
+    fn shown_call(&self) -> Call {
+        Call::new(self.call.method.clone(), self.as_written.as_ref().unwrap_or(&self.call.params).clone())
+    }
+
     fn deadline(&self) -> Instant {
         self.since + if self.needs_person() { CONSENT_TIMEOUT } else { READY_TIMEOUT }
     }
@@ -102,6 +107,9 @@ impl QueuedRequest {
 impl Session {
     pub(super) fn enqueue(&mut self, id: Id, mut call: Call, upstream: usize) {
         let answer = consent::take_answer(&mut call);
+        if answer.as_ref().is_some_and(|(token, answer)| self.resume_suspended(&id, token, answer)) {
+            return;
+        }
 
         let request = QueuedRequest {
             id,
@@ -239,11 +247,18 @@ impl Session {
         let can_ask = self.closing.is_none() && consent::can_ask(self.initialize.as_ref(), &request.call);
         let upstream = &mut self.upstreams[request.upstream];
         request.consented.is_due_view = upstream.views.is_due(&request.call);
+        self.router.redeem(&upstream.guard, &request.call, &mut request.consented);
         match self.router.rule(&upstream.guard, &request.call, &request.consented, can_ask) {
             Ruling::Go(allowed) => {
                 upstream.spoke_modern |= mcp::is_modern(&request.call) && !upstream.is_bridged;
                 upstream.replayed.note(&request.call);
                 upstream.views.on_allowed(&request.call);
+                if request.call.method == Method::Listen {
+                    upstream.subscriptions.retain(|(id, _)| self.unanswered.contains_key(id));
+                    upstream.subscriptions.push((request.id.clone(), request.call.clone()));
+                } else if can_ask {
+                    self.permissions.on_forwarded(&request.id, request.upstream, &request.call);
+                }
                 upstream.guard.forward(request.id.clone(), request.call, vetted, &request.preparation.paths);
                 // The call's own log line is written before it is sent. Only the router's line for a plain
                 // `allow` comes after, so that the server works while that is written.
@@ -251,11 +266,21 @@ impl Session {
                 self.router.on_forwarded(&upstream.guard, request.id, allowed);
             }
             Ruling::Deny(why) => self.refuse(request, why),
+            Ruling::Defer(why, _) if self.closing.is_some() || self.router.routing.questions.is_none() => {
+                self.refuse(request, why)
+            }
+            Ruling::Defer(why, question) => {
+                let text = question.text(&request.shown_call());
+                let code = self.router.defer(&request.call, question);
+                let (start, end) = &self.router.routing.consent_command;
+                let how = "The person can run this in a terminal, after which the same call passes:";
+                let why = format!("{why}\n{how}\n{start} {code}{end}");
+                upstream.keep_question(code, text);
+                self.refuse(request, why);
+            }
             Ruling::Ask(_) if is_asking => return Some(QueuedRequest { consent: Consent::Next, ..request }),
             Ruling::Ask(question) => {
-                let as_written =
-                    request.as_written.clone().map(|params| Call::new(request.call.method.clone(), params));
-                let form = question.request(as_written.as_ref().unwrap_or(&request.call));
+                let form = question.request(&request.shown_call());
                 let token = self.router.open_question(&upstream.guard, &request.call, question);
                 if mcp::is_modern(&request.call) {
                     self.answer(request.id, consent::input_required(form, &token));

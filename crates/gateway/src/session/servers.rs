@@ -31,6 +31,9 @@ impl Session {
                 }
             }
             ServerInput::MessageInNoise(incoming) => upstream.guard.on_message_in_noise(incoming),
+            ServerInput::Refused(refusal) => upstream.guard.on_refused(refusal),
+            ServerInput::HostWanted(entry, answer) => self.on_host_wanted(index, entry, answer),
+            ServerInput::Regranted(regrant) => self.on_regrant(index, regrant),
             ServerInput::Stalled(is_stalled) => upstream.is_stalled = is_stalled,
             // A server that can be sent nothing more is stopped, which answers its open calls.
             ServerInput::InputClosed => {

@@ -93,6 +93,7 @@ impl Table {
     fn describe(&mut self, effect: Effect) -> String {
         match effect {
             Effect::ToHost(message) => format!("host <- {}", self.describe_message(message)),
+            Effect::Question { .. } => "keep question".into(),
             Effect::Record(Record::Warning(_)) => "warn".into(),
             Effect::Record(Record::Log(line)) => {
                 let detail =
@@ -109,6 +110,7 @@ impl Table {
                         logged.unwrap_or_default()
                     )
                 }
+                ServerEffect::Permit(_, permission) => format!("{}: permit {permission:?}", NAMES[index]),
                 ServerEffect::CloseInput => format!("{}: close input", NAMES[index]),
                 ServerEffect::Signal(signal) => format!("{}: {signal:?}", NAMES[index]),
                 ServerEffect::SaveWithheld { key, .. } => format!("{}: save {key}", NAMES[index]),

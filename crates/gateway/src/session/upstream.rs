@@ -40,6 +40,10 @@ pub(super) struct Upstream {
     pub has_closed_input: bool,
     /// It has stopped reading its input, so nothing more is sent to it.
     pub is_stalled: bool,
+    /// Its grants have changed since its present run began, in a way that takes a restart.
+    pub is_outdated: bool,
+    /// The `subscriptions/listen` requests that were sent to it as a single server.
+    pub subscriptions: Vec<(Id, Call)>,
     /// When its present or last run began.
     pub launched: Option<Instant>,
     is_restarted: bool,
@@ -72,7 +76,7 @@ enum Step {
     Done,
 }
 
-/// How far the legacy handshake has come. Only a merged session makes it; otherwise the host does.
+/// How far the legacy handshake has come.
 pub(super) enum Handshake {
     Unsent,
     Sent,
@@ -116,6 +120,8 @@ impl Upstream {
             has_answered: false,
             has_closed_input: false,
             is_stalled: false,
+            is_outdated: false,
+            subscriptions: Vec::new(),
             launched: None,
             is_restarted: false,
             replayed: ReplayedRequests::default(),
@@ -135,6 +141,8 @@ impl Upstream {
     pub fn start_if_wanted(&mut self) {
         if matches!(self.state, State::Wanted) {
             self.state = State::Starting { since: self.guard.now };
+            self.is_outdated = false;
+            self.guard.forget_refusals(|_| true);
             self.perform(Output::Job(Job::Start));
         }
     }
@@ -152,7 +160,7 @@ impl Upstream {
 
     pub fn end(&mut self, why: &str, is_closing: bool) {
         let cause = if std::mem::take(&mut self.has_closed_input) { "it closed its input, and " } else { "" };
-        let why = format!("the server {} is not running: {cause}{why}", self.name());
+        let why = self.guard.explain_end(format!("the server {} is not running: {cause}{why}", self.name()));
         self.guard.fail_all(&why);
         // Some legacy servers exit on any request that comes before `initialize`.
         let exited_on_probe =
@@ -256,8 +264,13 @@ impl Upstream {
         }
     }
 
-    fn emit(&self, effect: ServerEffect) {
+    pub fn emit(&self, effect: ServerEffect) {
         let _ = self.effects.send(Effect::Server(self.index, effect));
+    }
+
+    /// Keeps a question about one of its calls, for the person to answer in a terminal.
+    pub fn keep_question(&self, code: String, text: String) {
+        let _ = self.effects.send(Effect::Question { code, text });
     }
 
     /// Sends what the guard has for the server, and leaves what it has for the host.

@@ -34,7 +34,7 @@ pub enum Reason {
 }
 
 /// The verdict on one call, with its grounds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Decision {
     /// What to do.

@@ -78,7 +78,7 @@ impl Grant {
     /// The grants that would allow what the sandbox refused, as far as a person can read and paste them.
     pub fn wanted_by(event: &Event) -> Vec<Self> {
         let grants = match event {
-            Event::Read(path) => vec![Self::path(Kind::Read, path)],
+            Event::Read(path) => vec![Self::path(Kind::Read, risk::settings_folder(path).unwrap_or(path))],
             Event::Write(path) => {
                 // Saving a file usually takes its folder too. Where that is too much, the tool can still make
                 // the first part of the path that is missing.

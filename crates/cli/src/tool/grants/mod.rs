@@ -15,7 +15,7 @@ use serde::de::{Deserialize, IntoDeserializer, value};
 
 pub use edit::{give, insert, revoke};
 pub use grant::{Grant, Kind, command, without_covered};
-pub use refused::{Refusal, refusals};
+pub use refused::{Refusal, forget_refusals, record, refusals};
 pub use risk::{excludes_home, write_risk};
 
 use crate::base::terminal;

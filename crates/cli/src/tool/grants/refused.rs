@@ -1,14 +1,24 @@
-//! Reads from the security log what a tool was refused.
+//! The record of the grants that a tool has lacked, which `grant NAME` offers.
+//!
+//! It is apart from the security log, because a path may be the value of a call's argument, and the log is
+//! forwarded to other machines.
+
+use std::fs;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use mcp_verify_log::{Event, Reader};
-use serde::Deserialize;
+use mcp_verify_verifier::files;
+use serde::{Deserialize, Serialize};
 
 use super::grant::Grant;
 use crate::base::home::Home;
 
+/// A tool decides what it is refused, so only the latest are kept.
+const MAX_KEPT: usize = 100;
+
 /// A grant that a tool lacked.
+#[derive(Serialize, Deserialize)]
 pub struct Refusal {
     pub grant: Grant,
     /// How many launches were refused it.
@@ -18,29 +28,38 @@ pub struct Refusal {
     pub in_trial: bool,
 }
 
-/// Lists each grant that a `denial` line of this tool names, oldest first. Some may have been given since.
-pub fn refusals(home: &Home, name: &str) -> Result<Vec<Refusal>> {
-    let mut found: Vec<Refusal> = Vec::new();
-    for entry in Reader::open(home.logs())? {
-        let entry = entry?;
-        match entry.kind().filter(|_| entry.tool == name) {
-            // What came before is about another tool of this name.
-            Some(Event::Trust) if entry.fields["change"] == "removed" => found.clear(),
-            // A line that was cut to length may hold only the start of a path.
-            Some(Event::Denial) if entry.fields["cut"] != true => {
-                let logged = Vec::<Grant>::deserialize(&entry.fields["grants"]).unwrap_or_default();
-                let (last, in_trial) = (entry.time, entry.fields["purpose"] == "trial");
-                for grant in logged.iter().flat_map(|it| Grant::new(it.kind, &it.value)) {
-                    match found.iter_mut().find(|it| it.grant == grant) {
-                        Some(it) => {
-                            (it.count, it.last, it.in_trial) = (it.count + 1, last, it.in_trial || in_trial)
-                        }
-                        None => found.push(Refusal { grant, count: 1, last, in_trial }),
-                    }
-                }
-            }
-            _ => {}
-        }
+/// Lists the grants that a tool has lacked, oldest first. Some may have been given since.
+pub fn refusals(home: &Home, name: &str) -> Vec<Refusal> {
+    // The record only saves typing, so one that cannot be read counts as empty.
+    let text = files::read(&file(home, name), 1).unwrap_or_default();
+    serde_json::from_slice(&text).unwrap_or_default()
+}
+
+pub fn record(home: &Home, name: &str, wanted: &[Grant], in_trial: bool) -> Result<()> {
+    if wanted.is_empty() {
+        return Ok(());
     }
-    Ok(found)
+    fs::create_dir_all(home.refused())?;
+    // A file that is replaced keeps its mode, so the first is made for its owner alone.
+    let _ = files::create(&file(home, name), b"[]", 0o600);
+    let mut all = refusals(home, name);
+    for grant in wanted.iter().cloned() {
+        let known = all.extract_if(.., |known| known.grant == grant).next();
+        let (count, was_in_trial) = known.map_or((0, false), |known| (known.count, known.in_trial));
+        all.push(Refusal {
+            grant,
+            count: count + 1,
+            last: Timestamp::now(),
+            in_trial: in_trial || was_in_trial,
+        });
+    }
+    Ok(files::write(&file(home, name), &serde_json::to_vec(&all[all.len().saturating_sub(MAX_KEPT)..])?)?)
+}
+
+pub fn forget_refusals(home: &Home, name: &str) {
+    let _ = fs::remove_file(file(home, name));
+}
+
+fn file(home: &Home, name: &str) -> PathBuf {
+    home.refused().join(format!("{name}.json"))
 }

@@ -88,3 +88,17 @@ fn overlaps(path: &Path, place: &str) -> bool {
     let place = dirs::home_dir().map(|home| canonical(canonical(home).join(place)));
     place.is_some_and(|place| place.starts_with(path) || path.starts_with(place))
 }
+
+/// The folder of one program's settings that holds a file, such as `~/.tool` or `~/.config/tool`, unless that
+/// folder amounts to everything. A program that reads one file there usually reads its neighbours next.
+pub fn settings_folder(file: &Path) -> Option<&Path> {
+    let home = dirs::home_dir()?;
+    let is_dotted = |folder: &Path| folder.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+    let is_settings = |folder: &&Path| match folder.parent() {
+        Some(parent) if parent == home => is_dotted(folder) && !folder.ends_with(".local"),
+        parent => parent == Some(&home.join(".config")),
+    };
+    // A program's own file is granted alone, since the folder around it is its whole installation.
+    let is_program = file.parent().is_some_and(|folder| folder.ends_with("bin"));
+    file.ancestors().find(is_settings).filter(|folder| !is_program && read_risk(folder).is_none())
+}

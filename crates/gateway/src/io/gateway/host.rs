@@ -42,6 +42,10 @@ impl<R: Read> HostReader<R> {
                 shared.submit(Input::ResetRequested);
             }
 
+            let answers = shared.effects.questions.as_ref().map(|questions| questions.lock().take_answers());
+            answers.into_iter().flatten().for_each(|answer| shared.submit(answer));
+            shared.regrant();
+
             shared.submit(Input::Host(incoming));
             match shared.effects.host.backlog() {
                 0 => {}

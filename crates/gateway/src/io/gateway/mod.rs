@@ -21,6 +21,9 @@ use crate::Routing;
 use crate::report::stderr;
 use crate::session::{Effect, Input, Job, ServerInput, Session};
 
+/// How soon a server that gets no call loses a grant that was revoked.
+const REGRANT_INTERVAL: Duration = Duration::from_secs(1);
+
 /// One host's connection to its servers.
 pub struct Gateway {
     servers: Vec<Arc<dyn Server>>,
@@ -36,6 +39,8 @@ struct Shared {
     effects: Effects,
     /// Wakes the thread that writes to the host for those threads that must not block on it.
     writer: SyncSender<()>,
+    /// It is held while changed grants are applied, so that no message of the host's overtakes them.
+    regranting: Mutex<()>,
 }
 
 struct State {
@@ -61,6 +66,7 @@ impl Gateway {
     /// Returns whether any did. A thread that is blocked on `input` stays behind.
     pub fn serve(mut self, input: impl Read + Send + 'static, output: impl Write + Send + 'static) -> bool {
         let mut reader = Some(host::HostReader::new(input, self.routing.reset_file.take(), self.is_merged));
+        let questions = self.routing.questions.clone();
         let names = self.servers.iter().map(|server| server.name());
         let session = Session::new(names, self.is_merged, self.routing, Instant::now());
         let (writer, wake_ups) = mpsc::sync_channel(1);
@@ -72,12 +78,19 @@ impl Gateway {
                 has_panicked: false,
             }),
             changed: Condvar::new(),
-            effects: Effects::new(HostOutput::new(output), self.servers, self.log),
+            effects: Effects::new(HostOutput::new(output), self.servers, questions, self.log),
             writer,
+            regranting: Mutex::default(),
         });
         let weak = Arc::downgrade(&shared);
         thread::spawn(move || {
             wake_ups.iter().map_while(|()| weak.upgrade()).for_each(|shared| shared.flush())
+        });
+
+        let weak = Arc::downgrade(&shared);
+        thread::spawn(move || {
+            let ticks = std::iter::repeat_with(|| thread::sleep(REGRANT_INTERVAL));
+            ticks.map_while(|()| weak.upgrade()).for_each(|shared| shared.regrant())
         });
 
         let has_started = loop {
@@ -87,7 +100,7 @@ impl Gateway {
             if state.session.is_finished() {
                 break state.session.has_started();
             }
-            // A refused launch must read nothing and write nothing, so the host is read only after a start.
+            // The host is read only after a start, so that the caller can answer it if none succeeds.
             if state.session.has_started()
                 && let Some(reader) = reader.take()
             {
@@ -102,6 +115,7 @@ impl Gateway {
         };
         // The thread that finished the session may not have performed its last effects yet.
         shared.effects.drain(&mut VecDeque::new());
+        shared.effects.questions.iter().for_each(|questions| questions.lock().remove_beyond(0));
         shared.flush();
         stderr::flush();
         has_started
@@ -132,6 +146,7 @@ impl Shared {
         let is_sooner = |deadline| state.next_tick.is_none_or(|tick| deadline < tick);
         if state.session.deadline().is_some_and(is_sooner)
             || state.is_reader_waiting && !state.session.is_full()
+            || state.session.is_finished()
         {
             self.changed.notify_all();
         }
@@ -165,6 +180,16 @@ impl Shared {
         self.submit(input);
         self.changed.notify_all();
         self.wake_writer();
+    }
+
+    /// Brings each server up to its grants in the config.
+    fn regrant(self: &Arc<Self>) {
+        let _regranting = self.regranting.lock();
+        for (index, end) in self.effects.servers.iter().enumerate() {
+            if let Some(regrant) = end.server.regrant() {
+                self.announce(Input::Server(index, ServerInput::Regranted(regrant)));
+            }
+        }
     }
 
     /// Writes the queued messages to the host, and blocks while it does not read.

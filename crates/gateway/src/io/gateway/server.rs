@@ -1,17 +1,35 @@
 //! The thread that starts a server, reads it, and waits for its end.
 
 use std::io::{PipeReader, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Weak, mpsc};
 
 use mcp_verify_policy::sanitize::{Lines, Report, Sanitizer};
 
 use super::{Shared, WakeOnPanic};
-use crate::io::connection::{Connection, Peer, relay_errors};
+use crate::io::connection::{Connection, Peer, SandboxEvents, relay_errors};
 use crate::io::effects::Hooks;
 use crate::io::outbox::Outbox;
 use crate::protocol::{Incoming, Noise, Reader};
 use crate::report::stderr;
 use crate::session::{Input, ServerInput};
+use crate::{Permission, Refusal};
+
+/// The gateway, and the index of the server whose sandbox reports to it.
+struct Events(Weak<Shared>, usize);
+
+impl SandboxEvents for Events {
+    fn refused(&self, refusal: Refusal) {
+        self.0
+            .upgrade()
+            .inspect(|shared| shared.announce(Input::Server(self.1, ServerInput::Refused(refusal))));
+    }
+
+    fn ask(&self, entry: &str) -> Option<Permission> {
+        let (answer, answered) = mpsc::channel();
+        self.0.upgrade()?.announce(Input::Server(self.1, ServerInput::HostWanted(entry.into(), answer)));
+        answered.recv().ok()
+    }
+}
 
 impl Shared {
     /// Runs a server once, from its start to its end.
@@ -25,7 +43,8 @@ impl Shared {
     fn try_run_server(self: &Arc<Self>, index: usize) -> Result<String, String> {
         let end = &self.effects.servers[index];
         let announce = |input| self.announce(Input::Server(index, input));
-        let (Connection { pipes, peer, .. }, mut rules) = end.server.start()?;
+        let (Connection { pipes, peer, .. }, mut rules) =
+            end.server.start(Box::new(Events(Arc::downgrade(self), index)))?;
         let sanitizer = rules.sanitizer.clone();
         let errors = pipes.errors.map(|errors| relay_errors(errors, stderr::Relay, &sanitizer));
 

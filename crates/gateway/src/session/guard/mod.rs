@@ -8,6 +8,7 @@ mod cleaning;
 mod compiling;
 mod paths;
 mod recovery;
+mod refusals;
 mod requests;
 mod restoring;
 mod results;
@@ -58,6 +59,7 @@ pub(crate) struct Guard {
     held_pages: Vec<(OpenRequest, Reply)>,
     tasks: tasks::Tasks,
     recovery: recovery::Recovery,
+    refusals: refusals::Refusals,
     /// Tasks that the host runs for the server.
     host_tasks: Vec<String>,
     /// What cleaning has taken out of the server's messages, so that it can be put back.
@@ -67,6 +69,8 @@ pub(crate) struct Guard {
 }
 
 struct OpenRequest {
+    /// The id that the server saw.
+    id: u64,
     /// The id that the answer gets. It is `None` for the guard's own listing.
     caller: Option<Id>,
     method: Method,
@@ -97,6 +101,7 @@ impl Guard {
             asked: HashMap::new(),
             tasks: tasks::Tasks::default(),
             recovery: recovery::Recovery::default(),
+            refusals: Vec::new(),
             host_tasks: Vec::new(),
             file_operations: 0,
             next_id: 0,
@@ -112,6 +117,7 @@ impl Guard {
         }
         *self = Self {
             stand_ins: std::mem::take(&mut self.stand_ins),
+            refusals: std::mem::take(&mut self.refusals),
             file_operations: self.file_operations,
             next_id: self.next_id,
             ..Self::new(Rules::default(), self.reporter.clone(), self.now)
@@ -161,7 +167,7 @@ impl Guard {
                 self.reporter.log(Event::Limit, json!({"key": "timeout_ms", "limit": limit}));
                 why = format!("the call timed out at timeout_ms = {limit}; raise it under {table}");
             }
-            self.fail(open, &why);
+            self.fail(open, &self.explain_end(why));
         }
     }
 
@@ -204,7 +210,9 @@ impl Guard {
         let tool = self.tool_of(&call).map(str::to_owned);
         let timeout = self.rules.timeout.filter(|_| call.method.is_action());
         let timeout = if caller.is_none() { Some(LISTING_TIMEOUT) } else { timeout };
+        self.next_id += 1;
         let open = OpenRequest {
+            id: self.next_id,
             caller,
             method: call.method.clone(),
             is_modern: mcp::is_modern(&call),
@@ -215,7 +223,6 @@ impl Guard {
             cursor: call.params["cursor"].as_str().map(str::to_owned),
             deadline: timeout.and_then(|timeout| self.now.checked_add(timeout)),
         };
-        self.next_id += 1;
         self.deadlines.extend(open.deadline.map(|deadline| (deadline, self.next_id)));
         self.open.insert(self.next_id, open);
         Message::Request(Id::Number(self.next_id.into()), call)

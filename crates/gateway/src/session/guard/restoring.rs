@@ -1,6 +1,6 @@
 //! Puts back what cleaning took out, when the host sends a server's text back to it.
 
-use mcp_verify_policy::sanitize::{StandIns, Unrestorable};
+use mcp_verify_policy::sanitize::{Reach, StandIns, Unrestorable};
 use mcp_verify_policy::surface::Kind;
 use serde_json::Value;
 
@@ -16,6 +16,16 @@ impl Guard {
     pub fn set_rules(&mut self, rules: Rules) {
         self.stand_ins.reach = rules.reach;
         self.rules = rules;
+    }
+
+    /// Takes from `rules` what follows from the server's hosts, after those have changed.
+    pub fn set_network(&mut self, rules: Rules) {
+        (self.rules.network, self.rules.sanitizer) = (rules.network, rules.sanitizer);
+        self.set_reach(rules.reach);
+    }
+
+    pub fn set_reach(&mut self, reach: Reach) {
+        self.stand_ins.reach = reach;
     }
 
     /// Restores the stand-ins in a request, before any rule judges it. It must be done once only, since the

@@ -25,6 +25,11 @@ impl Guard {
                 _ => Reply::error(code::REFUSED, why),
             };
         }
+        let is_start =
+            matches!(open.method, Method::Initialize | Method::ListTools) && reply.outcome.is_err();
+        if is_start || open.method.is_action() || open.method == Method::GetTaskResult {
+            self.explain_failure(open.id, &mut reply);
+        }
         match open.method {
             Method::ListTools => self.answer_with_tools(open, reply),
             _ => self.answer(open, reply),

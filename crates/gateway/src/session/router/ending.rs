@@ -37,6 +37,7 @@ impl Router {
         self.silenced.clear();
         self.tokens.reset();
         self.questions.clear();
+        self.deferred.clear();
         self.continuations.clear();
         self.turns.renew();
         // The answers to open calls will reach the model in the new conversation.

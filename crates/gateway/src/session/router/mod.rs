@@ -1,6 +1,7 @@
 //! Tracks what the model has read and how many calls it has made, and so decides whether the next may go on.
 
 mod answers;
+mod deferred;
 mod ending;
 mod questions;
 mod record;
@@ -28,12 +29,13 @@ const MAX_REMEMBERED: usize = 256;
 type Binding = [u8; 32];
 
 pub(super) struct Router {
-    routing: Routing,
+    pub routing: Routing,
     is_merged: bool,
     conversation: Conversation,
     turns: Turns,
     tokens: Tokens,
     questions: VecDeque<questions::OpenQuestion>,
+    deferred: VecDeque<deferred::Deferred>,
     open: HashMap<Id, OpenCall>,
     /// Calls that a server answered with `input_required`, and when. Sending one again is the same call.
     continuations: VecDeque<(Binding, Instant)>,
@@ -53,6 +55,8 @@ pub(super) struct Router {
 pub(super) enum Ruling {
     Go(Allowed),
     Ask(Question),
+    /// The call is denied for this reason, since the host cannot ask the question.
+    Defer(String, Question),
     Deny(String),
 }
 
@@ -84,6 +88,7 @@ impl Router {
             turns: Turns::default(),
             tokens: Tokens::new(),
             questions: VecDeque::new(),
+            deferred: VecDeque::new(),
             open: HashMap::new(),
             continuations: VecDeque::new(),
             silenced: HashSet::new(),
@@ -125,21 +130,26 @@ impl Router {
         }
         let is_cleared = consented.route.as_ref().is_some_and(|consented| consented.covers(&decision));
         let wants_route = decision.verdict == Verdict::Ask && !is_cleared;
-        if decision.verdict == Verdict::Deny || wants_route && !can_ask {
+        if decision.verdict == Verdict::Deny {
             return Ruling::Deny(record::route_denial(guard, action, &decision));
         }
 
         // Under a limit of 0, a yes is good for the call that it was given for.
         self.turns.set_limit(guard.rules.turn_limit.map(|limit| limit.max(consented.past_turn_limit.into())));
         let turn_limit = guard.rules.turn_limit.filter(|_| self.turns.is_spent() && call.method.is_action());
-        if let Some(limit) = turn_limit.filter(|_| !can_ask) {
-            return Ruling::Deny(record::turn_denial(guard, action, limit));
-        }
         if wants_route || turn_limit.is_some() {
+            let denial = (!can_ask).then(|| match turn_limit.filter(|_| !wants_route) {
+                Some(limit) => record::turn_denial(guard, action, limit),
+                None => record::route_denial(guard, action, &decision),
+            });
             let route = wants_route.then_some(consent::Reason::Route(decision));
             let turns = turn_limit.map(|_| consent::Reason::TurnLimit(self.turns.calls()));
             let reasons = route.into_iter().chain(turns).collect();
-            return Ruling::Ask(Question { target: target.into(), action: action.into(), reasons });
+            let question = Question { target: target.into(), action: action.into(), reasons };
+            return match denial {
+                Some(why) => Ruling::Defer(why, question),
+                None => Ruling::Ask(question),
+            };
         }
         if decision.observed {
             record::passed(guard, action, &decision);

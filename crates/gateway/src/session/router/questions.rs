@@ -42,10 +42,14 @@ impl Router {
                 ),
             }
         }
-        let token = self.tokens.issue(self.turns.total(), &binding(&question.target, call));
-        let token = format!("{PREFIX}{token}");
+        let token = self.new_token(&binding(&question.target, call));
         remember(&mut self.questions, OpenQuestion { token: token.clone(), question, since: self.now });
         token
+    }
+
+    /// Makes a token that neither a model nor a server can guess.
+    pub fn new_token(&mut self, binding: &[u8]) -> String {
+        format!("{PREFIX}{}", self.tokens.issue(self.turns.total(), binding))
     }
 
     /// Closes a question, and returns it if it was still open.

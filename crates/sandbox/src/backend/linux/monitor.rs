@@ -39,10 +39,20 @@ impl Monitor {
             let (processes, relay, events) = (processes.clone(), relay.clone(), events.clone());
             let files = Files::new(profile, &plan.view).map_err(io::Error::other)?;
             let sockets = Sockets::new(profile)?;
-            let (view, account, explains) =
+            let (view, account, reports_probes) =
                 (std::mem::take(&mut plan.view), profile.account, profile.explain);
-            let broker =
-                Broker { processes, view, limits, account, explains, relay, peers: Peers::default(), events };
+            let homes = profile.state.canonicalize().ok().zip(profile.home.clone());
+            let broker = Broker {
+                processes,
+                view,
+                limits,
+                account,
+                reports_probes,
+                homes,
+                relay,
+                peers: Peers::default(),
+                events,
+            };
             std::thread::Builder::new()
                 .name("broker".into())
                 .spawn(move || broker.serve(&filter, files, sockets))?;

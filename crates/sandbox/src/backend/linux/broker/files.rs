@@ -8,7 +8,7 @@ use super::writes::Writes;
 use super::{Answer, Broker, Call, devices, explain, metadata, redirect, saves};
 use crate::backend::linux::seccomp::calls;
 use crate::view::View;
-use crate::{Error, Event, Profile, programs};
+use crate::{Error, Profile};
 
 pub struct Files {
     /// This is `None` for a tool with no `write` grant.
@@ -37,12 +37,10 @@ impl Files {
             return None;
         }
         let answer = self.make(broker, call, request.as_ref());
-        if let (Ok(Answer::Proceed), Some(&(_, path, purpose)), true) = (&answer, lookup, broker.explains) {
-            // Without private mounts, looking at a path is never refused.
-            let can_be_refused = purpose != calls::Purpose::Look || broker.processes.has_namespaces;
-            let refusal = can_be_refused.then(|| explain::refusal(broker, call, path, purpose)).flatten();
-            let wanted = || programs::wanted(&broker.view, &call.path(path).ok()?).map(Event::Read);
-            refusal.or_else(wanted).into_iter().for_each(|event| broker.events.report(event));
+        if let (Ok(Answer::Proceed), Some(&(_, path, purpose))) = (&answer, lookup)
+            && let Some(event) = explain::refusal(broker, call, path, purpose)
+        {
+            broker.events.report(event);
         }
         Some(answer)
     }

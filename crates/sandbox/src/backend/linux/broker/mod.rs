@@ -16,6 +16,7 @@ mod metadata;
 mod nesting;
 mod peers;
 mod place;
+mod probes;
 mod redirect;
 mod remount;
 mod request;
@@ -26,6 +27,7 @@ mod writes;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use call::Call;
@@ -53,7 +55,10 @@ pub struct Broker {
     pub view: View,
     pub limits: Limits,
     pub account: Option<(u32, u32)>,
-    pub explains: bool,
+    /// Whether paths that look like a runtime's probes are reported too.
+    pub reports_probes: bool,
+    /// The tool's `HOME`, and the person's.
+    pub homes: Option<(PathBuf, PathBuf)>,
     pub relay: Option<Arc<Relay>>,
     pub peers: Peers,
     pub events: Events,

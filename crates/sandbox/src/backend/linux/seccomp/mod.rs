@@ -35,9 +35,7 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
     if plan.view.grants.iter().any(|grant| grant.is_writable) {
         changes(&mut filter);
     }
-    if plan.profile.explain || !plan.view.grants.is_empty() || !private {
-        lookups(&mut filter, private, plan.profile.explain);
-    }
+    lookups(&mut filter);
     sys::install_filter(&filter.build())
 }
 
@@ -188,19 +186,12 @@ fn changes(filter: &mut Program) {
     }
 }
 
-/// Before a path is looked up, the broker brings the grants up to date and notes what `explain` should name.
-fn lookups(filter: &mut Program, private: bool, explains: bool) {
+/// Before a path is looked up, the broker brings the grants up to date and notes what is going to be refused.
+fn lookups(filter: &mut Program) {
     // This is how the C library spells `fstat`.
     filter.rule(&[SYS_newfstatat], &[HasAny(3, AT_EMPTY_PATH)], Allow);
     filter.rule(&[SYS_statx], &[HasAny(2, AT_EMPTY_PATH)], Allow);
-    let uses = calls::PATH_USES.iter().filter(|(.., purpose)| match purpose {
-        // Without private mounts, looking at a path is never refused and never out of date.
-        // It does show which program a shell is searching for.
-        calls::Purpose::Look => private || explains,
-        calls::Purpose::Change => explains,
-        calls::Purpose::Open | calls::Purpose::Run => true,
-    });
-    filter.rule(&uses.map(|(call, ..)| *call).collect::<Vec<_>>(), &[], Notify);
+    filter.rule(&calls::PATH_USES.iter().map(|(call, ..)| *call).collect::<Vec<_>>(), &[], Notify);
 }
 
 /// With no private process ids, any of the user's processes can be named.

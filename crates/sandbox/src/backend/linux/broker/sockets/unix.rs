@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::super::credentials::as_tool;
-use super::super::{Answer, Broker, Call, place};
+use super::super::{Answer, Broker, Call, place, probes};
 use super::{refuse, without_blocking};
 use crate::backend::linux::mounts::open_exactly;
 use crate::backend::linux::{landlock, sys};
@@ -86,7 +86,8 @@ impl Unix {
             return Ok(open_exactly(&path)?.0);
         }
         // Libraries try well-known paths, and one where nothing is would fail outside the sandbox too.
-        if path.metadata().is_ok_and(|found| found.file_type().is_socket()) {
+        let is_reported = broker.reports_probes || !probes::is_socket_probe(&path);
+        if is_reported && path.metadata().is_ok_and(|found| found.file_type().is_socket()) {
             broker.events.report(Event::UnixSocket(path));
         }
         Err(Errno::ACCESS.into())

@@ -1,0 +1,101 @@
+//! Keeps a running server in step with its grants in the config, and puts to the person the hosts that it lacks.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use mcp_verify_gateway::{Permission, Refusal, Regrant, SandboxEvents};
+use mcp_verify_policy::network::RefusedHost;
+use mcp_verify_sandbox::{Event, Handle};
+
+use super::explain;
+use super::refusals::Observer;
+use crate::base::home::Home;
+use crate::base::terminal;
+use crate::config::Config;
+use crate::tool::grants::{self, Grant, Kind};
+use crate::tool::rules;
+
+/// What tells one state of the config file from the next.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stamp(Option<(SystemTime, u64)>);
+
+impl Stamp {
+    /// This must be taken before the config is read, so that a change in between shows at the next look.
+    pub fn of(home: &Home) -> Self {
+        Self(home.config.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok())
+    }
+}
+
+/// A running local server, and the grants that are in force for it.
+pub(super) struct Live {
+    pub handle: Handle,
+    pub stamp: Stamp,
+    pub grants: Vec<Grant>,
+}
+
+impl Live {
+    pub fn regrant(&mut self, home: &Home, name: &str) -> Option<Regrant> {
+        let stamp = Stamp::of(home);
+        if std::mem::replace(&mut self.stamp, stamp) == stamp {
+            return None;
+        }
+        // A config that is being edited may be broken for a moment, and must not end the server.
+        let warn = |cause| terminal::warn(format_args!("{name} keeps the grants that it has: {cause:#}"));
+        self.follow_config(home, name).map_err(warn).ok()?
+    }
+
+    fn follow_config(&mut self, home: &Home, name: &str) -> Result<Option<Regrant>> {
+        let config = Config::load(home.clone())?;
+        let tool = config.tool(name)?.1;
+        let (before, now) = (&self.grants, Grant::all_of(home, tool));
+        let lost: Vec<_> = before.iter().filter(|grant| !now.contains(grant)).collect();
+        let gained: Vec<_> = now.iter().filter(|grant| !before.contains(grant)).collect();
+        let is_host = |grant: &&Grant| matches!(grant.kind, Kind::Network | Kind::Private);
+        if lost.is_empty() && gained.is_empty() {
+            return Ok(None);
+        }
+        let rules = rules::for_server(&config, name, tool)?;
+        let is_replaced = self.handle.replace_network(rules.network.clone());
+        let is_followed = |changes: &[&Grant]| changes.iter().all(|grant| is_host(grant) && is_replaced);
+        let regrant = match (is_followed(&lost), is_followed(&gained)) {
+            (false, _) => Regrant::Narrower,
+            (true, false) => Regrant::Wider,
+            (true, true) => Regrant::Network(rules.into()),
+        };
+        self.grants = now;
+        Ok(Some(regrant))
+    }
+}
+
+/// Returns an observer that tells the gateway of each refusal.
+pub(super) fn observer(events: Arc<dyn SandboxEvents>) -> Observer {
+    Arc::new(move |event, text, wanted| {
+        if !matches!(event, Event::SetAside { .. }) {
+            events.refused(refusal(event, text, wanted));
+        }
+    })
+}
+
+/// Has the gateway ask the person about each public host that the server lacks.
+pub(super) fn ask_about_hosts(handle: &Handle, home: Home, name: String, events: Arc<dyn SandboxEvents>) {
+    handle.ask_about_hosts(move |refused: &RefusedHost| {
+        let (Some(entry), event) = (&refused.network, Event::Network(refused.clone())) else { return false };
+        let wanted = Grant::wanted_by(&event);
+        // The server may give up on its connection before the person answers.
+        events.refused(refusal(&event, &explain::event(&name, &event), &wanted));
+        let permission = events.ask(entry);
+        if permission == Some(Permission::Always)
+            && let Err(cause) = grants::give(&home, &name, &wanted)
+        {
+            terminal::warn(format_args!("{name} may reach {entry} for this call only: {cause:#}"));
+        }
+        permission.is_some()
+    });
+}
+
+fn refusal(event: &Event, text: &str, wanted: &[Grant]) -> Refusal {
+    let host = if let Event::Network(refused) = event { refused.network.clone() } else { None };
+    let (what, flags) = (format!("{text}{}", explain::warnings(wanted)), wanted.iter().map(Grant::to_string));
+    Refusal { what, flags: flags.collect(), host }
+}

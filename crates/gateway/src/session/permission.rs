@@ -1,0 +1,183 @@
+//! Asks the person about a public host that a server has no grant for, while its connection waits.
+//!
+//! A question is asked only during a call, since the person then knows what the host is wanted for.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::mpsc::Sender;
+use std::time::Instant;
+
+use mcp_verify_policy::sanitize::Reach;
+use serde_json::{Value, json};
+
+use super::router::CONSENT_TIMEOUT;
+use super::{ServerEffect, Session, consent};
+use crate::Permission;
+use crate::protocol::{Call, Id, Message, Method, Reply, mcp};
+
+/// A server that wants more hosts at once is refused the rest, so that it cannot line up dialogs.
+const MAX_QUESTIONS: usize = 8;
+
+/// A server, by its index, and the `network` entry that it lacks.
+type Wanted = (usize, String);
+
+#[derive(Default)]
+pub(super) struct Permissions {
+    /// The open calls whose host can show a form, each with its server and whether it is a modern one.
+    calls: Vec<(Id, usize, bool)>,
+    /// Only the first of these is asked, and the others wait for it.
+    questions: VecDeque<Question>,
+    /// What the person has allowed until the server's next answer.
+    once: HashSet<Wanted>,
+    declined: HashSet<Wanted>,
+    /// Modern calls that were answered with a question, and are still open at their server.
+    suspended: Vec<Suspended>,
+}
+
+struct Question {
+    wanted: Wanted,
+    /// The connections that wait. Dropping a sender refuses its connection.
+    waiting: Vec<Sender<Permission>>,
+    /// The token that the answer must come with, and when it was asked for.
+    asked: Option<(String, Instant)>,
+}
+
+/// A modern host answers a question by sending the call again, under a new id.
+struct Suspended {
+    token: String,
+    first_id: Id,
+    new_id: Option<Id>,
+    /// The server's answer, if it came before the host's.
+    reply: Option<Reply>,
+}
+
+impl Permissions {
+    pub fn on_forwarded(&mut self, id: &Id, index: usize, call: &Call) {
+        self.calls.extend(call.method.is_action().then(|| (id.clone(), index, mcp::is_modern(call))));
+    }
+
+    /// Returns the id under which a call went to its server, given the id that the host knows it by now.
+    pub fn take_first_id(&mut self, id: Id) -> Id {
+        let resumed = self.suspended.extract_if(.., |call| call.new_id.as_ref() == Some(&id)).next();
+        resumed.map_or(id, |call| call.first_id)
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        Some(self.questions.front()?.asked.as_ref()?.1 + CONSENT_TIMEOUT)
+    }
+}
+
+impl Session {
+    pub(super) fn on_host_wanted(&mut self, index: usize, entry: String, answer: Sender<Permission>) {
+        let (Permissions { questions, once, declined, .. }, wanted) = (&mut self.permissions, (index, entry));
+        if once.contains(&wanted) {
+            self.permit(&wanted, vec![answer], Permission::Once);
+        } else if let Some(question) = questions.iter_mut().find(|question| question.wanted == wanted) {
+            question.waiting.push(answer);
+        } else if !declined.contains(&wanted) && questions.len() < MAX_QUESTIONS {
+            questions.push_back(Question { wanted, waiting: vec![answer], asked: None });
+        }
+    }
+
+    /// Asks the next question, and drops those that are out of time or that no open call explains.
+    pub(super) fn advance_permissions(&mut self) {
+        self.permissions.calls.retain(|(id, ..)| self.unanswered.contains_key(id));
+        if self.closing.is_some() || self.permissions.deadline().is_some_and(|limit| limit <= self.now) {
+            self.close_host_question();
+        }
+        let Permissions { calls, questions, suspended, .. } = &mut self.permissions;
+        let is_away = |id: &Id| suspended.iter().any(|call| call.first_id == *id && call.new_id.is_none());
+        let call_to = |index| calls.iter().rfind(|(id, server, _)| *server == index && !is_away(id)).cloned();
+        let has_call = |index| calls.iter().any(|(_, server, _)| *server == index);
+        questions.retain(|it| it.asked.is_some() || self.closing.is_none() && has_call(it.wanted.0));
+        let Some(question) = questions.front_mut().filter(|question| question.asked.is_none()) else {
+            return;
+        };
+        let Some((id, index, is_modern)) = call_to(question.wanted.0) else {
+            return drop(questions.pop_front());
+        };
+
+        let token = self.router.new_token(&[]);
+        let form = form(self.upstreams[index].name(), &question.wanted.1);
+        question.asked = Some((token.clone(), self.now));
+        if !is_modern {
+            return self.to_host.push(Message::Request(Id::Text(token), form));
+        }
+        let resumed = suspended.extract_if(.., |call| call.first_id == id).next();
+        // The first id stays in use, so that the host cannot give it to another request.
+        let shown =
+            resumed.and_then(|call| call.new_id).unwrap_or_else(|| Id::Repeated(0, id.clone().into()));
+        self.to_host.push(Message::Response(shown, consent::input_required(form, &token)));
+        suspended.push(Suspended { token, first_id: id, new_id: None, reply: None });
+    }
+
+    /// Applies the person's answer, if `token` is that of the open question about a host.
+    pub(super) fn on_permission(&mut self, token: &str, result: &Value) {
+        let is_asked = |question: &mut Question| question.asked.as_ref().is_some_and(|(own, _)| own == token);
+        let Some(Question { wanted, waiting, .. }) = self.permissions.questions.pop_front_if(is_asked) else {
+            return;
+        };
+        match result["content"]["scope"].as_str().filter(|_| result["action"] == "accept") {
+            Some("always") => self.permit(&wanted, waiting, Permission::Always),
+            Some("once") => self.permit(&wanted, waiting, Permission::Once),
+            _ => _ = self.permissions.declined.insert(wanted),
+        }
+    }
+
+    /// Takes a call that a modern host sent again with the answer. Returns false if it is another call.
+    pub(super) fn resume_suspended(&mut self, id: &Id, token: &str, result: &Value) -> bool {
+        let suspended = &mut self.permissions.suspended;
+        let Some(at) = suspended.iter().position(|call| call.token == token && call.new_id.is_none()) else {
+            return false;
+        };
+        suspended[at].new_id = Some(id.clone());
+        if let Some(reply) = suspended[at].reply.take() {
+            let first_id = suspended[at].first_id.clone();
+            self.answer_call(first_id, reply, None);
+        }
+        self.on_permission(token, result);
+        true
+    }
+
+    /// Gives a server's answer to the host, under the id that the host now knows the call by.
+    pub(super) fn answer_call(&mut self, id: Id, reply: Reply, server: Option<usize>) {
+        let Permissions { calls, once, suspended, .. } = &mut self.permissions;
+        if calls.iter().any(|(open, ..)| *open == id) {
+            once.retain(|(index, _)| Some(*index) != server);
+        }
+        let Some(at) = suspended.iter().position(|call| call.first_id == id) else {
+            return self.answer(id, reply);
+        };
+        let Some(new_id) = suspended[at].new_id.take() else { return suspended[at].reply = Some(reply) };
+        suspended.remove(at);
+        self.unanswered.remove(&id);
+        self.answer(new_id, reply);
+    }
+
+    fn permit(&mut self, wanted: &Wanted, waiting: Vec<Sender<Permission>>, permission: Permission) {
+        let upstream = &mut self.upstreams[wanted.0];
+        upstream.guard.set_reach(Reach::Network);
+        upstream.guard.forget_refusals(|refusal| refusal.host.as_ref() == Some(&wanted.1));
+        waiting.into_iter().for_each(|answer| upstream.emit(ServerEffect::Permit(answer, permission)));
+        self.permissions.once.insert(wanted.clone());
+    }
+
+    /// Takes back the open question. A modern host that never answered has given up on the call too.
+    fn close_host_question(&mut self) {
+        let Some((token, _)) = self.permissions.questions.pop_front().and_then(|it| it.asked) else { return };
+        let suspended = self.permissions.suspended.extract_if(.., |call| call.token == token).next();
+        match suspended {
+            Some(call) => self.cancel(call.first_id, &"the person did not answer".into()),
+            None => self.to_host.push(Message::notification(Method::Cancelled, json!({"requestId": token}))),
+        }
+    }
+}
+
+/// The entry is a valid grant, so it holds nothing that needs escaping.
+fn form(server: &str, entry: &str) -> Call {
+    let text = format!(
+        "mcp-verify: may {server} connect to {entry}?\n\nIt has no grant for that host, and could send there \
+         whatever it can read."
+    );
+    let description = "No, only for this call, or always, which adds the grant to your config";
+    consent::choice(text, description, &["no", "once", "always"])
+}
