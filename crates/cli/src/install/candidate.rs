@@ -1,8 +1,7 @@
 //! A candidate is an install that waits for the user's approval.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use mcp_verify_log::Event;
@@ -23,7 +22,7 @@ use crate::base::is_within;
 use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page, count};
 use crate::config::{Config, Edit, ToolName};
-use crate::launch::{self, Purpose, Request, Subject, trial};
+use crate::launch::{self, Purpose, Request, Subject, collector, trial};
 use crate::release::{review, summary};
 use crate::store::{self, Install, Recipe, Source};
 use crate::tool::grants::{self, Grant, Kind};
@@ -159,10 +158,8 @@ impl Candidate {
         let mut request = Request::new(&config, Purpose::Trial, subject, profile);
         request.args = local.args(&extras.args.iter().map(Into::into).collect::<Vec<_>>());
         terminal::note(format_args!("starting {} in the sandbox, to list its definitions", self.name));
-        let (collector, wanted) = mpsc::sync_channel(1000);
-        request.observer = Some(Arc::new(move |_, _, lacked| {
-            lacked.iter().for_each(|it| _ = collector.try_send(it.clone()))
-        }));
+        let (observer, wanted) = collector();
+        request.observer = observer;
         let surface = trial::unsigned(request, &local.tool.pass_env, &extras.secrets);
 
         let is_lacking = |grant: &Grant| {

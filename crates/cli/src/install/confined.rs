@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
 
 use anyhow::{Result, bail};
 use mcp_verify_policy::network::Network;
@@ -59,9 +58,8 @@ impl Job<'_> {
         let subject = Subject::Unsigned { root: &script, manifest: &manifest };
         let request = Request::new(config, Purpose::Build, subject, profile);
         // The usual reports name a tool's settings, and a build has none.
-        let (wanted, refused) = mpsc::channel();
-        let request =
-            Request { name: tool.to_string(), args, is_quiet: true, wanted: Some(wanted), ..request };
+        let (observer, refused) = launch::collector();
+        let request = Request { name: tool.to_string(), args, is_quiet: true, observer, ..request };
         let mut running = launch::start(request)?.running;
         running.stdin = None;
         let (mut output, mut chunk) = (Vec::new(), [0; 8192]);

@@ -27,6 +27,7 @@ use mcp_verify_verifier::{Envelope, Manifest, SigningKey, Trust, VerifiedTool};
 use serde_json::json;
 
 use self::log::LaunchLog;
+pub use self::refusals::collector;
 use self::refusals::{Observer, Refusals};
 use crate::base::status::Status;
 use crate::base::terminal;

@@ -2,6 +2,7 @@
 //! launch's own observer.
 
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::Event;
@@ -14,6 +15,15 @@ use crate::tool::grants::{self, Grant};
 
 /// Is told of every refusal, repeated ones too, with its description and the grants that would allow it.
 pub type Observer = Arc<dyn Fn(&Event, &str, &[Grant]) + Send + Sync>;
+
+/// Returns an observer that collects the grants which a launch lacks, as many as a person could look through.
+pub fn collector() -> (Option<Observer>, Receiver<Grant>) {
+    let (sender, collected) = mpsc::sync_channel(1000);
+    let collect = move |_: &Event, _: &str, wanted: &[Grant]| {
+        wanted.iter().for_each(|grant| _ = sender.try_send(grant.clone()))
+    };
+    (Some(Arc::new(collect)), collected)
+}
 
 pub(super) struct Refusals {
     home: Home,

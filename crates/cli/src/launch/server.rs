@@ -116,7 +116,7 @@ impl ConfiguredServer {
         self.state.lock().failure.clone()
     }
 
-    fn launch(
+    fn start_with_rules(
         &self,
         config: &Config,
         stamp: Stamp,
@@ -163,10 +163,9 @@ impl Server for ConfiguredServer {
         // A restart obeys the grants, the lock and the revocations as they are now.
         let home = &self.config.home;
         let started = match (self.has_tried.set(()), Stamp::of(home)) {
-            (Ok(()), _) => self.launch(&self.config, self.stamp, events.into()),
-            (_, stamp) => {
-                Config::load(home.clone()).and_then(|config| self.launch(&config, stamp, events.into()))
-            }
+            (Ok(()), _) => self.start_with_rules(&self.config, self.stamp, events.into()),
+            (_, stamp) => Config::load(home.clone())
+                .and_then(|config| self.start_with_rules(&config, stamp, events.into())),
         };
         started.map_err(|cause| {
             let (name, why) = (
