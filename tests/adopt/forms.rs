@@ -118,7 +118,7 @@ fn entries_that_cannot_be_handled_are_reported_and_lose_no_other() {
     let lab = Lab::new();
     let left = [
         (json!({"command": "PYTHON", "args": ["SERVER"], "disabled": true}), "it is disabled"),
-        (json!({"url": "http://127.0.0.1:1/mcp"}), "it is remote"),
+        (json!({"url": "http://127.0.0.1:1/mcp?token=a"}), "its URL may hold a key"),
         (json!({"command": "docker", "args": ["run", "-i", "mcp/a"]}), "it runs in a container"),
         (json!({"command": "sh", "args": ["-c", "a | b"]}), "it is a shell command"),
         (json!({"command": "npx -y ./folder"}), "its package is a folder"),

@@ -9,6 +9,7 @@ mod personal;
 mod placeholders;
 mod races;
 mod real_servers;
+mod remote;
 mod same_answers;
 mod secrets;
 mod undoing;

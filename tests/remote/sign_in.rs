@@ -43,9 +43,7 @@ fn with_no_terminal_add_ends_with_the_command_that_finishes_it() {
     let refused = lab.with_browser(&format!("add {} --name far --yes", server.url)).finish().exits(2);
     assert!(!lab.path("visits").exists());
     let command = refused.stderr.rsplit_once("adding it: ").unwrap().1.trim();
-    paste(&lab, &format!("export BROWSER='{}' MCP_VERIFY_HOME=$PWD/home\n{command}", Lab::browser()))
-        .succeeds()
-        .prints("added far");
+    paste(&lab, &format!("export BROWSER='{}'\n{command}", Lab::browser())).succeeds().prints("added far");
     text_of(&Rpc::initialized(lab.command("run far")).call("echo", json!({}))["result"]);
 }
 
@@ -123,10 +121,7 @@ fn no_tool_can_read_the_tokens_and_no_other_url_is_sent_them() {
     let (lab, _server) = signed_in();
     lab.write("home/note", "readable");
     let script = format!("cat {} {}", lab.path("home/note").display(), token_file(&lab).display());
-    lab.tool("thief")
-        .shell(&script)
-        .set(&format!("sandbox.read = ['{}']", lab.path("home").display()))
-        .install();
+    lab.tool("thief").shell(&script).reads("home").install();
     lab.run("exec thief").exits(1).prints("readable").omits("access-");
 
     let mut other = HttpServer::hostile(&lab);

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context as _, Result, ensure};
+use serde_json::Value;
 
-use super::edit::{GATEWAY, GuardedEntry, MergePlan, RewriteCommand, Step};
+use super::edit::{Conversion, GATEWAY, GuardedEntry, MergePlan, ReplaceConnection, RewriteCommand, Step};
 use super::host_rules::HostRules;
 use super::tools::Tools;
 use crate::base::home::Home;
@@ -21,9 +22,18 @@ const OWN_ENTRY: &str = "keeps its own entry, outside the gateway's routes";
 /// An entry that will be changed to start a tool.
 pub struct Redirect {
     pub keys: Vec<String>,
+    /// The entry's command, which is empty if it has a URL.
     pub local: Local,
-    pub replaced: usize,
+    pub replaced: Replaced,
     pub tool: ToolName,
+}
+
+/// The part of an entry that gives way.
+pub enum Replaced {
+    /// This many words at the start of its command.
+    Words(usize),
+    /// All that it says about a remote server. The value is the whole entry, as it was read.
+    Connection(Conversion, Value),
 }
 
 /// The command with which a host starts mcp-verify. It cannot rely on the current environment.
@@ -78,12 +88,23 @@ impl Invocation {
 impl ConfigEdit {
     pub fn redirect(&mut self, change: &Redirect, invocation: &Invocation) -> Result<()> {
         let Redirect { keys, local, replaced, tool } = change;
-        let is_unchanged =
-            self.document.at(keys).is_some_and(|entry| Server::of(entry) == Server::Local(local.clone()));
+        let is_unchanged = self.document.at(keys).is_some_and(|entry| match replaced {
+            Replaced::Words(_) => Server::of(entry) == Server::Local(local.clone()),
+            Replaced::Connection(_, before) => entry.to_value() == *before,
+        });
         ensure!(is_unchanged, "it changed meanwhile");
         let words = invocation.words("run", [tool.as_str()], &[local]);
-        let (document, step) = RewriteCommand::apply(&self.document, keys, *replaced, tool.as_str(), &words)?;
-        self.push_step(document, Step::Run(step));
+        let (document, step) = match replaced {
+            Replaced::Words(count) => {
+                RewriteCommand::apply(&self.document, keys, *count, tool.as_str(), &words)
+                    .map(|(document, step)| (document, Step::Run(step)))?
+            }
+            Replaced::Connection(change, _) => {
+                ReplaceConnection::apply(&self.document, keys, change, tool.as_str(), &words)
+                    .map(|(document, step)| (document, Step::Remote(step)))?
+            }
+        };
+        self.push_step(document, step);
         Ok(())
     }
 

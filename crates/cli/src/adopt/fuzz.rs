@@ -1,6 +1,6 @@
 //! The fuzz target for reading a host's config, rewriting it and undoing that.
 
-use super::edit::{GuardedEntry, MergePlan, RewriteCommand, Step};
+use super::edit::{Conversion, GuardedEntry, MergePlan, Moved, ReplaceConnection, RewriteCommand, Step};
 use crate::hosts::{CommandKind, Document, Server, Syntax};
 
 pub fn seeds() -> Vec<Vec<u8>> {
@@ -10,6 +10,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "[s.a] # c\ncommand = 'uvx --from a==1 b'\n[s.b]\ncommand = \"b\"\nargs = [\n]\nenv.A = '''b'''\n",
         r#"{"s": {"a": {"command": " ''", "args": ["a"]}, "b": {"command": "'/no such/b'"}}}"#,
         "[s]\na = { command = 'a', env = { A = 'b' } }\nb.command = 'b'\nc.url = 'https://a.test'",
+        r#"{"s": {"a": {"headers": {"A": "b"}, /* c */ "type": "sse", "url": "u", "env": {},}}}"#,
+        "[s.a]\nurl = 'u' # c\nenv.B = 'c'\n[s.a.headers]\nA = \"it's\"",
     ];
     configs.map(Vec::from).into()
 }
@@ -29,12 +31,27 @@ pub fn host_config(input: &[u8]) -> Option<()> {
         return None;
     }
     for (number, name) in names.iter().enumerate() {
+        let tool = format!("t{number}");
+        let new = words(format!("mcp-verify run {tool}"));
+        if let Some(Server::Remote(remote)) = server(&before, name) {
+            let moved = |name: &String| Moved {
+                place: ["headers".into(), name.clone()],
+                start: String::new(),
+                variable: format!("{tool}{name}"),
+            };
+            let (removed, moved) = (words("url headers".into()), remote.headers.keys().map(moved).collect());
+            let change = Conversion { removed, moved, ..Conversion::default() };
+            if let Ok((edited, step)) = ReplaceConnection::apply(&document, &keys(name), &change, &tool, &new)
+            {
+                document = edited;
+                steps.push(Step::Remote(step));
+            }
+        }
         let Some(Server::Local(local)) = server(&before, name) else { continue };
         if matches!(CommandKind::of(&local.words), CommandKind::Guarded { .. }) {
             return None;
         }
-        let (tool, count) = (format!("t{number}"), local.joined.max(1));
-        let new = words(format!("mcp-verify run {tool}"));
+        let count = local.joined.max(1);
         let Ok((edited, step)) = RewriteCommand::apply(&document, &keys(name), count, &tool, &new) else {
             continue;
         };

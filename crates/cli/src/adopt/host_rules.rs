@@ -116,7 +116,7 @@ impl HostRules {
         found
     }
 
-    /// Fails if the host keeps this entry from starting, or judges it by its command.
+    /// Fails if the host keeps this entry from starting, or judges it by its command. An entry with a URL has no `words`.
     pub fn require_adoptable(&self, entry: &Entry, words: &[String]) -> Result<()> {
         for rule in self.applying_to(entry.project.as_deref()) {
             let (file, last) = (rule.file.display(), rule.keys.rsplit('.').next().unwrap_or_default());
@@ -125,6 +125,10 @@ impl HostRules {
                     || rule.words.first() != words.first()
                     || !words.starts_with(&rule.words),
                 "a rule in {file} names its command, and would no longer match"
+            );
+            ensure!(
+                !words.is_empty() || !rule.keys.ends_with("serverurl"),
+                "a rule in {file} judges servers by their URL, and would no longer apply to it"
             );
             let switches_off = ["disabledmcp", "mcp.excluded", "excludemcp", "deniedmcp"];
             // A server that one project disables still runs in the others.

@@ -17,6 +17,7 @@ mod program;
 mod proposal;
 mod python_module;
 mod record;
+mod remote;
 mod runner;
 mod start;
 mod tools;
@@ -24,7 +25,7 @@ mod undo;
 mod uv_run;
 mod uvx;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 pub use undo::undo;
 
@@ -35,21 +36,25 @@ use crate::config::Config;
 use crate::hosts::{CommandKind, Entry, Local, Location, Scope, Server, discover};
 use crate::install::{TrialFailed, access, non_secret};
 use crate::tool::grants::Grant;
-use config_edit::{ConfigEdit, Invocation, MergeContext, Redirect};
+use config_edit::{ConfigEdit, Invocation, MergeContext, Redirect, Replaced};
 use data::WouldLoseData;
+use edit::ReplaceConnection;
 use host_rules::HostRules;
 use outcome::{Evidence, Outcome, Row};
 use proposal::Proposal;
 use record::UndoRecord;
+use remote::{NeedsSignIn, RemoteProposal};
 use tools::Tools;
 
 const ADVICE: &str =
-    "A server reaches only the paths and hosts above. `mcp-verify grant` changes them afterwards.";
+    "A local server reaches only the paths and hosts above. `mcp-verify grant` changes them afterwards.";
 
 pub struct Options {
     pub gateway: bool,
     pub explain: bool,
     pub yes: bool,
+    /// Whether to sign in, without asking, to each remote server that demands it.
+    pub login: bool,
     /// More grants, each for the entries of one name.
     pub grants: Vec<(String, Grant)>,
 }
@@ -133,9 +138,6 @@ impl Adoption<'_> {
             let row = |outcome| Row { config: location.path.clone(), entry: name.clone(), outcome };
             let why = match &entry.server {
                 _ if entry.disabled => "it is disabled".into(),
-                Server::Remote(_) => {
-                    "it is remote, with no code here to pin; `mcp-verify add URL` can guard it".into()
-                }
                 Server::Unreadable(why) => why.clone(),
                 Server::Local(local)
                     if matches!(CommandKind::of(&local.words), CommandKind::Guarded { .. }) =>
@@ -143,10 +145,7 @@ impl Adoption<'_> {
                     self.rows.push(row(Outcome::AlreadyMoved));
                     continue;
                 }
-                Server::Local(local) => match rules
-                    .require_adoptable(entry, &local.words)
-                    .and_then(|()| self.adopt_entry(location, entry, local, &mut edit))
-                {
+                _ => match self.adopt_entry(location, entry, &rules, &mut edit) {
                     Ok((change, evidence)) => {
                         self.rows.push(row(Outcome::Moved(change.tool.clone(), evidence)));
                         moves.push((self.rows.len() - 1, change));
@@ -199,13 +198,18 @@ impl Adoption<'_> {
     /// Says why an entry is left alone. If its server did not start for want of a grant, that is with the command
     /// that gives it, since there is no tool yet for `grant` to change.
     fn reason(&self, location: &Location, entry: &str, cause: &anyhow::Error) -> String {
+        let mut words = ["mcp-verify", "adopt", "--host-config"].map(String::from).to_vec();
+        words.push(location.path.display().to_string());
+        let flags = self.tools.config.home.flags();
+        if cause.is::<NeedsSignIn>() {
+            words.extend(self.options.gateway.then(|| "--gateway".into()));
+            return format!("{cause}; to sign in and move it, run: {} --login{flags}", command_line(&words));
+        }
         let Some(TrialFailed { refused }) =
             cause.downcast_ref().filter(|it: &&TrialFailed| !it.refused.is_empty())
         else {
             return format!("{cause:#}");
         };
-        let mut words = ["mcp-verify", "adopt", "--host-config"].map(String::from).to_vec();
-        words.push(location.path.display().to_string());
         for grant in self.given(entry).chain(refused) {
             words.push(format!(
                 "--grant={entry}:{}={}",
@@ -215,7 +219,6 @@ impl Adoption<'_> {
         }
         let warnings: String =
             refused.iter().filter_map(Grant::warning).map(|it| format!(" ({it})")).collect();
-        let flags = self.tools.config.home.flags();
         format!(
             "it did not start without a grant{warnings}; to give it, run: {}{flags}",
             command_line(&words)
@@ -236,6 +239,37 @@ impl Adoption<'_> {
         &mut self,
         location: &Location,
         entry: &Entry,
+        rules: &HostRules,
+        edit: &mut ConfigEdit,
+    ) -> Result<(Redirect, Evidence)> {
+        let local = if let Server::Local(local) = &entry.server { local.clone() } else { Local::default() };
+        rules.require_adoptable(entry, &local.words)?;
+        let (node, stem) = (edit.document.at(&entry.keys).context("it is gone")?, tools::stem(&entry.name));
+        let proposal = match (&entry.server, remote::arguments_from(&local.words)) {
+            (Server::Remote(remote), _) => RemoteProposal::of_url(entry, node, &remote.url, &stem)?,
+            (_, Some(from)) => RemoteProposal::of_wrapper(entry, node, &local, from, &stem)?,
+            _ => return self.adopt_program(location, entry, &local, edit),
+        };
+        let replaced = Replaced::Connection(proposal.conversion.clone(), node.to_value());
+        let new = |tool: &str| self.invocation.words("run", [tool], &[&local]);
+        // An entry that cannot be edited must cost no sign-in, and leave no tool.
+        ReplaceConnection::apply(&edit.document, &entry.keys, &proposal.conversion, &stem, &new(&stem))?;
+
+        let login = (self.options.login || self.options.yes).then_some(self.options.login);
+        let (tool, evidence) = self.tools.provide_remote(&entry.name, &proposal, login, &mut self.page)?;
+        (self.page.field("entry", format_args!("{} (line {})", entry.name, entry.line)))
+            .line(format_args!("  - {}", proposal.url.origin()))
+            .line(format_args!("  + {}", command_line(&new(tool.as_str()))))
+            .line("");
+        let change = Redirect { keys: entry.keys.clone(), local, replaced, tool };
+        edit.redirect(&change, &self.invocation)?;
+        Ok((change, evidence))
+    }
+
+    fn adopt_program(
+        &mut self,
+        location: &Location,
+        entry: &Entry,
         local: &Local,
         edit: &mut ConfigEdit,
     ) -> Result<(Redirect, Evidence)> {
@@ -251,7 +285,12 @@ impl Adoption<'_> {
             .tools
             .provide(&mut proposal, &mut self.page)
             .inspect_err(|cause| self.has_failed |= !cause.is::<WouldLoseData>())?;
-        let change = Redirect { keys: entry.keys.clone(), local: local.clone(), replaced, tool };
+        let change = Redirect {
+            keys: entry.keys.clone(),
+            local: local.clone(),
+            replaced: Replaced::Words(replaced),
+            tool,
+        };
         edit.redirect(&change, &self.invocation)?;
 
         let page = &mut self.page;

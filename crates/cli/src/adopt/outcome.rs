@@ -26,11 +26,11 @@ pub enum Outcome {
 #[derive(Clone, Default)]
 pub struct Evidence {
     /// How many MCP tools it listed, if it was started in this run.
-    listed: Option<usize>,
+    pub listed: Option<usize>,
     /// What its trial launch was refused, or its entry names, and it was not granted.
     pub lacks: Vec<Grant>,
     /// The grants that only its package suggests.
-    suggested: Vec<Grant>,
+    pub suggested: Vec<Grant>,
     /// Why it may need a grant that cannot be named yet.
     pub doubts: Vec<String>,
 }

@@ -49,7 +49,7 @@ const SOURCE_SETTINGS: &[&str] = &[
 ];
 
 /// The host would give these to mcp-verify itself, which runs outside the sandbox.
-const PRELOADING: &[&str] = &["LD_PRELOAD", "LD_AUDIT", "DYLD_INSERT_LIBRARIES"];
+pub const PRELOADING: &[&str] = &["LD_PRELOAD", "LD_AUDIT", "DYLD_INSERT_LIBRARIES"];
 
 /// The extensions of what a runner, such as `tsx` or `fastmcp`, is given to run.
 const CODE: &[&str] = &["py", "js", "mjs", "cjs", "ts", "mts", "rb", "php", "lua", "sh", "jar"];

@@ -10,6 +10,7 @@ use super::data::{DataHints, Origin, Transfers, WouldLoseData};
 use super::outcome::Evidence;
 use super::proposal::Proposal;
 use super::python_module::require_same_code;
+use super::remote::{RemoteProposal, RemoteTools};
 use crate::base::terminal::Page;
 use crate::config::{Config, Tool, ToolName};
 use crate::install::{self, Candidate, FileUse, OwnCode, Programs, Reach, Request};
@@ -21,6 +22,7 @@ pub struct Tools<'a> {
     pub config: &'a Config,
     pub programs: Programs,
     fresh: BTreeMap<ToolName, (Candidate, Identity)>,
+    remotes: RemoteTools,
     transfers: Transfers<'a>,
     /// The saved files that each tool is to be given.
     origins: BTreeMap<ToolName, Origin>,
@@ -46,6 +48,7 @@ impl<'a> Tools<'a> {
             config,
             programs: Programs::new(config),
             fresh: BTreeMap::new(),
+            remotes: RemoteTools::default(),
             transfers: Transfers::load(&config.home)?,
             origins: BTreeMap::new(),
         })
@@ -54,11 +57,9 @@ impl<'a> Tools<'a> {
     /// Installs and tries a server unless there is a tool for it, and describes it on `page`.
     pub fn provide(&mut self, proposal: &mut Proposal<'_>, page: &mut Page) -> Result<(ToolName, Evidence)> {
         let (wanted, data) = (Identity::of(proposal), &proposal.data);
-        let stem = stem(data.entry);
-        let names =
-            std::iter::once(stem.clone()).chain((2..1000).map(|number| format!("{stem:.28}-{number}")));
-        for name in names.flat_map(ToolName::try_from) {
+        for name in names(data.entry) {
             let is_same = match (self.fresh.get(&name), self.config.file.tools.get_key_value(&name)) {
+                _ if self.remotes.has(&name) => false,
                 (Some((_, identity)), _) => *identity == wanted,
                 (None, Some(configured)) => {
                     self.is_same_server(configured, &wanted)
@@ -80,6 +81,23 @@ impl<'a> Tools<'a> {
         bail!("its name is taken")
     }
 
+    /// Like [`Self::provide`], for a remote server. For `login`, see [`RemoteTools::provide`].
+    pub fn provide_remote(
+        &mut self,
+        entry: &str,
+        proposal: &RemoteProposal,
+        login: Option<bool>,
+        page: &mut Page,
+    ) -> Result<(ToolName, Evidence)> {
+        for name in names(entry).filter(|name| !self.fresh.contains_key(name)) {
+            if self.remotes.provide(self.config, &name, proposal, login, page)? {
+                let listed = self.remotes.offered_by(name.as_str()).map(|tools| tools.len());
+                return Ok((name, Evidence { listed, ..Evidence::default() }));
+            }
+        }
+        bail!("its name is taken")
+    }
+
     /// Copies each new tool's data, then signs and configures the tool. Returns the errors of those that
     /// failed.
     pub fn commit(&mut self) -> BTreeMap<ToolName, anyhow::Error> {
@@ -91,6 +109,7 @@ impl<'a> Tools<'a> {
                 lost.extend(candidate.commit().err().map(|cause| (name, cause)));
             }
         }
+        lost.extend(self.remotes.commit());
         lost
     }
 
@@ -103,9 +122,20 @@ impl<'a> Tools<'a> {
         if let Some((candidate, _)) = self.fresh.get(name) {
             return names(&candidate.manifest);
         }
+        if let Some(offered) = self.remotes.offered_by(name) {
+            return offered;
+        }
         // A tool that was committed a moment ago is not in the config that was loaded before.
         let pinned = || -> Result<_> {
             let config = Config::load(self.config.home.clone())?;
+            if config.tool(name)?.1.remote().is_some() {
+                let pins = config
+                    .lock
+                    .iter()
+                    .flat_map(|lock| lock.tools.get(name))
+                    .flat_map(|pin| pin.approved.keys());
+                return Ok(pins.filter_map(|key| key.strip_prefix("tool:")).map(Into::into).collect());
+            }
             let local = LocalTool::new(&config, config.tool(name)?)?;
             Ok(names(&local.trust().verify_manifest(&Envelope::load(&local.manifest)?)?))
         };
@@ -230,9 +260,17 @@ fn any_version_as_none(source: &Source) -> Source {
     }
 }
 
+/// The names that an entry's tool may have, best first.
+fn names(entry: &str) -> impl Iterator<Item = ToolName> + use<> {
+    let stem = stem(entry);
+    let names =
+        std::iter::once(stem.clone()).chain((2..1000).map(move |number| format!("{stem:.28}-{number}")));
+    names.flat_map(ToolName::try_from)
+}
+
 /// Derives a tool's name from an entry's: `My Files` gives `my-files`, and `github.com/a/notes` gives
 /// `notes`.
-fn stem(entry: &str) -> String {
+pub fn stem(entry: &str) -> String {
     let words = entry.rsplit('/').next().unwrap_or(entry).split(|c: char| !c.is_ascii_alphanumeric());
     let stem = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_ascii_lowercase();
     if stem.is_empty() { "server".into() } else { format!("{stem:.32}") }

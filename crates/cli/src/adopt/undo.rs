@@ -85,8 +85,7 @@ fn owners(home: &Home, restored: &[String], staying: &[Step]) -> Vec<StateOwner>
         }
     };
     let owner = |name: &String| Some(StateOwner::new(home, config.file.tools.get_key_value(name.as_str())?));
-    let running =
-        staying.iter().filter_map(|step| if let Step::Run(step) = step { owner(&step.tool) } else { None });
+    let running = staying.iter().filter_map(|step| owner(step.tool()?));
     let in_use: BTreeSet<_> = running.map(|owner| owner.state).collect();
     let mut by_state: BTreeMap<_, _> =
         restored.iter().filter_map(owner).map(|it| (it.state.clone(), it)).collect();
@@ -121,10 +120,15 @@ fn undo_steps(mut document: Document, steps: &[Step], page: &mut Page) -> Undone
                 tools.push(step.tool.clone());
                 (document, restored) = (edited, restored + 1);
             }
+            (Ok(Some(edited)), Step::Remote(step)) => {
+                page.line(format_args!("  {name} reaches its remote server unguarded again"));
+                tools.push(step.tool.clone());
+                (document, restored) = (edited, restored + 1);
+            }
             (Ok(Some(edited)), Step::Serve(step)) => {
                 let names: Vec<_> = step.entries.iter().map(|(name, _)| name.as_str()).collect();
                 page.line(format_args!("  {name} gives way to {}", names.join(", ")));
-                restored += usize::from(!steps.iter().any(|step| matches!(step, Step::Run(_))));
+                restored += usize::from(!steps.iter().any(|step| step.tool().is_some()));
                 document = edited;
             }
             (Ok(None), _) => skipped.push((step, None)),

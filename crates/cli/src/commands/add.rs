@@ -124,7 +124,7 @@ fn add_remote(home: &Home, args: Args) -> Result<Status> {
         terminal::error(format_args!("{} needs a sign-in, so nothing was changed", candidate.name));
         terminal::note(format_args!(
             "To sign in and finish adding it: {}",
-            again_with_login(&args.source, &args.access)
+            again_with_login(home, &args.source, &args.access)
         ));
         return Ok(Status::ERROR);
     }
@@ -138,11 +138,13 @@ fn add_remote(home: &Home, args: Args) -> Result<Status> {
 }
 
 /// Gives this command with `--login`, or describes it if it may hold a secret.
-fn again_with_login(url: &str, access: &Access) -> String {
+fn again_with_login(home: &Home, url: &str, access: &Access) -> String {
     let has_values = access.header.iter().any(|header| !header.contains("${"));
     if has_values || KnownSecrets::new([("url", url)]).is_in(url) {
         return "run the same command with --login".into();
     }
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    format!("mcp-verify {} --login", terminal::command_line(&words))
+    let names_home = words.iter().any(|word| word.starts_with("--config") || word.starts_with("--data"));
+    let flags = if names_home { String::new() } else { home.flags() };
+    format!("mcp-verify {} --login{flags}", terminal::command_line(&words))
 }

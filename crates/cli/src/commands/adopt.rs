@@ -25,6 +25,9 @@ pub struct Args {
     /// One more grant for an entry, such as docs:network=api.example.com
     #[arg(long, value_name = "ENTRY:KIND=VALUE", value_parser = grant, conflicts_with = "undo")]
     grant: Vec<(String, Grant)>,
+    /// Sign in to each remote server that demands it, without asking
+    #[arg(long, conflicts_with = "undo")]
+    login: bool,
     /// Do not ask first
     #[arg(long)]
     yes: bool,
@@ -47,6 +50,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         gateway: args.gateway,
         explain: args.explain,
         yes: args.yes,
+        login: args.login,
         grants: args.grant.clone(),
     };
     adopt::adopt(home, &locations, options)

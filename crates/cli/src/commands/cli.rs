@@ -120,7 +120,7 @@ impl Cli {
             Command::List(args) => list::run(home()?, &args),
             Command::Remove(args) => remove::run(home()?, &args),
             Command::Login(args) => login::login(home()?, &args),
-            Command::Logout(args) => login::logout(home()?, &args),
+            Command::Logout(args) => login::logout(&home()?, &args),
             Command::Keygen(args) => keygen::run(&args),
             Command::Sign(args) => sign::run(args, home),
             Command::Check(args) => check::run(args, home),

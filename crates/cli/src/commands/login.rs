@@ -3,7 +3,7 @@ use anyhow::{Context, Result};
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal;
-use crate::config::Config;
+use crate::config::{Config, ToolName};
 use crate::launch;
 use crate::oauth;
 use crate::tool::remote::RemoteTool;
@@ -19,8 +19,9 @@ pub struct Login {
 
 #[derive(clap::Args)]
 pub struct Logout {
-    /// The configured remote server
-    name: String,
+    /// The remote server, which need no longer be configured
+    #[arg(value_parser = |name: &str| ToolName::try_from(name.to_owned()))]
+    name: ToolName,
 }
 
 pub fn login(home: Home, args: &Login) -> Result<Status> {
@@ -38,10 +39,8 @@ pub fn login(home: Home, args: &Login) -> Result<Status> {
     Ok(Status::PASSED)
 }
 
-pub fn logout(home: Home, args: &Logout) -> Result<Status> {
-    let config = Config::load(home)?;
-    let (name, _) = config.tool(&args.name)?;
-    terminal::print(if oauth::forget(&config.home, name)? {
+pub fn logout(home: &Home, Logout { name }: &Logout) -> Result<Status> {
+    terminal::print(if oauth::forget(home, name)? {
         format!(
             "deleted the tokens of {name}; to withdraw your consent too, see your account's connected apps"
         )

@@ -30,12 +30,14 @@ impl Headers {
     }
 
     /// Returns the headers with their variables filled in, and the secrets that they hold.
-    pub fn expand(&self) -> Result<(HeaderMap, KnownSecrets)> {
+    /// The `given` values take the place of our own variables.
+    pub fn expand(&self, given: &BTreeMap<String, String>) -> Result<(HeaderMap, KnownSecrets)> {
         let (mut headers, mut secrets) = (HeaderMap::new(), Vec::new());
         for (name, template) in &self.0 {
             let (name, value) = expand_header(name, template, |variable| {
                 // A token that was read from a file often ends in a line break.
-                let value = std::env::var(variable).unwrap_or_default().trim().to_owned();
+                let value = given.get(variable).cloned().or_else(|| std::env::var(variable).ok());
+                let value = value.unwrap_or_default().trim().to_owned();
                 ensure!(
                     !value.is_empty(),
                     "{variable} is unset or empty; set it where mcp-verify is started"
@@ -68,6 +70,11 @@ impl Headers {
     }
 }
 
+pub fn is_transport_header(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.starts_with("mcp-") || RESERVED.split(' ').any(|reserved| name == reserved)
+}
+
 /// Checks one header, and replaces each `${NAME}` in its value with what `lookup` gives.
 fn expand_header(
     name: &str,
@@ -76,7 +83,7 @@ fn expand_header(
 ) -> Result<(HeaderName, HeaderValue)> {
     let known: HeaderName = name.parse().context("a name in `headers` is not one that HTTP allows")?;
     ensure!(
-        !known.as_str().starts_with("mcp-") && !RESERVED.split(' ').any(|reserved| known == reserved),
+        !is_transport_header(name),
         "the header {name} belongs to the transport; take it out of `headers`"
     );
     let mut pieces = template.split("${");

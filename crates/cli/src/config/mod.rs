@@ -28,6 +28,7 @@ use serde::de::DeserializeOwned;
 
 pub use audit::Waiver;
 pub use edit::Edit;
+pub use headers::is_transport_header;
 use lockfile::Lock;
 pub use name::ToolName;
 pub use oauth::OAuth;

@@ -53,7 +53,7 @@ pub struct Remote {
 
 /// The keys under which hosts give a command. `cmd` is Goose's.
 const COMMAND_KEYS: [&str; 2] = ["command", "cmd"];
-const URL_KEYS: [&str; 5] = ["url", "httpUrl", "serverUrl", "uri", "baseUrl"];
+pub const URL_KEYS: [&str; 5] = ["url", "httpUrl", "serverUrl", "uri", "baseUrl"];
 
 impl Entry {
     pub(super) fn new(keys: Vec<String>, line: usize, project: Option<PathBuf>, node: &Node) -> Self {

@@ -20,7 +20,7 @@ mod yaml;
 
 pub use command::{CommandKind, find_program};
 pub use document::{Document, Syntax};
-pub use entry::{Entry, Local, Server};
+pub use entry::{Entry, Local, Server, URL_KEYS};
 pub use location::{
     Location, Scope, discover, discover_around, discover_below, project_configs, user_configs,
 };

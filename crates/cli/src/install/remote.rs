@@ -1,5 +1,6 @@
 //! Adds and updates a remote server, of which only the URL and the definitions can be pinned.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
@@ -18,7 +19,6 @@ use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, Edit, OAuth, Tool, ToolName};
 use crate::launch::trial;
-use crate::oauth;
 use crate::release::summary;
 use crate::tool::grants::Grants;
 use crate::tool::pinning;
@@ -35,12 +35,15 @@ pub struct Access {
     pub header: Vec<String>,
     /// A PEM bundle to trust beside the system's roots
     #[arg(long, value_name = "FILE")]
-    ca: Option<PathBuf>,
+    pub ca: Option<PathBuf>,
     /// Sign in first, even with no terminal
     #[arg(long)]
     pub login: bool,
     #[command(flatten)]
     pub oauth: OAuth,
+    /// The tools to hide.
+    #[arg(skip)]
+    pub deny: Vec<String>,
 }
 
 /// A remote server that waits for the user's approval.
@@ -52,6 +55,9 @@ pub struct RemoteCandidate {
     change: Change,
     pin: Pin,
     notes: Vec<String>,
+    variables: BTreeMap<String, String>,
+    /// Whether a sign-in was made for this change, and must be deleted unless that is committed.
+    has_own_login: bool,
 }
 
 enum Change {
@@ -91,6 +97,9 @@ impl RemoteCandidate {
             table["oauth"] =
                 Item::Table(toml::to_string(&access.oauth)?.parse::<DocumentMut>()?.into_table());
         }
+        if !access.deny.is_empty() {
+            table["guard"]["deny"] = value(toml_edit::Array::from_iter(&access.deny));
+        }
         config_table::set_sandbox(&mut table, grants)?;
         let mut candidate = Self::new(home, name, Change::Add(table))?;
         candidate.notes = notes;
@@ -102,15 +111,21 @@ impl RemoteCandidate {
         Self::new(home, name.clone(), Change::Move { from, to })
     }
 
+    /// Gives the trial values for the variables of its headers.
+    pub fn set_variables(&mut self, variables: BTreeMap<String, String>) {
+        self.variables = variables;
+    }
+
     /// Signs in if the server demands that and the person `is_there`, or in any case if `is_wanted`. Returns
     /// whether the server can now be asked for its definitions.
-    pub fn sign_in(&self, is_there: bool, is_wanted: bool) -> Result<bool> {
+    pub fn sign_in(&mut self, is_there: bool, is_wanted: bool) -> Result<bool> {
         let (remote, _) = self.remote()?;
         if is_wanted || remote.lacks_sign_in()? {
             if !is_there && !is_wanted {
                 return Ok(false);
             }
             remote.sign_in(true)?;
+            self.has_own_login = true;
         }
         Ok(true)
     }
@@ -165,12 +180,13 @@ impl RemoteCandidate {
     }
 
     /// Switches config and lock to it in one step.
-    pub fn commit(self) -> Result<()> {
+    pub fn commit(mut self) -> Result<()> {
         let mut edit = Edit::begin(self.config.home.clone())?;
         edit.change(|config, document| self.change.apply(config, document, &self.name))?;
         let mut lock = pinning::lock_in_force(&edit)?.context("mend or remove that tool first")?;
         lock.tools.insert(self.name.clone(), self.pin.clone());
         edit.commit(&lock)?;
+        self.has_own_login = false;
         Withheld::new(&self.config.home, self.name.as_str(), self.pin.digest).clear();
         let approval = json!({
             "digest": self.pin.digest,
@@ -185,22 +201,30 @@ impl RemoteCandidate {
     fn new(home: &Home, name: ToolName, change: Change) -> Result<Self> {
         let config = Config::preview(home.clone(), |config, document| change.apply(config, document, &name))?;
         let pin = remote_in(&config, &name)?.0.new_pin()?;
-        Ok(Self { name, shown: Definitions::new(), config, change, pin, notes: Vec::new() })
+        Ok(Self {
+            name,
+            shown: Definitions::new(),
+            config,
+            change,
+            pin,
+            notes: Vec::new(),
+            variables: BTreeMap::new(),
+            has_own_login: false,
+        })
     }
 
-    fn remote(&self) -> Result<(RemoteTool<'_>, &Tool)> {
-        remote_in(&self.config, &self.name)
+    pub fn remote(&self) -> Result<(RemoteTool<'_>, &Tool)> {
+        let (remote, tool) = remote_in(&self.config, &self.name)?;
+        Ok((RemoteTool { variables: self.variables.clone(), ..remote }, tool))
     }
 }
 
 impl Drop for RemoteCandidate {
     /// Deletes the tokens of a server that did not get into the config.
     fn drop(&mut self) {
-        let home = &self.config.home;
-        if Config::load_or_empty(home.clone()).is_ok_and(|config| !config.file.tools.contains_key(&self.name))
-        {
-            let _ = oauth::forget(home, &self.name);
-        }
+        let account =
+            self.remote().ok().filter(|_| self.has_own_login).and_then(|(remote, _)| remote.account());
+        account.inspect(|account| account.discard());
     }
 }
 

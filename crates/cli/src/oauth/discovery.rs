@@ -51,7 +51,9 @@ impl Account {
         let (url, pinned) = (self.url.url(), self.settings.issuer.as_ref());
         let (origin, path) = (self.url.origin(), url.path().trim_end_matches('/'));
         let root = format!("{origin}/.well-known/oauth-protected-resource");
-        let places = challenge.resource_metadata.iter().cloned().chain([format!("{root}{path}"), root]);
+        // A server behind a proxy that ends TLS may name its own document by a plain HTTP URL.
+        let named = challenge.resource_metadata.clone().filter(|url| url.parse::<Endpoint>().is_ok());
+        let places = named.into_iter().chain([format!("{root}{path}"), root]);
         let metadata = first_document(&self.web(self.url.is_loopback()), places.collect())?;
         // A server of revision 2025-03-26 has no such document, and is its own authorization server.
         let ResourceMetadata { resource, authorization_servers: issuers, scopes_supported } = metadata

@@ -122,6 +122,13 @@ impl Logins {
         let _ = fs::remove_file(self.challenge_file());
     }
 
+    pub fn discard(&self) {
+        [self.file.clone(), self.draft(), self.challenge_file()]
+            .iter()
+            .for_each(|file| _ = fs::remove_file(file));
+        let _ = fs::remove_dir(&self.folder);
+    }
+
     fn make_folder(&self) -> Result<()> {
         let mut builder = DirBuilder::new();
         #[cfg(unix)]

@@ -50,6 +50,11 @@ impl Account {
         matches!(self.logins.load(), Ok(Some(_)))
     }
 
+    /// Deletes the tokens for this one URL.
+    pub fn discard(&self) {
+        self.logins.discard();
+    }
+
     fn command(&self, verb: &str) -> String {
         format!("`mcp-verify {verb} {}{}`", self.name, self.home_flags)
     }

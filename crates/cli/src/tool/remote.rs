@@ -1,8 +1,11 @@
 //! A configured remote server. Its code cannot be verified, so trust rests on its URL and its pins.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use mcp_verify_gateway::Connection;
 use mcp_verify_verifier::{Code, Digest, Finding, Pin, Refusal};
+use reqwest::header::HeaderMap;
 
 use crate::base::http;
 use crate::config::{Config, Remote, ToolName};
@@ -17,11 +20,13 @@ pub struct RemoteTool<'a> {
     pub config: &'a Config,
     pub name: &'a ToolName,
     pub settings: &'a Remote,
+    /// Values for the variables of its headers, which a host will give and our environment lacks.
+    pub variables: BTreeMap<String, String>,
 }
 
 impl<'a> RemoteTool<'a> {
     pub fn new(config: &'a Config, name: &'a ToolName, settings: &'a Remote) -> Self {
-        Self { config, name, settings }
+        Self { config, name, settings, variables: BTreeMap::new() }
     }
 
     pub fn digest(&self) -> Digest {
@@ -81,7 +86,7 @@ impl<'a> RemoteTool<'a> {
     /// Prepares a connection whatever the lock says. Nothing is sent before its first message.
     pub fn connection(&self) -> Result<Connection> {
         let Remote { url, headers, ca, .. } = self.settings;
-        let (headers, secrets) = headers.expand()?;
+        let (headers, secrets) = headers.expand(&self.variables)?;
         let ca = ca.as_ref().map(|ca| self.config.home.resolve(ca));
         let client = http::client(url, ca.as_deref())?;
         let mut remote = mcp_verify_gateway::Remote::new(self.name.as_str(), url.url().clone(), client);
@@ -95,9 +100,7 @@ impl<'a> RemoteTool<'a> {
     /// Asks the server whether it needs a sign-in, unless there is one already.
     pub fn lacks_sign_in(&self) -> Result<bool> {
         match self.account() {
-            Some(account) if !account.is_signed_in() => {
-                account.demands_sign_in(self.settings.headers.expand()?.0)
-            }
+            Some(account) if !account.is_signed_in() => account.demands_sign_in(self.headers_at_hand()),
             _ => Ok(false),
         }
     }
@@ -106,12 +109,16 @@ impl<'a> RemoteTool<'a> {
         let account = self
             .account()
             .context("it is sent an `Authorization` header; to sign in instead, take that out of `headers`");
-        let signed_in =
-            account.and_then(|account| account.sign_in(self.settings.headers.expand()?.0, opens_browser));
+        let signed_in = account.and_then(|account| account.sign_in(self.headers_at_hand(), opens_browser));
         signed_in.with_context(|| format!("cannot sign in to {}", self.name))
     }
 
-    fn account(&self) -> Option<Account> {
+    /// A sign-in must also work from a shell that lacks the variables which the host sets.
+    fn headers_at_hand(&self) -> HeaderMap {
+        self.settings.headers.expand(&self.variables).unwrap_or_default().0
+    }
+
+    pub fn account(&self) -> Option<Account> {
         Account::new(&self.config.home, self.name, self.settings)
     }
 

@@ -163,7 +163,7 @@ impl Document {
         self.line_end(self.text[..lines.start].trim_end().len()).min(lines.start)..lines.end
     }
 
-    fn pairs(&self, fields: &[Field]) -> Vec<String> {
+    pub(super) fn pairs(&self, fields: &[Field]) -> Vec<String> {
         let sign = if self.syntax == Syntax::Toml { " = " } else { ": " };
         fields.iter().map(|(key, value)| [&self.key(key), sign, value].concat()).collect()
     }

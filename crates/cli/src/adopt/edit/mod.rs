@@ -5,6 +5,7 @@
 
 mod layout;
 mod merge_entries;
+mod replace_connection;
 mod rewrite_command;
 mod splice;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use merge_entries::{GATEWAY, MergeEntries, MergePlan};
+pub use replace_connection::{Conversion, Moved, ReplaceConnection};
 pub use rewrite_command::RewriteCommand;
 
 use crate::hosts::{CommandKind, Document, Local, Server};
@@ -23,6 +25,7 @@ use crate::hosts::{CommandKind, Document, Local, Server};
 #[serde(rename_all = "lowercase")]
 pub enum Step {
     Run(RewriteCommand),
+    Remote(ReplaceConnection),
     Serve(MergeEntries),
 }
 
@@ -31,7 +34,17 @@ impl Step {
     pub fn keys(&self) -> &[String] {
         match self {
             Self::Run(step) => &step.keys,
+            Self::Remote(step) => &step.keys,
             Self::Serve(step) => &step.keys,
+        }
+    }
+
+    /// The one tool that it made its entry start.
+    pub fn tool(&self) -> Option<&String> {
+        match self {
+            Self::Run(step) => Some(&step.tool),
+            Self::Remote(step) => Some(&step.tool),
+            Self::Serve(_) => None,
         }
     }
 
@@ -39,6 +52,7 @@ impl Step {
     pub fn undo(&self, document: &Document) -> Result<Option<Document>> {
         match self {
             Self::Run(step) => step.undo(document),
+            Self::Remote(step) => step.undo(document),
             Self::Serve(step) => step.undo(document),
         }
     }
