@@ -15,6 +15,8 @@ mod confined_servers;
 #[cfg(target_os = "linux")]
 mod containment;
 mod cosign;
+#[cfg(target_os = "linux")]
+mod credentials;
 mod diff;
 mod docs;
 mod doctor;

@@ -5,6 +5,7 @@
 mod audit;
 mod calls;
 mod check;
+mod credentials;
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/support/installs.rs"]
 mod installs;
@@ -14,8 +15,13 @@ mod session;
 
 use std::process::ExitCode;
 
-const AREAS: &[(&str, fn())] =
-    &[("audit", audit::run), ("check", check::run), ("launch", launch::run), ("calls", calls::run)];
+const AREAS: &[(&str, fn())] = &[
+    ("audit", audit::run),
+    ("check", check::run),
+    ("launch", launch::run),
+    ("calls", calls::run),
+    ("credentials", credentials::run),
+];
 
 fn main() -> ExitCode {
     // Cargo adds flags of its own, such as `--bench`.

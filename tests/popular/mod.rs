@@ -35,6 +35,7 @@ struct Server {
     args: String,
     env: BTreeMap<String, String>,
     secret: Option<String>,
+    inject: bool,
     conda: Vec<String>,
     service: Option<Service>,
     setup: String,
@@ -107,9 +108,19 @@ fn compare(name: &str, server: &Server, mode: Mode, bare: &[Value]) {
         println!("{}", &command[0]);
         machine.mcp_verify(mode, &command[1]).finish().succeeds();
     }
-    let answers = ask();
-    for (answer, bare) in answers.iter().zip(bare) {
-        assert!(answer == bare, "got  {answer}\nbare {bare}\n{added}");
+    let compare = || {
+        for (answer, bare) in ask().iter().zip(bare) {
+            assert!(answer == bare, "got  {answer}\nbare {bare}\n{added}");
+        }
+    };
+    compare();
+    if server.inject {
+        let audit = machine.mcp_verify(mode, &format!("audit {name}")).finish();
+        let command = Regex::new(&format!("grant {name}( --credential [^ \n]+)+")).unwrap();
+        let command = command.find(&audit.stdout).unwrap_or_else(|| panic!("no offer in {audit}")).as_str();
+        println!("{command}");
+        machine.mcp_verify(mode, command).finish().succeeds();
+        compare();
     }
 }
 

@@ -66,6 +66,11 @@ pub fn python_client() -> PathBuf {
     venv("python-client", "tests/clients/requirements.txt").join("bin/python3")
 }
 
+/// A virtual environment with aiohttp, httpx and requests.
+pub fn http_clients() -> PathBuf {
+    venv("http-clients", "tests/clients/http.txt")
+}
+
 /// A `node_modules` whose packages ship the published SARIF and CycloneDX schemas.
 pub fn schemas() -> PathBuf {
     npm_tree("schemas", "tests/schemas").join("node_modules")

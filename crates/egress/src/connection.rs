@@ -12,10 +12,10 @@ use crate::dial::dial;
 use crate::http::{self, Request};
 use crate::refusal::Failure;
 use crate::stream::{Peer, copy_stream, reset, run_both_ways};
-use crate::{Shared, dns, tls};
+use crate::{Shared, dns, lock, tls};
 
 struct Connection<'a> {
-    shared: &'a Shared,
+    shared: &'a Arc<Shared>,
     client: Peer,
     /// The destination as far as it is known, for messages.
     label: String,
@@ -25,7 +25,7 @@ struct Connection<'a> {
     is_revocable: bool,
 }
 
-pub(crate) fn serve(shared: &Shared, client: Peer, target: Target, permit: &Arc<Permit>) {
+pub(crate) fn serve(shared: &Arc<Shared>, client: Peer, target: Target, permit: &Arc<Permit>) {
     let mut connection = Connection {
         shared,
         client,
@@ -73,7 +73,8 @@ impl Connection<'_> {
 
     fn check_and_relay(&mut self, destination: &Destination) -> Result<(), Failure> {
         self.label = destination.to_string();
-        if destination.carries(Scheme::Tcp) {
+        let injector = self.shared.injector.as_ref().filter(|injector| injector.serves(destination));
+        if destination.carries(Scheme::Tcp) && injector.is_none() {
             return self.relay(destination, Scheme::Tcp, &[]);
         }
         let scheme = match self.first_byte() {
@@ -82,6 +83,9 @@ impl Connection<'_> {
             Some(b'A'..=b'Z') => Scheme::Http,
             Some(_) => Scheme::Tcp,
         };
+        if injector.is_some() && scheme != Scheme::Https {
+            return Err(io::Error::other("a credential's host is reached only over TLS").into());
+        }
         if !destination.carries(scheme) {
             // A capital letter alone is too little to recommend an `http` grant on.
             let unsure = scheme == Scheme::Http && !self.client.buffer().windows(7).any(|w| w == b" HTTP/1");
@@ -97,7 +101,11 @@ impl Connection<'_> {
         let hello = tls::read_hello(&mut self.client)?;
         let name = hello.server_name.map(|name| name.parse()).transpose().map_err(io::Error::other)?;
         self.expect_name(destination, name.as_ref(), "TLS hello")?;
-        self.relay(destination, Scheme::Https, &hello.bytes)
+        let Some(injector) = injector else { return self.relay(destination, Scheme::Https, &hello.bytes) };
+        // The injector holds a second descriptor for each socket, so this connection counts twice.
+        let _permit = lock(&self.shared.pending).permit().map_err(Failure::Refused)?;
+        let (server, _) = dial(self.shared, destination, Scheme::Https, self.is_revocable)?;
+        Ok(injector.serve(self.shared, destination, hello.bytes, [&self.client, &server])?)
     }
 
     fn relay(&mut self, destination: &Destination, scheme: Scheme, opening: &[u8]) -> Result<(), Failure> {
@@ -147,7 +155,7 @@ impl Connection<'_> {
         let reason = match &refusal {
             Refusal::Network(refused) => format!("{} needs {refused} in the tool's grants", refused.host),
             Refusal::Limit { key, limit } => format!("the limit {key} = {limit} is reached"),
-            Refusal::Connection(reason) => reason.clone(),
+            Refusal::Connection(reason) | Refusal::Credential(reason) => reason.clone(),
         };
         self.shared.report(refusal);
         let socket = self.client.get_ref();

@@ -7,6 +7,7 @@
 //! tool ─ connect(2) ─ broker ─ Relay::connect     decides, and points the socket at the listener
 //!                               └─ listener       accepts, and answers DNS
 //!                                  └─ connection  checks the protocol and name, dials and relays
+//!                                     └─ inject   for a credential's host, ends TLS and puts the real value in
 //! ```
 
 #![cfg(unix)]
@@ -21,6 +22,7 @@ mod environment;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod http;
+mod inject;
 mod listener;
 mod live;
 #[cfg(target_os = "linux")]
@@ -44,6 +46,7 @@ use rustix::net;
 pub use self::admission::Limits;
 use self::admission::{Budget, PendingConnections};
 pub use self::environment::{certificate_variables, proxy_variables};
+pub use self::inject::Injector;
 pub use self::refusal::Refusal;
 pub use self::resolver::DNS_PORT;
 
@@ -58,6 +61,7 @@ pub struct Relay {
 struct Shared {
     network: Mutex<Arc<Network>>,
     proxies: upstream_proxy::Proxies,
+    injector: Option<Arc<Injector>>,
     observer: Box<dyn Fn(Refusal) + Send + Sync>,
     asker: Mutex<Option<live::Asker>>,
     budget: Mutex<Budget>,
@@ -78,6 +82,7 @@ impl Relay {
         limits: Limits,
         listener: TcpListener,
         dns: Option<UdpSocket>,
+        injector: Option<Injector>,
         observer: impl Fn(Refusal) + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let SocketAddr::V4(address) = listener.local_addr()? else {
@@ -87,7 +92,10 @@ impl Relay {
         listener.set_nonblocking(true)?;
         dns.iter().try_for_each(|socket| socket.set_nonblocking(true))?;
         let proxies = upstream_proxy::Proxies::new(|name| std::env::var(name).ok());
-        let shared = Arc::new(Shared::new(network, limits, proxies, observer));
+        let shared = Arc::new(Shared {
+            injector: injector.map(Arc::new),
+            ..Shared::new(network, limits, proxies, observer)
+        });
         let (stop, stopped) = UnixStream::pair()?;
         let listener = thread::Builder::new().name("egress".into()).spawn({
             let shared = shared.clone();
@@ -118,6 +126,7 @@ impl Shared {
         Self {
             network: Mutex::new(network.into()),
             proxies,
+            injector: None,
             observer: Box::new(observer),
             asker: Mutex::default(),
             budget: Mutex::new(Budget::new(limits)),

@@ -9,6 +9,8 @@ pub enum Refusal {
     Network(RefusedHost),
     /// A granted connection was refused or failed, for this reason.
     Connection(String),
+    /// A credential could not be used. The text says what the tool did, and what to change.
+    Credential(String),
     /// The tool has made as many connections as it may.
     Limit {
         /// The config key that raises the limit.

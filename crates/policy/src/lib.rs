@@ -18,6 +18,7 @@ pub mod arguments;
 pub mod budget;
 pub mod context;
 pub mod contract;
+pub mod credentials;
 mod escape;
 mod fold;
 pub mod inspect;

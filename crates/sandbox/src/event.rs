@@ -26,6 +26,8 @@ pub enum Event {
     Network(RefusedHost),
     /// A granted connection was refused or failed, for this reason.
     Connection(String),
+    /// One of its credentials could not be used. The text says what it did, and what to change.
+    Credential(String),
     /// It tried to make or change this file in a `write` grant, which another program would run unasked.
     Protected(PathBuf),
     /// It tried to put a link at this path in a `write` grant, which could lead to a tool's own folders.
@@ -50,6 +52,7 @@ impl From<mcp_verify_egress::Refusal> for Event {
         match refusal {
             Refusal::Network(refused) => Self::Network(refused),
             Refusal::Connection(reason) => Self::Connection(reason),
+            Refusal::Credential(reason) => Self::Credential(reason),
             Refusal::Limit { key, limit } => Self::Limit(Breach { key, limit }),
         }
     }

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use mcp_verify_policy::credentials::Credential;
 use mcp_verify_policy::network::Network;
 
 use crate::{Layer, Limits, Preset};
@@ -40,6 +41,8 @@ pub struct Profile {
     pub project_configs: Vec<PathBuf>,
     /// Hosts that it may connect to.
     pub network: Network,
+    /// Secrets that it may use without holding them. `network` must grant their hosts.
+    pub credentials: Vec<Credential>,
     /// Also reports, as [`Event`](crate::Event)s, the refused paths that look like a runtime's probes.
     pub explain: bool,
     /// Uses no Landlock feature newer than this, to behave as on an older kernel.
@@ -76,6 +79,7 @@ impl Profile {
             secrets: Vec::new(),
             project_configs: Vec::new(),
             network: Network::default(),
+            credentials: Vec::new(),
             explain: false,
             landlock_abi: None,
             require: Vec::new(),

@@ -8,7 +8,7 @@ use crate::base::home::Home;
 use crate::base::terminal::{Page, count};
 use crate::config::ToolName;
 use crate::install::Candidate;
-use crate::tool::grants::{self, Grant, Kind};
+use crate::tool::grants::{self, Grant};
 
 pub struct Row {
     pub config: PathBuf,
@@ -31,6 +31,8 @@ pub struct Evidence {
     pub lacks: Vec<Grant>,
     /// The grants that only its package suggests.
     pub suggested: Vec<Grant>,
+    /// The grants that it was given.
+    pub held: Vec<Grant>,
     /// Why it may need a grant that cannot be named yet.
     pub doubts: Vec<String>,
 }
@@ -41,10 +43,14 @@ impl Evidence {
         let surface = candidate.manifest.surface().into_iter().flatten();
         let tools: Vec<_> =
             surface.filter(|(key, _)| key.starts_with("tool:")).map(|(_, tool)| tool).collect();
-        let mut evidence =
-            Self { listed: Some(tools.len()), lacks: candidate.refused.clone(), ..Self::default() };
+        let mut evidence = Self {
+            listed: Some(tools.len()),
+            lacks: candidate.refused.clone(),
+            held: held.into(),
+            ..Self::default()
+        };
         // A server that was told where to connect has no use for its default hosts.
-        if held.iter().any(|grant| grant.kind == Kind::Network) {
+        if held.iter().any(|grant| grant.host().is_some()) {
             return evidence;
         }
         evidence.suggested.clone_from(&candidate.named_hosts);
@@ -94,7 +100,12 @@ pub fn write(home: &Home, rows: &[Row], page: &mut Page) {
             page.line("").line(row.config.display());
         }
         let (verdict, lines) = match &row.outcome {
-            Outcome::Moved(tool, evidence) => evidence.verdict(home, tool.as_str()),
+            Outcome::Moved(tool, evidence) => {
+                let (verdict, mut lines) = evidence.verdict(home, tool.as_str());
+                let grants = [&evidence.held[..], &evidence.lacks, &evidence.suggested].concat();
+                lines.extend(grants::injection_advice(home, tool.as_str(), &grants));
+                (verdict, lines)
+            }
             Outcome::AlreadyMoved => ("unchanged", vec!["it is behind mcp-verify already".into()]),
             Outcome::LeftAlone(why) => ("left alone", vec![why.clone()]),
         };

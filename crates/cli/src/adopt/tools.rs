@@ -227,7 +227,10 @@ impl<'a> Tools<'a> {
             && settings.args == wanted.args
             && settings.cwd.as_ref().map(|cwd| home.resolve(cwd)) == wanted.cwd
             && env.eq(&wanted.env)
-            && wanted.pass_env.iter().all(|name| tool.pass_env.contains(name))
+            && wanted
+                .pass_env
+                .iter()
+                .all(|name| tool.pass_env.contains(name) || tool.credentials.contains_key(name))
             && wanted.paths.is_subset(&granted)
             && LocalTool::new(self.config, configured).is_ok_and(|local| local.verify().is_ok())
     }

@@ -42,7 +42,7 @@ fn has_files(tool: &Tool) -> bool {
 
 fn has_account(tool: &Tool) -> bool {
     let set = tool.local().into_iter().flat_map(|local| local.env.keys());
-    tool.pass_env.iter().chain(set).any(|variable| is_secret_name(variable))
+    !tool.credentials.is_empty() || tool.pass_env.iter().chain(set).any(|variable| is_secret_name(variable))
 }
 
 /// Says why no route stands between a source and this tool, and how to add one.

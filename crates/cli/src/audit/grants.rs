@@ -7,9 +7,10 @@ use super::Finding;
 use crate::base::canonical;
 use crate::base::home::Home;
 use crate::config::Tool;
+use crate::tool::grants::{self, injection_advice};
 use crate::tool::protected::CREDENTIALS;
 
-pub fn findings(home: &Home, tool: &Tool) -> Vec<Finding> {
+pub fn findings(home: &Home, name: &str, tool: &Tool) -> Vec<Finding> {
     let sandbox = &tool.sandbox;
     let user = dirs::home_dir().map(canonical);
     let grants = [("read", &sandbox.read), ("write", &sandbox.write)];
@@ -44,6 +45,16 @@ pub fn findings(home: &Home, tool: &Tool) -> Vec<Finding> {
         let fix = "Name the hosts that it needs in `network`, or give it no files and no secrets.";
         findings.push(Finding::new("any-host-granted", Severity::Medium, message, fix));
     }
+    let advice = injection_advice(home, name, &grants::Grant::all_of(home, tool));
+    findings.extend(advice.filter(|_| tool.local().is_some()).map(|advice| {
+        let fix = "Make it a credential, unless the tool sends it elsewhere than in a header.";
+        Finding::new(
+            "secret-held-by-tool",
+            Severity::Low,
+            format!("all of its code can read a secret; {advice}"),
+            fix,
+        )
+    }));
     findings.extend(sandbox.waive.iter().map(|layer| {
         let severity = if layer.is_required() { Severity::Medium } else { Severity::Low };
         let fix = "Take it out of `waive`; `mcp-verify doctor` says what this machine needs.";

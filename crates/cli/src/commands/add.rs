@@ -109,6 +109,7 @@ fn add_remote(home: &Home, args: Args) -> Result<Status> {
         ("--command", args.command.is_some()),
         ("--runtime", args.runtime.is_some()),
         ("--cwd", args.cwd.is_some()),
+        ("--credential", !args.grants.credentials.is_empty()),
         ("--waive", !args.grants.waive.is_empty()),
         ("an argument after `--`", !args.args.is_empty()),
         ("a flag for installing", args.options != Options { no_surface, ..Options::default() }),

@@ -65,6 +65,14 @@ impl Review {
     /// Tries the tool out, and adds it if the person agrees.
     pub fn finish(&self, home: &Home, mut candidate: Candidate, trial: &Trial) -> Result<Status> {
         let name = candidate.name.clone();
+        // This comes before the trial, so that code which nobody has reviewed never sees the secret.
+        let injections = grants::injections(&candidate.grants()?);
+        if self.can_ask() && !injections.is_empty() {
+            terminal::note(
+                "With --credential, the tool gets a stand-in and its secret goes only to that host.",
+            );
+            candidate.grant(&grants::offer(name.as_str(), injections)?)?;
+        }
         while let Err(cause) = candidate.try_out(trial, Reach::Granted) {
             let Some(TrialFailed { refused }) = cause.downcast_ref() else { return Err(cause) };
             let mut page = Page::default();
@@ -92,12 +100,16 @@ impl Review {
         add_definitions(candidate.manifest.surface(), self.full, &mut page);
         candidate.describe(&mut page)?;
         let wanted = self.still_wanted(home, &candidate, &mut page)?;
+        let advice =
+            grants::injection_advice(home, name.as_str(), &[candidate.grants()?, wanted.clone()].concat());
         let status = confirm_and_commit(home, &name, &page, self.yes, || {
             Pending::discard(home, &name)?;
             candidate.commit()
         })?;
         if status == Status::PASSED {
-            commands(home, &name, wanted, "To grant what it may still need").print()?;
+            commands(home, &name, wanted, "To grant what it may still need")
+                .fields("note", advice)
+                .print()?;
         }
         Ok(status)
     }
@@ -105,7 +117,7 @@ impl Review {
     /// Returns the grants that the tool may still need, and says on `page` what suggests each.
     fn still_wanted(&self, home: &Home, candidate: &Candidate, page: &mut Page) -> Result<Vec<Grant>> {
         let (name, held) = (candidate.name.as_str(), candidate.grants()?);
-        let is_host = |grant: &Grant| grant.kind == Kind::Network;
+        let is_host = |grant: &Grant| grant.host().is_some();
         // A server that was told where to connect has no use for its default hosts.
         let has_host = held.iter().any(is_host);
         let named = if has_host { &[][..] } else { &candidate.named_hosts };

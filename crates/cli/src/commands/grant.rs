@@ -86,7 +86,10 @@ fn may_change_definitions(home: &Home, name: &str, new: &[Grant]) -> Result<bool
     }
     let mut lacked = grants::refusals(home, name);
     lacked.retain(|refusal| refusal.in_trial && new.iter().any(|grant| grant.covers(&refusal.grant)));
-    let is_set_here = |grant: &Grant| grant.kind == Kind::PassEnv && std::env::var_os(&grant.value).is_some();
+    let is_set_here = |grant: &Grant| {
+        grant.kind == Kind::Credential
+            || grant.kind == Kind::PassEnv && std::env::var_os(&grant.value).is_some()
+    };
     let config = Config::load(home.clone())?;
     let manifest = config.tool(name)?.1.local().map(|local| home.resolve(&local.manifest));
     let has_definitions =
@@ -105,10 +108,15 @@ fn give(home: &Home, name: &str, wanted: &[Grant]) -> Result<Vec<Grant>> {
             false => format!("{name} already has {grant}"),
         });
         page.fields("warning", grant.warning());
-        if grant.kind == Kind::PassEnv {
+        if matches!(grant.kind, Kind::PassEnv | Kind::Credential) {
             let hint = "hosts pass on few of their own variables, so set it under `env` in the host's entry";
             page.field("note", format_args!("{hint}, and start {name} again"));
         }
+    }
+    let config = Config::load(home.clone())?;
+    let tool = config.tool(name)?.1;
+    if tool.local().is_some() && new.iter().any(|grant| matches!(grant.kind, Kind::Network | Kind::PassEnv)) {
+        page.fields("note", grants::injection_advice(home, name, &Grant::all_of(home, tool)));
     }
     page.print()?;
     Ok(new)

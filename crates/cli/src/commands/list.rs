@@ -10,6 +10,7 @@ use crate::base::status::Status;
 use crate::base::terminal::{self, Format, Page};
 use crate::config::{Config, Remote, Tool, ToolName};
 use crate::store::Install;
+use crate::tool::grants::{Grant, Kind};
 use crate::tool::remote;
 use crate::tool::report::REMOTE_CAVEAT;
 
@@ -35,6 +36,8 @@ struct Row<'a> {
     sockets: &'a [String],
     network: Vec<String>,
     pass_env: &'a [String],
+    /// Each is `VAR=HOST`.
+    credentials: Vec<String>,
 }
 
 pub fn run(home: Home, args: &Args) -> Result<Status> {
@@ -58,6 +61,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
             ("sockets", row.sockets),
             ("network", &row.network),
             ("variables", row.pass_env),
+            ("credentials", &row.credentials),
         ] {
             if !items.is_empty() {
                 page.field(label, items.join(", "));
@@ -98,6 +102,7 @@ impl<'a> Row<'a> {
             sockets: &tool.sandbox.sockets,
             network: tool.sandbox.network.iter().map(ToString::to_string).collect(),
             pass_env: &tool.pass_env,
+            credentials: Grant::values_of(Kind::Credential, home, tool),
         }
     }
 }

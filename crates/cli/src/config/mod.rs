@@ -4,6 +4,7 @@
 
 mod audit;
 mod changes;
+pub mod credential;
 mod edit;
 mod guard;
 mod headers;

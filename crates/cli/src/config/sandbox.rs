@@ -15,6 +15,9 @@ pub struct Sandbox {
     pub write: Vec<String>,
     pub sockets: Vec<String>,
     pub network: Vec<Grant>,
+    /// The hosts of the tool's credentials, which it may reach too.
+    #[serde(skip)]
+    pub(super) credential_hosts: Vec<Grant>,
     pub private: Vec<String>,
     pub landlock_abi: Option<NonZeroU8>,
     pub require: Vec<Layer>,
@@ -78,11 +81,16 @@ impl Sandbox {
 
     /// Whether the tool can send data to another program, over the network or through a socket.
     pub fn can_connect(&self) -> bool {
-        !self.network.is_empty() || !self.sockets.is_empty()
+        self.has_hosts() || !self.sockets.is_empty()
+    }
+
+    /// Whether it may reach any host.
+    fn has_hosts(&self) -> bool {
+        !self.network.is_empty() || !self.credential_hosts.is_empty()
     }
 
     pub fn network(&self) -> Result<Network> {
-        Ok(Network::new(self.network.clone(), self.private.clone())?)
+        Ok(Network::new([&self.network[..], &self.credential_hosts].concat(), self.private.clone())?)
     }
 
     /// Lists the keys that only a launch reads, and whether each is set.
@@ -128,9 +136,8 @@ impl Sandbox {
         self.validate_for_guard()?;
         let limits = self.limits();
         ensure!(
-            self.network.is_empty()
-                || limits.network_requests != Some(0) && limits.network_per_minute != Some(0),
-            "`network` grants hosts, but `network_requests` or `network_per_minute` is 0 (as in the restrictive and standard presets); raise it"
+            !self.has_hosts() || limits.network_requests != Some(0) && limits.network_per_minute != Some(0),
+            "it is granted hosts, but `network_requests` or `network_per_minute` is 0 (as in the restrictive and standard presets); raise it"
         );
         for (key, limit) in [
             ("cpu_percent", limits.cpu_percent),

@@ -9,6 +9,7 @@ use mcp_verify_verifier::{Digest, Requirement};
 use serde::Deserialize;
 
 use super::ToolName;
+use super::credential::Credentials;
 use super::guard::Guard;
 use super::headers::Headers;
 use super::oauth::OAuth;
@@ -20,6 +21,7 @@ use crate::scan::Blocklist;
 pub struct Tool {
     pub kind: Kind,
     pub pass_env: Vec<String>,
+    pub credentials: Credentials,
     /// For a remote server, this holds only the grants and limits that the guard applies to calls.
     pub sandbox: Sandbox,
     pub guard: Guard,
@@ -105,6 +107,7 @@ pub(super) struct Table {
     flat: bool,
     args: Vec<String>,
     pass_env: Vec<String>,
+    credentials: Credentials,
     env: BTreeMap<String, String>,
     sandbox: Sandbox,
     guard: Guard,
@@ -125,13 +128,18 @@ impl TryFrom<usize> for Threshold {
 
 impl Table {
     /// Validates the table. `keys` is the config's `[keys]`.
-    pub fn into_tool(self, name: &ToolName, keys: &BTreeMap<String, PathBuf>) -> Result<Tool> {
+    pub fn into_tool(mut self, name: &ToolName, keys: &BTreeMap<String, PathBuf>) -> Result<Tool> {
         let mut variables = self.pass_env.iter().chain(self.env.keys());
         if variables.any(|name| name.is_empty() || name.contains(['=', '\0'])) {
             bail!("a variable's name is empty or holds `=`; `pass_env` takes names, and `env` takes values");
         }
         if let Some(name) = self.locale.iter().flat_map(BTreeMap::keys).find(|it| !is_locale_variable(it)) {
             bail!("`locale` takes TZ, LANG, LANGUAGE and the LC_ variables; set {name} in `env`");
+        }
+        for (variable, credential) in &self.credentials {
+            credential
+                .validate(variable, self.pass_env.contains(variable) || self.env.contains_key(variable))?;
+            self.sandbox.credential_hosts.extend(credential.hosts.iter().map(|host| host.grant()));
         }
         self.guard.validate(&self.sandbox)?;
         let kind = if let Some(url) = self.url.clone() {
@@ -168,7 +176,13 @@ impl Table {
                 code: self.code,
             }))
         };
-        Ok(Tool { kind, pass_env: self.pass_env, sandbox: self.sandbox, guard: self.guard })
+        Ok(Tool {
+            kind,
+            pass_env: self.pass_env,
+            credentials: self.credentials,
+            sandbox: self.sandbox,
+            guard: self.guard,
+        })
     }
 
     fn validate_remote(&self, url: &Endpoint) -> Result<()> {
@@ -188,6 +202,7 @@ impl Table {
             ("code", self.code.is_set()),
             ("args", !self.args.is_empty()),
             ("env", !self.env.is_empty()),
+            ("credentials", !self.credentials.is_empty()),
         ];
         if let Some((key, _)) =
             local.into_iter().chain(self.sandbox.launch_only_keys()).find(|(_, is_set)| *is_set)

@@ -27,8 +27,8 @@ use crate::release::{review, summary};
 use crate::store::{self, Install, Recipe, Source};
 use crate::tool::grants::{self, Grant, Kind};
 use crate::tool::local::LocalTool;
-use crate::tool::pinning;
 use crate::tool::surface::{Definitions, unusable_schemas};
+use crate::tool::{credentials, pinning};
 
 pub struct Candidate {
     pub name: ToolName,
@@ -149,6 +149,7 @@ impl Candidate {
         let mut profile = local.profile();
         profile.explain = extras.explain;
         profile.env.extend(extras.env.iter().map(|(name, value)| (name.into(), value.into())));
+        profile.credentials = credentials::resolve(&local, Some(&extras.env))?;
         if reach == Reach::ReadOnly {
             profile.network = Network::default();
             profile.sockets.clear();
@@ -219,6 +220,9 @@ impl Candidate {
             .field("write", listed(tool.sandbox.write.clone()))
             .field("network", listed(tool.sandbox.network.iter().map(ToString::to_string).collect()))
             .field("variables", listed(tool.pass_env.iter().chain(set).cloned().collect()));
+        if !tool.credentials.is_empty() {
+            page.field("credentials", listed(Grant::values_of(Kind::Credential, &self.home, tool)));
+        }
         if !tool.sandbox.sockets.is_empty() {
             page.field("sockets", listed(tool.sandbox.sockets.clone()));
         }

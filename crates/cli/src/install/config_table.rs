@@ -10,7 +10,7 @@ use super::{Request, local_key};
 use crate::base::home::Home;
 use crate::base::path_text;
 use crate::config::{Config, Tool, ToolName};
-use crate::tool::grants::Grants;
+use crate::tool::grants::{self, Grant, Grants, Kind};
 use crate::tool::personal::locale;
 
 pub enum Change {
@@ -51,7 +51,12 @@ pub fn new_table(request: &Request, tree: &mut InstalledTree) -> Result<Table> {
         table["env"] = value(env);
     }
     set_sandbox(&mut table, grants)?;
-    Ok(table)
+    let credentials = grants.credentials.iter().map(|text| Grant::new(Kind::Credential, text));
+    let mut tool = Item::Table(table);
+    for credential in grants::without_covered(credentials.collect::<Result<Vec<_>>>()?) {
+        grants::insert(&mut tool, &credential)?;
+    }
+    Ok(tool.into_table().unwrap_or_default())
 }
 
 pub fn set_sandbox(table: &mut Table, grants: &Grants) -> Result<()> {

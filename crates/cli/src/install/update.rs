@@ -105,7 +105,11 @@ pub fn prepare_update(
         settings.runtime.as_ref().map(|runtime| config.home.resolve(runtime)).filter(|path| path.exists());
     let (install, mut tree) =
         sources::install(config, &mut Programs::new(config), name, &recipe, runtime.as_deref())?;
-    let is_unset = |variable| !settings.env.contains_key(variable) && !tool.pass_env.contains(variable);
+    let is_unset = |variable| {
+        !settings.env.contains_key(variable)
+            && !tool.pass_env.contains(variable)
+            && !tool.credentials.contains_key(variable)
+    };
     for (variable, value) in tree.env.iter().filter(|(variable, _)| is_unset(*variable)) {
         tree.notes.push(format!("it suggests {variable}={value}, which `update` does not add to `env`"));
     }

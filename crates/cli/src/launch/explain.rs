@@ -76,7 +76,7 @@ pub(super) fn event(name: &str, event: &Event) -> String {
             Escaped(path.display())
         ),
         Event::UnixSocket(path) => format!("may not connect to {}", Escaped(path.display())),
-        Event::Unsupported(what) => what.clone(),
+        Event::Unsupported(what) | Event::Credential(what) => what.clone(),
         Event::Network(refused) if refused.network.is_none() => {
             format!("may not reach {} at a private address", refused.host)
         }

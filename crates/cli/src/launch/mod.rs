@@ -37,8 +37,8 @@ use crate::tool::local::LocalTool;
 use crate::tool::personal::locale;
 use crate::tool::remote::RemoteTool;
 use crate::tool::report::{FLAT_CAVEAT, Report, Verdict};
-use crate::tool::rules;
 use crate::tool::surface::Reviewed;
+use crate::tool::{credentials, rules};
 
 /// Why a tool is started.
 #[derive(Clone, Copy, PartialEq)]
@@ -94,7 +94,9 @@ impl<'a> Request<'a> {
     /// Prepares a configured tool with its configured grants. `more_args` follow the configured arguments.
     pub fn configured(local: &'a LocalTool<'a>, purpose: Purpose, more_args: &[OsString]) -> Result<Self> {
         let sanitizer = rules::sanitizer(local.tool)?;
-        let profile = local.prepare_launch()?;
+        let mut profile = local.prepare_launch()?;
+        profile.credentials =
+            credentials::resolve(local, (purpose == Purpose::Trial).then(Default::default).as_ref())?;
         let request = Self::new(local.config, purpose, Subject::Configured(local), profile);
         Ok(Self { args: local.args(more_args), sanitizer, ..request })
     }

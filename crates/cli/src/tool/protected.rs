@@ -17,10 +17,12 @@ pub fn trust_files(config: &Config) -> Vec<PathBuf> {
     });
     let contracts = config.file.tools.values().flat_map(|tool| tool.guard.contract_files());
     let named = config.file.keys.values().chain(manifests).chain(contracts).map(|path| home.resolve(path));
+    let credentials = config.file.tools.values().flat_map(|tool| tool.credentials.values());
     [home.config.clone(), home.lock(), home.registry()]
         .into_iter()
         .chain(named)
         .chain(config.file.log.programs(&config.home))
+        .chain(credentials.flat_map(|credential| credential.programs(home)))
         .chain(std::env::current_exe())
         .collect()
 }

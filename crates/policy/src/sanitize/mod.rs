@@ -33,6 +33,7 @@ pub use output::{Rejected, ToolOutput};
 use report::Action;
 pub use report::Report;
 pub use stand_ins::{Origin, Reach, StandIns, Unrestorable};
+pub(crate) use tokens::prefixes as token_prefixes;
 
 use crate::network::Network;
 use crate::secrets::KnownSecrets;

@@ -120,6 +120,11 @@ impl Body {
     }
 }
 
+/// How the tokens of every format start.
+pub(crate) fn prefixes() -> impl Iterator<Item = &'static str> {
+    FORMATS.iter().flat_map(|(_, prefixes, _)| prefixes.iter().copied())
+}
+
 /// What each format is called in a report.
 pub(super) fn kinds() -> impl Iterator<Item = &'static str> {
     FORMATS.iter().map(|(kind, _, _)| *kind)

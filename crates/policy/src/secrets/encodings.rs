@@ -17,7 +17,7 @@ const COMPONENT: &AsciiSet = &RESERVED.remove(b'!').remove(b'*').remove(b'\'').r
 const USERINFO: &AsciiSet = &COMPONENT.remove(b'$').remove(b'%').remove(b'&').remove(b'+').remove(b',');
 
 /// The value itself, and its forms in JSON, string literals, URLs, HTML and base64.
-pub(super) fn of(value: &str) -> Vec<String> {
+pub(crate) fn of(value: &str) -> Vec<String> {
     let json = json_escaped(value);
     let html = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let mut forms = vec![
@@ -46,7 +46,7 @@ pub(super) fn of(value: &str) -> Vec<String> {
 }
 
 /// The value in hexadecimal, in each case.
-pub(super) fn hexadecimal(value: &str) -> [String; 2] {
+pub(crate) fn hexadecimal(value: &str) -> [String; 2] {
     [base16ct::lower::encode_string, base16ct::upper::encode_string].map(|encode| encode(value.as_bytes()))
 }
 

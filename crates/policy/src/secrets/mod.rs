@@ -6,7 +6,7 @@
 //! assert_eq!(known.replace("small-2 cannot use s3cr3t-pw", "***"), "small-2 cannot use ***");
 //! ```
 
-mod encodings;
+pub(crate) mod encodings;
 mod names;
 mod parts;
 #[cfg(test)]

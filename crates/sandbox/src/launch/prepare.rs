@@ -111,6 +111,11 @@ pub fn plan<'a>(
     if !view.allows(TMP.as_ref(), Access::Write) {
         point_java_at(&scratch.short_path, &mut env);
     }
+    let injector = injector(profile, &layers, subject.command.argv.iter().chain(env.values()))?;
+    if let Some(injector) = &injector {
+        injector.set_up(&mut env, &scratch.roots()).context("write the certificates for its credentials")?;
+        view.add(&scratch.roots(), Access::Read);
+    }
     Ok(Plan {
         profile,
         landlock_abi: if has(Layer::Landlock) { backend::landlock_abi(profile).unwrap_or(1) } else { 0 },
@@ -127,6 +132,7 @@ pub fn plan<'a>(
         has_own_tmp,
         has_relay,
         relay,
+        injector,
     })
 }
 
@@ -145,6 +151,32 @@ fn refuse_autorun_grants(profile: &Profile, view: &View) -> Result<(), Error> {
     let found = view.grants.iter().find(|grant| grant.is_writable && rules.forbid_grant(&grant.path));
     let why = "would let the tool change what Git, a shell, an editor or a host runs unasked";
     found.map_or(Ok(()), |grant| Err(refusal("write", &grant.path, why.into())))
+}
+
+/// Prepares to inject the profile's credentials, unless the tool could get at one. `given` is all that it is told.
+fn injector<'a>(
+    profile: &Profile,
+    layers: &[Layer],
+    given: impl Iterator<Item = &'a OsString> + Clone,
+) -> Result<Option<egress::Injector>, Error> {
+    if profile.credentials.is_empty() {
+        return Ok(None);
+    }
+    // The launcher and the processes forked from it hold the real values. Either of these keeps the tool from
+    // reading their memory and environment.
+    if !layers.iter().any(|layer| matches!(layer, Layer::Landlock | Layer::Namespaces)) {
+        let why = "`credentials` need landlock or namespaces; stop waiving one of them, or use `pass_env`";
+        return Err(Error::Unsafe(why.into()));
+    }
+    for credential in &profile.credentials {
+        if given.clone().any(|text| credential.is_revealed_by(text.as_encoded_bytes())) {
+            return Err(Error::Unsafe(format!(
+                "an argument or another variable holds the value of the credential {}; remove it there",
+                credential.scope().variable
+            )));
+        }
+    }
+    egress::Injector::new(&profile.credentials).map(Some).context("prepare its credentials")
 }
 
 /// The variables and the files that a tool needs to use the relay. A brokered `connect` needs no proxy variables.

@@ -16,6 +16,7 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use mcp_verify_egress::Injector;
 pub use sys::*;
 
 use crate::view::View;
@@ -53,6 +54,8 @@ pub struct Plan<'a> {
     pub has_relay: bool,
     /// The egress relay's socket on the host's loopback, where there is no private network.
     pub relay: Option<TcpListener>,
+    /// What the relay needs to inject the tool's credentials, if it has any.
+    pub injector: Option<Injector>,
 }
 
 impl Plan<'_> {

@@ -5,6 +5,7 @@
 //! scratch/TOOL-RANDOM/        locked while the launch runs, and out of the tool's reach
 //!                     tmp/    the files
 //!                     shm/    stands in for /dev/shm without namespaces, while the launch runs
+//!                     roots/  the certificates that a tool with credentials trusts, while the launch runs
 //!                     size    written when the launch has ended: the bytes that it left
 //! /var/tmp/mcp-verify-RANDOM  a link to tmp/, by which the tool is told of it
 //! ```
@@ -34,6 +35,7 @@ const KEPT_BYTES: u64 = 1 << 30;
 
 const CONTENT: &str = "tmp";
 const SHARED_MEMORY: &str = "shm";
+const ROOTS: &str = "roots";
 const SIZE: &str = "size";
 /// Unlike `/tmp`, this folder outlasts a restart, as the files do.
 const LINKS: &str = "/var/tmp";
@@ -67,6 +69,10 @@ impl Scratch {
 
     pub fn shared_memory(&self) -> PathBuf {
         self.outer.join(SHARED_MEMORY)
+    }
+
+    pub fn roots(&self) -> PathBuf {
+        self.outer.join(ROOTS)
     }
 
     /// Makes the folder at [`Self::shared_memory`], and returns its path.
@@ -166,7 +172,7 @@ struct Leftover {
 fn leftover(outer: &Path) -> Option<Leftover> {
     let (content, record) = (outer.join(CONTENT), outer.join(SIZE));
     open_up_and_measure(&outer.join(SHARED_MEMORY));
-    let _ = fs::remove_dir_all(outer.join(SHARED_MEMORY));
+    let _ = [SHARED_MEMORY, ROOTS].map(|name| fs::remove_dir_all(outer.join(name)));
     if fs::remove_dir(&content).err().is_none_or(|cause| cause.kind() == io::ErrorKind::NotFound) {
         let _ = fs::remove_dir_all(outer);
         return None;

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use mcp_verify_log::Event;
+use mcp_verify_policy::credentials::Origin;
 use mcp_verify_policy::network::Network;
 use serde_json::json;
 use toml_edit::{Array, Item, Table, Value};
@@ -39,8 +40,7 @@ pub fn revoke(home: &Home, name: &str, grants: &[Grant]) -> Result<Vec<Grant>> {
     let is_named =
         |held: &Grant| grants.iter().any(|it| it.kind == held.kind && it.covers(held) && held.covers(it));
     let (mut gone, kept): (Vec<_>, Vec<_>) = held.into_iter().partition(is_named);
-    let hosts: Vec<_> =
-        kept.iter().filter(|it| it.kind == Kind::Network).flat_map(|it| it.value.parse()).collect();
+    let hosts: Vec<_> = kept.iter().filter_map(Grant::host).flat_map(str::parse).collect();
     let is_orphan = |it: &Grant| Network::new(hosts.clone(), vec![it.value.clone()]).is_err();
     gone.extend(kept.into_iter().filter(|it| it.kind == Kind::Private && is_orphan(it)));
     if gone.is_empty() {
@@ -58,9 +58,15 @@ fn save(edit: &Edit, name: &str, change: &str, grants: Vec<Grant>) -> Result<Vec
     Ok(grants)
 }
 
-/// Adds a grant to the end of its list in a tool's table.
+/// Adds a grant to the end of its list in a tool's table. A credential takes its variable out of `pass_env`.
 pub fn insert(tool: &mut Item, grant: &Grant) -> Result<()> {
-    let (list, mut entry) = (list(tool, grant.kind)?, Value::from(&grant.value));
+    let credential = grant.as_credential();
+    let passed = tool.as_table_like_mut().and_then(|tool| tool.get_mut("pass_env")?.as_array_mut());
+    if let Some(((variable, _), passed)) = credential.zip(passed) {
+        remove_from(passed, |entry| entry == variable);
+    }
+    let (list, mut entry) =
+        (list(tool, grant)?, Value::from(credential.map_or(&*grant.value, |(_, host)| host)));
     let indent = list.iter().last().and_then(|last| Some(prefix(last).rsplit_once('\n')?.1.to_owned()));
     let Some((indent, last)) = indent.zip(list.iter_mut().last()) else {
         list.push(entry);
@@ -79,9 +85,22 @@ pub fn insert(tool: &mut Item, grant: &Grant) -> Result<()> {
 }
 
 fn remove(config: &Config, tool: &mut Item, grant: &Grant) -> Result<()> {
-    let list = list(tool, grant.kind)?;
-    let is_it = |entry: &str| Grant::written(&config.home, grant.kind, entry).is_ok_and(|it| it == *grant);
-    let Some(at) = list.iter().position(|entry| entry.as_str().is_some_and(is_it)) else { return Ok(()) };
+    let list = list(tool, grant)?;
+    let Some((variable, host)) = grant.as_credential() else {
+        remove_from(list, |entry| {
+            Grant::written(&config.home, grant.kind, entry).is_ok_and(|it| it == *grant)
+        });
+        return Ok(());
+    };
+    remove_from(list, |entry| entry.parse::<Origin>().is_ok_and(|it| it.to_string() == host));
+    if list.is_empty() {
+        tool["credentials"].as_table_like_mut().map(|credentials| credentials.remove(variable));
+    }
+    Ok(())
+}
+
+fn remove_from(list: &mut Array, is_it: impl Fn(&str) -> bool) {
+    let Some(at) = list.iter().position(|entry| entry.as_str().is_some_and(&is_it)) else { return };
     // The comments before an entry are about the line above it, so what follows the entry takes them over.
     let removed = list.remove(at);
     let joined = |next: &str| match (prefix(&removed).rsplit_once('\n'), next.split_once('\n')) {
@@ -96,23 +115,28 @@ fn remove(config: &Config, tool: &mut Item, grant: &Grant) -> Result<()> {
         let after = removed.decor().suffix().and_then(|it| it.as_str()).unwrap_or_default();
         list.set_trailing(joined(&[after, list.trailing().as_str().unwrap_or_default()].concat()));
     }
-    Ok(())
 }
 
-/// Finds the list of a kind in a tool's table, and makes it if it is missing.
-fn list(tool: &mut Item, kind: Kind) -> Result<&mut Array> {
-    let key = match kind {
-        Kind::Read => "read",
-        Kind::Write => "write",
-        Kind::Network => "network",
-        Kind::Private => "private",
-        Kind::Socket => "sockets",
-        Kind::PassEnv => "pass_env",
+/// Finds a grant's list in a tool's table, and makes it if it is missing.
+fn list<'a>(tool: &'a mut Item, grant: &Grant) -> Result<&'a mut Array> {
+    let (variable, _) = grant.as_credential().unwrap_or_default();
+    let (tables, key): (&[&str], _) = match grant.kind {
+        Kind::Read => (&["sandbox"], "read"),
+        Kind::Write => (&["sandbox"], "write"),
+        Kind::Network => (&["sandbox"], "network"),
+        Kind::Private => (&["sandbox"], "private"),
+        Kind::Socket => (&["sandbox"], "sockets"),
+        Kind::PassEnv => (&[], "pass_env"),
+        Kind::Credential => (&["credentials", variable], "hosts"),
     };
-    if let Some(table) = tool.as_table_mut().filter(|table| kind != Kind::PassEnv && !table.is_dotted()) {
-        table.entry("sandbox").or_insert(Item::Table(Table::new()));
-    }
-    let table = if kind == Kind::PassEnv { tool } else { &mut tool["sandbox"] };
+    let table = tables.iter().fold(tool, |outer, name| {
+        if let Some(outer) = outer.as_table_mut().filter(|outer| !outer.is_dotted()) {
+            let mut new = Table::new();
+            new.set_implicit(true);
+            outer.entry(name).or_insert(Item::Table(new));
+        }
+        &mut outer[name]
+    });
     table[key]
         .or_insert(toml_edit::value(Array::new()))
         .as_array_mut()

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use mcp_verify_policy::Escaped;
+use mcp_verify_policy::credentials::Origin;
 use mcp_verify_policy::network::{self, Host, Scheme};
 use mcp_verify_sandbox::{Event, real_path};
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::risk::{self, write_risk};
 use crate::base::home::Home;
 use crate::base::{path_text, terminal};
+use crate::config::credential::is_variable;
 use crate::config::{Config, Tool};
 use crate::tool::profile;
 
@@ -24,6 +26,8 @@ pub enum Kind {
     Private,
     Socket,
     PassEnv,
+    /// Its value is `VAR=HOST`.
+    Credential,
 }
 
 /// One entry of one of a tool's lists. It shows as its flag, such as `--network api.github.com`.
@@ -42,6 +46,7 @@ impl Kind {
             Self::Private => "--private",
             Self::Socket => "--socket",
             Self::PassEnv => "--pass-env",
+            Self::Credential => "--credential",
         }
     }
 
@@ -62,6 +67,15 @@ impl Grant {
                 ensure!(!value.is_empty() && !value.contains('='), why);
                 value.into()
             }
+            Kind::Credential => {
+                // A token has no dot or port, and must not be written down or repeated as a host.
+                let is_host =
+                    |host: &str| host.contains(['.', ':']) || host.eq_ignore_ascii_case("localhost");
+                let (variable, host) = (value.split_once('='))
+                    .filter(|(variable, host)| is_variable(variable) && is_host(host))
+                    .context("--credential takes VAR=HOST; set the variable's value in your host's config")?;
+                format!("{variable}={}", host.parse::<Origin>().map_err(Error::msg)?)
+            }
             _ => return Self::path(kind, value.as_ref()),
         };
         Ok(Self { kind, value })
@@ -73,6 +87,21 @@ impl Grant {
             _ => std::path::absolute(path)?,
         };
         Ok(Self { kind, value: path_text(&path.components().collect::<PathBuf>())? })
+    }
+
+    pub fn credential(variable: &str, host: &Origin) -> Self {
+        Self { kind: Kind::Credential, value: format!("{variable}={host}") }
+    }
+
+    /// The variable and the host, if this is a credential.
+    pub fn as_credential(&self) -> Option<(&str, &str)> {
+        self.value.split_once('=').filter(|_| self.kind == Kind::Credential)
+    }
+
+    /// The `network` entry that this grant is or implies.
+    pub fn host(&self) -> Option<&str> {
+        let own = (self.kind == Kind::Network).then_some(&*self.value);
+        own.or(self.as_credential().map(|(_, host)| host))
     }
 
     /// The grants that would allow what the sandbox refused, as far as a person can read and paste them.
@@ -115,10 +144,19 @@ impl Grant {
             (Kind::Socket, &sandbox.sockets),
             (Kind::PassEnv, &tool.pass_env),
         ];
+        let credentials = tool.credentials.iter();
         lists
             .iter()
             .flat_map(|(kind, list)| list.iter().flat_map(|it| Self::written(home, *kind, it)))
+            .chain(
+                credentials.flat_map(|(name, it)| it.hosts.iter().map(|host| Self::credential(name, host))),
+            )
             .collect()
+    }
+
+    /// Lists the values of a configured tool's grants of one kind.
+    pub fn values_of(kind: Kind, home: &Home, tool: &Tool) -> Vec<String> {
+        Self::all_of(home, tool).into_iter().filter(|it| it.kind == kind).map(|it| it.value).collect()
     }
 
     /// Reads an entry of the config, where a relative path starts beside that file.
@@ -140,6 +178,7 @@ impl Grant {
             }
             (Kind::Socket, Kind::Socket) => other.real_path() == self.real_path(),
             (Kind::Network, Kind::Network) => self.covers_host(&other.value) == Some(true),
+            (Kind::Credential, Kind::Network) => self.host() == other.host(),
             (Kind::Private, Kind::Private) => {
                 self.value.strip_prefix('*').is_some_and(|parent| other.value.ends_with(parent))
             }
@@ -177,7 +216,7 @@ impl Grant {
             Kind::Write => write_risk(&self.real_path()),
             Kind::Socket => risk::socket_risk(self.value.as_ref()),
             Kind::Network => risk::host_risk(&self.value),
-            Kind::Private | Kind::PassEnv => None,
+            Kind::Private | Kind::PassEnv | Kind::Credential => None,
         };
         why.map(|why| format!("{self} amounts to everything: it {why}"))
     }

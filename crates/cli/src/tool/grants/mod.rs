@@ -2,6 +2,7 @@
 
 mod edit;
 mod grant;
+mod injection;
 mod refused;
 mod risk;
 
@@ -15,6 +16,7 @@ use serde::de::{Deserialize, IntoDeserializer, value};
 
 pub use edit::{give, insert, revoke};
 pub use grant::{Grant, Kind, command, without_covered};
+pub use injection::{injection_advice, injections};
 pub use refused::{Refusal, forget_refusals, record, refusals};
 pub use risk::{excludes_home, write_risk};
 
@@ -41,6 +43,9 @@ pub struct Grants {
     /// A variable of yours to pass on
     #[arg(long, value_name = "VAR")]
     pub pass_env: Vec<String>,
+    /// A secret variable of yours that the tool may use at one host, while it holds only a stand-in
+    #[arg(long = "credential", value_name = "VAR=HOST")]
+    pub credentials: Vec<String>,
     /// A sandbox layer to launch without
     #[arg(long, value_name = "LAYER", value_parser = layer)]
     pub waive: Vec<Layer>,
@@ -49,15 +54,20 @@ pub struct Grants {
 impl Grants {
     pub fn is_empty(&self) -> bool {
         let paths = self.read.len() + self.write.len() + self.sockets.len();
-        paths + self.network.len() + self.private.len() + self.pass_env.len() + self.waive.len() == 0
+        let variables = self.pass_env.len() + self.credentials.len();
+        paths + self.network.len() + self.private.len() + variables + self.waive.len() == 0
     }
 
     /// Lists the grants one by one. A waiver is none.
     pub fn list(&self) -> Result<Vec<Grant>> {
         let paths = [(Kind::Read, &self.read), (Kind::Write, &self.write), (Kind::Socket, &self.sockets)];
         let hosts: Vec<_> = self.network.iter().map(ToString::to_string).collect();
-        let names =
-            [(Kind::Network, &hosts), (Kind::Private, &self.private), (Kind::PassEnv, &self.pass_env)];
+        let names = [
+            (Kind::Network, &hosts),
+            (Kind::Private, &self.private),
+            (Kind::PassEnv, &self.pass_env),
+            (Kind::Credential, &self.credentials),
+        ];
         let paths = paths.iter().flat_map(|(kind, list)| list.iter().map(|path| Grant::path(*kind, path)));
         paths
             .chain(names.iter().flat_map(|(kind, list)| list.iter().map(|name| Grant::new(*kind, name))))
@@ -72,6 +82,7 @@ impl Grants {
             Kind::Private => self.private.push(value),
             Kind::Socket => self.sockets.push(value.into()),
             Kind::PassEnv => self.pass_env.push(value),
+            Kind::Credential => self.credentials.push(value),
         }
         Ok(())
     }
@@ -88,6 +99,7 @@ impl Grants {
     }
 
     pub fn apply(&self, profile: &mut Profile) -> Result<()> {
+        ensure!(self.credentials.is_empty(), "--credential is for `add` and `grant`; use --pass-env here");
         profile.read = self.read.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
         profile.write = self.write.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
         profile.sockets = self.sockets.iter().map(std::path::absolute).collect::<Result<_, _>>()?;

@@ -23,11 +23,19 @@ impl Monitor {
     pub fn start(plan: &mut Plan<'_>, reaper: Pid, items: Items, events: &Events) -> io::Result<Self> {
         let [_, shared_memory, listener, resolver, filter] = items;
         let (profile, limits) = (plan.profile, plan.profile.limits);
+        let injector = plan.injector.take();
         let start_relay = |listener| {
             let Limits { network_requests, network_per_minute, .. } = limits;
             let (limits, events) = (egress::Limits { network_requests, network_per_minute }, events.clone());
             let report = move |refusal: egress::Refusal| events.report(refusal.into());
-            Relay::start(profile.network.clone(), limits, listener, resolver.map(Into::into), report)
+            Relay::start(
+                profile.network.clone(),
+                limits,
+                listener,
+                resolver.map(Into::into),
+                injector,
+                report,
+            )
         };
         let relay =
             plan.relay.take().or(listener.map(Into::into)).map(start_relay).transpose()?.map(Arc::new);

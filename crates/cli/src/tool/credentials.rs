@@ -1,0 +1,86 @@
+//! Finds the real values of a tool's credentials. No error quotes a value, or anything that a command printed.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read};
+use std::num::NonZeroU64;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use mcp_verify_policy::credentials::{Credential, MAX_BYTES};
+
+use super::local::LocalTool;
+use crate::base::home::Home;
+use crate::config::credential::{self, SYSTEM_PATH};
+
+/// This leaves time to type a passphrase, and ends before most hosts give up on a server.
+const DEFAULT_TIMEOUT_MS: u64 = 30_000;
+
+/// What a trial launch gets for a variable that only the host sets.
+const UNKNOWN_VALUE: &str = "unknown0during0a0trial0launch0of0the0tool";
+
+/// Returns the credentials for a launch. `trial` is given for a trial launch, and holds the variables that the
+/// host will set.
+pub fn resolve(local: &LocalTool<'_>, trial: Option<&BTreeMap<String, String>>) -> Result<Vec<Credential>> {
+    let resolve = |variable: &String, settings: &credential::Credential| {
+        let own = || std::env::var(variable).ok().filter(|value| !value.trim().is_empty());
+        let value = match (&settings.command, trial) {
+            (Some(words), _) => run(&local.config.home, settings, words)?,
+            (None, Some(known)) => known.get(variable).cloned().or_else(own).unwrap_or(UNKNOWN_VALUE.into()),
+            (None, None) => own().context(
+                "it is unset or empty; set it under `env` in the host's entry, or give the credential a `command`",
+            )?,
+        };
+        Credential::new(settings.scope(local.name, variable), &value).map_err(|why| {
+            anyhow!("its value cannot be injected, since {why}; give it through `pass_env` instead")
+        })
+    };
+    let credentials = local.tool.credentials.iter();
+    credentials
+        .map(|(name, it)| resolve(name, it).with_context(|| format!("the credential {name}")))
+        .collect()
+}
+
+/// Returns the first line that a command prints, as password stores keep notes on the lines after it.
+fn run(home: &Home, settings: &credential::Credential, words: &[String]) -> Result<String> {
+    let program = settings.program(home);
+    let program =
+        program.with_context(|| format!("its `command` is not in {SYSTEM_PATH}; write the full path"))?;
+    let mut command = Command::new(&program);
+    command.args(&words[1..]).current_dir(home.resolve("")).env("PATH", SYSTEM_PATH);
+    // Our own input is the host's messages, and our errors go to the host's log.
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
+    let (mut output, (send, printed)) =
+        (BufReader::new(child.stdout.take().context("no pipe")?), mpsc::channel());
+    thread::spawn(move || {
+        let mut line = String::new();
+        let _ = send.send(output.by_ref().take(2 * MAX_BYTES as u64).read_line(&mut line).map(|_| line));
+        io::copy(&mut output, &mut io::sink())
+    });
+    let limit = settings.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, NonZeroU64::get);
+    let (started, timeout) = (Instant::now(), Duration::from_millis(limit));
+    let status = loop {
+        match child.try_wait()? {
+            Some(status) => break status,
+            None if started.elapsed() < timeout => thread::sleep(Duration::from_millis(2)),
+            None => {
+                let _ = child.kill().and_then(|()| child.wait());
+                bail!(
+                    "{} was stopped at timeout_ms = {limit}; unlock its store, or raise that",
+                    program.display()
+                );
+            }
+        }
+    };
+    ensure!(
+        status.success(),
+        "{} failed with {status}; run the `command` yourself to see why",
+        program.display()
+    );
+    // An agent that the command started may hold the pipe open.
+    let line = printed.recv_timeout(timeout).ok().and_then(Result::ok).filter(|line| !line.trim().is_empty());
+    line.with_context(|| format!("{} printed no value on its first line", program.display()))
+}

@@ -1,0 +1,187 @@
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+const REAL: &str = "ghp_R3alT0kenR3alT0kenR3alT0kenR3alT0ken";
+
+fn scope(allow: Option<&[&str]>) -> Scope {
+    let allow = allow.map(|rules| rules.iter().map(|rule| rule.parse().unwrap()).collect());
+    Scope {
+        variable: "TOKEN".into(),
+        setting: String::new(),
+        hosts: Vec::new(),
+        header: String::new(),
+        allow,
+    }
+}
+
+fn credential(value: &str) -> Credential {
+    Credential::new(scope(None), value).unwrap()
+}
+
+fn basic(login: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(login))
+}
+
+#[test]
+fn a_stand_in_has_the_shape_of_the_value_and_is_the_same_for_another_of_that_shape() {
+    for (one, other, shape) in [
+        (REAL, "ghp_an0therT0KENan0therT0KENan0therT0KEN", "^ghp_[0-9A-Za-z]{36}$"),
+        ("sk-ant-Ab-cdefghijklmno_p1", "sk-ant-Z_yxwvutsrqpo-nmlk2", "^sk-ant-[0-9A-Za-z]{19}$"),
+        ("Bearer 0123456789abcdef\n", "Bearer fedcba9876543210", "^Bearer [0-9a-f]{16}$"),
+        ("hunter_two!", "re_x.y.zzzz", "^[0-9a-z]{11}$"),
+        (
+            "123e4567-e89b-12d3-a456-426614174000",
+            "00000000-aaaa-bbbb-cccc-dddddddddddd",
+            "^[0-9a-f]{8}-[0-9a-f-]{27}$",
+        ),
+    ] {
+        let stand_in = credential(one).variable_value();
+        assert!(regex::Regex::new(shape).unwrap().is_match(&stand_in), "{stand_in}");
+        assert_eq!(stand_in, credential(other).variable_value());
+    }
+}
+
+#[test]
+fn the_stand_in_of_a_web_token_can_be_decoded() {
+    for length in 60..68 {
+        let real = format!("eyJhbGciOiJub25lIn0.eyJzdWIiOiJhZGEifQ.{}", "s".repeat(length));
+        let stand_in = credential(&real).variable_value();
+        let parts: Vec<_> = stand_in.split('.').collect();
+        let claims: serde_json::Value =
+            serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(parts[1]).unwrap()).unwrap();
+        assert!(claims["exp"].is_number() && claims["sub"].is_null());
+        assert!(stand_in.len() == real.len() && parts[2].len() % 4 != 1);
+    }
+}
+
+#[test]
+fn what_is_not_one_token_is_refused_and_debug_shows_no_value() {
+    for value in
+        ["", "short", "two\nlines of it", "postgres://a:b@c/d", r#"{"Authorization": "x"}"#, "pässword1"]
+    {
+        assert!(!Credential::accepts(value), "{value}");
+    }
+    assert!(!format!("{:?}", credential(REAL)).contains("ghp_"));
+}
+
+#[test]
+fn a_host_is_named_exactly_and_reached_over_tls() {
+    assert_eq!("HTTPS://API.example.com:443/".parse::<Origin>().unwrap().to_string(), "api.example.com");
+    for host in ["*", "*.example.com", "http://localhost:3000", "tcp://example.com:443", "example.com/v1"] {
+        assert!(host.parse::<Origin>().is_err(), "{host}");
+    }
+}
+
+#[test]
+fn the_value_goes_only_where_the_stand_in_is_the_whole_token() {
+    let credential = credential(REAL);
+    let stand_in = credential.variable_value();
+    let inject =
+        |header: String| credential.inject(header.as_bytes()).map(|it| String::from_utf8(it).unwrap());
+    for form in ["@", "Bearer @", "token @", "Token token=\"@\""] {
+        assert_eq!(inject(form.replace('@', &stand_in)), Some(form.replace('@', REAL)));
+    }
+    for form in ["ada:@", "@:", "@:x-oauth-basic"] {
+        assert_eq!(inject(basic(&form.replace('@', &stand_in))), Some(basic(&form.replace('@', REAL))));
+    }
+    for form in ["Bearer x@", "Bearer @x", "Bearer other", "Basic", &format!("{} @", "x".repeat(64))] {
+        assert_eq!(inject(form.replace('@', &stand_in)), None, "{form}");
+    }
+    assert_eq!(inject(basic(&format!("ada:x{stand_in}"))), None);
+}
+
+#[test]
+fn an_echo_of_basic_authentication_is_what_the_tool_sent() {
+    let credential = credential(REAL);
+    let scrubber = Scrubber::new(std::slice::from_ref(&credential));
+    for form in ["a:@", "ab:@", "abc:@", "@:", "@:x"] {
+        let sent = basic(&form.replace('@', &credential.variable_value()));
+        let mut echo = credential.inject(sent.as_bytes()).unwrap();
+        scrubber.scrub(&mut echo);
+        assert_eq!(String::from_utf8(echo).unwrap(), sent);
+    }
+    let encoded = Scrubber::new(&[self::credential(&basic("ada:a-long-password"))]);
+    assert!(encoded.finds(b"wrong password a-long-password"));
+}
+
+#[test]
+fn what_is_kept_back_does_not_depend_on_the_secret_and_is_never_an_event() {
+    let scrubber = Scrubber::new(&[credential(REAL)]);
+    let sent = |text: &str| scrubber.scrub_stream(&mut text.as_bytes().to_vec());
+    assert_eq!([sent("is ghp_R3a"), sent("is ghp_R3b"), sent("data: ghp_R3a\n\n")], [3, 3, 15]);
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 64, failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_stream_is_scrubbed_alike_wherever_it_is_cut(real in "[a-z][!-.0-z]{11,40}", size in 1..200_usize) {
+        let scrubber = Scrubber::new(&[credential(&real)]);
+        let [hex, _] = crate::secrets::encodings::hexadecimal(&real);
+        let forms = [real.clone(), crate::json_escaped(&real), basic(&format!("me:{real}")), hex];
+        let text = format!("{}{}", forms.join("\n"), forms.concat());
+        let (mut streamed, mut kept) = (Vec::new(), Vec::new());
+        for piece in text.as_bytes().chunks(size) {
+            kept.extend(piece);
+            let settled = scrubber.scrub_stream(&mut kept);
+            streamed.extend(kept.drain(..settled));
+        }
+        scrubber.scrub(&mut kept);
+        streamed.extend(kept);
+        let mut whole = text.into_bytes();
+        scrubber.scrub(&mut whole);
+        prop_assert_eq!(&streamed, &whole);
+        let streamed = String::from_utf8(streamed).unwrap();
+        prop_assert!(!forms.iter().any(|form| streamed.contains(form)));
+    }
+}
+
+#[test]
+fn rules_hold_however_a_server_reads_the_request() {
+    let scope = scope(Some(&["GET /repos/acme/**", "post /search/*/run", "GET /projects/a%2Fb"]));
+    let allows = |line: &str| {
+        let words: Vec<_> = line.split(' ').collect();
+        let (path, query) = words[1].split_once('?').unwrap_or((words[1], ""));
+        let header = words.get(2).map(|name| (*name, words[3].as_bytes()));
+        scope.allows(&Request::new(words[0], path, query, header.into_iter()))
+    };
+    for line in [
+        "GET /repos/acme",
+        "HEAD /repos/acme/shop/?page=2",
+        "GET /repos/%61cme/shop/contents/src%2Fmain.rs",
+        "GET /projects/a%2fb",
+        "POST /search/code/run",
+    ] {
+        assert!(allows(line), "{line}");
+    }
+    for line in [
+        "DELETE /repos/acme/shop",
+        "get /repos/acme",
+        "GET /repos/acme-corp",
+        "GET /repos/acme/../other",
+        "GET /repos/acme/%2e%2E/other",
+        "GET /repos/acme/%252e%252e/other",
+        "GET /repos/acme/%2525252e%2525252e/other",
+        "GET /repos/acme/..;/other",
+        "GET /repos/acme/x%2F..%2F..%2Fother",
+        "GET /repos/acme/x\\..\\..\\other",
+        "GET /repos/acme//x",
+        "GET /repos/acme/x%00",
+        "POST /search/a%2Fb/run",
+        "POST /search/a%3F/run",
+        "POST /search/code/run/more",
+        "GET /repos/acme?_method=DELETE",
+        "GET /repos/acme?a=1;%5Fmethod=delete",
+        "GET /repos/acme x-http-method-override DELETE",
+        "GET /repos/acme x_http_method DELETE",
+        "GET /repos/acme x-original-url /other",
+    ] {
+        assert!(!allows(line), "{line}");
+    }
+    for rule in ["", "/repos", "GET repos", "GET /a/**/b", "GET /a*", "GET /a?b", "GET /a/../b", "GET,POST"] {
+        assert!(rule.parse::<Rule>().is_err(), "{rule}");
+    }
+}
