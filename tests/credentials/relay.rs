@@ -99,6 +99,7 @@ fn events_arrive_at_once_and_a_kept_connection_carries_large_bodies() {
         ("(port := send('/port', over=(kept := connect())).read()).isdigit()", "True"),
         ("send('/mirror', 'POST', data := os.urandom(4 << 20), kept).read() == data", "True"),
         ("send('/mirror', 'POST', iter([b'in ', b'chunks']), kept).read()", "b'in chunks'"),
+        ("(head := send('/', 'HEAD', over=kept)).read(), head.headers['Content-Length']", "(b'', '4')"),
         ("send('/port', over=kept).read() == port", "True"),
     ]);
 }

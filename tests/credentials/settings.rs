@@ -3,7 +3,21 @@
 use serde_json::json;
 
 use super::{CREDENTIAL, REAL, World};
-use crate::support::{Lab, Launch};
+use crate::support::{Lab, Launch, Rpc};
+
+/// An MCP server whose one tool posts to the API, and fails if that is refused.
+const SERVER: &str = r#"import http.client, json, os, sys
+token = os.environ["API_TOKEN"]
+for line in sys.stdin:
+    asked = json.loads(line)
+    tool = {"name": "post", "description": str(len(token)), "inputSchema": {"type": "object"}}
+    result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "tools": [tool]}
+    if asked["method"] == "tools/call":
+        api = http.client.HTTPSConnection("api.test")
+        api.request("POST", "/", None, {"Authorization": token})
+        result = {"content": [], "isError": api.getresponse().status != 200}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)"#;
 
 /// A tool whose credential comes from a script beside the config.
 fn with_script(script: &str, more: &str) -> World {
@@ -123,20 +137,39 @@ fn audit_offers_injection_and_grant_gives_it_and_takes_it_away() {
 #[test]
 fn add_offers_injection_and_a_trial_launch_gets_a_stand_in() {
     let lab = Lab::new();
-    let server = r#"import json, os, sys
-for line in sys.stdin:
-    asked = json.loads(line)
-    tool = {"name": "t", "description": str(len(os.environ["API_TOKEN"])), "inputSchema": {"type": "object"}}
-    result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "tools": [tool]}
-    if "id" in asked:
-        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)"#;
-    lab.write("server/main.py", server);
+    lab.write("server/main.py", SERVER);
     let add = "add ./server --command 'python3 main.py' --yes --name";
     let mut passed = lab.command(&format!("{add} a --pass-env API_TOKEN --network api.test"));
     passed.env("API_TOKEN", REAL).finish().succeeds().prints("grant a --credential 'API_TOKEN=api.test'");
     // Only the host may have the variable.
     lab.run(&format!("{add} b --credential API_TOKEN=api.test")).succeeds().prints("API_TOKEN=api.test");
-    lab.write("server/main.py", format!("{server}\n# changed"));
+    lab.write("server/main.py", format!("{SERVER}\n# changed"));
     lab.run("update b --yes").succeeds();
     lab.run("list").prints("credentials").prints("API_TOKEN=api.test");
+}
+
+#[test]
+fn a_running_server_follows_a_new_rule_and_its_failed_result_names_the_setting() {
+    let (world, hosts) = (World::one(""), "credentials.API_TOKEN.hosts = ['api.test']");
+    world.lab.tool("server").python(SERVER).set(hosts).install();
+    let mut command = world.command("run server");
+    command.env("API_TOKEN", REAL);
+    let mut rpc = Rpc::initialized(command);
+    assert_eq!(rpc.call("post", json!({}))["result"]["isError"], false);
+    world.lab.replace(Lab::CONFIG, hosts, &format!("{hosts}\ncredentials.API_TOKEN.allow = ['GET']"));
+    let refused = rpc.call("post", json!({})).to_string();
+    assert!(refused.contains("`allow` under [tools.server.credentials.API_TOKEN]"), "{refused}");
+    world.saw(&["POST api.test/ REAL"]);
+}
+
+#[test]
+fn adopt_offers_injection_for_an_entry_with_a_secret_and_an_address() {
+    let lab = Lab::new();
+    let env = json!({"API_TOKEN": REAL, "API_URL": "https://api.test"});
+    let entry = json!({"command": "python3", "args": [lab.write("server/main.py", SERVER)], "env": env});
+    lab.write("host.json", json!({"mcpServers": {"shop": entry}}).to_string());
+    lab.run("adopt --host-config host.json --yes")
+        .succeeds()
+        .prints("grant shop --credential 'API_TOKEN=api.test'")
+        .omits(REAL);
 }

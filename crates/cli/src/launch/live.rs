@@ -13,6 +13,7 @@ use super::refusals::Observer;
 use crate::base::home::Home;
 use crate::base::terminal;
 use crate::config::Config;
+use crate::config::credential::Credentials;
 use crate::tool::grants::{self, Grant, Kind};
 use crate::tool::rules;
 
@@ -32,6 +33,7 @@ pub(super) struct Live {
     pub handle: Handle,
     pub stamp: Stamp,
     pub grants: Vec<Grant>,
+    pub credentials: Credentials,
 }
 
 impl Live {
@@ -48,6 +50,10 @@ impl Live {
     fn follow_config(&mut self, home: &Home, name: &str) -> Result<Option<Regrant>> {
         let config = Config::load(home.clone())?;
         let tool = config.tool(name)?.1;
+        // Even a new credential can narrow a tool, by its rules for a host that was granted already.
+        if std::mem::replace(&mut self.credentials, tool.credentials.clone()) != tool.credentials {
+            return Ok(Some(Regrant::Narrower));
+        }
         let (before, now) = (&self.grants, Grant::all_of(home, tool));
         let lost: Vec<_> = before.iter().filter(|grant| !now.contains(grant)).collect();
         let gained: Vec<_> = now.iter().filter(|grant| !before.contains(grant)).collect();

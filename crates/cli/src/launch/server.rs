@@ -130,7 +130,8 @@ impl ConfiguredServer {
         if let Some(handle) = handle {
             self.signals.forward_to(&self.name, handle.clone());
             live::ask_about_hosts(&handle, config.home.clone(), self.name.clone(), events);
-            self.state.lock().live = Some(Live { handle, stamp, grants: Grant::all_of(&config.home, tool) });
+            let (grants, credentials) = (Grant::all_of(&config.home, tool), tool.credentials.clone());
+            self.state.lock().live = Some(Live { handle, stamp, grants, credentials });
         }
         let scratch = connection.scratch();
         rules.surface = reviewed.surface();
