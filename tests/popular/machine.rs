@@ -64,7 +64,8 @@ impl<'a> Machine<'a> {
                 self.set_up_installers(Command::new("sh").args(["-c", &download]).current_dir("/")),
             );
         });
-        let mut command = self.shell(&format!("exec {runner} {args}"));
+        // A host passes over the lines that are no messages.
+        let mut command = self.shell(&format!("exec {runner} {args} > >(grep --line-buffered '^{{')"));
         command.envs(env.iter().map(|(name, value)| (name, self.expand(value))));
         command
     }
@@ -73,7 +74,7 @@ impl<'a> Machine<'a> {
     pub fn mcp_verify(&self, mode: Mode, arguments: &str) -> Command {
         let launcher = mode.command(&self.lab, "");
         let mut command = self.shell(&format!("exec \"$@\" {arguments}"));
-        command.arg("sh").arg(launcher.get_program()).args(launcher.get_args());
+        command.arg("bash").arg(launcher.get_program()).args(launcher.get_args());
         command
     }
 
@@ -87,9 +88,9 @@ impl<'a> Machine<'a> {
 
     /// A script that the user runs in their project's folder.
     fn shell(&self, script: &str) -> Command {
-        let enter = format!("--target {} --user --mount --net --preserve-credentials sh -ec", self.holder);
+        let enter = format!("--target {} --user --mount --net --preserve-credentials bash -ec", self.holder);
         let mut command = self.lab.program(installs::require("nsenter"), &enter);
-        command.arg(format!("cd ~/project; {script}")).env_remove("MCP_VERIFY_HOME");
+        command.arg(format!("cd ~/project; {script}")).env_remove("MCP_VERIFY_HOME").env("USER", "user");
         command.envs(
             ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"]
                 .map(|name| (name, self.lab.path("ca.pem"))),
