@@ -27,6 +27,13 @@ fn git_gets_the_persons_identity_for_each_repository_and_no_credential() {
 }
 
 #[test]
+fn a_tool_gets_the_persons_user_name() {
+    let lab = Lab::new();
+    lab.tool("who").shell("echo $USER $LOGNAME").install();
+    lab.command("exec who").env("USER", "ada").env("LOGNAME", "adal").finish().succeeds().prints("ada adal");
+}
+
+#[test]
 fn zone_and_locale_follow_the_host_and_else_stay_as_they_were_at_adoption() {
     let lab = Lab::new();
     host_with(&lab, CURSOR, json!({"a": reporting(&[], json!({}))}));

@@ -130,7 +130,7 @@ impl<'a> LocalTool<'a> {
             saved_files::write_modules(&self.config.home)?;
         }
         let (mut profile, grants) = (self.profile(), &self.tool.sandbox);
-        // A tool with no grant on a path can reach no repository, so it does not learn who the person is.
+        // A tool with no grant on a path can reach no repository, so it does not get the Git identity.
         if !grants.read.is_empty() || !grants.write.is_empty() {
             personal::pass_on_settings(&mut profile)?;
         }
@@ -154,11 +154,13 @@ impl<'a> LocalTool<'a> {
         profile.account = sandbox.uid.zip(sandbox.gid);
         profile.cwd = self.settings.cwd.as_ref().map(|cwd| home.resolve(self.expand(cwd)));
         profile.runtime = self.settings.runtime.as_ref().map(|runtime| home.resolve(runtime));
-        let passed =
-            self.tool.pass_env.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+        let inherited = |name: &str| Some((name.into(), std::env::var_os(name)?));
+        let passed = self.tool.pass_env.iter().filter_map(|name| inherited(name));
+        // Clients of databases and of SSH take their default account from these.
+        let user = ["USER", "LOGNAME"].into_iter().filter_map(inherited);
         let fixed = self.settings.env.iter().map(|(name, value)| (name.into(), self.expand(value)));
         let own = self.settings.locale.iter().flat_map(locale::with_recorded);
-        profile.env = own.chain(fixed).chain(passed).collect();
+        profile.env = own.chain(user).chain(fixed).chain(passed).collect();
         if let Some(folder) = &self.settings.saves_beside {
             saved_files::redirect(&mut profile, home, &self.path, folder);
         }
