@@ -43,7 +43,7 @@ struct Server {
     calls: Vec<(String, Value)>,
     answer: String,
     varies: Option<String>,
-    grant: Option<PrintedBy>,
+    grants: Vec<PrintedBy>,
 }
 
 #[derive(Deserialize)]
@@ -96,15 +96,18 @@ fn compare(name: &str, server: &Server, mode: Mode, bare: &[Value]) {
     let flags: String =
         variables.chain(server.secret.iter().map(|name| format!(" --pass-env {name}"))).collect();
     let add = format!("add {} --name {name}{flags} --yes -- {}", server.source, server.args);
-    let added = machine.mcp_verify(mode, &add).finish().succeeds();
+    let added = machine.mcp_verify(mode, &add).finish();
+    // An `add` whose trial launch fails prints a `grant` that finishes its job.
+    assert!(added.status.success() || matches!(server.grants[..], [PrintedBy::Add, ..]), "{added}");
     let ask = || ask(&machine, server, machine.mcp_verify(mode, &format!("run {name}")));
-    if let Some(printed_by) = &server.grant {
+    for printed_by in &server.grants {
         let text = match printed_by {
             PrintedBy::Add => format!("{}{}", added.stdout, added.stderr),
             PrintedBy::Failure => ask().iter().map(strings).collect(),
         };
         let command = Regex::new(&format!("mcp-verify (grant {name} --[^`\n]+)")).unwrap();
-        let command = command.captures(&text).unwrap_or_else(|| panic!("no grant in:\n{text}\n{added}"));
+        let command =
+            command.captures_iter(&text).last().unwrap_or_else(|| panic!("no grant in:\n{text}\n{added}"));
         println!("{}", &command[0]);
         machine.mcp_verify(mode, &command[1]).finish().succeeds();
     }
