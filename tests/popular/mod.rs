@@ -96,7 +96,7 @@ fn compare(name: &str, server: &Server, mode: Mode, bare: &[Value]) {
     let flags: String =
         variables.chain(server.secret.iter().map(|name| format!(" --pass-env {name}"))).collect();
     let add = format!("add {} --name {name}{flags} --yes -- {}", server.source, server.args);
-    let added = machine.mcp_verify(mode, &add).finish();
+    let added = machine.mcp_verify(mode, &add).start().finish_slowly();
     // An `add` whose trial launch fails prints a `grant` that finishes its job.
     assert!(added.status.success() || matches!(server.grants[..], [PrintedBy::Add, ..]), "{added}");
     let ask = || ask(&machine, server, machine.mcp_verify(mode, &format!("run {name}")));

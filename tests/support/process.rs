@@ -91,6 +91,14 @@ impl Running {
         self.outcome()
     }
 
+    /// Like `finish`, for a step that takes minutes on a loaded machine, such as a large install.
+    #[track_caller]
+    pub fn finish_slowly(mut self) -> Outcome {
+        self.stdin = None;
+        self.wait(3 * WATCHDOG);
+        self.outcome()
+    }
+
     /// Waits with standard input still open.
     #[track_caller]
     pub fn outcome(&mut self) -> Outcome {
