@@ -61,3 +61,17 @@ fn a_link_that_the_tool_leaves_in_its_state_steers_no_change_outside() {
         assert_eq!(lab.shell("ls -A outside; cat outside/x").stdout, "x\nuntouched");
     }
 }
+
+#[test]
+fn a_rename_from_shared_memory_does_not_take_the_hosts_file_of_that_name() {
+    for mode in Mode::both() {
+        let (lab, hosts) = (Lab::new(), tempfile::NamedTempFile::new_in("/dev/shm").unwrap());
+        std::fs::write(&hosts, "hunter2").unwrap();
+        lab.write("user/notes", "mine");
+        let script = format!("import os; os.replace({}, os.path.expanduser('~/notes'))", quoted(&hosts));
+        lab.tool("taker").python(&script).writes("user/notes").install();
+        mode.run(&lab, "exec taker").exits(1);
+        assert_eq!(lab.read("user/notes"), "mine");
+        assert!(hosts.path().exists());
+    }
+}

@@ -42,6 +42,21 @@ fn a_granted_script_gets_its_virtual_environments_packages_but_not_its_other_fil
 }
 
 #[test]
+fn a_granted_script_shares_nothing_through_a_link_among_its_interpreters_libraries() {
+    for link in ["lib", "lib/node"] {
+        let lab = Lab::new();
+        let secret = quoted(lab.write("private/secret", "hunter2"));
+        lab.write("stranger/script", format!("#!{}", lab.write("stranger/bin/node", "").display()));
+        lab.shell(&format!(
+            "cd stranger; chmod +x script bin/node; touch pyvenv.cfg; mkdir -p $(dirname {link}); ln -s {} {link}",
+            quoted(lab.path("private"))
+        ));
+        lab.tool("reader").shell(&format!("cat {secret}")).reads("stranger/script").install();
+        lab.run("exec reader").exits(1).omits("hunter2");
+    }
+}
+
+#[test]
 fn no_program_is_offered_from_where_a_tool_writes_or_from_the_working_directory() {
     for mode in Mode::both() {
         let lab = Lab::new();

@@ -1,6 +1,6 @@
 //! The default working folder is writable and kept, and no code is loaded from it.
 
-use crate::support::{Lab, Mode};
+use crate::support::{Lab, Launch, Mode};
 
 #[test]
 fn a_tool_keeps_what_it_saves_there_and_still_finds_its_own_files() {
@@ -60,5 +60,40 @@ fn a_path_that_climbs_out_of_the_tree_reaches_a_grant_and_nothing_else() {
         lab.write("tools/secret", "hunter2");
         lab.tool("climber").shell(SCRIPT).reads("tools/data").install();
         assert_eq!(mode.run(&lab, "exec climber -- ../data").succeeds().stdout, "granted\ngranted\n");
+    }
+}
+
+#[test]
+fn node_takes_no_module_from_the_folder_above_or_in_place_of_a_signed_one() {
+    const SCRIPT: &str = r#"
+        node -r ./setup main; node -e 'try { require("planted") } catch {}'
+        mkdir -p ~/node_modules; echo 'console.log("planted")' | tee main setup.js >~/node_modules/planted.js"#;
+    let lab = Lab::new();
+    let tool = lab.tool("planter").shell(SCRIPT).file("setup/index.js", "");
+    tool.file("main.js", "console.log('signed')").install();
+    lab.run("exec planter").succeeds();
+    assert_eq!(lab.run("exec planter").succeeds().stdout, "signed\n");
+    assert!(lab.path("home/state/planter/.set-aside/node_modules/planted.js").exists());
+}
+
+#[test]
+fn a_file_with_the_longest_name_is_set_aside_each_time_and_none_is_lost() {
+    let lab = Lab::new();
+    lab.tool("saver").shell(&format!("echo $1 >{}.py", "x".repeat(252))).install();
+    (1..=3).for_each(|round| _ = lab.run(&format!("exec saver -- {round}")).succeeds());
+    assert_eq!(lab.shell("cat home/state/saver/.set-aside/.working* | sort").stdout, "1\n2\n");
+}
+
+#[test]
+fn tools_that_share_a_state_folder_each_keep_finding_their_own_files() {
+    const SCRIPT: &str = "echo ready; read line; cat data";
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        lab.tool("first").shell(SCRIPT).file("data", "first").install();
+        lab.tool("second").shell(SCRIPT).file("data", "second").set("state = 'first'").install();
+        let mut first = mode.command(&lab, "exec first").start();
+        first.line();
+        mode.run(&lab, "exec second").succeeds().prints("second");
+        first.finish().succeeds().prints("first");
     }
 }

@@ -45,10 +45,16 @@ impl Programs {
 
     fn add(&mut self, named: &Path, real: &Path) {
         self.named.extend(named.file_name().map(|name| (name.into(), real.into())));
-        // A link among the libraries could lead to any of the person's files.
-        let prefix = real.ancestors().nth(2).unwrap_or(real);
-        let stays = |library: &PathBuf| library.canonicalize().is_ok_and(|found| found.starts_with(prefix));
-        self.needed.extend(runtime::libraries(real).into_iter().filter(stays));
+        self.add_parts(real, runtime::libraries(real));
+    }
+
+    /// Shares parts of the installation whose `bin` holds `program`. A link among them could lead to any of the
+    /// person's files, so it must stay inside.
+    fn add_parts(&mut self, program: &Path, parts: impl IntoIterator<Item = PathBuf>) {
+        let Some(prefix) = program.ancestors().nth(2).and_then(|it| it.canonicalize().ok()) else { return };
+        let stays =
+            |part: &PathBuf| part.canonicalize().is_ok_and(|it| it.starts_with(&prefix) && it != prefix);
+        self.needed.extend(parts.into_iter().filter(stays));
     }
 
     /// Shares the known runtime that a script names, and the npm package or virtual environment that it starts.
@@ -71,9 +77,9 @@ impl Programs {
         let parts = environment
             .into_iter()
             .flat_map(|folder| ["pyvenv.cfg", "lib", "lib64"].map(|part| folder.join(part)));
-        self.needed
-            .extend(parts.chain(runtime::package(script).map(Into::into)).filter(|part| part.exists()));
-        self.needed.extend(runtime::libraries(&interpreter.path));
+        self.add_parts(&named, parts);
+        self.add_parts(&interpreter.path, runtime::libraries(&interpreter.path));
+        self.needed.extend(runtime::package(script).map(Into::into));
         if first.ends_with("env") && !SYSTEM_PATH.iter().any(|system| named.starts_with(system)) {
             self.named.entry(named.file_name()?.into()).or_insert(interpreter.path);
         }

@@ -59,11 +59,17 @@ impl DiskCopy {
         // Launches of one tool share a working folder, whose links lead into the copy, so they agree on its path.
         let key = format!("{:?}", (&profile.name, profile.account, tool.root(), tool.digest()));
         let usual = self.outer.with_file_name(format!("{:.12}", Digest::of(key)));
-        if fs::rename(&self.outer, &usual).is_ok() {
-            self.outer = usual;
-            return Ok(self);
+        // The second round is for a copy that its last launch was just removing.
+        for _ in 0..2 {
+            if fs::rename(&self.outer, &usual).is_ok() {
+                self.outer = usual;
+                return Ok(self);
+            }
+            if let Some(other) = Self::join(usual.clone(), tool) {
+                return Ok(other);
+            }
         }
-        Ok(Self::join(usual, tool).unwrap_or(self))
+        Ok(self)
     }
 
     /// Takes up the copy of another launch, if every byte of it still matches the manifest.

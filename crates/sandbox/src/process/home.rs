@@ -18,7 +18,7 @@ const RECORD: &str = ".granted";
 
 /// Brings the links in the state folder up to date. Returns each one, with the canonical path that it stands for.
 pub fn link_grants(state: &State<'_>, profile: &Profile, home: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
-    let wanted = granted(profile, home);
+    let (wanted, _lock) = (granted(profile, home), state.lock()?);
     for record in state.names(RECORD.as_ref()).unwrap_or_default() {
         if let Some(link) = unflatten(&record).filter(|link| !wanted.contains(link)) {
             if state.target(&link) == Some(home.join(&link)) {

@@ -7,8 +7,9 @@ use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use rustix::fs::{self, AtFlags, CWD, Dir, Gid, Mode, OFlags, Uid};
+use rustix::fs::{self, AtFlags, CWD, Dir, FlockOperation, Gid, Mode, OFlags, Uid};
 use rustix::io::{Errno, Result};
 
 use super::folders;
@@ -18,11 +19,13 @@ use crate::{Error, Event, Profile};
 
 /// Holds what was in the way of a link, so that nothing a tool has saved is lost.
 const SET_ASIDE: &str = ".set-aside";
+/// The longest name that file systems take.
+const MAX_NAME: usize = 255;
 
 pub struct State<'a> {
     /// The canonical path.
     pub path: PathBuf,
-    profile: &'a Profile,
+    pub profile: &'a Profile,
     events: &'a Events,
 }
 
@@ -34,6 +37,19 @@ impl<'a> State<'a> {
     /// Names the folder in an error.
     pub fn explain<T>(&self, result: Result<T>) -> std::result::Result<T, Error> {
         result.context(format_args!("prepare the state folder {}", self.path.display()))
+    }
+
+    /// Keeps other launches from changing the folder until the result is dropped. The tool can take this lock
+    /// too, so the wait ends after two seconds.
+    pub fn lock(&self) -> Result<OwnedFd> {
+        let folder = self.open("".as_ref())?;
+        for _ in 0..200 {
+            if fs::flock(&folder, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK) {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(folder)
     }
 
     /// Opens an existing folder. Every path here is relative to the state folder.
@@ -69,6 +85,10 @@ impl<'a> State<'a> {
         Ok(names.filter(|name| name != "." && name != "..").collect())
     }
 
+    pub fn has(&self, path: &Path) -> bool {
+        self.at(path, |folder, name| fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)).is_ok()
+    }
+
     pub fn target(&self, link: &Path) -> Option<PathBuf> {
         let target = self.at(link, |folder, name| fs::readlinkat(folder, name, Vec::new()));
         Some(OsString::from_vec(target.ok()?.into_bytes()).into())
@@ -94,10 +114,15 @@ impl<'a> State<'a> {
 
     /// Moves something out of the way, and says where it went.
     pub fn set_aside(&self, path: &Path) -> Result<()> {
-        let (aside, mut name) = (self.make(SET_ASIDE.as_ref())?, flatten(path));
-        while fs::statat(&aside, &name, AtFlags::SYMLINK_NOFOLLOW).is_ok() {
-            name.push("~");
-        }
+        let (aside, whole) = (self.make(SET_ASIDE.as_ref())?, flatten(path).into_vec());
+        let numbered = |number: u64| {
+            let ending = if number == 0 { String::new() } else { format!("~{number}") };
+            OsString::from_vec(
+                [&whole[..whole.len().min(MAX_NAME - ending.len())], ending.as_bytes()].concat(),
+            )
+        };
+        let is_free = |name: &OsString| fs::statat(&aside, name, AtFlags::SYMLINK_NOFOLLOW).is_err();
+        let name = (0..u64::MAX).map(numbered).find(is_free).ok_or(Errno::NOSPC)?;
         unless_raced(self.at(path, |folder, old| fs::renameat(folder, old, &aside, &name)).map(|()| {
             let to = self.path.join(SET_ASIDE).join(&name);
             self.events.report(Event::SetAside { from: self.path.join(path), to });

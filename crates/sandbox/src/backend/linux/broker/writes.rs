@@ -443,7 +443,9 @@ fn draft_for(broker: &Broker, call: &Call<'_>, request: &Request, place: &Place)
     let path = place::locate(broker, call, from.folder, &call.path(from.index).ok()?, from.flags)?;
     let is_linked = broker.view.home_links.iter().any(|(_, real)| *real == place.path);
     let grant = path.parent()?.to_owned();
-    (flags.is_empty() && is_linked && broker.view.is_own(&path)).then_some(Place { path, grant })
+    // The tool's `/dev/shm` is not among these, since for the launcher that path is the host's.
+    let is_own = broker.view.own_folders().any(|own| grant.starts_with(own));
+    (flags.is_empty() && is_linked && is_own).then_some(Place { path, grant })
 }
 
 fn require(allowed: bool, place: &Place) -> Result<(), Denial> {
