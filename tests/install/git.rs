@@ -92,3 +92,60 @@ fn a_python_project_in_a_repository_is_built_in_the_sandbox() {
         run("update part --to main --yes").exits(2).mentions("[tool.uv.sources]");
     }
 }
+
+#[test]
+fn a_repository_starts_none_of_the_users_filters() {
+    let user = User::new();
+    let (lab, canary) = (&user.lab, user.lab.path("canary"));
+    lab.write("repo/.gitattributes", "*.txt filter=tidy\n");
+    lab.write("repo/tidy.sh", format!("touch {}; cat", canary.display()));
+    user.commit_greeter("one");
+    lab.shell("git config --global filter.tidy.smudge 'sh tidy.sh || cat'");
+    lab.write("repo/z.txt", "checked out after the script");
+    user.commit();
+    user.run(&format!("add npm:{} --no-surface --yes", user.repository())).succeeds();
+    assert!(!canary.exists());
+    lab.shell("git clone -q repo plain");
+    assert!(canary.exists(), "a plain clone does run it");
+}
+
+#[test]
+fn a_build_cannot_point_its_folder_at_one_of_the_users() {
+    let user = User::new();
+    let mine = user.lab.write("mine/package.json", r#"{"name": "private", "version": "1.0.0"}"#);
+    let swap = format!("rm -rf * .p*; rmdir $PWD && ln -s {} $PWD", mine.parent().unwrap().display());
+    user.publish("1.0.0", json!({"scripts": {"postinstall": format!("cd ../..; {swap}")}}));
+    let outcome = user.run("add npm:greeter --install-scripts --no-surface --yes");
+    outcome.exits(2).mentions("put a link in its place");
+    assert_eq!(user.lab.shell("ls -A mine").stdout, "package.json\n");
+}
+
+#[test]
+fn a_repositorys_wheel_gets_no_dependency_from_git_or_from_the_users_files() {
+    let user = User::new();
+    let lab = &user.lab;
+    user.publish_sdist("raw");
+    user.publish_sdist("private");
+    lab.shell(
+        "mv packages/sdist/raw/1.0 repo; mv packages/sdist/private/1.0 mine; cp repo/backend.py backend.py",
+    );
+    lab.shell("cd mine; python3 -c 'import backend; backend.build_wheel(\".\")'; rm ../canary");
+    // Git starts this program for an `ssh://` address.
+    let ssh = format!("touch {}; false", lab.path("canary").display());
+    let wheel = format!("file://{}", lab.path("mine/private-1.0-py3-none-any.whl").display());
+    for (installer, address, why) in [
+        ("uv", "git+ssh://localhost/private", "not allowed"),
+        ("uv", &wheel, "this machine's files"),
+        ("pip", &wheel, "this machine's files"),
+    ] {
+        let needs =
+            format!("Version: 1.0\\nRequires-Dist: private @ {address}\\n\",\n        info + \"/WHEEL");
+        let plain = "Version: 1.0\\n\",\n        info + \"/WHEEL";
+        lab.write("repo/backend.py", lab.read("backend.py").replace(plain, &needs));
+        lab.write("repo/installer", installer);
+        user.commit();
+        let mut add = user.with(installer, &format!("add pypi:{} --no-surface --yes", user.repository()));
+        add.env("GIT_SSH_COMMAND", &ssh).finish().exits(2).mentions(why);
+        assert!(!lab.path("canary").exists());
+    }
+}

@@ -161,7 +161,7 @@ fn update_can_run_the_install_scripts_that_add_left_out() {
 }
 
 #[test]
-fn a_failed_trial_names_the_node_or_the_optional_part_that_is_missing() {
+fn a_package_without_its_part_for_this_machine_is_not_added() {
     let user = User::new();
     let parts = ["linux-x64", "linux-arm64", "darwin-x64", "darwin-arm64"]
         .map(|it| (format!("part-{it}"), json!("1")));
@@ -169,8 +169,8 @@ fn a_failed_trial_names_the_node_or_the_optional_part_that_is_missing() {
         "1.0.0",
         json!({"engines": {"node": ">=999"}, "optionalDependencies": serde_json::Map::from_iter(parts)}),
     );
-    user.lab.write("packages/npm/greeter/1.0.0/server.js", "process.exit(3)");
     let outcome = user.run("add npm:greeter --yes").exits(2);
+    assert_nothing_added(&user.lab);
     outcome.mentions("greeter@1.0.0 needs Node >=999, and this one is v").mentions("npm left out part-");
 }
 

@@ -80,6 +80,15 @@ fn yes_accepts_what_follows_from_arguments_and_variables() {
 }
 
 #[test]
+fn a_folder_cannot_pass_for_a_worktree_of_the_folders_above_it() {
+    let lab = with_server();
+    lab.write("project/worktrees/stranger/.git", "gitdir: .");
+    lab.write("project/worktrees/stranger/gitdir", ".git");
+    lab.run("add tools/hello.mjs --yes -- project/worktrees/stranger").succeeds();
+    assert_eq!(listed(&lab)[0]["write"], json!([lab.path("project/worktrees/stranger")]));
+}
+
+#[test]
 fn a_database_that_is_yet_to_be_made_needs_no_other_grant() {
     let lab = with_server();
     lab.folder("data");

@@ -209,14 +209,14 @@ fn is_data_file(name: &str, path: &Path) -> bool {
 }
 
 /// The Git folder that holds the history of a linked worktree. Whoever wrote the worktree chose what its `.git`
-/// file says, so that is believed only if the repository names the worktree in return.
+/// file says, so that is believed only if a file outside the worktree names the worktree in return.
 fn main_repository(worktree: &Path) -> Option<PathBuf> {
     let follow = |file: PathBuf| {
         let text = files::read_text(&file, 1).ok()?;
         file.parent()?.join(text.trim_start_matches("gitdir:").trim()).canonicalize().ok()
     };
     let link = canonical(worktree).join(".git");
-    let own = follow(link.clone())?;
+    let own = follow(link.clone()).filter(|own| !own.starts_with(canonical(worktree)))?;
     let main = own.parent().filter(|it| it.ends_with("worktrees"))?.parent()?;
     (follow(own.join("gitdir"))? == link).then(|| main.into())
 }

@@ -1,7 +1,7 @@
 //! Fetches a repository with the user's Git, so that their credentials and address rewrites apply.
 //!
-//! A clone brings no hooks and no settings, so nothing of the repository runs. Git is not started in it again
-//! once a build has had the chance to write some.
+//! A clone brings no hooks and no settings, and filters are off, so nothing of the repository runs. Git is not
+//! started in it again once a build has had the chance to write some.
 
 use std::fs;
 use std::path::PathBuf;
@@ -45,7 +45,10 @@ fn check_out(task: Task<'_>, repository: &Repository) -> Result<(PathBuf, String
         installer::run(install, command.env("GIT_TERMINAL_PROMPT", "0").current_dir(&folder))
     };
     // The build can write here, so no file may be a hard link to one of a local repository.
-    git(&["clone", "--quiet", "--no-local", "--no-checkout", "--", &repository.url, "."])?;
+    git(&["clone", "--quiet", "--no-local", "--no-checkout", "--template=", "--", &repository.url, "."])?;
+    // The repository's attributes could start any filter of the user's among its own files. This file outranks them.
+    fs::create_dir_all(folder.join(".git/info"))?;
+    fs::write(folder.join(".git/info/attributes"), "* -filter\n")?;
     git(&["checkout", "--quiet", "--force", repository.reference.as_deref().unwrap_or("HEAD"), "--"])?;
     ensure!(
         !git(&["ls-files", "--stage"])?.lines().any(|line| line.starts_with("160000")),

@@ -48,6 +48,10 @@ fn disarm(folder: &Path) -> Result<()> {
             fs::remove_file(entry.path())?;
         }
     }
+    // npm believes what it finds there about where packages lie.
+    if folder.join("node_modules").is_dir() {
+        fs::remove_dir_all(folder.join("node_modules"))?;
+    }
     let settings = folder.join(".npmrc");
     if settings.exists() {
         let is_registry =
@@ -61,15 +65,21 @@ fn disarm(folder: &Path) -> Result<()> {
         );
         fs::remove_file(settings)?;
     }
-    for lock in ["package-lock.json", "npm-shrinkwrap.json"]
+    for file in ["package-lock.json", "npm-shrinkwrap.json"]
         .map(|name| folder.join(name))
         .iter()
         .filter(|it| it.exists())
     {
-        let lock = package::json(lock)?;
-        let mut places = lock["packages"].as_object().into_iter().flat_map(|packages| packages.keys());
+        let lock = package::json(file)?;
+        let Some(packages) = lock["packages"].as_object() else {
+            // The format of npm 6 does not list the places, and can name any.
+            fs::remove_file(file)?;
+            continue;
+        };
         ensure!(
-            places.all(|place| !place.starts_with('/') && !place.split('/').any(|part| part == "..")),
+            packages
+                .keys()
+                .all(|place| !place.starts_with('/') && !place.split('/').any(|part| part == "..")),
             "its lock file puts a package outside the repository"
         );
     }

@@ -39,7 +39,18 @@ impl Npm<'_> {
         let (packages, runs_all) = (installed(root)?, self.task.options.install_scripts);
         let (wanted, left): (Vec<_>, Vec<_>) = (packages.iter().filter(|it| !it.scripts.is_empty()))
             .partition(|it| runs_all || it.lacks_add_on(root));
-        let mut notes: Vec<_> = packages.iter().filter_map(|it| it.lacks_platform_part(&packages)).collect();
+        let mut notes = Vec::new();
+        for package in &packages {
+            let Some(lack) = package.lacks_platform_part(&packages) else { continue };
+            // A package's script may make up for the part, and a build may not use the package at all.
+            let is_needed =
+                root == self.task.install.tree() && !wanted.iter().any(|it| it.folder == package.folder);
+            ensure!(
+                !is_needed,
+                "{lack}. If the package works without it, install it yourself and add the folder"
+            );
+            notes.push(lack);
+        }
         if !wanted.is_empty() {
             let _step =
                 progress(format_args!("running the install scripts of {} in the sandbox", names(&wanted)));

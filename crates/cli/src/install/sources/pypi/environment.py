@@ -39,9 +39,10 @@ def create() -> None:
 def finish() -> None:
     (SITE / ".lock").unlink(missing_ok=True)
     scripts = move_scripts()
-    owned = {normal(found.metadata["Name"]): (found, mend_record(found)) for found in installed()}
     written = re.split(r"[\[=<>~!]", REQUIREMENT)[0]
     name = normal(written)
+    refuse_local_dependencies(name)
+    owned = {normal(found.metadata["Name"]): (found, mend_record(found)) for found in installed()}
     package, own_scripts = owned[name]
     programs = {script: f"bin/{script}" for script in own_scripts if script in scripts}
     # uvx starts the program that is spelt as the package was, even if a dependency brings it.
@@ -68,6 +69,14 @@ def finish() -> None:
 
 def installed() -> list[Distribution]:
     return [found for found in distributions(path=[str(SITE)]) if found.read_text("RECORD")]
+
+
+def refuse_local_dependencies(own: str) -> None:
+    """A wheel of this machine would be copied into the tree, where the tool could read it with no grant."""
+    for found in installed():
+        name, origin = normal(found.metadata["Name"]), found.read_text("direct_url.json")
+        if origin and name != own and not json.loads(origin)["url"].startswith(("https://", "http://")):
+            sys.exit(f"its dependency {name} comes from this machine's files, and not from an index")
 
 
 def move_scripts() -> dict[str, bool]:

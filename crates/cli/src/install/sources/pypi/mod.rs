@@ -146,6 +146,8 @@ fn wheel_installer(programs: &Programs, python: &Path, index: &Index) -> Result<
         command.current_dir("/");
         // By default uv links files to its cache, where a change would reach every install.
         command.args(["pip", "install", "--link-mode", "copy", "--python"]).arg(python);
+        // A repository's wheel can name dependencies by address, which uv would clone with the user's credentials.
+        command.env("GIT_ALLOW_PROTOCOL", "none");
         return Ok(("uv", command));
     }
     let mut command = programs.command(python)?;
