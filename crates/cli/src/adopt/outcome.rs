@@ -102,7 +102,7 @@ pub fn write(home: &Home, rows: &[Row], page: &mut Page) {
         let (verdict, lines) = match &row.outcome {
             Outcome::Moved(tool, evidence) => {
                 let (verdict, mut lines) = evidence.verdict(home, tool.as_str());
-                let grants = [&evidence.held[..], &evidence.lacks, &evidence.suggested].concat();
+                let grants = [&evidence.held[..], &evidence.suggested].concat();
                 lines.extend(grants::injection_advice(home, tool.as_str(), &grants));
                 (verdict, lines)
             }

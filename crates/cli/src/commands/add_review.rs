@@ -100,8 +100,13 @@ impl Review {
         add_definitions(candidate.manifest.surface(), self.full, &mut page);
         candidate.describe(&mut page)?;
         let wanted = self.still_wanted(home, &candidate, &mut page)?;
-        let advice =
-            grants::injection_advice(home, name.as_str(), &[candidate.grants()?, wanted.clone()].concat());
+        // What a server calls as it starts, such as a check for updates, is seldom the host of its token.
+        let likely = wanted.iter().filter(|grant| !candidate.refused.contains(grant));
+        let advice = grants::injection_advice(
+            home,
+            name.as_str(),
+            &[candidate.grants()?, likely.cloned().collect()].concat(),
+        );
         let status = confirm_and_commit(home, &name, &page, self.yes, || {
             Pending::discard(home, &name)?;
             candidate.commit()
