@@ -116,7 +116,7 @@ fn a_build_cannot_point_its_folder_at_one_of_the_users() {
     let swap = format!("rm -rf * .p*; rmdir $PWD && ln -s {} $PWD", mine.parent().unwrap().display());
     user.publish("1.0.0", json!({"scripts": {"postinstall": format!("cd ../..; {swap}")}}));
     let outcome = user.run("add npm:greeter --install-scripts --no-surface --yes");
-    outcome.exits(2).mentions("put a link in its place");
+    outcome.exits(2).mentions("Permission denied");
     assert_eq!(user.lab.shell("ls -A mine").stdout, "package.json\n");
 }
 

@@ -6,7 +6,7 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::Draft;
 
@@ -37,7 +37,7 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// Runs the job, and logs it as a build of `tool`.
     pub fn run(self, config: &Config, tool: &ToolName) -> Result<()> {
-        let (home, real) = (tempfile::tempdir()?, self.folder.canonicalize()?);
+        let home = tempfile::tempdir()?;
         let mut profile =
             profile::new(config, "install", home.path().join("state"), home.path().join("scratch"));
         // The folder is in the store, but nothing trusts it yet.
@@ -70,11 +70,6 @@ impl Job<'_> {
             output.extend(&chunk[..length]);
         }
         let exit = running.wait();
-        // The next job would be granted whatever a link leads to, and the installer would work there.
-        ensure!(
-            self.folder.canonicalize().is_ok_and(|now| now == real),
-            "the package's build removed its own folder, or put a link in its place"
-        );
         let refused: BTreeSet<_> = refused.try_iter().collect();
         for name in refused.iter().filter(|grant| grant.kind == Kind::Private) {
             terminal::warn(format_args!(
