@@ -79,6 +79,11 @@ fn a_request_is_held_to_its_host_and_what_cannot_be_scrubbed_is_refused() {
         ("status('/', Connection='upgrade', Upgrade='websocket')", "403"),
         ("status('https://API.test:443/whole')", "200"),
         ("b'other.test' in send('/echo', X_Forwarded_Host='other.test').read()", "False"),
+        ("b'other.test' in send('/echo', **{'X.Forwarded.Host': 'other.test'}).read()", "False"),
+        ("b'gzip' in send('/echo', Grpc_Accept_Encoding='gzip').read()", "False"),
+        ("echoed('/charset', Accept='text/plain; charset=UTF-8')", "stand-in"),
+        ("status('/charset', Accept='text/plain; charset=UTF-16')", "502"),
+        ("status('/charset', Accept='text/plain;charset=IBM037')", "502"),
         ("status('/gzip')", "502"),
         ("status('/part')", "502"),
         ("status('/name')", "502"),
@@ -87,8 +92,8 @@ fn a_request_is_held_to_its_host_and_what_cannot_be_scrubbed_is_refused() {
         .mentions("WebSocket")
         .mentions("a compressed response")
         .mentions("TOKEN from `credentials` to `pass_env`");
-    let sent =
-        ["whole", "echo", "gzip", "part", "name"].map(|path| format!("GET api.test/{path} Bearer REAL"));
+    let sent = ["whole", "echo", "echo", "echo", "charset", "charset", "charset", "gzip", "part", "name"]
+        .map(|path| format!("GET api.test/{path} Bearer REAL"));
     world.saw(&sent.each_ref().map(String::as_str));
 }
 

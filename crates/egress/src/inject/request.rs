@@ -1,7 +1,7 @@
 //! Decides on a request to a credential's host, and puts the real value in.
 
 use hyper::body::Body;
-use hyper::header::{self, HeaderValue};
+use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request};
 use mcp_verify_policy::credentials::{self, Credential};
 use mcp_verify_policy::network::{Destination, Host};
@@ -111,7 +111,14 @@ fn drop_headers(request: &mut Request<impl Body>) {
     let length = request.body().size_hint().exact();
     let takes_body = [Method::POST, Method::PUT, Method::PATCH].contains(request.method());
     let headers = request.headers_mut();
-    DROPPED.split(' ').for_each(|name| drop(headers.remove(name)));
+    // CGI does not tell `_` or `.` from `-`, and gRPC and Connect have their own headers for compression.
+    let is_dropped = |name: &&HeaderName| {
+        let name = name.as_str().replace(['_', '.'], "-");
+        name.ends_with("accept-encoding") || DROPPED.split(' ').any(|dropped| dropped == name)
+    };
+    for name in headers.keys().filter(is_dropped).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     // A secret could be fetched in pieces. HTTP lets a server ignore a range, so clients cope with the whole.
     let is_bytes = |range: &HeaderValue| range.as_bytes().to_ascii_lowercase().starts_with(b"bytes");

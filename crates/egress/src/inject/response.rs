@@ -12,6 +12,10 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
 use mcp_verify_policy::credentials::Scrubber;
 
+/// The character sets whose names start like this write a token as ASCII does.
+const ASCII_CHARSETS: &str = "utf-8 utf8 us-ascii ascii iso-8859 iso8859 latin windows-125 cp125 binary gb big5 \
+    euc shift koi8";
+
 /// A body with no real value in it, and no trailers.
 pub struct Scrubbed {
     /// This is `None` once it has ended.
@@ -38,6 +42,10 @@ pub fn scrub(
         is_only(header::CONTENT_ENCODING, "identity") && is_only(header::TRANSFER_ENCODING, "chunked");
     if !is_plain && !body.is_end_stream() {
         return Err("a compressed response");
+    }
+    // Many servers answer in whatever character set the request's `Accept` or `Content-Type` names.
+    if !head.headers.get_all(header::CONTENT_TYPE).iter().all(is_like_ascii) && !body.is_end_stream() {
+        return Err("a response in UTF-16 or another character set unlike ASCII");
     }
     // Some APIs page through their records with ranges of another unit.
     let range = head.headers.get(header::CONTENT_RANGE).map(|range| range.as_bytes().to_ascii_lowercase());
@@ -111,6 +119,13 @@ impl Body for Scrubbed {
         let left = self.body.as_ref().map_or(Some(0), |body| body.size_hint().exact());
         left.map(|left| SizeHint::with_exact(left + self.kept.len() as u64)).unwrap_or_default()
     }
+}
+
+fn is_like_ascii(content_type: &HeaderValue) -> bool {
+    let text = String::from_utf8_lossy(content_type.as_bytes()).to_ascii_lowercase();
+    let text = text.replace([' ', '\t', '"', '\''], "");
+    let is_known = |charset: &str| ASCII_CHARSETS.split(' ').any(|start| charset.starts_with(start));
+    text.split(";charset=").skip(1).all(|charset| charset.is_empty() || is_known(charset))
 }
 
 fn is_hang_up(cause: &hyper::Error) -> bool {

@@ -17,6 +17,7 @@ pub use rules::{Request, Rule};
 pub use scrub::Scrubber;
 
 use crate::network::{Grant, Host, Scheme};
+use crate::secrets::encodings;
 
 /// A shorter value would match ordinary text in responses, and could be found by trying.
 const MIN_BYTES: usize = 8;
@@ -26,6 +27,8 @@ pub const MAX_BYTES: usize = 16 << 10;
 const SCHEMES: [&str; 4] = ["bearer ", "token ", "basic ", "bot "];
 /// This leaves room for a scheme and a parameter or an account, as in `Token token=`.
 const MAX_LEAD_BYTES: usize = 64;
+/// The other half of a Basic login may be as long as a usual mail address.
+const MAX_ACCOUNT_BYTES: usize = 96;
 
 /// One host and port to which a real value may go. It is always reached over TLS, since nothing else proves
 /// who is listening.
@@ -130,9 +133,11 @@ impl Credential {
         format!("{}{}", self.scheme, self.stand_in)
     }
 
-    /// Whether these bytes hold the real value as it is.
+    /// Whether these bytes hold the real value, as it is or in a usual encoding.
     pub fn is_revealed_by(&self, bytes: &[u8]) -> bool {
-        memchr::memmem::find(bytes, self.real.as_bytes()).is_some()
+        let holds = |form: String| memchr::memmem::find(bytes, form.as_bytes()).is_some();
+        bytes.len() >= self.real.len()
+            && encodings::of(&self.real).into_iter().chain(encodings::hexadecimal(&self.real)).any(holds)
     }
 
     /// Whether these bytes hold the stand-in as it is.
@@ -153,6 +158,9 @@ impl Credential {
         let (scheme, encoded) =
             header.split_at_checked(6).filter(|it| it.0.eq_ignore_ascii_case(b"basic "))?;
         let login = BASE64_STANDARD.decode(encoded.trim_ascii()).ok()?;
+        if login.len() > stand_in.len() + MAX_ACCOUNT_BYTES {
+            return None;
+        }
         let (user, password) = login.split_at(login.iter().position(|byte| *byte == b':')?);
         let login = match &password[1..] {
             given if given == stand_in => [user, b":", real].concat(),

@@ -6,10 +6,11 @@ use percent_encoding::percent_decode;
 
 use super::Scope;
 
-/// Frameworks take the method from these headers, in the place of the request's own.
-const METHOD_HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
-/// Some take the path from these.
-const PATH_HEADERS: [&str; 4] = ["x-original-url", "x-original-uri", "x-rewrite-url", "x-forwarded-uri"];
+/// Frameworks take the method from a header or a query parameter with one of these names, in the place of the
+/// request's own. The names are compared by their letters, with or without a leading `x`.
+const METHOD_NAMES: [&str; 3] = ["httpmethodoverride", "httpmethod", "methodoverride"];
+/// Some take the path from these headers.
+const PATH_NAMES: [&str; 4] = ["originalurl", "originaluri", "rewriteurl", "forwardeduri"];
 /// A server answers these with the request itself, or opens a tunnel.
 const NEVER_SENT: [&str; 3] = ["TRACE", "TRACK", "CONNECT"];
 
@@ -29,8 +30,9 @@ pub struct Request<'a> {
     path: Option<&'a str>,
 }
 
-/// A path's segments as a strict server reads them, and as one does that decodes before it splits.
-type Readings = [Vec<Vec<u8>>; 2];
+/// A path's segments as a strict server reads them, as one does that decodes before it splits, and as one does
+/// that then also ends the path at a `?` or a `#`.
+type Readings = [Vec<Vec<u8>>; 3];
 
 impl<'a> Request<'a> {
     /// Takes the headers with their names in lower case.
@@ -41,19 +43,18 @@ impl<'a> Request<'a> {
         headers: impl Iterator<Item = (&'h str, &'h [u8])>,
     ) -> Self {
         let mut request = Self { methods: vec![method.into()], path: Some(path) };
-        // CGI does not tell `_` from `-`.
-        let is_among =
-            |list: &[&str], name: &str| name.starts_with('x') && list.contains(&&*name.replace('_', "-"));
+        let is_among = |list: &[&str], name: &str| list.contains(&letters(name).trim_start_matches('x'));
         for (name, value) in headers {
-            if is_among(&METHOD_HEADERS, name) {
+            if is_among(&METHOD_NAMES, name) {
                 request.methods.push(String::from_utf8_lossy(value).to_ascii_uppercase());
             }
-            request.path.take_if(|_| is_among(&PATH_HEADERS, name));
+            request.path.take_if(|_| is_among(&PATH_NAMES, name));
         }
         for (name, value) in query.split(';').flat_map(|part| url::form_urlencoded::parse(part.as_bytes())) {
-            // PHP reads a dot in a parameter's name as `_`.
-            let name = name.to_ascii_lowercase().replace('.', "_");
-            if name == "_method" || is_among(&METHOD_HEADERS, name.trim_start_matches('$')) {
+            // PHP ends a name at a NUL or an index. A plain `method` is an ordinary parameter of many APIs.
+            let name = name.split(['\0', '[']).next().unwrap_or_default();
+            let is_marked = letters(name) == "method" && !name.eq_ignore_ascii_case("method");
+            if is_marked || is_among(&METHOD_NAMES, name) {
                 request.methods.push(value.to_ascii_uppercase());
             }
         }
@@ -87,6 +88,11 @@ impl Rule {
     }
 }
 
+/// Servers differ in which marks of a name they ignore or take for one another, so only its letters count.
+fn letters(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphabetic).map(|it| it.to_ascii_lowercase()).collect()
+}
+
 fn matches(pattern: &[Vec<u8>], path: &[Vec<u8>]) -> bool {
     let (pattern, is_open) = match pattern {
         [start @ .., last] if last == b"**" => (start, true),
@@ -105,12 +111,13 @@ fn readings(path: &str) -> Option<Readings> {
     let decoded = decode(&decode(&decode(path)));
     let before =
         |bytes: &[u8], ends: &[u8]| bytes.split(|it| ends.contains(it)).next().unwrap_or_default().to_vec();
-    let lax =
-        before(&decoded, b"?#").split(|byte| b"/\\".contains(byte)).map(|it| before(it, b";")).collect();
-    let mut both: Readings = [strict, lax];
-    both.iter_mut().for_each(|segments| _ = segments.pop_if(|last| last.is_empty()));
-    let is_plain = both.iter().flatten().all(|segment| !segment.iter().all(|byte| b". ".contains(byte)));
-    (is_plain && decode(&decoded) == decoded && !decoded.iter().any(u8::is_ascii_control)).then_some(both)
+    let lax = |path: &[u8]| path.split(|byte| b"/\\".contains(byte)).map(|it| before(it, b";")).collect();
+    let mut all: Readings = [strict, lax(&decoded), lax(&before(&decoded, b"?#"))];
+    all.iter_mut().for_each(|segments| _ = segments.pop_if(|last| last.is_empty()));
+    let is_plain = all.iter().flatten().all(|segment| !segment.iter().all(|byte| b". ".contains(byte)));
+    // A careless decoder reads an overlong UTF-8 sequence as a dot or a slash.
+    let is_text = str::from_utf8(&decoded).is_ok() && !decoded.iter().any(u8::is_ascii_control);
+    (is_plain && is_text && decode(&decoded) == decoded).then_some(all)
 }
 
 impl FromStr for Rule {

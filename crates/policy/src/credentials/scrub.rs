@@ -2,14 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 
 use super::{Credential, MIN_BYTES};
 use crate::secrets::encodings;
 
 /// The marks that tokens and their encodings usually hold, beside letters and digits.
-const TOKEN_MARKS: &[u8] = b"+/=-_.~%\\";
+const TOKEN_MARKS: &[u8] = b"+/=-_.~%\\&#;";
+
+/// The marks of base64. Each encoder escapes its own choice of them.
+const BASE64_MARKS: [char; 3] = ['+', '/', '='];
+/// How JSON, URLs and HTML may write those marks.
+const ESCAPES: [[&str; 3]; 8] = [
+    ["+", "\\/", "="],
+    ["\\u002b", "\\u002f", "\\u003d"],
+    ["\\u002B", "\\u002F", "\\u003D"],
+    ["%2b", "%2f", "%3d"],
+    ["%2B", "%2F", "%3D"],
+    ["&#43;", "&#47;", "&#61;"],
+    ["&#x2b;", "&#x2f;", "&#x3d;"],
+    ["&#x2B;", "&#x2F;", "&#x3D;"],
+];
+
+/// The fastest automaton takes up to 512 bytes for each byte of its patterns, so it is used only up to here.
+const MAX_DFA_BYTES: usize = 4 << 10;
 
 /// Replaces each usual encoding of a real value with that of its stand-in. The length never changes.
 pub struct Scrubber {
@@ -34,7 +51,11 @@ impl Scrubber {
             }
         }
         let has_other_marks = !pairs.keys().flat_map(|form| form.bytes()).all(is_token_byte);
-        let search = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(pairs.keys());
+        let is_large = pairs.keys().map(String::len).sum::<usize>() > MAX_DFA_BYTES;
+        let search = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .kind(is_large.then_some(AhoCorasickKind::ContiguousNFA))
+            .build(pairs.keys());
         let search = search.expect("a few values of bounded length are far below the automaton's limit");
         Self { search, replacements: pairs.into_values().collect(), has_other_marks }
     }
@@ -83,11 +104,19 @@ fn forms(value: &str) -> impl Iterator<Item = String> {
             .into()
     });
     let user = BASE64_STANDARD.encode(format!("{value}:"))[..(value.len() + 1) * 4 / 3].into();
-    let basic = password.chain([user]).flat_map(|form: String| {
-        [form.replace('/', "\\/"), form.replace('+', "%2B").replace('/', "%2F"), form]
-    });
+    let escaped = password.chain([user, value.into()]).flat_map(with_escapes);
     let cases = [value.to_ascii_lowercase(), value.to_ascii_uppercase()];
-    cases.into_iter().chain(encodings::hexadecimal(value)).chain(basic).chain(encodings::of(value))
+    cases.into_iter().chain(encodings::hexadecimal(value)).chain(escaped).chain(encodings::of(value))
+}
+
+/// A text with each choice of [`BASE64_MARKS`] escaped in each way. The text itself comes last, so that where
+/// several forms of a real value are equal, its replacement is not escaped either.
+fn with_escapes(text: String) -> impl Iterator<Item = String> {
+    let choices = ESCAPES.into_iter().flat_map(|escapes| (0..8).rev().map(move |choice| (escapes, choice)));
+    choices.map(move |(escapes, choice)| {
+        let chosen = (0..3).filter(|index| choice & (1_u8 << index) != 0);
+        chosen.fold(text.clone(), |text, index: usize| text.replace(BASE64_MARKS[index], escapes[index]))
+    })
 }
 
 /// The password in a value that is itself the base64 of `user:password`.

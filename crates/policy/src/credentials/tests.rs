@@ -90,7 +90,12 @@ fn the_value_goes_only_where_the_stand_in_is_the_whole_token() {
     for form in ["Bearer x@", "Bearer @x", "Bearer other", "Basic", &format!("{} @", "x".repeat(64))] {
         assert_eq!(inject(form.replace('@', &stand_in)), None, "{form}");
     }
-    assert_eq!(inject(basic(&format!("ada:x{stand_in}"))), None);
+    let padding = "x".repeat(96);
+    for login in
+        [format!("ada:x{stand_in}"), format!("{padding}:{stand_in}"), format!("{stand_in}:{padding}")]
+    {
+        assert_eq!(inject(basic(&login)), None, "{login}");
+    }
 }
 
 #[test]
@@ -105,6 +110,22 @@ fn an_echo_of_basic_authentication_is_what_the_tool_sent() {
     }
     let encoded = Scrubber::new(&[self::credential(&basic("ada:a-long-password"))]);
     assert!(encoded.finds(b"wrong password a-long-password"));
+}
+
+#[test]
+fn a_value_is_found_whichever_of_its_marks_an_encoder_escapes() {
+    let scrubber = Scrubber::new(&[credential("R3al+T0ken/R3alT0ken=")]);
+    // These are the forms of Gson, of .NET in JSON and in URLs, of Go's templates and of Mustache.
+    for echo in [
+        r"R3al+T0ken/R3alT0ken\u003d",
+        r"R3al\u002BT0ken/R3alT0ken=",
+        "R3al%2bT0ken%2fR3alT0ken%3d",
+        "R3al&#43;T0ken/R3alT0ken=",
+        "R3al+T0ken&#x2F;R3alT0ken&#x3D;",
+    ] {
+        assert!(scrubber.finds(echo.as_bytes()), "{echo}");
+        assert_eq!(scrubber.scrub_stream(&mut echo.as_bytes()[..echo.len() - 1].to_vec()), 0, "{echo}");
+    }
 }
 
 #[test]
@@ -153,6 +174,7 @@ fn rules_hold_however_a_server_reads_the_request() {
         "HEAD /repos/acme/shop/?page=2",
         "GET /repos/%61cme/shop/contents/src%2Fmain.rs",
         "GET /projects/a%2fb",
+        "GET /repos/acme/caf%C3%A9%3F?method=DELETE&method[]=card&filter[method]=POST",
         "POST /search/code/run",
     ] {
         assert!(allows(line), "{line}");
@@ -168,6 +190,14 @@ fn rules_hold_however_a_server_reads_the_request() {
         "GET /repos/acme/..;/other",
         "GET /repos/acme/x%2F..%2F..%2Fother",
         "GET /repos/acme/x\\..\\..\\other",
+        "GET /repos/acme/x%3F%2F..%2F..%2Fother",
+        "GET /repos/acme/x%23%2F..%2F..%2Fother",
+        "GET /repos/acme/%c0%ae%c0%ae/other",
+        "GET /repos/acme?+_method=DELETE",
+        "GET /repos/acme?_method%00x=DELETE",
+        "GET /repos/acme?_HttpMethod=DELETE",
+        "GET /repos/acme?$httpMethod=DELETE",
+        "GET /repos/acme x.http.method.override DELETE",
         "GET /repos/acme//x",
         "GET /repos/acme/x%00",
         "POST /search/a%2Fb/run",
