@@ -65,6 +65,38 @@ fn no_tool_may_write_what_a_command_runs() {
 }
 
 #[test]
+fn a_command_that_a_tool_could_have_planted_is_not_run() {
+    let world = World::one(&format!("{CREDENTIAL}\ncredentials.TOKEN.command = ['x']"));
+    let config = world.lab.read(Lab::CONFIG);
+    world.lab.write("work/token.sh", "touch ../ran; echo $TOKEN");
+    world.lab.write("safe.sh", "touch ../ran; echo $TOKEN");
+    world.lab.shell("ln -s ../safe.sh work/link.sh");
+    let launch = |command: &str| {
+        world.lab.write(Lab::CONFIG, config.replace("['x']", command));
+        world.command("exec client -- 1").finish()
+    };
+    for command in [
+        "['sh', '../work/token.sh']",
+        "['sh', '../work/link.sh']",
+        "['sh', '../safe.sh', '--then=../work/absent.sh']",
+    ] {
+        launch(command).exits(125).mentions("which a tool can write");
+        assert!(!world.lab.path("ran").exists(), "{command}");
+    }
+    launch("['sh', '../safe.sh']").succeeds();
+    assert!(world.lab.path("ran").exists());
+}
+
+#[test]
+fn roots_that_a_tool_can_write_verify_no_host() {
+    let world = World::one(CREDENTIAL);
+    world.lab.write("work/roots.pem", world.lab.read("ca.pem"));
+    let mut command = world.command("exec client -- 1");
+    command.env("CURL_CA_BUNDLE", world.lab.path("work/roots.pem"));
+    command.finish().exits(125).mentions("CURL_CA_BUNDLE, which a tool can write");
+}
+
+#[test]
 fn a_launch_that_would_give_the_value_away_or_has_none_is_refused() {
     let world = World::one(CREDENTIAL);
     world.command("exec client").env_remove("TOKEN").finish().exits(125).mentions("TOKEN: it is unset");
@@ -75,6 +107,8 @@ fn a_launch_that_would_give_the_value_away_or_has_none_is_refused() {
         .exits(126)
         .mentions("holds the value")
         .omits(REAL);
+    let in_hex: String = REAL.bytes().map(|byte| format!("{byte:02x}")).collect();
+    world.command("exec client --").arg(in_hex).finish().exits(126).mentions("holds the value");
     for (waived, is_enough) in
         [("'landlock'", true), ("'seccomp'", true), ("'landlock', 'namespaces'", false)]
     {

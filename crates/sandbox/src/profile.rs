@@ -91,6 +91,18 @@ impl Profile {
         }
     }
 
+    /// Whether this tool or another can make or change the file at a path, or a link that leads there.
+    pub fn tools_can_change(&self, path: &std::path::Path) -> bool {
+        crate::paths::resolve(path).map_or(true, |found| found.places().any(|it| self.tools_can_write(it)))
+    }
+
+    /// One of the launcher's certificate variables through which a tool could add a root of its own.
+    #[cfg(unix)]
+    pub fn writable_certificate_variable(&self) -> Option<&'static str> {
+        let mut variables = mcp_verify_egress::certificate_variables().into_iter();
+        variables.find(|(_, path)| self.tools_can_change(path)).map(|(name, _)| name)
+    }
+
     /// Whether this tool or another can write at a canonical path.
     pub(crate) fn tools_can_write(&self, path: &std::path::Path) -> bool {
         self.writable_roots().any(|root| path.starts_with(root))

@@ -56,8 +56,14 @@ impl Credential {
     /// Lists the code that the command runs outside the sandbox: its program, and each file that an argument
     /// names, since that may be a script.
     pub fn programs(&self, home: &Home) -> impl Iterator<Item = PathBuf> {
-        let arguments = self.command.iter().flatten().skip(1).map(|word| home.resolve(word));
-        self.program(home).into_iter().chain(arguments.filter(|path| path.is_file()))
+        self.program(home).into_iter().chain(self.named_paths(home).filter(|path| path.is_file()))
+    }
+
+    /// Lists each argument of the command, and each option's value, read as a path, which need not exist.
+    pub fn named_paths(&self, home: &Home) -> impl Iterator<Item = PathBuf> {
+        let words = self.command.iter().flatten().skip(1).map(String::as_str);
+        let values = words.clone().filter_map(|word| Some(word.split_once('=')?.1));
+        words.chain(values).map(|word| home.resolve(word))
     }
 
     /// `is_given` says whether the tool gets the variable in another way too.

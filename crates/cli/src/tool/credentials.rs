@@ -25,6 +25,7 @@ const UNKNOWN_VALUE: &str = "unknown0during0a0trial0launch0of0the0tool";
 /// host will set.
 pub fn resolve(local: &LocalTool<'_>, trial: Option<&BTreeMap<String, String>>) -> Result<Vec<Credential>> {
     let resolve = |variable: &String, settings: &credential::Credential| {
+        refuse_planted(local, settings)?;
         let own = || std::env::var(variable).ok().filter(|value| !value.trim().is_empty());
         let value = match (&settings.command, trial) {
             (Some(words), _) => run(&local.config.home, settings, words)?,
@@ -41,6 +42,26 @@ pub fn resolve(local: &LocalTool<'_>, trial: Option<&BTreeMap<String, String>>) 
     credentials
         .map(|(name, it)| resolve(name, it).with_context(|| format!("the credential {name}")))
         .collect()
+}
+
+/// Refuses a command, or roots for verifying the hosts, that some tool could have written. The check of `write`
+/// grants is not enough: it comes after the command has run, and covers only that launch's own grants.
+fn refuse_planted(local: &LocalTool<'_>, settings: &credential::Credential) -> Result<()> {
+    let (home, profile) = (&local.config.home, local.profile());
+    let mut named = settings.program(home).into_iter().chain(settings.named_paths(home));
+    if let Some(path) = named.find(|path| profile.tools_can_change(path)) {
+        bail!(
+            "its `command` names {}, which a tool can write; move that out of every `write` grant",
+            path.display()
+        );
+    }
+    #[cfg(unix)]
+    if let Some(name) = profile.writable_certificate_variable() {
+        bail!(
+            "its hosts are verified against {name}, which a tool can write; move that out of every `write` grant"
+        );
+    }
+    Ok(())
 }
 
 /// Returns the first line that a command prints, as password stores keep notes on the lines after it.
