@@ -48,6 +48,17 @@ fn with_no_terminal_add_ends_with_the_command_that_finishes_it() {
 }
 
 #[test]
+fn add_signs_in_to_a_server_that_asks_for_a_token_only_within_a_handshake() {
+    let lab = Lab::new();
+    let server = HttpServer::oauth(&lab);
+    turn(&lab, json!({"handshake_first": true, "challenge": "scope=write"}));
+    let mut add = lab.with_browser(&format!("add {} --name far --yes", server.url));
+    add.finish().exits(2).mentions("--yes --login");
+    assert!(!lab.path("home/logins/far").exists());
+    on_terminal(&lab, &add, "").succeeds().prints("for: write").prints("added far");
+}
+
+#[test]
 fn an_add_that_is_declined_keeps_no_token() {
     let lab = Lab::new();
     let server = HttpServer::oauth(&lab);

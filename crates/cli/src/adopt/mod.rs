@@ -34,6 +34,7 @@ use crate::base::status::Status;
 use crate::base::terminal::{self, Page, command_line, count};
 use crate::config::Config;
 use crate::hosts::{CommandKind, Entry, Local, Location, Scope, Server, discover};
+use crate::install::remote::NeedsSignIn;
 use crate::install::{TrialFailed, access, non_secret};
 use crate::tool::grants::Grant;
 use config_edit::{ConfigEdit, Invocation, MergeContext, Redirect, Replaced};
@@ -43,7 +44,7 @@ use host_rules::HostRules;
 use outcome::{Evidence, Outcome, Row};
 use proposal::Proposal;
 use record::UndoRecord;
-use remote::{NeedsSignIn, RemoteProposal};
+use remote::RemoteProposal;
 use tools::Tools;
 
 const ADVICE: &str =

@@ -9,7 +9,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, ToolName};
-use crate::install::remote::{Access, RemoteCandidate};
+use crate::install::remote::{Access, NeedsSignIn, RemoteCandidate};
 use crate::install::{self, Programs, Request, Trial, propose};
 use crate::store::{Options, Source};
 use crate::tool::grants::Grants;
@@ -119,18 +119,20 @@ fn add_remote(home: &Home, args: Args) -> Result<Status> {
     }
     let mut candidate =
         RemoteCandidate::new_tool(home, &args.source.parse()?, args.name, &args.access, &args.grants)?;
-    if (!no_surface || args.access.login)
-        && !candidate.sign_in(io::stdin().is_terminal(), args.access.login)?
-    {
+    if args.access.login {
+        candidate.sign_in()?;
+    }
+    let consent = || io::stdin().is_terminal().then_some(()).context(NeedsSignIn);
+    if !no_surface && let Err(cause) = candidate.try_out_signing_in(consent) {
+        if !cause.is::<NeedsSignIn>() {
+            return Err(cause);
+        }
         terminal::error(format_args!("{} needs a sign-in, so nothing was changed", candidate.name));
         terminal::note(format_args!(
             "To sign in and finish adding it: {}",
             again_with_login(home, &args.source, &args.access)
         ));
         return Ok(Status::ERROR);
-    }
-    if !no_surface {
-        candidate.try_out()?;
     }
     let (name, mut page) = (candidate.name.clone(), Page::default());
     add_definitions(Some(candidate.shown()), args.full, &mut page);

@@ -1,6 +1,7 @@
 //! Adds and updates a remote server, of which only the URL and the definitions can be pinned.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
@@ -56,8 +57,18 @@ pub struct RemoteCandidate {
     pin: Pin,
     notes: Vec<String>,
     variables: BTreeMap<String, String>,
-    /// Whether a sign-in was made for this change, and must be deleted unless that is committed.
+    /// Whether any sign-in is for this change alone, and must be deleted unless that is committed.
     has_own_login: bool,
+}
+
+/// A server demands a sign-in, and the person was not there or did not want to.
+#[derive(Debug)]
+pub struct NeedsSignIn;
+
+impl fmt::Display for NeedsSignIn {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("it needs a sign-in")
+    }
 }
 
 enum Change {
@@ -116,29 +127,45 @@ impl RemoteCandidate {
         self.variables = variables;
     }
 
-    /// Signs in if the server demands that and the person `is_there`, or in any case if `is_wanted`. Returns
-    /// whether the server can now be asked for its definitions.
-    pub fn sign_in(&mut self, is_there: bool, is_wanted: bool) -> Result<bool> {
-        let (remote, _) = self.remote()?;
-        if is_wanted || remote.lacks_sign_in()? {
-            if !is_there && !is_wanted {
-                return Ok(false);
-            }
-            remote.sign_in(true)?;
-            self.has_own_login = true;
+    pub fn sign_in(&mut self) -> Result<()> {
+        self.has_own_login |= !self.is_signed_in()?;
+        self.remote()?.0.sign_in(true)
+    }
+
+    /// Lists a configured server's definitions. `login` knows only the URL that is in the config, so the
+    /// sign-in at a new one is made here.
+    pub fn try_out(&mut self) -> Result<()> {
+        if matches!(&self.change, Change::Move { from, to } if from == to) {
+            return self.list();
         }
-        Ok(true)
+        self.try_out_signing_in(|| {
+            ensure!(io::stdin().is_terminal(), "that URL needs a sign-in; run this on a terminal");
+            Ok(())
+        })
+    }
+
+    /// Lists a new server's definitions. If it demands a sign-in, that is made unless `consent` fails.
+    pub fn try_out_signing_in(&mut self, consent: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.has_own_login |= !self.is_signed_in()?;
+        if !self.remote()?.0.lacks_sign_in()? {
+            let listed = self.list();
+            // Some servers ask for a token only after the handshake.
+            if listed.is_ok() || !self.remote()?.0.account().is_some_and(|account| account.was_turned_away())
+            {
+                return listed;
+            }
+        }
+        consent()?;
+        self.sign_in()?;
+        self.list()
+    }
+
+    fn is_signed_in(&self) -> Result<bool> {
+        Ok(self.remote()?.0.account().is_some_and(|account| account.is_signed_in()))
     }
 
     /// Connects to the server, and records its definitions.
-    pub fn try_out(&mut self) -> Result<()> {
-        // `login` knows only the URL that is in the config.
-        if matches!(&self.change, Change::Move { from, to } if from != to) {
-            ensure!(
-                self.sign_in(io::stdin().is_terminal(), false)?,
-                "that URL needs a sign-in; run this on a terminal"
-            );
-        }
+    fn list(&mut self) -> Result<()> {
         let (remote, tool) = self.remote()?;
         terminal::note(format_args!("connecting to {}, to list its definitions", remote.origin()));
         self.shown = trial::unpinned_remote(&remote, &rules::sanitizer(tool)?)?;

@@ -50,6 +50,11 @@ impl Account {
         matches!(self.logins.load(), Ok(Some(_)))
     }
 
+    /// Whether the server has asked a connection for a sign-in, and there is none.
+    pub fn was_turned_away(&self) -> bool {
+        !self.is_signed_in() && self.logins.challenge() != challenge::Challenge::default()
+    }
+
     /// Deletes the tokens for this one URL.
     pub fn discard(&self) {
         self.logins.discard();

@@ -100,7 +100,9 @@ impl<'a> RemoteTool<'a> {
     /// Asks the server whether it needs a sign-in, unless there is one already.
     pub fn lacks_sign_in(&self) -> Result<bool> {
         match self.account() {
-            Some(account) if !account.is_signed_in() => account.demands_sign_in(self.headers_at_hand()),
+            Some(account) if !account.is_signed_in() => {
+                account.demands_sign_in(self.settings.headers.expand(&self.variables)?.0)
+            }
             _ => Ok(false),
         }
     }

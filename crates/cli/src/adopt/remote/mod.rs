@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-pub use tools::{NeedsSignIn, RemoteTools};
+pub use tools::RemoteTools;
 pub use wrapper::arguments_from;
 
 use super::edit::{Conversion, Moved};

@@ -1,7 +1,6 @@
 //! Finds or prepares the tool for a remote entry.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
@@ -9,23 +8,13 @@ use anyhow::{Result, ensure};
 use super::RemoteProposal;
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, Tool, ToolName};
-use crate::install::remote::RemoteCandidate;
+use crate::install::remote::{NeedsSignIn, RemoteCandidate};
 use crate::tool::grants::Grants;
 use crate::tool::remote::RemoteTool;
 
 /// The remote servers that wait for the person's yes.
 #[derive(Default)]
 pub struct RemoteTools(BTreeMap<ToolName, RemoteCandidate>);
-
-/// A server demands a sign-in, and the person was not there or did not want to.
-#[derive(Debug)]
-pub struct NeedsSignIn;
-
-impl fmt::Display for NeedsSignIn {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("it needs a sign-in")
-    }
-}
 
 impl RemoteTools {
     pub fn has(&self, name: &ToolName) -> bool {
@@ -42,15 +31,14 @@ impl RemoteTools {
         login: Option<bool>,
         page: &mut Page,
     ) -> Result<bool> {
-        let sign_in = |remote: &RemoteTool<'_>| {
-            if !remote.lacks_sign_in()? {
-                return Ok(false);
-            }
-            let question = format!("{name} needs a sign-in at {}. Sign in now?", remote.origin());
-            let is_wanted = login
-                .map_or_else(|| Ok(io::stdin().is_terminal() && terminal::ask(&question)?), anyhow::Ok)?;
+        let consent = || {
+            let question = format!("{name} needs a sign-in at {}. Sign in now?", wanted.url.origin());
+            let is_wanted = match login {
+                Some(is_wanted) => is_wanted,
+                None => io::stdin().is_terminal() && terminal::ask(&question)?,
+            };
             ensure!(is_wanted, NeedsSignIn);
-            anyhow::Ok(true)
+            anyhow::Ok(())
         };
         let configured = config.file.tools.get_key_value(name);
         let fresh = self.0.get(name).map(RemoteCandidate::remote).transpose()?;
@@ -58,10 +46,12 @@ impl RemoteTools {
             let Some(settings) = tool.remote().filter(|_| is_same_server(config, tool, wanted)) else {
                 return Ok(false);
             };
-            let remote = RemoteTool::new(config, name, settings);
+            let remote =
+                RemoteTool { variables: wanted.variables.clone(), ..RemoteTool::new(config, name, settings) };
             if configured.is_some() {
                 ensure!(remote.admit().is_ok(), "{name} is refused; `mcp-verify check {name}` says why");
-                if sign_in(&remote)? {
+                if remote.lacks_sign_in()? {
+                    consent()?;
                     remote.sign_in(true)?;
                 }
             }
@@ -78,10 +68,7 @@ impl RemoteTools {
             &grants,
         )?;
         candidate.set_variables(wanted.variables.clone());
-        if sign_in(&candidate.remote()?.0)? {
-            candidate.sign_in(true, true)?;
-        }
-        candidate.try_out()?;
+        candidate.try_out_signing_in(consent)?;
         // `mcp-remote` ignores letter case in these names, and `deny` does not.
         let is_listed = |tool: &String| candidate.shown().contains_key(&format!("tool:{tool}"));
         ensure!(
