@@ -102,9 +102,18 @@ fn a_read_grant_over_the_hosts_resolver_settings_leaves_granted_names_working() 
     for world in World::both("network = ['api.test']") {
         world.grant("read = []", "read = ['/etc']");
         let own_resolver = ("open('/etc/resolv.conf').read().strip()", "nameserver 127.0.0.1");
-        let cases = [("get('https://api.test')", "hello from api.test"), own_resolver];
-        world.expect(&cases[..if world.mode.namespaces { 2 } else { 1 }]);
+        world.expect(&[("get('https://api.test')", "hello from api.test"), own_resolver]);
         world.saw(&["11.0.0.1:443 GET api.test/"]);
+    }
+}
+
+#[test]
+fn dnspython_finds_the_name_server_and_believes_its_answer() {
+    let script = "import dns.resolver\nprint(dns.resolver.resolve('api.test')[0])";
+    for world in World::both("") {
+        let tool = world.lab.tool("resolver").tree(installs::fastmcp()).command("bin/python3");
+        tool.sandbox("network = ['api.test']").install();
+        world.command("exec resolver -- -c").arg(script).finish().succeeds().prints("215.255.0.1");
     }
 }
 
@@ -346,10 +355,15 @@ fn with_seccomp_waived_a_private_network_still_holds_the_tool_to_its_grants() {
 }
 
 #[test]
-fn a_socket_on_the_hosts_network_cannot_choose_its_device() {
+fn a_socket_on_the_hosts_network_cannot_choose_its_device_or_announce_a_group() {
     let choose = "socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b'lo')";
+    // This is `MCAST_JOIN_GROUP` for 239.1.2.3 on the loopback interface.
+    let join =
+        "socket.socket().setsockopt(0, 42, bytes([1, *[0] * 7, 2, 0, 0, 0, 239, 1, 2, 3, *[0] * 120]))";
+    let harmless = "socket.socket().setsockopt(0, socket.IP_TOS, 16)";
     for world in World::both("network = ['tcp://localhost:5432']") {
-        world.expect(&[(choose, if world.mode.namespaces { "None" } else { REFUSED })]);
+        let outcome = if world.mode.namespaces { "None" } else { REFUSED };
+        world.expect(&[(choose, outcome), (join, outcome), (harmless, "None")]);
     }
 }
 

@@ -189,6 +189,50 @@ for path, flags in zip(sys.argv[1:], [0, 0, os.O_CREAT]):
 }
 
 #[test]
+fn a_tool_learns_nothing_of_the_hosts_network_from_a_socket_pair_or_from_proc() {
+    const SCRIPT: &str = r#"
+import errno, socket, sys
+one, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+print("found:", one.connect_ex("\0" + sys.argv[1]) not in [errno.ECONNREFUSED, errno.EACCES])
+try:
+    print("listed:", sys.argv[1] in open("/proc/self/net/unix").read())
+except PermissionError:
+    print("listed:", False)
+"#;
+    const HOST: &str = r#"
+import os, socket, subprocess, sys
+listener, name = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET), f"mcp-lab-{os.getpid()}"
+listener.bind("\0" + name)
+listener.listen()
+subprocess.run(sys.argv[1:] + [name])
+"#;
+    for mode in Mode::all() {
+        let lab = Lab::new();
+        lab.tool("prober").python(SCRIPT).install();
+        let tool = mode.command(&lab, "exec prober --");
+        let mut host = lab.program(installs::python(), "-c");
+        let outcome = host.arg(HOST).arg(tool.get_program()).args(tool.get_args()).finish();
+        outcome.prints("found: False\nlisted: False");
+    }
+}
+
+#[test]
+fn shared_memory_counts_when_it_is_written_by_its_real_path() {
+    const SCRIPT: &str = r#"
+import os, time
+with open(os.path.dirname(os.path.realpath(os.environ["TMPDIR"])) + "/shm/hoard", "wb") as file:
+    for _ in range(80):
+        file.write(bytes(1 << 20))
+time.sleep(20)
+"#;
+    for mode in Mode::both().filter(|mode| !mode.namespaces) {
+        let lab = Lab::new();
+        lab.tool("hoarder").python(SCRIPT).sandbox("memory_mb = 64").install();
+        mode.run(&lab, "exec hoarder").mentions("memory_mb");
+    }
+}
+
+#[test]
 fn what_no_grant_allows_is_named_with_its_fix() {
     const SCRIPT: &str = r#"
 import ctypes, socket, sys
@@ -202,16 +246,26 @@ for kind in [socket.SOCK_DGRAM, socket.SOCK_STREAM]:
     for mode in Mode::both() {
         let lab = Lab::new();
         lab.tool("odd").python(SCRIPT).writes("work").install();
-        let outcome = mode.run(&lab, &format!("exec odd -- {}", quoted(lab.path("work/socket")))).succeeds();
+        let outcome =
+            mode.run(&lab, &format!("exec --explain odd -- {}", quoted(lab.path("work/socket")))).succeeds();
         // An outer filter that denies namespaces, as Docker's does, answers before ours is asked.
         assert_eq!(outcome.stderr.contains("may not make namespaces"), mode.namespaces, "{outcome}");
         outcome.mentions("datagram socket").mentions("work/socket");
         assert!(!lab.path("work/socket").exists());
+        mode.run(&lab, "exec odd -- socket").succeeds().omits("datagram socket");
     }
 }
 
 #[test]
-fn chromium_opens_a_page_of_the_tools_own_and_the_option_that_it_needs_is_named() {
+fn the_persons_own_options_for_chromium_win() {
+    let lab = Lab::new();
+    let tool = lab.tool("options").shell("echo \"[$CHROME_EXTRA_FLAGS]\"");
+    tool.set("env = { CHROME_EXTRA_FLAGS = '--lang=de' }").install();
+    lab.run("exec options").succeeds().prints("[--lang=de]");
+}
+
+#[test]
+fn chromium_opens_a_page_of_the_tools_own_with_no_option_and_its_background_requests_are_not_reported() {
     const SCRIPT: &str = r#"
 import http.server, os, subprocess, sys, tempfile, threading
 os.chdir(sys.path[0])
@@ -219,8 +273,8 @@ server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.SimpleHTT
 threading.Thread(target=server.serve_forever, daemon=True).start()
 subprocess.run([
     "chromium", "--headless", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-    "--user-data-dir=" + tempfile.mkdtemp(), *sys.argv[1:],
-    "--dump-dom", f"http://localhost:{server.server_port}/page.html",
+    "--user-data-dir=" + tempfile.mkdtemp(),
+    "--virtual-time-budget=5000", "--dump-dom", f"http://localhost:{server.server_port}/page.html",
 ])
 "#;
     installs::require("chromium");
@@ -228,7 +282,7 @@ subprocess.run([
         let lab = Lab::outside_tmp();
         let page = "<body><script>document.write(6 * 7, ' seeds')</script>";
         lab.tool("browser").python(SCRIPT).file("page.html", page).install();
-        mode.run(&lab, "exec browser -- --remote-debugging-port=0").mentions("usually --no-sandbox");
-        mode.run(&lab, "exec browser -- --no-sandbox").prints("42 seeds").omits("sandbox of its own");
+        let outcome = mode.run(&lab, "exec browser").prints("42 seeds").omits("sandbox of its own");
+        outcome.omits("reach update.googleapis").omits("reach clients2").omits("reach redirector");
     }
 }

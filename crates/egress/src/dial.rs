@@ -25,19 +25,19 @@ pub(crate) fn dial<'a>(
 ) -> Result<(Peer, Option<&'a Proxy>), Failure> {
     let proxy = shared.proxies.choose(scheme, destination.host(), destination.port());
     let allowed = |address: &SocketAddr| shared.grants().allows_address(destination, address.ip());
-    let register = |stream: TcpStream, address| {
-        let need = is_revocable.then(|| Need { destination: destination.clone(), scheme, address });
-        let server = shared.streams.register(stream, need.clone())?;
-        // The grant may have been taken away since the tool connected.
-        if need.is_some_and(|need| !need.is_met_by(&shared.grants())) {
-            return Err(Failure::Refused(shared.not_granted(
-                Some(scheme),
-                destination.host(),
-                destination.port(),
-            )));
+    let need = |address| is_revocable.then(|| Need { destination: destination.clone(), scheme, address });
+    // The grant may be taken away after the tool has connected: before the lookup, or while this dials.
+    let check = |address| match need(address).is_none_or(|need| need.is_met_by(&shared.grants())) {
+        true => Ok(()),
+        false => {
+            Err(Failure::Refused(shared.not_granted(Some(scheme), destination.host(), destination.port())))
         }
-        Ok(server)
     };
+    let register = |stream: TcpStream, address| {
+        let server = shared.streams.register(stream, need(address))?;
+        check(address).map(|()| server)
+    };
+    check(None)?;
     let Some(proxy) = proxy.map_err(io::Error::other)? else {
         let (addresses, refused): (Vec<_>, Vec<_>) =
             resolve(shared, destination)?.into_iter().partition(allowed);

@@ -47,6 +47,21 @@ fn replaced_grants_open_the_next_connection_and_close_only_those_that_they_drop(
 }
 
 #[test]
+fn a_connection_that_was_held_open_reaches_nothing_once_its_grant_is_gone() {
+    let ((relay, refusals), server) = (start(), bind());
+    let address = server.local_addr().unwrap();
+    relay.replace_grants(
+        Network::new(vec![format!("http://{address}").parse().unwrap()], Vec::new()).unwrap(),
+    );
+    let mut client = connect(&relay, address).unwrap();
+    relay.replace_grants(Network::default());
+    client.write_all(format!("GET / HTTP/1.1\r\nHost: {address}\r\n\r\n").as_bytes()).unwrap();
+    assert!(matches!(refusals.recv(), Ok(Refusal::Network(_))));
+    server.set_nonblocking(true).unwrap();
+    assert_eq!(server.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+}
+
+#[test]
 fn a_connection_to_an_unknown_public_name_waits_for_the_answer() {
     let ((relay, refusals), server) = (start(), bind());
     let port = server.local_addr().unwrap().port();

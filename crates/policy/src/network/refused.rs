@@ -55,6 +55,13 @@ impl RefusedHost {
         Some(Self { host, port: None, scheme: Some(Scheme::Tcp), cause, network, private: None })
     }
 
+    /// Whether this is a request that Chromium makes as it starts and goes on without: for the time, or for a
+    /// spelling dictionary. Turning features off would override the options of the browser's driver.
+    pub fn is_probe(&self) -> bool {
+        [("clients2.google.com", Some(80)), ("redirector.gvt1.com", Some(443))]
+            .contains(&(self.host.as_str(), self.port))
+    }
+
     /// A connection to a granted name that `private` would have to list.
     pub fn private_address(host: &Host, port: u16) -> Self {
         Self { cause: Cause::PrivateAddress, network: None, ..Self::not_granted(None, host, port, true) }

@@ -36,6 +36,10 @@ pub struct Subject<'a> {
     pub copy: Option<Arc<DiskCopy>>,
 }
 
+/// Chromium's own sandbox needs namespaces, which seccomp forbids, so ours stands in for it. Chromium asks for
+/// component updates even when told not to, and this address fails at once, since it never connects to port 1.
+const CHROMIUM_OPTIONS: &str = "--no-sandbox --component-updater=url-source=http://127.0.0.1:1";
+
 type Variables = Vec<(&'static str, OsString)>;
 
 pub fn plan<'a>(
@@ -110,6 +114,9 @@ pub fn plan<'a>(
     }
     if !view.allows(TMP.as_ref(), Access::Write) {
         point_java_at(&scratch.short_path, &mut env);
+    }
+    if has_broker {
+        env.entry("CHROME_EXTRA_FLAGS".into()).or_insert(CHROMIUM_OPTIONS.into());
     }
     let injector = injector(profile, &layers, subject.command.argv.iter().chain(env.values()))?;
     if let Some(injector) = &injector {

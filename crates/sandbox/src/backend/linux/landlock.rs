@@ -38,8 +38,9 @@ pub fn restrict(view: &View, abi: u8, private_proc: bool, own_tmp: bool) -> io::
             vec![(proc.into(), Access::Read), ("/".into(), Access::Read), (TERMINALS.into(), Access::Device)]
         }
         false => {
-            let files = machine::files().into_iter().chain([proc.join(std::process::id().to_string())]);
-            files.map(|file| (file, Access::Read)).collect()
+            // The folder of a process also shows the host's connections, so a broker opens its entries instead.
+            let process = (!view.has_broker).then(|| proc.join(std::process::id().to_string()));
+            machine::files().into_iter().chain(process).map(|file| (file, Access::Read)).collect()
         }
     };
     // A device's rights, on a folder, let a file be opened in it but give no way to make a name.

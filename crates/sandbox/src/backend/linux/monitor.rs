@@ -27,7 +27,11 @@ impl Monitor {
         let start_relay = |listener| {
             let Limits { network_requests, network_per_minute, .. } = limits;
             let (limits, events) = (egress::Limits { network_requests, network_per_minute }, events.clone());
-            let report = move |refusal: egress::Refusal| events.report(refusal.into());
+            let reports_probes = profile.explain;
+            let report = move |refusal| match refusal {
+                egress::Refusal::Network(refused) if refused.is_probe() && !reports_probes => {}
+                refusal => events.report(refusal.into()),
+            };
             Relay::start(
                 profile.network.clone(),
                 limits,

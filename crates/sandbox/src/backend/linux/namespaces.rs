@@ -9,6 +9,7 @@ use std::os::unix::net::UnixStream;
 
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{DumpableBehavior, Pid, Signal, getegid, geteuid};
+use rustix::thread::move_into_link_name_space;
 
 use super::{mounts, sys};
 use crate::Layer;
@@ -75,6 +76,27 @@ pub unsafe fn spawn(namespaces: libc::c_int, child: impl FnOnce()) -> io::Result
         let _ = rustix::process::kill_process(pid, Signal::KILL);
         process::reap(pid);
     })
+}
+
+/// Runs `action` in the network of one of the tool's threads, and returns its result. A process with several
+/// threads cannot enter a user namespace, so a child does.
+///
+/// # Safety
+/// As for [`process::fork`].
+pub unsafe fn in_network_of<const N: usize>(
+    thread: Pid,
+    action: impl FnOnce() -> io::Result<[u8; N]>,
+) -> io::Result<[u8; N]> {
+    let open = |kind| fs::File::open(format!("/proc/{thread}/ns/{kind}"));
+    let (namespaces, (mut result, mut tell)) = ([open("user")?, open("net")?], io::pipe()?);
+    let child = move || {
+        let entered = namespaces.iter().try_for_each(|it| move_into_link_name_space(it.as_fd(), None));
+        let _ = entered.map_err(io::Error::from).and_then(|()| tell.write_all(&action()?));
+    };
+    // SAFETY: the caller vouches for `action`, and the rest only makes system calls.
+    process::reap(unsafe { process::fork(child) }?);
+    let mut bytes = [0; N];
+    result.read_exact(&mut bytes).map(|()| bytes)
 }
 
 /// Sets up the namespaces from their first process, and sends the launcher the descriptors that it needs.

@@ -13,7 +13,6 @@ mod interfaces;
 mod links;
 mod lock;
 mod metadata;
-mod nesting;
 mod peers;
 mod place;
 mod probes;
@@ -42,10 +41,10 @@ pub use sockets::Sockets;
 use super::sampler::ProcessTree;
 use super::seccomp::calls;
 use super::{namespaces, procfs, sys};
-use crate::Limits;
 use crate::event::Events;
 use crate::limits::breach;
 use crate::view::View;
+use crate::{Event, Limits};
 
 /// How long a call that cannot be made yet waits for its next try.
 const RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
@@ -125,12 +124,12 @@ impl Broker {
         if let Some(answer) = sockets.answer(self, call) {
             return answer;
         }
-        if call.number == libc::SYS_execve {
-            nesting::notice_chromium(self, call);
-        }
         match call.number {
             libc::SYS_clone | libc::SYS_unshare if call.int(0) & namespaces::ALL != 0 => {
-                nesting::refuse_namespaces(self)
+                // The tool's own error would blame the machine.
+                let what = "may not make namespaces, so a sandbox of its own cannot start inside this one";
+                self.events.report(Event::Unsupported(what.into()));
+                Err(Errno::PERM.into())
             }
             number if calls::FORKS.contains(&number) => self.fork(process_count),
             libc::SYS_rt_sigaction => {

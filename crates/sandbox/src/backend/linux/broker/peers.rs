@@ -13,6 +13,7 @@ use std::os::fd::BorrowedFd;
 use mcp_verify_egress::{DNS_PORT, Relay};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
+use rustix::net::RecvFlags;
 
 use super::{Answer, Call};
 
@@ -63,14 +64,15 @@ impl Peers {
                 or_proceed(datagram().map(|socket| self.aim(socket, call, 4).map(|()| Answer::Proceed)))
             }
             libc::SYS_getpeername => {
-                or_proceed(self.find(call).map(|socket| give_address(call, socket.peer)))
+                or_proceed(self.find(call).map(|socket| give_address(call, 1, socket.peer)))
             }
             libc::SYS_getsockname => or_proceed(
-                datagram().map(|socket| give_address(call, (Ipv4Addr::LOCALHOST, socket.peer.port()).into())),
+                datagram()
+                    .map(|socket| give_address(call, 1, (Ipv4Addr::LOCALHOST, socket.peer.port()).into())),
             ),
-            libc::SYS_recvfrom | libc::SYS_recvmsg => {
-                or_proceed(datagram().map(|socket| fill_in_sender(call, socket.peer)))
-            }
+            libc::SYS_recvfrom | libc::SYS_recvmsg => or_proceed(datagram().map(|socket| {
+                receive(call, socket.peer).unwrap_or_else(|| fill_in_sender(call, socket.peer))
+            })),
             _ => return None,
         })
     }
@@ -110,14 +112,24 @@ impl Peers {
     }
 }
 
-/// Answers `getsockname` or `getpeername`.
-fn give_address(call: &Call<'_>, address: SocketAddr) -> io::Result<Answer> {
-    let length = write_address(call, address, call.args[1], call.args[2])?;
-    call.write_at(call.args[2], &length.to_ne_bytes()).map(|()| Answer::Done)
+/// Writes an address where argument `index` points, and its length where the next one does.
+fn give_address(call: &Call<'_>, index: usize, address: SocketAddr) -> io::Result<Answer> {
+    let length = write_address(call, address, call.args[index], call.args[index + 1])?;
+    call.write(index + 1, &length.to_ne_bytes()).map(|()| Answer::Done)
 }
 
-/// Resolvers drop a reply that is not from their name server. The kernel names no sender on a socket pair,
-/// and so leaves what is written here.
+/// Makes a `recvfrom` and names the sender, since resolvers drop a reply that is not from their name server.
+/// Returns `None` if the call would have to wait, or if the broker may not take the socket.
+fn receive(call: &Call<'_>, sender: SocketAddr) -> Option<io::Result<Answer>> {
+    let socket = (call.number == libc::SYS_recvfrom).then(|| call.descriptor(call.int(0)).ok())??;
+    let mut reply = vec![0; call.args[2].min(u16::MAX.into()) as usize];
+    let flags = RecvFlags::from_bits_retain(call.int(3) as u32) | RecvFlags::DONTWAIT;
+    let (copied, length) = rustix::net::recv(socket, &mut reply[..], flags).ok()?;
+    let named = call.write(1, &reply[..copied]).and_then(|()| give_address(call, 4, sender));
+    Some(named.map(|_| Answer::Value(length as i64)))
+}
+
+/// The kernel names no sender on a socket pair, and so leaves what is written here, though with a length of 0.
 fn fill_in_sender(call: &Call<'_>, sender: SocketAddr) -> io::Result<Answer> {
     let (place, length) = match call.number {
         libc::SYS_recvfrom => (call.args[4], call.args[5]),

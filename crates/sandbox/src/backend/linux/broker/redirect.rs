@@ -1,11 +1,12 @@
 //! Opens for reading what private mounts would show, for a tool that has none: its copy at the tree's own
-//! path, and its own processes in `/proc`. Landlock refuses both paths, so a call that is passed on gains nothing.
+//! path, its own processes in `/proc`, and the resolver's settings. Landlock refuses those paths, so a call that
+//! is passed on gains nothing.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
-use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::fs::{MemfdFlags, Mode, OFlags, ResolveFlags, SealFlags, fcntl_add_seals, memfd_create};
 
 use super::credentials::as_tool;
 use super::request::{self, Request};
@@ -13,6 +14,7 @@ use super::{Answer, Broker, Call, place};
 use crate::backend::linux::mounts::open_exactly;
 use crate::backend::linux::procfs;
 use crate::paths;
+use crate::view::RESOLVER;
 
 /// What a process's folder tells about that process. Its other entries lead to files, memory or the network.
 const OWN_ENTRIES: &str = "auxv cgroup cmdline comm cpuset environ fd io limits maps mountinfo mounts \
@@ -29,10 +31,22 @@ pub(super) fn open(broker: &Broker, call: &Call<'_>, request: &Request) -> io::R
     });
     let found = whole.and_then(|path| match path.strip_prefix("/proc") {
         Ok(below) => own_process(broker, call, below).map(Ok),
-        Err(_) => in_copy(broker, &path),
+        Err(_) => resolver_file(broker, &path).or_else(|| in_copy(broker, &path)),
     });
     let Some(file) = found.transpose()? else { return Ok(Answer::Proceed) };
     call.give(&as_tool(broker.account, || place::reopen(&file, flags))?, flags)
+}
+
+fn resolver_file(broker: &Broker, path: &Path) -> Option<io::Result<File>> {
+    let (_, content) = RESOLVER.iter().find(|(name, _)| path == Path::new(name) && broker.relay.is_some())?;
+    let make = || {
+        let mut file = File::from(memfd_create("resolver", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+        file.write_all(content.as_bytes())?;
+        // The tool could open it again for writing, and fill memory that no limit counts.
+        fcntl_add_seals(&file, SealFlags::GROW | SealFlags::WRITE)?;
+        Ok(file)
+    };
+    Some(make())
 }
 
 fn in_copy(broker: &Broker, path: &Path) -> Option<io::Result<File>> {

@@ -8,8 +8,8 @@ use std::fs;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -28,9 +28,8 @@ const MAPPING_DELAY: Duration = Duration::from_secs(1);
 pub struct Memory {
     /// The tmpfs behind the private `/dev/shm`.
     files: Option<OwnedFd>,
-    /// The folder that stands in for that without namespaces, whether it has been used, and what it last held.
+    /// The folder that stands in for that without namespaces, and what it last held.
     folder: PathBuf,
-    uses_folder: AtomicBool,
     in_folder: AtomicU64,
     mappings: Mutex<Mappings>,
 }
@@ -62,21 +61,20 @@ struct Size {
 
 impl Memory {
     pub fn new(files: Option<OwnedFd>, folder: PathBuf) -> Self {
-        Self { files, folder, uses_folder: false.into(), in_folder: 0.into(), mappings: Mutex::default() }
+        Self { files, folder, in_folder: 0.into(), mappings: Mutex::default() }
     }
 
     /// Opens the folder that the tool knows as `/dev/shm`.
     pub fn open_folder(&self) -> io::Result<OwnedFd> {
         let Some(files) = &self.files else {
-            self.uses_folder.store(true, Relaxed);
             return Ok(mounts::open_exactly(&self.folder)?.0);
         };
         Ok(rustix::fs::openat(files, "shm", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
     }
 
-    /// Measures the stand-in for `/dev/shm`, which is as slow as measuring scratch.
+    /// Measures the stand-in for `/dev/shm`, which a tool can also write by its real path, unseen by the broker.
     pub(super) fn measure_folder(&self, members: &[Pid]) {
-        if self.uses_folder.load(Relaxed) {
+        if self.files.is_none() {
             self.in_folder.store(Disk::new(self.folder.clone()).measure(members, u64::MAX).0, Relaxed);
         }
     }

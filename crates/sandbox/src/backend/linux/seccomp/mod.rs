@@ -69,7 +69,6 @@ fn dangerous_calls(filter: &mut Program) {
 fn processes(filter: &mut Program, plan: &Plan<'_>) {
     let limits = &plan.profile.limits;
     filter.rule(&[SYS_rt_sigaction], &[Is(0, SIGCHLD)], Notify);
-    filter.rule(&[SYS_execve], &[], Notify);
     if limits.processes.is_some() {
         filter.rule(&[SYS_clone], &[HasAny(0, CLONE_THREAD)], Allow);
         filter.rule(calls::FORKS, &[], Notify);
@@ -128,22 +127,35 @@ fn sockets(filter: &mut Program, private: bool) {
     filter.rule(&[SYS_connect, SYS_bind, SYS_listen], &[], Notify);
     filter.rule(&[SYS_socket, SYS_socketpair], &[], Fail(EACCES));
     if !private {
-        // A source route or a chosen device would send a connection to the relay by way of another host.
-        for (level, options) in [
-            (SOL_IP, &[IP_OPTIONS][..]),
-            (SOL_IPV6, &[IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS]),
-            (SOL_SOCKET, &[SO_BINDTODEVICE, SO_BINDTOIFINDEX]),
-            // These would take away the key that keeps others out of the tool's listeners.
-            (SOL_TCP, &[TCP_MD5SIG, TCP_MD5SIG_EXT]),
-        ] {
-            for option in options {
-                filter.rule(&[SYS_setsockopt], &[Is(1, level), Is(2, *option)], Fail(EPERM));
-            }
-        }
+        socket_options(filter);
     }
     // TCP Fast Open connects without `connect`.
     filter.rule(&[SYS_sendto, SYS_sendmmsg], &[HasAny(3, MSG_FASTOPEN)], Fail(EOPNOTSUPP));
     filter.rule(&[SYS_sendmsg], &[HasAny(2, MSG_FASTOPEN)], Fail(EOPNOTSUPP));
+}
+
+/// On the host's network, an option alone can send packets: a source route takes a connection by way of another
+/// host, and joining a multicast group announces an address of the tool's choice, even on a TCP socket.
+fn socket_options(filter: &mut Program) {
+    for (level, harmless) in [
+        (SOL_IP, &[IP_TOS, IP_TTL, IP_MTU_DISCOVER, IP_FREEBIND, IP_BIND_ADDRESS_NO_PORT][..]),
+        (SOL_IPV6, &[IPV6_V6ONLY, IPV6_TCLASS, IPV6_UNICAST_HOPS, IPV6_MTU_DISCOVER]),
+    ] {
+        for option in harmless {
+            filter.rule(&[SYS_setsockopt], &[Is(1, level), Is(2, *option)], Allow);
+        }
+        filter.rule(&[SYS_setsockopt], &[Is(1, level)], Fail(ENOPROTOOPT));
+    }
+    const TCP_AO_ADD_KEY: i32 = 38;
+    for (level, options) in [
+        (SOL_SOCKET, &[SO_BINDTODEVICE, SO_BINDTOIFINDEX][..]),
+        // These would replace the key that keeps others out of the tool's listeners.
+        (SOL_TCP, &[TCP_MD5SIG, TCP_MD5SIG_EXT, TCP_AO_ADD_KEY]),
+    ] {
+        for option in options {
+            filter.rule(&[SYS_setsockopt], &[Is(1, level), Is(2, *option)], Fail(EPERM));
+        }
+    }
 }
 
 fn files(filter: &mut Program) {

@@ -25,6 +25,9 @@ use crate::{Event, Profile};
 /// The most listeners that are remembered in [`Sockets::listening`].
 const MAX_LISTENERS: usize = 4096;
 
+const DATAGRAM: &str =
+    "may not open a Unix datagram socket, which could send to any socket outside; use a stream socket";
+
 pub struct Sockets {
     unix: Unix,
     loopback: Loopback,
@@ -48,11 +51,12 @@ impl Sockets {
     /// Returns `None` if the call is not about sockets.
     pub(super) fn answer(&mut self, broker: &Broker, call: &Call<'_>) -> Option<io::Result<Answer>> {
         Some(match call.number {
-            libc::SYS_socket if call.int(0) == libc::AF_UNIX => Err(refuse(
-                broker,
-                "may not open a Unix datagram socket, which could send to any socket outside; use a stream socket",
-            )),
-            libc::SYS_socketpair => unix::datagram_pair(call),
+            libc::SYS_socket if call.int(0) == libc::AF_UNIX => Err(match broker.reports_probes {
+                true => refuse(broker, DATAGRAM),
+                // .NET opens one to learn whether the system has Unix sockets, and loggers go on without theirs.
+                false => Errno::ACCESS.into(),
+            }),
+            libc::SYS_socketpair => unix::datagram_pair(broker, call),
             libc::SYS_bind => self.bind(broker, call),
             libc::SYS_listen => self.listen(broker, call),
             libc::SYS_connect => self.connect(broker, call),

@@ -15,7 +15,7 @@ use super::super::credentials::as_tool;
 use super::super::{Answer, Broker, Call, place, probes};
 use super::{refuse, without_blocking};
 use crate::backend::linux::mounts::open_exactly;
-use crate::backend::linux::{landlock, sys};
+use crate::backend::linux::{landlock, namespaces, sys};
 use crate::process::SHARED_MEMORY;
 use crate::{Event, Profile, paths};
 
@@ -151,12 +151,24 @@ pub fn listen(broker: &Broker, socket: &OwnedFd, backlog: i32) -> io::Result<()>
 
 /// Answers `socketpair` for datagrams with a sequenced-packet pair. That keeps the bounds of messages too, but
 /// cannot be aimed at another socket by an address in `sendmsg`, which no filter can read.
-pub fn datagram_pair(call: &Call<'_>) -> io::Result<Answer> {
+#[allow(unsafe_code)]
+pub fn datagram_pair(broker: &Broker, call: &Call<'_>) -> io::Result<Answer> {
     let asked = SocketFlags::from_bits_retain(call.int(1) as u32);
     let flags = asked & SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
-    let (one, other) = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
-    let add = |end: OwnedFd| call.add_descriptor(end.as_fd(), call.int(1)).map(i32::to_ne_bytes);
-    call.write(3, &[add(one)?, add(other)?].concat()).map(|()| Answer::Done)
+    let give = || {
+        let (one, other) = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
+        let add = |end: OwnedFd| call.add_descriptor(end.as_fd(), call.int(1)).map(i32::to_ne_bytes);
+        let ([a, b, c, d], [e, f, g, h]) = (add(one)?, add(other)?);
+        Ok([a, b, c, d, e, f, g, h])
+    };
+    // A socket belongs to the network in which it was made. One of the host's would show the host's addresses,
+    // and take and probe its abstract names, by calls that the filter leaves to a private network.
+    let numbers = match broker.processes.has_namespaces {
+        // SAFETY: `give` only makes system calls.
+        true => unsafe { namespaces::in_network_of(call.thread, give) }?,
+        false => give()?,
+    };
+    call.write(3, &numbers).map(|()| Answer::Done)
 }
 
 fn refuse_abstract(broker: &Broker, name: &[u8]) -> io::Error {
