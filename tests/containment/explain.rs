@@ -69,3 +69,13 @@ fn layers(outcome: Outcome) -> String {
     let outcome = outcome.succeeds().prints_nothing().mentions("layers: ");
     outcome.stderr.lines().find_map(|line| line.split_once("layers: ")).unwrap().1.to_owned()
 }
+
+#[test]
+fn a_refused_file_is_offered_as_its_repository_unless_that_is_the_home_folder() {
+    let lab = Lab::outside_tmp();
+    lab.shell("git init -q user && git init -q user/shop");
+    let (source, note) = (lab.write("user/shop/src/cart.js", ""), lab.write("user/notes/todo", ""));
+    lab.tool("linter").shell(&format!("cat {source:?} {note:?} || true")).install();
+    let offer = |path: &str| format!("--read {} --config", lab.path(path).display());
+    lab.run("exec --explain linter").mentions(&offer("user/shop")).mentions(&offer("user/notes/todo"));
+}

@@ -138,3 +138,10 @@ fn works(tool: impl Fn(Mode, &Lab) -> Tool) {
         mode.run(&lab, &format!("exec honest -- {}", quoted(lab.path("work")))).succeeds().prints("all done");
     }
 }
+
+#[test]
+fn python_lists_a_set_in_the_same_order_at_every_launch() {
+    let lab = Lab::new();
+    lab.tool("fields").python("print(','.join(set('abcdefghijklmnop')))").install();
+    assert_eq!(lab.run("exec fields").succeeds().stdout, lab.run("exec fields").succeeds().stdout);
+}

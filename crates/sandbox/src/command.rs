@@ -89,6 +89,8 @@ impl Command {
             // HOME is unverified, so no code may load from it; and a run must not change the tree.
             ("PYTHONNOUSERSITE", "1".into()),
             ("PYTHONDONTWRITEBYTECODE", "1".into()),
+            // A definition that lists a set would otherwise differ from its pin at nearly every launch.
+            ("PYTHONHASHSEED", "0".into()),
         ];
         if self.module_path.is_some() {
             // `python -m` looks in the working directory first, and that one is not signed.

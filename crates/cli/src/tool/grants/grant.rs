@@ -107,7 +107,14 @@ impl Grant {
     /// The grants that would allow what the sandbox refused, as far as a person can read and paste them.
     pub fn wanted_by(event: &Event) -> Vec<Self> {
         let grants = match event {
-            Event::Read(path) => vec![Self::path(Kind::Read, risk::settings_folder(path).unwrap_or(path))],
+            Event::Read(path) => {
+                // A tool that reads one file of a repository goes on to its settings and its other files.
+                let is_modest =
+                    |folder: &&Path| Self::path(Kind::Read, folder).is_ok_and(|it| it.warning().is_none());
+                let repository =
+                    || path.ancestors().find(|folder| folder.join(".git").exists()).filter(is_modest);
+                vec![Self::path(Kind::Read, risk::settings_folder(path).or_else(repository).unwrap_or(path))]
+            }
             Event::Write(path) => {
                 // Saving a file usually takes its folder too. Where that is too much, the tool can still make
                 // the first part of the path that is missing.
