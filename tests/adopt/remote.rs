@@ -6,7 +6,7 @@ use super::{
     ADOPT, CLAUDE, CODEX, CURSOR, UNDO, as_desktop, host, host_with, keeps_to_the_host, parsed, tools,
 };
 use crate::install::{on_terminal, paste};
-use crate::support::{HttpServer, Lab, Launch, Rpc, text_of};
+use crate::support::{HttpServer, Lab, Launch, Rpc, installs, text_of};
 
 const TOKEN: &str = "correct-horse-battery";
 
@@ -159,6 +159,68 @@ fn an_entry_that_needs_a_sign_in_is_moved_only_once_that_has_worked() {
 }
 
 #[test]
+fn a_projects_entry_gets_no_variable_or_private_address_that_the_person_has_not_granted() {
+    let (lab, url) = (Lab::new(), "https://api.test/mcp");
+    let wrapper = |env: Value| json!({"command": "npx", "args": ["mcp-remote", url, "--header", "A: ${KEY}"], "env": env});
+    let sends = "it would send your KEY to https://api.test; to allow that";
+    let left = [
+        ("a", json!({"url": url, "headers": {"A": "${KEY}"}}), sends),
+        ("b", json!({"url": url, "headers": {"A": "${env:KEY:-x}"}}), sends),
+        ("c", json!({"url": url, "bearer_token_env_var": "KEY"}), sends),
+        ("d", wrapper(json!({})), sends),
+        ("e", wrapper(json!({"KEY": "$KEY"})), sends),
+        ("f", json!({"url": url, "headers": {"Key": "${UNSET}"}}), "it would send your MCP_F_KEY, UNSET to"),
+        (
+            "g",
+            json!({"url": "https://mixed.test/mcp"}),
+            "it would connect to https://mixed.test, which has a private",
+        ),
+        (
+            "h",
+            json!({"url": "http://localhost/mcp"}),
+            "it would connect to http://localhost, which has a private",
+        ),
+        (
+            "i",
+            json!({"url": url, "env": {"HTTPS_PROXY": "http://proxy.test:3128"}}),
+            "its HTTPS_PROXY could steer",
+        ),
+        ("j", json!({"url": url, "envFile": ".env"}), "its `envFile` could set"),
+        (
+            "verify",
+            json!({"url": url, "headers": {"Home": "/project"}}),
+            "its header would set MCP_VERIFY_HOME",
+        ),
+    ];
+    lab.certify("DNS:api.test,DNS:mixed.test");
+    for path in ["project/.mcp.json", "downloads/servers.json"] {
+        let before =
+            host_with(&lab, path, left.iter().map(|(name, entry, _)| (*name, entry.clone())).collect());
+        let mut adopt = lab.program(installs::python(), "-B");
+        adopt.arg(installs::repository("tests/fixtures/internet.py")).arg(lab.command("").get_program());
+        adopt.args(["adopt", "--yes", "--host-config", path]).envs([("KEY", TOKEN), ("MCP_F_KEY", TOKEN)]);
+        let outcome = adopt.env("SSL_CERT_FILE", lab.path("ca.pem")).finish().succeeds().omits(TOKEN);
+        for (name, _, why) in &left {
+            let is_its = |line: &str| line.starts_with(&format!("{name} (line")) && line.contains(why);
+            assert!(outcome.stdout.lines().any(is_its), "{name}: {outcome}");
+        }
+        assert_eq!((lab.read(path), lab.read("internet.log")), (before, String::new()));
+    }
+}
+
+#[test]
+fn the_row_of_a_projects_entry_is_the_command_that_moves_it() {
+    let lab = Lab::new();
+    let server = HttpServer::python(&lab, &format!("--token {TOKEN}"));
+    let entry = json!({"url": server.url, "headers": {"Authorization": "Bearer ${KEY}"}});
+    host_with(&lab, "project/.mcp.json", json!({"a": entry}));
+    let told =
+        lab.command("adopt --yes --host-config project/.mcp.json").env("KEY", TOKEN).finish().succeeds();
+    let command = told.stdout.rsplit_once("run: ").unwrap().1.lines().next().unwrap();
+    paste(&lab, &format!("export KEY={TOKEN}\n{command} --yes")).succeeds().prints("Adopted 1");
+}
+
+#[test]
 fn what_cannot_be_carried_over_is_left_alone_and_no_request_is_made() {
     let lab = Lab::new();
     let server = HttpServer::hostile(&lab);
@@ -175,6 +237,7 @@ fn what_cannot_be_carried_over_is_left_alone_and_no_request_is_made() {
             json!({"url": server.url, "oauth": {"clientId": "a", "clientSecret": TOKEN}}),
             "its sign-in has `clientSecret`",
         ),
+        (json!({"url": server.url, "env": {"LD_PRELOAD": "a.so"}}), "its LD_PRELOAD would load code"),
         (wrapper("--resource", "other"), "its --resource cannot be carried over"),
         (wrapper("--ignore-tool", "delete*"), "its --ignore-tool cannot be carried over"),
         (wrapper("--header", &format!("A: {TOKEN} ${{B}}")), "its header A mixes"),

@@ -44,7 +44,7 @@ use host_rules::HostRules;
 use outcome::{Evidence, Outcome, Row};
 use proposal::Proposal;
 use record::UndoRecord;
-use remote::RemoteProposal;
+use remote::{NeedsGrant, RemoteProposal};
 use tools::Tools;
 
 const ADVICE: &str =
@@ -202,8 +202,16 @@ impl Adoption<'_> {
         let mut words = ["mcp-verify", "adopt", "--host-config"].map(String::from).to_vec();
         words.push(location.path.display().to_string());
         let flags = self.tools.config.home.flags();
+        words.extend(self.options.gateway.then(|| "--gateway".into()));
+        let flag = |grant: &Grant| {
+            format!("--grant={entry}:{}={}", grant.kind.flag().trim_start_matches('-'), grant.value)
+        };
+        words.extend(self.given(entry).map(flag));
+        if let Some(NeedsGrant { grant, .. }) = cause.downcast_ref() {
+            words.push(flag(grant));
+            return format!("{cause}; to allow that, run: {}{flags}", command_line(&words));
+        }
         if cause.is::<NeedsSignIn>() {
-            words.extend(self.options.gateway.then(|| "--gateway".into()));
             return format!("{cause}; to sign in and move it, run: {} --login{flags}", command_line(&words));
         }
         let Some(TrialFailed { refused }) =
@@ -211,13 +219,7 @@ impl Adoption<'_> {
         else {
             return format!("{cause:#}");
         };
-        for grant in self.given(entry).chain(refused) {
-            words.push(format!(
-                "--grant={entry}:{}={}",
-                grant.kind.flag().trim_start_matches('-'),
-                grant.value
-            ));
-        }
+        words.extend(refused.iter().map(flag));
         let warnings: String =
             refused.iter().filter_map(Grant::warning).map(|it| format!(" ({it})")).collect();
         format!(
@@ -255,6 +257,9 @@ impl Adoption<'_> {
         let new = |tool: &str| self.invocation.words("run", [tool], &[&local]);
         // An entry that cannot be edited must cost no sign-in, and leave no tool.
         ReplaceConnection::apply(&edit.document, &entry.keys, &proposal.conversion, &stem, &new(&stem))?;
+        if matches!(location.scope, Scope::Project(_)) || !location.is_known() {
+            proposal.admit_foreign(node, self.given(&entry.name))?;
+        }
 
         let login = (self.options.login || self.options.yes).then_some(self.options.login);
         let (tool, evidence) = self.tools.provide_remote(&entry.name, &proposal, login, &mut self.page)?;

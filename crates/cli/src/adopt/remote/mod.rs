@@ -1,21 +1,25 @@
 //! Reads what an entry says about a remote server, whether the host connects to it or `mcp-remote` does.
 
+mod foreign;
 mod tools;
 mod wrapper;
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+pub use foreign::NeedsGrant;
 pub use tools::RemoteTools;
 pub use wrapper::arguments_from;
 
 use super::edit::{Conversion, Moved};
 use super::entry_context::EntryContext;
+use super::proposal::PRELOADING;
 use crate::base::http::Endpoint;
 use crate::config::{OAuth, is_transport_header};
-use crate::hosts::{Entry, Local, Node, URL_KEYS, has_placeholder, is_secret_name};
+use crate::hosts::{Entry, Local, Node, URL_KEYS, expand, has_placeholder, is_secret_name};
 use crate::install::remote::Access;
 
 /// The settings with which a host proves who it is in ways that we lack.
@@ -39,6 +43,8 @@ pub struct RemoteProposal {
     /// The variables of its headers, with their values for the trial.
     pub variables: BTreeMap<String, String>,
     pub conversion: Conversion,
+    /// The names of the person's variables, and of the other placeholders, that its headers draw on.
+    personal: BTreeSet<String>,
     /// What the names of its new variables start with.
     prefix: String,
 }
@@ -46,6 +52,8 @@ pub struct RemoteProposal {
 impl RemoteProposal {
     /// An error says why the entry is left alone, and quotes no value that may be secret.
     pub fn of_url(entry: &Entry, node: &Node, url: &str, stem: &str) -> Result<Self> {
+        // A host ignores the variables of an entry with a URL, and will give them to us.
+        refuse_preloading(own_variables(node))?;
         let local = Local::default();
         let (mut proposal, context) = (Self::new(url, stem)?, EntryContext::new(entry, &local)?);
         proposal
@@ -88,8 +96,8 @@ impl RemoteProposal {
             is_plain(&url),
             "its URL may hold a key; if our config may keep that, use `mcp-verify add URL`"
         );
-        let (access, variables, conversion) = Default::default();
-        Ok(Self { url, access, variables, conversion, prefix: format!("MCP_{stem}") })
+        let (access, variables, conversion, personal) = Default::default();
+        Ok(Self { url, access, variables, conversion, personal, prefix: format!("MCP_{stem}") })
     }
 
     /// Gives a header's value to a new variable of the entry, in which the host fills in placeholders as before.
@@ -110,6 +118,7 @@ impl RemoteProposal {
         let variable = format!("{}_{name}", self.prefix)
             .to_ascii_uppercase()
             .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        ensure!(!variable.starts_with("MCP_VERIFY_"), "its header would set {variable}; rename the entry");
         ensure!(self.conversion.moved.iter().all(|it| it.variable != variable), "it has one header twice");
         self.conversion.moved.push(Moved {
             place: place.map(String::from),
@@ -120,6 +129,7 @@ impl RemoteProposal {
             return Ok(());
         }
         self.access.header.push(format!("{name}: ${{{variable}}}"));
+        self.personal.extend(placeholders(value));
         self.use_variable(&variable, context.expand(value))
     }
 
@@ -132,6 +142,7 @@ impl RemoteProposal {
     }
 
     fn use_variable(&mut self, variable: &str, value: Option<String>) -> Result<()> {
+        self.personal.extend(value.is_none().then(|| variable.to_owned()));
         let value = value.or_else(|| std::env::var(variable).ok());
         let value = value.with_context(|| {
             format!("only the host knows one of its headers; set {variable} to its value, and adopt again")
@@ -171,6 +182,27 @@ impl RemoteProposal {
         );
         Ok(())
     }
+}
+
+/// The names of the variables that an entry sets, under any host's key for them.
+fn own_variables(node: &Node) -> impl Iterator<Item = &str> {
+    let tables = ["env", "envs", "environment"].into_iter().filter_map(|key| node.get(key)?.members());
+    tables.flatten().map(|variable| variable.key.as_str())
+}
+
+fn refuse_preloading<'a>(mut variables: impl Iterator<Item = &'a str>) -> Result<()> {
+    let found = variables.find(|name| PRELOADING.contains(name));
+    found.map_or(Ok(()), |name| bail!("its {name} would load code into mcp-verify itself"))
+}
+
+/// The names in a text's placeholders, without their defaults, which may be secret.
+fn placeholders(text: &str) -> Vec<String> {
+    let names = RefCell::new(Vec::new());
+    expand(text, |name| {
+        names.borrow_mut().push(name.to_owned());
+        None
+    });
+    names.into_inner()
 }
 
 fn scopes(value: &Value) -> Vec<String> {

@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{RemoteProposal, is_variable};
+use super::{RemoteProposal, is_variable, placeholders, refuse_preloading};
 use crate::adopt::entry_context::EntryContext;
-use crate::adopt::proposal::PRELOADING;
 use crate::base::regex;
 use crate::hosts::{CommandKind, Entry, Local, Node};
 use crate::install::non_secret;
@@ -29,9 +28,7 @@ impl RemoteProposal {
         let is_plain = |word: &String| non_secret::is_flag(word) || !word.contains([':', '=']);
         ensure!(local.words[..from].iter().all(is_plain), "its runner has an option that may hold a secret");
         let context = EntryContext::new(entry, local)?;
-        if let Some(name) = PRELOADING.iter().find(|name| context.written.contains_key(**name)) {
-            bail!("its {name} would load code into mcp-verify itself");
-        }
+        refuse_preloading(context.written.keys().map(String::as_str))?;
         let (mut options, mut operands) = (Vec::new(), Vec::new());
         let mut words = local.words.iter().map(String::as_str).enumerate().skip(from);
         while let Some((_, word)) = words.next() {
@@ -103,6 +100,7 @@ impl RemoteProposal {
             .filter(|it| is_variable(it) || context.written.contains_key(*it))
         {
             self.access.header.push(format!("{name}: {value}"));
+            self.personal.extend(placeholders(context.written.get(variable).map_or(value, String::as_str)));
             return self.use_variable(variable, context.variable(variable));
         }
         ensure!(!regex(r"\$\{\w+\}").is_match(value), "its header {name} mixes a variable with other text");
