@@ -48,6 +48,7 @@ fn a_provider_that_fails_or_refuses_gives_a_clear_message_and_costs_no_token() {
     for (fault, advice) in [
         ("drop", "try again later"),
         ("busy", "try again later"),
+        ("limit", "try again later"),
         ("redirect", "try again later"),
         ("refuse", "its sign-in has ended; run `mcp-verify login far"),
     ] {
@@ -59,6 +60,18 @@ fn a_provider_that_fails_or_refuses_gives_a_clear_message_and_costs_no_token() {
     text_of(&rpc.call("echo", json!({}))["result"]);
     rpc.finish().mentions("invalid_grant").omits("refresh-");
     assert!(server.finish().iter().all(|request| request["path"] == "/token"));
+}
+
+#[test]
+fn a_lifetime_in_quotes_or_a_list_of_scopes_loses_no_token() {
+    let (lab, server) = signed_in();
+    for tokens in [json!({"expires_in": "3600"}), json!({"expires_in": 3599.5, "scope": ["read"]})] {
+        turn(&lab, json!({"tokens": tokens}));
+        make_due(&lab);
+        assert_works(&lab);
+        assert!(!lab.read(token_file(&lab)).contains(r#""renew_at":null"#));
+    }
+    assert_eq!(refreshes(server), 2);
 }
 
 #[test]

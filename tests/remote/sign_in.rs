@@ -1,5 +1,7 @@
 //! `login`, `logout` and `add` with a server that needs OAuth, and what discovery refuses.
 
+use std::io::Read;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
@@ -103,6 +105,35 @@ fn over_ssh_the_address_is_pasted_and_one_from_another_sign_in_is_passed_over() 
 }
 
 #[test]
+fn idle_connections_to_the_listener_are_closed_and_keep_no_browser_out() {
+    let lab = Lab::new();
+    let server = HttpServer::oauth(&lab);
+    server.install(&lab, "far", "");
+    let mut shell = lab.program("sh", "-c 'ulimit -n 128; exec \"$0\" login far 2>&1'");
+    let mut login = shell.arg(lab.command("").get_program()).start();
+    let url = std::iter::repeat_with(|| login.line()).find(|line| line.starts_with("  http")).unwrap();
+    let port: u16 = url.split_once("127.0.0.1%3A").unwrap().1.split('%').next().unwrap().parse().unwrap();
+    let mut idle: Vec<_> = (0..160).map(|_| TcpStream::connect(("127.0.0.1", port)).unwrap()).collect();
+    assert_eq!(idle[0].read(&mut [0]).unwrap(), 0);
+    let mut browser = lab.program(installs::python(), "-IS");
+    browser.arg(installs::repository("tests/fixtures/browser.py")).arg(url.trim()).finish().succeeds();
+    login.finish().succeeds().prints("signed in to far");
+}
+
+#[test]
+fn a_redirect_port_that_another_program_holds_at_either_address_of_localhost_is_refused() {
+    // A machine without IPv6 has only the first address.
+    let holders = [TcpListener::bind("127.0.0.1:0").unwrap()].into_iter().chain(TcpListener::bind("[::1]:0"));
+    for holder in holders {
+        let (lab, port) = (Lab::new(), holder.local_addr().unwrap().port());
+        let server = HttpServer::oauth(&lab);
+        server.install(&lab, "far", &format!("oauth.redirect_uri = 'http://localhost:{port}/callback'"));
+        lab.with_browser("login far").finish().exits(2).mentions("cannot listen on port");
+        assert!(!lab.path("visits").exists());
+    }
+}
+
+#[test]
 fn more_scopes_are_asked_for_by_the_next_login_and_a_running_gateway_takes_them_up() {
     let (lab, _server) = signed_in();
     let mut rpc = Rpc::initialized(lab.command("run far"));
@@ -145,11 +176,15 @@ fn no_tool_can_read_the_tokens_and_no_other_url_is_sent_them() {
 fn a_configured_clients_secret_goes_only_to_its_own_issuer() {
     let lab = Lab::new();
     let server = HttpServer::oauth(&lab);
-    server.install(&lab, "far", "oauth = { client_id = 'mine', client_secret_env = 'SECRET' }");
-    lab.with_browser("login far").finish().exits(2).mentions("`client_secret_env` names is unset");
+    server.install(&lab, "far", "oauth.client_id = 'mine'\noauth.client_secret_env = 'SECRET'");
     let login = || lab.with_browser("login far").env("SECRET", "hush").finish();
+    login().exits(2).mentions("only to an issuer that you name").mentions(&server.at(""));
+    lab.configure(&format!("oauth.issuer = '{}'", server.at("")));
+    lab.with_browser("login far").finish().exits(2).mentions("`client_secret_env` names is unset");
     login().succeeds();
     turn(&lab, json!({"resource": {"authorization_servers": [server.at("/other")]}}));
+    login().exits(2).mentions("allows only");
+    lab.write(Lab::CONFIG, format!("[tools.far]\nurl = '{}'\noauth.client_id = 'mine'", server.url));
     login().exits(2).mentions("now signs in at");
     let requests = server.finish();
     assert_eq!(requests.len(), 1);
@@ -209,6 +244,9 @@ fn a_public_server_cannot_point_at_a_private_address_that_the_person_did_not_nam
     lab.configure("oauth.issuer = 'https://inside.test'");
     login(issuer("https://other.test")).exits(2).mentions("allows only https://inside.test");
     login(issuer("https://inside.test")).succeeds();
+    let mut onward = issuer("https://inside.test");
+    onward["provider"] = json!({"token_endpoint": "https://localhost/token"});
+    login(onward).exits(2).mentions("private address");
 }
 
 #[test]

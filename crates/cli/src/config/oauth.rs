@@ -13,7 +13,7 @@ pub struct OAuth {
     /// The ID of an OAuth client that you registered for the server
     #[arg(long, value_name = "ID")]
     pub client_id: Option<String>,
-    /// The variable that holds that client's secret when you sign in
+    /// The variable that holds that client's secret when you sign in; it needs --issuer
     #[arg(long, value_name = "VAR")]
     pub client_secret_env: Option<String>,
     /// The URL of a client metadata document that you host

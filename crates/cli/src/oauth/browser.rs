@@ -1,11 +1,11 @@
 //! Sends the person to a URL, and takes the answer from their browser, or from what they paste.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::env;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, TcpListener, TcpStream};
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,8 +17,8 @@ use crate::base::terminal::{self, Page};
 /// Authorization codes live no longer than this.
 const PATIENCE: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(20);
-/// Browsers open connections that they never use.
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// Browsers open connections that they never use, and so can any program. Past this many, the oldest is closed.
+const MAX_CONNECTIONS: usize = 64;
 /// A browser sends every cookie that any program has set for `localhost`.
 const MAX_REQUEST_BYTES: u64 = 256 << 10;
 
@@ -39,11 +39,15 @@ impl Callback {
         let listeners = match url.host() {
             Some(Host::Ipv4(address)) => vec![TcpListener::bind((address, port))],
             Some(Host::Ipv6(address)) => vec![TcpListener::bind((address, port))],
-            // A browser may take `localhost` for either address, and a machine may lack the second.
-            _ => [TcpListener::bind((Ipv4Addr::LOCALHOST, port))]
-                .into_iter()
-                .chain(TcpListener::bind((Ipv6Addr::LOCALHOST, port)).map(Ok))
-                .collect(),
+            // A browser may take `localhost` for either address. A machine may lack the second, but a program
+            // that holds the port there would get the answer.
+            _ => match (
+                TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
+                TcpListener::bind((Ipv6Addr::LOCALHOST, port)),
+            ) {
+                (first, Err(cause)) if cause.kind() != io::ErrorKind::AddrInUse => vec![first],
+                (first, second) => vec![first, second],
+            },
         };
         let listeners: Vec<_> = (listeners.into_iter().collect::<Result<_, _>>())
             .with_context(|| format!("cannot listen on port {port} for the browser's answer"))?;
@@ -61,8 +65,18 @@ impl Callback {
             .line("If that browser is on another machine, it ends on a page that does not load. Paste its address here.")
             .print_to_stderr();
         let ((sender, answers), start, mut has_input) = (mpsc::channel(), Instant::now(), true);
+        let mut connections = VecDeque::new();
         while start.elapsed() < PATIENCE {
-            for (stream, _) in self.listeners.iter().flat_map(TcpListener::accept) {
+            // Taking only a part of the limit at a time leaves each connection a few rounds to send its request.
+            let waiting = self
+                .listeners
+                .iter()
+                .flat_map(|it| it.incoming().map_while(Result::ok).take(MAX_CONNECTIONS / 8));
+            for stream in waiting.map(Arc::new) {
+                connections.push_front(Arc::downgrade(&stream));
+                if let Some(oldest) = connections.remove(MAX_CONNECTIONS).and_then(|it| it.upgrade()) {
+                    let _ = oldest.shutdown(Shutdown::Both);
+                }
                 let (sender, state) = (sender.clone(), state.to_owned());
                 thread::spawn(move || {
                     serve(&stream, &state).ok().flatten().map(|answer| sender.send(answer))
@@ -98,7 +112,6 @@ fn answer_in(url: &str, state: &str) -> Option<Parameters> {
 /// Answers one request of a browser's.
 fn serve(mut stream: &TcpStream, state: &str) -> io::Result<Option<Parameters>> {
     stream.set_nonblocking(false)?;
-    stream.set_read_timeout(Some(READ_TIMEOUT))?;
     let lines = BufReader::new(stream.take(MAX_REQUEST_BYTES)).lines().map_while(Result::ok);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
     let answer = head.first().and_then(|line| answer_in(line.split(' ').nth(1)?, state));

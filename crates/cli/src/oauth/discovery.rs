@@ -17,8 +17,6 @@ pub struct Discovered {
     /// The scopes that the server suggests.
     pub scopes: Vec<String>,
     pub provider: Provider,
-    /// Whether the provider's endpoints may have private addresses.
-    pub may_be_private: bool,
 }
 
 #[derive(Deserialize)]
@@ -54,7 +52,7 @@ impl Account {
         // A server behind a proxy that ends TLS may name its own document by a plain HTTP URL.
         let named = challenge.resource_metadata.clone().filter(|url| url.parse::<Endpoint>().is_ok());
         let places = named.into_iter().chain([format!("{root}{path}"), root]);
-        let metadata = first_document(&self.web(self.url.is_loopback()), places.collect())?;
+        let metadata = first_document(&self.web(), places.collect())?;
         // A server of revision 2025-03-26 has no such document, and is its own authorization server.
         let ResourceMetadata { resource, authorization_servers: issuers, scopes_supported } = metadata
             .unwrap_or_else(|| ResourceMetadata {
@@ -73,14 +71,13 @@ impl Account {
             issuers.iter().any(|named| is_same_issuer(named, issuer)),
             "the server signs in at {named:.200}, and `oauth.issuer` allows only {issuer}"
         );
-        let may_be_private = self.url.is_loopback() || pinned.is_some();
-        let Some(provider) = provider(&self.web(may_be_private), issuer)? else {
+        let Some(provider) = provider(&self.web(), issuer)? else {
             bail!(
                 "the server offers no OAuth sign-in; if it takes a token, send that in `headers`, or give `add` \
                  --header 'Authorization: Bearer ${{TOKEN}}' --pass-env TOKEN"
             );
         };
-        Ok(Discovered { resource, scopes: scopes_supported.unwrap_or_default(), provider, may_be_private })
+        Ok(Discovered { resource, scopes: scopes_supported.unwrap_or_default(), provider })
     }
 }
 

@@ -27,7 +27,6 @@ const RENEWAL_MARGIN: i64 = 30;
 pub struct Login {
     pub issuer: String,
     pub token_endpoint: String,
-    pub may_be_private: bool,
     pub resource: String,
     pub client: Client,
     /// The scopes that were asked for.

@@ -64,7 +64,8 @@ impl Account {
         format!("`mcp-verify {verb} {}{}`", self.name, self.home_flags)
     }
 
-    fn web(&self, may_be_private: bool) -> Web<'_> {
-        Web { server: &self.url, ca: self.ca.as_deref(), may_be_private }
+    fn web(&self) -> Web<'_> {
+        let issuer = self.settings.issuer.as_ref().and_then(|issuer| issuer.parse().ok());
+        Web { server: &self.url, issuer, ca: self.ca.as_deref() }
     }
 }

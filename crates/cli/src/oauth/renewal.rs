@@ -55,7 +55,7 @@ impl Renewer {
         let draft = locked.reserve().context(unsaved)?;
         let answer = (login.client.at(&login.token_endpoint)?.exchange_refresh_token(&refresh))
             .add_extra_param("resource", &login.resource)
-            .request(&account.web(login.may_be_private));
+            .request(&account.web());
         let answer = answer.map_err(|error| {
             let summary = if client::is_final(&error) {
                 ended()

@@ -31,9 +31,16 @@ impl Account {
     pub fn sign_in(&self, headers: HeaderMap, opens_browser: bool) -> Result<()> {
         let challenge = self.probe(headers)?.unwrap_or_default().after(self.logins.challenge());
         let found = self.discover(&challenge)?;
+        // The server could otherwise name an issuer of its own, and be sent the secret.
+        ensure!(
+            self.settings.client_secret_env.is_none() || self.settings.issuer.is_some(),
+            "a client's secret is sent only to an issuer that you name. The server signs in at {:.200}; if you \
+             registered the client there, name that in `oauth.issuer`, or give `add` --issuer",
+            found.provider.issuer
+        );
         let scopes = self.scopes(challenge, &found, self.earlier_login(&found.provider)?);
-        let Discovered { resource, provider, may_be_private, .. } = found;
-        let (web, scope) = (self.web(may_be_private), Vec::from_iter(scopes.iter().cloned()).join(" "));
+        let Discovered { resource, provider, .. } = found;
+        let (web, scope) = (self.web(), Vec::from_iter(scopes.iter().cloned()).join(" "));
 
         let callback = Callback::listen(self.settings.redirect_uri.as_deref())?;
         let client = Client::obtain(&web, &self.settings, &provider, &callback.uri, &scope)?;
@@ -57,7 +64,7 @@ impl Account {
             .request(&web);
         let answer = answer.map_err(client::describe).context("the authorization server gave no token")?;
         let (Provider { issuer, token_endpoint, .. }, tokens) = (provider, Tokens::new(&answer, None));
-        draft.save(&Login { issuer, token_endpoint, may_be_private, resource, client, scopes, tokens })?;
+        draft.save(&Login { issuer, token_endpoint, resource, client, scopes, tokens })?;
         self.logins.clear_challenge();
         Ok(())
     }
@@ -81,7 +88,7 @@ impl Account {
     }
 
     /// Returns the sign-in in force, if it is from the same provider. A configured client belongs to the
-    /// provider that it was first used with, so its secret goes to no other.
+    /// provider that it was first used with.
     fn earlier_login(&self, provider: &Provider) -> Result<Option<Login>> {
         // A damaged file is simply replaced.
         let Ok(Some(earlier)) = self.logins.load() else { return Ok(None) };

@@ -10,6 +10,7 @@ use mcp_verify_policy::network::is_public;
 use oauth2::{HttpRequest, HttpResponse, SyncHttpClient, http::Request};
 use reqwest::header::{ACCEPT, LOCATION};
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use crate::base::http::{self, Endpoint};
 
@@ -22,9 +23,9 @@ const MAX_REDIRECTS: usize = 3;
 pub struct Web<'a> {
     /// The URL that the person configured. Its origin is reached wherever it is.
     pub server: &'a Endpoint,
+    /// The issuer that the person configured, of which the same holds.
+    pub issuer: Option<Endpoint>,
     pub ca: Option<&'a Path>,
-    /// Whether other origins may have addresses that are not public.
-    pub may_be_private: bool,
 }
 
 impl Web<'_> {
@@ -32,7 +33,8 @@ impl Web<'_> {
     /// A name that does not resolve has none, and can then be reached only through a proxy.
     pub fn addresses(&self, endpoint: &Endpoint) -> Result<Option<Vec<SocketAddr>>> {
         let url = endpoint.url();
-        if self.may_be_private || url.origin() == self.server.url().origin() {
+        let mut configured = self.issuer.iter().chain([self.server]);
+        if self.server.is_loopback() || configured.any(|it| it.url().origin() == url.origin()) {
             return Ok(None);
         }
         let addresses = url.socket_addrs(|| None).unwrap_or_default();
@@ -89,12 +91,28 @@ impl Web<'_> {
         );
         Ok(answer)
     }
+
+    /// Asks for a token. A refresh token is spent by the time of the answer, so the fields that providers
+    /// write in their own ways must not make it unreadable.
+    fn exchange(&self, request: HttpRequest) -> Result<HttpResponse> {
+        let mut answer = self.send(request)?;
+        let status = answer.status();
+        ensure!(!status.is_server_error() && status != 429, "it answered HTTP {status}");
+        if let Ok(mut fields) = serde_json::from_slice::<Map<String, Value>>(answer.body()) {
+            fields.remove("scope");
+            let life = fields.remove("expires_in");
+            let life = life.and_then(|life| life.as_f64().or_else(|| life.as_str()?.parse().ok()));
+            fields.extend(life.map(|seconds| ("expires_in".into(), (seconds as u64).into())));
+            *answer.body_mut() = serde_json::to_vec(&fields)?;
+        }
+        Ok(answer)
+    }
 }
 
 impl SyncHttpClient for Web<'_> {
     type Error = std::io::Error;
 
     fn call(&self, request: HttpRequest) -> Result<HttpResponse, Self::Error> {
-        self.send(request).map_err(|cause| std::io::Error::other(format!("{cause:#}")))
+        self.exchange(request).map_err(|cause| std::io::Error::other(format!("{cause:#}")))
     }
 }
