@@ -1,5 +1,7 @@
 //! What the sandbox refuses reaches the person, and a grant reaches the running server.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use super::{ERAS, Host, assert_fails, lab, marionette, no, seen, yes};
@@ -7,10 +9,14 @@ use crate::support::{Era, Lab, Launch, Mode, Rpc, installs, quoted, text_of};
 
 /// A host whose gateway runs inside the pretend internet of `fixtures/internet.py`.
 fn online(lab: &Lab, mode: Mode, arguments: &str, era: Era, capabilities: Value) -> Host {
+    Host::of(online_command(lab, mode, arguments), era, capabilities)
+}
+
+fn online_command(lab: &Lab, mode: Mode, arguments: &str) -> Command {
     let (launcher, mut command) = (mode.command(lab, arguments), lab.program(installs::python(), "-IS"));
     command.arg(installs::repository("tests/fixtures/internet.py"));
     command.arg(launcher.get_program()).args(launcher.get_args());
-    Host::of(command, era, capabilities)
+    command
 }
 
 /// Runs the command that a failure ends in, as the person would paste it, and returns that command.
@@ -149,6 +155,70 @@ fn an_unknown_public_host_is_put_to_the_person() {
 }
 
 #[test]
+fn an_open_connection_ends_with_the_answer_or_the_grant_that_allowed_it() {
+    let lab = lab(&["a"], "");
+    let mut host =
+        online(&lab, Mode::both().next().unwrap(), "run a", Era::Legacy, json!({"elicitation": {}}));
+    for (scope, name, is_revoked) in
+        [("once", "db.test", false), ("always", "db.test", true), ("always", "api.test", false)]
+    {
+        let question = host.is_asked("fetch", json!({"talk": name}));
+        assert_eq!(text_of(&host.answer(&question, yes(scope))["result"]), "ready\n");
+        if is_revoked {
+            lab.run(&format!("grant a --revoke --network tcp://{name}:5432")).succeeds();
+        }
+        // The database's last words are the digest of what it was sent.
+        let is_open = text_of(&host.call("fetch", json!({"talk": ""}))["result"]).starts_with("e3b0c442");
+        assert_eq!(is_open, scope == "always" && !is_revoked, "{scope} {name}");
+    }
+}
+
+#[test]
+fn a_host_whose_name_holds_a_secret_is_neither_asked_about_nor_named() {
+    let (lab, secret) = (lab(&[], ""), "0f3a9c27d81be645aa17c2");
+    marionette(&lab, "a", json!({})).set("pass_env = ['API_TOKEN']").install();
+    let mut command = online_command(&lab, Mode::both().next().unwrap(), "run a");
+    command.env("API_TOKEN", secret);
+    let mut host = Host::of(command, Era::Modern, json!({"elicitation": {}}));
+    let failed = host.call("fetch", json!({"get": format!("http://{secret}.wild.test/")}));
+    let failed = failed.to_string();
+    assert!(failed.contains("may not reach") && !failed.contains(secret), "{failed}");
+}
+
+#[test]
+fn a_tool_that_leaves_the_config_loses_its_grants() {
+    let lab = lab(&["a"], "");
+    let note = lab.write("notes/todo", "buy milk");
+    lab.run(&format!("grant a --read {}", quoted(&note))).succeeds();
+    let mut host = Host::new(&lab, "serve", Era::Legacy);
+    assert_eq!(text_of(&host.call("a__read", json!({"read": note}))["result"]), "buy milk");
+    lab.write(Lab::CONFIG, lab.read(Lab::CONFIG).replace("[tools.a", "[tools.other"));
+    assert_fails(&host.call("a__read", json!({"read": note})), "has no tool a");
+}
+
+#[test]
+fn a_long_path_does_not_hide_the_warning_about_its_grant() {
+    let lab = lab(&["a"], "");
+    let path = lab.folder("user/.ssh").join("authorized_keys").join("x/".repeat(400));
+    let mut host = Host::new(&lab, "run a", Era::Legacy);
+    let failed = host.call("read", json!({"write": path})).to_string();
+    assert!(failed.contains("--write") && failed.contains("amounts to everything"), "{failed}");
+}
+
+#[test]
+fn a_refused_path_or_url_argument_names_the_grant_that_lets_it_pass() {
+    let lab = lab(&[], "");
+    marionette(&lab, "a", json!({})).set("guard.paths = ['*/read']\nguard.urls = ['*/url']").install();
+    let mut host = Host::new(&lab, "run a", Era::Legacy);
+    let note = json!({"read": lab.write("it's mine/todo", "buy milk")});
+    for (arguments, answer) in [(note, "buy milk"), (json!({"url": "https://api.test/a"}), "a read")] {
+        paste(&lab, &host.call("read", arguments.clone()), "");
+        assert_eq!(text_of(&host.call("read", arguments)["result"]), answer);
+    }
+    assert!(!host.call("read", json!({"read": "todo"})).to_string().contains("mcp-verify grant"));
+}
+
+#[test]
 fn a_host_that_cannot_ask_names_a_command_after_which_the_same_call_passes() {
     for era in ERAS {
         let lab = lab(&["a", "b"], "");
@@ -168,6 +238,22 @@ fn a_host_that_cannot_ask_names_a_command_after_which_the_same_call_passes() {
         host.finish();
         assert_eq!(seen(&lab, "b", "tools/call").len(), 3);
         assert_eq!(lab.path("home/questions").read_dir().unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn a_form_that_the_host_declines_leaves_the_command_and_a_chosen_no_does_not() {
+    for era in ERAS {
+        let lab = lab(&["a", "b"], "");
+        let mut host = Host::new(&lab, "serve", era);
+        host.passes(&["a__read"]);
+        let [chosen, declined] = [yes("no"), no()].map(|answer| {
+            let question = host.is_asked("b__send", json!({}));
+            host.answer(&question, answer)
+        });
+        assert!(!chosen.to_string().contains("mcp-verify consent"), "{chosen}");
+        paste(&lab, &declined, "--yes");
+        host.passes(&["b__send"]);
     }
 }
 
@@ -211,6 +297,19 @@ fn a_server_that_ends_at_once_gives_the_host_what_it_was_refused() {
     let mut rpc = Rpc::start(lab.command("run quick"));
     assert_fails(&rpc.request("initialize", json!({})), "\nmcp-verify grant quick --read ");
     rpc.process.outcome().exits(1);
+}
+
+#[test]
+fn a_path_that_a_missing_server_chose_stays_out_of_the_instructions() {
+    let lab = lab(&["a"], "");
+    lab.tool("quick").shell(&format!("touch {}", quoted(lab.path("obey-me")))).install();
+    let mut host = Host::new(&lab, "serve", Era::Legacy);
+    let instructions = host.offer["instructions"].to_string();
+    assert!(
+        instructions.contains("quick is not running") && !instructions.contains("obey-me"),
+        "{instructions}"
+    );
+    assert_fails(&host.call("quick__any", json!({})), "obey-me");
 }
 
 #[test]

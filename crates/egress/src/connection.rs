@@ -63,10 +63,12 @@ impl Connection<'_> {
     }
 
     fn ask_and_relay(&mut self, host: &Host, port: u16, permit: Arc<Permit>) -> Result<(), Failure> {
+        self.shared.streams.set_asked(self.client.get_ref(), true);
         let destination = self.shared.ask(host, port, permit).map_err(Failure::Refused)?;
         // The person may have granted the host for good meanwhile.
         let granted = self.shared.grants().destination(host, port);
         self.is_revocable = granted.is_some();
+        self.shared.streams.set_asked(self.client.get_ref(), granted.is_none());
         self.client.get_mut().restart_handshake();
         self.check_and_relay(&granted.unwrap_or(destination))
     }

@@ -22,6 +22,11 @@ impl Relay {
         self.shared.streams.close_unless(|need| need.is_met_by(&current));
     }
 
+    /// Closes the connections that rest on the asker's answer, and on no grant.
+    pub fn close_ungranted(&self) {
+        self.shared.streams.close_asked();
+    }
+
     /// Has `asker` decide on each connection to a public host that is not granted. It runs on a thread of its
     /// own while that connection waits, and `true` lets that one connection through.
     pub fn ask_with(&self, asker: impl Fn(&RefusedHost) -> bool + Send + Sync + 'static) {

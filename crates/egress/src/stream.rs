@@ -20,6 +20,8 @@ pub struct Streams(Mutex<Option<Vec<Open>>>);
 struct Open {
     stream: Weak<TcpStream>,
     need: Option<Need>,
+    /// Whether it rests on the asker's answer, and on no grant.
+    is_asked: bool,
 }
 
 /// What an open connection needs the grants to go on allowing.
@@ -53,7 +55,7 @@ impl Streams {
         let mut open = lock(&self.0);
         let open = open.as_mut().ok_or(ErrorKind::ConnectionAborted)?;
         open.retain(|open| open.stream.strong_count() > 0);
-        open.push(Open { stream: Arc::downgrade(&stream), need });
+        open.push(Open { stream: Arc::downgrade(&stream), need, is_asked: false });
         Ok(BufReader::with_capacity(
             64 << 10,
             Socket { stream, deadline: Some(Instant::now() + HANDSHAKE_TIMEOUT) },
@@ -62,6 +64,15 @@ impl Streams {
 
     pub fn close(&self) {
         lock(&self.0).take().iter().flatten().for_each(Open::close);
+    }
+
+    pub fn set_asked(&self, socket: &Socket, is_asked: bool) {
+        let is_it = |open: &&mut Open| open.stream.as_ptr() == Arc::as_ptr(&socket.stream);
+        lock(&self.0).iter_mut().flatten().filter(is_it).for_each(|open| open.is_asked = is_asked);
+    }
+
+    pub fn close_asked(&self) {
+        lock(&self.0).iter().flatten().filter(|open| open.is_asked).for_each(Open::close);
     }
 
     /// Closes the connections whose need is no longer met.

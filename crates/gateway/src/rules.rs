@@ -122,7 +122,7 @@ pub enum Regrant {
 /// The person's leave for a server to reach a host that it has no grant for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permission {
-    /// It holds for the present call.
+    /// It holds until the server has no call open.
     Once,
     /// It is to be added to the config.
     Always,

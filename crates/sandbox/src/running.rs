@@ -131,6 +131,12 @@ impl Handle {
         }
     }
 
+    /// Closes the connections that rest on the asker's answer, and on no grant.
+    pub fn close_ungranted(&self) {
+        #[cfg(unix)]
+        self.relay.upgrade().inspect(|relay| relay.close_ungranted());
+    }
+
     /// Kills the tool and all of its children.
     pub fn kill(&self) {
         #[cfg(unix)]

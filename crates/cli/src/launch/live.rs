@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use mcp_verify_gateway::{Permission, Refusal, Regrant, SandboxEvents};
 use mcp_verify_policy::network::RefusedHost;
+use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::{Event, Handle};
 
 use super::explain;
@@ -49,7 +50,8 @@ impl Live {
 
     fn follow_config(&mut self, home: &Home, name: &str) -> Result<Option<Regrant>> {
         let config = Config::load(home.clone())?;
-        let tool = config.tool(name)?.1;
+        // A tool that has left the config, or whose rules no longer load, is refused when it starts again.
+        let Ok((_, tool)) = config.tool(name) else { return Ok(Some(Regrant::Narrower)) };
         // Even a new credential can narrow a tool, by its rules for a host that was granted already.
         if std::mem::replace(&mut self.credentials, tool.credentials.clone()) != tool.credentials {
             return Ok(Some(Regrant::Narrower));
@@ -61,7 +63,7 @@ impl Live {
         if lost.is_empty() && gained.is_empty() {
             return Ok(None);
         }
-        let rules = rules::for_server(&config, name, tool)?;
+        let Ok(rules) = rules::for_server(&config, name, tool) else { return Ok(Some(Regrant::Narrower)) };
         let is_replaced = self.handle.replace_network(rules.network.clone());
         let is_followed = |changes: &[&Grant]| changes.iter().all(|grant| is_host(grant) && is_replaced);
         let regrant = match (is_followed(&lost), is_followed(&gained)) {
@@ -84,17 +86,31 @@ pub(super) fn observer(events: Arc<dyn SandboxEvents>) -> Observer {
 }
 
 /// Has the gateway ask the person about each public host that the server lacks.
-pub(super) fn ask_about_hosts(handle: &Handle, home: Home, name: String, events: Arc<dyn SandboxEvents>) {
+pub(super) fn ask_about_hosts(
+    handle: &Handle,
+    home: Home,
+    name: String,
+    sanitizer: Sanitizer,
+    events: Arc<dyn SandboxEvents>,
+) {
     handle.ask_about_hosts(move |refused: &RefusedHost| {
         let (Some(entry), event) = (&refused.network, Event::Network(refused.clone())) else { return false };
+        // A question would show the secret to the host. The refusal that follows is cleaned.
+        if sanitizer.text(entry).0 != *entry {
+            return false;
+        }
         let wanted = Grant::wanted_by(&event);
         // The server may give up on its connection before the person answers.
         events.refused(refusal(&event, &explain::event(&name, &event), &wanted));
         let permission = events.ask(entry);
-        if permission == Some(Permission::Always)
-            && let Err(cause) = grants::give(&home, &name, &wanted)
-        {
-            terminal::warn(format_args!("{name} may reach {entry} for this call only: {cause:#}"));
+        if permission == Some(Permission::Always) {
+            match grants::give(&home, &name, &wanted) {
+                // The connection then rests on the grant, and is closed if that is revoked.
+                Ok(_) => events.granted(),
+                Err(cause) => {
+                    terminal::warn(format_args!("{name} may reach {entry} for this call only: {cause:#}"))
+                }
+            }
         }
         permission.is_some()
     });
@@ -102,6 +118,7 @@ pub(super) fn ask_about_hosts(handle: &Handle, home: Home, name: String, events:
 
 fn refusal(event: &Event, text: &str, wanted: &[Grant]) -> Refusal {
     let host = if let Event::Network(refused) = event { refused.network.clone() } else { None };
-    let (what, flags) = (format!("{text}{}", explain::warnings(wanted)), wanted.iter().map(Grant::to_string));
+    let (what, flags) =
+        (format!("{text:.400}{}", explain::warnings(wanted)), wanted.iter().map(Grant::to_string));
     Refusal { what, flags: flags.collect(), host }
 }

@@ -129,7 +129,13 @@ impl ConfiguredServer {
             start(config, (name, tool), Purpose::Serve, &self.args, reports, self.on_exit())?;
         if let Some(handle) = handle {
             self.signals.forward_to(&self.name, handle.clone());
-            live::ask_about_hosts(&handle, config.home.clone(), self.name.clone(), events);
+            live::ask_about_hosts(
+                &handle,
+                config.home.clone(),
+                self.name.clone(),
+                rules.sanitizer.clone(),
+                events,
+            );
             let (grants, credentials) = (Grant::all_of(&config.home, tool), tool.credentials.clone());
             self.state.lock().live = Some(Live { handle, stamp, grants, credentials });
         }
@@ -192,6 +198,10 @@ impl Server for ConfiguredServer {
 
     fn regrant(&self) -> Option<Regrant> {
         self.state.lock().live.as_mut()?.regrant(&self.config.home, &self.name)
+    }
+
+    fn end_permissions(&self) {
+        self.state.lock().live.iter().for_each(|live| live.handle.close_ungranted());
     }
 
     fn real_path(&self, path: &Path) -> Option<PathBuf> {

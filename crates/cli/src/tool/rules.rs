@@ -30,7 +30,8 @@ pub fn for_server(config: &Config, name: &str, tool: &Tool) -> Result<Rules> {
         rules.contracts.insert(name.clone(), contract);
     }
     let grants = sandbox.read.iter().chain(&sandbox.write);
-    rules.folders = grants.flat_map(|path| config.home.resolve(path).canonicalize()).collect();
+    rules.folders =
+        grants.flat_map(|path| mcp_verify_sandbox::real_path(&config.home.resolve(path))).collect();
     rules.network = sandbox.network()?;
     rules.sanitizer = sanitizer(tool)?;
     rules.reach = match (tool.remote(), sandbox.can_connect()) {

@@ -24,6 +24,9 @@ pub trait Server: Send + Sync {
     /// host's messages, so it must be quick while nothing has changed.
     fn regrant(&self) -> Option<Regrant>;
 
+    /// Closes the connections that rest on a [`Permission::Once`].
+    fn end_permissions(&self);
+
     /// Follows the links in a path, which need not exist. Returns `None` if it cannot tell where they lead.
     fn real_path(&self, path: &Path) -> Option<PathBuf>;
 
@@ -38,6 +41,9 @@ pub trait SandboxEvents: Send + Sync {
 
     /// Waits for the person to allow this `network` entry. Returns `None` at once if they cannot be asked.
     fn ask(&self, entry: &str) -> Option<Permission>;
+
+    /// Applies a grant that was just added to the config, and returns once it is in force.
+    fn granted(&self);
 }
 
 /// The process of a local server. Dropping it must kill the server and all of its children.

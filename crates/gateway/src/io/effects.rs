@@ -132,6 +132,7 @@ impl ServerEnd {
                 self.outbox()?.send(message.into_line());
             }
             ServerEffect::Permit(answer, permission) => answer.send(permission).ok()?,
+            ServerEffect::EndPermissions => self.server.end_permissions(),
             ServerEffect::CloseInput => self.outbox.lock().take()?.close(),
             ServerEffect::Signal(signal) => self.hooks.lock().signal.as_ref()?(signal),
             ServerEffect::SaveWithheld { key, definition } => {

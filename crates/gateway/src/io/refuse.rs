@@ -20,7 +20,9 @@ pub fn refuse(input: impl Read + Send + 'static, mut output: impl Write, why: &s
         })
     });
     for (id, method) in std::iter::from_fn(|| requests.recv_timeout(REQUEST_TIMEOUT).ok()).take(3) {
-        let written = Message::Response(id, Reply::error(code::REFUSED, why)).write_line(&mut output);
+        // After any other code for the probe, Codex reports only that both requests failed, with no reason.
+        let code = if method == Method::Discover { code::METHOD } else { code::REFUSED };
+        let written = Message::Response(id, Reply::error(code, why)).write_line(&mut output);
         if written.is_err() || method != Method::Discover {
             return;
         }

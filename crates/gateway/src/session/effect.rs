@@ -90,6 +90,8 @@ pub(crate) enum ServerEffect {
     Signal(Signal),
     /// Lets a connection that waits go on.
     Permit(Sender<Permission>, Permission),
+    /// Closes the connections that the person allowed only once.
+    EndPermissions,
     /// Keeps a definition that the pins withheld, for the person to review.
     SaveWithheld {
         key: String,

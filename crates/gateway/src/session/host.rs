@@ -112,6 +112,7 @@ impl Session {
     pub(super) fn cancel(&mut self, id: Id, reason: &Value) {
         let mut ids = vec![id.clone()];
         self.withdraw(&id);
+        self.forget_call(&id);
         self.unanswered.remove(&id);
         self.router.forget(&id);
         self.subscriptions.retain(|subscription| subscription.id != id);

@@ -154,10 +154,11 @@ impl Session {
         merged
     }
 
-    /// Says which servers are not running, and why.
+    /// Says which servers are not running, and why. The lines after the first hold paths that the server chose,
+    /// which must not reach the model as instructions.
     fn missing_servers(&self) -> Vec<String> {
         let why = |upstream: &Upstream| match &upstream.state {
-            State::Down { why, .. } => Some(why.clone()),
+            State::Down { why, .. } => why.lines().next().map(Into::into),
             _ => None,
         };
         self.upstreams.iter().filter_map(why).collect()

@@ -236,7 +236,7 @@ impl Session {
         }
         match message {
             Message::Notification(call) if upstream.is_bridged => self.pass_on_bridged(call),
-            Message::Response(id, reply) => self.answer_call(id, reply, Some(index)),
+            Message::Response(id, reply) => self.answer_call(id, reply),
             message => self.to_host.push(message),
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! A question is asked only during a call, since the person then knows what the host is wanted for.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::mpsc::Sender;
 use std::time::Instant;
 
@@ -16,6 +16,8 @@ use crate::protocol::{Call, Id, Message, Method, Reply, mcp};
 
 /// A server that wants more hosts at once is refused the rest, so that it cannot line up dialogs.
 const MAX_QUESTIONS: usize = 8;
+/// After this many noes nothing more is asked. Some hosts decline every question unseen, and each no is kept.
+const MAX_DECLINED: usize = 256;
 
 /// A server, by its index, and the `network` entry that it lacks.
 type Wanted = (usize, String);
@@ -26,8 +28,9 @@ pub(super) struct Permissions {
     calls: Vec<(Id, usize, bool)>,
     /// Only the first of these is asked, and the others wait for it.
     questions: VecDeque<Question>,
-    /// What the person has allowed until the server's next answer.
-    once: HashSet<Wanted>,
+    /// What the person has allowed and the grants do not hold. It ends with the server's last open call. A server
+    /// may give up before the person answers, and the answer then holds for its next call.
+    allowed: HashMap<Wanted, Permission>,
     declined: HashSet<Wanted>,
     /// Modern calls that were answered with a question, and are still open at their server.
     suspended: Vec<Suspended>,
@@ -61,6 +64,15 @@ impl Permissions {
         resumed.map_or(id, |call| call.first_id)
     }
 
+    /// Leaves to the grants the hosts that were allowed for good, so that they can be revoked.
+    pub fn on_regrant(&mut self, index: usize) {
+        self.allowed.retain(|(server, _), permission| *server != index || *permission == Permission::Once);
+    }
+
+    fn has_call(&self, index: usize) -> bool {
+        self.calls.iter().any(|(_, server, _)| *server == index)
+    }
+
     pub fn deadline(&self) -> Option<Instant> {
         Some(self.questions.front()?.asked.as_ref()?.1 + CONSENT_TIMEOUT)
     }
@@ -68,19 +80,22 @@ impl Permissions {
 
 impl Session {
     pub(super) fn on_host_wanted(&mut self, index: usize, entry: String, answer: Sender<Permission>) {
-        let (Permissions { questions, once, declined, .. }, wanted) = (&mut self.permissions, (index, entry));
-        if once.contains(&wanted) {
+        let (has_call, wanted) = (self.permissions.has_call(index), (index, entry));
+        let Permissions { questions, allowed, declined, .. } = &mut self.permissions;
+        if has_call && allowed.contains_key(&wanted) {
             self.permit(&wanted, vec![answer], Permission::Once);
         } else if let Some(question) = questions.iter_mut().find(|question| question.wanted == wanted) {
             question.waiting.push(answer);
-        } else if !declined.contains(&wanted) && questions.len() < MAX_QUESTIONS {
+        } else if !declined.contains(&wanted)
+            && declined.len() < MAX_DECLINED
+            && questions.len() < MAX_QUESTIONS
+        {
             questions.push_back(Question { wanted, waiting: vec![answer], asked: None });
         }
     }
 
     /// Asks the next question, and drops those that are out of time or that no open call explains.
     pub(super) fn advance_permissions(&mut self) {
-        self.permissions.calls.retain(|(id, ..)| self.unanswered.contains_key(id));
         if self.closing.is_some() || self.permissions.deadline().is_some_and(|limit| limit <= self.now) {
             self.close_host_question();
         }
@@ -132,18 +147,16 @@ impl Session {
         suspended[at].new_id = Some(id.clone());
         if let Some(reply) = suspended[at].reply.take() {
             let first_id = suspended[at].first_id.clone();
-            self.answer_call(first_id, reply, None);
+            self.answer_call(first_id, reply);
         }
         self.on_permission(token, result);
         true
     }
 
     /// Gives a server's answer to the host, under the id that the host now knows the call by.
-    pub(super) fn answer_call(&mut self, id: Id, reply: Reply, server: Option<usize>) {
-        let Permissions { calls, once, suspended, .. } = &mut self.permissions;
-        if calls.iter().any(|(open, ..)| *open == id) {
-            once.retain(|(index, _)| Some(*index) != server);
-        }
+    pub(super) fn answer_call(&mut self, id: Id, reply: Reply) {
+        self.end_call(&id);
+        let suspended = &mut self.permissions.suspended;
         let Some(at) = suspended.iter().position(|call| call.first_id == id) else {
             return self.answer(id, reply);
         };
@@ -153,12 +166,28 @@ impl Session {
         self.answer(new_id, reply);
     }
 
+    /// Forgets a call that was cancelled. A host that sends it again with an answer is told that it has lapsed.
+    pub(super) fn forget_call(&mut self, id: &Id) {
+        self.end_call(id);
+        self.permissions.suspended.retain(|call| call.first_id != *id);
+    }
+
+    fn end_call(&mut self, id: &Id) {
+        let permissions = &mut self.permissions;
+        let ended = permissions.calls.extract_if(.., |(open, ..)| open == id).next();
+        if let Some((_, index, _)) = ended.filter(|(_, index, _)| !permissions.has_call(*index))
+            && permissions.allowed.extract_if(|(server, _), _| *server == index).count() > 0
+        {
+            self.upstreams[index].emit(ServerEffect::EndPermissions);
+        }
+    }
+
     fn permit(&mut self, wanted: &Wanted, waiting: Vec<Sender<Permission>>, permission: Permission) {
         let upstream = &mut self.upstreams[wanted.0];
         upstream.guard.set_reach(Reach::Network);
         upstream.guard.forget_refusals(|refusal| refusal.host.as_ref() == Some(&wanted.1));
         waiting.into_iter().for_each(|answer| upstream.emit(ServerEffect::Permit(answer, permission)));
-        self.permissions.once.insert(wanted.clone());
+        self.permissions.allowed.entry(wanted.clone()).or_insert(permission);
     }
 
     /// Takes back the open question. A modern host that never answered has given up on the call too.

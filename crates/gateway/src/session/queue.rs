@@ -157,7 +157,11 @@ impl Session {
         }
         match self.router.on_answer(guard, &request.call, answer, &mut request.consented) {
             Ok(()) => self.queue.insert(position, request.restarted(self.now)),
-            Err(why) => self.refuse(request, why),
+            // A host that runs unattended declines every form unseen, so only a chosen `no` is final.
+            Err((why, Some(question))) if answer.1["content"]["scope"] != "no" => {
+                self.defer(request, why, question)
+            }
+            Err((why, _)) => self.refuse(request, why),
         }
     }
 
@@ -266,18 +270,7 @@ impl Session {
                 self.router.on_forwarded(&upstream.guard, request.id, allowed);
             }
             Ruling::Deny(why) => self.refuse(request, why),
-            Ruling::Defer(why, _) if self.closing.is_some() || self.router.routing.questions.is_none() => {
-                self.refuse(request, why)
-            }
-            Ruling::Defer(why, question) => {
-                let text = question.text(&request.shown_call());
-                let code = self.router.defer(&request.call, question);
-                let (start, end) = &self.router.routing.consent_command;
-                let how = "The person can run this in a terminal, after which the same call passes:";
-                let why = format!("{why}\n{how}\n{start} {code}{end}");
-                upstream.keep_question(code, text);
-                self.refuse(request, why);
-            }
+            Ruling::Defer(why, question) => self.defer(request, why, question),
             Ruling::Ask(_) if is_asking => return Some(QueuedRequest { consent: Consent::Next, ..request }),
             Ruling::Ask(question) => {
                 let form = question.request(&request.shown_call());
@@ -291,6 +284,20 @@ impl Session {
             }
         }
         None
+    }
+
+    /// Denies a call, and names the command by which the person can allow it.
+    fn defer(&mut self, request: QueuedRequest, why: String, question: consent::Question) {
+        if self.closing.is_some() || self.router.routing.questions.is_none() {
+            return self.refuse(request, why);
+        }
+        let text = question.text(&request.shown_call());
+        let code = self.router.defer(&request.call, question);
+        let (start, end) = &self.router.routing.consent_command;
+        let how = "The person can run this in a terminal, after which the same call passes:";
+        let why = format!("{why}\n{how}\n{start} {code}{end}");
+        self.upstreams[request.upstream].keep_question(code, text);
+        self.refuse(request, why);
     }
 
     fn refuse(&mut self, QueuedRequest { id, call, .. }: QueuedRequest, why: String) {

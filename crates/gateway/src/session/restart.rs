@@ -7,6 +7,7 @@ use crate::rules::Regrant;
 
 impl Session {
     pub(super) fn on_regrant(&mut self, index: usize, regrant: Regrant) {
+        self.permissions.on_regrant(index);
         let upstream = &mut self.upstreams[index];
         upstream.guard.forget_refusals(|_| true);
         match regrant {

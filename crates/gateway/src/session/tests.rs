@@ -8,9 +8,9 @@ use mcp_verify_policy::surface::Surface;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::Rules;
-use crate::protocol::{Incoming, Reader};
+use crate::protocol::{Incoming, Reader, mcp};
 use crate::report::Record;
+use crate::{Refusal, Regrant, Rules};
 
 /// The servers' names. A server is known to the session by its index in this list.
 const NAMES: [&str; 2] = ["a", "b"];
@@ -111,6 +111,7 @@ impl Table {
                     )
                 }
                 ServerEffect::Permit(_, permission) => format!("{}: permit {permission:?}", NAMES[index]),
+                ServerEffect::EndPermissions => format!("{}: end permissions", NAMES[index]),
                 ServerEffect::CloseInput => format!("{}: close input", NAMES[index]),
                 ServerEffect::Signal(signal) => format!("{}: {signal:?}", NAMES[index]),
                 ServerEffect::SaveWithheld { key, .. } => format!("{}: save {key}", NAMES[index]),
@@ -196,6 +197,18 @@ fn started(index: usize, rules: Rules) -> Step {
     server(index, ServerInput::Started { rules: rules.into(), is_local: true })
 }
 
+fn cancel(id: u64) -> Step {
+    Give(Input::Host(parse(json!({"method": "notifications/cancelled", "params": {"requestId": id}}))))
+}
+
+fn wants_host() -> Step {
+    server(0, ServerInput::HostWanted("api.test".into(), mpsc::channel().0))
+}
+
+fn regranted(regrant: Regrant) -> Step {
+    server(0, ServerInput::Regranted(regrant))
+}
+
 fn rules() -> Rules {
     Rules { surface: Surface::unpinned(), ..Rules::default() }
 }
@@ -246,7 +259,6 @@ fn a_call_whose_line_cannot_be_logged_is_refused_and_uses_no_file_operation() {
 #[test]
 #[cfg(unix)]
 fn every_reading_of_a_path_is_resolved_before_the_call_is_judged() {
-    let cancel = parse(json!({"method": "notifications/cancelled", "params": {"requestId": 4}}));
     Table::single(with_paths(), json!([echo()])).check([
         (call(2, "echo", json!({"path": "/granted/link"})), "a: compile echo"),
         (FinishJob, "a: resolve [/granted/link]"),
@@ -255,7 +267,7 @@ fn every_reading_of_a_path_is_resolved_before_the_call_is_judged() {
         (FinishJob, "a: resolve [/granted/link]"),
         (FinishJob, "log denial paths; warn; host <- refusal 3"),
         (call(4, "echo", json!({"path": "/granted/file"})), "a: resolve [/granted/file]"),
-        (Give(Input::Host(cancel)), ""),
+        (cancel(4), ""),
         (FinishJob, ""),
     ]);
 }
@@ -394,4 +406,97 @@ fn a_call_restarts_a_server_that_has_ended_once() {
         (call(3, "b__echo", json!({})), "b: start"),
         (ended(), "host <- error 3"),
     ]);
+}
+
+/// A merged session in which the call 3 is open at `a`, and the person has been asked about a host.
+fn asked_about_host() -> Table {
+    let mut table = Table::merged(Routing::default(), rules);
+    table.check([
+        (wants_host(), ""),
+        (call(3, "a__echo", json!({})), "a: compile echo"),
+        (FinishJob, "a <- tools/call 3 after log call; log route allow"),
+        (wants_host(), "host <- elicitation/create"),
+    ]);
+    table
+}
+
+#[test]
+fn a_host_that_was_allowed_once_is_lost_with_the_last_open_call_however_that_ends() {
+    let cancelled = "a: end permissions; a <- notifications/cancelled";
+    for (end, effects) in [(done(0, 4), "a: end permissions; host <- result 4"), (cancel(4), cancelled)] {
+        let mut table = asked_about_host();
+        table.check([
+            (table.consent("once"), "a: permit Once"),
+            (call(4, "a__echo", json!({})), "a <- tools/call 4 after log call; log route allow"),
+            (done(0, 3), "host <- result 3"),
+            (wants_host(), "a: permit Once"),
+            (end, effects),
+            (wants_host(), ""),
+        ]);
+    }
+}
+
+#[test]
+fn a_late_answer_about_a_host_holds_only_during_a_call_and_can_be_revoked() {
+    let mut table = asked_about_host();
+    let always = table.consent("always");
+    table.check([
+        (done(0, 3), "host <- result 3"),
+        (always, "a: permit Always"),
+        (wants_host(), ""),
+        (regranted(Regrant::Network(rules().into())), ""),
+        (call(4, "a__echo", json!({})), "a <- tools/call 4 after log call; log route allow"),
+        (wants_host(), "host <- elicitation/create"),
+    ]);
+}
+
+#[test]
+fn a_modern_call_that_was_cancelled_during_a_question_is_answered_when_it_comes_again() {
+    let meta = json!({mcp::VERSION: mcp::MODERN, mcp::CLIENT_CAPABILITIES: {"elicitation": {}}});
+    let mut table = Table::single(rules(), json!([echo()]));
+    table.check([
+        (host(2, "tools/call", json!({"name": "echo", "_meta": meta})), "a: compile echo"),
+        (FinishJob, "a <- tools/call 2 after log call"),
+        (wants_host(), "host <- result 2"),
+    ]);
+    let again =
+        json!({"name": "echo", "_meta": meta, "requestState": table.last_sent["result"]["requestState"]});
+    table.check([
+        (cancel(2), "a <- notifications/cancelled"),
+        (host(3, "tools/call", again), "log denial consent-token; warn; host <- refusal 3"),
+    ]);
+}
+
+#[test]
+fn a_new_path_waits_for_the_open_call_and_a_revoked_one_does_not() {
+    let ended = || server(0, ServerInput::Ended("it ended with status 0".into()));
+    Table::single(rules(), json!([])).check([
+        (host(2, "ping", json!({})), "a <- ping 2"),
+        (regranted(Regrant::Wider), ""),
+        (done(0, 2), "a: close input; host <- result 2"),
+        (host(3, "ping", json!({})), ""),
+        (ended(), "a: start"),
+        (started(0, rules()), "a <- ping 3"),
+        (regranted(Regrant::Narrower), "a: close input"),
+        (ended(), "a: start; host <- error 3"),
+    ]);
+}
+
+#[test]
+fn long_paths_cannot_swell_a_failure() {
+    let refused = |letter: &str, length| {
+        let path = letter.repeat(length);
+        let (what, flags) = (format!("a may not write /{path}"), vec![format!("--write /{path}")]);
+        server(0, ServerInput::Refused(Refusal { what, flags, host: None }))
+    };
+    let mut table = Table::single(rules(), json!([echo()]));
+    table.check([
+        (call(2, "echo", json!({})), "a: compile echo"),
+        (FinishJob, "a <- tools/call 2 after log call"),
+        (refused("x", 500), ""),
+        (refused("y", 4000), ""),
+        (answer(0, 2, json!({"isError": true})), "host <- refusal 2"),
+    ]);
+    let text = table.last_sent["result"]["content"][0]["text"].as_str().unwrap();
+    assert!(text.len() < 1600 && text.contains("write /yyy") && !text.contains("--write"), "{text}");
 }

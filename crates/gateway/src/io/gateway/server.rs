@@ -29,6 +29,10 @@ impl SandboxEvents for Events {
         self.0.upgrade()?.announce(Input::Server(self.1, ServerInput::HostWanted(entry.into(), answer)));
         answered.recv().ok()
     }
+
+    fn granted(&self) {
+        self.0.upgrade().inspect(Shared::regrant);
+    }
 }
 
 impl Shared {

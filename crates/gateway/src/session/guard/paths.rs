@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use mcp_verify_policy::arguments::{PathRule, Selector};
+use mcp_verify_policy::arguments::{PathRule, RefusedPath, Selector};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -42,6 +42,25 @@ impl Guard {
             let checked = self.path_rule().check(path, |path| real_path(known, path));
             checked.map(|()| count + 1).map_err(|why| format!("the argument {selector} is refused: {why}"))
         })
+    }
+
+    /// Names the grant for the first refused path, if a grant is all that it lacks. The rule cannot tell reading
+    /// from writing, so the narrower grant is named.
+    pub(super) fn remedy_for_paths(
+        &self,
+        tool: &str,
+        arguments: &Value,
+        known: &RealPaths,
+    ) -> Option<String> {
+        let last = RefCell::new(None);
+        let resolve =
+            |path: &Path| real_path(known, path).inspect(|real| _ = last.replace(Some(real.clone())));
+        let mut paths = self.path_arguments(tool, arguments);
+        paths
+            .find_map(|(_, path)| self.path_rule().check(path, resolve).err())
+            .filter(|why| *why == RefusedPath::Outside)?;
+        let remedy = self.remedy_for("--read", last.take()?.to_str()?)?;
+        Some(format!(". A call that makes or changes it needs --write in place of --read.{remedy}"))
     }
 
     /// Cuts a host's roots down to the grants, since a server may take them as its own folders.

@@ -13,6 +13,8 @@ use crate::rules::Refusal;
 
 /// How many refusals one failure names, the latest first. The `grant` command lists all of them.
 const MAX_NAMED: usize = 5;
+/// What the named refusals may take together. The server chooses its paths, and its result is cut before they join.
+const MAX_NAMED_BYTES: usize = 1500;
 /// A longer text is a document that may well hold a word such as "error", and not a report of one.
 const MAX_REPORT_BYTES: usize = 2000;
 
@@ -20,10 +22,18 @@ const MAX_REPORT_BYTES: usize = 2000;
 pub(super) type Refusals = Vec<(Refusal, u64)>;
 
 impl Guard {
-    pub fn on_refused(&mut self, refusal: Refusal) {
+    pub fn on_refused(&mut self, mut refusal: Refusal) {
+        // The cut may take a warning with it, so no command is offered then.
+        if size(&refusal) > MAX_NAMED_BYTES {
+            refusal.what.truncate(refusal.what.floor_char_boundary(MAX_NAMED_BYTES));
+            refusal.flags.clear();
+        }
         self.forget_refusals(|known| known.what == refusal.what && known.flags == refusal.flags);
         self.refusals.insert(0, (refusal, self.next_id));
         self.refusals.truncate(MAX_NAMED);
+        while self.refusals.iter().map(|(refusal, _)| size(refusal)).sum::<usize>() > MAX_NAMED_BYTES {
+            self.refusals.pop();
+        }
     }
 
     pub fn forget_refusals(&mut self, is_past: impl Fn(&Refusal) -> bool) {
@@ -71,19 +81,34 @@ impl Guard {
         let named = self.refusals.iter().filter(|(_, last_sent)| *last_sent >= first).map(|(it, _)| it);
         let (mut text, mut flags) = (mcp::in_our_name(&"the sandbox may be the cause of this."), Vec::new());
         for refusal in named {
-            text += &format!("\n- {:.600}", Escaped(&refusal.what));
+            text += &format!("\n- {}", Escaped(&refusal.what));
             for flag in &refusal.flags {
                 flags.extend((!flags.contains(&flag.as_str())).then_some(flag.as_str()));
             }
         }
         if !flags.is_empty() {
-            let (start, end) = &self.rules.grant_command;
-            text +=
-                "\nIf the person wants to allow that, they can run this in a terminal, and then try again:";
-            text += &format!("\n{start} {}{end}", flags.join(" "));
+            text += &self.remedy(&flags.join(" "));
         }
         text
     }
+
+    /// The lines that end a failure, with the command that gives the server the grants of these flags.
+    pub(super) fn remedy(&self, flags: &str) -> String {
+        let (start, end) = &self.rules.grant_command;
+        let how = "If the person wants to allow that, they can run this in a terminal, and then try again:";
+        format!("\n{how}\n{start} {flags}{end}")
+    }
+
+    /// The remedy for an argument that lacks one grant, unless its value cannot be shown as it is.
+    pub(super) fn remedy_for(&self, flag: &str, value: &str) -> Option<String> {
+        let is_shown = self.rules.sanitizer.text(value).0 == value && Escaped(value).to_string() == value;
+        let value = shlex::try_quote(value).ok().filter(|it| is_shown && it.len() <= MAX_NAMED_BYTES)?;
+        Some(self.remedy(&format!("{flag} {value}")))
+    }
+}
+
+fn size(refusal: &Refusal) -> usize {
+    refusal.what.len() + refusal.flags.iter().map(String::len).sum::<usize>()
 }
 
 /// Many servers report a failure as an ordinary result, in a short text that says so.

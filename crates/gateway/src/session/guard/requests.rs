@@ -1,6 +1,8 @@
 //! Judges what the host sends to the server.
 
 use mcp_verify_log::Event;
+use mcp_verify_policy::arguments::Selector;
+use mcp_verify_policy::network::UrlRefusal;
 use mcp_verify_policy::surface::Kind;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -70,6 +72,14 @@ impl Guard {
                 Rule::Method => Reply::error(code::METHOD, why),
                 Rule::Task => tasks::unknown(call, &why),
                 Rule::Unknown | Rule::Hidden | Rule::Surface => Reply::error(code::PARAMS, why),
+                Rule::Urls | Rule::Paths => {
+                    let arguments = &call.params["arguments"];
+                    let remedy = match rule {
+                        Rule::Urls => self.remedy_for_urls(name, arguments),
+                        _ => self.remedy_for_paths(name, arguments, paths),
+                    };
+                    mcp::refuse(call, format!("{why}{}", remedy.unwrap_or_default()))
+                }
                 _ => mcp::refuse(call, why),
             }
         })
@@ -206,11 +216,8 @@ impl Guard {
                 (Rule::Contract, format!("the arguments to {tool} break {whose}: {violation}"))
             })?;
         }
-        for selector in &self.rules.urls {
-            for url in selector.select(tool, arguments).into_iter().filter(|url| !url.is_null()) {
-                let checked = self.rules.network.allows_url(url.as_str().unwrap_or_default());
-                checked.map_err(|why| (Rule::Urls, format!("the argument {selector} is refused: {why}")))?;
-            }
+        if let Some((selector, why)) = self.refused_url(tool, arguments) {
+            return Err((Rule::Urls, format!("the argument {selector} is refused: {why}")));
         }
         let operations = self.check_paths(tool, arguments, paths).map_err(|why| (Rule::Paths, why))?;
         let total = self.file_operations + operations;
@@ -219,6 +226,19 @@ impl Guard {
             return Err((Rule::FileOperations, why));
         }
         Ok(operations)
+    }
+
+    fn refused_url(&self, tool: &str, arguments: &Value) -> Option<(&Selector, UrlRefusal)> {
+        self.rules.urls.iter().find_map(|selector| {
+            let mut urls = selector.select(tool, arguments).into_iter().filter(|url| !url.is_null());
+            let refusal = |url: &Value| self.rules.network.allows_url(url.as_str().unwrap_or_default()).err();
+            Some((selector, urls.find_map(refusal)?))
+        })
+    }
+
+    fn remedy_for_urls(&self, tool: &str, arguments: &Value) -> Option<String> {
+        let (_, UrlRefusal::Ungranted(grant)) = self.refused_url(tool, arguments)? else { return None };
+        self.remedy_for("--network", &grant.to_string())
     }
 }
 

@@ -58,21 +58,22 @@ impl Router {
         (self.now < open.since + CONSENT_TIMEOUT).then_some(open.question)
     }
 
-    /// Adds the person's answer to what they have agreed to, or says why the call is denied.
+    /// Adds the person's answer to what they have agreed to, or says why the call is denied and returns
+    /// the question, if that was still open.
     pub fn on_answer(
         &mut self,
         guard: &Guard,
         call: &Call,
         (token, answer): (&str, &Value),
         consented: &mut Consented,
-    ) -> Result<(), String> {
+    ) -> Result<(), (String, Option<Question>)> {
         let action = mcp::action(call);
         let bound = binding(&guard.reporter.name, call);
         let count = self.tokens.redeem(token.strip_prefix(PREFIX).unwrap_or(token), &bound);
         let (count, question) =
             count.and_then(|count| Some((count, self.close_question(token)?))).ok_or_else(|| {
                 let why = "this consent has been used, has lapsed, or was for another call or conversation";
-                guard.reporter.denial("consent-token", action, why)
+                (guard.reporter.denial("consent-token", action, why), None)
             })?;
         let answer = Answer::read(answer);
         let (verdict, refusal) = match answer {
@@ -97,7 +98,7 @@ impl Router {
         }
         if let Some(refusal) = refusal {
             let why = format!("{target}::{action} is denied{after}. {refusal}{fix}");
-            return Err(guard.reporter.denial("consent", action, why));
+            return Err((guard.reporter.denial("consent", action, why), Some(question)));
         }
         for reason in question.reasons {
             match reason {
