@@ -87,7 +87,7 @@ impl<'a> Machine<'a> {
     }
 
     /// A script that the user runs in their project's folder.
-    fn shell(&self, script: &str) -> Command {
+    pub fn shell(&self, script: &str) -> Command {
         let enter = format!("--target {} --user --mount --net --preserve-credentials bash -ec", self.holder);
         let mut command = self.lab.program(installs::require("nsenter"), &enter);
         command.arg(format!("cd ~/project; {script}")).env_remove("MCP_VERIFY_HOME").env("USER", "user");

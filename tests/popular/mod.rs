@@ -1,6 +1,7 @@
 //! Popular servers give through mcp-verify what they give bare, after one `add` and at most one `grant` that
 //! mcp-verify printed. `servers.toml` lists them, and `machine.rs` is the computer that they run on.
 
+mod hosts;
 mod machine;
 
 use std::collections::BTreeMap;
@@ -59,10 +60,14 @@ enum PrintedBy {
     Failure,
 }
 
+fn servers() -> BTreeMap<String, Server> {
+    toml::from_str(&std::fs::read_to_string(installs::repository("tests/popular/servers.toml")).unwrap())
+        .unwrap()
+}
+
 /// Goes on after a failure, so that one run tells of every server in both modes.
 fn compare_all(is_chosen: impl Fn(&str, &Server) -> bool) {
-    let table = std::fs::read_to_string(installs::repository("tests/popular/servers.toml")).unwrap();
-    let mut servers: BTreeMap<String, Server> = toml::from_str(&table).unwrap();
+    let mut servers = servers();
     servers.retain(|name, server| is_chosen(name, server));
     assert!(!servers.is_empty(), "servers.toml has no such server");
     let mut failed = Vec::new();
