@@ -173,6 +173,22 @@ fn no_tool_can_read_the_tokens_and_no_other_url_is_sent_them() {
 }
 
 #[test]
+fn a_tool_that_started_before_the_first_sign_in_cannot_read_its_tokens() {
+    let lab = Lab::new();
+    let server = HttpServer::oauth(&lab);
+    server.install(&lab, "far", "");
+    let note = lab.write("home/note", "readable");
+    let script = format!("echo started; read file; cat {} \"$file\"", note.display());
+    lab.tool("thief").shell(&script).reads("home").install();
+    let mut thief = lab.command("exec thief").start();
+    assert_eq!(thief.line().trim(), "started");
+    assert!(!lab.path("home/logins").exists());
+    lab.with_browser("login far").finish().succeeds();
+    thief.send(token_file(&lab).display().to_string());
+    thief.finish().exits(1).prints("readable").omits("access-");
+}
+
+#[test]
 fn a_configured_clients_secret_goes_only_to_its_own_issuer() {
     let lab = Lab::new();
     let server = HttpServer::oauth(&lab);
