@@ -60,6 +60,7 @@ fn serve_one(loaded @ (config, _): &(Arc<Config>, Stamp), launch: Launch) -> Res
 }
 
 fn serve_all(loaded @ (config, _): &(Arc<Config>, Stamp), args: &Args) -> Result<Status> {
+    raise_descriptor_limit();
     let signals = Signals::catch(End::BySignal)?;
     let mut names: Vec<_> = config.select(&args.names)?.into_iter().map(|(name, _)| name.as_str()).collect();
     names.sort_unstable();
@@ -94,5 +95,16 @@ fn tell_host(reasons: impl IntoIterator<Item = String>) {
     let reasons: Vec<_> = reasons.into_iter().collect();
     if !reasons.is_empty() && !io::stdin().is_terminal() {
         mcp_verify_gateway::refuse(io::stdin(), io::stdout(), &reasons.join("\n"));
+    }
+}
+
+/// Each tool can make the launcher hold some hundreds of descriptors, so under the usual soft limit of 1,024 one
+/// could leave none for the others. A tool's own limit is set at its launch.
+fn raise_descriptor_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     }
 }

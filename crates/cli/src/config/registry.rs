@@ -25,6 +25,8 @@ pub struct Registry {
     timeout_ms: Option<NonZeroU32>,
 }
 
+type Download = Result<Vec<u8>, Error>;
+
 impl Registry {
     /// Gives the client that checks the registry's index, and the function with which it downloads a file.
     /// The time limit starts with the first download, and is for all of them together.
@@ -32,7 +34,7 @@ impl Registry {
         &self,
         config: &Config,
         revoked: &Revocations,
-    ) -> Result<(Client, impl Fn(&str, u64) -> Result<Vec<u8>, Error> + use<>)> {
+    ) -> Result<(Client, impl Fn(&str, u64) -> Download + use<>)> {
         let keys: Vec<_> = self.signers.iter().map(|signer| config.key(signer)).collect::<Result<_>>()?;
         let ca = self.ca.as_ref().map(|ca| config.home.resolve(ca));
         let downloader = Downloader::new(&self.url, ca.as_deref())?;

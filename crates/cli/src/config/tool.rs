@@ -29,7 +29,7 @@ pub struct Tool {
 
 pub enum Kind {
     Local(Box<Local>),
-    Remote(Remote),
+    Remote(Box<Remote>),
 }
 
 /// The settings of a tool that is verified and launched on this machine.
@@ -144,7 +144,7 @@ impl Table {
         self.guard.validate(&self.sandbox)?;
         let kind = if let Some(url) = self.url.clone() {
             self.validate_remote(&url)?;
-            Kind::Remote(Remote { url, headers: self.headers, ca: self.ca, oauth: self.oauth })
+            Kind::Remote(Remote { url, headers: self.headers, ca: self.ca, oauth: self.oauth }.into())
         } else {
             let path = self.path.context("`path` is missing; a remote server takes `url` instead")?;
             ensure!(!path.as_os_str().is_empty(), "`path` is empty");

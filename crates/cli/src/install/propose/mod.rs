@@ -62,7 +62,9 @@ pub fn proposals(config: &Config, request: &Request) -> anyhow::Result<Vec<Propo
             };
             let mut paths = given.iter().filter(|own| is_file(own) && is_file(&grant));
             let is_own_code = is_file(&grant) && canonical(&grant.value).starts_with(&tree);
-            if !is_own_code && !paths.clone().any(overlaps) {
+            // Every tool may run the system's programs.
+            let is_shared = grant.kind == Kind::Read && canonical(&grant.value).starts_with("/usr");
+            if !is_own_code && !is_shared && !paths.clone().any(overlaps) {
                 let is_plain = paths.next().is_none() && grant.warning().is_none();
                 found.push(Proposal { grant, origin: origin.into(), is_plain });
             }

@@ -33,7 +33,7 @@ pub fn refusal(broker: &Broker, call: &Call<'_>, index: usize, purpose: Purpose)
         // `mkdir -p` tries every folder on its way, and those that exist are no refusal.
         let is_allowed = purpose == Purpose::Change && path.is_dir() || view.allows(&path, Access::Write);
         let is_fixed = view.fixed.iter().chain(&view.hidden).any(|fixed| path.starts_with(fixed));
-        return (!is_allowed).then(|| if is_fixed { Event::ReadOnly(path) } else { Event::Write(path) });
+        return (!is_allowed).then_some(if is_fixed { Event::ReadOnly(path) } else { Event::Write(path) });
     }
     if let Some(personal) = in_persons_home(broker, &path) {
         return Some(Event::Read(personal));
