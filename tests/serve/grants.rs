@@ -86,8 +86,8 @@ fn a_call_that_succeeds_is_left_alone_unless_it_reads_as_a_failure() {
     let lab = lab(&["a"], "");
     let (mut host, path) = (Host::new(&lab, "run a", Era::Legacy), lab.write("notes/todo", "buy milk"));
     let saying = |words: &str| json!({"result": {"content": [{"type": "text", "text": words}]}});
-    let fine = host.call("read", json!({"peek": path, "reply": saying("3 items")}));
-    assert_eq!(fine["result"], saying("3 items")["result"]);
+    let fine = host.call("read", json!({"peek": path, "reply": saying("3 items, 1 errors")}));
+    assert_eq!(fine["result"], saying("3 items, 1 errors")["result"]);
     let unrelated = host.call("read", json!({"reply": {"error": {"code": 1, "message": "no"}}}));
     assert_eq!(unrelated["error"]["message"], "no");
     let soft = host.call("read", json!({"peek": path, "reply": saying("Error: no notes")}));

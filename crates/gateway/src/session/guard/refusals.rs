@@ -118,6 +118,9 @@ fn reads_as_failure(result: &Value) -> bool {
         Regex::new(&format!("(?i-u:{words}|not exist|no such)|E(ACCES|NOENT|NOTFOUND|ROFS|PERM|CONN)"))
             .expect("a valid pattern")
     });
+    // A browser or a linter that counts errors has done its job.
+    static COUNTS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("(?i-u)[0-9] (errors|failures)").expect("a valid pattern"));
     let text = result["content"][0]["text"].as_str();
-    text.is_some_and(|text| text.len() <= MAX_REPORT_BYTES && WORDS.is_match(text))
+    text.is_some_and(|text| text.len() <= MAX_REPORT_BYTES && WORDS.is_match(&COUNTS.replace_all(text, "")))
 }

@@ -42,6 +42,7 @@ pub fn is_probe(view: &View, path: &Path) -> bool {
         || path.iter().any(|part| part == "__pycache__" || part == "openssl.cnf")
         || path.ancestors().any(is_searched)
         || is_above_share(path)
+        || path == Path::new("/home")
 }
 
 /// Whether a socket is one of the system's that the C library or a browser tries.
