@@ -91,6 +91,8 @@ impl Command {
             ("PYTHONDONTWRITEBYTECODE", "1".into()),
             // A definition that lists a set would otherwise differ from its pin at nearly every launch.
             ("PYTHONHASHSEED", "0".into()),
+            // `git status` would try to refresh the index, and so seem to lack a `write` grant.
+            ("GIT_OPTIONAL_LOCKS", "0".into()),
         ];
         if self.module_path.is_some() {
             // `python -m` looks in the working directory first, and that one is not signed.

@@ -119,6 +119,10 @@ impl Grant {
                 // Saving a file usually takes its folder too. Where that is too much, the tool can still make
                 // the first part of the path that is missing.
                 let existing = path.ancestors().find(|path| path.exists()).unwrap_or(path);
+                // Git changes its own folder first, and the files beside that next.
+                let repository =
+                    existing.ancestors().find(|folder| folder.ends_with(".git")).and_then(Path::parent);
+                let existing = repository.filter(|folder| write_risk(folder).is_none()).unwrap_or(existing);
                 let first_new = path.ancestors().find(|it| it.parent() == Some(existing));
                 vec![Self::path(
                     Kind::Write,
