@@ -48,7 +48,7 @@ pub fn run() {
     certify(scratch);
     let mut server =
         Lines::start(Command::new("node").args(["--input-type=module", "-e", SERVER]).current_dir(scratch));
-    let host = format!("127.0.0.1:{}", server.line());
+    let host = format!("localhost:{}", server.line());
     let start = |home, settings: String| {
         let mut tool = launcher(
             scratch,
@@ -72,7 +72,7 @@ pub fn run() {
 
 fn certify(scratch: &Path) {
     let request = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=bench \
-        -keyout server.key -out server.pem -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
+        -keyout server.key -out server.pem -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
     succeed(Command::new(installs::require("openssl")).args(request.split_whitespace()).current_dir(scratch));
 }
 

@@ -168,7 +168,8 @@ fn an_open_connection_ends_with_the_answer_or_the_grant_that_allowed_it() {
             lab.run(&format!("grant a --revoke --network tcp://{name}:5432")).succeeds();
         }
         // The database's last words are the digest of what it was sent.
-        let is_open = text_of(&host.call("fetch", json!({"talk": ""}))["result"]).starts_with("e3b0c442");
+        // A closed connection gives nothing, or fails, by whether the server has seen the reset yet.
+        let is_open = host.call("fetch", json!({"talk": ""})).to_string().contains("e3b0c442");
         assert_eq!(is_open, scope == "always" && !is_revoked, "{scope} {name}");
     }
 }

@@ -84,6 +84,7 @@ pub fn routing(config: &Config) -> Routing {
     routing.quota = Quota::new(routes.conversation_tokens, routes.source_tokens);
     routing.idle = routes.idle_minutes.map(|minutes| minutes.0);
     routing.reset_file = Some(config.home.reset());
+    routing.config_file = Some(config.home.config.clone());
     routing.questions = Some(config.home.questions());
     routing.consent_command = ("mcp-verify consent".into(), config.home.flags());
     routing

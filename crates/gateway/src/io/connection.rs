@@ -20,8 +20,8 @@ pub trait Server: Send + Sync {
     /// Verifies and starts it. The error is for the host, which may show it to the model.
     fn start(&self, events: Box<dyn SandboxEvents>) -> Result<(Connection, Rules), String>;
 
-    /// Says how its grants have changed since it was started or last asked. It is called before each of the
-    /// host's messages, so it must be quick while nothing has changed.
+    /// Says how its grants have changed since it was started or last asked. It is called every second,
+    /// so it must be quick while nothing has changed.
     fn regrant(&self) -> Option<Regrant>;
 
     /// Closes the connections that rest on a [`Permission::Once`].

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::Shared;
+use crate::Routing;
 use crate::io::outbox::Outbox;
 use crate::protocol::Reader;
 use crate::session::{Input, ServerInput};
@@ -17,17 +18,24 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The same among many servers, where one must not hold up the rest.
 const MERGED_STALL_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// When a file was last changed, and its length.
+type Stamp = (SystemTime, u64);
+
 pub(super) struct HostReader<R> {
     input: R,
     reset_file: Option<PathBuf>,
-    last_reset: Option<SystemTime>,
+    last_reset: Option<Stamp>,
+    config_file: Option<PathBuf>,
+    last_config: Option<Stamp>,
     stall_timeout: Duration,
 }
 
 impl<R: Read> HostReader<R> {
-    pub fn new(input: R, reset_file: Option<PathBuf>, is_merged: bool) -> Self {
+    pub fn new(input: R, routing: &Routing, is_merged: bool) -> Self {
+        let (reset_file, config_file) = (routing.reset_file.clone(), routing.config_file.clone());
         let stall_timeout = if is_merged { MERGED_STALL_TIMEOUT } else { STALL_TIMEOUT };
-        Self { input, last_reset: reset_file.as_deref().and_then(modified), reset_file, stall_timeout }
+        let last_reset = reset_file.as_deref().and_then(stamp);
+        Self { input, reset_file, last_reset, config_file, last_config: None, stall_timeout }
     }
 
     pub fn run(mut self, shared: &Arc<Shared>) {
@@ -37,14 +45,17 @@ impl<R: Read> HostReader<R> {
             for (index, _) in stalled.extract_if(.., |(_, outbox)| !outbox.is_stalled()) {
                 shared.submit(Input::Server(index, ServerInput::Stalled(false)));
             }
-            let reset = self.reset_file.as_deref().and_then(modified);
+            let reset = self.reset_file.as_deref().and_then(stamp);
             if reset.is_some() && reset != std::mem::replace(&mut self.last_reset, reset) {
                 shared.submit(Input::ResetRequested);
             }
 
             let answers = shared.effects.questions.as_ref().map(|questions| questions.lock().take_answers());
             answers.into_iter().flatten().for_each(|answer| shared.submit(answer));
-            shared.regrant();
+            let config = self.config_file.as_deref().and_then(stamp);
+            if config.is_none() || config != std::mem::replace(&mut self.last_config, config) {
+                shared.regrant();
+            }
 
             shared.submit(Input::Host(incoming));
             match shared.effects.host.backlog() {
@@ -79,6 +90,6 @@ impl Shared {
     }
 }
 
-fn modified(file: &Path) -> Option<SystemTime> {
-    file.metadata().ok()?.modified().ok()
+fn stamp(file: &Path) -> Option<Stamp> {
+    file.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok()
 }

@@ -64,8 +64,8 @@ impl Gateway {
 
     /// Serves the host until it has gone and the servers have ended, or none of them would start.
     /// Returns whether any did. A thread that is blocked on `input` stays behind.
-    pub fn serve(mut self, input: impl Read + Send + 'static, output: impl Write + Send + 'static) -> bool {
-        let mut reader = Some(host::HostReader::new(input, self.routing.reset_file.take(), self.is_merged));
+    pub fn serve(self, input: impl Read + Send + 'static, output: impl Write + Send + 'static) -> bool {
+        let mut reader = Some(host::HostReader::new(input, &self.routing, self.is_merged));
         let questions = self.routing.questions.clone();
         let names = self.servers.iter().map(|server| server.name());
         let session = Session::new(names, self.is_merged, self.routing, Instant::now());

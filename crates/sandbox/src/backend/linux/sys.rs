@@ -108,6 +108,15 @@ pub fn receive_call(listener: BorrowedFd<'_>) -> io::Result<libc::seccomp_notif>
     }
 }
 
+/// Copies from another process's memory, and returns how many bytes it could.
+pub fn read_memory(process: Pid, place: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let remote = libc::iovec { iov_base: place as *mut _, iov_len: buffer.len() };
+    // SAFETY: the kernel writes only within `buffer`, and `remote` is an address in the other process.
+    let read = unsafe { libc::process_vm_readv(process.as_raw_pid(), &local, 1, &remote, 1, 0) };
+    checked(read as libc::c_long).map(|read| read as usize)
+}
+
 /// Whether the caller still waits, and so whether its process id still names it.
 pub fn is_waiting(listener: BorrowedFd<'_>, id: u64) -> bool {
     // SAFETY: this request reads one `u64`.

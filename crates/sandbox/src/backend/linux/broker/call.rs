@@ -68,6 +68,17 @@ impl<'a> Call<'a> {
         Ok(OsString::from_vec(bytes).into())
     }
 
+    /// Reads a path several times faster than [`Self::path`], but without proof of whose memory it was. It is for
+    /// reports, and never for a decision.
+    pub fn glimpse_path(&self, index: usize) -> Option<PathBuf> {
+        let mut bytes = [0; 512];
+        let length = sys::read_memory(self.thread, self.args[index], &mut bytes).unwrap_or(0);
+        match std::ffi::CStr::from_bytes_until_nul(&bytes[..length]) {
+            Ok(path) => Some(OsString::from_vec(path.to_bytes().into()).into()),
+            Err(_) => self.path(index).ok(),
+        }
+    }
+
     /// Reads a `sockaddr_in` or `sockaddr_in6`.
     pub fn address(&self, index: usize) -> io::Result<SocketAddr> {
         let (read, mut bytes) = (self.read(index, 24)?, [0; 24]);

@@ -1,6 +1,6 @@
 //! Names the paths that a tool wants and lacks. It only watches: the kernel still decides.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
@@ -13,7 +13,7 @@ use crate::{Event, paths, programs};
 /// Returns the event to report if the kernel is going to refuse the path in argument `index`.
 pub fn refusal(broker: &Broker, call: &Call<'_>, index: usize, purpose: Purpose) -> Option<Event> {
     let (view, mut named) =
-        (&broker.view, call.path(index).ok().filter(|path| !path.as_os_str().is_empty())?);
+        (&broker.view, call.glimpse_path(index).filter(|path| !path.as_os_str().is_empty())?);
     if named.is_relative() {
         let folder = if index == 0 { libc::AT_FDCWD } else { call.int(index - 1) };
         named = call.link_to(folder).read_link().ok()?.join(named);
@@ -22,12 +22,13 @@ pub fn refusal(broker: &Broker, call: &Call<'_>, index: usize, purpose: Purpose)
         Purpose::Open => call.int(index + 1) & (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT) != 0,
         other => other == Purpose::Change,
     };
-    if is_plainly_shared(view, &named, writes) || !broker.reports_probes && probes::is_probe(view, &named) {
-        return None;
-    }
     if let Some(program) = programs::wanted(view, &named) {
         return Some(Event::Read(program));
     }
+    if is_plainly_shared(view, &named, writes) || !broker.reports_probes && probes::is_probe(view, &named) {
+        return None;
+    }
+
     let path = view.meaning(paths::resolve(&named).ok()?.path);
     if writes {
         // `mkdir -p` tries every folder on its way, and those that exist are no refusal.
@@ -51,24 +52,30 @@ pub fn refusal(broker: &Broker, call: &Call<'_>, index: usize, purpose: Purpose)
 /// Whether a path is shared, as far as that shows without following it link by link. Nearly every lookup of an
 /// honest tool ends here.
 fn is_plainly_shared(view: &View, named: &Path, writes: bool) -> bool {
-    if ["/proc", "/dev", "/sys"].iter().any(|kernel| named.starts_with(kernel)) {
+    if ["/proc", "/dev", "/sys"].iter().any(|kernel| is_within(named, kernel.as_ref())) {
         return true;
     }
     let wanted = if writes { Access::Write } else { Access::Read };
     let Some((_, access)) =
-        view.shares.iter().find(|(shared, has)| *has >= wanted && named.starts_with(shared))
+        view.shares.iter().find(|(shared, has)| *has >= wanted && is_within(named, shared))
     else {
         return false;
     };
-    if named.components().any(|part| part == Component::ParentDir) {
+    if named.as_os_str().as_encoded_bytes().windows(3).any(|part| part == b"/..") {
         return false;
     }
-    if *access == Access::Read && !view.grants.iter().any(|grant| named.starts_with(&grant.path)) {
+    if *access == Access::Read && !view.grants.iter().any(|grant| is_within(named, &grant.path)) {
         return true;
     }
     // A link may lead out of a grant, and what is missing in the tool's own home may be in the person's.
     let is_link = |cause: std::io::Error| Errno::from_io_error(&cause) == Some(Errno::LOOP);
     open_exactly(named).map_or_else(|cause| !is_link(cause) && (writes || *access != Access::Write), |_| true)
+}
+
+/// Compares bytes, which is much quicker than comparing components. An oddly spelt path takes the slow way.
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let [path, folder] = [path, folder].map(|path| path.as_os_str().as_encoded_bytes());
+    path.strip_prefix(folder).is_some_and(|rest| rest.first().is_none_or(|next| *next == b'/'))
 }
 
 /// What a tool has not found below its own `HOME`, and would have found in the person's.

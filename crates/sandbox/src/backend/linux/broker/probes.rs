@@ -35,9 +35,7 @@ pub fn is_probe(view: &View, path: &Path) -> bool {
         place.file_name().is_some_and(|name| begins_with_any(name.as_ref(), SEARCHED_UPWARDS))
             && place.parent().is_some_and(|folder| is_above_share(folder) && !is_own(view, folder))
     };
-    // A program that is missing in the system's folders may be one on the person's `PATH`.
-    let is_system = SYSTEM.split_ascii_whitespace().any(|system| path.starts_with(system));
-    is_system && !path.parent().is_some_and(|folder| folder.ends_with("bin"))
+    SYSTEM.split_ascii_whitespace().any(|system| path.starts_with(system))
         || path.strip_prefix("/etc").is_ok_and(|below| begins_with_any(below, SETTINGS))
         || path.iter().any(|part| part == "__pycache__" || part == "openssl.cnf")
         || path.ancestors().any(is_searched)
