@@ -119,6 +119,11 @@ fn a_host_is_granted_and_revoked_without_a_restart() {
         let mut host = online(&lab, mode, "run a", Era::Legacy, json!({}));
         let failed = host.call("fetch", get.clone());
         assert!(paste(&lab, &failed, "").starts_with("grant a --network http://api.test "));
+        // Clients retry a connection that is reset, so one that nobody can be asked about must never open.
+        assert_eq!(
+            text_of(&host.call("fetch", json!({"dial": "other.test"}))["result"]).lines().next(),
+            Some("Permission denied")
+        );
         assert_eq!(text_of(&host.call("fetch", get.clone())["result"]), "hello from api.test");
         lab.run("grant a --revoke --network http://api.test").succeeds();
         assert_fails(&host.call("fetch", get), "it went wrong");

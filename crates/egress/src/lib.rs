@@ -39,7 +39,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use mcp_verify_policy::network::{Destination, Host, Network, RefusedHost, Scheme};
+use mcp_verify_policy::network::{Asker, Destination, Host, Network, RefusedHost, Scheme};
 use rustix::io::Errno;
 use rustix::net;
 
@@ -63,7 +63,7 @@ struct Shared {
     proxies: upstream_proxy::Proxies,
     injector: Option<Arc<Injector>>,
     observer: Box<dyn Fn(Refusal) + Send + Sync>,
-    asker: Mutex<Option<live::Asker>>,
+    asker: Mutex<Option<Arc<dyn Asker>>>,
     budget: Mutex<Budget>,
     /// The limits on connections hold for the lookups that leave this machine too, counted apart.
     lookup_budget: Mutex<Budget>,

@@ -4,15 +4,13 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use mcp_verify_policy::network::{Destination, Grant, Host, Network, RefusedHost, is_public};
+use mcp_verify_policy::network::{Asker, Destination, Grant, Host, Network, RefusedHost, is_public};
 
 use crate::admission::Permit;
 use crate::{Refusal, Relay, Shared, lock, resolver};
 
 /// How long a connection waits for an answer, which a person may have to give.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
-
-pub type Asker = Arc<dyn Fn(&RefusedHost) -> bool + Send + Sync>;
 
 impl Relay {
     /// Holds the tool to `network` from now on, and closes the open connections that it does not allow.
@@ -27,18 +25,17 @@ impl Relay {
         self.shared.streams.close_asked();
     }
 
-    /// Has `asker` decide on each connection to a public host that is not granted. It runs on a thread of its
-    /// own while that connection waits, and `true` lets that one connection through.
-    pub fn ask_with(&self, asker: impl Fn(&RefusedHost) -> bool + Send + Sync + 'static) {
+    /// Has `asker` decide on each connection to a public host that is not granted.
+    pub fn ask_with(&self, asker: impl Asker + 'static) {
         *lock(&self.shared.asker) = Some(Arc::new(asker));
     }
 }
 
 impl Shared {
     /// Whether there is somebody to ask about a host that is not granted, and the host may be public.
-    pub(crate) fn may_ask_about(&self, host: &Host) -> bool {
-        let has_asker = lock(&self.asker).is_some();
-        has_asker
+    pub(crate) fn may_ask_about(&self, host: &Host, refused: &RefusedHost) -> bool {
+        let asker = lock(&self.asker).clone();
+        asker.is_some_and(|asker| asker.can_ask(refused))
             && !host.is_localhost()
             && host.address().is_none_or(is_public)
             && !resolver::looks_private(host)
@@ -49,7 +46,7 @@ impl Shared {
     pub(crate) fn ask(&self, host: &Host, port: u16, permit: Arc<Permit>) -> Result<Destination, Refusal> {
         let refused = RefusedHost::not_granted(None, host, port, false);
         let ((send, answer), question, asker) = (mpsc::channel(), refused.clone(), lock(&self.asker).clone());
-        let ask = move || (send.send(asker.is_some_and(|asker| asker(&question))), drop(permit));
+        let ask = move || (send.send(asker.is_some_and(|asker| asker.ask(&question))), drop(permit));
         let is_allowed =
             thread::Builder::new().spawn(ask).is_ok() && answer.recv_timeout(ANSWER_TIMEOUT) == Ok(true);
         let once =

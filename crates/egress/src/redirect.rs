@@ -79,7 +79,9 @@ impl Relay {
             return Ok(Target::NameServer);
         }
         match self.shared.admit(None, &host, port) {
-            Err(Refusal::Network(refused)) if !refused.is_probe() && self.shared.may_ask_about(&host) => {
+            Err(Refusal::Network(refused))
+                if !refused.is_probe() && self.shared.may_ask_about(&host, &refused) =>
+            {
                 Ok(Target::Undecided(host, port))
             }
             decided => decided.map(Target::Direct),

@@ -71,7 +71,9 @@ fn a_connection_to_an_unknown_public_name_waits_for_the_answer() {
     let stand_in = lock(&relay.shared.names).assign(&host, dns::Kind::Public, &Network::default()).unwrap();
     let ((ask, questions), (answer, answers)) = (mpsc::channel(), mpsc::channel());
     let answers = Mutex::new(answers);
-    relay.ask_with(move |refused| ask.send(refused.clone()).is_ok() && lock(&answers).recv().unwrap());
+    relay.ask_with(Person(move |refused: &RefusedHost| {
+        ask.send(refused.clone()).is_ok() && lock(&answers).recv().unwrap()
+    }));
     assert!(connect(&relay, server.local_addr().unwrap()).is_err(), "a private address is never asked about");
     refusals.try_recv().unwrap();
 
@@ -93,4 +95,17 @@ fn a_connection_to_an_unknown_public_name_waits_for_the_answer() {
     client.write_all(b"!").and_then(|()| accepted.read_exact(&mut [0])).unwrap();
     relay.replace_grants(Network::default());
     client.write_all(b"!").and_then(|()| accepted.read_exact(&mut [0])).unwrap();
+}
+
+/// Somebody who can always be asked, and answers as the function does.
+struct Person<F>(F);
+
+impl<F: Fn(&RefusedHost) -> bool + Send + Sync> Asker for Person<F> {
+    fn can_ask(&self, _: &RefusedHost) -> bool {
+        true
+    }
+
+    fn ask(&self, refused: &RefusedHost) -> bool {
+        self.0(refused)
+    }
 }

@@ -4,7 +4,7 @@ use std::io::{PipeReader, PipeWriter, Write};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
-use mcp_verify_policy::network::{Network, RefusedHost};
+use mcp_verify_policy::network::{Asker, Network};
 use serde::{Deserialize, Serialize};
 
 use crate::{Breach, Layer};
@@ -122,9 +122,8 @@ impl Handle {
     }
 
     /// Has `asker` decide on each connection to a public host that is not granted, in place of a refusal at once.
-    /// It runs on a thread of its own while that connection waits, for at most two minutes. `true` lets that one
-    /// connection through; [`Self::replace_network`] grants the host for good.
-    pub fn ask_about_hosts(&self, asker: impl Fn(&RefusedHost) -> bool + Send + Sync + 'static) {
+    /// A connection waits at most two minutes. [`Self::replace_network`] grants a host for good.
+    pub fn ask_about_hosts(&self, asker: impl Asker + 'static) {
         #[cfg(unix)]
         if let Some(relay) = self.relay.upgrade() {
             relay.ask_with(asker);

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use mcp_verify_gateway::{Permission, Refusal, Regrant, SandboxEvents};
-use mcp_verify_policy::network::RefusedHost;
+use mcp_verify_policy::network::{Asker, RefusedHost};
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::{Event, Handle};
 
@@ -86,25 +86,30 @@ pub(super) fn observer(events: Arc<dyn SandboxEvents>) -> Observer {
 }
 
 /// Has the gateway ask the person about each public host that the server lacks.
-pub(super) fn ask_about_hosts(
-    handle: &Handle,
-    home: Home,
-    name: String,
-    sanitizer: Sanitizer,
-    events: Arc<dyn SandboxEvents>,
-) {
-    handle.ask_about_hosts(move |refused: &RefusedHost| {
-        let (Some(entry), event) = (&refused.network, Event::Network(refused.clone())) else { return false };
-        // A question would show the secret to the host. The refusal that follows is cleaned.
-        if sanitizer.text(entry).0 != *entry {
-            return false;
-        }
+pub(super) struct HostAsker {
+    pub home: Home,
+    pub name: String,
+    pub sanitizer: Sanitizer,
+    pub events: Arc<dyn SandboxEvents>,
+}
+
+impl Asker for HostAsker {
+    fn can_ask(&self, refused: &RefusedHost) -> bool {
+        // A question would show a secret in the name to the host. The refusal that follows is cleaned.
+        let is_clean = |entry: &&String| self.sanitizer.text(entry).0 == **entry;
+        refused.network.as_ref().filter(is_clean).is_some_and(|entry| self.events.can_ask(entry))
+    }
+
+    fn ask(&self, refused: &RefusedHost) -> bool {
+        let Self { home, name, events, .. } = self;
+        let Some(entry) = refused.network.as_ref().filter(|_| self.can_ask(refused)) else { return false };
+        let event = Event::Network(refused.clone());
         let wanted = Grant::wanted_by(&event);
         // The server may give up on its connection before the person answers.
-        events.refused(refusal(&event, &explain::event(&name, &event), &wanted));
+        events.refused(refusal(&event, &explain::event(name, &event), &wanted));
         let permission = events.ask(entry);
         if permission == Some(Permission::Always) {
-            match grants::give(&home, &name, &wanted) {
+            match grants::give(home, name, &wanted) {
                 // The connection then rests on the grant, and is closed if that is revoked.
                 Ok(_) => events.granted(),
                 Err(cause) => {
@@ -113,7 +118,7 @@ pub(super) fn ask_about_hosts(
             }
         }
         permission.is_some()
-    });
+    }
 }
 
 fn refusal(event: &Event, text: &str, wanted: &[Grant]) -> Refusal {

@@ -129,13 +129,8 @@ impl ConfiguredServer {
             start(config, (name, tool), Purpose::Serve, &self.args, reports, self.on_exit())?;
         if let Some(handle) = handle {
             self.signals.forward_to(&self.name, handle.clone());
-            live::ask_about_hosts(
-                &handle,
-                config.home.clone(),
-                self.name.clone(),
-                rules.sanitizer.clone(),
-                events,
-            );
+            let (home, name, sanitizer) = (config.home.clone(), self.name.clone(), rules.sanitizer.clone());
+            handle.ask_about_hosts(live::HostAsker { home, name, sanitizer, events });
             let (grants, credentials) = (Grant::all_of(&config.home, tool), tool.credentials.clone());
             self.state.lock().live = Some(Live { handle, stamp, grants, credentials });
         }

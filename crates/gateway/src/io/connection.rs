@@ -39,6 +39,9 @@ pub trait SandboxEvents: Send + Sync {
     /// Reports a refusal. This must come before the server learns of it, or its failure goes unexplained.
     fn refused(&self, refusal: Refusal);
 
+    /// Whether the person can be asked about this `network` entry now.
+    fn can_ask(&self, entry: &str) -> bool;
+
     /// Waits for the person to allow this `network` entry. Returns `None` at once if they cannot be asked.
     fn ask(&self, entry: &str) -> Option<Permission>;
 

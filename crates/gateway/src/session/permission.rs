@@ -79,6 +79,10 @@ impl Permissions {
 }
 
 impl Session {
+    pub fn can_ask_about(&self, index: usize, entry: &str) -> bool {
+        self.permissions.has_call(index) && !self.permissions.declined.contains(&(index, entry.into()))
+    }
+
     pub(super) fn on_host_wanted(&mut self, index: usize, entry: String, answer: Sender<Permission>) {
         let (has_call, wanted) = (self.permissions.has_call(index), (index, entry));
         let Permissions { questions, allowed, declined, .. } = &mut self.permissions;

@@ -13,7 +13,7 @@ use grant::Pattern;
 pub use grant::{Grant, Scheme};
 pub use host::{Host, InvalidHost, LOCALHOST};
 pub use ranges::{is_metadata, is_public};
-pub use refused::{Cause, RefusedHost};
+pub use refused::{Asker, Cause, RefusedHost};
 
 use crate::Escaped;
 

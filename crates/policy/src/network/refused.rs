@@ -77,3 +77,13 @@ impl fmt::Display for RefusedHost {
         f.write_str(&entries.collect::<Vec<_>>().join(" and "))
     }
 }
+
+/// Decides on connections to public hosts that are not granted.
+pub trait Asker: Send + Sync {
+    /// Says at once whether anybody can be asked. If not, `connect` fails, where a later refusal could only reset
+    /// the connection, which many clients retry.
+    fn can_ask(&self, refused: &RefusedHost) -> bool;
+
+    /// Runs on a thread of its own while the connection waits, and `true` lets that one connection through.
+    fn ask(&self, refused: &RefusedHost) -> bool;
+}

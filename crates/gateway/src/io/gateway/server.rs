@@ -24,6 +24,10 @@ impl SandboxEvents for Events {
             .inspect(|shared| shared.announce(Input::Server(self.1, ServerInput::Refused(refusal))));
     }
 
+    fn can_ask(&self, entry: &str) -> bool {
+        self.0.upgrade().is_some_and(|shared| shared.state().session.can_ask_about(self.1, entry))
+    }
+
     fn ask(&self, entry: &str) -> Option<Permission> {
         let (answer, answered) = mpsc::channel();
         self.0.upgrade()?.announce(Input::Server(self.1, ServerInput::HostWanted(entry.into(), answer)));
