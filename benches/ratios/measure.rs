@@ -52,7 +52,10 @@ pub fn status_mb(pid: u32, field: &str) -> Option<f64> {
 }
 
 pub fn mcp_verify() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_mcp-verify"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_mcp-verify"));
+    // A tool would be passed this and spend its start reading the file, which the bare side is not given.
+    command.env_remove("NODE_EXTRA_CA_CERTS");
+    command
 }
 
 /// Runs a whole process, which must succeed: a fast failure would pass for a good figure.
