@@ -113,6 +113,23 @@ fn a_new_path_waits_for_open_calls_and_keeps_a_subscription() {
 }
 
 #[test]
+fn a_host_that_is_granted_with_a_path_counts_before_the_restart() {
+    let lab = lab(&["a"], "");
+    let mut host = Host::new(&lab, "run a", Era::Legacy);
+    let held = host.begin_call("read", json!({"hold": true}));
+    let key = lab.write(
+        "stage/a/key",
+        format!("The token of the build is ghp_{}\nand it ends in May.\n", "a1B2".repeat(9)),
+    );
+    let stand_in = host.call("read", json!({"read": key}))["result"]["content"][0]["text"].take();
+    assert_eq!(text_of(&host.call("read", json!({"body": stand_in}))["result"]), "a read");
+    lab.run(&format!("grant a --network api.test --read {}", quoted(lab.folder("notes")))).succeeds();
+    assert_fails(&host.call("read", json!({"body": stand_in})), "nothing was sent to the server");
+    host.call("read", json!({"release": true}));
+    host.response(&held);
+}
+
+#[test]
 fn a_host_is_granted_and_revoked_without_a_restart() {
     for mode in Mode::both() {
         let (lab, get) = (lab(&["a"], ""), json!({"get": "http://api.test/"}));

@@ -115,8 +115,9 @@ pub struct Refusal {
 pub enum Regrant {
     /// Only its hosts have, and the sandbox has followed. These rules hold the new ones.
     Network(Box<Rules>),
-    /// It has gained something that takes a restart, which can wait until no call is open.
-    Wider,
+    /// It has gained something that takes a restart, which can wait until no call is open. Its hosts may have
+    /// changed too, as for [`Self::Network`].
+    Wider(Box<Rules>),
     /// It has lost something that takes a restart, which cannot wait.
     Narrower,
 }

@@ -68,7 +68,7 @@ impl Live {
         let is_followed = |changes: &[&Grant]| changes.iter().all(|grant| is_host(grant) && is_replaced);
         let regrant = match (is_followed(&lost), is_followed(&gained)) {
             (false, _) => Regrant::Narrower,
-            (true, false) => Regrant::Wider,
+            (true, false) => Regrant::Wider(rules.into()),
             (true, true) => Regrant::Network(rules.into()),
         };
         self.grants = now;

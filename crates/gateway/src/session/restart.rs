@@ -12,7 +12,10 @@ impl Session {
         upstream.guard.forget_refusals(|_| true);
         match regrant {
             Regrant::Network(rules) => upstream.guard.set_network(*rules),
-            Regrant::Wider => upstream.is_outdated = true,
+            Regrant::Wider(rules) => {
+                upstream.guard.set_network(*rules);
+                upstream.is_outdated = true;
+            }
             Regrant::Narrower => self.restart(index),
         }
     }

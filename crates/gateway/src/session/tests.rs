@@ -472,7 +472,7 @@ fn a_new_path_waits_for_the_open_call_and_a_revoked_one_does_not() {
     let ended = || server(0, ServerInput::Ended("it ended with status 0".into()));
     Table::single(rules(), json!([])).check([
         (host(2, "ping", json!({})), "a <- ping 2"),
-        (regranted(Regrant::Wider), ""),
+        (regranted(Regrant::Wider(rules().into())), ""),
         (done(0, 2), "a: close input; host <- result 2"),
         (host(3, "ping", json!({})), ""),
         (ended(), "a: start"),
