@@ -78,6 +78,14 @@ impl<'a> Machine<'a> {
         command
     }
 
+    /// Puts a tool's baseline in force, as a week would.
+    pub fn end_learning(&self, name: &str) {
+        let file = format!("user/.local/share/mcp-verify/baselines/{name}.json");
+        let mut baseline: serde_json::Value = serde_json::from_str(&self.lab.read(&file)).unwrap();
+        baseline["learning"][0] = json!("2020-01-01T00:00:00Z");
+        self.lab.write(file, baseline.to_string());
+    }
+
     pub fn expand(&self, text: &str) -> String {
         text.replace("$HOME", self.lab.path("user").to_str().unwrap())
     }

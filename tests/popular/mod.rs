@@ -122,6 +122,11 @@ fn compare(name: &str, server: &Server, mode: Mode, bare: &[Value]) {
         }
     };
     compare();
+    machine.end_learning(name);
+    compare();
+    let baseline = machine.mcp_verify(mode, &format!("baseline {name}")).finish().succeeds();
+    println!("{}", baseline.stdout);
+    baseline.prints("in force").omits("  new ");
     if server.inject {
         let audit = machine.mcp_verify(mode, &format!("audit {name}")).finish();
         let command = Regex::new(&format!("grant {name}( --credential [^ \n]+)+")).unwrap();

@@ -38,6 +38,7 @@ pub(crate) fn dial<'a>(
         check(address).map(|()| server)
     };
     check(None)?;
+    shared.meter.reached(destination.host());
     let Some(proxy) = proxy.map_err(io::Error::other)? else {
         let (addresses, refused): (Vec<_>, Vec<_>) =
             resolve(shared, destination)?.into_iter().partition(allowed);

@@ -31,6 +31,7 @@ mod refusal;
 mod resolver;
 mod stream;
 mod tls;
+mod traffic;
 mod upstream_proxy;
 
 use std::io;
@@ -49,6 +50,8 @@ pub use self::environment::{certificate_variables, proxy_variables};
 pub use self::inject::Injector;
 pub use self::refusal::Refusal;
 pub use self::resolver::DNS_PORT;
+use self::traffic::Meter;
+pub use self::traffic::Traffic;
 
 /// Holds one tool to its `network` grants. Dropping it closes every connection.
 pub struct Relay {
@@ -63,6 +66,7 @@ struct Shared {
     proxies: upstream_proxy::Proxies,
     injector: Option<Arc<Injector>>,
     observer: Box<dyn Fn(Refusal) + Send + Sync>,
+    meter: Arc<Meter>,
     asker: Mutex<Option<Arc<dyn Asker>>>,
     budget: Mutex<Budget>,
     /// The limits on connections hold for the lookups that leave this machine too, counted apart.
@@ -75,7 +79,8 @@ struct Shared {
 }
 
 impl Relay {
-    /// Starts to serve `listener`, which is on 127.0.0.1, and tells `observer` of every refusal.
+    /// Starts to serve `listener`, which is on 127.0.0.1, and tells `observer` of every refusal, and
+    /// `on_traffic` of what is allowed.
     /// A `dns` socket means that both sockets are inside the tool's own network namespace.
     pub fn start(
         network: Network,
@@ -84,6 +89,7 @@ impl Relay {
         dns: Option<UdpSocket>,
         injector: Option<Injector>,
         observer: impl Fn(Refusal) + Send + Sync + 'static,
+        on_traffic: impl Fn(Traffic<'_>) + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let SocketAddr::V4(address) = listener.local_addr()? else {
             return Err(Errno::AFNOSUPPORT.into());
@@ -94,6 +100,7 @@ impl Relay {
         let proxies = upstream_proxy::Proxies::new(|name| std::env::var(name).ok());
         let shared = Arc::new(Shared {
             injector: injector.map(Arc::new),
+            meter: Meter::new(on_traffic),
             ..Shared::new(network, limits, proxies, observer)
         });
         let (stop, stopped) = UnixStream::pair()?;
@@ -128,6 +135,7 @@ impl Shared {
             proxies,
             injector: None,
             observer: Box::new(observer),
+            meter: Meter::new(|_| {}),
             asker: Mutex::default(),
             budget: Mutex::new(Budget::new(limits)),
             lookup_budget: Mutex::new(Budget::new(limits)),

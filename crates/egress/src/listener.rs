@@ -50,7 +50,8 @@ fn accept(shared: &Arc<Shared>, listener: &TcpListener, is_private_network: bool
         None => lock(&shared.pending).permit().map(|permit| (Target::Proxy, permit)),
     };
     let Ok((target, permit)) = admitted.map_err(|refusal| shared.report(refusal)) else { return Ok(()) };
-    let (shared, client) = (shared.clone(), shared.streams.register(client, None)?);
+    let (shared, mut client) = (shared.clone(), shared.streams.register(client, None)?);
+    client.get_mut().meter = Some(shared.meter.clone());
     thread::Builder::new().spawn(move || connection::serve(&shared, client, target, &Arc::new(permit)))?;
     Ok(())
 }

@@ -10,6 +10,7 @@ use mcp_verify_policy::network::{Destination, Network, Scheme};
 use rustix::net::sockopt;
 
 use crate::lock;
+use crate::traffic::Meter;
 
 /// How long either side may take to say where a connection goes. After that nothing times out.
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -38,6 +39,8 @@ pub type Peer = BufReader<Socket>;
 
 pub struct Socket {
     pub stream: Arc<TcpStream>,
+    /// Counts what is read, on the tool's side of a connection.
+    pub meter: Option<Arc<Meter>>,
     deadline: Option<Instant>,
 }
 
@@ -58,7 +61,7 @@ impl Streams {
         open.push(Open { stream: Arc::downgrade(&stream), need, is_asked: false });
         Ok(BufReader::with_capacity(
             64 << 10,
-            Socket { stream, deadline: Some(Instant::now() + HANDSHAKE_TIMEOUT) },
+            Socket { stream, meter: None, deadline: Some(Instant::now() + HANDSHAKE_TIMEOUT) },
         ))
     }
 
@@ -119,7 +122,9 @@ impl Read for Socket {
             match (&*self.stream).read(buffer) {
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
                 Err(cause) if cause.kind() == ErrorKind::WouldBlock => return Err(ErrorKind::TimedOut.into()),
-                result => return result,
+                result => {
+                    return result.inspect(|read| self.meter.iter().for_each(|meter| meter.sent(*read)));
+                }
             }
         }
     }

@@ -14,7 +14,10 @@ fn bind() -> TcpListener {
 fn start() -> (Relay, Receiver<Refusal>) {
     let (report, refusals) = mpsc::channel();
     let observer = move |refusal| _ = report.send(refusal);
-    (Relay::start(Network::default(), Limits::default(), bind(), None, None, observer).unwrap(), refusals)
+    (
+        Relay::start(Network::default(), Limits::default(), bind(), None, None, observer, |_| {}).unwrap(),
+        refusals,
+    )
 }
 
 fn connect(relay: &Relay, address: SocketAddr) -> io::Result<TcpStream> {

@@ -70,6 +70,11 @@ impl Entry {
         Some(detail.as_str().map_or_else(|| self.event.clone(), |detail| format!("{}/{detail}", self.event)))
     }
 
+    /// Whether a tool did something that is not in its baseline.
+    pub(crate) fn is_new_behaviour(&self) -> bool {
+        self.kind() == Some(Event::Behaviour) && self.fields["new"] == true
+    }
+
     /// Whether a verification found other content than was signed or pinned.
     pub(crate) fn is_hash_mismatch(&self) -> bool {
         const CODES: [&str; 12] = [

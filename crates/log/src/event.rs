@@ -17,6 +17,8 @@ pub enum Event {
     Redaction,
     /// A tool reached a limit.
     Limit,
+    /// A tool did something for the first time.
+    Behaviour,
     /// A tool ended.
     Exit,
     /// A person accepted a tool's definitions.

@@ -58,6 +58,28 @@ impl From<mcp_verify_egress::Refusal> for Event {
     }
 }
 
+/// Something that a running tool did within its grants. Its text comes from the tool: escape it before showing it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Activity {
+    /// It connected to this host, or had its name looked up outside.
+    Reached(String),
+    /// It started a program with this file name. A program that it could have written itself has none.
+    Started(Option<String>),
+    /// It sent this many bytes to its hosts within a minute. Only each doubling of its record is reported.
+    Sent(u64),
+}
+
+#[cfg(unix)]
+impl From<mcp_verify_egress::Traffic<'_>> for Activity {
+    fn from(traffic: mcp_verify_egress::Traffic<'_>) -> Self {
+        match traffic {
+            mcp_verify_egress::Traffic::Reached(host) => Self::Reached(host.to_string()),
+            mcp_verify_egress::Traffic::Sent(bytes) => Self::Sent(bytes),
+        }
+    }
+}
+
 /// Passes on each distinct event once, and only so many, so that a tool cannot flood a log.
 #[derive(Clone)]
 pub(crate) struct Events {
@@ -65,13 +87,15 @@ pub(crate) struct Events {
     observer: Arc<dyn Fn(&Event) + Send + Sync>,
     /// Is told of the events that `observer` is not.
     pub rest: Arc<dyn Fn(&Event) + Send + Sync>,
+    pub on_activity: Arc<dyn Fn(Activity) + Send + Sync>,
 }
 
 impl Events {
     const MAX_EVENTS: usize = 200;
 
     pub fn new(observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        Self { seen: Arc::default(), observer: Arc::new(observer), rest: Arc::new(|_| {}) }
+        let (rest, on_activity) = (Arc::new(|_: &Event| {}), Arc::new(drop));
+        Self { seen: Arc::default(), observer: Arc::new(observer), rest, on_activity }
     }
 
     /// Reports a breach, if there is one, and returns whether there was.

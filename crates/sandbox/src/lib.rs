@@ -40,7 +40,7 @@ mod view;
 #[cfg(unix)]
 pub use autorun::is_autorun;
 pub use error::Error;
-pub use event::Event;
+pub use event::{Activity, Event};
 pub use layer::Layer;
 pub use limits::{Breach, Limits, Preset};
 pub use paths::real_path;

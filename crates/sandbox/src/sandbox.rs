@@ -9,7 +9,7 @@ use mcp_verify_verifier::{Digest, Entry, Manifest, Mirror, Refusal, Trust, Verif
 use crate::event::Events;
 use crate::limits::{breach, mebibytes};
 use crate::seal::Seal;
-use crate::{Error, Event, Layer, Profile, Running, Streams, backend};
+use crate::{Activity, Error, Event, Layer, Profile, Running, Streams, backend};
 
 type Absent = Vec<(Layer, String)>;
 
@@ -40,6 +40,13 @@ impl Sandbox {
     /// Calls `observer` for each refusal that [`Self::on_event`] leaves out as a repeat. Call it after that.
     pub fn on_repeated_event(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.events.rest = std::sync::Arc::new(observer);
+        self
+    }
+
+    /// Calls `observer` each time that the tool reaches a host or starts a program, and as it sends more. The tool
+    /// waits meanwhile. Call it after [`Self::on_event`].
+    pub fn on_activity(mut self, observer: impl Fn(Activity) + Send + Sync + 'static) -> Self {
+        self.events.on_activity = std::sync::Arc::new(observer);
         self
     }
 

@@ -45,9 +45,18 @@ pub fn read_text(path: &Path, limit_mib: u64) -> Result<String, Error> {
 /// Replaces a file in one step, so a crash leaves the old content or the new. An existing file
 /// keeps its mode, and a link to it stays a link.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    replace(path, bytes, 0o644)
+}
+
+/// Like [`write`], but a new file is for its owner alone.
+pub fn write_private(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    replace(path, bytes, 0o600)
+}
+
+fn replace(path: &Path, bytes: &[u8], new_mode: u32) -> Result<(), Error> {
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let replace = || {
-        let draft = stage(&target, bytes, 0o644)?;
+        let draft = stage(&target, bytes, new_mode)?;
         draft.persist(&target)?;
         sync_folder(&target)
     };

@@ -10,7 +10,7 @@ use mcp_verify_verifier::{Digest, Manifest, Pin, Refusal};
 
 use super::report::Kind;
 use super::tree::{self, Tree};
-use super::{Finding, Subject, grants, secrets};
+use super::{Finding, Subject, behaviour, grants, secrets};
 use crate::base::package::unverified_manifest;
 use crate::base::terminal::count;
 use crate::config::{self, Config, Local, Tool, ToolName};
@@ -50,6 +50,7 @@ pub fn audit(config: &Config, (name, tool): (&ToolName, &Tool)) -> (Subject, Def
     subject
         .findings
         .extend(settings.map(|found| Finding { file: Some(config.home.config.clone()), ..found }));
+    subject.findings.extend(behaviour::findings(&config.home, name.as_str(), tool));
     for finding in &mut subject.findings {
         finding.tool = Some(name.to_string());
         // Whoever blocks hints in a tool needs all of them in order to write its exceptions.

@@ -114,6 +114,11 @@ impl Home {
         self.data.join("refused")
     }
 
+    /// The folder of what each tool usually does.
+    pub fn baselines(&self) -> PathBuf {
+        self.data.join("baselines")
+    }
+
     /// The folder of the questions that wait for `consent`.
     pub fn questions(&self) -> PathBuf {
         self.data.join("questions")

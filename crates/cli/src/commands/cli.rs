@@ -83,6 +83,8 @@ enum Command {
     },
     /// Report what is at risk in tools, host configs and definitions, offline and starting nothing
     Audit(audit::Args),
+    /// Print what a tool usually does and what is new, or accept that
+    Baseline(baseline::Args),
     /// Try each sandbox layer on this machine, and see who can write what trust rests on
     Doctor {
         /// How to print the report
@@ -131,6 +133,7 @@ impl Cli {
             Command::Publish(args) => publish::run(&args),
             Command::Fetch { name } => fetch(&Config::load(home()?)?, &name),
             Command::Audit(args) => audit::run(home()?, self.config.is_some(), &args),
+            Command::Baseline(args) => baseline::run(home()?, &args),
             Command::Doctor { format } => audit::doctor(home()?, format),
             Command::Policy(command) => policy::run(home()?, &command),
             Command::Sanitize(args) => sanitize::run(args),

@@ -5,6 +5,7 @@ mod add_review;
 pub mod adopt;
 pub mod approve;
 pub mod audit;
+pub mod baseline;
 pub mod check;
 pub mod cli;
 pub mod consent;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use crate::config::{Config, Edit, ToolName};
-use crate::tool::grants;
+use crate::tool::{baseline, grants};
 use crate::{oauth, store};
 
 pub struct Removal<'a> {
@@ -42,6 +42,7 @@ impl<'a> Removal<'a> {
         oauth::forget(&config.home, name)?;
         store::retire_unused(&edit.config, name);
         grants::forget_refusals(&config.home, name.as_str());
+        baseline::forget(&config.home, name.as_str())?;
         if purge && state.exists() {
             fs::remove_dir_all(&state).with_context(|| format!("cannot delete {}", state.display()))?;
         }

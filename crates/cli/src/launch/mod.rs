@@ -13,6 +13,7 @@ mod refusals;
 pub mod server;
 pub mod signals;
 pub mod trial;
+mod watch;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -29,6 +30,7 @@ use serde_json::json;
 use self::log::LaunchLog;
 pub use self::refusals::collector;
 use self::refusals::{Observer, Refusals};
+use self::watch::Watch;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
@@ -88,6 +90,7 @@ pub struct Request<'a> {
 pub struct Launched {
     pub tool: VerifiedTool,
     pub running: Running,
+    watch: Option<Arc<Watch>>,
 }
 
 impl<'a> Request<'a> {
@@ -122,18 +125,15 @@ impl<'a> Request<'a> {
 /// Verifies a tool into its sandbox and starts it there. Pass an error to [`report_refusal`].
 pub fn start(request: Request<'_>) -> Result<Launched> {
     let log = LaunchLog::new(request.config, &request.name, request.purpose);
-    let refusals = Arc::new(Refusals::new(&request, log.clone()));
-    let Request { name, purpose, subject, mut profile, args, streams, .. } = request;
+    let Request { ref name, purpose, subject, ref args, streams, .. } = request;
+    let mut profile = request.profile.clone();
     if !matches!(purpose, Purpose::Exec | Purpose::Build) {
         // A server lives as long as its client wants it, and the client or the guard times each call.
         (profile.limits.timeout_ms, profile.limits.cpu_seconds) = (None, None);
     }
 
     let prints_layers = profile.explain && matches!(subject, Subject::Configured(_));
-    let repeated = refusals.clone();
-    let mut sandbox = Sandbox::new(profile)
-        .on_event(move |event| refusals.on_new(event))
-        .on_repeated_event(move |event| drop(repeated.observe(event)));
+    let mut sandbox = Sandbox::new(profile);
 
     let tool = match subject {
         Subject::Configured(local) => {
@@ -151,13 +151,21 @@ pub fn start(request: Request<'_>) -> Result<Launched> {
         Subject::Unsigned { root, manifest } => {
             let (trust, envelope) = self_signed(manifest)?;
             trust.verify_envelope(root, &envelope, Some(&sandbox)).inspect_err(|refusal| {
-                log.record(Event::Verification, Verdict::refused(&name, refusal).log_fields());
+                log.record(Event::Verification, Verdict::refused(name, refusal).log_fields());
             })?
         }
     };
-    log.require(Event::Verification, Verdict::passed(&name, &tool).log_fields())?;
+    log.require(Event::Verification, Verdict::passed(name, &tool).log_fields())?;
 
-    let mut running = sandbox.launch(&tool, &args, streams).inspect_err(|cause| {
+    let watch = Watch::new(&request, &tool, &log).map(Arc::new);
+    let refusals = Arc::new(Refusals::new(&request, log.clone(), watch.clone()));
+    let (repeated, watcher) = (refusals.clone(), watch.clone());
+    let sandbox = sandbox
+        .on_event(move |event| refusals.on_new(event))
+        .on_repeated_event(move |event| drop(repeated.observe(event)))
+        .on_activity(move |activity| watcher.iter().for_each(|watch| watch.on_activity(activity.clone())));
+
+    let mut running = sandbox.launch(&tool, args, streams).inspect_err(|cause| {
         log.record(Event::Denial, json!({"rule": "launch", "action": "launch", "reason": cause.to_string()}));
     })?;
     let (version, layers) = (tool.manifest().version(), running.layers());
@@ -166,7 +174,8 @@ pub fn start(request: Request<'_>) -> Result<Launched> {
     if prints_layers {
         explain::print_layers(&running);
     }
-    Ok(Launched { tool, running })
+    watch.iter().for_each(|watch| watch.on_launch());
+    Ok(Launched { tool, running, watch })
 }
 
 /// Logs a session with a remote server, and opens it. The caller has admitted the server, or is about to

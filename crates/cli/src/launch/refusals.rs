@@ -1,5 +1,5 @@
-//! Passes on what the sandbox refuses: to standard error, the log, the record that `grant` reads, and the
-//! launch's own observer.
+//! Passes on what the sandbox refuses: to standard error, the log, the baseline, the record that `grant`
+//! reads, and the launch's own observer.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
@@ -8,6 +8,7 @@ use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::Event;
 
 use super::log::LaunchLog;
+use super::watch::Watch;
 use super::{Purpose, Request, Subject, explain};
 use crate::base::home::Home;
 use crate::base::terminal;
@@ -32,13 +33,15 @@ pub(super) struct Refusals {
     sanitizer: Sanitizer,
     observer: Option<Observer>,
     purpose: Purpose,
+    watch: Option<Arc<Watch>>,
     is_configured: bool,
     is_quiet: bool,
 }
 
 impl Refusals {
-    pub fn new(request: &Request<'_>, log: LaunchLog) -> Self {
+    pub fn new(request: &Request<'_>, log: LaunchLog, watch: Option<Arc<Watch>>) -> Self {
         Self {
+            watch,
             home: request.config.home.clone(),
             name: request.profile.name.clone(),
             log,
@@ -58,6 +61,7 @@ impl Refusals {
             terminal::note(format_args!("mcp-verify: {text}{remedy}"));
         }
         self.log.sandbox_event(event, &text, &wanted);
+        self.watch.iter().for_each(|watch| watch.on_refusal(event, &wanted));
         if matches!(self.purpose, Purpose::Exec | Purpose::Serve | Purpose::Trial)
             && let Err(cause) =
                 grants::record(&self.home, &self.name, &wanted, self.purpose == Purpose::Trial)

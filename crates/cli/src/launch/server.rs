@@ -15,6 +15,7 @@ use super::live::{self, Live, Stamp};
 use super::log::LaunchLog;
 use super::refusals::Observer;
 use super::signals::Signals;
+use super::watch::Watch;
 use super::{Launched, Purpose, Request, explain, process};
 use crate::base::status::Status;
 use crate::base::terminal;
@@ -35,6 +36,7 @@ pub struct ConfiguredServer {
     /// The state of the config file before `config` was read.
     stamp: Stamp,
     has_tried: OnceLock<()>,
+    watch: Mutex<Option<Arc<Watch>>>,
     state: Arc<Mutex<State>>,
 }
 
@@ -54,6 +56,7 @@ pub(super) struct Started {
     pub reviewed: Reviewed,
     /// Signals the tool, if it is local.
     handle: Option<Handle>,
+    watch: Option<Arc<Watch>>,
 }
 
 /// Verifies and launches a local tool, or admits and connects to a remote one.
@@ -70,7 +73,7 @@ pub(super) fn start(
             let local = LocalTool::new(config, (name, tool))?;
             let mut request = Request::configured(&local, purpose, args)?;
             (request.profile.explain, request.observer) = (explain, observer);
-            let Launched { tool, running } = super::start(request)?;
+            let Launched { tool, running, watch } = super::start(request)?;
             let (reviewed, handle) =
                 (Reviewed::new(tool.manifest().surface(), local.pin)?, Some(running.handle()));
             Ok(Started {
@@ -78,6 +81,7 @@ pub(super) fn start(
                 digest: tool.digest(),
                 reviewed,
                 handle,
+                watch,
             })
         }
         Kind::Remote(settings) => {
@@ -89,7 +93,7 @@ pub(super) fn start(
             }
             remote.admit().map_err(Error::Refused)?;
             let connection = super::connect(&remote, &LaunchLog::new(config, name.as_str(), purpose))?;
-            Ok(Started { connection, digest: remote.digest(), reviewed, handle: None })
+            Ok(Started { connection, digest: remote.digest(), reviewed, handle: None, watch: None })
         }
     }
 }
@@ -104,6 +108,7 @@ impl ConfiguredServer {
             signals: signals.clone(),
             stamp: *stamp,
             has_tried: OnceLock::new(),
+            watch: Mutex::default(),
             state: Arc::default(),
         }
     }
@@ -125,7 +130,7 @@ impl ConfiguredServer {
         let (name, tool) = config.tool(&self.name)?;
         let mut rules = rules::for_server(config, &self.name, tool)?;
         let reports = (self.explain, Some(live::observer(events.clone())));
-        let Started { connection, digest, reviewed, handle } =
+        let Started { connection, digest, reviewed, handle, watch } =
             start(config, (name, tool), Purpose::Serve, &self.args, reports, self.on_exit())?;
         if let Some(handle) = handle {
             self.signals.forward_to(&self.name, handle.clone());
@@ -134,6 +139,7 @@ impl ConfiguredServer {
             let (grants, credentials) = (Grant::all_of(&config.home, tool), tool.credentials.clone());
             self.state.lock().live = Some(Live { handle, stamp, grants, credentials });
         }
+        *self.watch.lock() = watch;
         let scratch = connection.scratch();
         rules.surface = reviewed.surface();
         rules.surface.scratch = scratch.clone();
@@ -193,6 +199,10 @@ impl Server for ConfiguredServer {
 
     fn regrant(&self) -> Option<Regrant> {
         self.state.lock().live.as_mut()?.regrant(&self.config.home, &self.name)
+    }
+
+    fn sending(&self, line: &[u8]) {
+        self.watch.lock().iter().for_each(|watch| watch.on_request(line));
     }
 
     fn end_permissions(&self) {

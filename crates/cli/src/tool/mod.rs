@@ -1,5 +1,6 @@
 //! A configured tool: the trust that it must meet, its grants, its rules and its pinned definitions.
 
+pub mod baseline;
 pub mod credentials;
 pub mod grants;
 pub mod local;

@@ -80,6 +80,7 @@ fn kind_outside(shared: &Shared, host: &Host) -> Result<Kind, RCODE> {
     {
         return Ok(if shared.grants().lists_as_private(host) { Kind::Private } else { Kind::Public });
     }
+    shared.meter.reached(host);
     match shared.resolver.addresses(host) {
         Ok(addresses) if addresses.iter().copied().all(is_public) => Ok(Kind::Public),
         Ok(_) => Ok(Kind::Private),
@@ -101,5 +102,6 @@ fn records(shared: &Shared, host: &Host, kind: TYPE) -> Result<Vec<RData<'static
     }
     let spent = lock(&shared.lookup_budget).spend(Instant::now());
     spent.map_err(refuse)?;
+    shared.meter.reached(host);
     resolver::records(host, kind)
 }

@@ -39,6 +39,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use self::certificates::Certificates;
 use self::response::Scrubbed;
 use crate::stream::{HANDSHAKE_TIMEOUT, Peer};
+use crate::traffic::Metered;
 use crate::{Refusal, Shared};
 
 /// The credentials of one launch, and the certificates with which the relay answers for their hosts.
@@ -127,6 +128,7 @@ impl Tunnel {
             ))
         })?;
         let (from_client, to_client) = adopt(client)?.into_split();
+        let from_client = Metered(from_client, self.shared.meter.clone());
         let client = tokio::io::join(Cursor::new(received).chain(from_client), to_client);
         let accepted = TlsAcceptor::from(certificates.to_tool.clone()).accept(client);
         let Ok(client) = timeout(HANDSHAKE_TIMEOUT, accepted).await? else {

@@ -24,6 +24,9 @@ pub trait Server: Send + Sync {
     /// so it must be quick while nothing has changed.
     fn regrant(&self) -> Option<Regrant>;
 
+    /// Is shown each line just before the server is sent it.
+    fn sending(&self, line: &[u8]);
+
     /// Closes the connections that rest on a [`Permission::Once`].
     fn end_permissions(&self);
 

@@ -129,7 +129,9 @@ impl ServerEnd {
                     let Message::Request(id, _) = message else { return None };
                     return Some(ServerInput::NotLogged { id, why });
                 }
-                self.outbox()?.send(message.into_line());
+                let line = message.into_line();
+                self.server.sending(&line);
+                self.outbox()?.send(line);
             }
             ServerEffect::Permit(answer, permission) => answer.send(permission).ok()?,
             ServerEffect::EndPermissions => self.server.end_permissions(),

@@ -28,6 +28,9 @@ pub enum Trigger {
     Violations,
     /// A command changed what is trusted: a tool, its settings, its pin, its manifest or a revocation.
     TrustChange,
+    /// A tool did something that is not in its baseline.
+    #[serde(alias = "new-behavior")]
+    NewBehaviour,
 }
 
 /// A command that runs once for each burst of one tool's events, with the line that began the
@@ -54,6 +57,7 @@ impl Alert {
     pub(crate) fn into_queue(self, folder: Folder) -> Queue {
         let events = match self.trigger {
             Trigger::TrustChange => vec![Event::Trust],
+            Trigger::NewBehaviour => vec![Event::Behaviour],
             _ => vec![Event::Verification, Event::Denial, Event::Limit, Event::Route, Event::Gap],
         };
         let (name, mut bursts) = (self.name(), Bursts::default());
@@ -62,6 +66,7 @@ impl Alert {
                 Trigger::HashMismatch => entry.is_hash_mismatch(),
                 Trigger::Violations => entry.violation().is_some(),
                 Trigger::TrustChange => true,
+                Trigger::NewBehaviour => entry.is_new_behaviour(),
             };
             if counts {
                 self.count(&folder, &mut bursts, entry, pending);

@@ -85,6 +85,7 @@ impl Syslog {
         let severity = match entry.violation() {
             Some(_) if entry.is_hash_mismatch() || entry.kind() == Some(Event::Gap) => error,
             Some(_) => warning,
+            None if entry.is_new_behaviour() => warning,
             None => informational,
         };
         let (priority, id) = (self.facility * 8 + severity, header_field(&entry.event, 32));

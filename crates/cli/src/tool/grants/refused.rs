@@ -39,9 +39,7 @@ pub fn record(home: &Home, name: &str, wanted: &[Grant], in_trial: bool) -> Resu
     if wanted.is_empty() {
         return Ok(());
     }
-    fs::create_dir_all(home.refused())?;
-    // A file that is replaced keeps its mode, so the first is made for its owner alone.
-    let _ = files::create(&file(home, name), b"[]", 0o600);
+
     let mut all = refusals(home, name);
     for grant in wanted.iter().cloned() {
         let known = all.extract_if(.., |known| known.grant == grant).next();
@@ -53,7 +51,8 @@ pub fn record(home: &Home, name: &str, wanted: &[Grant], in_trial: bool) -> Resu
             in_trial: in_trial || was_in_trial,
         });
     }
-    Ok(files::write(&file(home, name), &serde_json::to_vec(&all[all.len().saturating_sub(MAX_KEPT)..])?)?)
+    let latest = serde_json::to_vec(&all[all.len().saturating_sub(MAX_KEPT)..])?;
+    Ok(files::write_private(&file(home, name), &latest)?)
 }
 
 pub fn forget_refusals(home: &Home, name: &str) {

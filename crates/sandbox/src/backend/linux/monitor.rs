@@ -27,7 +27,7 @@ impl Monitor {
         let start_relay = |listener| {
             let Limits { network_requests, network_per_minute, .. } = limits;
             let (limits, events) = (egress::Limits { network_requests, network_per_minute }, events.clone());
-            let reports_probes = profile.explain;
+            let (reports_probes, on_activity) = (profile.explain, events.on_activity.clone());
             let report = move |refusal| match refusal {
                 egress::Refusal::Network(refused) if refused.is_probe() && !reports_probes => {}
                 refusal => events.report(refusal.into()),
@@ -39,6 +39,7 @@ impl Monitor {
                 resolver.map(Into::into),
                 injector,
                 report,
+                move |traffic| on_activity(traffic.into()),
             )
         };
         let relay =

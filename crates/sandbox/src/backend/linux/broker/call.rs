@@ -79,6 +79,16 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Like [`Self::glimpse_path`], from the folder in the argument before it or else the working directory.
+    pub fn glimpse_absolute_path(&self, index: usize) -> Option<PathBuf> {
+        let named = self.glimpse_path(index).filter(|path| !path.as_os_str().is_empty())?;
+        if named.is_absolute() {
+            return Some(named);
+        }
+        let folder = if index == 0 { libc::AT_FDCWD } else { self.int(index - 1) };
+        Some(self.link_to(folder).read_link().ok()?.join(named))
+    }
+
     /// Reads a `sockaddr_in` or `sockaddr_in6`.
     pub fn address(&self, index: usize) -> io::Result<SocketAddr> {
         let (read, mut bytes) = (self.read(index, 24)?, [0; 24]);

@@ -12,12 +12,7 @@ use crate::{Event, paths, programs};
 
 /// Returns the event to report if the kernel is going to refuse the path in argument `index`.
 pub fn refusal(broker: &Broker, call: &Call<'_>, index: usize, purpose: Purpose) -> Option<Event> {
-    let (view, mut named) =
-        (&broker.view, call.glimpse_path(index).filter(|path| !path.as_os_str().is_empty())?);
-    if named.is_relative() {
-        let folder = if index == 0 { libc::AT_FDCWD } else { call.int(index - 1) };
-        named = call.link_to(folder).read_link().ok()?.join(named);
-    }
+    let (view, named) = (&broker.view, call.glimpse_absolute_path(index)?);
     let writes = match purpose {
         Purpose::Open => call.int(index + 1) & (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT) != 0,
         other => other == Purpose::Change,

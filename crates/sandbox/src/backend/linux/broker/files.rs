@@ -5,7 +5,7 @@ use std::io;
 use super::follow::Follower;
 use super::request::Request;
 use super::writes::Writes;
-use super::{Answer, Broker, Call, devices, explain, metadata, redirect, saves};
+use super::{Answer, Broker, Call, devices, explain, metadata, redirect, saves, started};
 use crate::backend::linux::seccomp::calls;
 use crate::view::View;
 use crate::{Error, Profile};
@@ -14,12 +14,14 @@ pub struct Files {
     /// This is `None` for a tool with no `write` grant.
     writes: Option<Writes>,
     follower: Follower,
+    /// Whether the tool's own command has been executed, so that any further program is one that it starts.
+    is_running: bool,
 }
 
 impl Files {
     pub fn new(profile: &Profile, view: &View) -> Result<Self, Error> {
         let writes = (!profile.write.is_empty()).then(|| Writes::new(profile, view)).transpose()?;
-        Ok(Self { writes, follower: Follower::new(view) })
+        Ok(Self { writes, follower: Follower::new(view), is_running: false })
     }
 
     /// Returns `None` if the call is not about files.
@@ -41,6 +43,12 @@ impl Files {
             && let Some(event) = explain::refusal(broker, call, path, purpose)
         {
             broker.events.report(event);
+        }
+        if let Some(&(_, path, calls::Purpose::Run)) = lookup
+            && std::mem::replace(&mut self.is_running, true)
+            && let Some(activity) = started::program(broker, call, path)
+        {
+            (broker.events.on_activity)(activity);
         }
         Some(answer)
     }

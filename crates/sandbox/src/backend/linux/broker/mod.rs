@@ -22,6 +22,7 @@ mod request;
 mod saves;
 mod sidecars;
 mod sockets;
+mod started;
 mod writes;
 
 use std::io;

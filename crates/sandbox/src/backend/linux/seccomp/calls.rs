@@ -60,7 +60,8 @@ pub const PATH_USES: &[(c_long, usize, Purpose)] = family![
     (SYS_openat, 1, Purpose::Open), (SYS_execve, 0, Purpose::Run), (SYS_chdir, 0, Purpose::Look),
     (SYS_newfstatat, 1, Purpose::Look), (SYS_statx, 1, Purpose::Look), (SYS_readlinkat, 1, Purpose::Look),
     (SYS_faccessat, 1, Purpose::Look), (SYS_faccessat2, 1, Purpose::Look),
-    (SYS_mkdirat, 1, Purpose::Change), (SYS_unlinkat, 1, Purpose::Change), (SYS_renameat2, 3, Purpose::Change);
+    (SYS_mkdirat, 1, Purpose::Change), (SYS_unlinkat, 1, Purpose::Change), (SYS_renameat2, 3, Purpose::Change),
+    (SYS_execveat, 1, Purpose::Run);
     (SYS_open, 0, Purpose::Open), (SYS_stat, 0, Purpose::Look), (SYS_lstat, 0, Purpose::Look),
     (SYS_access, 0, Purpose::Look), (SYS_readlink, 0, Purpose::Look), (SYS_mkdir, 0, Purpose::Change),
     (SYS_unlink, 0, Purpose::Change), (SYS_rename, 0, Purpose::Change), (SYS_renameat, 3, Purpose::Change),
