@@ -1,8 +1,8 @@
-//! Builds every HTTP client. Only HTTPS is allowed, except to loopback.
+//! Builds every HTTP client. Only HTTPS is allowed, except to loopback and to the person's package registries.
 
 use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use mcp_verify_policy::network::LOCALHOST;
 use mcp_verify_verifier::files;
 use reqwest::header::CACHE_CONTROL;
-use reqwest::{Client, ClientBuilder, StatusCode, Url, blocking, redirect};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, StatusCode, Url, blocking, redirect};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -20,7 +20,7 @@ use serde::{Deserialize, Deserializer};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// This is enough for a vanity name in front of a CDN in front of a bucket.
-const MAX_REDIRECTS: usize = 5;
+pub const MAX_REDIRECTS: usize = 5;
 
 /// An `https` URL, or an `http` one to `localhost` or a loopback address. It holds no password.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,6 +82,44 @@ pub fn blocking_client(
     blocking::ClientBuilder::from(builder).build().context("cannot set up HTTPS")
 }
 
+/// How an installer is set up to reach its registries. A proxy can hold a password, so this is not `Debug`.
+#[derive(Default)]
+pub struct Transport {
+    /// Files of certificate authorities, which are trusted beside the system's.
+    pub authority_files: Vec<PathBuf>,
+    /// More authorities, as PEM.
+    pub authorities: String,
+    /// The proxy that replaces those of the usual variables.
+    pub proxy: Option<String>,
+    /// The hosts that are reached without that proxy, between commas.
+    pub no_proxy: Option<String>,
+}
+
+impl Transport {
+    /// Adds the files of authorities that these variables name.
+    pub fn with_authorities_from(mut self, variables: &[&str]) -> Self {
+        self.authority_files.extend(variables.iter().filter_map(std::env::var_os).map(PathBuf::from));
+        self
+    }
+}
+
+/// A client for a package registry, which follows no redirect. It uses plain HTTP if the person has told
+/// their installer to.
+pub fn registry_client(url: &Url, transport: &Transport) -> Result<blocking::Client> {
+    // Installers pass over a file of authorities that is gone, and trusting fewer is safe.
+    let mut roots: Vec<_> =
+        transport.authority_files.iter().flat_map(|it| certificates(it)).flatten().collect();
+    roots.extend(CertificateDer::pem_slice_iter(transport.authorities.as_bytes()).flatten());
+    let endpoint = Endpoint(url.clone());
+    let mut builder = builder_with_roots(&endpoint, roots, None)?;
+    if let Some(proxy) = transport.proxy.as_ref().filter(|_| !endpoint.is_loopback()) {
+        let direct = transport.no_proxy.as_deref().and_then(NoProxy::from_string).or_else(NoProxy::from_env);
+        let proxy = Proxy::all(proxy).ok().context("the proxy in your installer's settings is no URL")?;
+        builder = builder.proxy(proxy.no_proxy(direct));
+    }
+    blocking::ClientBuilder::from(builder).build().context("cannot set up HTTPS")
+}
+
 /// Downloads public files. It follows redirects to any HTTPS host, so it sends no credentials.
 pub struct Downloader(blocking::Client);
 
@@ -117,7 +155,14 @@ fn builder(
     ca: Option<&Path>,
     redirects: Option<redirect::Policy>,
 ) -> Result<ClientBuilder> {
-    let roots = ca.map(certificates).transpose()?.unwrap_or_default();
+    builder_with_roots(endpoint, ca.map(certificates).transpose()?.unwrap_or_default(), redirects)
+}
+
+fn builder_with_roots(
+    endpoint: &Endpoint,
+    roots: Vec<CertificateDer<'static>>,
+    redirects: Option<redirect::Policy>,
+) -> Result<ClientBuilder> {
     let builder = ClientBuilder::new()
         .tls_backend_preconfigured(tls(endpoint, roots, redirects.is_some()).context("cannot set up HTTPS")?)
         .user_agent(concat!("mcp-verify/", env!("CARGO_PKG_VERSION")))

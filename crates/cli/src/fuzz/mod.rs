@@ -18,6 +18,7 @@ const TARGETS: &[Target] = &[
     ("sanitizer", policy::text_seeds, policy::sanitizer),
     ("definitions", policy::definition_seeds, policy::definitions),
     ("log-file", log::seeds, log::file),
+    ("package-index", install::registries::fuzz::seeds, install::registries::fuzz::metadata),
     ("bundle", install::sources::mcpb::fuzz::seeds, install::sources::mcpb::fuzz::bundle),
     ("host-config", adopt::fuzz::seeds, adopt::fuzz::host_config),
 ];

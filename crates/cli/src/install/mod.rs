@@ -15,6 +15,8 @@ pub mod non_secret;
 mod pending;
 mod programs;
 pub mod propose;
+#[allow(dead_code, unused_imports, reason = "its callers follow")]
+pub mod registries;
 pub mod remote;
 mod removal;
 mod source_lines;

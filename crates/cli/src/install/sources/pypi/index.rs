@@ -8,6 +8,9 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
 
+use crate::base::http::Transport;
+use crate::install::programs::Programs;
+use crate::install::registries::{Python, PythonIndex};
 use crate::store::IndexOwner;
 
 const PYPI: &str = "https://pypi.org/simple";
@@ -29,24 +32,65 @@ pub struct Index {
     /// uv's settings, where they are to replace pip's.
     for_pip: Option<Settings>,
     chosen: Settings,
+    /// Every setting of pip's, by its name in `pip.conf`.
+    pip: BTreeMap<String, String>,
 }
 
 impl Index {
     /// Chooses the index by the settings of `owner`. With none, pip's count if they name an index, and uv's
     /// otherwise.
     pub fn choose(owner: Option<IndexOwner>, python: &Path) -> Result<Self> {
-        let (pip, (uv, uv_pip)) = (pip_settings(python)?, uv_settings()?);
+        let (all_of_pip, mut pip, (uv, uv_pip)) =
+            (pip_settings(python)?, Settings::default(), uv_settings()?);
+        all_of_pip.iter().for_each(|(key, value)| pip.set(key, value));
         ensure!(
             owner != Some(IndexOwner::Uv) || uv == uv_pip,
             "uv.toml names another index under [pip] than the one that uvx uses; name the same one in both"
         );
         let names_index = |settings: &Settings| settings.0.keys().any(|key| *key != LINKS);
         let is_pips = names_index(&pip) || !pip.0.is_empty() && uv_pip.0.is_empty();
-        Ok(match owner.unwrap_or(if is_pips { IndexOwner::Pip } else { IndexOwner::Uv }) {
-            _ if pip == uv_pip => Self { suits_uv: true, for_pip: None, chosen: pip },
-            IndexOwner::Pip => Self { suits_uv: false, for_pip: None, chosen: pip },
-            IndexOwner::Uv => Self { suits_uv: true, for_pip: Some(uv_pip.clone()), chosen: uv_pip },
-        })
+        let owner = owner.unwrap_or(if is_pips { IndexOwner::Pip } else { IndexOwner::Uv });
+        let (suits_uv, for_pip, chosen) = match owner {
+            _ if pip == uv_pip => (true, None, pip),
+            IndexOwner::Pip => (false, None, pip),
+            IndexOwner::Uv => (true, Some(uv_pip.clone()), uv_pip),
+        };
+        Ok(Self { suits_uv, for_pip, chosen, pip: all_of_pip })
+    }
+
+    /// Gives a reader of the chosen indexes, with the credentials, certificates and proxy of the installer.
+    pub fn registries(&self, programs: &Programs) -> Result<Python> {
+        let is_uv = self.suits_uv && programs.find("uv").is_some();
+        let default = self.chosen.words(DEFAULT).next().unwrap_or(PYPI);
+        let names = uv_index_names();
+        let index = |word| {
+            // uv's variables can name an index, as `NAME=URL`.
+            let named = str::split_once(word, '=').filter(|(name, _)| !name.contains([':', '/']));
+            let in_file = names.get(word).map(String::as_str);
+            let (name, address) = named.map_or((in_file, word), |(name, address)| (Some(name), address));
+            PythonIndex { address, name }
+        };
+        let words =
+            self.chosen.words(EXTRA).chain([default]).filter(|_| !self.chosen.0.contains_key(NO_INDEX));
+        let transport = Transport {
+            authority_files: self.pip_setting("cert").map(Into::into).into_iter().collect(),
+            proxy: self.pip_setting("proxy").filter(|_| !is_uv).map(Into::into),
+            ..Transport::default()
+        };
+        let transport = transport.with_authorities_from(&["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"]);
+        // With another strategy, uv looks at every index as pip does.
+        let first_only =
+            is_uv && std::env::var("UV_INDEX_STRATEGY").ok().is_none_or(|it| it == "first-index");
+        Python::new(&words.map(index).collect::<Vec<_>>(), &transport, first_only)
+    }
+
+    /// The folders and pages of `find-links`, as they are written.
+    pub fn links(&self) -> Vec<&str> {
+        self.chosen.words(LINKS).collect()
+    }
+
+    pub fn pip_setting(&self, key: &str) -> Option<&str> {
+        self.pip.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     /// The index for a build in the sandbox, which cannot read either installer's settings. `None` is PyPI.
@@ -91,10 +135,22 @@ impl Settings {
         }
     }
 
-    fn set_from(&mut self, key: &str, variable: &str) {
-        if let Some(value) = std::env::var(variable).ok().filter(|value| !value.trim().is_empty()) {
-            self.set(key, &value);
+    /// uv adds up its extra indexes, and asks those of the setting that ranks higher first.
+    fn add_uv(&mut self, key: &str, value: &str) {
+        match self.0.get(key).filter(|_| key == EXTRA) {
+            Some(earlier) => self.set(key, &format!("{value} {earlier}")),
+            None => self.set(key, value),
         }
+    }
+
+    fn add_uv_variable(&mut self, key: &str, variable: &str) {
+        if let Some(value) = std::env::var(variable).ok().filter(|value| !value.trim().is_empty()) {
+            self.add_uv(key, &value);
+        }
+    }
+
+    fn words(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.0.get(key).into_iter().flat_map(|value| value.split_whitespace())
     }
 
     fn add_uv_table(&mut self, table: &toml::Table) {
@@ -103,20 +159,20 @@ impl Settings {
             let words: Vec<_> =
                 words.map(|it| it.as_str().map_or_else(|| it.to_string(), Into::into)).collect();
             if !words.is_empty() {
-                self.set(key, &words.join(" "));
+                self.add_uv(key, &words.join(" "));
             }
         }
-        for index in table.get("index").and_then(toml::Value::as_array).into_iter().flatten() {
+        for index in table.get("index").and_then(toml::Value::as_array).into_iter().flatten().rev() {
             let says = |key| index.get(key).and_then(toml::Value::as_bool) == Some(true);
             if let Some(url) = index.get("url").and_then(toml::Value::as_str).filter(|_| !says("explicit")) {
-                self.set(if says("default") { DEFAULT } else { EXTRA }, url);
+                self.add_uv(if says("default") { DEFAULT } else { EXTRA }, url);
             }
         }
     }
 }
 
-/// The settings of `pip install`: those of its files, each over the one before, and then its variables.
-fn pip_settings(python: &Path) -> Result<Settings> {
+/// The files of settings that pip reads, each over the one before.
+pub fn pip_files(python: &Path) -> Vec<PathBuf> {
     let home = dirs::home_dir().unwrap_or_default();
     let mut places: Vec<_> = system_folders().map(|folder| folder.join("pip/pip.conf")).collect();
     places.extend(["/etc/pip.conf".into(), home.join(".pip/pip.conf"), user_folder().join("pip/pip.conf")]);
@@ -126,22 +182,50 @@ fn pip_settings(python: &Path) -> Result<Settings> {
         Some(file) if file == "/dev/null" => places.clear(),
         file => places.extend(file.map(PathBuf::from)),
     }
-    let mut settings = Settings::default();
-    for file in places.iter().filter(|file| file.is_file()) {
-        let text = files::read(file, 1)?;
-        for (key, value) in
-            String::from_utf8_lossy(&text).lines().filter_map(|line| line.split_once(['=', ':']))
-        {
-            settings.set(&key.trim().trim_start_matches('-').to_ascii_lowercase().replace('_', "-"), value);
-        }
-    }
-    KEYS.iter().for_each(|key| settings.set_from(key, &variable("PIP", key)));
-    Ok(settings)
+    places.into_iter().filter(|file| file.is_file()).collect()
 }
 
-/// The settings of `uvx`, and those of `uv pip`, which also reads the table `[pip]`. A project's
-/// `uv.toml` or `pyproject.toml` has no say in either here.
-fn uv_settings() -> Result<(Settings, Settings)> {
+/// Every setting of `pip install`: those of its files, and over them its variables.
+fn pip_settings(python: &Path) -> Result<BTreeMap<String, String>> {
+    let (mut global, mut install) = (BTreeMap::new(), BTreeMap::new());
+    for file in pip_files(python) {
+        let text = String::from_utf8_lossy(&files::read(&file, 1)?).into_owned();
+        global.extend(ini_section(&text, "global"));
+        install.extend(ini_section(&text, "install"));
+    }
+    let variables = std::env::vars_os().filter_map(|(name, value)| {
+        let value = value.into_string().ok().filter(|value| !value.trim().is_empty())?;
+        Some((pip_key(name.to_str()?.strip_prefix("PIP_")?), value))
+    });
+    Ok(global.into_iter().chain(install).chain(variables).collect())
+}
+
+/// Reads one section of a `pip.conf`. A line that is indented further than its key continues the value.
+fn ini_section(text: &str, wanted: &str) -> Vec<(String, String)> {
+    let (mut pairs, mut section, mut key_indent) = (Vec::<(String, String)>::new(), "", usize::MAX);
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        let (indent, line) = (line.len() - line.trim_start().len(), line.trim());
+        if line.is_empty() || line.starts_with(['#', ';']) {
+            continue;
+        }
+        if let Some((_, value)) = pairs.last_mut().filter(|_| indent > key_indent) {
+            *value = format!("{value} {line}").trim().into();
+        } else if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            (section, key_indent) = (name, usize::MAX);
+        } else if let Some((key, value)) = line.split_once(['=', ':']).filter(|_| section == wanted) {
+            pairs.push((pip_key(key), value.trim().into()));
+            key_indent = indent;
+        }
+    }
+    pairs
+}
+
+fn pip_key(written: &str) -> String {
+    written.trim().trim_start_matches('-').to_ascii_lowercase().replace('_', "-")
+}
+
+/// The files of settings that uv reads. A project's `uv.toml` or `pyproject.toml` has no say here.
+pub fn uv_files() -> Vec<PathBuf> {
     let system = system_folders().chain(["/etc".into()]).map(|folder| folder.join("uv/uv.toml"));
     let places: Vec<_> = match std::env::var_os("UV_CONFIG_FILE") {
         Some(file) => vec![file.into()],
@@ -152,8 +236,13 @@ fn uv_settings() -> Result<(Settings, Settings)> {
             system.filter(|file| file.is_file()).take(1).chain([user_folder().join("uv/uv.toml")]).collect()
         }
     };
+    places.into_iter().filter(|file| file.is_file()).collect()
+}
+
+/// The settings of `uvx`, and those of `uv pip`, which also reads the table `[pip]`.
+fn uv_settings() -> Result<(Settings, Settings)> {
     let mut both = [Settings::default(), Settings::default()];
-    for file in places.iter().filter(|file| file.is_file()) {
+    for file in &uv_files() {
         // The parser's message would quote a line, which can hold a password.
         let table = files::read_text(file, 1)?.parse::<toml::Table>().ok();
         let table = table.with_context(|| format!("{} is not valid TOML", file.display()))?;
@@ -165,11 +254,21 @@ fn uv_settings() -> Result<(Settings, Settings)> {
             .for_each(|pip| both[1].add_uv_table(pip));
     }
     for settings in &mut both {
-        [DEFAULT, EXTRA, LINKS].iter().for_each(|key| settings.set_from(key, &variable("UV", key)));
-        settings.set_from(DEFAULT, "UV_DEFAULT_INDEX");
-        settings.set_from(EXTRA, "UV_INDEX");
+        [DEFAULT, EXTRA, LINKS].iter().for_each(|key| settings.add_uv_variable(key, &variable("UV", key)));
+        settings.add_uv_variable(DEFAULT, "UV_DEFAULT_INDEX");
+        settings.add_uv_variable(EXTRA, "UV_INDEX");
     }
     Ok(both.into())
+}
+
+/// The names that uv's files give to indexes, by address.
+fn uv_index_names() -> BTreeMap<String, String> {
+    let indexes =
+        |file: PathBuf| files::read_text(&file, 1).ok()?.parse::<toml::Table>().ok()?.remove("index");
+    let named =
+        |index: &toml::Value| Some((index.get("url")?.as_str()?.into(), index.get("name")?.as_str()?.into()));
+    let lists: Vec<_> = uv_files().into_iter().filter_map(indexes).collect();
+    lists.iter().filter_map(toml::Value::as_array).flatten().filter_map(named).collect()
 }
 
 fn variable(installer: &str, key: &str) -> String {
@@ -184,4 +283,17 @@ fn user_folder() -> PathBuf {
 fn system_folders() -> impl Iterator<Item = PathBuf> {
     let folders = std::env::var_os("XDG_CONFIG_DIRS").unwrap_or_else(|| "/etc/xdg".into());
     std::env::split_paths(&folders).filter(|folder| folder.is_absolute()).collect::<Vec<_>>().into_iter()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pip_conf_keeps_its_sections_apart_and_its_continued_lines_together() {
+        let text = "\u{feff}[global]\r\n# proxy = old\r\nExtra_Index_URL =\r\n  https://a.example\r\n  https://b.example\r\n\
+                    cert: /ca.pem\r\n[search]\r\n  cert = /other.pem\r\n";
+        let expected = [(EXTRA, "https://a.example https://b.example"), ("cert", "/ca.pem")];
+        assert_eq!(ini_section(text, "global"), expected.map(|(key, value)| (key.into(), value.into())));
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! The environment's own Python never starts here, since it would run the packages' `.pth` files.
 
+#[allow(dead_code, reason = "its callers follow")]
 mod index;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,13 @@
+//! Knows the npm registries and Python indexes that the person has configured, and reads metadata from them.
+
+mod client;
+#[cfg(test)]
+pub mod fuzz;
+mod npm;
+mod project_page;
+mod python;
+
+pub use client::{Client, Refused};
+pub use npm::Npm;
+pub use project_page::File;
+pub use python::{Python, PythonIndex};
