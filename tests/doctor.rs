@@ -65,3 +65,17 @@ fn doctor_works_before_there_is_a_config() {
     std::fs::remove_dir_all(lab.path("home")).unwrap();
     assert_eq!(lab.run("doctor --format json").succeeds().json()["layers"][0]["works"], true);
 }
+
+#[test]
+fn doctor_finds_an_alert_whose_command_cannot_start() {
+    let lab = Lab::new();
+    lab.write("home/notify.sh", "#!/bin/sh\n");
+    lab.configure("[[log.alert]]\non = 'hash-mismatch'\ncommand = ['./notfy.sh', 'out.txt']");
+    lab.run("doctor").exits(1).prints("[[log.alert]] cannot start: there is no program").prints("notfy.sh");
+    lab.replace(Lab::CONFIG, "'./notfy.sh'", "'/bin/sh', 'notfy.sh'");
+    lab.run("doctor").exits(1).prints("there is no script");
+    lab.replace(Lab::CONFIG, "'/bin/sh', 'notfy.sh'", "'./notify.sh'");
+    lab.run("doctor").exits(1).prints("notify.sh is not executable");
+    lab.chmod("home/notify.sh", 0o755);
+    lab.run("doctor").succeeds().omits("cannot start");
+}

@@ -1,10 +1,13 @@
 //! Tries each sandbox layer on this machine, and checks who can write the files that decide what runs.
 
+mod commands;
+
 use std::path::PathBuf;
 
 use mcp_verify_sandbox::Layer;
 use serde::Serialize;
 
+use self::commands::BrokenCommand;
 use super::permissions::trusted_files;
 use crate::base::terminal::Page;
 use crate::base::writers;
@@ -14,10 +17,12 @@ use crate::tool::report::REMOTE_CAVEAT;
 
 #[derive(Serialize)]
 pub struct Report {
-    /// Whether the required layers work, and nobody else can write a file that decides what runs.
+    /// Whether the required layers work, nobody else can write a file that decides what runs, and every
+    /// configured command can start.
     pub ok: bool,
     layers: Vec<LayerTrial>,
     files: Vec<TrustedFile>,
+    broken_commands: Vec<BrokenCommand>,
     /// The tools that no layer confines.
     remote: Vec<Unconfined>,
 }
@@ -51,14 +56,16 @@ pub fn examine(config: &Config) -> Report {
     let layers: Vec<_> = Layer::ALL.iter().copied().map(try_layer).collect();
     let files: Vec<_> =
         trusted_files(config).map(|path| TrustedFile { writers: writers::others(&path), path }).collect();
+    let broken_commands = commands::broken(config);
     let ok = layers.iter().all(|trial| trial.works || !trial.layer.is_required())
+        && broken_commands.is_empty()
         && files.iter().all(|file| file.writers.is_empty());
     let remote = config.file.tools.iter().filter_map(|(name, tool)| {
         let remote = RemoteTool::new(config, name, tool.remote()?);
         let problem = remote.connection().err().map(|cause| format!("{cause:#}"));
         Some(Unconfined { name: name.to_string(), origin: remote.origin(), problem })
     });
-    Report { ok, layers, files, remote: remote.collect() }
+    Report { ok, layers, files, broken_commands, remote: remote.collect() }
 }
 
 fn try_layer(layer: Layer) -> LayerTrial {
@@ -97,6 +104,9 @@ pub fn page(report: &Report) -> Page {
     }
     if report.files.iter().any(|file| !file.writers.is_empty()) {
         page.line(writers::FIX);
+    }
+    for BrokenCommand { setting, problem } in &report.broken_commands {
+        page.line(format_args!("The `command` of {setting} cannot start: {problem}."));
     }
     for Unconfined { name, origin, problem } in &report.remote {
         page.line(format_args!("{name} is remote, at {origin}: {REMOTE_CAVEAT}."));

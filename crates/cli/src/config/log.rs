@@ -65,6 +65,11 @@ impl Settings {
         words.filter(|(index, path)| *index == 0 || path.is_file()).map(|(_, path)| path)
     }
 
+    /// Lists the command of each alert.
+    pub fn commands(&self) -> impl Iterator<Item = &[String]> {
+        self.alert.iter().map(|alert| alert.command.as_slice())
+    }
+
     pub(super) fn open(&self, home: &Home) -> Result<FlushOnDrop> {
         let receivers = self.syslog.iter().map(Receiver::build).collect::<Result<Vec<_>, _>>();
         let receivers = receivers.map_err(Error::msg).context("[[log.syslog]]")?;
