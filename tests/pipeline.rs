@@ -83,3 +83,13 @@ fn the_workflows_own_commands_sign_and_check_a_tree() {
     shell.finish().succeeds().prints("signed notes 1.4.2");
     assert_eq!(results(&serde_json::from_str(&lab.read("check.sarif")).unwrap()), json!([]));
 }
+
+#[test]
+fn check_takes_its_key_from_a_variable() {
+    let lab = Lab::new();
+    lab.tool("notes").shell("true").install();
+    let check = || lab.command("check tools/notes --manifest manifests/notes.manifest.json --key env:PUB");
+    check().env("PUB", lab.read("keys/release.pem")).finish().succeeds();
+    check().finish().exits(2).mentions("the variable PUB is not set");
+    check().env("PUB", lab.read("keys/release.key")).finish().exits(2).mentions("a public key is needed");
+}

@@ -24,17 +24,20 @@ pub struct Draft {
     pub exclude: Vec<String>,
     /// The launch command.
     pub command: Vec<String>,
+    /// Whether the manifest is to quote the install scripts of npm packages, for a reviewer who has no files.
+    pub lists_install_scripts: bool,
 }
 
 impl Draft {
     /// A draft with no expiry, exclusion or command.
     pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
-        Self { name: name.into(), version: version.into(), expires: None, exclude: vec![], command: vec![] }
+        let (expires, exclude, command, lists_install_scripts) = Default::default();
+        Self { name: name.into(), version: version.into(), expires, exclude, command, lists_install_scripts }
     }
 
     /// Hashes a folder or one file. The same input gives the same manifest.
     pub fn scan(self, path: &Path) -> Result<Manifest, Error> {
-        let Self { name, version, expires, mut exclude, command } = self;
+        let Self { name, version, expires, mut exclude, command, lists_install_scripts } = self;
         exclude.sort();
         exclude.dedup();
         let listing = Listing::read_excluding(path, &exclude)?;
@@ -46,7 +49,9 @@ impl Draft {
         let entries = in_parallel(&listing.nodes, |(path, node)| describe(path, node, &listing, None));
         let entries: Vec<_> = entries.into_iter().collect::<Result<_, _>>()?;
         let bare = Predicate::bare(name, version, listing.kind, entries);
-        packages::add(Manifest::new(Predicate { expires, exclude, command, ..bare })?, &listing)
+        let manifest =
+            packages::add(Manifest::new(Predicate { expires, exclude, command, ..bare })?, &listing)?;
+        if lists_install_scripts { packages::add_install_scripts(manifest, &listing) } else { Ok(manifest) }
     }
 }
 

@@ -100,6 +100,11 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// Refuses for these findings, if there are any.
+    pub fn of(findings: Vec<Finding>) -> Option<Self> {
+        (!findings.is_empty()).then_some(Self { signed_as: None, findings })
+    }
+
     /// Findings about trust come first, then those about files in path order.
     pub fn findings(&self) -> &[Finding] {
         &self.findings

@@ -60,7 +60,7 @@ pub use envelope::Envelope;
 pub use error::Error;
 pub use finding::{Code, Finding, Refusal};
 pub use key::{Fingerprint, PublicKey, SigningKey};
-pub use manifest::Manifest;
+pub use manifest::{InstallScripts, Manifest};
 pub use package::{Ecosystem, Owners, Package};
 pub use revocation::Revocations;
 pub use revoked_versions::RevokedVersions;

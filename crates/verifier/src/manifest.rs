@@ -35,7 +35,13 @@ pub(crate) struct Predicate {
     pub packages: Vec<Package>,
     #[serde(deserialize_with = "bounded_entries")]
     pub entries: Vec<Entry>,
+    /// These are stored as an annotation of the subject, which a verifier that does not know it passes over.
+    #[serde(skip)]
+    pub install_scripts: InstallScripts,
 }
+
+/// The text of npm's install scripts, by the path of their `package.json` and then by name.
+pub type InstallScripts = BTreeMap<String, BTreeMap<String, String>>;
 
 #[derive(Serialize, Deserialize)]
 struct Statement<P> {
@@ -51,6 +57,20 @@ struct Statement<P> {
 struct Subject {
     name: String,
     digest: SubjectDigest,
+    #[serde(default, skip_serializing_if = "Annotations::is_empty")]
+    annotations: Annotations,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Annotations {
+    #[serde(default, rename = "installScripts")]
+    install_scripts: InstallScripts,
+}
+
+impl Annotations {
+    fn is_empty(&self) -> bool {
+        self.install_scripts.is_empty()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -105,6 +125,11 @@ impl Manifest {
         &self.0.packages
     }
 
+    /// The install scripts of its npm packages, if [`crate::Draft::lists_install_scripts`] was set.
+    pub fn install_scripts(&self) -> &InstallScripts {
+        &self.0.install_scripts
+    }
+
     /// Every file and link, in byte order of path.
     pub fn entries(&self) -> &[Entry] {
         &self.0.entries
@@ -148,7 +173,11 @@ impl Manifest {
     }
 
     pub(crate) fn to_payload(&self) -> Result<Vec<u8>, Error> {
-        let subject = Subject { name: self.0.name.clone(), digest: SubjectDigest { sha256: self.subject() } };
+        let subject = Subject {
+            name: self.0.name.clone(),
+            digest: SubjectDigest { sha256: self.subject() },
+            annotations: Annotations { install_scripts: self.0.install_scripts.clone() },
+        };
         let statement = Statement {
             statement_type: STATEMENT_TYPE.into(),
             subject: [subject],
@@ -170,8 +199,9 @@ impl Manifest {
             Err(invalid!("the signed payload is malformed: {cause}"))
         })?;
         statement.check_type()?;
-        let manifest = Self::new(statement.predicate)?;
         let [subject] = statement.subject;
+        let install_scripts = subject.annotations.install_scripts;
+        let manifest = Self::new(Predicate { install_scripts, ..statement.predicate })?;
         if subject.name != manifest.name() || subject.digest.sha256 != manifest.subject() {
             return Err(invalid!("the statement's subject does not match its name and entries"));
         }
@@ -218,8 +248,8 @@ impl Manifest {
 
 impl Predicate {
     pub fn bare(name: String, version: String, kind: Kind, entries: Vec<Entry>) -> Self {
-        let (expires, exclude, command, surface, packages) = Default::default();
-        Self { name, version, kind, expires, exclude, command, surface, packages, entries }
+        let (expires, exclude, command, surface, packages, install_scripts) = Default::default();
+        Self { name, version, kind, expires, exclude, command, surface, packages, entries, install_scripts }
     }
 }
 

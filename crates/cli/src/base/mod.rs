@@ -4,10 +4,12 @@ pub mod home;
 pub mod http;
 pub mod log;
 pub mod package;
+pub mod public_key;
 pub mod status;
 pub mod table;
 pub mod terminal;
 pub mod text_file;
+pub mod unzip;
 pub mod when;
 pub mod writers;
 

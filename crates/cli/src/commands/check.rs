@@ -2,13 +2,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use mcp_verify_verifier::{PublicKey, Requirement, Trust};
+use mcp_verify_verifier::{Requirement, Trust};
 
 use crate::audit::sarif::{self, Format};
 use crate::audit::{Subject, check};
 use crate::base::home::Home;
 use crate::base::status::Status;
-use crate::base::terminal;
+use crate::base::{public_key, terminal};
 use crate::config::Config;
 use crate::tool::report::{Report, Verdict};
 use crate::tool::revocations;
@@ -21,9 +21,9 @@ pub struct Args {
     /// Verify PATH against this manifest; no config is needed
     #[arg(long, value_name = "M", requires = "key")]
     manifest: Option<PathBuf>,
-    /// A trusted public key
+    /// A trusted public key: a PEM file, or env:VAR
     #[arg(long, value_name = "PUB", requires = "manifest")]
-    key: Vec<PathBuf>,
+    key: Vec<String>,
     /// How many distinct keys must have signed [default: 1]
     #[arg(long, value_name = "N", requires = "manifest")]
     threshold: Option<NonZeroUsize>,
@@ -67,7 +67,7 @@ fn check_path(args: &Args, manifest: &Path, config: Option<&Config>) -> Result<(
     for input in [Path::new(path), manifest] {
         input.metadata().with_context(|| format!("cannot read {}", input.display()))?;
     }
-    let keys: Vec<_> = args.key.iter().map(|key| PublicKey::load(key)).collect::<Result<_, _>>()?;
+    let keys: Vec<_> = args.key.iter().map(|key| Ok(public_key::read(key)?.0)).collect::<Result<_>>()?;
     let mut trust = Trust::new(keys).threshold(args.threshold.unwrap_or(NonZeroUsize::MIN));
     if let Some(config) = config {
         trust = trust.revoke(&revocations::in_force(config)?);

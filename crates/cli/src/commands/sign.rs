@@ -2,7 +2,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use mcp_verify_verifier::{Draft, Manifest};
+use mcp_verify_verifier::{Draft, Envelope, Manifest};
+use serde_json::Value;
 
 use crate::base::home::Home;
 use crate::base::status::Status;
@@ -10,6 +11,7 @@ use crate::base::terminal::{self, Page, count};
 use crate::base::{package, when};
 use crate::config::Config;
 use crate::launch::{Purpose, Request, Subject, trial};
+use crate::release::packaged::Package;
 use crate::release::signer::{KeyArgs, Signer};
 use crate::release::signing::{self, ManifestFile};
 use crate::tool::grants::Grants;
@@ -31,6 +33,10 @@ pub struct Args {
     /// The manifest to write, outside the tree [default: NAME.manifest.json]
     #[arg(long, value_name = "M")]
     out: Option<PathBuf>,
+    /// Sign what an npm package's folder, a wheel or a bundle ships, and put the manifest inside it
+    /// [default: in a package's own folder, with no --out]
+    #[arg(long, conflicts_with = "out")]
+    package: bool,
     /// Leave matching paths unsigned, and out of the sealed copy
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
@@ -54,6 +60,11 @@ pub fn run(args: Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
     );
     let signer = args.key.load()?;
     let root = args.path.canonicalize().with_context(|| format!("cannot sign {}", args.path.display()))?;
+    // The manifest goes to the working directory, where inside a package it can only be meant to ship.
+    let is_inside = std::env::current_dir().is_ok_and(|here| here.starts_with(&root));
+    if args.package || args.out.is_none() && is_inside && Package::is_project(&root) {
+        return sign_packages(&args, &root, &signer);
+    }
     let (name, version) = package::name_and_version(&root, args.name, args.version)?;
     let out = args.out.unwrap_or_else(|| format!("{}.manifest.json", package::file_stem(&name)).into());
     let file = ManifestFile::open(&out, &root, &signer)?;
@@ -67,6 +78,38 @@ pub fn run(args: Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
     }
 
     let envelope = file.sign_and_save(&manifest)?;
+    report(&manifest, &envelope, &out, &signer)?;
+    let is_published = |settings: Value| settings["private"] != true && !settings["bin"].is_null();
+    if package::json(&root.join("package.json")).is_ok_and(is_published) {
+        terminal::note("This signs the folder as it is. To sign what `npm pack` ships, pass --package.");
+    }
+    Ok(Status::PASSED)
+}
+
+fn sign_packages(args: &Args, root: &Path, signer: &Signer) -> Result<Status> {
+    ensure!(
+        args.exclude.is_empty() && !args.surface,
+        "a package is signed whole and without its dependencies, so --exclude and --surface do not apply; to sign \
+         the folder as an installed tree, give an --out outside of it"
+    );
+    for package in Package::find(root)? {
+        let (manifest, envelope) = package.sign(signer, |name, version| {
+            for (field, given, own) in [("name", &args.name, &name), ("version", &args.version, &version)] {
+                ensure!(
+                    given.as_ref().is_none_or(|given| given == own),
+                    "the package's own {field} is {own}, and `add` accepts no other; mend it, or leave out --{field}"
+                );
+            }
+            let mut draft = Draft::new(name, version);
+            (draft.expires, draft.command) = (args.expires, args.command.clone());
+            Ok(draft)
+        })?;
+        report(&manifest, &envelope, &package.written_file(), signer)?;
+    }
+    Ok(Status::PASSED)
+}
+
+fn report(manifest: &Manifest, envelope: &Envelope, out: &Path, signer: &Signer) -> Result<()> {
     let files = count(manifest.entries().len(), "file");
     let mut page = Page::default();
     page.line(format_args!("signed {} {} ({files})", manifest.name(), manifest.version()));
@@ -78,7 +121,7 @@ pub fn run(args: Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
         .field("digest", envelope.digest())
         .field("key", signer.public_key().fingerprint())
         .print()?;
-    Ok(Status::PASSED)
+    Ok(())
 }
 
 /// Lists the server's definitions in a trial launch, with a state folder that is thrown away.

@@ -14,6 +14,12 @@ const SCRIPTS: &[&str] =
 /// Refuses what could never launch, and warns of what the signature does not cover.
 pub fn review(manifest: &Manifest) -> Result<()> {
     command(manifest)?;
+    scope(manifest);
+    Ok(())
+}
+
+/// Warns of links that leave the tree, and of an expiry that has passed.
+pub fn scope(manifest: &Manifest) {
     for entry in manifest.entries() {
         if let Some(target) = manifest.escaping_link(entry) {
             let path = &entry.path;
@@ -23,7 +29,6 @@ pub fn review(manifest: &Manifest) -> Result<()> {
     if manifest.expires().is_some_and(|expiry| expiry <= Timestamp::now()) {
         terminal::warn("the expiry has already passed");
     }
-    Ok(())
 }
 
 pub fn command(manifest: &Manifest) -> Result<()> {

@@ -113,6 +113,13 @@ impl Signer {
         bail!("the tree holds its own signing key, as {}; move the key out of it", copy.display())
     }
 
+    /// Refuses a copy of a package's files that holds the key.
+    pub fn ensure_not_packed(&self, copy: &Path) -> Result<()> {
+        let Some(found) = self.find_key(copy, |_| false) else { return Ok(()) };
+        let path = found.strip_prefix(copy)?.display();
+        bail!("the package would ship its own signing key, as {path}; move the key out of it")
+    }
+
     /// Refuses a registry's folder that would serve the key that signs its index.
     pub fn ensure_not_served(&self, registry: &Path) -> Result<()> {
         // The manifests are skipped, since they can be many and `publish` wrote each of them.

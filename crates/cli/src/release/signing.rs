@@ -7,16 +7,29 @@ use anyhow::{Context, Result, ensure};
 use mcp_verify_sandbox::real_path;
 use mcp_verify_verifier::{Draft, Envelope, Fingerprint, Manifest, Refusal};
 
-use super::review::review;
+use super::review::{self, review};
 use super::signer::Signer;
 use crate::base::terminal::{self, count};
 
 /// Hashes the tree at `root`, which is a canonical path, and checks that it is fit to sign.
 pub fn scan(mut draft: Draft, root: &Path, signer: &Signer) -> Result<Manifest> {
     draft.command = draft.command.into_iter().map(|word| relative_to_tree(root, word)).collect();
+    draft.lists_install_scripts = true;
     let manifest = draft.scan(root)?;
     signer.ensure_absent(root)?;
     review(&manifest)?;
+    Ok(manifest)
+}
+
+/// Like [`scan`], for a copy of a package. It needs no launch command, since a package declares its programs.
+pub(super) fn scan_package(mut draft: Draft, copy: &Path, signer: &Signer) -> Result<Manifest> {
+    draft.lists_install_scripts = true;
+    let manifest = draft.scan(copy)?;
+    signer.ensure_not_packed(copy)?;
+    if !manifest.command().is_empty() {
+        review::command(&manifest)?;
+    }
+    review::scope(&manifest);
     Ok(manifest)
 }
 
@@ -80,7 +93,7 @@ pub fn countersign(
 }
 
 /// Chooses the envelope to sign. Signing the same payload again keeps its countersignatures.
-fn keep_signatures(earlier: Option<Envelope>, fresh: Envelope, key: Fingerprint) -> Envelope {
+pub(super) fn keep_signatures(earlier: Option<Envelope>, fresh: Envelope, key: Fingerprint) -> Envelope {
     let Some(earlier) = earlier else { return fresh };
     let (key, unchanged) = (key.to_string(), earlier.digest() == fresh.digest());
     if unchanged && earlier.claimed_signers().any(|signer| signer == key) {

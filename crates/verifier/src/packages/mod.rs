@@ -25,6 +25,12 @@ pub(crate) fn add(manifest: Manifest, listing: &Listing) -> Result<Manifest, Err
     Ok(Manifest(Predicate { packages, ..manifest.0 }))
 }
 
+/// Adds the install scripts of the packages that [`add`] found.
+pub(crate) fn add_install_scripts(manifest: Manifest, listing: &Listing) -> Result<Manifest, Error> {
+    let install_scripts = npm::install_scripts(&HashedTree { listing, manifest: &manifest })?;
+    Ok(Manifest(Predicate { install_scripts, ..manifest.0 }))
+}
+
 /// A tree whose files have been hashed.
 struct HashedTree<'a> {
     listing: &'a Listing,

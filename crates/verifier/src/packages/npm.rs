@@ -1,12 +1,26 @@
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use super::{Ecosystem, HashedTree, Package, split};
-use crate::Error;
+use crate::{Error, InstallScripts};
 
 #[derive(Deserialize)]
 struct PackageJson {
     name: String,
     version: String,
+}
+
+#[derive(Deserialize)]
+struct WithScripts {
+    scripts: Scripts,
+}
+
+#[derive(Deserialize)]
+struct Scripts {
+    preinstall: Option<String>,
+    install: Option<String>,
+    postinstall: Option<String>,
 }
 
 pub(super) fn scan(tree: &HashedTree<'_>) -> Result<Vec<Package>, Error> {
@@ -21,6 +35,23 @@ pub(super) fn scan(tree: &HashedTree<'_>) -> Result<Vec<Package>, Error> {
         }
     }
     Ok(packages)
+}
+
+pub(super) fn install_scripts(tree: &HashedTree<'_>) -> Result<InstallScripts, Error> {
+    let mut all = InstallScripts::new();
+    for path in tree.paths() {
+        if let (folder, "package.json") = split(path)
+            && is_install_folder(folder)
+            && let Ok(WithScripts { scripts }) = serde_json::from_slice(&tree.read(path)?)
+        {
+            let Scripts { preinstall, install, postinstall } = scripts;
+            let named = [("preinstall", preinstall), ("install", install), ("postinstall", postinstall)];
+            let own: BTreeMap<_, _> =
+                named.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text?))).collect();
+            all.extend((!own.is_empty()).then(|| (path.to_owned(), own)));
+        }
+    }
+    Ok(all)
 }
 
 /// Whether npm installs a package into this folder. Packages also ship `package.json` files deeper down, as

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::archive::extract;
+use crate::base::unzip::extract;
 
 /// The root lies this deep in a scratch folder, which even a faulty unpacker then cannot leave.
 const DEPTH: usize = 3;
