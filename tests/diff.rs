@@ -215,3 +215,26 @@ fn a_real_venvs_packages_are_those_that_pip_lists() {
     };
     assert_eq!(releases(&packages(&lab, "time")), releases(&listed));
 }
+
+#[test]
+fn the_tools_own_files_its_install_scripts_and_its_signers_are_named() {
+    let lab = Lab::new();
+    lab.run("keygen other --out keys").succeeds();
+    for (tool, version, key, scripts) in [
+        ("old", "1.0.0", "release", json!({"install": "make"})),
+        ("new", "1.1.0", "other", json!({"install": "make", "postinstall": "node setup.js", "test": "true"})),
+    ] {
+        let settings = json!({"name": "notes", "version": version, "scripts": scripts});
+        lab.write(format!("tools/{tool}/package.json"), settings.to_string());
+        lab.write(format!("tools/{tool}/server.js"), version);
+        lab.run(&format!("sign tools/{tool} --key keys/{key}.key --out manifests/{tool}.manifest.json"))
+            .succeeds();
+    }
+    one_screen(diff(&lab, ""))
+        .prints("modified package.json, modified server.js")
+        .prints("Install scripts:\n  added postinstall in package.json: node setup.js\nPackages")
+        .prints("claimed signers: SHA256:");
+    let report = diff(&lab, "--format json").json();
+    assert_eq!(report["install_scripts"][0]["new"], "node setup.js");
+    assert_ne!(report["claimed_signers"]["old"], report["claimed_signers"]["new"]);
+}

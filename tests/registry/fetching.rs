@@ -187,3 +187,14 @@ fn a_fetch_logs_what_it_changes_and_what_it_refuses() {
     assert_eq!(json!([lines[1]["change"], lines[1]["version"]]), json!(["fetched", "1.1.0"]));
     assert_eq!(lines[2]["findings"][0]["code"], "signature-invalid");
 }
+
+#[test]
+fn a_fetch_shows_the_difference_and_keeps_the_manifest_that_works() {
+    let site = Site::new();
+    for version in ["1.1.0", "1.2.0"] {
+        site.release(version);
+        site.fetch().succeeds().prints(&format!("notes 1.0.0 -> {version}")).prints("modified main.sh");
+    }
+    site.lab.shell(&format!("cp {MANIFEST}.previous {MANIFEST}"));
+    site.lab.check("notes").succeeds();
+}

@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Status> {
     let (old_envelope, old) = unverified_manifest(&args.old)?;
     let (new_envelope, new) = unverified_manifest(&args.new)?;
-    let diff = Diff::new(&old, &new);
+    let diff = Diff::new(&old, &new).signed(&old_envelope, &new_envelope);
     match args.format {
         Format::Text => diff.page(args.full).line(UNVERIFIED).print()?,
         Format::Json => {

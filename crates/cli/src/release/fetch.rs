@@ -1,12 +1,16 @@
 //! Brings a tool's manifest and the revocations up to date from the registry.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 use mcp_verify_log::Event;
 use mcp_verify_verifier::registry::{Failure, Store};
-use mcp_verify_verifier::{Code, Envelope, Finding, Pin, Refusal};
+use mcp_verify_verifier::{Code, Envelope, Finding, Manifest, Pin, Refusal};
 use serde_json::json;
 
+use super::diff::Diff;
 use crate::base::log::record_or_warn;
+use crate::base::package::unverified_manifest;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::Config;
@@ -67,14 +71,31 @@ pub fn fetch(config: &Config, name: &str) -> Result<Status> {
         terminal::print(format_args!("kept {name} {held}, which is later than the registry's {version}"))?;
         return Ok(Status::PASSED);
     } else {
+        let previous = keep_previous(&local)?;
         envelope.save(&local.manifest)?;
         let fetched = json!({"change": "fetched", "version": version, "digest": digest});
         record_or_warn(&config.log(), Event::Trust, name, fetched);
         page.line(format_args!("fetched {name} {version}"));
         page.field("manifest", local.manifest.display()).field("digest", digest);
+        if let Some((file, old_envelope, old)) = &previous {
+            page.field("previous", file.display()).print()?;
+            page = Diff::new(old, &manifest).signed(old_envelope, &envelope).page(false);
+        }
     }
     page.lines(next_steps(config, name, &offered, is_new)).print()?;
     Ok(Status::PASSED)
+}
+
+/// Copies the manifest that is about to be replaced, and returns the copy. A manifest whose files were never
+/// installed does not displace an earlier copy, which is then still the one that works.
+fn keep_previous(local: &LocalTool<'_>) -> Result<Option<(PathBuf, Envelope, Manifest)>> {
+    let file = local.manifest.with_added_extension("previous");
+    if let Ok((envelope, manifest)) = unverified_manifest(&local.manifest)
+        && (!file.exists() || manifest.compare(&local.path).is_ok())
+    {
+        envelope.save(&file)?;
+    }
+    Ok(unverified_manifest(&file).ok().map(|(envelope, manifest)| (file, envelope, manifest)))
 }
 
 /// Says what is left to do before the release can run.

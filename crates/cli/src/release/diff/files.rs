@@ -11,6 +11,9 @@ pub struct FileChange<'a> {
     pub package: Option<String>,
     /// Whether the other manifest has the same release of that package, with this file different.
     pub same_version: bool,
+    /// Whether that package is the tool itself.
+    #[serde(skip)]
+    pub is_own: bool,
     pub risks: Vec<Risk>,
     pub old: Option<&'a Entry>,
     pub new: Option<&'a Entry>,
@@ -67,7 +70,17 @@ pub fn changes<'a>(old: &'a Manifest, new: &'a Manifest) -> Vec<FileChange<'a>> 
         let changed_in = changed_in_new.or(changed_in_old);
         let package = changed_in.or(is).or(was).map(Package::to_string);
         let risks = new.map(|new| risks(after.manifest, old, new)).unwrap_or_default();
-        Some(FileChange { path, change, package, same_version: changed_in.is_some(), risks, old, new })
+        let is_own = is.is_some_and(|it| after.is_tool(it)) || was.is_some_and(|it| before.is_tool(it));
+        Some(FileChange {
+            path,
+            change,
+            package,
+            same_version: changed_in.is_some(),
+            is_own,
+            risks,
+            old,
+            new,
+        })
     };
     paths.into_iter().filter_map(compare).collect()
 }
@@ -79,6 +92,10 @@ impl<'a> Tree<'a> {
             by_name.entry(package.name.as_str()).or_default().push(package);
         }
         Self { manifest, owners: Owners::new(manifest.packages()), by_name }
+    }
+
+    fn is_tool(&self, package: &Package) -> bool {
+        package.name == self.manifest.name() || package.paths.first().is_some_and(|path| path == ".")
     }
 
     /// Finds what this tree's copy of `package` holds in place of `path`. The outer `None` means that this

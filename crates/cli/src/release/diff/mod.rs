@@ -6,7 +6,7 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mcp_verify_verifier::{Ecosystem, Manifest};
+use mcp_verify_verifier::{Ecosystem, Envelope, Manifest};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -22,6 +22,25 @@ pub struct Diff<'a> {
     packages: Vec<PackageChange<'a>>,
     files: Vec<FileChange<'a>>,
     definitions: Vec<DefinitionChange<'a>>,
+    install_scripts: Vec<ScriptChange<'a>>,
+    /// The keys that the two manifests claim, if those differ.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    claimed_signers: Option<SignerChange<'a>>,
+}
+
+/// An npm install script that is new, or has another text.
+#[derive(Serialize)]
+struct ScriptChange<'a> {
+    path: &'a str,
+    name: &'a str,
+    old: Option<&'a str>,
+    new: &'a str,
+}
+
+#[derive(Serialize)]
+struct SignerChange<'a> {
+    old: BTreeSet<&'a str>,
+    new: BTreeSet<&'a str>,
 }
 
 /// A tree can hold several versions of one package, so each side is a set.
@@ -42,7 +61,16 @@ impl<'a> Diff<'a> {
             packages: package_changes(old, new),
             files: files::changes(old, new),
             definitions: definition::changes(old.surface().unwrap_or(&NONE), new.surface().unwrap_or(&NONE)),
+            install_scripts: script_changes(old, new),
+            claimed_signers: None,
         }
+    }
+
+    /// Compares the keys that the manifests' envelopes claim too.
+    pub fn signed(self, old: &'a Envelope, new: &'a Envelope) -> Self {
+        let change =
+            SignerChange { old: old.claimed_signers().collect(), new: new.claimed_signers().collect() };
+        Self { claimed_signers: (change.old != change.new).then_some(change), ..self }
     }
 }
 
@@ -54,6 +82,18 @@ fn side<S: Serializer>(manifest: &Manifest, serializer: S) -> Result<S::Ok, S::E
         "has_surface": manifest.surface().is_some(),
     });
     side.serialize(serializer)
+}
+
+fn script_changes<'a>(old: &'a Manifest, new: &'a Manifest) -> Vec<ScriptChange<'a>> {
+    // The old manifest may not list its scripts, but an unchanged file cannot hold a new one.
+    let changed = new.install_scripts().iter().filter(|(path, _)| old.entry(path) != new.entry(path));
+    let all = changed.flat_map(|(path, scripts)| {
+        scripts.iter().map(move |(name, text)| {
+            let before = old.install_scripts().get(path).and_then(|scripts| scripts.get(name));
+            ScriptChange { path, name, old: before.map(String::as_str), new: text }
+        })
+    });
+    all.filter(|change| change.old != Some(change.new)).collect()
 }
 
 fn package_changes<'a>(old: &'a Manifest, new: &'a Manifest) -> Vec<PackageChange<'a>> {

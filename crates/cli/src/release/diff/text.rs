@@ -30,6 +30,7 @@ impl Diff<'_> {
         };
         let mut sections = vec![
             section("Launch and scope", self.settings()),
+            section("Install scripts", self.scripts()),
             section("Changed inside a package whose version did not", self.same_version(full)),
             section("Executables, native modules, .pth files and links", self.risky()),
             section("Definitions", definition::lines(&self.definitions)),
@@ -42,9 +43,10 @@ impl Diff<'_> {
             let title = format!("Packages {title} ({})", items.len());
             sections.push(section(&title, if full { items } else { pack(items) }));
         }
+        sections.push(section("Files of the tool's own package", self.own_files(full)));
         sections.push(section("Files outside any package", files(|file| file.package.is_none())));
         if full {
-            let rest = files(|file| file.package.is_some() && !file.same_version);
+            let rest = files(|file| file.package.is_some() && !file.same_version && !file.is_own);
             sections.push(section("Files of packages that came, went or moved", rest));
         }
         sections.retain(|section| !section.rows.is_empty());
@@ -83,7 +85,28 @@ impl Diff<'_> {
             ]
         };
         let changed = describe(self.old).into_iter().zip(describe(self.new)).filter(|(old, new)| old != new);
-        changed.map(|((label, old), (_, new))| format!("{label}: {old} -> {new}")).collect()
+        let keys = |keys: &BTreeSet<&str>| match keys.is_empty() {
+            true => "(none)".into(),
+            false => Vec::from_iter(keys.iter().copied()).join(", "),
+        };
+        let signers = self.claimed_signers.iter();
+        let signers = signers.map(|it| format!("claimed signers: {} -> {}", keys(&it.old), keys(&it.new)));
+        signers.chain(changed.map(|((label, old), (_, new))| format!("{label}: {old} -> {new}"))).collect()
+    }
+
+    fn scripts(&self) -> Vec<String> {
+        let change = |old: Option<&str>| if old.is_some() { "changed" } else { "added" };
+        let scripts = self.install_scripts.iter();
+        scripts.map(|it| format!("{} {} in {}: {}", change(it.old), it.name, it.path, it.new)).collect()
+    }
+
+    /// Lists the files of a new version of the tool itself. Unless `full`, they share lines, and byte code and
+    /// the metadata that every Python release renames come last.
+    fn own_files(&self, full: bool) -> Vec<String> {
+        let mut own: Vec<_> = self.files.iter().filter(|file| file.is_own && !file.same_version).collect();
+        own.sort_by_key(|file| file.path.ends_with(".pyc") || file.path.contains(".dist-info/"));
+        let items = own.into_iter().map(FileChange::text).collect();
+        if full { items } else { pack(items) }
     }
 
     /// Lists files that changed within one release of a package. Unless `full`, each package gets one line,
