@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["install", "audit"],
     &["launch", "release"],
     &["tool"],
-    &["store", "oauth"],
+    &["store", "oauth", "advisories"],
     &["config"],
     &["hosts", "scan"],
     &["base"],

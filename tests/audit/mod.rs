@@ -1,5 +1,6 @@
 //! `audit`, and the bill of materials.
 
+mod advisories;
 mod blocking;
 mod code;
 mod commands;
@@ -7,6 +8,7 @@ mod configs;
 mod grants;
 mod hosts;
 mod integrity;
+mod osv_scanner;
 mod reports;
 mod sbom;
 mod schemas;

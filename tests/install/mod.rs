@@ -8,6 +8,7 @@ mod faults;
 mod folders;
 mod git;
 mod granting;
+mod malware;
 mod npm;
 mod programs;
 mod proposing;

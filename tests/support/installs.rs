@@ -101,6 +101,10 @@ pub fn cosign() -> PathBuf {
     conda_forge("cosign", "3.0.4")
 }
 
+pub fn osv_scanner() -> PathBuf {
+    conda_forge("osv-scanner", "2.2.2")
+}
+
 pub fn actionlint() -> PathBuf {
     conda_forge("actionlint", "1.7.12")
 }

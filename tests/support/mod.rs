@@ -12,6 +12,7 @@ mod http;
 pub mod installs;
 mod lab;
 mod modes;
+pub mod osv;
 mod outcome;
 mod process;
 mod rpc;

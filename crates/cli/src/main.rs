@@ -3,6 +3,7 @@
 #![cfg_attr(all(test, fuzzing, not(clippy)), no_main, allow(dead_code))]
 
 mod adopt;
+mod advisories;
 mod audit;
 mod base;
 mod commands;

@@ -1,6 +1,7 @@
 //! Reports on this machine. [`audit()`] finds what is wrong with its MCP code, and the public modules report on
 //! its sandbox and its log. Nothing here starts a server or uses the network.
 
+mod advisories;
 mod behaviour;
 pub mod check;
 mod definitions;

@@ -7,9 +7,29 @@ use mcp_verify_policy::inspect::Severity;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::advisories::{Coverage, Match, Release};
+
 pub struct Report {
     pub subjects: Vec<Subject>,
+    pub advisories: Option<AdvisoryCheck>,
     pub fail_on: Severity,
+}
+
+/// Whether packages were held to OSV records, and to which.
+#[derive(Serialize)]
+pub struct AdvisoryCheck {
+    pub checked: bool,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[serde(flatten)]
+    pub coverage: Option<Coverage>,
+}
+
+impl AdvisoryCheck {
+    pub fn unchecked(message: String) -> Self {
+        Self { checked: false, message, source: None, coverage: None }
+    }
 }
 
 /// One thing that was audited.
@@ -24,6 +44,15 @@ pub struct Subject {
     pub file: PathBuf,
     #[serde(skip)]
     pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub packages: Packages,
+}
+
+/// The releases in a tree.
+#[derive(Default)]
+pub struct Packages {
+    pub root: PathBuf,
+    pub releases: Vec<Release>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -34,25 +63,38 @@ pub enum Kind {
     Path,
     HostConfig,
     ToolList,
+    Advisories,
 }
 
 impl Subject {
     pub fn new(kind: Kind, name: impl ToString, file: impl Into<PathBuf>) -> Self {
-        Self { kind, name: name.to_string(), summary: String::new(), file: file.into(), findings: Vec::new() }
+        Self {
+            kind,
+            name: name.to_string(),
+            summary: String::new(),
+            file: file.into(),
+            findings: Vec::new(),
+            packages: Packages::default(),
+        }
     }
 }
 
 impl Report {
     /// Sorts the findings. Unless `is_full`, it drops the routine ones of configured tools, because every
     /// honest server has some, the sandbox contains them, and the user cannot change them.
-    pub fn new(mut subjects: Vec<Subject>, fail_on: Severity, is_full: bool) -> Self {
+    pub fn new(
+        mut subjects: Vec<Subject>,
+        advisories: Option<AdvisoryCheck>,
+        fail_on: Severity,
+        is_full: bool,
+    ) -> Self {
         for subject in &mut subjects {
             if subject.kind == Kind::Tool && !is_full {
                 subject.findings.retain(|finding| !finding.is_routine || finding.waived.is_some());
             }
             subject.findings.sort_by_cached_key(|found| (Reverse(found.severity), found.code.clone()));
         }
-        Self { subjects, fail_on }
+        Self { subjects, advisories, fail_on }
     }
 
     pub fn is_ok(&self) -> bool {
@@ -65,7 +107,12 @@ impl Report {
 
     pub fn json(&self) -> Value {
         let (waived, findings): (Vec<_>, Vec<_>) = self.findings().partition(|found| found.waived.is_some());
-        json!({"ok": self.is_ok(), "findings": findings, "waived": waived, "audited": self.subjects})
+        let mut report =
+            json!({"ok": self.is_ok(), "findings": findings, "waived": waived, "audited": self.subjects});
+        if let Some(advisories) = &self.advisories {
+            report["advisories"] = json!(advisories);
+        }
+        report
     }
 }
 
@@ -91,6 +138,8 @@ pub struct Finding {
     pub field: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advisory: Option<Match>,
     /// Whether the finding only points at code to read, and is no verdict on it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hint: bool,

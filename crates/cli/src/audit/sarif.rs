@@ -9,7 +9,7 @@ use mcp_verify_verifier::Digest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
-use super::{Finding, Subject};
+use super::{Finding, Report, Subject};
 
 const NOT_IN_A_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'@');
@@ -46,6 +46,23 @@ pub fn log(subjects: &[Subject]) -> Value {
     })
 }
 
+/// Builds the log of an audit, which also says whether advisories were checked.
+pub fn of_audit(report: &Report) -> Value {
+    let mut log = log(&report.subjects);
+    if let Some(advisories) = &report.advisories {
+        let level = if advisories.checked { "note" } else { "warning" };
+        let notification = json!({ "level": level, "message": message(&advisories.message) });
+        log["runs"][0]["invocations"] =
+            json!([{ "executionSuccessful": true, "toolExecutionNotifications": [notification] }]);
+    }
+    log
+}
+
+/// Viewers make a link of `[text](target)`, and a message can hold a tool's own text.
+fn message(text: &str) -> Value {
+    json!({ "text": Escaped(text).to_string().replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]") })
+}
+
 fn result((subject, finding): (&Subject, &Finding)) -> Value {
     let uri = uri(finding.file.as_ref().unwrap_or(&subject.file));
     let name =
@@ -56,18 +73,22 @@ fn result((subject, finding): (&Subject, &Finding)) -> Value {
         Severity::Medium => "warning",
         Severity::Low => "note",
     };
-    // Viewers make a link of `[text](target)`, and a message can hold a tool's own text.
-    let text = Escaped(format_args!("{name}: {}", finding.message)).to_string();
+    let mut identity = vec![&*finding.code, &name, &uri];
+    identity.extend(finding.advisory.iter().flat_map(|it| [&*it.id, &it.package]));
     let region = json!({ "startLine": finding.line.unwrap_or(1) });
     let waiver = |reason| json!({ "kind": "external", "justification": reason });
-    json!({
+    let mut result = json!({
         "ruleId": finding.code,
         "level": level,
-        "message": { "text": text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]") },
+        "message": message(&format!("{name}: {}", finding.message)),
         "locations": [{ "physicalLocation": { "artifactLocation": { "uri": uri }, "region": region } }],
         "suppressions": Value::from_iter(finding.waived.iter().map(waiver)),
-        "partialFingerprints": { "mcpVerify/v1": Digest::of([&*finding.code, &name, &uri].join("\0")) },
-    })
+        "partialFingerprints": { "mcpVerify/v1": Digest::of(identity.join("\0")) },
+    });
+    if let Some(advisory) = &finding.advisory {
+        result["properties"] = json!({ "advisory": advisory });
+    }
+    result
 }
 
 fn uri(file: &Path) -> String {

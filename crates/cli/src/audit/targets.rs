@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use mcp_verify_policy::inspect::Severity;
 
-use super::report::Kind;
-use super::{Finding, Subject, definitions, flows, hosts, permissions, tool, tool_list, tree, waivers};
+use super::report::{AdvisoryCheck, Kind};
+use super::{
+    Finding, Subject, advisories, definitions, flows, hosts, permissions, tool, tool_list, tree, waivers,
+};
 use crate::base::canonical;
 use crate::base::home::Home;
 use crate::base::terminal::count;
@@ -30,9 +32,12 @@ pub struct Targets {
     /// Check only the definitions in a saved tools/list result; repeat it for servers used together
     #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "host_config"])]
     tools: Vec<PathBuf>,
+    /// Hold packages to the OSV records in this folder or zip [default: the copy that `advisories refresh` keeps]
+    #[arg(long, value_name = "PATH", conflicts_with = "tools")]
+    advisories: Option<PathBuf>,
 }
 
-pub fn audit(home: Home, targets: &Targets) -> Result<Vec<Subject>> {
+pub fn audit(home: Home, targets: &Targets) -> Result<(Vec<Subject>, Option<AdvisoryCheck>)> {
     let mut own = Subject::new(Kind::Config, home.config.display(), &home.config);
     let config = Config::load_or_empty(home.clone()).or_else(|cause| {
         let fix = "Mend it. Until then no tool launches, and neither tools nor waivers are in this audit.";
@@ -46,6 +51,11 @@ pub fn audit(home: Home, targets: &Targets) -> Result<Vec<Subject>> {
     } else {
         tool_list::audit(&targets.tools)?
     };
+    let named = targets.advisories.as_deref();
+    let has_trees = subjects.iter().any(|subject| matches!(subject.kind, Kind::Tool | Kind::Path));
+    let advisories = (has_trees || named.is_some())
+        .then(|| advisories::check(&config.home, named, &mut subjects))
+        .transpose()?;
     let is_whole = targets.tools.is_empty() && targets.paths.is_empty();
     if is_whole && own.findings.is_empty() && config.home.config.exists() {
         own.summary = count(config.file.tools.len(), "tool");
@@ -53,12 +63,15 @@ pub fn audit(home: Home, targets: &Targets) -> Result<Vec<Subject>> {
     }
     subjects.insert(0, own);
     // A narrower audit cannot tell that a waiver matches nothing.
-    let is_checked =
-        |code: &str| is_whole && (targets.host_config.is_empty() || !hosts::CODES.contains(&code));
+    let is_checked = |code: &str| {
+        is_whole
+            && (targets.host_config.is_empty() || !hosts::CODES.contains(&code))
+            && (advisories.as_ref().is_none_or(|it| it.checked) || !advisories::CODES.contains(&code))
+    };
     let stale = waivers::apply(&config, &mut subjects, is_checked);
     subjects[0].findings.extend(stale);
     subjects.retain(|subject| subject.kind != Kind::Config || !subject.summary.is_empty());
-    Ok(subjects)
+    Ok((subjects, advisories))
 }
 
 fn installed(config: &Config, targets: &Targets) -> Result<Vec<Subject>> {

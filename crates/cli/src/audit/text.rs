@@ -37,6 +37,7 @@ impl Report {
             let more = if full { "" } else { " --full gives each place." };
             page.line(format_args!("Code findings are hints for review; the sandbox is the control.{more}"));
         }
+        page.lines(self.advisories.iter().map(|advisories| &advisories.message));
         page.line(self.totals());
         page
     }

@@ -80,6 +80,7 @@ impl Audit<'_> {
         };
         let tree = Tree { root: &local.path, manifest: verified.manifest() };
         self.subject.summary = format!("{}, verified, {}", tree.manifest.version(), tree.summary());
+        self.subject.packages = tree.packages();
         let mut findings = tree.findings(&collector);
         if local.pin.is_some_and(|pin| pin.runtime.is_some()) {
             // The only link of low severity is a virtual environment's interpreter, which the pin covers.
@@ -98,7 +99,10 @@ impl Audit<'_> {
         self.subject.summary = format!("{}refused", version.unwrap_or_default());
         let findings = &mut self.subject.findings;
         findings.extend(refusal.findings().iter().map(|found| tree::refusal(&local.path, found)));
-        findings.extend(tree::survey(&local.path).into_iter().flat_map(|(_, found)| found));
+        if let Ok((survey, found)) = tree::survey(&local.path) {
+            findings.extend(found);
+            self.subject.packages = Tree { root: &local.path, manifest: &survey.manifest }.packages();
+        }
         let Ok((envelope, manifest)) = unverified_manifest(&local.manifest) else { return Ok(()) };
         self.manifest(&manifest, local.pin, envelope.digest())
     }

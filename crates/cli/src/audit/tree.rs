@@ -8,6 +8,7 @@ use mcp_verify_policy::inspect::Severity;
 use mcp_verify_verifier::{self as verifier, Kind, Manifest, Owners, Survey};
 
 use super::{Finding, Subject, permissions, report};
+use crate::advisories::releases;
 use crate::base::terminal::count;
 use crate::config::Config;
 use crate::scan::Collector;
@@ -38,6 +39,7 @@ pub fn unconfigured(root: &Path, config: &Config) -> Subject {
     (subject.summary, subject.findings) = match surveyed {
         Ok((survey, found)) => {
             let tree = Tree { root, manifest: &survey.manifest };
+            subject.packages = tree.packages();
             let unread = survey.unread.iter().map(|finding| refusal(root, finding));
             (format!("not verified, {}", tree.summary()), unread.chain(found).collect())
         }
@@ -70,6 +72,10 @@ impl Tree<'_> {
     pub fn summary(&self) -> String {
         let (files, packages) = (self.manifest.entries().len(), self.manifest.packages().len());
         format!("{}, {}", count(files, "file"), count(packages, "package"))
+    }
+
+    pub fn packages(&self) -> report::Packages {
+        report::Packages { root: self.root.into(), releases: releases(self.root, self.manifest.packages()) }
     }
 
     /// Gives the tree's findings. `collector` must have inspected this tree's files.

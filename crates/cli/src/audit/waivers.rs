@@ -16,7 +16,7 @@ pub fn apply(config: &Config, subjects: &mut [Subject], is_checked: impl Fn(&str
             (finding.waived, is_used) = (Some(waiver.reason.0.clone()), true);
         }
         if !is_used && is_checked(&waiver.code) {
-            let scope = [&waiver.tool, &waiver.package, &waiver.item, &waiver.path];
+            let scope = [&waiver.advisory, &waiver.tool, &waiver.package, &waiver.item, &waiver.path];
             let scope: String = scope.into_iter().flatten().map(|part| format!(", {part}")).collect();
             let message = format!("the waiver of {}{scope} matches no finding", waiver.code);
             let fix = "Delete it from [[audit.waive]], before it hides a new finding.";
@@ -34,9 +34,17 @@ fn covers(config: &Config, waiver: &Waiver, finding: &Finding) -> bool {
             && (finding.path.as_ref().is_some_and(|path| Path::new(path).starts_with(folder))
                 || file.is_some_and(|file| file.starts_with(config.home.resolve(folder))))
     };
-    let names =
-        [(&waiver.tool, &finding.tool), (&waiver.item, &finding.item), (&waiver.package, &finding.package)];
+    let is_same = |wanted: &Option<String>, found: &Option<String>| wanted.is_none() || wanted == found;
+    let fits = match &finding.advisory {
+        Some(advisory) => advisory.fits(waiver),
+        None => {
+            waiver.advisory.is_none()
+                && is_same(&waiver.package, &finding.package)
+                && waiver.path.as_ref().is_none_or(is_below)
+        }
+    };
     waiver.code.eq_ignore_ascii_case(&finding.code)
-        && names.iter().all(|(wanted, found)| wanted.is_none() || wanted == found)
-        && waiver.path.as_ref().is_none_or(is_below)
+        && is_same(&waiver.tool, &finding.tool)
+        && is_same(&waiver.item, &finding.item)
+        && fits
 }

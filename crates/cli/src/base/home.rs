@@ -89,6 +89,11 @@ impl Home {
         self.data.join("registry")
     }
 
+    /// The folder of the local copy of OSV's records.
+    pub fn advisories(&self) -> PathBuf {
+        self.data.join("advisories")
+    }
+
     /// The folder of definitions that a guard withheld, which are kept for `approve` to show.
     pub fn withheld(&self) -> PathBuf {
         self.data.join("withheld")

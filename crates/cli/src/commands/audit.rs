@@ -33,11 +33,12 @@ pub fn run(home: Home, is_config_named: bool, args: &Args) -> Result<Status> {
     if is_config_named {
         Config::require_file(&home)?;
     }
-    let report = Report::new(audit::audit(home, &args.targets)?, args.fail_on, args.full);
+    let (subjects, advisories) = audit::audit(home, &args.targets)?;
+    let report = Report::new(subjects, advisories, args.fail_on, args.full);
     match args.format {
         Format::Text => report.page(args.full).print()?,
         Format::Json => terminal::print_json(&report.json())?,
-        Format::Sarif => terminal::print_json(&sarif::log(&report.subjects))?,
+        Format::Sarif => terminal::print_json(&sarif::of_audit(&report))?,
     }
     let is_partial = report.findings().any(|finding| finding.code == CONFIG_INVALID);
     Ok(if is_partial { Status::ERROR } else { Status::passed_if(report.is_ok()) })

@@ -83,6 +83,9 @@ enum Command {
     },
     /// Report what is at risk in tools, host configs and definitions, offline and starting nothing
     Audit(audit::Args),
+    /// Keep the local records of known malware and vulnerabilities
+    #[command(subcommand)]
+    Advisories(advisories::Command),
     /// Print what a tool usually does and what is new, or accept that
     Baseline(baseline::Args),
     /// Try each sandbox layer on this machine, and see who can write what trust rests on
@@ -134,6 +137,7 @@ impl Cli {
             Command::Fetch { name } => fetch(&Config::load(home()?)?, &name),
             Command::Audit(args) => audit::run(home()?, self.config.is_some(), &args),
             Command::Baseline(args) => baseline::run(home()?, &args),
+            Command::Advisories(command) => advisories::run(&home()?, &command),
             Command::Doctor { format } => audit::doctor(home()?, format),
             Command::Policy(command) => policy::run(home()?, &command),
             Command::Sanitize(args) => sanitize::run(args),

@@ -3,6 +3,7 @@
 pub mod add;
 mod add_review;
 pub mod adopt;
+pub mod advisories;
 pub mod approve;
 pub mod audit;
 pub mod baseline;

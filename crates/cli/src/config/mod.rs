@@ -27,7 +27,7 @@ use mcp_verify_verifier::{PublicKey, Revocations, files};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-pub use audit::Waiver;
+pub use audit::{KNOWN_MALWARE, Waiver};
 pub use edit::Edit;
 pub use headers::is_transport_header;
 use lockfile::Lock;

@@ -4,7 +4,7 @@
 mod log;
 mod policy;
 
-use crate::{adopt, install};
+use crate::{adopt, advisories, install};
 
 /// A target has a name, seeds, and a check that panics on a broken invariant or gives `None` for refused
 /// input.
@@ -20,6 +20,7 @@ const TARGETS: &[Target] = &[
     ("log-file", log::seeds, log::file),
     ("package-index", install::registries::fuzz::seeds, install::registries::fuzz::metadata),
     ("bundle", install::sources::mcpb::fuzz::seeds, install::sources::mcpb::fuzz::bundle),
+    ("osv-record", advisories::fuzz::seeds, advisories::fuzz::record),
     ("host-config", adopt::fuzz::seeds, adopt::fuzz::host_config),
 ];
 

@@ -30,3 +30,4 @@ pub use package::Package;
 pub use repository::Repository;
 pub use runner::{Registry, Role, Runner, split_packages};
 pub use values::{expand, has_placeholder, is_proxy_name, without_placeholders};
+pub use yaml::parse as parse_yaml;

@@ -17,6 +17,7 @@ use super::config_table::{Change, ToolPaths};
 use super::installer::progress;
 use super::sources::InstalledTree;
 use super::{Trial, local_key, source_lines};
+use crate::advisories::refuse_malware;
 use crate::base::home::Home;
 use crate::base::is_within;
 use crate::base::log::record_or_warn;
@@ -111,6 +112,7 @@ impl Candidate {
         {
             bail!("the bundle {} is refused: its link {} leads out of it", file.display(), link.path);
         }
+        refuse_malware(&Config::load_or_empty(home.clone())?, &name, &root, manifest.packages())?;
         review::command(&manifest)?;
         let home = home.clone();
         Ok(Self {

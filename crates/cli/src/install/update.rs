@@ -9,6 +9,7 @@ use super::candidate::{Candidate, Reach};
 use super::config_table::Change;
 use super::programs::Programs;
 use super::{Trial, local_key, source_lines, sources};
+use crate::advisories::refuse_malware;
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, Tool, ToolName};
 use crate::store::{Install, Options, Recipe, Source};
@@ -192,6 +193,7 @@ fn previous(
     let verified = local.log_refusal(local.trust().verify(&install.tree(), &install.manifest()));
     let manifest =
         verified.with_context(|| format!("the earlier install of {name} is refused"))?.manifest().clone();
+    refuse_malware(config, name, &install.tree(), manifest.packages())?;
     Ok(Candidate {
         name: name.clone(),
         root: install.tree(),

@@ -10,6 +10,7 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::Npm;
+use crate::advisories::refuse_malware_in;
 use crate::base::package;
 use crate::install::confined::Job;
 use crate::install::installer::progress;
@@ -80,6 +81,7 @@ impl Npm<'_> {
     /// Runs npm in the sandbox with scripts on. Returns the folders that a script ran in, one on each line.
     pub(super) fn run_confined(&self, folder: &Path, args: &[&str]) -> Result<String> {
         let (Self { task, node, .. }, beside) = (self, self.node.with_file_name("npm"));
+        refuse_malware_in(task.config, task.tool, folder)?;
         // The npm on `PATH` may be a version manager's shim, which cannot start in the sandbox.
         let npm = if beside.is_file() { &beside } else { &self.npm }.canonicalize()?;
         let package = npm.ancestors().nth(2).filter(|folder| folder.join("package.json").is_file());

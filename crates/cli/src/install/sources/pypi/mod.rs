@@ -18,6 +18,7 @@ use serde::Deserialize;
 
 use self::index::Index;
 use super::{InstalledTree, Task, build_network, choose_program, more_packages};
+use crate::advisories::pip_constraints;
 use crate::base::children;
 use crate::hosts::{Registry, Repository};
 use crate::install::confined::Job;
@@ -176,18 +177,26 @@ fn build(task: Task<'_>, python: &Path, folder: &Path, wheels: &Path, wanted: &[
         python.ancestors().nth(2).map(|prefix| prefix.join("include")).filter(|folder| folder.is_dir());
     let mut env = vec![("PIP_WHEEL_DIR", wheels.into())];
     env.extend(index.map(|url| ("PIP_INDEX_URL", url.into())));
+    let (constraints, mut failure) = (tempfile::NamedTempFile::new()?, "the build failed");
+    if let Some(text) = pip_constraints(task.config, task.tool)? {
+        fs::write(&constraints, text)?;
+        // From version 25.3, pip has a variable of its own for what a build itself needs.
+        env.extend(["PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT"].map(|name| (name, constraints.path().into())));
+        failure = "the build failed (a constraint that pip names is there to rule out known malware)";
+    }
     // A repository's wheel was built before, and is among what is wanted.
     let checkout = Some(task.install.folder().join(super::CHECKOUT)).filter(|it| it != folder && it.exists());
     Job {
         runtime: python,
         args,
         folder,
-        read: headers.into_iter().chain(checkout).collect(),
+        read: headers.into_iter().chain(checkout).chain([constraints.path().into()]).collect(),
         write: Vec::new(),
         network,
         env,
     }
-    .run(task.config, task.tool)?;
+    .run(task.config, task.tool)
+    .context(failure)?;
     // The installer reads this folder unconfined. It would follow a link, and the addresses in a page.
     ensure!(wheels.canonicalize()? == real, "the build replaced its folder of wheels with a link");
     for entry in fs::read_dir(wheels)? {
