@@ -24,6 +24,8 @@ mod doctor;
 mod egress;
 mod example;
 mod flat;
+#[cfg(target_os = "linux")]
+mod floor;
 mod formats;
 mod guard;
 mod harness;

@@ -8,6 +8,8 @@
 
 mod client;
 mod envelope;
+#[cfg(target_os = "linux")]
+pub mod floor;
 mod http;
 pub mod installs;
 mod lab;

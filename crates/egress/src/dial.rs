@@ -37,13 +37,18 @@ pub(crate) fn dial<'a>(
         let server = shared.streams.register(stream, need(address))?;
         check(address).map(|()| server)
     };
+    let refuse = |addresses: &[SocketAddr]| {
+        let denial = addresses.iter().find_map(|address| shared.grants().denial(&address.ip().into()));
+        let denied = |why| Failure::Refused(Refusal::Connection(format!("{destination}: {why}")));
+        denial.map_or_else(|| not_public(destination, addresses), denied)
+    };
     check(None)?;
     shared.meter.reached(destination.host());
     let Some(proxy) = proxy.map_err(io::Error::other)? else {
         let (addresses, refused): (Vec<_>, Vec<_>) =
             resolve(shared, destination)?.into_iter().partition(allowed);
         if addresses.is_empty() {
-            return Err(not_public(destination, &refused));
+            return Err(refuse(&refused));
         }
         let stream = connect(&addresses)?;
         let address = stream.peer_addr()?.ip();
@@ -53,7 +58,7 @@ pub(crate) fn dial<'a>(
     // resolve outside names; where we can too, none may be private.
     let found = resolve(shared, destination).unwrap_or_default();
     if !found.iter().all(allowed) {
-        return Err(not_public(destination, &found));
+        return Err(refuse(&found));
     }
     let stream = (proxy.url.socket_addrs(|| None).and_then(|addresses| connect(&addresses)))
         .map_err(|cause| io::Error::other(format!("cannot reach the proxy: {cause}")))?;

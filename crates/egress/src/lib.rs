@@ -166,6 +166,10 @@ impl Shared {
     }
 
     fn not_granted(&self, scheme: Option<Scheme>, host: &Host, port: u16) -> Refusal {
+        // Nobody is asked about a denied host, and no grant is suggested for it.
+        if let Some(why) = self.grants().denial(host) {
+            return Refusal::Connection(why);
+        }
         let needs_private = resolver::looks_private(host) && !self.grants().lists_as_private(host);
         Refusal::Network(RefusedHost::not_granted(scheme, host, port, needs_private))
     }

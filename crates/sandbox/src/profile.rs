@@ -36,6 +36,8 @@ pub struct Profile {
     pub protected: Vec<PathBuf>,
     /// Protected paths that no `read` grant shows either.
     pub secrets: Vec<PathBuf>,
+    /// Paths that are kept from it as `secrets` are, sockets included. An attempt to reach one is reported.
+    pub denied: Vec<PathBuf>,
     /// Relative paths, such as `.mcp.json`, that the tool may not write at any depth of a `write` grant.
     /// They add to a built-in list of the files that Git, shells, editors and hosts run.
     pub project_configs: Vec<PathBuf>,
@@ -77,6 +79,7 @@ impl Profile {
             writable_by_tools: Vec::new(),
             protected: Vec::new(),
             secrets: Vec::new(),
+            denied: Vec::new(),
             project_configs: Vec::new(),
             network: Network::default(),
             credentials: Vec::new(),

@@ -84,6 +84,8 @@ pub struct View {
     pub sockets: Vec<PathBuf>,
     /// What no share shows.
     pub hidden: Vec<PathBuf>,
+    /// The canonical paths of the profile's `denied`, which are hidden too.
+    pub denied: Vec<PathBuf>,
     /// The links in the state folder that stand for grants in the person's home, with the canonical path of each.
     pub home_links: Vec<(PathBuf, PathBuf)>,
     /// The folders on the person's `PATH` from which a program can be granted.
@@ -107,9 +109,11 @@ impl View {
         let secrets: Vec<_> = profile
             .secrets
             .iter()
+            .chain(&profile.denied)
             .chain([&profile.scratch, &profile.copies])
             .flat_map(|path| paths::resolve(path))
             .collect();
+        view.denied = profile.denied.iter().flat_map(|path| paths::resolve(path)).map(|it| it.path).collect();
         let mut hidden: Vec<_> = secrets.iter().map(|secret| secret.path.as_path()).collect();
         hidden.extend(["/proc", "/dev"].map(Path::new));
         let unreadable = hidden.clone();
@@ -177,6 +181,10 @@ impl View {
     pub fn add(&mut self, path: &Path, access: Access) {
         self.fixed.push(path.into());
         self.insert(path, access);
+    }
+
+    pub fn is_denied(&self, path: &Path) -> bool {
+        self.denied.iter().any(|denied| path.starts_with(denied))
     }
 
     pub fn allows(&self, path: &Path, wanted: Access) -> bool {

@@ -46,6 +46,8 @@ pub enum Code {
     ExcludedPresent,
     /// A file holds what the operator blocks.
     PatternBlocked,
+    /// The machine's administrator forbids the tool, or one of its grants.
+    FloorRefused,
 }
 
 /// One reason to refuse a tool. Its text can come from the tool: escape it before showing it.
@@ -100,6 +102,12 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// The same refusal, with one more finding at its end.
+    pub fn and(mut self, finding: Finding) -> Self {
+        self.findings.push(finding);
+        self
+    }
+
     /// Refuses for these findings, if there are any.
     pub fn of(findings: Vec<Finding>) -> Option<Self> {
         (!findings.is_empty()).then_some(Self { signed_as: None, findings })

@@ -8,6 +8,7 @@ use mcp_verify_sandbox::Layer;
 use serde::Serialize;
 
 use self::commands::BrokenCommand;
+use super::floor;
 use super::permissions::trusted_files;
 use crate::base::terminal::Page;
 use crate::base::writers;
@@ -17,11 +18,12 @@ use crate::tool::report::REMOTE_CAVEAT;
 
 #[derive(Serialize)]
 pub struct Report {
-    /// Whether the required layers work, nobody else can write a file that decides what runs, and every
+    /// Whether the required layers and the floor work, nobody else can write a file that decides what runs, and every
     /// configured command can start.
     pub ok: bool,
     layers: Vec<LayerTrial>,
     files: Vec<TrustedFile>,
+    floor: floor::Report,
     broken_commands: Vec<BrokenCommand>,
     /// The tools that no layer confines.
     remote: Vec<Unconfined>,
@@ -57,15 +59,17 @@ pub fn examine(config: &Config) -> Report {
     let files: Vec<_> =
         trusted_files(config).map(|path| TrustedFile { writers: writers::others(&path), path }).collect();
     let broken_commands = commands::broken(config);
+    let floor = floor::examine(config);
     let ok = layers.iter().all(|trial| trial.works || !trial.layer.is_required())
         && broken_commands.is_empty()
-        && files.iter().all(|file| file.writers.is_empty());
+        && files.iter().all(|file| file.writers.is_empty())
+        && floor.problem.is_none();
     let remote = config.file.tools.iter().filter_map(|(name, tool)| {
         let remote = RemoteTool::new(config, name, tool.remote()?);
         let problem = remote.connection().err().map(|cause| format!("{cause:#}"));
         Some(Unconfined { name: name.to_string(), origin: remote.origin(), problem })
     });
-    Report { ok, layers, files, broken_commands, remote: remote.collect() }
+    Report { ok, layers, files, floor, broken_commands, remote: remote.collect() }
 }
 
 fn try_layer(layer: Layer) -> LayerTrial {
@@ -108,6 +112,7 @@ pub fn page(report: &Report) -> Page {
     for BrokenCommand { setting, problem } in &report.broken_commands {
         page.line(format_args!("The `command` of {setting} cannot start: {problem}."));
     }
+    report.floor.write(&mut page);
     for Unconfined { name, origin, problem } in &report.remote {
         page.line(format_args!("{name} is remote, at {origin}: {REMOTE_CAVEAT}."));
         page.lines(problem.iter().map(|problem| format!("  {problem}")));

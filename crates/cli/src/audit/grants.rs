@@ -5,13 +5,13 @@ use mcp_verify_policy::network::Grant;
 
 use super::Finding;
 use crate::base::canonical;
-use crate::base::home::Home;
-use crate::config::Tool;
+use crate::config::{Config, Tool};
+use crate::tool::floor::check_waiver;
 use crate::tool::grants::{self, injection_advice};
 use crate::tool::protected::CREDENTIALS;
 
-pub fn findings(home: &Home, name: &str, tool: &Tool) -> Vec<Finding> {
-    let sandbox = &tool.sandbox;
+pub fn findings(config: &Config, name: &str, tool: &Tool) -> Vec<Finding> {
+    let (home, sandbox) = (&config.home, &tool.sandbox);
     let user = dirs::home_dir().map(canonical);
     let grants = [("read", &sandbox.read), ("write", &sandbox.write)];
     let mut findings = Vec::new();
@@ -55,7 +55,8 @@ pub fn findings(home: &Home, name: &str, tool: &Tool) -> Vec<Finding> {
             fix,
         )
     }));
-    findings.extend(sandbox.waive.iter().map(|layer| {
+    let is_in_force = |layer: &&_| config.floor().is_ok_and(|floor| check_waiver(floor, **layer).is_ok());
+    findings.extend(sandbox.waive.iter().filter(is_in_force).map(|layer| {
         let severity = if layer.is_required() { Severity::Medium } else { Severity::Low };
         let fix = "Take it out of `waive`; `mcp-verify doctor` says what this machine needs.";
         Finding::new("layer-waived", severity, format!("it launches without the {layer} layer"), fix)

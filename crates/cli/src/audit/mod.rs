@@ -6,6 +6,7 @@ mod behaviour;
 pub mod check;
 mod definitions;
 pub mod doctor;
+mod floor;
 mod flows;
 mod grants;
 mod hosts;

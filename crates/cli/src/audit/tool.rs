@@ -46,7 +46,7 @@ pub fn audit(config: &Config, (name, tool): (&ToolName, &Tool)) -> (Subject, Def
         subject.findings.push(tree::unreadable(&cause));
     }
     let settings =
-        grants::findings(&config.home, name.as_str(), tool).into_iter().chain(secrets::in_tool(config, tool));
+        grants::findings(config, name.as_str(), tool).into_iter().chain(secrets::in_tool(config, tool));
     subject
         .findings
         .extend(settings.map(|found| Finding { file: Some(config.home.config.clone()), ..found }));

@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use mcp_verify_policy::inspect::Severity;
+use mcp_verify_verifier::Code;
 
 use super::{Finding, Subject};
 use crate::config::{Config, Waiver};
@@ -44,6 +45,7 @@ fn covers(config: &Config, waiver: &Waiver, finding: &Finding) -> bool {
         }
     };
     waiver.code.eq_ignore_ascii_case(&finding.code)
+        && finding.code != Code::FloorRefused.to_string()
         && is_same(&waiver.tool, &finding.tool)
         && is_same(&waiver.item, &finding.item)
         && fits

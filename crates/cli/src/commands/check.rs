@@ -10,6 +10,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::{public_key, terminal};
 use crate::config::Config;
+use crate::config::floor::Floor;
 use crate::tool::report::{Report, Verdict};
 use crate::tool::revocations;
 
@@ -69,9 +70,7 @@ fn check_path(args: &Args, manifest: &Path, config: Option<&Config>) -> Result<(
     }
     let keys: Vec<_> = args.key.iter().map(|key| Ok(public_key::read(key)?.0)).collect::<Result<_>>()?;
     let mut trust = Trust::new(keys).threshold(args.threshold.unwrap_or(NonZeroUsize::MIN));
-    if let Some(config) = config {
-        trust = trust.revoke(&revocations::in_force(config)?);
-    }
+    trust = trust.revoke(&config.map_or_else(|| Ok(Floor::load()?.revoked), revocations::in_force)?);
     if let Some(name) = &args.name {
         trust = trust.name(name);
     }

@@ -10,6 +10,7 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format, Page, count};
 use crate::config::Config;
+use crate::config::floor::Floor;
 use crate::install::Pending;
 use crate::tool::grants::{self, Grant, Grants, Kind};
 
@@ -143,6 +144,8 @@ fn revoke(home: &Home, name: &str, named: &[Grant]) -> Result<Status> {
 fn offer_refused(home: &Home, name: &str, held: &[Grant], format: Format) -> Result<Vec<Grant>> {
     let mut refusals = grants::refusals(home, name);
     refusals.retain(|refusal| !held.iter().any(|held| held.covers(&refusal.grant)));
+    let floor = Floor::load()?;
+    refusals.retain(|refusal| refusal.grant.check_floor(&floor).is_ok());
     let (mut page, mut rows) = (Page::default(), Vec::new());
     page.line(format_args!("{name} lacks {} that it was refused", count(refusals.len(), "grant")));
     for grants::Refusal { grant, count: times, last, .. } in &refusals {

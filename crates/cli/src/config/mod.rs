@@ -6,6 +6,7 @@ mod audit;
 mod changes;
 pub mod credential;
 mod edit;
+pub mod floor;
 mod guard;
 mod headers;
 pub mod lockfile;
@@ -20,6 +21,7 @@ mod tool;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcp_verify_log::Log;
@@ -29,6 +31,7 @@ use serde::de::DeserializeOwned;
 
 pub use audit::{KNOWN_MALWARE, Waiver};
 pub use edit::Edit;
+use floor::Floor;
 pub use headers::is_transport_header;
 use lockfile::Lock;
 pub use name::ToolName;
@@ -49,6 +52,7 @@ pub struct Config {
     /// Only `[revoked]`. Checks use `tool::revocations::in_force`, which adds the other sources.
     pub written_revocations: Revocations,
     log: log::FlushOnDrop,
+    floor: OnceLock<Result<Arc<Floor>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -121,7 +125,14 @@ impl Config {
     pub fn parse(home: Home, text: &str) -> Result<Self> {
         let file: File = parse_toml(&home.config, text)?;
         let log = file.log.open(&home).with_context(|| home.config.display().to_string())?;
-        let mut config = Self { file, home, log, lock: None, written_revocations: Revocations::default() };
+        let mut config = Self {
+            file,
+            home,
+            log,
+            lock: None,
+            floor: OnceLock::new(),
+            written_revocations: Revocations::default(),
+        };
         config.validate().with_context(|| config.home.config.display().to_string())?;
         config.written_revocations = config.file.revoked.resolve(&config)?;
         Ok(config)
@@ -145,6 +156,12 @@ impl Config {
             }
         }
         Ok(())
+    }
+
+    /// The administrator's floor. It is read when first needed, so that a broken one stops no command that only
+    /// lists or removes.
+    pub fn floor(&self) -> Result<&Arc<Floor>> {
+        self.floor.get_or_init(|| Floor::load().map(Arc::new)).as_ref().map_err(|cause| anyhow!("{cause}"))
     }
 
     /// The security log.

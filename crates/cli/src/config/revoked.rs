@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{Config, Remote};
 use crate::base::terminal;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Revoked {
     keys: Vec<String>,
@@ -30,6 +30,31 @@ impl Revoked {
             });
         }
         revoked.digests.extend(&self.digests);
+        for versions in &self.meant_versions()? {
+            // The operator may know a tool by its own name rather than its package's.
+            for (_, tool) in config.file.tools.iter().filter(|(name, _)| versions.names(name.as_str())) {
+                let package = tool.local().and_then(|local| local.package.as_deref());
+                revoked.versions.extend(package.map(|package| versions.renamed(package)));
+                // A remote server has no version, so only `NAME@*` can mean it.
+                revoked.digests.extend(tool.remote().filter(|_| versions.is_total()).map(Remote::digest));
+            }
+            revoked.versions.insert(versions.clone());
+        }
+        Ok(revoked)
+    }
+
+    /// Resolves the floor's table, in which no name that a config gives to a key or a tool means anything.
+    pub(super) fn resolve_alone(&self) -> Result<Revocations> {
+        let mut revoked = Revocations::default();
+        for key in &self.keys {
+            revoked.keys.insert(key.parse().context("[revoked] keys takes fingerprints")?);
+        }
+        revoked.digests.extend(&self.digests);
+        revoked.versions.extend(self.meant_versions()?);
+        Ok(revoked)
+    }
+
+    fn meant_versions(&self) -> Result<Vec<RevokedVersions>> {
         let mut meant = self.versions.clone();
         for versions in &self.versions {
             // A requirement that no version meets is widened. An error would stop every tool, and ignoring
@@ -43,16 +68,6 @@ impl Revoked {
             }
             meant.extend(wider);
         }
-        for versions in &meant {
-            // The operator may know a tool by its own name rather than its package's.
-            for (_, tool) in config.file.tools.iter().filter(|(name, _)| versions.names(name.as_str())) {
-                let package = tool.local().and_then(|local| local.package.as_deref());
-                revoked.versions.extend(package.map(|package| versions.renamed(package)));
-                // A remote server has no version, so only `NAME@*` can mean it.
-                revoked.digests.extend(tool.remote().filter(|_| versions.is_total()).map(Remote::digest));
-            }
-            revoked.versions.insert(versions.clone());
-        }
-        Ok(revoked)
+        Ok(meant)
     }
 }

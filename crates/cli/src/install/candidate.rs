@@ -29,7 +29,7 @@ use crate::store::{self, Install, Recipe, Source};
 use crate::tool::grants::{self, Grant, Kind};
 use crate::tool::local::LocalTool;
 use crate::tool::surface::{Definitions, unusable_schemas};
-use crate::tool::{credentials, pinning};
+use crate::tool::{credentials, floor, pinning};
 
 pub struct Candidate {
     pub name: ToolName,
@@ -138,6 +138,7 @@ impl Candidate {
     pub fn try_out(&mut self, extras: &Trial, reach: Reach) -> Result<()> {
         let config = self.proposed_config()?;
         let configured = config.tool(self.name.as_str())?;
+        self.check_floor(&config)?;
         // A revoked release, or one that `version` or `code` rules out, is not even tried.
         let (trust, envelope) = launch::self_signed(&self.manifest)?;
         let local = LocalTool::with_signers(&config, configured, trust)?;
@@ -262,6 +263,7 @@ impl Candidate {
             envelope.save(&self.install.manifest())?;
         }
         let mut edit = Edit::begin(self.home.clone())?;
+        self.check_floor(&edit.config)?;
         edit.change(|config, document| self.apply(config, document))?;
         let mut lock = pinning::lock_in_force(&edit)?.context("mend or remove that tool first")?;
         // This verifies the files again, as a launch will, and holds them to every demand of the config.
@@ -294,6 +296,12 @@ impl Candidate {
         record_or_warn(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
         store::retire_unused(&edit.config, &self.name);
         Ok(())
+    }
+
+    /// An install may have been kept since before the floor last changed, so its source is checked again.
+    fn check_floor(&self, config: &Config) -> Result<()> {
+        floor::check_source(config, &self.recipe)?;
+        Ok(floor::check_contents(config.floor()?, &self.root, &self.manifest)?)
     }
 
     fn proposed_config(&self) -> Result<Config> {

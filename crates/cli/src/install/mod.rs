@@ -107,6 +107,9 @@ pub fn prepare(
     let home = &config.home;
     let name = request.free_name(config)?;
     let recipe = Recipe { source: request.source.clone(), options: request.options.clone() };
+    let floor = config.floor()?;
+    request.grants.check_floor(floor)?;
+    request.cwd.iter().try_for_each(|cwd| floor.check_outside(cwd))?;
     programs.add_writable(&request.grants.write);
     let kept = Pending::find(home, name.as_str()).and_then(|it| it.reuse(home, &recipe, &request.runtime));
     let (install, mut tree) = kept
@@ -133,6 +136,7 @@ pub fn prepare(
     let change = Change::Add(config_table::new_table(request, &mut tree)?);
     let mut candidate = Candidate::scan(home, name, install, recipe, tree, change)?;
     (candidate.download, candidate.named_hosts) = (download, used.hosts.ranked(candidate.manifest.name()));
+    candidate.named_hosts.retain(|host| host.check_floor(floor).is_ok());
     if request.saves_beside.is_some() {
         crate::tool::saved_files::write_modules(home)?;
         candidate.notes.push("files that it saves beside its code go to its state folder".into());

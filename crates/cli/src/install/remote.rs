@@ -227,6 +227,7 @@ impl RemoteCandidate {
 
     fn new(home: &Home, name: ToolName, change: Change) -> Result<Self> {
         let config = Config::preview(home.clone(), |config, document| change.apply(config, document, &name))?;
+        remote_in(&config, &name)?.0.check_floor()?;
         let pin = remote_in(&config, &name)?.0.new_pin()?;
         Ok(Self {
             name,

@@ -34,13 +34,14 @@ use self::watch::Watch;
 use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
+use crate::config::floor::Floor;
 
 use crate::tool::local::LocalTool;
 use crate::tool::personal::locale;
 use crate::tool::remote::RemoteTool;
 use crate::tool::report::{FLAT_CAVEAT, Report, Verdict};
 use crate::tool::surface::Reviewed;
-use crate::tool::{credentials, rules};
+use crate::tool::{credentials, floor, rules};
 
 /// Why a tool is started.
 #[derive(Clone, Copy, PartialEq)]
@@ -123,8 +124,9 @@ impl<'a> Request<'a> {
 }
 
 /// Verifies a tool into its sandbox and starts it there. Pass an error to [`report_refusal`].
-pub fn start(request: Request<'_>) -> Result<Launched> {
+pub fn start(mut request: Request<'_>) -> Result<Launched> {
     let log = LaunchLog::new(request.config, &request.name, request.purpose);
+    let floor = apply_floor(&mut request, &log)?;
     let Request { ref name, purpose, subject, ref args, streams, .. } = request;
     let mut profile = request.profile.clone();
     if !matches!(purpose, Purpose::Exec | Purpose::Build) {
@@ -158,14 +160,18 @@ pub fn start(request: Request<'_>) -> Result<Launched> {
     log.require(Event::Verification, Verdict::passed(name, &tool).log_fields())?;
 
     let watch = Watch::new(&request, &tool, &log).map(Arc::new);
-    let refusals = Arc::new(Refusals::new(&request, log.clone(), watch.clone()));
+    let refusals = Arc::new(Refusals::new(&request, floor.clone(), log.clone(), watch.clone()));
     let (repeated, watcher) = (refusals.clone(), watch.clone());
     let sandbox = sandbox
         .on_event(move |event| refusals.on_new(event))
         .on_repeated_event(move |event| drop(repeated.observe(event)))
         .on_activity(move |activity| watcher.iter().for_each(|watch| watch.on_activity(activity.clone())));
 
-    let mut running = sandbox.launch(&tool, args, streams).inspect_err(|cause| {
+    let launched = sandbox.launch(&tool, args, streams).map_err(|cause| match cause {
+        Error::Unsafe(_) => floor::check_layers(&floor).map_or_else(Error::Refused, |()| cause),
+        other => other,
+    });
+    let mut running = launched.inspect_err(|cause| {
         log.record(Event::Denial, json!({"rule": "launch", "action": "launch", "reason": cause.to_string()}));
     })?;
     let (version, layers) = (tool.manifest().version(), running.layers());
@@ -176,6 +182,24 @@ pub fn start(request: Request<'_>) -> Result<Launched> {
     }
     watch.iter().for_each(|watch| watch.on_launch());
     Ok(Launched { tool, running, watch })
+}
+
+/// Puts a launch under the administrator's floor, and logs a refusal.
+fn apply_floor(request: &mut Request<'_>, log: &LaunchLog) -> Result<Arc<Floor>> {
+    let (floor, profile) = (request.config.floor()?, &mut request.profile);
+    let root = match request.subject {
+        Subject::Configured(local) => &local.path,
+        Subject::Unsigned { root, .. } => root,
+    };
+    if request.purpose == Purpose::Build {
+        // These grants are ours, so the person could not take one out.
+        profile.read.retain(|path| floor.check_outside(path).is_ok());
+    }
+    floor::confine(floor, profile, root).map_err(|refusal| {
+        log.record(Event::Verification, Verdict::refused(&request.name, &refusal).log_fields());
+        Error::Refused(refusal)
+    })?;
+    Ok(floor.clone())
 }
 
 /// Logs a session with a remote server, and opens it. The caller has admitted the server, or is about to

@@ -4,14 +4,17 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
+use mcp_verify_policy::Escaped;
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::Event;
+use mcp_verify_verifier::Refusal;
 
 use super::log::LaunchLog;
 use super::watch::Watch;
 use super::{Purpose, Request, Subject, explain};
 use crate::base::home::Home;
 use crate::base::terminal;
+use crate::config::floor::Floor;
 use crate::tool::grants::{self, Grant};
 
 /// Is told of every refusal, repeated ones too, with its description and the grants that would allow it.
@@ -28,6 +31,7 @@ pub fn collector() -> (Option<Observer>, Receiver<Grant>) {
 
 pub(super) struct Refusals {
     home: Home,
+    floor: Arc<Floor>,
     name: String,
     log: LaunchLog,
     sanitizer: Sanitizer,
@@ -39,11 +43,12 @@ pub(super) struct Refusals {
 }
 
 impl Refusals {
-    pub fn new(request: &Request<'_>, log: LaunchLog, watch: Option<Arc<Watch>>) -> Self {
+    pub fn new(request: &Request<'_>, floor: Arc<Floor>, log: LaunchLog, watch: Option<Arc<Watch>>) -> Self {
         Self {
             watch,
             home: request.config.home.clone(),
             name: request.profile.name.clone(),
+            floor,
             log,
             sanitizer: request.sanitizer.clone(),
             observer: request.observer.clone(),
@@ -72,10 +77,24 @@ impl Refusals {
 
     /// Tells the observer of a refusal, and returns what it was told. Neither part holds a secret.
     pub fn observe(&self, event: &Event) -> (String, Vec<Grant>) {
-        let text = self.sanitizer.text(&explain::event(&self.name, event)).0.into_owned();
-        let mut wanted = Grant::wanted_by(event);
+        let (mut text, mut wanted) = (explain::event(&self.name, event), Grant::wanted_by(event));
+        if let Some(refusal) = self.forbidden(event, &wanted) {
+            text = format!("{} was refused: {}", self.name, Escaped(&refusal.findings()[0].message));
+            wanted.clear();
+        }
+        let text = self.sanitizer.text(&text).0.into_owned();
         wanted.retain(|grant| self.sanitizer.text(&grant.value).0 == grant.value);
         self.observer.iter().for_each(|observer| observer(event, &text, &wanted));
         (text, wanted)
+    }
+
+    /// Why no grant could allow what was refused, if the administrator's floor rules that out.
+    fn forbidden(&self, event: &Event, wanted: &[Grant]) -> Option<Refusal> {
+        let path = match event {
+            Event::Read(path) | Event::Write(path) | Event::ReadOnly(path) => Some(path),
+            _ => None,
+        };
+        let of_path = path.and_then(|path| self.floor.check_outside(path).err());
+        of_path.or_else(|| wanted.iter().find_map(|grant| grant.check_floor(&self.floor).err()))
     }
 }

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::base::http::{self, Endpoint};
+use crate::config::floor::Floor;
 
 /// The largest tokens in use, which list a person's groups, take a quarter of this.
 pub const MAX_ANSWER_BYTES: usize = 64 << 10;
@@ -33,6 +34,7 @@ impl Web<'_> {
     /// A name that does not resolve has none, and can then be reached only through a proxy.
     pub fn addresses(&self, endpoint: &Endpoint) -> Result<Option<Vec<SocketAddr>>> {
         let url = endpoint.url();
+        Floor::load()?.check_host(url)?;
         let mut configured = self.issuer.iter().chain([self.server]);
         if self.server.is_loopback() || configured.any(|it| it.url().origin() == url.origin()) {
             return Ok(None);

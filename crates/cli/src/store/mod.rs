@@ -28,6 +28,8 @@ use crate::base::home::Home;
 use crate::base::{children, package};
 use crate::config::{Config, Tool, ToolName};
 
+/// The file of a tree from a repository that names the commit, so that it is signed and shows in a `diff`.
+pub const COMMIT_FILE: &str = "git-commit.txt";
 const RECORD: &str = "install.json";
 const MANIFEST: &str = "manifest.json";
 const BUNDLE_DIGEST: &str = "bundle.sha256";

@@ -14,7 +14,7 @@ use crate::store;
 use crate::tool::personal::{self, locale};
 use crate::tool::report::Verdict;
 use crate::tool::revocations;
-use crate::tool::{profile, saved_files};
+use crate::tool::{floor, profile, saved_files};
 
 /// A configured local tool and the trust that it must meet. It logs each refusal itself, so that no
 /// command can find a changed tool without the log and its alerts being told.
@@ -97,20 +97,25 @@ impl<'a> LocalTool<'a> {
         Ok(tool)
     }
 
-    /// Like [`Self::verify`], and copies its files into the sandbox's seal.
+    /// Like [`Self::verify`], and copies its files into the sandbox's seal. The floor must admit its source.
     pub fn verify_into(&self, sandbox: &Sandbox) -> Result<VerifiedTool, Refusal> {
-        self.log_refusal(sandbox.verify(&self.trust, &self.path, &self.manifest))
+        let tool = self.log_refusal(sandbox.verify(&self.trust, &self.path, &self.manifest))?;
+        self.log_refusal(floor::check_installed(self.config, self.tool, &tool)).map(|()| tool)
     }
 
     /// Passes a verdict on this tool through, and logs it if it is a refusal.
     pub fn log_refusal<T>(&self, verdict: Result<T, Refusal>) -> Result<T, Refusal> {
         let name = self.name.as_str();
+        let verdict = verdict.map_err(|refusal| floor::name_revocation(self.config, refusal));
         verdict.inspect_err(|refusal| Verdict::refused(name, refusal).record_or_warn(&self.config.log()))
     }
 
     /// Gives the verdict that a launch would give. Excluded paths pass only if a copy would leave them out.
     pub fn verify_for_launch(&self) -> Result<VerifiedTool, Refusal> {
         let tool = self.verify()?;
+        let floor = floor::in_force(self.config)?;
+        self.log_refusal(floor::check_installed(self.config, self.tool, &tool))?;
+        self.log_refusal(floor::confine(floor, &mut self.profile(), &self.path))?;
         let sealable = || {
             let sandbox = Sandbox::new(self.profile());
             sandbox

@@ -2,6 +2,7 @@
 
 pub mod baseline;
 pub mod credentials;
+pub mod floor;
 pub mod grants;
 pub mod local;
 pub mod personal;

@@ -11,7 +11,7 @@ use crate::base::http;
 use crate::config::{Config, Remote, ToolName};
 use crate::oauth::{Account, Renewer};
 use crate::tool::report::Verdict;
-use crate::tool::revocations;
+use crate::tool::{floor, revocations};
 
 /// The lock records this where a manifest's version would.
 pub const VERSION: &str = "remote";
@@ -59,14 +59,21 @@ impl<'a> RemoteTool<'a> {
         let url = self.settings.url.url().as_str();
         let spellings = [url, url.strip_suffix('/').unwrap_or(url)];
         let mut digests = spellings.iter().flat_map(|url| [Digest::of(url), Digest::of(format!("{url}\n"))]);
-        if digests.any(|digest| revoked.digests.contains(&digest)) {
-            return Err(Finding::new(Code::Revoked, "the digest of its URL is revoked").into());
+        if let Some(digest) = digests.find(|digest| revoked.digests.contains(digest)) {
+            let finding = Finding::new(Code::Revoked, format!("the digest of its URL is revoked: {digest}"));
+            return Err(floor::name_revocation(self.config, finding.into()));
         }
         Ok(())
     }
 
-    /// Checks it against the revocations and the lock, and logs a refusal. This uses no network.
+    /// Checks it against the administrator's floor, and logs a refusal.
+    pub fn check_floor(&self) -> Result<(), Refusal> {
+        floor::check_remote(self.config, self.settings).inspect_err(|refusal| self.log_refusal(refusal))
+    }
+
+    /// Checks it against the floor, the revocations and the lock, and logs a refusal. This uses no network.
     pub fn admit(&self) -> Result<(), Refusal> {
+        self.check_floor()?;
         let now = self.new_pin()?;
         let why = match self.pin() {
             None if self.config.lock.is_some() => "the lock is missing, or does not pin this tool".into(),
@@ -85,6 +92,7 @@ impl<'a> RemoteTool<'a> {
 
     /// Prepares a connection whatever the lock says. Nothing is sent before its first message.
     pub fn connection(&self) -> Result<Connection> {
+        floor::check_remote(self.config, self.settings)?;
         let Remote { url, headers, ca, .. } = self.settings;
         let (headers, secrets) = headers.expand(&self.variables)?;
         let ca = ca.as_ref().map(|ca| self.config.home.resolve(ca));

@@ -154,6 +154,9 @@ impl Verdict {
         };
         let describe = |finding: &Finding| {
             let path = finding.path.as_deref().filter(|_| finding.code != Code::FileAdded).filter(is_plain);
+            if finding.code == Code::FloorRefused {
+                return format!("{} by {}", finding.code, crate::config::floor::PATH);
+            }
             format!("{}{}", finding.code, path.map(|path| format!(" {path}")).unwrap_or_default())
         };
         let findings: Vec<_> = self.findings.iter().take(3).map(describe).collect();
@@ -224,6 +227,7 @@ pub fn advice(code: Code) -> &'static str {
         Code::PatternBlocked => {
             "Review the file. If it is safe, add its path to `except` in the tool's `code` table."
         }
+        Code::FloorRefused => "Only an administrator can change the floor; `mcp-verify doctor` shows it.",
         Code::ExcludedPresent => "Remove the excluded paths, or launch where the seal layer works.",
         _ => "Reinstall it, or review the change and sign it again. After `add`: mcp-verify update NAME",
     }

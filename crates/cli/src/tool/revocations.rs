@@ -1,4 +1,4 @@
-//! Gathers the revocations in force from the config, the registry and the store.
+//! Gathers the revocations in force from the config, the floor, the registry and the store.
 
 use anyhow::Result;
 use mcp_verify_verifier::Revocations;
@@ -7,11 +7,12 @@ use mcp_verify_verifier::registry::Store;
 use crate::config::Config;
 use crate::store;
 
-/// Returns `[revoked]` and every revocation that was ever fetched, even if `[registry]` has gone since.
+/// Returns both `[revoked]` and every revocation that was ever fetched, even if `[registry]` has gone since.
 /// Where one of them is the digest of a key file or of an installed bundle, that key or install is revoked.
 pub fn in_force(config: &Config) -> Result<Revocations> {
     let mut revoked = Store::new(config.home.registry()).revocations()?;
     revoked.merge(&config.written_revocations);
+    revoked.merge(&config.floor()?.revoked);
     if !revoked.keys.is_empty() || !revoked.digests.is_empty() {
         for path in config.file.keys.values() {
             // A key that cannot be read verifies nothing, and is reported where it is needed.

@@ -32,7 +32,7 @@ pub fn for_server(config: &Config, name: &str, tool: &Tool) -> Result<Rules> {
     let grants = sandbox.read.iter().chain(&sandbox.write);
     rules.folders =
         grants.flat_map(|path| mcp_verify_sandbox::real_path(&config.home.resolve(path))).collect();
-    rules.network = sandbox.network()?;
+    rules.network = config.floor()?.narrow(sandbox.network()?);
     rules.sanitizer = sanitizer(tool)?;
     rules.reach = match (tool.remote(), sandbox.can_connect()) {
         (Some(_), _) => Reach::Remote,

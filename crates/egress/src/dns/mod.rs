@@ -97,6 +97,9 @@ fn records(shared: &Shared, host: &Host, kind: TYPE) -> Result<Vec<RData<'static
         shared.report(refusal);
         RCODE::Refused
     };
+    if let Some(why) = shared.grants().denial(host) {
+        return Err(refuse(Refusal::Connection(why)));
+    }
     if !shared.grants().names(host) {
         return Err(RefusedHost::service(host).map(Refusal::Network).map_or(RCODE::Refused, refuse));
     }

@@ -2,16 +2,19 @@
 
 mod grant;
 mod host;
+mod hosts;
 mod ranges;
 mod refused;
 #[cfg(test)]
 mod tests;
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use grant::Pattern;
 pub use grant::{Grant, Scheme};
 pub use host::{Host, InvalidHost, LOCALHOST};
+pub use hosts::Hosts;
 pub use ranges::{is_metadata, is_public};
 pub use refused::{Asker, Cause, RefusedHost};
 
@@ -22,6 +25,8 @@ use crate::Escaped;
 pub struct Network {
     grants: Vec<Grant>,
     private: Vec<Pattern>,
+    /// Hosts that no grant reaches, each with the rule that says so.
+    denied: Arc<[(Hosts, String)]>,
 }
 
 /// A host and port that a grant covers. Only [`Network::destination`] makes one.
@@ -51,6 +56,9 @@ pub enum UrlRefusal {
     /// This entry would allow it.
     #[error("the URL needs \"{0}\" in `network`")]
     Ungranted(Grant),
+    /// No entry could allow it, for this reason.
+    #[error("{0}")]
+    Denied(String),
 }
 
 impl Network {
@@ -68,7 +76,18 @@ impl Network {
             .iter()
             .map(|entry| parse(entry).map_err(|reason| Error::new("private", entry, reason)))
             .collect::<Result<_, _>>()?;
-        Ok(Self { grants, private })
+        Ok(Self { grants, private, denied: Arc::default() })
+    }
+
+    /// These grants less some hosts, each of which comes with the words that name its rule.
+    pub fn denying(self, denied: Arc<[(Hosts, String)]>) -> Self {
+        Self { denied, ..self }
+    }
+
+    /// Why no grant can reach a host, if that is so.
+    pub fn denial(&self, host: &Host) -> Option<String> {
+        let (_, rule) = self.denied.iter().find(|(hosts, _)| hosts.denies(host))?;
+        Some(format!("{host} is denied, since {rule}"))
     }
 
     /// Whether nothing is granted.
@@ -99,6 +118,9 @@ impl Network {
 
     /// Where a connection to this host and port goes, if it is granted.
     pub fn destination(&self, host: &Host, port: u16) -> Option<Destination> {
+        if self.denial(host).is_some() {
+            return None;
+        }
         // A client may resolve `localhost` itself or leave that to us, and must fare the same.
         let aliases = match host.address() {
             _ if !host.is_localhost() => Vec::new(),
@@ -115,6 +137,9 @@ impl Network {
     pub fn allows_address(&self, destination: &Destination, address: IpAddr) -> bool {
         let Destination { host, port, .. } = destination;
         let literal = Host::from(address);
+        if self.denial(&literal).is_some() {
+            return false;
+        }
         if self.schemes_at(&literal, *port).next().is_some() {
             return true;
         }
@@ -152,6 +177,9 @@ impl Network {
         let spelling = host::split_port(authority).unwrap_or_default().0;
         if host.address().is_some() && !spelling.starts_with('[') && spelling != host.to_string() {
             return Err(Malformed("spells an IPv4 address in an unusual way"));
+        }
+        if let Some(why) = self.denial(&host) {
+            return Err(UrlRefusal::Denied(why));
         }
         let port = port.unwrap_or(usual_port);
         match self.destination(&host, port) {

@@ -12,6 +12,7 @@ use reqwest::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, 
 use reqwest::{StatusCode, Url, blocking};
 
 use crate::base::http::{self, MAX_REDIRECTS, Transport};
+use crate::config::floor::Floor;
 
 /// The largest packuments take some seconds on a slow line.
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -55,8 +56,11 @@ pub(super) fn basic(user: &str, password: &str) -> String {
 }
 
 impl Client {
+    /// Every install begins here, so this refuses a registry that the administrator's floor does not admit.
     pub(super) fn new(registries: Vec<Registry>, transport: &Transport) -> Result<Self> {
+        let floor = Floor::load()?;
         let connect = |registry: Registry| {
+            floor.check_registry(&registry.url)?;
             let client = http::registry_client(&registry.url, transport)?;
             Ok((registry, client))
         };

@@ -12,9 +12,7 @@ use mcp_verify_verifier::files;
 use super::{CHECKOUT, InstalledTree, Task};
 use crate::hosts::{Registry, Repository};
 use crate::install::installer::{self, progress};
-
-/// The file of the tree that names the commit, so that it is signed and shows in a `diff`.
-const COMMIT_FILE: &str = "git-commit.txt";
+use crate::store::COMMIT_FILE;
 
 pub(super) fn install(task: Task<'_>, repository: &Repository) -> Result<InstalledTree> {
     let (folder, commit) =

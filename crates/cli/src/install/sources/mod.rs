@@ -16,7 +16,7 @@ use super::programs::Programs;
 use crate::config::{Config, Tool, ToolName};
 use crate::hosts::Registry;
 use crate::store::{Install, Options, Recipe, Source};
-use crate::tool::saved_files;
+use crate::tool::{floor, saved_files};
 
 /// The folder of the install that holds a repository's clone while it is built.
 const CHECKOUT: &str = "checkout";
@@ -57,7 +57,10 @@ pub fn install(
     runtime: Option<&Path>,
 ) -> Result<(Install, InstalledTree)> {
     let options = &recipe.options;
-    build_network(options)?;
+    floor::check_source(config, recipe)?;
+    for host in build_network(options)? {
+        config.floor()?.check_network_grant(&host)?;
+    }
     ensure!(
         options.with.is_empty() || !matches!(recipe.source, Source::Path { .. } | Source::Bundle(_)),
         "--with is for npm: and pypi: packages"

@@ -18,6 +18,8 @@ use crate::tool::local::LocalTool;
 pub fn give(home: &Home, name: &str, grants: &[Grant]) -> Result<Vec<Grant>> {
     let mut edit = Edit::begin(home.clone())?;
     let tool = edit.config.tool(name)?.1;
+    let floor = edit.config.floor()?;
+    grants.iter().try_for_each(|grant| grant.check_floor(floor))?;
     let new = without_covered(grants.iter().filter(|grant| !grant.is_held(home, tool)).cloned());
     if new.is_empty() {
         return Ok(new);

@@ -8,12 +8,14 @@ use mcp_verify_policy::Escaped;
 use mcp_verify_policy::credentials::Origin;
 use mcp_verify_policy::network::{self, Host, Scheme};
 use mcp_verify_sandbox::{Event, real_path};
+use mcp_verify_verifier::Refusal;
 use serde::{Deserialize, Serialize};
 
 use super::risk::{self, write_risk};
 use crate::base::home::Home;
 use crate::base::{path_text, terminal};
 use crate::config::credential::is_variable;
+use crate::config::floor::Floor;
 use crate::config::{Config, Tool};
 use crate::tool::profile;
 
@@ -210,6 +212,7 @@ impl Grant {
 
     /// Fails if a tool that is yet to be added, with its files in `tree`, could not be launched with this grant.
     pub fn check(&self, config: &Config, tree: &Path) -> Result<()> {
+        self.check_floor(config.floor()?)?;
         let mut profile = profile::new(config, "", config.home.states(), config.home.scratch());
         match self.kind {
             Kind::Read => profile.read.push(self.value.as_str().into()),
@@ -218,6 +221,19 @@ impl Grant {
             _ => return Ok(()),
         }
         Ok(profile.check_grants(tree, None)?)
+    }
+
+    /// Refuses a grant that the administrator's floor forbids, or leaves nothing of.
+    pub fn check_floor(&self, floor: &Floor) -> Result<(), Refusal> {
+        match self.kind {
+            Kind::Read | Kind::Socket => floor.check_outside(self.value.as_ref()),
+            Kind::Write => floor.check_apart(self.value.as_ref()),
+            Kind::Network | Kind::Private | Kind::Credential => {
+                let hosts = self.host().unwrap_or(&self.value).parse();
+                hosts.iter().try_for_each(|hosts| floor.check_network_grant(hosts))
+            }
+            Kind::PassEnv => Ok(()),
+        }
     }
 
     /// Returns a plain warning if this grant amounts to everything.

@@ -21,6 +21,7 @@ pub use refused::{Refusal, forget_refusals, record, refusals};
 pub use risk::{excludes_home, write_risk};
 
 use crate::base::terminal;
+use crate::config::floor::Floor;
 
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Grants")]
@@ -72,6 +73,12 @@ impl Grants {
         paths
             .chain(names.iter().flat_map(|(kind, list)| list.iter().map(|name| Grant::new(*kind, name))))
             .collect()
+    }
+
+    /// Refuses the grants and waivers that the administrator's floor forbids.
+    pub fn check_floor(&self, floor: &Floor) -> Result<()> {
+        self.list()?.iter().try_for_each(|grant| grant.check_floor(floor))?;
+        Ok(self.waive.iter().try_for_each(|layer| super::floor::check_waiver(floor, *layer))?)
     }
 
     pub fn push(&mut self, Grant { kind, value }: Grant) -> Result<()> {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
 
 use crate::base::http::Transport;
+use crate::config::floor::{Floor, Identity};
 use crate::install::programs::Programs;
 use crate::install::registries::{Python, PythonIndex};
 use crate::store::IndexOwner;
@@ -60,6 +61,16 @@ impl Index {
 
     /// Gives a reader of the chosen indexes, with the credentials, certificates and proxy of the installer.
     pub fn registries(&self, programs: &Programs) -> Result<Python> {
+        let floor = Floor::load()?;
+        // A page or folder of links supplies packages as an index does.
+        for link in self.links() {
+            match link.parse::<url::Url>().ok().filter(url::Url::has_host) {
+                Some(page) => floor.check_registry(&page)?,
+                None => floor.check_source(&Identity::Path(crate::base::canonical(
+                    link.trim_start_matches("file://"),
+                )))?,
+            }
+        }
         let is_uv = self.suits_uv && programs.find("uv").is_some();
         let default = self.chosen.words(DEFAULT).next().unwrap_or(PYPI);
         let names = uv_index_names();

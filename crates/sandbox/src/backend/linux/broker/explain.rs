@@ -81,8 +81,8 @@ fn in_persons_home(broker: &Broker, path: &Path) -> Option<PathBuf> {
     Some(persons.join(below)).filter(|personal| is_wanted && is_lacking(&broker.view, personal))
 }
 
-/// Whether there is something at this path that a grant would show.
+/// Whether there is something at this path that a grant would show, or that is denied.
 fn is_lacking(view: &View, path: &Path) -> bool {
     let is_hidden = view.hidden.iter().any(|hidden| path.starts_with(hidden));
-    !is_hidden && !view.allows(path, Access::Read) && path.exists()
+    (!is_hidden || view.is_denied(path)) && !view.allows(path, Access::Read) && path.exists()
 }

@@ -82,7 +82,9 @@ impl Unix {
         }
         // A private root lacks most of the host's links.
         let path = paths::resolve(&path)?.path;
-        if self.profile.sockets.iter().any(|grant| self.leads_to(grant, &path)) {
+        if !broker.view.is_denied(&path)
+            && self.profile.sockets.iter().any(|grant| self.leads_to(grant, &path))
+        {
             return Ok(open_exactly(&path)?.0);
         }
         // Libraries try well-known paths, and one where nothing is would fail outside the sandbox too.
