@@ -49,7 +49,7 @@ fn a_repository_is_built_in_the_sandbox_and_stays_at_its_commit_until_an_update(
 }
 
 #[test]
-fn a_repository_cannot_steer_the_npm_that_runs_unconfined() {
+fn a_repository_cannot_steer_the_npm_that_downloads() {
     for (plant, why) in [
         ("echo @a:registry=http://127.0.0.1:1 > .npmrc", "chooses another registry"),
         (

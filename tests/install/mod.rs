@@ -4,6 +4,7 @@ mod adopting;
 mod baselines;
 mod bundle_settings;
 mod bundles;
+mod confinement;
 mod faults;
 mod folders;
 mod git;

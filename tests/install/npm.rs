@@ -116,7 +116,7 @@ fn a_dependency_cannot_copy_the_users_files_into_the_tree() {
 }
 
 #[test]
-fn install_scripts_are_logged_as_a_build_and_need_a_log() {
+fn the_installer_and_install_scripts_are_logged_apart_and_need_a_log() {
     let user = User::new();
     user.publish("1.0.0", json!({"scripts": {"postinstall": "touch built"}}));
     let add = "add npm:greeter --name hi --install-scripts --no-surface --yes";
@@ -125,7 +125,11 @@ fn install_scripts_are_logged_as_a_build_and_need_a_log() {
     assert_nothing_added(&user.lab);
     std::fs::remove_dir(blocked).unwrap();
     user.run(add).succeeds();
-    crate::log::purposes::assert_started(&user.lab, "hi", "build");
+    let launches = user.lab.shell(r#"grep '"event":"launch"' home/log/security.jsonl"#).stdout;
+    let logged = |line| serde_json::from_str::<serde_json::Value>(line).unwrap();
+    let purposes: Vec<_> =
+        launches.lines().map(logged).map(|it| json!([it["tool"], it["purpose"]])).collect();
+    assert_eq!(purposes, [json!(["hi", "install"]), json!(["hi", "build"])]);
 }
 
 #[test]
@@ -178,8 +182,8 @@ fn a_package_without_its_part_for_this_machine_is_not_added() {
 fn install_scripts_that_npm_passed_over_are_not_said_to_have_run() {
     let user = User::new();
     user.publish("1.0.0", json!({"scripts": {"postinstall": "touch built"}}));
-    let (node, npm) = (installs::require("node"), installs::require("npm"));
-    let skipping = format!("if (process.argv[2] != 'rebuild') require({:?})", npm.canonicalize().unwrap());
+    let (node, npm) = (installs::require("node"), user.npm_readable_from("npm"));
+    let skipping = format!("if (process.argv[2] != 'rebuild') require({npm:?})");
     user.lab.write("npm/bin/npm", format!("#!{}\n{skipping}", node.display()));
     user.lab.write("npm/package.json", "{}");
     user.lab.shell(&format!("chmod +x npm/bin/npm; cp {} npm/bin", node.display()));

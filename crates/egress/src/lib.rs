@@ -34,6 +34,7 @@ mod tls;
 mod traffic;
 mod upstream_proxy;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{Shutdown, SocketAddr, SocketAddrV4, TcpListener, UdpSocket};
 use std::os::unix::net::UnixStream;
@@ -81,12 +82,13 @@ struct Shared {
 impl Relay {
     /// Starts to serve `listener`, which is on 127.0.0.1, and tells `observer` of every refusal, and
     /// `on_traffic` of what is allowed.
-    /// A `dns` socket means that both sockets are inside the tool's own network namespace.
+    /// A `dns` socket means that both sockets are inside the tool's own network namespace. Any `proxies`
+    /// are read in place of this process's proxy variables.
     pub fn start(
         network: Network,
+        proxies: Option<&BTreeMap<String, String>>,
         limits: Limits,
-        listener: TcpListener,
-        dns: Option<UdpSocket>,
+        (listener, dns): (TcpListener, Option<UdpSocket>),
         injector: Option<Injector>,
         observer: impl Fn(Refusal) + Send + Sync + 'static,
         on_traffic: impl Fn(Traffic<'_>) + Send + Sync + 'static,
@@ -97,7 +99,10 @@ impl Relay {
         net::listen(&listener, admission::MAX_CONNECTIONS as i32)?;
         listener.set_nonblocking(true)?;
         dns.iter().try_for_each(|socket| socket.set_nonblocking(true))?;
-        let proxies = upstream_proxy::Proxies::new(|name| std::env::var(name).ok());
+        let proxies = upstream_proxy::Proxies::new(|name| match proxies {
+            Some(variables) => variables.get(name).cloned(),
+            None => std::env::var(name).ok(),
+        });
         let shared = Arc::new(Shared {
             injector: injector.map(Arc::new),
             meter: Meter::new(on_traffic),

@@ -15,7 +15,8 @@ fn start() -> (Relay, Receiver<Refusal>) {
     let (report, refusals) = mpsc::channel();
     let observer = move |refusal| _ = report.send(refusal);
     (
-        Relay::start(Network::default(), Limits::default(), bind(), None, None, observer, |_| {}).unwrap(),
+        Relay::start(Network::default(), None, Limits::default(), (bind(), None), None, observer, |_| {})
+            .unwrap(),
         refusals,
     )
 }

@@ -28,6 +28,9 @@ pub struct Profile {
     pub read: Vec<PathBuf>,
     /// Paths that it may read and write.
     pub write: Vec<PathBuf>,
+    /// Folders that the caller has made for it to fill. As in its state, it can put anything there, so the
+    /// caller must not trust what they then hold.
+    pub outputs: Vec<PathBuf>,
     /// Unix sockets outside the sandbox that it may connect to.
     pub sockets: Vec<PathBuf>,
     /// Paths that other tools can write. No runtime is taken from them, and no link in them is followed.
@@ -43,10 +46,15 @@ pub struct Profile {
     pub project_configs: Vec<PathBuf>,
     /// Hosts that it may connect to.
     pub network: Network,
+    /// `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` for its connections, in place of the launcher's own variables.
+    pub proxies: Option<BTreeMap<String, String>>,
     /// Secrets that it may use without holding them. `network` must grant their hosts.
     pub credentials: Vec<Credential>,
     /// Also reports, as [`Event`](crate::Event)s, the refused paths that look like a runtime's probes.
     pub explain: bool,
+    /// Whether the launcher looks at each path that it uses, to name those that are refused and to keep grants
+    /// on files that are replaced. The kernel refuses the same either way. A `write` grant turns this on.
+    pub watches_paths: bool,
     /// Uses no Landlock feature newer than this, to behave as on an older kernel.
     pub landlock_abi: Option<u8>,
     /// Layers without which the launch is refused.
@@ -75,6 +83,7 @@ impl Profile {
             limits: Preset::Server.into(),
             read: Vec::new(),
             write: Vec::new(),
+            outputs: Vec::new(),
             sockets: Vec::new(),
             writable_by_tools: Vec::new(),
             protected: Vec::new(),
@@ -82,8 +91,10 @@ impl Profile {
             denied: Vec::new(),
             project_configs: Vec::new(),
             network: Network::default(),
+            proxies: None,
             credentials: Vec::new(),
             explain: false,
+            watches_paths: true,
             landlock_abi: None,
             require: Vec::new(),
             waive: Vec::new(),
@@ -106,6 +117,15 @@ impl Profile {
         variables.find(|(_, path)| self.tools_can_change(path)).map(|(name, _)| name)
     }
 
+    /// Makes a folder in `scratch` that no other account can enter. Once the returned file is closed, a later
+    /// launch removes the folder, even if the caller was killed.
+    pub fn private_folder(&self) -> std::io::Result<(PathBuf, std::fs::File)> {
+        cfg_select! {
+            unix => crate::process::scratch::locked_folder(&self.scratch, self),
+            _ => Err(std::io::Error::other(crate::backend::UNSUPPORTED)),
+        }
+    }
+
     /// Whether this tool or another can write at a canonical path.
     pub(crate) fn tools_can_write(&self, path: &std::path::Path) -> bool {
         self.writable_roots().any(|root| path.starts_with(root))
@@ -113,7 +133,8 @@ impl Profile {
 
     /// The canonical paths below which this tool or another can write.
     pub(crate) fn writable_roots(&self) -> impl Iterator<Item = PathBuf> {
-        let roots = self.write.iter().chain(&self.writable_by_tools).chain([&self.state, &self.scratch]);
+        let roots = self.write.iter().chain(&self.outputs).chain(&self.writable_by_tools);
+        let roots = roots.chain([&self.state, &self.scratch]);
         roots.map(|root| crate::paths::resolve(root).map_or(root.clone(), |found| found.path))
     }
 }

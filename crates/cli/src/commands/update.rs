@@ -27,8 +27,8 @@ pub struct Args {
     /// From now on, run npm's install scripts, or build Python packages that have no wheel, in the sandbox
     #[arg(long, conflicts_with = "rollback")]
     install_scripts: bool,
-    /// A host that those scripts or builds may reach
-    #[arg(long, value_name = "H", requires = "install_scripts")]
+    /// A host beside your registries that the installer, and those scripts or builds, may reach
+    #[arg(long, value_name = "H", conflicts_with = "rollback")]
     install_network: Vec<String>,
     /// Show every change, and the changed lines of source
     #[arg(long)]

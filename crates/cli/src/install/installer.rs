@@ -1,9 +1,9 @@
-//! Runs an installer, such as npm or pip, and shows its progress and errors.
+//! Shows the progress and errors of an install's steps, and runs those that need no sandbox or cannot have one.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -29,14 +29,9 @@ pub fn progress(step: impl Display) -> ProgressBar {
     spinner
 }
 
-/// Runs a program to its end and gives its output. Unless it has a folder of its own, it starts in
-/// the install's, so that no repository's `.npmrc`, `uv.toml` or `.python-version` steers it.
+/// Runs a program unconfined and gives its output. Unless it has a folder of its own, it starts in
+/// the install's, so that no repository's settings steer it.
 pub fn run(install: &Install, command: &mut Command) -> Result<String> {
-    Ok(String::from_utf8_lossy(&output(install, command)?.stdout).into_owned())
-}
-
-/// Works like [`run`], and gives the program's warnings too.
-pub fn output(install: &Install, command: &mut Command) -> Result<Output> {
     let program = Path::new(command.get_program()).display().to_string();
     if command.get_current_dir().is_none() {
         command.current_dir(install.folder());
@@ -47,7 +42,7 @@ pub fn output(install: &Install, command: &mut Command) -> Result<Output> {
         show_last_lines(&output.stderr);
         bail!("{program} failed ({})", output.status);
     }
-    Ok(output)
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 pub fn show_last_lines(output: &[u8]) {

@@ -111,6 +111,7 @@ pub fn prepare(
     request.grants.check_floor(floor)?;
     request.cwd.iter().try_for_each(|cwd| floor.check_outside(cwd))?;
     programs.add_writable(&request.grants.write);
+    programs.waived.clone_from(&request.grants.waive);
     let kept = Pending::find(home, name.as_str()).and_then(|it| it.reuse(home, &recipe, &request.runtime));
     let (install, mut tree) = kept
         .map_or_else(|| sources::install(config, programs, &name, &recipe, request.runtime.as_deref()), Ok)?;

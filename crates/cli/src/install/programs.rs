@@ -1,13 +1,13 @@
-//! Finds the installers and runtimes that an install starts outside the sandbox.
+//! Finds the installers and runtimes that an install starts.
 //!
-//! They run with all of the user's rights, before the user has agreed to anything. So none is started
-//! from a place that a tool can write, or from the project that names the server.
+//! They are asked for their settings with all of the user's rights, before the user has agreed to anything. So
+//! none is started from a place that a tool can write, or from the project that names the server.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use mcp_verify_sandbox::Profile;
+use mcp_verify_sandbox::{Layer, Profile};
 
 use crate::base::is_within;
 use crate::config::Config;
@@ -20,12 +20,14 @@ pub struct Programs {
     profile: Profile,
     /// The folders that hold the server's project, which a stranger may have written.
     pub projects: Vec<PathBuf>,
+    /// The layers that are waived for a tool that is not configured yet.
+    pub(super) waived: Vec<Layer>,
 }
 
 impl Programs {
     pub fn new(config: &Config) -> Self {
         let profile = profile::new(config, "install", config.home.states(), config.home.scratch());
-        Self { profile, projects: Vec::new() }
+        Self { profile, projects: Vec::new(), waived: Vec::new() }
     }
 
     /// Adds the `write` grants of a tool that is not configured yet, since its trial launch has them.
@@ -40,6 +42,15 @@ impl Programs {
         let mut command = Command::new(program);
         command.env("PATH", std::env::join_paths(folders)?).stdin(Stdio::null());
         Ok(command)
+    }
+
+    /// Runs a program that prints one path.
+    pub(super) fn ask_for_path<'a>(
+        &self,
+        program: &Path,
+        args: impl IntoIterator<Item = &'a str>,
+    ) -> Option<PathBuf> {
+        ask_for_path(self.command(program).ok()?.args(args))
     }
 
     /// Finds the first program of this name on `PATH` that may be started.

@@ -85,6 +85,7 @@ impl LaunchLog {
             Purpose::Exec => "exec",
             Purpose::Serve => "serve",
             Purpose::Trial | Purpose::SigningTrial => "trial",
+            Purpose::Install => "install",
             Purpose::Build => "build",
         });
         fields

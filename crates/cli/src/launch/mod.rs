@@ -55,6 +55,8 @@ pub enum Purpose {
     /// It lists its definitions for `sign --surface`. A publisher's build machine may have nowhere to keep
     /// a log, so this is the only purpose that an unwritable log does not refuse.
     SigningTrial,
+    /// It is npm, uv or pip, or the step that completes what they installed.
+    Install,
     /// It runs a package's install scripts or builds it.
     Build,
 }
@@ -191,7 +193,7 @@ fn apply_floor(request: &mut Request<'_>, log: &LaunchLog) -> Result<Arc<Floor>>
         Subject::Configured(local) => &local.path,
         Subject::Unsigned { root, .. } => root,
     };
-    if request.purpose == Purpose::Build {
+    if matches!(request.purpose, Purpose::Install | Purpose::Build) {
         // These grants are ours, so the person could not take one out.
         profile.read.retain(|path| floor.check_outside(path).is_ok());
     }

@@ -24,8 +24,8 @@ pub struct Options {
     /// Run npm's install scripts, or build Python packages that have no wheel, in the sandbox
     #[arg(long)]
     pub install_scripts: bool,
-    /// A host that those scripts or builds may reach
-    #[arg(long, value_name = "H", requires = "install_scripts")]
+    /// A host beside your registries that the installer, and those scripts or builds, may reach
+    #[arg(long, value_name = "H")]
     pub install_network: Vec<String>,
     /// Leave matching paths unsigned, and out of the sealed copy
     #[arg(long, value_name = "GLOB")]

@@ -72,6 +72,11 @@ pub fn plan<'a>(
     refuse_autorun_grants(profile, &view)?;
     view.add(&tree, Access::Read);
     view.add(&state.path, Access::Write);
+    for output in &profile.outputs {
+        let found = crate::paths::resolve(output).context("find the output folder")?;
+        view.add(&found.path, Access::Write);
+        view.links.extend(found.links);
+    }
     if let Some(home) = &profile.home {
         view.home_links = state.explain(home::link_grants(&state, profile, home))?;
     }

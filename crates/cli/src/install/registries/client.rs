@@ -106,9 +106,13 @@ impl Client {
         follow().with_context(|| format!("cannot read from {}", url.origin().ascii_serialization()))
     }
 
-    /// Says where a registry redirects a download to, if it does, without going there.
-    pub fn redirect(&self, url: &Url) -> Result<Option<Url>> {
-        Ok(redirect_of(&self.send(url, "*/*")?))
+    /// Follows a download's redirects until they end or leave the configured registries, and gives the last address.
+    pub fn leads_to(&self, mut url: Url) -> Url {
+        for _ in 0..MAX_REDIRECTS {
+            let Some(next) = self.send(&url, "*/*").ok().as_ref().and_then(redirect_of) else { break };
+            url = next;
+        }
+        url
     }
 
     fn send(&self, url: &Url, accept: &str) -> Result<blocking::Response> {

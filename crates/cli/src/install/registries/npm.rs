@@ -88,6 +88,15 @@ impl Npm {
         self.settings.get(key)
     }
 
+    /// Lists every setting by its name. Some are credentials.
+    pub fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.settings
+            .0
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
+            .filter(|it| !it.1.is_empty())
+    }
+
     pub fn urls(&self) -> Vec<Url> {
         self.client.urls()
     }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use mcp_verify_policy::network::Grant;
 
+use super::confined::Workspace;
 use super::programs::Programs;
 use crate::config::{Config, Tool, ToolName};
 use crate::hosts::Registry;
@@ -47,6 +48,13 @@ struct Task<'a> {
     install: &'a Install,
     options: &'a Options,
     runtime: Option<&'a Path>,
+}
+
+impl<'a> Task<'a> {
+    fn workspace(self) -> Result<Workspace<'a>> {
+        let configured = self.config.file.tools.get(self.tool).map(|tool| &tool.sandbox.waive);
+        Workspace::new(self.config, self.tool, self.install, configured.unwrap_or(&self.programs.waived))
+    }
 }
 
 pub fn install(

@@ -33,7 +33,7 @@ pub const SYSTEM_PATHS: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /s
     /etc/gitconfig /etc/locale.alias /etc/services /etc/protocols /etc/ssl/certs /etc/ssl/cert.pem \
     /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/tls/cert.pem /etc/pki/tls/openssl.cnf \
     /etc/pki/ca-trust/extracted /etc/ca-certificates/extracted /etc/crypto-policies \
-    /etc/chromium /etc/chromium.d /etc/opt/chrome /opt/google/chrome";
+    /etc/debian_version /etc/chromium /etc/chromium.d /etc/opt/chrome /opt/google/chrome";
 pub const SAMPLES_MEMORY: bool = true;
 
 pub fn missing_from_kernel(profile: &Profile) -> Vec<(Layer, String)> {

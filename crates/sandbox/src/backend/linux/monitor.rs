@@ -34,9 +34,9 @@ impl Monitor {
             };
             Relay::start(
                 profile.network.clone(),
+                profile.proxies.as_ref(),
                 limits,
-                listener,
-                resolver.map(Into::into),
+                (listener, resolver.map(Into::into)),
                 injector,
                 report,
                 move |traffic| on_activity(traffic.into()),

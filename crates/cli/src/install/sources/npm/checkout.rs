@@ -31,7 +31,7 @@ impl Npm<'_> {
             }
         }
         self.run_confined(folder, &["pack", "--pack-destination", PACKED])?;
-        // npm reads the archive unconfined, and would follow a link that the build left.
+        // The archive is moved outside the sandbox, by a path that must not lead through a link.
         let packed = folder.canonicalize()?.join(PACKED);
         let archive =
             children(&packed).find(|it| it.is_file() && it.canonicalize().is_ok_and(|real| real == *it));
@@ -39,9 +39,9 @@ impl Npm<'_> {
     }
 }
 
-/// Takes out of a checkout whatever would steer the npm that downloads its dependencies unconfined.
+/// Takes out of a checkout whatever would steer the npm that downloads its dependencies.
 fn disarm(folder: &Path) -> Result<()> {
-    // npm would write through a link, and never packs one.
+    // Its files are read and written outside the sandbox too, and npm never packs a link.
     for entry in WalkDir::new(folder) {
         let entry = entry?;
         if entry.path_is_symlink() {
@@ -70,18 +70,10 @@ fn disarm(folder: &Path) -> Result<()> {
         .iter()
         .filter(|it| it.exists())
     {
-        let lock = package::json(file)?;
-        let Some(packages) = lock["packages"].as_object() else {
-            // The format of npm 6 does not list the places, and can name any.
+        // The format of npm 6 does not say where each package comes from.
+        if !package::json(file)?["packages"].is_object() {
             fs::remove_file(file)?;
-            continue;
-        };
-        ensure!(
-            packages
-                .keys()
-                .all(|place| !place.starts_with('/') && !place.split('/').any(|part| part == "..")),
-            "its lock file puts a package outside the repository"
-        );
+        }
     }
     Ok(fs::create_dir(folder.join(PACKED))?)
 }

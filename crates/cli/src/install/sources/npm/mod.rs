@@ -1,9 +1,11 @@
 //! Installs from an npm registry, with the user's npm and its settings.
 
 mod checkout;
+mod confined;
 mod lock;
 mod scripts;
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
@@ -16,7 +18,9 @@ use serde_json::Value;
 use super::{InstalledTree, Task, choose_program, more_packages};
 use crate::base::{package, regex, terminal};
 use crate::hosts::Registry;
-use crate::install::installer::{self, progress};
+use crate::install::confined::Installer;
+use crate::install::installer::progress;
+use crate::install::registries;
 use crate::store::Source;
 
 /// The settings that keep npm from running a package's code. They are variables, which outrank every `.npmrc`
@@ -47,6 +51,9 @@ struct Npm<'a> {
     npm: PathBuf,
     /// The Bun that the user chose to run the tool. Node still installs it.
     bun: Option<&'a Path>,
+    registries: registries::Npm,
+    /// npm in the sandbox, with the cache that its runs for this install share.
+    installer: OnceCell<Installer<'a>>,
 }
 
 pub(super) fn install(task: Task<'_>, name: &str, requirement: &str) -> Result<InstalledTree> {
@@ -72,7 +79,8 @@ impl<'a> Npm<'a> {
         let node = task.programs.installer_runtime("node", chosen)?;
         let npm = task.programs.npm(chosen.and(Some(&*node)))?;
         fs::create_dir(task.install.tree())?;
-        Ok(Self { task, node, npm, bun })
+        let registries = registries::Npm::read(task.programs, &npm)?;
+        Ok(Self { task, node, npm, bun, registries, installer: OnceCell::new() })
     }
 
     fn install(&self, name: &str, requirement: &str) -> Result<InstalledTree> {
@@ -119,7 +127,8 @@ impl<'a> Npm<'a> {
         let mut command = self.task.programs.command(&self.npm)?;
         // `--prefix` would choose the folder too, but npm would then look for its global npmrc there.
         command.arg("install").args(FLAGS.split(' ')).args(args).current_dir(folder);
-        let output = installer::output(self.task.install, command.envs(SETTINGS.iter().copied()))
+        let output = self
+            .run_installer(command.envs(SETTINGS.iter().copied()))
             .with_context(|| format!("cannot install {what}"))?;
         lock::check_origins(folder).with_context(|| format!("{what} is refused"))?;
         let warnings = String::from_utf8_lossy(&output.stderr);

@@ -80,18 +80,13 @@ impl Npm<'_> {
 
     /// Runs npm in the sandbox with scripts on. Returns the folders that a script ran in, one on each line.
     pub(super) fn run_confined(&self, folder: &Path, args: &[&str]) -> Result<String> {
-        let (Self { task, node, .. }, beside) = (self, self.node.with_file_name("npm"));
+        let (Self { task, node, .. }, (npm, package)) = (self, self.script_and_package()?);
         refuse_malware_in(task.config, task.tool, folder)?;
-        // The npm on `PATH` may be a version manager's shim, which cannot start in the sandbox.
-        let npm = if beside.is_file() { &beside } else { &self.npm }.canonicalize()?;
-        let package = npm.ancestors().nth(2).filter(|folder| folder.join("package.json").is_file());
-        let package =
-            package.with_context(|| format!("{} is not npm itself; put npm on PATH", npm.display()))?;
         let own = tempfile::tempdir()?;
         let (shell, list) = (own.path().join("shell"), own.path().join("list"));
         files::create(&shell, LISTING_SHELL.as_bytes(), 0o755)?;
         files::create(&list, b"", 0o644)?;
-        let mut read = vec![package.to_owned()];
+        let mut read = vec![package];
         let mut env = vec![
             ("npm_config_update_notifier", "false".into()),
             ("npm_config_foreground_scripts", "true".into()),

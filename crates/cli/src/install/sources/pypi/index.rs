@@ -100,6 +100,18 @@ impl Index {
         self.chosen.words(LINKS).collect()
     }
 
+    /// The chosen indexes and the folders and pages of `find-links`, as they are written. They can hold passwords.
+    pub fn places(&self) -> impl Iterator<Item = &str> {
+        let default = self.chosen.words(DEFAULT).next().unwrap_or(PYPI);
+        let indexes =
+            self.chosen.words(EXTRA).chain([default]).filter(|_| !self.chosen.0.contains_key(NO_INDEX));
+        // uv's variables can name an index, as `NAME=URL`, and have commas between links.
+        let addresses = indexes.map(|word| {
+            word.split_once('=').filter(|(name, _)| !name.contains([':', '/'])).map_or(word, |named| named.1)
+        });
+        addresses.chain(self.links().into_iter().flat_map(|word| word.split(',')))
+    }
+
     pub fn pip_setting(&self, key: &str) -> Option<&str> {
         self.pip.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }

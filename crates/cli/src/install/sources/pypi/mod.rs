@@ -2,8 +2,9 @@
 //!
 //! The environment's own Python never starts here, since it would run the packages' `.pth` files.
 
-#[allow(dead_code, reason = "its callers follow")]
+mod confined;
 mod index;
+mod logins;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -16,12 +17,13 @@ use mcp_verify_policy::network::{Grant, Network};
 use mcp_verify_verifier::files;
 use serde::Deserialize;
 
+use self::confined::Confined;
 use self::index::Index;
 use super::{InstalledTree, Task, build_network, choose_program, more_packages};
 use crate::advisories::pip_constraints;
 use crate::base::children;
 use crate::hosts::{Registry, Repository};
-use crate::install::confined::Job;
+use crate::install::confined::{Failed, Job};
 use crate::install::installer::{self, progress};
 use crate::install::programs::Programs;
 use crate::store::Source;
@@ -91,15 +93,16 @@ fn install_with(
         wanted[0].push(format!(" @ {url}"));
     }
     wanted.extend(more_packages(options, Registry::Pypi)?.into_iter().map(Into::into));
-    let environment = |step: &str| {
+    let environment = |step: &str| -> Result<Command> {
         let mut command = programs.command(&python)?;
         command.args(["-ISc", ENVIRONMENT, step]).arg(&root).arg(requirement);
-        installer::run(install, &mut command)
+        Ok(command)
     };
-    let site = PathBuf::from(environment("create")?.trim_end());
+    let site = PathBuf::from(installer::run(install, &mut environment("create")?)?.trim_end());
 
     let index = Index::choose(options.index_of, &python)?;
     let (installer_name, mut command) = wheel_installer(programs, &python, &index)?;
+    let confined = Confined::new(task, &python, &index, requirement)?;
     if options.system_certificates {
         // The second name replaced the first in uv 0.11.
         command.env("UV_NATIVE_TLS", "1").env("UV_SYSTEM_CERTS", "1");
@@ -112,12 +115,15 @@ fn install_with(
     }
     let step = progress(format_args!("installing {requirement} with {installer_name}"));
     command.args(["--only-binary", ":all:", "--target"]).arg(&site).arg("--").args(&wanted);
-    installer::run(install, &mut command).with_context(|| {
-        format!(
+    confined.run(&command, &site).map_err(|cause| {
+        if !cause.is::<Failed>() {
+            return cause.context(format!("cannot install {requirement}"));
+        }
+        cause.context(format!(
             "cannot install {requirement} (if a package has no wheel, --install-scripts builds it in the sandbox; \
              if it needs another Python than {}, pass --runtime)",
             python.display()
-        )
+        ))
     })?;
     if wheels.exists() {
         fs::remove_dir_all(&wheels)?;
@@ -126,7 +132,7 @@ fn install_with(
 
     let _step = progress("compiling bytecode");
     let Finished { name: package, version, programs, all_programs, native } =
-        serde_json::from_str(&environment("finish")?)?;
+        serde_json::from_slice(&confined::run_script(task, &environment("finish")?, &root)?.stdout)?;
     let program = match options.bin.as_deref() {
         Some(module) if module.starts_with("-m ") => module,
         Some(_) => choose_program(options, &package, &all_programs)?,
@@ -144,16 +150,15 @@ fn install_with(
 fn wheel_installer(programs: &Programs, python: &Path, index: &Index) -> Result<(&'static str, Command)> {
     if let Some(uv) = programs.find("uv").filter(|_| index.suits_uv) {
         let mut command = programs.command(&uv)?;
-        // uv looks for settings in every folder above its own, and the store is usually below the home folder.
-        command.current_dir("/");
-        // By default uv links files to its cache, where a change would reach every install.
+        // By default uv links files to its cache, which may be the person's own.
         command.args(["pip", "install", "--link-mode", "copy", "--python"]).arg(python);
-        // A repository's wheel can name dependencies by address, which uv would clone with the user's credentials.
+        // A repository's wheel can name dependencies by address, which uv would clone and build.
         command.env("GIT_ALLOW_PROTOCOL", "none");
         return Ok(("uv", command));
     }
     let mut command = programs.command(python)?;
-    let flags = "install --no-user --no-compile --no-input --disable-pip-version-check";
+    // The sandbox's relay takes the place of pip's own proxy.
+    let flags = "install --no-user --no-compile --no-input --disable-pip-version-check --proxy=";
     command.args(["-c", PIP_WITHOUT_BUILDS]).args(flags.split(' ')).env("PIP_REQUIRE_VIRTUALENV", "0");
     index.apply_to_pip(&mut command)?;
     Ok(("pip", command))
@@ -197,7 +202,7 @@ fn build(task: Task<'_>, python: &Path, folder: &Path, wheels: &Path, wanted: &[
     }
     .run(task.config, task.tool)
     .context(failure)?;
-    // The installer reads this folder unconfined. It would follow a link, and the addresses in a page.
+    // The installer has the person's credentials, and would follow a link and the addresses in a page.
     ensure!(wheels.canonicalize()? == real, "the build replaced its folder of wheels with a link");
     for entry in fs::read_dir(wheels)? {
         let entry = entry?;

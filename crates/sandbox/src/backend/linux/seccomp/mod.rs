@@ -31,11 +31,17 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
         file_metadata(&mut filter, plan.landlock_abi);
         devices(&mut filter);
     }
-    saves(&mut filter, plan);
-    if plan.view.grants.iter().any(|grant| grant.is_writable) {
-        changes(&mut filter);
+    let has_write_grant = plan.view.grants.iter().any(|grant| grant.is_writable);
+    if has_write_grant || plan.profile.watches_paths {
+        saves(&mut filter, plan);
+        if has_write_grant {
+            changes(&mut filter);
+        }
+        lookups(&mut filter);
+    } else if !private {
+        // The broker still has to open what private mounts would show, such as the resolver's settings.
+        filter.rule(&calls::OPENS.iter().map(|(call, _)| *call).collect::<Vec<_>>(), &[], Notify);
     }
-    lookups(&mut filter);
     sys::install_filter(&filter.build())
 }
 

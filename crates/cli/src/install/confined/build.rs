@@ -3,23 +3,22 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::Draft;
 
-use super::installer;
+use super::{MEMORY_MB, read_last};
 use crate::base::terminal;
 use crate::config::{Config, ToolName};
+use crate::install::installer;
 use crate::launch::{self, Purpose, Request, Subject};
 use crate::tool::grants::Kind;
 use crate::tool::profile;
 
 /// Large native modules compile within these.
 const TIMEOUT_MS: u64 = 30 * 60_000;
-const MEMORY_MB: u64 = 4096;
 const SCRATCH_MB: u64 = 2048;
 const KEPT_OUTPUT: usize = 1 << 20;
 
@@ -62,13 +61,7 @@ impl Job<'_> {
         let request = Request { name: tool.to_string(), args, is_quiet: true, observer, ..request };
         let mut running = launch::start(request)?.running;
         running.stdin = None;
-        let (mut output, mut chunk) = (Vec::new(), [0; 8192]);
-        while let Some(Ok(length @ 1..)) = running.stdout.as_mut().map(|pipe| pipe.read(&mut chunk)) {
-            if output.len() > KEPT_OUTPUT {
-                output.drain(..KEPT_OUTPUT / 2);
-            }
-            output.extend(&chunk[..length]);
-        }
+        let output = read_last(running.stdout.take(), KEPT_OUTPUT);
         let exit = running.wait();
         let refused: BTreeSet<_> = refused.try_iter().collect();
         for name in refused.iter().filter(|grant| grant.kind == Kind::Private) {

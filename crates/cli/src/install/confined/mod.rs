@@ -1,0 +1,31 @@
+//! Runs the steps of an install in the sandbox: the installers, which read what a stranger wrote, and the
+//! scripts and builds, which are a stranger's code.
+
+mod build;
+mod cache;
+mod hosts;
+mod installer;
+mod proxies;
+mod workspace;
+
+use std::io::Read;
+
+pub use self::build::Job;
+pub use self::installer::{Failed, Installer, Printed};
+pub use self::proxies::Proxies;
+pub use self::workspace::{Needs, Workspace};
+
+/// Large native modules compile within this.
+const MEMORY_MB: u64 = 4096;
+
+/// Reads a stream to its end, and keeps at least the last half of `limit` bytes.
+fn read_last(mut stream: Option<impl Read>, limit: usize) -> Vec<u8> {
+    let (mut output, mut chunk) = (Vec::new(), [0; 8192]);
+    while let Some(Ok(length @ 1..)) = stream.as_mut().map(|pipe| pipe.read(&mut chunk)) {
+        if output.len() > limit {
+            output.drain(..limit / 2);
+        }
+        output.extend(&chunk[..length]);
+    }
+    output
+}

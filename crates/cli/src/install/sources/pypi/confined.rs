@@ -1,0 +1,188 @@
+//! Works out what uv or pip needs of the person's settings in order to run in the sandbox.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use mcp_verify_verifier::files;
+use url::Url;
+
+use super::index::{Index, pip_files, uv_files};
+use super::logins;
+use crate::base::canonical;
+use crate::install::confined::{Installer, Needs, Printed, Proxies, Workspace};
+use crate::install::registries::Python;
+use crate::install::sources::{Task, build_network};
+
+/// pip's settings that name files to read. All but the first two are lists.
+const PIP_FILES: [&str; 5] = ["cert", "client-cert", "constraint", "build-constraint", "requirement"];
+/// uv's variables that name files to read.
+const UV_FILES: [&str; 4] = ["UV_CONSTRAINT", "UV_BUILD_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE"];
+/// uv's secrets that no install needs.
+const UV_SECRETS: [&str; 2] = ["UV_PUBLISH_", "UV_GITHUB_TOKEN"];
+
+/// Artifactory sends only large files from its storage host, and nearly every server depends on this package.
+const LARGE_PACKAGE: &str = "pydantic-core";
+
+/// uv or pip, whichever installs from the index.
+pub(super) struct Confined<'a> {
+    task: Task<'a>,
+    indexes: Python,
+    requirement: &'a str,
+    installer: Installer<'a>,
+}
+
+impl<'a> Confined<'a> {
+    pub fn new(task: Task<'a>, python: &Path, index: &Index, requirement: &'a str) -> Result<Self> {
+        // This also holds the indexes to the administrator's floor.
+        let indexes = index.registries(task.programs)?;
+        let (workspace, granted) = (task.workspace()?, build_network(task.options)?);
+        let mut needs = Needs {
+            registries: index.places().flat_map(Url::parse).collect(),
+            proxies: Proxies::from_variables(&["HTTPS_PROXY", "ALL_PROXY"], &["HTTP_PROXY", "ALL_PROXY"]),
+            ..Needs::default()
+        };
+        needs.read.extend(index.places().filter_map(local_path));
+        needs.pass(["XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"]);
+        let (name, uses_keyring) = match task.programs.find("uv").filter(|_| index.suits_uv) {
+            Some(uv) => ("uv", for_uv(task, &uv, python, index, &workspace, &mut needs)?),
+            None => ("pip", for_pip(task, python, index, &workspace, &mut needs)?),
+        };
+        let mut netrc = String::new();
+        if uses_keyring {
+            netrc.extend(needs.registries.iter().filter_map(|url| logins::from_keyring(task.programs, url)));
+        }
+        netrc.push_str(&logins::from_netrc(&needs.hosts(&granted)?));
+        needs.set("NETRC", workspace.write("netrc", netrc.as_bytes())?);
+        Ok(Self { task, indexes, requirement, installer: Installer::new(name, workspace, needs, granted) })
+    }
+
+    /// Runs a command of the installer, which can write only `site`.
+    pub fn run(&self, command: &Command, site: &Path) -> Result<Printed> {
+        self.installer.run(command, site, || {
+            let wanted =
+                self.task.options.with.iter().map(String::as_str).chain([self.requirement, LARGE_PACKAGE]);
+            let names = wanted.filter_map(|text| text.split(['[', '=', '<', '>', '~', '!']).next());
+            let files = names.filter_map(|name| self.indexes.files(name).ok()?.pop());
+            files.map(|file| self.indexes.client.leads_to(file.url)).collect()
+        })
+    }
+}
+
+/// Runs a script of ours on an installed tree, with no network and none of the person's settings.
+pub(super) fn run_script(task: Task<'_>, command: &Command, root: &Path) -> Result<Printed> {
+    let needs = Needs { program: vec![command.get_program().into()], is_offline: true, ..Needs::default() };
+    Installer::new("python", task.workspace()?, needs, Vec::new()).run(command, root, Vec::new)
+}
+
+/// Adds what pip needs, and says whether it is set to ask a keyring.
+fn for_pip(
+    task: Task<'_>,
+    python: &Path,
+    index: &Index,
+    workspace: &Workspace<'_>,
+    needs: &mut Needs,
+) -> Result<bool> {
+    // pip may lie in the person's own site folder, of which it gets no more than itself.
+    let question = "import importlib.util as u; print(u.find_spec('pip').submodule_search_locations[0])";
+    let pip = task.programs.ask_for_path(python, ["-c", question]).with_context(|| {
+        format!("there is no uv on PATH, and {} has no pip; install either", python.display())
+    })?;
+    workspace.link("modules/pip", &pip)?;
+    needs.program = vec![python.into()];
+    needs.read.extend(pip_files(python).into_iter().chain([pip]));
+    let values = PIP_FILES.iter().filter_map(|key| index.pip_setting(key));
+    needs
+        .read
+        .extend(values.flat_map(|value| value.split_whitespace().chain([value])).filter_map(local_path));
+
+    needs.pass_where(|name| name.starts_with("PIP_"));
+    needs.set("PYTHONPATH", workspace.path("modules"));
+    needs.set("PIP_CACHE_DIR", workspace.path("cache"));
+    needs.set("PIP_KEYRING_PROVIDER", "disabled");
+    if index.pip_setting("log").is_some() {
+        needs.set("PIP_LOG", workspace.path("log"));
+    }
+    let proxy = index.pip_setting("proxy");
+    needs.proxies = needs.proxies.clone().with(proxy, proxy, None);
+    Ok(index.pip_setting("keyring-provider").is_some_and(|it| ["import", "subprocess"].contains(&it)))
+}
+
+/// Adds what uv needs, and says whether it is set to ask a keyring.
+fn for_uv(
+    task: Task<'_>,
+    uv: &Path,
+    python: &Path,
+    index: &Index,
+    workspace: &Workspace<'_>,
+    needs: &mut Needs,
+) -> Result<bool> {
+    needs.program = vec![behind_shim(task, uv, python)?];
+    // uv looks for settings in every folder above its own, and the store is usually below the home folder.
+    needs.cwd = Some("/usr".into());
+    needs.read.push(python.into());
+    let (files, mut tables) = (uv_files(), Vec::new());
+    for file in &files {
+        tables.extend(files::read_text(file, 1)?.parse::<toml::Table>());
+        // A relative path in a file starts beside that file.
+        let relative = index.places().filter(|place| !place.contains(':'));
+        needs.read.extend(relative.map(|place| canonical(file.with_file_name(place))));
+    }
+    needs.read.extend(files);
+    let lists: Vec<_> = UV_FILES.iter().flat_map(std::env::var).collect();
+    needs.read.extend(lists.iter().flat_map(|list| list.split_whitespace()).filter_map(local_path));
+    needs.read.extend(std::env::var_os("SSL_CLIENT_CERT").map(Into::into));
+
+    needs.pass_where(|name| name.starts_with("UV_") && !UV_SECRETS.iter().any(|it| name.starts_with(it)));
+    needs.pass(["SSL_CLIENT_CERT"]);
+    needs.set("UV_CACHE_DIR", workspace.path("cache"));
+    needs.set("UV_KEYRING_PROVIDER", "disabled");
+    needs.set("UV_CREDENTIALS_DIR", workspace.path(""));
+    if let Some(saved) = logins::saved_by_uv() {
+        workspace.write("credentials.toml", &saved)?;
+    }
+
+    let in_files = |key: &str| {
+        tables.iter().rev().find_map(|it| it.get("pip").and_then(|pip| pip.get(key)).or(it.get(key)))
+    };
+    let text = |key| in_files(key).and_then(toml::Value::as_str);
+    let (https, http) = (text("https-proxy"), text("http-proxy"));
+    needs.proxies = needs.proxies.clone().with(https, http, None);
+    needs.proxies.is_forced = https.or(http).is_some();
+    let is_offline = match std::env::var("UV_OFFLINE") {
+        Ok(value) => ["1", "true", "t", "yes", "y", "on"].contains(&&*value.to_lowercase()),
+        Err(_) => in_files("offline").and_then(toml::Value::as_bool) == Some(true),
+    };
+    if is_offline {
+        let cache =
+            task.programs.ask_for_path(uv, ["cache", "dir"]).context("`uv cache dir` names no folder")?;
+        workspace.borrow_cache(&cache, needs)?;
+    }
+    let provider = std::env::var("UV_KEYRING_PROVIDER").ok();
+    Ok(provider.as_deref().or(text("keyring-provider")) == Some("subprocess"))
+}
+
+/// Gives uv's own file. The uv on `PATH` may be a version manager's shim, which cannot start in the sandbox.
+fn behind_shim(task: Task<'_>, uv: &Path, python: &Path) -> Result<PathBuf> {
+    let (real, mut start) = (canonical(uv), [0; 2]);
+    files::open_regular(&real)?.read_exact(&mut start)?;
+    if real.ends_with("uv") && start != *b"#!" {
+        return Ok(real);
+    }
+    // uv tells the programs that it starts where it is.
+    let python = python.to_string_lossy();
+    let flags = "run --no-project --no-config --no-cache --no-env-file --offline --python".split(' ');
+    let question = flags.chain([&python, "--", &python, "-ISc", "import os; print(os.environ['UV'])"]);
+    let found = task.programs.ask_for_path(uv, question);
+    found.with_context(|| format!("{} is not uv itself; put uv 0.6 or later on PATH", uv.display()))
+}
+
+/// The file or folder of this machine that a setting names by a `file:` URL or a path.
+fn local_path(word: &str) -> Option<PathBuf> {
+    match (Url::parse(word), word.strip_prefix("~/")) {
+        (Ok(url), _) => Some(url).filter(|url| url.scheme() == "file")?.to_file_path().ok(),
+        (_, Some(below)) => Some(dirs::home_dir()?.join(below)),
+        _ => Some(word.into()),
+    }
+}
