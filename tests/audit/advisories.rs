@@ -190,6 +190,9 @@ fn a_refresh_asks_only_for_whole_dumps_and_a_failed_one_keeps_the_old_copy() {
     }
     fs::remove_file(lab.path(dump)).unwrap();
     refresh("osv").exits(2).mentions("404");
+    lab.folder("unmounted");
+    lab.write_dumps("dumps", &[]);
+    lab.run("advisories refresh --from dumps --from unmounted").exits(2).mentions("unmounted holds no");
     assert!(fs::read(lab.path(COPY)).unwrap() == before);
     lab.run("audit").exits(1).prints("MAL-1");
 

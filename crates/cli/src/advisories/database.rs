@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 use mcp_verify_verifier::Ecosystem;
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,6 @@ impl Database {
     pub fn read(path: &Path) -> Result<Self> {
         let mut records = Records::default();
         records.add_path(path)?;
-        ensure!(!records.by_id.is_empty(), "{} holds no OSV record", path.display());
         Ok(Self::new(records))
     }
 

@@ -1,6 +1,6 @@
 //! The local copy of the records, which is one file so that it is replaced in one step.
 //!
-//! The file is a zip, followed by the zip's SHA-256 in hex. Its entries divide the packages among 4,096 buckets
+//! The file is an uncompressed zip, followed by the zip's SHA-256 in hex. Its entries divide the packages among 4,096 buckets
 //! for each ecosystem, by a hash of the name. An install therefore parses a few entries and not 200,000 records,
 //! and damage anywhere in the file is still noticed.
 
@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::{Digest, Ecosystem, files};
 use serde::de::DeserializeOwned;
 use zip::write::SimpleFileOptions;
-use zip::{ZipArchive, ZipWriter};
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::database::{Coverage, Database};
 use super::record::{Advisory, ECOSYSTEMS, Name, osv_name};
@@ -20,7 +20,7 @@ use super::releases::Release;
 use crate::base::home::Home;
 
 const FORMAT: u64 = 1;
-/// A copy of 250,000 records takes about 10 MiB.
+/// A copy of 250,000 records takes about 60 MiB.
 const MAX_MIB: u64 = 512;
 const MAX_ENTRY_MIB: u64 = 256;
 const DIGEST_CHARS: usize = 64;
@@ -69,7 +69,7 @@ impl LocalCopy {
         }
         let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
         let mut add = |name: &str, json: Vec<u8>| -> Result<()> {
-            zip.start_file(name, SimpleFileOptions::default())?;
+            zip.start_file(name, SimpleFileOptions::default().compression_method(CompressionMethod::Stored))?;
             Ok(zip.write_all(&json)?)
         };
         add("format", serde_json::to_vec(&FORMAT)?)?;

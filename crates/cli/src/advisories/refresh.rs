@@ -1,6 +1,5 @@
 //! Replaces the local copy.
 
-use std::io::Cursor;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -93,5 +92,5 @@ fn download(records: &mut Records, endpoint: &Endpoint, below: &[&str]) -> Resul
     terminal::note(format_args!("downloading {shown}"));
     let zip = Downloader::new(endpoint, None)?.get(url, MAX_DUMP_MIB, TIMEOUT);
     let zip = zip.with_context(|| format!("cannot download {shown}"))?;
-    records.add_zip(Cursor::new(zip)).with_context(|| format!("cannot read {shown} as OSV records"))
+    records.add_download(zip).with_context(|| format!("cannot read {shown} as OSV records"))
 }
