@@ -30,6 +30,25 @@ fn config_lock_manifests_and_installs_of_format_1_open() {
 }
 
 #[test]
+fn a_shared_config_with_a_lock_of_format_2_opens_and_stays_synced() {
+    let lab = Lab::new();
+    lab.shell("rm -r home");
+    lab.program("cp", "-RP").arg(installs::repository("tests/formats/2")).arg("home").finish().succeeds();
+    // A record is named for the full path of its config.
+    let digest = "$(printf %s \"$(pwd -P)/home/team/mcp-verify.toml\" | sha256sum | cut -c1-32)";
+    lab.shell(&format!("mv home/synced/*.json home/synced/{digest}.json"));
+    let run = |arguments: &str| lab.run(&format!("--config home/team/mcp-verify.toml {arguments}"));
+    run("exec echo").succeeds().prints("hello from format 2");
+    run("sync").succeeds().prints("ok: greeter 1.0.0").omits("installed");
+
+    let lock = lab.read("home/team/mcp-verify.lock");
+    run("lock").succeeds();
+    assert_eq!(lab.read("home/team/mcp-verify.lock"), lock);
+    lab.shell("sed -i 's/\"format\":1/\"format\":2/' home/synced/*.json");
+    run("check").exits(2).mentions("upgrade mcp-verify");
+}
+
+#[test]
 fn a_log_of_format_1_verifies_and_goes_on() {
     let lab = stored_home();
     let events = || lab.read("home/log/security.jsonl").lines().count();
@@ -65,7 +84,7 @@ fn a_registry_index_of_format_1_is_fetched_and_stored_revocations_hold() {
 fn a_newer_format_is_refused_with_the_advice_to_upgrade() {
     for (file, old, new, command) in [
         ("mcp-verify.toml", "format = 1", "format = 2\nnovel = true", "check"),
-        ("mcp-verify.lock", "format = 1", "format = 2\nnovel = true", "check"),
+        ("mcp-verify.lock", "format = 1", "format = 3\nnovel = true", "check"),
         ("log/security.jsonl", "\"format\":1", "\"format\":2", "log verify"),
         ("registry/revoked.json", "\"format\": 1", "\"format\": 2", "check"),
         ("store/echo-ZLYWqG/install.json", "\"format\": 1", "\"format\": 2", "update echo"),

@@ -16,6 +16,7 @@ mod proposing;
 mod pypi;
 mod real;
 mod runners;
+mod sharing;
 mod updating;
 
 use std::fs;

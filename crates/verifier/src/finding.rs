@@ -36,6 +36,10 @@ pub enum Code {
     VersionRefused,
     /// The lock pins another manifest, or none.
     LockMismatch,
+    /// A shared config or its lock has changed since this machine took it over.
+    NotSynced,
+    /// A package that was downloaded is not the one in the lock.
+    PackageDiffers,
     /// The runtime is not the one that the lock pins.
     RuntimeMismatch,
     /// A FIFO, socket or device is in the tree.

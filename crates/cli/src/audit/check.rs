@@ -21,7 +21,7 @@ pub fn configured(config: &Config, names: &[String]) -> Result<Vec<(Verdict, Sub
             }
             Kind::Local(settings) => {
                 match LocalTool::new(config, (name, tool)).map(|local| local.verify_for_launch()) {
-                    Ok(Ok(verified)) => passed(name.as_str(), &verified, settings.flat),
+                    Ok(Ok(verified)) => passed(name.as_str(), &verified, settings.flat).of(settings),
                     Ok(Err(refusal)) => Verdict::refused(name.as_str(), &refusal),
                     Err(cause) => Verdict::unchecked(name.as_str(), &cause),
                 }

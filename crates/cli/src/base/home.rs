@@ -1,7 +1,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use mcp_verify_verifier::Digest;
 
+use super::canonical;
 use super::terminal::command_line;
 
 /// The places of our config and data. The working directory plays no part in them, because hosts start
@@ -61,6 +63,25 @@ impl Home {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.config.with_file_name("").join(path),
         }
+    }
+
+    /// Whether the config is in the default place or in the data folder, and so is not meant to be shared.
+    pub fn is_personal(&self) -> bool {
+        let default =
+            Self::locate(None, Some(&self.data)).map(|home| canonical(home.config.with_file_name("")));
+        let folder = canonical(self.resolve(""));
+        folder == canonical(&self.data) || default.is_ok_and(|default| default == folder)
+    }
+
+    /// The folder of this machine's records of shared configs.
+    pub fn synced(&self) -> PathBuf {
+        self.data.join("synced")
+    }
+
+    /// The record of this config, however the path to its folder is spelt.
+    pub fn sync_record(&self) -> PathBuf {
+        let config = canonical(self.resolve("")).join(self.config.file_name().unwrap_or_default());
+        self.synced().join(format!("{:.32}.json", Digest::of(config.as_os_str().as_encoded_bytes())))
     }
 
     pub fn lock(&self) -> PathBuf {

@@ -34,6 +34,8 @@ enum Command {
     Grant(grant::Args),
     /// Install a tool's new version beside the old, review the difference, and switch
     Update(update::Args),
+    /// Install exactly what a shared config and its lock say, after showing the grants that are new to you
+    Sync(sync::Args),
     /// Print the configured tools and their grants, verifying nothing
     List(list::Args),
     /// Take a tool out of the config, the lock and the store
@@ -122,6 +124,7 @@ impl Cli {
             Command::Add(args) => add::run(&home()?, *args),
             Command::Grant(args) => grant::run(&home()?, &args),
             Command::Update(args) => update::run(home()?, &args),
+            Command::Sync(args) => sync::run(&home()?, &args),
             Command::List(args) => list::run(home()?, &args),
             Command::Remove(args) => remove::run(home()?, &args),
             Command::Login(args) => login::login(home()?, &args),

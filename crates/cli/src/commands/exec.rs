@@ -44,7 +44,10 @@ pub struct Args {
 pub fn run(home: Home, Args { launch, sanitize }: &Args) -> Result<Status> {
     let config = Config::load(home)?;
     let configured = config.tool(&launch.name)?;
-    let local = LocalTool::new(&config, configured)?;
+    let local = match LocalTool::new(&config, configured) {
+        Ok(local) => local,
+        Err(failure) => return launch::report_refusal(&launch.name, failure),
+    };
     let sanitizer = sanitize.then(|| rules::sanitizer(local.tool)).transpose()?;
     let mut request = Request::configured(&local, Purpose::Exec, &launch.args)?;
     request.profile.explain = launch.explain;

@@ -84,6 +84,7 @@ impl<'a> Row<'a> {
             Some(manifest.version().to_owned())
         };
         let record = Install::of(home, tool).and_then(|install| install.record().ok());
+        let shared = || Some(tool.local()?.shared.as_ref()?.source.clone());
         let remote = tool.remote();
         let place = || path.as_ref().map(|path| path.display().to_string()).or(remote.map(Remote::origin));
         Self {
@@ -94,7 +95,11 @@ impl<'a> Row<'a> {
                 .or(remote.map(|_| remote::VERSION.into())),
             remote: remote.is_some(),
             locked: pin.is_some(),
-            source: record.map(|record| record.recipe.source.to_string()).or_else(place).unwrap_or_default(),
+            source: record
+                .map(|record| record.recipe.source.to_string())
+                .or_else(shared)
+                .or_else(place)
+                .unwrap_or_default(),
             path,
             signers: tool.local().map_or(&[], |local| &local.signers),
             read: &tool.sandbox.read,

@@ -28,4 +28,5 @@ pub mod sanitize;
 pub mod serve;
 pub mod show;
 pub mod sign;
+pub mod sync;
 pub mod update;

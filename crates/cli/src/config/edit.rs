@@ -2,12 +2,13 @@
 
 use std::fs::File;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use mcp_verify_verifier::files;
 use toml_edit::DocumentMut;
 
 use super::changes::Snapshot;
-use super::{Config, MAX_MIB};
+use super::sharing::{self, Placed, Record};
+use super::{Config, MAX_MIB, ToolName};
 use crate::base::home::Home;
 use crate::base::lock_folder;
 use crate::base::text_file::TextFile;
@@ -21,6 +22,8 @@ pub struct Edit {
     pub lock: Option<Lock>,
     original: TextFile,
     text: String,
+    /// Whether the config was subject to acceptance before this edit.
+    was_shared: bool,
     _exclusive: File,
 }
 
@@ -30,9 +33,11 @@ impl Edit {
         let exclusive = lock_folder(&home.resolve(""))?;
         let original = TextFile::load(&home.config, MAX_MIB)?;
         Lock::finish_staging(&home, &original.text)?;
+        let (lock, config) = (Lock::load(&home, &original.text)?, Config::parse(home, &original.text)?);
         Ok(Self {
-            lock: Lock::load(&home, &original.text)?,
-            config: Config::parse(home, &original.text)?,
+            lock,
+            was_shared: config.acceptance.is_some(),
+            config,
             text: original.text.clone(),
             original,
             _exclusive: exclusive,
@@ -41,11 +46,24 @@ impl Edit {
 
     /// Edits the config in memory. The result must be a valid config.
     pub fn change(&mut self, change: impl FnOnce(&Config, &mut DocumentMut) -> Result<()>) -> Result<()> {
-        let mut document = self.text.parse()?;
-        change(&self.config, &mut document)?;
-        self.text = document.to_string();
-        self.config = Config::parse(self.config.home.clone(), &self.text)?;
+        (self.config, self.text) = self.config.changed(&self.text, change)?;
         Ok(())
+    }
+
+    /// Records this machine's install of a shared tool. It is used once the lock pins its release.
+    pub fn place(&self, name: &ToolName, placed: &Placed) -> Result<()> {
+        if !self.was_shared {
+            Record::begin(&self.config.home, &self.original.text)?;
+        }
+        Record::place(&self.config, name, placed, false)
+    }
+
+    /// Accepts the config and the lock that the person was `shown`, and returns them as they are then in force.
+    pub fn accept(self, shown: &Config) -> Result<Config> {
+        let is_same = shown.lock.as_ref().is_none_or(|lock| *lock == self.lock.clone().unwrap_or_default());
+        ensure!(is_same, "the lock changed meanwhile; run `sync` again");
+        Record::accept(shown, &self.text)?;
+        Config::load(shown.home.clone())
     }
 
     /// Saves the changes and `lock` together, and puts the lock in force.
@@ -70,7 +88,7 @@ impl Edit {
     fn write(&self, text: &str, lock: Option<&Lock>) -> Result<()> {
         let home = &self.config.home;
         let before = Snapshot::read(home, &self.original.text)?;
-        let replaced = self.replace(text, lock);
+        let replaced = Record::edit(&self.config, (&self.original.text, text), || self.replace(text, lock));
         let after = Snapshot::read(home, &TextFile::load(&home.config, MAX_MIB)?.text)?;
         after.log_changes_since(&before, &self.config.log());
         replaced
@@ -108,8 +126,20 @@ impl Config {
     /// Returns the config as a change would leave it. Nothing is written.
     pub fn preview(home: Home, change: impl FnOnce(&Config, &mut DocumentMut) -> Result<()>) -> Result<Self> {
         let text = TextFile::load(&home.config, MAX_MIB)?.text;
-        let (config, mut document) = (Self::parse(home, &text)?, text.parse()?);
-        change(&config, &mut document)?;
-        Self::parse(config.home, &document.to_string())
+        Ok(Self::parse(home, &text)?.changed(&text, change)?.0)
+    }
+
+    /// Returns what a change makes of this config and of its text.
+    fn changed(
+        &self,
+        text: &str,
+        change: impl FnOnce(&Config, &mut DocumentMut) -> Result<()>,
+    ) -> Result<(Self, String)> {
+        let before: DocumentMut = text.parse()?;
+        let mut document = before.clone();
+        change(self, &mut document)?;
+        sharing::rewrite_new_paths(self, &before, &mut document);
+        let text = document.to_string();
+        Ok((Self::parse_edited(self.home.clone(), &text, Some(self))?, text))
     }
 }

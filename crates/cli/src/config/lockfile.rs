@@ -1,15 +1,16 @@
-//! `mcp-verify.lock`, which pins the manifest and the approved definitions of each tool.
+//! `mcp-verify.lock`, which pins each tool and its approved definitions, and lists the packages of each install.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use mcp_verify_verifier::{Digest, Pin, files};
 use serde::{Deserialize, Serialize};
+use toml_edit::{DocumentMut, Item};
 
 use crate::base::home::Home;
-use crate::config::{ToolName, parse_toml};
+use crate::config::{Release, ToolName, parse_toml_up_to};
 
 const MAX_MIB: u64 = 64;
 const HEADER: &str = "# Written by mcp-verify. Review changes to it as you would changes to code.\n";
@@ -20,11 +21,14 @@ pub struct Lock {
     format: u32,
     #[serde(default)]
     pub tools: BTreeMap<ToolName, Pin>,
+    /// Format 2 added these. A lock without any is still written in format 1.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub installs: BTreeMap<ToolName, Release>,
 }
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { format: 1, tools: BTreeMap::new() }
+        Self { format: 1, tools: BTreeMap::new(), installs: BTreeMap::new() }
     }
 }
 
@@ -42,14 +46,31 @@ impl Lock {
     }
 
     fn parse(path: &Path, text: &str) -> Result<Self> {
-        let lock: Self = parse_toml(path, text)?;
+        let lock: Self = parse_toml_up_to(2, path, text)?;
         // A tool's approved definitions are JSON inside strings, which are all parsed at its launch.
-        for pin in lock.tools.values() {
-            let approved: String = pin.approved.values().map(String::as_str).collect();
+        let reviewed = lock.installs.values().flat_map(|release| &release.definitions);
+        for definitions in lock.tools.values().map(|pin| &pin.approved).chain(reviewed) {
+            let approved: String = definitions.values().map(String::as_str).collect();
             mcp_verify_verifier::json_size::check(&approved)
                 .map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
         }
         Ok(lock)
+    }
+
+    /// Returns the release that is pinned for a shared tool, which the config says is from `source`.
+    pub fn release(&self, name: &ToolName, source: &str) -> Result<&Release> {
+        const ADVICE: &str =
+            "get the lock that was committed with this config, or `remove` it and `add` it again";
+        let found = self.tools.get(name).zip(self.installs.get(name));
+        let (pin, release) = found.with_context(|| format!("the lock lists no install of it; {ADVICE}"))?;
+        ensure!(
+            release.source == source && release.version == pin.version && release.holds_files(),
+            "the lock pins {source} {}, and lists an install of {} {}; {ADVICE}",
+            pin.version,
+            release.source,
+            release.version
+        );
+        Ok(release)
     }
 
     pub fn save(&self, home: &Home) -> Result<()> {
@@ -87,7 +108,32 @@ impl Lock {
     }
 
     fn write(&self, path: &Path) -> Result<()> {
-        Ok(files::write(path, format!("{HEADER}{}", toml::to_string(self)?).as_bytes())?)
+        let mut lock = self.clone();
+        lock.installs.retain(|name, _| self.tools.contains_key(name));
+        lock.format = if lock.installs.is_empty() { 1 } else { 2 };
+        let mut document: DocumentMut = toml::to_string(&lock)?.parse()?;
+        for (name, _) in lock.installs.iter().filter(|(_, release)| !release.packages.is_empty()) {
+            one_line_each(&mut document["installs"][name.as_str()]["packages"]);
+        }
+        let text = format!("{HEADER}{document}");
+        // A lock past a limit would stop every tool.
+        Self::parse(path, &text)?;
+        Ok(files::write(path, text.as_bytes())?)
+    }
+}
+
+/// Gives each package one line, and each of its other wheels one more, so that a diff names what changed.
+fn one_line_each(packages: &mut Item) {
+    let Some(packages) = packages.as_table_mut() else { return };
+    for (mut place, package) in packages.iter_mut() {
+        package.make_value();
+        place.fmt();
+        let wheels = package.as_inline_table_mut().and_then(|it| it.get_mut("other_wheels")?.as_array_mut());
+        if let Some(wheels) = wheels {
+            wheels.iter_mut().for_each(|hash| hash.decor_mut().set_prefix("\n    "));
+            wheels.set_trailing_comma(true);
+            wheels.set_trailing("\n");
+        }
     }
 }
 

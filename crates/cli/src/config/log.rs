@@ -70,6 +70,12 @@ impl Settings {
         self.alert.iter().map(|alert| alert.command.as_slice())
     }
 
+    /// Opens the log with no receiver or alert and no lower limit, for as long as the settings are not accepted.
+    pub(super) fn open_locally(&self, home: &Home) -> FlushOnDrop {
+        let max_mb = self.max_mb.map_or(0, NonZeroU64::get).max(DEFAULT_MAX_MB);
+        FlushOnDrop(Log::forwarding(home.logs(), max_mb, Vec::new(), Vec::new()))
+    }
+
     pub(super) fn open(&self, home: &Home) -> Result<FlushOnDrop> {
         let receivers = self.syslog.iter().map(Receiver::build).collect::<Result<Vec<_>, _>>();
         let receivers = receivers.map_err(Error::msg).context("[[log.syslog]]")?;

@@ -14,9 +14,11 @@ mod log;
 mod name;
 mod oauth;
 mod registry;
+mod release;
 mod revoked;
 mod routes;
 mod sandbox;
+pub mod sharing;
 mod tool;
 
 use std::collections::BTreeMap;
@@ -36,6 +38,7 @@ pub use headers::is_transport_header;
 use lockfile::Lock;
 pub use name::ToolName;
 pub use oauth::OAuth;
+pub use release::{Packages, Release, Resolved};
 pub use tool::{Kind, Local, Remote, Tool, is_locale_variable};
 
 use crate::base::home::Home;
@@ -53,6 +56,8 @@ pub struct Config {
     pub written_revocations: Revocations,
     log: log::FlushOnDrop,
     floor: OnceLock<Result<Arc<Floor>>>,
+    /// This is present if the config has a shared tool, or was ever synced.
+    acceptance: Option<sharing::Acceptance>,
 }
 
 #[derive(Default, Deserialize)]
@@ -92,8 +97,10 @@ impl Config {
         let _ = edit::finish_interrupted(&home);
         let text = files::read_text(&home.config, MAX_MIB)?;
         let mut config = Self::parse(home, &text)?;
-        if config.file.locked {
-            config.lock = Some(Lock::load(&config.home, &text)?.unwrap_or_default());
+        if config.file.locked || config.lock.is_some() {
+            if config.lock.is_none() {
+                config.lock = Some(Lock::load(&config.home, &text)?.unwrap_or_default());
+            }
             // An update between the two reads would pair the old config with the new lock.
             if files::read_text(&config.home.config, MAX_MIB)? != text {
                 return Self::load(config.home);
@@ -121,19 +128,32 @@ impl Config {
         Ok(())
     }
 
-    /// Parses and validates a config, without reading its lock.
+    /// Parses and validates a config. Its lock is read only to find the installs of shared tools.
     pub fn parse(home: Home, text: &str) -> Result<Self> {
+        Self::parse_edited(home, text, None)
+    }
+
+    /// Like [`Self::parse`], for a text that the person's own command has made of the config `before`.
+    fn parse_edited(home: Home, text: &str, before: Option<&Self>) -> Result<Self> {
         let file: File = parse_toml(&home.config, text)?;
-        let log = file.log.open(&home).with_context(|| home.config.display().to_string())?;
+        let log = file.log.open_locally(&home);
         let mut config = Self {
             file,
             home,
             log,
             lock: None,
             floor: OnceLock::new(),
+            acceptance: None,
             written_revocations: Revocations::default(),
         };
         config.validate().with_context(|| config.home.config.display().to_string())?;
+        config.apply_record(text)?;
+        before.iter().for_each(|before| config.accept_changes_from(before));
+        let log =
+            config.file.log.open(&config.home).with_context(|| config.home.config.display().to_string())?;
+        if !config.unaccepted().iter().any(sharing::Change::is_about_log) {
+            config.log = log;
+        }
         config.written_revocations = config.file.revoked.resolve(&config)?;
         Ok(config)
     }
@@ -194,6 +214,10 @@ impl Config {
 
 /// Parses a file that has a `format`. An error does not quote the line, which may hold a secret.
 pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    parse_toml_up_to(1, path, text)
+}
+
+fn parse_toml_up_to<T: DeserializeOwned>(newest: u32, path: &Path, text: &str) -> Result<T> {
     let located = |cause: toml::de::Error| {
         let line = line_of(text, cause.span().map_or(0, |span| span.start));
         anyhow!("{}, line {line}: {}", path.display(), cause.message().trim_end().replace('\n', "; "))
@@ -201,9 +225,12 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     text_file::check_toml_size(text).map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
     let table = toml::de::DeTable::parse(text).map_err(located)?;
     if let Some(format) = table.get_ref().get("format").and_then(|format| format.get_ref().as_integer())
-        && format.as_str() != "1"
+        && !(1..=newest).any(|known| known.to_string() == format.as_str())
     {
-        bail!("{} has format {format}, and this release reads format 1; upgrade mcp-verify", path.display());
+        bail!(
+            "{} has format {format}, and this release reads up to format {newest}; upgrade mcp-verify",
+            path.display()
+        );
     }
     T::deserialize(toml::de::Deserializer::from(table)).map_err(located)
 }

@@ -14,6 +14,7 @@ use super::guard::Guard;
 use super::headers::Headers;
 use super::oauth::OAuth;
 use super::sandbox::Sandbox;
+use super::sharing::Shared;
 use crate::base::http::Endpoint;
 use crate::scan::Blocklist;
 
@@ -34,6 +35,8 @@ pub enum Kind {
 
 /// The settings of a tool that is verified and launched on this machine.
 pub struct Local {
+    /// For a shared tool, this machine's record gives the path and the manifest, and there are no signers.
+    pub shared: Option<Shared>,
     pub path: PathBuf,
     pub manifest: PathBuf,
     pub signers: Vec<String>,
@@ -89,6 +92,7 @@ impl Remote {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Table {
+    source: Option<String>,
     path: Option<PathBuf>,
     manifest: Option<PathBuf>,
     url: Option<Endpoint>,
@@ -146,19 +150,33 @@ impl Table {
             self.validate_remote(&url)?;
             Kind::Remote(Remote { url, headers: self.headers, ca: self.ca, oauth: self.oauth }.into())
         } else {
-            let path = self.path.context("`path` is missing; a remote server takes `url` instead")?;
-            ensure!(!path.as_os_str().is_empty(), "`path` is empty");
-            let manifest = self.manifest.context("`manifest` is missing")?;
+            let has_runtime = self.runtime.is_some();
+            let shared = self.source.map(|source| Shared { source, has_runtime, ..Shared::default() });
+            let (path, manifest) = if shared.is_some() {
+                ensure!(
+                    self.path.is_none() && self.manifest.is_none() && self.signers.is_empty() && !self.flat,
+                    "`source` takes the place of `path`, `manifest`, `signers` and `flat`; remove one or the others"
+                );
+                Default::default()
+            } else {
+                let path = self.path.context("`path` is missing; a remote server takes `url` instead")?;
+                ensure!(!path.as_os_str().is_empty(), "`path` is empty");
+                (path, self.manifest.context("`manifest` is missing")?)
+            };
             ensure!(
                 self.headers.0.is_empty() && self.ca.is_none() && !self.oauth.is_set(),
                 "`headers`, `ca` and `oauth` are only for a tool with `url`"
             );
-            ensure!(!self.signers.is_empty(), "`signers` is missing or empty; name a key from [keys]");
+            ensure!(
+                shared.is_some() || !self.signers.is_empty(),
+                "`signers` is missing or empty; name a key from [keys]"
+            );
             if let Some(unknown) = self.signers.iter().find(|signer| !keys.contains_key(*signer)) {
                 bail!("the signer {unknown} is not under [keys]");
             }
             self.sandbox.validate()?;
             Kind::Local(Box::new(Local {
+                shared,
                 path,
                 manifest,
                 signers: self.signers,
@@ -187,6 +205,7 @@ impl Table {
 
     fn validate_remote(&self, url: &Endpoint) -> Result<()> {
         let local = [
+            ("source", self.source.is_some()),
             ("path", self.path.is_some()),
             ("manifest", self.manifest.is_some()),
             ("signers", !self.signers.is_empty()),

@@ -16,18 +16,20 @@ use toml_edit::{DocumentMut, Item};
 use super::config_table::{Change, ToolPaths};
 use super::installer::progress;
 use super::sources::InstalledTree;
-use super::{Trial, local_key, source_lines};
+use super::{Trial, local_key, release, source_lines};
 use crate::advisories::refuse_malware;
 use crate::base::home::Home;
 use crate::base::is_within;
 use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page, count};
-use crate::config::{Config, Edit, ToolName};
+use crate::config::sharing::{Placed, Record};
+use crate::config::{Config, Edit, Release, Tool, ToolName};
 use crate::launch::{self, Purpose, Request, Subject, collector, trial};
 use crate::release::{review, summary};
 use crate::store::{self, Install, Recipe, Source};
 use crate::tool::grants::{self, Grant, Kind};
 use crate::tool::local::LocalTool;
+use crate::tool::personal::locale;
 use crate::tool::surface::{Definitions, unusable_schemas};
 use crate::tool::{credentials, floor, pinning};
 
@@ -42,6 +44,8 @@ pub struct Candidate {
     pub(super) was_held_back: bool,
     /// The hosts that its code seems to call.
     pub named_hosts: Vec<Grant>,
+    /// What the lock is to say of it.
+    pub(super) release: Release,
     pub(super) download: Download,
     pub(super) home: Home,
     pub(super) install: Install,
@@ -97,6 +101,7 @@ impl Candidate {
         tree: InstalledTree,
         change: Change,
     ) -> Result<Self> {
+        let release = release::describe(home, &recipe, &tree)?;
         let InstalledTree { root, package, version, command, runtime, notes, .. } = tree;
         ensure!(
             !is_within(&home.config, &root) && !is_within(&home.keys(), &root),
@@ -123,6 +128,7 @@ impl Candidate {
             refused: Vec::new(),
             was_held_back: false,
             named_hosts: Vec::new(),
+            release,
             download: Download::default(),
             home,
             install,
@@ -246,12 +252,14 @@ impl Candidate {
         page.fields("note", Layer::Namespaces.probe().is_err().then_some(WITHOUT_NAMESPACES));
     }
 
+    /// The digest by which the lock would pin it.
     pub fn digest(&self) -> Result<Digest> {
-        Ok(Envelope::new(&self.manifest)?.digest())
+        let (config, manifest) = (self.proposed_config()?, Envelope::new(&self.manifest)?.digest());
+        Ok(LocalTool::settings_of(config.tool(self.name.as_str())?)?.pinned_digest(manifest))
     }
 
-    /// Signs the manifest, and switches the config and the lock to it in one step.
-    pub fn commit(self) -> Result<()> {
+    /// Signs the manifest with the local key, unless the install has a signed one.
+    pub(super) fn sign(&self) -> Result<()> {
         if !self.install.manifest().exists() {
             let _step = progress("signing");
             // A tree that is pinned in place can change, so `update` needs a copy to compare it with.
@@ -262,19 +270,68 @@ impl Candidate {
             envelope.sign(&local_key::load(&self.home)?)?;
             envelope.save(&self.install.manifest())?;
         }
+        Ok(())
+    }
+
+    /// Marks the install as complete, so that it is kept.
+    pub(super) fn finish(&self) -> Result<()> {
+        if self.release.holds_files() {
+            self.install.set_release(&self.release)?;
+        }
+        self.install.finish(&self.home, &self.name, &self.recipe, self.previous.clone())
+    }
+
+    /// Describes the install as this machine's copy of the release with this digest. It keeps the runtime and the
+    /// locale that the tool has in `config`, where it has none of its own.
+    pub(super) fn placed(&self, config: &Config, release: Digest) -> Result<Placed> {
+        let before = config.file.tools.get(&self.name).and_then(Tool::local);
+        let runtime = || Some(self.home.resolve(before?.runtime.as_ref()?));
+        let recorded = before.and_then(|local| local.locale.clone()).unwrap_or_default();
+        Ok(Placed {
+            release,
+            digest: Envelope::new(&self.manifest)?.digest(),
+            root: self.root.clone(),
+            manifest: self.install.manifest(),
+            runtime: self.runtime.clone().or_else(runtime),
+            locale: recorded.into_iter().chain(locale::current()).collect(),
+        })
+    }
+
+    /// Points a shared tool in the `changed` config at this install, and returns its release.
+    fn place(&self, changed: &mut Config, mut placed: Placed) -> Result<Option<(Release, Placed)>> {
+        if LocalTool::settings_of(changed.tool(self.name.as_str())?)?.shared.is_none() {
+            return Ok(None);
+        }
+        let is_listed = !self.is_download() || self.release.holds_files();
+        ensure!(is_listed, "that install is from before {} was shared; choose its version anew", self.name);
+        let release = release::for_sharing(self.release.clone(), &self.manifest)?;
+        placed.release = release.digest();
+        changed.place(&self.name, placed.clone());
+        Ok(Some((release, placed)))
+    }
+
+    /// Signs the manifest, and switches the config and the lock to it in one step.
+    pub fn commit(mut self) -> Result<()> {
+        self.sign()?;
         let mut edit = Edit::begin(self.home.clone())?;
         self.check_floor(&edit.config)?;
+        let placed = self.placed(&edit.config, self.release.digest())?;
         edit.change(|config, document| self.apply(config, document))?;
+        let (release, placed) = self.place(&mut edit.config, placed)?.unzip();
+        self.release = release.unwrap_or(self.release);
         let mut lock = pinning::lock_in_force(&edit)?.context("mend or remove that tool first")?;
         // This verifies the files again, as a launch will, and holds them to every demand of the config.
         let local = LocalTool::ignoring_lock(&edit.config, edit.config.tool(self.name.as_str())?)?;
-        let old = lock.tools.get(&self.name).filter(|_| matches!(self.change, Change::Replace(_)));
+        let old = lock.tools.get(&self.name).filter(|_| !matches!(self.change, Change::Add(_)));
         let mut refusals = Page::default();
         let options = pinning::Options { allow_downgrade: self.allow_downgrade, runtime: None };
         let Some(mut pin) = pinning::pin_local(&local, old, options, &mut refusals)? else {
             refusals.print_to_stderr();
             bail!("nothing was changed");
         };
+        if let (Change::Share(_), Some(old)) = (&self.change, old) {
+            pin.approved.clone_from(&old.approved);
+        }
         // The user was shown the tool's files, and nothing of its runtime.
         if let Some(old) = old.filter(|old| old.runtime != pin.runtime) {
             pin.runtime = old.runtime;
@@ -286,26 +343,35 @@ impl Candidate {
         let approval =
             json!({"digest": pin.digest, "version": pin.version, "source": self.recipe.source.to_string()});
         lock.tools.insert(self.name.clone(), pin);
+        lock.installs.remove(&self.name);
+        lock.installs.extend(self.release.holds_files().then(|| (self.name.clone(), self.release.clone())));
 
-        self.install.finish(&self.home, &self.name, &self.recipe, self.previous.clone())?;
-        if let Err(cause) = edit.commit(&lock) {
+        self.finish()?;
+        let recorded = placed.iter().try_for_each(|placed| edit.place(&self.name, placed));
+        if let Err(cause) = recorded.and_then(|()| edit.commit(&lock)) {
             // A failure can come after the switch, so the config says which installs are still wanted.
             let _ = Config::load_or_empty(self.home).map(|config| store::retire_unused(&config, &self.name));
             return Err(cause);
         }
         record_or_warn(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
         store::retire_unused(&edit.config, &self.name);
-        Ok(())
+        placed.iter().try_for_each(|placed| Record::place(&edit.config, &self.name, placed, true))
     }
 
     /// An install may have been kept since before the floor last changed, so its source is checked again.
-    fn check_floor(&self, config: &Config) -> Result<()> {
+    pub(super) fn check_floor(&self, config: &Config) -> Result<()> {
         floor::check_source(config, &self.recipe)?;
         Ok(floor::check_contents(config.floor()?, &self.root, &self.manifest)?)
     }
 
     fn proposed_config(&self) -> Result<Config> {
-        Config::preview(self.home.clone(), |config, document| self.apply(config, document))
+        let mut placed = None;
+        let mut config = Config::preview(self.home.clone(), |config, document| {
+            placed = Some(self.placed(config, self.release.digest())?);
+            self.apply(config, document)
+        })?;
+        placed.map(|placed| self.place(&mut config, placed)).transpose()?;
+        Ok(config)
     }
 
     fn apply(&self, config: &Config, document: &mut DocumentMut) -> Result<()> {
@@ -314,6 +380,7 @@ impl Candidate {
             root: &self.root,
             manifest: &self.install.manifest(),
             package: self.manifest.name(),
+            source: &self.release.source,
             runtime: self.runtime.as_deref(),
         };
         self.change.apply(config, document, &place)

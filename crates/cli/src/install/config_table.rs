@@ -18,6 +18,8 @@ pub enum Change {
     Add(Table),
     /// Another install for the tool that has this manifest.
     Replace(PathBuf),
+    /// The tool that has this manifest becomes a shared one.
+    Share(PathBuf),
 }
 
 /// The paths and names that a change writes into the tool's table.
@@ -26,6 +28,7 @@ pub struct ToolPaths<'a> {
     pub root: &'a Path,
     pub manifest: &'a Path,
     pub package: &'a str,
+    pub source: &'a str,
     pub runtime: Option<&'a Path>,
 }
 
@@ -74,11 +77,53 @@ pub fn set_sandbox(table: &mut Table, grants: &Grants) -> Result<()> {
 }
 
 impl Change {
+    /// Whether the tool is a shared one after the change.
+    fn is_shared(&self, config: &Config, name: &ToolName) -> bool {
+        match self {
+            Self::Add(_) => config.is_shared(),
+            Self::Replace(_) => {
+                config.file.tools.get(name).and_then(Tool::local).is_some_and(|it| it.shared.is_some())
+            }
+            Self::Share(_) => true,
+        }
+    }
+
+    /// Writes only what is the same on every machine.
+    fn apply_shared(&self, config: &Config, document: &mut DocumentMut, place: &ToolPaths<'_>) -> Result<()> {
+        let (name, existing) = (place.name.as_str(), config.file.tools.get(place.name));
+        let keys = [("source", value(place.source)), ("package", value(place.package))];
+        let manifest = match self {
+            Self::Replace(manifest) | Self::Share(manifest) => manifest,
+            Self::Add(settings) => {
+                ensure!(existing.is_none(), "another tool {name} was added meanwhile");
+                let mut table = Table::from_iter(keys);
+                table.extend(settings.clone().into_iter().filter(|(key, _)| key != "locale"));
+                return insert(document, "tools", name, Item::Table(table));
+            }
+        };
+        let local = existing.and_then(Tool::local).filter(|tool| tool.manifest == *manifest);
+        let local = local.with_context(|| format!("{name} changed meanwhile; run the command again"))?;
+        let tool = &mut document["tools"][name];
+        keys.into_iter().for_each(|(key, item)| replace(&mut tool[key], item));
+        if let (Self::Share(_), Some(tool)) = (self, tool.as_table_like_mut()) {
+            ["path", "manifest", "signers", "runtime", "locale"].iter().for_each(|key| _ = tool.remove(key));
+            // The local key's entry is a path of this machine.
+            let users = |key| config.file.local_tools().filter(|tool| tool.signers.contains(key)).count();
+            for key in local.signers.iter().filter(|key| users(key) == 1) {
+                document["keys"].as_table_like_mut().map(|keys| keys.remove(key));
+            }
+        }
+        Ok(())
+    }
+
     /// Makes the change in `document`. `config` is what that says before the change.
     pub fn apply(&self, config: &Config, document: &mut DocumentMut, place: &ToolPaths<'_>) -> Result<()> {
         let (home, name) = (&config.home, place.name);
         let existing = config.file.tools.get(name);
         let local = existing.and_then(Tool::local);
+        if self.is_shared(config, name) {
+            return self.apply_shared(config, document, place);
+        }
         let mut keys = vec![
             ("path", value(from_config(home, place.root)?)),
             ("manifest", value(from_config(home, place.manifest)?)),
@@ -99,7 +144,7 @@ impl Change {
                 table.extend(settings.clone());
                 insert(document, "tools", name.as_str(), Item::Table(table))
             }
-            Self::Replace(manifest) => {
+            Self::Replace(manifest) | Self::Share(manifest) => {
                 ensure!(
                     local.is_some_and(|tool| tool.manifest == *manifest),
                     "{name} changed meanwhile; run `mcp-verify update {name}` again"

@@ -17,10 +17,12 @@ mod programs;
 pub mod propose;
 #[allow(dead_code, unused_imports, reason = "its callers follow")]
 pub mod registries;
+mod release;
 pub mod remote;
 mod removal;
 mod source_lines;
 pub mod sources;
+pub mod sync;
 mod update;
 
 use std::collections::BTreeMap;

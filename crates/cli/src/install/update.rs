@@ -41,8 +41,8 @@ impl Current {
     pub fn load(config: &Config, (name, tool): (&ToolName, &Tool)) -> Result<Option<Self>> {
         let home = &config.home;
         let settings = tool.local().context("it is a remote server")?;
-        let signers: Vec<_> =
-            settings.signers.iter().map(|signer| config.key(signer)).collect::<Result<_>>()?;
+        config.require_synced(name.as_str(), settings)?;
+        let signers = config.signers(settings)?;
         if settings.flat
             || !local_key::public(home).is_some_and(|local| signers.iter().all(|key| *key == local))
         {
@@ -57,7 +57,8 @@ impl Current {
             format!("the manifest of {name} is not the one that was pinned; `remove` it, and `add` it again")
         };
         let manifest = Trust::new(signers).verify_manifest(&envelope).with_context(lost)?;
-        ensure!(local.pin.is_none_or(|pin| pin.digest == envelope.digest()), lost());
+        let digest = settings.pinned_digest(envelope.digest());
+        ensure!(local.pin.is_none_or(|pin| pin.digest == digest), lost());
 
         let (install, root) = (Install::of(home, tool), local.path.clone());
         let recipe = match &install {
@@ -71,7 +72,7 @@ impl Current {
                 },
             },
         };
-        Ok(Some(Self { manifest, digest: envelope.digest(), root, is_intact, install, recipe }))
+        Ok(Some(Self { manifest, digest, root, is_intact, install, recipe }))
     }
 
     pub fn changed_lines(&self, new: &Candidate) -> Page {
@@ -123,6 +124,10 @@ pub fn prepare_update(
     candidate.allow_downgrade = allow_downgrade;
     candidate.previous = current.install.as_ref().map(Install::name);
 
+    // A shared tool's tree differs with the machine and the installer, so it is its packages that are compared.
+    let pinned =
+        config.lock.as_ref().and_then(|lock| lock.installs.get(name)).filter(|_| settings.shared.is_some());
+    let has_same_packages = pinned.is_some_and(|pinned| candidate.release.keep_packages_of(pinned));
     let (old, new) = (&current.manifest, &candidate.manifest);
     if matches!(candidate.recipe.source, Source::Bundle(_)) && old.name() != new.name() {
         bail!(
@@ -139,8 +144,9 @@ pub fn prepare_update(
         ));
         return Ok(None);
     }
-    if let Some(surface) =
-        old.surface().filter(|_| old.entries() == new.entries() && old.command() == new.command())
+    if let Some(surface) = old
+        .surface()
+        .filter(|_| (has_same_packages || old.entries() == new.entries()) && old.command() == new.command())
     {
         candidate.manifest = new.clone().with_surface(surface.clone());
         return Ok(Some(candidate));
@@ -201,6 +207,7 @@ fn previous(
         refused: Vec::new(),
         was_held_back: false,
         named_hosts: Vec::new(),
+        release: install.release()?.unwrap_or_default(),
         download: Default::default(),
         home: home.clone(),
         runtime: None,

@@ -1,5 +1,6 @@
 //! Keeps a running server in step with its grants in the config, and puts to the person the hosts that it lacks.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -18,14 +19,16 @@ use crate::config::credential::Credentials;
 use crate::tool::grants::{self, Grant, Kind};
 use crate::tool::rules;
 
-/// What tells one state of the config file from the next.
+/// What tells one state of the config file, and of what was accepted of it, from the next.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Stamp(Option<(SystemTime, u64)>);
+pub struct Stamp([Option<(SystemTime, u64)>; 2]);
 
 impl Stamp {
     /// This must be taken before the config is read, so that a change in between shows at the next look.
     pub fn of(home: &Home) -> Self {
-        Self(home.config.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok())
+        // A record is replaced by renaming, which changes its folder.
+        let state = |path: &Path| path.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
+        Self([state(&home.config), state(&home.synced())])
     }
 }
 
@@ -52,6 +55,13 @@ impl Live {
         let config = Config::load(home.clone())?;
         // A tool that has left the config, or whose rules no longer load, is refused when it starts again.
         let Ok((_, tool)) = config.tool(name) else { return Ok(Some(Regrant::Narrower)) };
+        if let Err(refusal) = config.require_accepted(name) {
+            // A grant that was taken away goes at once, whatever else waits for `sync`.
+            let now = Grant::all_of(home, tool);
+            let keeps_all = self.grants.iter().all(|grant| now.contains(grant))
+                && self.credentials.iter().all(|(variable, old)| tool.credentials.get(variable) == Some(old));
+            return if keeps_all { Err(refusal.into()) } else { Ok(Some(Regrant::Narrower)) };
+        }
         // Even a new credential can narrow a tool, by its rules for a host that was granted already.
         if std::mem::replace(&mut self.credentials, tool.credentials.clone()) != tool.credentials {
             return Ok(Some(Regrant::Narrower));

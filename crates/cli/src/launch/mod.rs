@@ -159,7 +159,13 @@ pub fn start(mut request: Request<'_>) -> Result<Launched> {
             })?
         }
     };
-    log.require(Event::Verification, Verdict::passed(name, &tool).log_fields())?;
+    let (passed, digest) = match subject {
+        Subject::Configured(LocalTool { settings, .. }) => {
+            (Verdict::passed(name, &tool).of(settings), settings.pinned_digest(tool.digest()))
+        }
+        Subject::Unsigned { .. } => (Verdict::passed(name, &tool), tool.digest()),
+    };
+    log.require(Event::Verification, passed.log_fields())?;
 
     let watch = Watch::new(&request, &tool, &log).map(Arc::new);
     let refusals = Arc::new(Refusals::new(&request, floor.clone(), log.clone(), watch.clone()));
@@ -177,7 +183,7 @@ pub fn start(mut request: Request<'_>) -> Result<Launched> {
         log.record(Event::Denial, json!({"rule": "launch", "action": "launch", "reason": cause.to_string()}));
     })?;
     let (version, layers) = (tool.manifest().version(), running.layers());
-    log.require(Event::Launch, json!({"version": version, "digest": tool.digest(), "layers": layers}))?;
+    log.require(Event::Launch, json!({"version": version, "digest": digest, "layers": layers}))?;
     running.on_exit(move |exit| log.exited(exit));
     if prints_layers {
         explain::print_layers(&running);

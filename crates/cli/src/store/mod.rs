@@ -4,6 +4,7 @@
 //! store/NAME-RANDOM/tree/            absent for a tool that is pinned where it is
 //!                   manifest.json
 //!                   bundle.sha256    the digest of the bundle that it was unpacked from, if any
+//!                   release.json     what the lock says of it while it is the current install
 //!                   install.json     without it, the install is unfinished or retired
 //!                   in-use           locked by whoever installs or runs it
 //! ```
@@ -26,13 +27,14 @@ pub use source::Source;
 
 use crate::base::home::Home;
 use crate::base::{children, package};
-use crate::config::{Config, Tool, ToolName};
+use crate::config::{Config, Release, Tool, ToolName};
 
 /// The file of a tree from a repository that names the commit, so that it is signed and shows in a `diff`.
 pub const COMMIT_FILE: &str = "git-commit.txt";
 const RECORD: &str = "install.json";
 const MANIFEST: &str = "manifest.json";
 const BUNDLE_DIGEST: &str = "bundle.sha256";
+const RELEASE: &str = "release.json";
 const IN_USE: &str = "in-use";
 
 /// One folder of the store, locked against removal. If the install is unfinished, dropping it removes it.
@@ -118,6 +120,18 @@ impl Install {
 
     pub fn record(&self) -> Result<Record> {
         Record::load(&self.folder)
+    }
+
+    /// An install that an earlier release of this program made has none.
+    pub fn release(&self) -> Result<Option<Release>> {
+        let path = self.folder.join(RELEASE);
+        let read = || Ok(serde_json::from_value(read_record(&path, 64)?["release"].take())?);
+        path.exists().then(read).transpose()
+    }
+
+    pub fn set_release(&self, release: &Release) -> Result<()> {
+        let record = serde_json::json!({"format": 1, "release": release});
+        Ok(files::write(&self.folder.join(RELEASE), &serde_json::to_vec(&record)?)?)
     }
 
     pub fn finish(

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use mcp_verify_sandbox::{Profile, Sandbox};
+use mcp_verify_sandbox::{Error, Profile, Sandbox};
 use mcp_verify_verifier::{Pin, Refusal, Trust, VerifiedTool};
 
+use crate::base::canonical;
 use crate::config::{Config, Local, Tool, ToolName};
 use crate::scan::{Blocker, Collector};
 use crate::store;
@@ -36,21 +37,20 @@ impl<'a> LocalTool<'a> {
         let mut local = Self::ignoring_lock(config, configured)?;
         if let Some(lock) = &config.lock {
             local.pin = lock.tools.get(local.name);
-            local.trust = local.trust.locked(local.pin.cloned());
+            local.trust = local.trust.locked(local.pin.map(|pin| local.settings.for_this_machine(pin)));
         }
         Ok(local)
     }
 
     /// Demands only what the config says, for the commands that change the lock.
     pub fn ignoring_lock(config: &'a Config, configured: (&'a ToolName, &'a Tool)) -> Result<Self> {
-        let signers = &Self::settings_of(configured)?.signers;
-        let keys: Result<Vec<_>> = signers.iter().map(|signer| config.key(signer)).collect();
+        let keys = config.signers(Self::settings_of(configured)?);
         keys.and_then(|keys| Self::with_signers(config, configured, Trust::new(keys))).inspect_err(|cause| {
             Verdict::unchecked(configured.0.as_str(), cause).record_or_warn(&config.log())
         })
     }
 
-    fn settings_of((name, tool): (&ToolName, &'a Tool)) -> Result<&'a Local> {
+    pub fn settings_of((name, tool): (&ToolName, &'a Tool)) -> Result<&'a Local> {
         tool.local().with_context(|| {
             format!("{name} is a remote server, with no files to verify or launch; use `run` or `serve`")
         })
@@ -63,6 +63,7 @@ impl<'a> LocalTool<'a> {
         signers: Trust,
     ) -> Result<Self> {
         let settings = Self::settings_of((name, tool))?;
+        config.require_synced(name.as_str(), settings).map_err(Error::Refused)?;
         let (path, manifest) = (config.home.resolve(&settings.path), config.home.resolve(&settings.manifest));
         let package = settings.package.as_deref().unwrap_or(name.as_str());
         let mut trust =
@@ -181,13 +182,21 @@ impl<'a> LocalTool<'a> {
         self.config.home.states().join(self.settings.state.as_str())
     }
 
-    /// Replaces `${tree}` and `${state}` with the paths of those folders.
+    /// Replaces `${tree}` and `${state}` with the paths of those folders, and for a shared tool also `${home}` and
+    /// `${config}`, which is the config's folder.
     fn expand(&self, text: &str) -> OsString {
         // The sandbox knows the tree only by its real path.
         let tree = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
-        let with_tree = |piece: &str| {
-            piece.split("${tree}").map(OsString::from).collect::<Vec<_>>().join(tree.as_os_str())
-        };
-        text.split("${state}").map(with_tree).collect::<Vec<_>>().join(self.state().as_os_str())
+        let mut folders = vec![("${state}", self.state()), ("${tree}", tree)];
+        if self.settings.shared.is_some() {
+            folders.push(("${config}", canonical(self.config.home.resolve(""))));
+            folders.extend(dirs::home_dir().map(|home| ("${home}", home)));
+        }
+        replace_names(text, &folders)
     }
+}
+
+fn replace_names(text: &str, folders: &[(&str, PathBuf)]) -> OsString {
+    let Some(((name, folder), others)) = folders.split_first() else { return text.into() };
+    text.split(name).map(|piece| replace_names(piece, others)).collect::<Vec<_>>().join(folder.as_os_str())
 }

@@ -89,7 +89,7 @@ pub fn pin_local(
             return Ok(None);
         }
     };
-    let mut pin = Pin::of(&tool);
+    let mut pin = Pin::new(tool.manifest().version(), local.settings.pinned_digest(tool.digest()));
     if let Some(old) = old {
         if !old.may_advance_to(&pin.version) && !options.allow_downgrade {
             log_downgrade(local.config, local.name);
@@ -114,8 +114,12 @@ pub fn pin_local(
 pub fn approve(home: Home, name: &str, digest: Digest, fresh: &Definitions) -> Result<bool> {
     let edit = Edit::begin(home)?;
     let Some(mut lock) = lock_in_force(&edit)? else { return Ok(false) };
+    let local = edit.config.tool(name)?.1.local();
     let pin = lock.tools.get_mut(name).with_context(|| format!("{name} was removed meanwhile"))?;
-    ensure!(pin.digest == digest, "{name} changed meanwhile; run `mcp-verify approve {name}` again");
+    ensure!(
+        pin.digest == local.map_or(digest, |local| local.pinned_digest(digest)),
+        "{name} changed meanwhile; run `mcp-verify approve {name}` again"
+    );
     pin.approved.extend(fresh.iter().map(|(key, definition)| (key.clone(), canonical(definition))));
     edit.commit(&lock)?;
     Ok(true)

@@ -44,6 +44,7 @@ impl<'a> RemoteTool<'a> {
 
     /// Returns a pin for its URL unless that is revoked, for the commands that change the lock.
     pub fn new_pin(&self) -> Result<Pin, Refusal> {
+        self.config.require_accepted(self.name.as_str()).inspect_err(|refusal| self.log_refusal(refusal))?;
         self.check_revocations().inspect_err(|refusal| self.log_refusal(refusal))?;
         Ok(Pin::new(VERSION, self.digest()))
     }
@@ -93,6 +94,7 @@ impl<'a> RemoteTool<'a> {
     /// Prepares a connection whatever the lock says. Nothing is sent before its first message.
     pub fn connection(&self) -> Result<Connection> {
         floor::check_remote(self.config, self.settings)?;
+        self.config.require_accepted(self.name.as_str())?;
         let Remote { url, headers, ca, .. } = self.settings;
         let (headers, secrets) = headers.expand(&self.variables)?;
         let ca = ca.as_ref().map(|ca| self.config.home.resolve(ca));
@@ -107,6 +109,7 @@ impl<'a> RemoteTool<'a> {
 
     /// Asks the server whether it needs a sign-in, unless there is one already.
     pub fn lacks_sign_in(&self) -> Result<bool> {
+        self.config.require_accepted(self.name.as_str())?;
         match self.account() {
             Some(account) if !account.is_signed_in() => {
                 account.demands_sign_in(self.settings.headers.expand(&self.variables)?.0)
@@ -116,6 +119,7 @@ impl<'a> RemoteTool<'a> {
     }
 
     pub fn sign_in(&self, opens_browser: bool) -> Result<()> {
+        self.config.require_accepted(self.name.as_str())?;
         let account = self
             .account()
             .context("it is sent an `Authorization` header; to sign in instead, take that out of `headers`");

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, count};
+use crate::config::Local;
 
 /// This many findings fit on a screen. The JSON has every finding.
 const SHOWN_FINDINGS: usize = 20;
@@ -79,6 +80,11 @@ impl Verdict {
         }
     }
 
+    /// Names a shared tool by the digest in the lock, which means the same on every machine.
+    pub fn of(self, local: &Local) -> Self {
+        Self { digest: self.digest.map(|manifest| local.pinned_digest(manifest)), ..self }
+    }
+
     pub fn refused(name: &str, refusal: &Refusal) -> Self {
         let differs = refusal.findings().iter().all(|finding| label(finding.code).is_some());
         Self {
@@ -112,6 +118,9 @@ impl Verdict {
 
     /// The verdict on a tool that could not be checked, for example because one of its keys is missing.
     pub fn unchecked(name: &str, cause: &anyhow::Error) -> Self {
+        if let Some(mcp_verify_sandbox::Error::Refused(refusal)) = cause.downcast_ref() {
+            return Self::refused(name, refusal);
+        }
         let refusal = Finding::new(Code::Unreadable, format!("{cause:#}")).into();
         Self {
             summary: "could not be checked".into(),
@@ -223,6 +232,10 @@ pub fn advice(code: Code) -> &'static str {
         Code::LockMismatch | Code::RuntimeMismatch => {
             "Review the change, then accept it with `mcp-verify lock`."
         }
+        Code::NotSynced => {
+            "`mcp-verify sync`, with the same --config, shows what has changed and takes it over."
+        }
+        Code::PackageDiffers => "Nothing was changed. Find out why before anyone runs `update` or `add`.",
         Code::Unreadable => "Check that the path exists and that you may read it.",
         Code::PatternBlocked => {
             "Review the file. If it is safe, add its path to `except` in the tool's `code` table."

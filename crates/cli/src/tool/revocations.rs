@@ -4,7 +4,7 @@ use anyhow::Result;
 use mcp_verify_verifier::Revocations;
 use mcp_verify_verifier::registry::Store;
 
-use crate::config::Config;
+use crate::config::{Config, Local};
 use crate::store;
 
 /// Returns both `[revoked]` and every revocation that was ever fetched, even if `[registry]` has gone since.
@@ -20,6 +20,12 @@ pub fn in_force(config: &Config) -> Result<Revocations> {
         }
         let manifests = store::manifests_of_bundles(&config.home, &revoked.digests);
         revoked.digests.extend(manifests);
+        // A shared tool is revoked by the digest in the lock, since its manifest differs between machines.
+        for placed in config.file.local_tools().filter_map(Local::placed) {
+            if revoked.digests.contains(&placed.release) {
+                revoked.digests.insert(placed.digest);
+            }
+        }
     }
     Ok(revoked)
 }

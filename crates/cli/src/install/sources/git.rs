@@ -15,8 +15,8 @@ use crate::install::installer::{self, progress};
 use crate::store::COMMIT_FILE;
 
 pub(super) fn install(task: Task<'_>, repository: &Repository) -> Result<InstalledTree> {
-    let (folder, commit) =
-        check_out(task, repository).with_context(|| format!("cannot fetch {repository}"))?;
+    let wanted = repository.at(task.locked.and_then(|release| release.commit.as_deref()))?;
+    let (folder, commit) = check_out(task, &wanted).with_context(|| format!("cannot fetch {repository}"))?;
     let mut tree = match repository.registry {
         Registry::Npm => super::npm::install_checkout(task, &folder)?,
         Registry::Pypi => super::pypi::install_checkout(task, &folder, repository)?,
@@ -25,6 +25,7 @@ pub(super) fn install(task: Task<'_>, repository: &Repository) -> Result<Install
     // This fails if an install script has left a link there.
     files::create(&tree.root.join(COMMIT_FILE), format!("{commit} {}\n", repository.url).as_bytes(), 0o644)?;
     tree.notes.insert(0, format!("it is built from commit {commit}"));
+    tree.commit = Some(commit);
     Ok(tree)
 }
 

@@ -2,6 +2,7 @@
 
 mod folder;
 mod git;
+mod locked;
 pub mod mcpb;
 pub mod npm;
 mod pypi;
@@ -11,12 +12,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use mcp_verify_policy::network::Grant;
+use mcp_verify_verifier::{VerifiedTool, files};
+
+pub use locked::Differs;
 
 use super::confined::Workspace;
 use super::programs::Programs;
-use crate::config::{Config, Tool, ToolName};
+use crate::config::{Config, Packages, Release, Resolved, Tool, ToolName};
 use crate::hosts::Registry;
-use crate::store::{Install, Options, Recipe, Source};
+use crate::store::{COMMIT_FILE, Install, Options, Recipe, Source};
 use crate::tool::{floor, saved_files};
 
 /// The folder of the install that holds a repository's clone while it is built.
@@ -37,6 +41,20 @@ pub struct InstalledTree {
     pub arguments: mcpb::Arguments,
     /// Notes to show before the user agrees.
     pub notes: Vec<String>,
+    /// What its installer chose. A folder or bundle has none.
+    #[serde(default)]
+    pub packages: Packages,
+    pub commit: Option<String>,
+    /// The name of the Python that its packages were chosen for, such as `python3.11`.
+    pub python: Option<String>,
+}
+
+impl InstalledTree {
+    /// The package that was asked for.
+    #[allow(dead_code, reason = "its caller follows")]
+    pub fn own(&self) -> Option<&Resolved> {
+        self.packages.get(&format!("node_modules/{}", self.package)).or(self.packages.get(&self.package))
+    }
 }
 
 /// What every kind of source needs in order to install a tool.
@@ -48,6 +66,8 @@ struct Task<'a> {
     install: &'a Install,
     options: &'a Options,
     runtime: Option<&'a Path>,
+    /// The release to install again. Without one, the installer chooses the versions.
+    locked: Option<&'a Release>,
 }
 
 impl<'a> Task<'a> {
@@ -63,6 +83,19 @@ pub fn install(
     tool: &ToolName,
     recipe: &Recipe,
     runtime: Option<&Path>,
+) -> Result<(Install, InstalledTree)> {
+    install_as(config, programs, tool, recipe, runtime, None)
+}
+
+/// Like [`install`]. With a `locked` release, other packages than its own fail with [`Differs`], before any of
+/// their install scripts runs.
+pub fn install_as(
+    config: &Config,
+    programs: &mut Programs,
+    tool: &ToolName,
+    recipe: &Recipe,
+    runtime: Option<&Path>,
+    locked: Option<&Release>,
 ) -> Result<(Install, InstalledTree)> {
     let options = &recipe.options;
     floor::check_source(config, recipe)?;
@@ -80,7 +113,7 @@ pub fn install(
     if let Source::Path { path, .. } = &recipe.source {
         programs.projects.push(path.clone());
     }
-    let task = Task { config, programs, tool, install: &install, options, runtime };
+    let task = Task { config, programs, tool, install: &install, options, runtime, locked };
     let tree = match &recipe.source {
         Source::Npm { name, .. } => npm::install(task, name, &recipe.source.requirement()?)?,
         Source::Pypi { .. } => pypi::install(task, &recipe.source.requirement()?)?,
@@ -95,6 +128,44 @@ pub fn install(
         install.remove_shared_write()?;
     }
     Ok((install, tree))
+}
+
+/// Describes an install from its files alone, with no download.
+pub fn read_installed(
+    config: &Config,
+    name: &ToolName,
+    install: &Install,
+    recipe: &Recipe,
+    tool: &VerifiedTool,
+    runtime: Option<PathBuf>,
+) -> Result<InstalledTree> {
+    let (manifest, root) = (tool.manifest(), tool.root());
+    let mut tree = InstalledTree {
+        root: if install.tree().exists() { install.tree() } else { root.into() },
+        package: manifest.name().into(),
+        version: manifest.version().into(),
+        command: manifest.command().into(),
+        runtime,
+        ..InstalledTree::default()
+    };
+    let registry = match &recipe.source {
+        Source::Npm { .. } => Registry::Npm,
+        Source::Pypi { .. } => Registry::Pypi,
+        Source::Git(repository) => {
+            tree.commit = files::read_text(&root.join(COMMIT_FILE), 1)?.split(' ').next().map(Into::into);
+            repository.registry
+        }
+        Source::Path { .. } | Source::Bundle(_) => return Ok(tree),
+    };
+    match registry {
+        Registry::Npm => tree.packages = npm::read_installed(root, &recipe.options)?,
+        Registry::Pypi => {
+            let (programs, options) = (&Programs::new(config), &recipe.options);
+            let task = Task { config, programs, tool: name, install, options, runtime: None, locked: None };
+            pypi::read_installed(task, &mut tree)?
+        }
+    }
+    Ok(tree)
 }
 
 /// The installer's arguments for the packages of `--with`.

@@ -3,6 +3,7 @@
 mod checkout;
 mod confined;
 mod lock;
+mod resolved;
 mod scripts;
 
 use std::cell::OnceCell;
@@ -15,13 +16,14 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 use serde_json::Value;
 
-use super::{InstalledTree, Task, choose_program, more_packages};
+use super::{InstalledTree, Task, choose_program, locked, more_packages};
 use crate::base::{package, regex, terminal};
+use crate::config::{Packages, Release};
 use crate::hosts::Registry;
 use crate::install::confined::Installer;
 use crate::install::installer::progress;
 use crate::install::registries;
-use crate::store::Source;
+use crate::store::{Options, Source};
 
 /// The settings that keep npm from running a package's code. They are variables, which outrank every `.npmrc`
 /// and reach the npm that npm starts for a git dependency. Some releases run such a dependency's code despite
@@ -67,9 +69,21 @@ pub(super) fn install_checkout(task: Task<'_>, folder: &Path) -> Result<Installe
     let name = manifest["name"].as_str().unwrap_or_default();
     Source::npm(name, None)?;
     fs::rename(archive, &in_tree)?;
-    let tree = npm.install(name, &format!("{name}@file:{ARCHIVE}"))?;
+    let mut tree = npm.install(name, &format!("{name}@file:{ARCHIVE}"))?;
     fs::remove_file(in_tree)?;
+    // No registry has this archive, and another npm packs the same files into other bytes.
+    tree.packages.entry(format!("node_modules/{name}")).and_modify(|own| own.hash = None);
     Ok(tree)
+}
+
+/// Lists the packages of a finished tree. One whose script may have changed it is held by its hash alone.
+pub(super) fn read_installed(root: &Path, options: &Options) -> Result<Packages> {
+    let (mut packages, lock) =
+        (resolved::read(root, &options.exclude)?, package::json(&root.join("package-lock.json"))?);
+    for (place, package) in packages.iter_mut().filter(|(_, package)| package.hash.is_some()) {
+        package.files = package.files.filter(|_| lock["packages"][place]["hasInstallScript"] != true);
+    }
+    Ok(packages)
 }
 
 impl<'a> Npm<'a> {
@@ -89,7 +103,10 @@ impl<'a> Npm<'a> {
         let more = more_packages(options, Registry::Npm)?;
         let mut args = vec!["--omit=dev", "--", requirement];
         args.extend(more.iter().map(String::as_str));
-        let mut notes = self.download(&root, &args, requirement)?;
+        let (mut notes, packages) = match self.task.locked {
+            Some(release) => self.download_locked(&root, name, release)?,
+            None => (self.download(&root, &args, requirement)?, resolved::read(&root, &options.exclude)?),
+        };
 
         let manifest_of =
             |name: &str| package::json(&root.join("node_modules").join(name).join("package.json"));
@@ -116,17 +133,30 @@ impl<'a> Npm<'a> {
             root,
             command,
             notes,
+            packages,
             ..InstalledTree::default()
         })
     }
 
-    /// Runs `npm install` in a folder, with no code of any package. Returns a note if this Node is not one
-    /// that they support.
+    /// Installs the packages of a release, and holds them to it.
+    fn download_locked(&self, root: &Path, name: &str, release: &Release) -> Result<(Vec<String>, Packages)> {
+        resolved::write_lock(root, release, name)?;
+        let notes = self.run("ci", root, &[], &format!("{name}@{}", release.version));
+        let notes = notes.map_err(|cause| locked::explain(release, cause))?;
+        Ok((notes, resolved::compare(root, &self.task.options.exclude, release)?))
+    }
+
     fn download(&self, folder: &Path, args: &[&str], what: &str) -> Result<Vec<String>> {
+        self.run("install", folder, args, what)
+    }
+
+    /// Runs `npm install` or `npm ci` in a folder, with no code of any package. Returns a note if this Node is
+    /// not one that they support.
+    fn run(&self, verb: &str, folder: &Path, args: &[&str], what: &str) -> Result<Vec<String>> {
         let _step = progress(format_args!("installing {what} with npm"));
         let mut command = self.task.programs.command(&self.npm)?;
         // `--prefix` would choose the folder too, but npm would then look for its global npmrc there.
-        command.arg("install").args(FLAGS.split(' ')).args(args).current_dir(folder);
+        command.arg(verb).args(FLAGS.split(' ')).args(args).current_dir(folder);
         let output = self
             .run_installer(command.envs(SETTINGS.iter().copied()))
             .with_context(|| format!("cannot install {what}"))?;

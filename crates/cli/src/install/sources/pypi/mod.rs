@@ -5,6 +5,7 @@
 mod confined;
 mod index;
 mod logins;
+mod resolved;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -19,17 +20,22 @@ use serde::Deserialize;
 
 use self::confined::Confined;
 use self::index::Index;
-use super::{InstalledTree, Task, build_network, choose_program, more_packages};
+use self::resolved::{Environment, Wheels, requirements};
+use super::{InstalledTree, Task, build_network, choose_program, locked, more_packages};
 use crate::advisories::pip_constraints;
-use crate::base::children;
+use crate::base::{children, path_text};
+use crate::config::Release;
 use crate::hosts::{Registry, Repository};
 use crate::install::confined::{Failed, Job};
 use crate::install::installer::{self, progress};
-use crate::install::programs::Programs;
 use crate::store::Source;
 
 const ENVIRONMENT: &str = include_str!("environment.py");
+const PACKAGES: &str = include_str!("packages.py");
 const PIP_WITHOUT_BUILDS: &str = include_str!("pip_without_builds.py");
+
+/// The file in the install's folder that lists exact requirements while an installer runs.
+const REQUIREMENTS: &str = "requirements.txt";
 
 /// What `environment.py finish` prints.
 #[derive(Deserialize)]
@@ -87,52 +93,46 @@ fn install_with(
     wheel: Option<&Path>,
 ) -> Result<InstalledTree> {
     let (Task { programs, install, options, .. }, root) = (task, task.install.tree());
-    let mut wanted = vec![OsString::from(requirement)];
+    let (mut wanted, mut built) = (vec![OsString::from(requirement)], None);
     if let Some(wheel) = wheel {
         let url = url::Url::from_file_path(wheel).ok().context("the store's path is not absolute")?;
         wanted[0].push(format!(" @ {url}"));
+        built = Some(url);
     }
     wanted.extend(more_packages(options, Registry::Pypi)?.into_iter().map(Into::into));
-    let environment = |step: &str| -> Result<Command> {
-        let mut command = programs.command(&python)?;
-        command.args(["-ISc", ENVIRONMENT, step]).arg(&root).arg(requirement);
-        Ok(command)
-    };
-    let site = PathBuf::from(installer::run(install, &mut environment("create")?)?.trim_end());
+    let script = |source, step| run_script(task, &python, [source, step, requirement]);
+    let describe = || -> Result<Environment> { Ok(serde_json::from_slice(&script(PACKAGES, "describe")?)?) };
+    let mut create = programs.command(&python)?;
+    create.args(["-ISc", ENVIRONMENT, "create"]).arg(&root).arg(requirement);
+    let site = PathBuf::from(installer::run(install, &mut create)?.trim_end());
 
     let index = Index::choose(options.index_of, &python)?;
-    let (installer_name, mut command) = wheel_installer(programs, &python, &index)?;
     let confined = Confined::new(task, &python, &index, requirement)?;
-    if options.system_certificates {
-        // The second name replaced the first in uv 0.11.
-        command.env("UV_NATIVE_TLS", "1").env("UV_SYSTEM_CERTS", "1");
-    }
-    let wheels = install.folder().join("wheels");
-    if options.install_scripts {
-        let _step = progress(format_args!("building {requirement} in the sandbox"));
-        build(task, &python, &wheels, &wheels, &wanted)?;
-        command.args(["--no-index", "--find-links"]).arg(&wheels);
-    }
-    let step = progress(format_args!("installing {requirement} with {installer_name}"));
-    command.args(["--only-binary", ":all:", "--target"]).arg(&site).arg("--").args(&wanted);
-    confined.run(&command, &site).map_err(|cause| {
-        if !cause.is::<Failed>() {
-            return cause.context(format!("cannot install {requirement}"));
+    let installer =
+        WheelInstaller { confined, task, python: &python, index: &index, site: &site, requirement };
+    let wheels = match task.locked {
+        Some(release) => {
+            let own = requirement.split(['[', '=']).next().unwrap_or_default();
+            let wheels = installer.install_locked(release, built.map(|url| (own, url)))?;
+            if release.packages.values().any(|package| package.hash.is_none()) {
+                script(PACKAGES, "scripts")?;
+            }
+            wheels
         }
-        cause.context(format!(
-            "cannot install {requirement} (if a package has no wheel, --install-scripts builds it in the sandbox; \
-             if it needs another Python than {}, pass --runtime)",
-            python.display()
-        ))
-    })?;
-    if wheels.exists() {
-        fs::remove_dir_all(&wheels)?;
-    }
-    drop(step);
+        None => installer.install_chosen(&wanted, describe)?,
+    };
 
     let _step = progress("compiling bytecode");
     let Finished { name: package, version, programs, all_programs, native } =
-        serde_json::from_slice(&confined::run_script(task, &environment("finish")?, &root)?.stdout)?;
+        serde_json::from_slice(&script(ENVIRONMENT, "finish")?)?;
+    let described = describe()?;
+    if let Some(release) = task.locked {
+        described.compare(release, &wheels)?;
+    }
+    let mut packages = described.resolved(&wheels);
+    if let Some(own) = packages.get_mut(&package).filter(|_| wheel.is_some()) {
+        (own.hash, own.wheel) = (None, None);
+    }
     let program = match options.bin.as_deref() {
         Some(module) if module.starts_with("-m ") => module,
         Some(_) => choose_program(options, &package, &all_programs)?,
@@ -144,24 +144,185 @@ fn install_with(
         _ => vec!["bin/python3", program],
     };
     let command = command.into_iter().map(Into::into).collect();
-    Ok(InstalledTree { root, package, version, command, runtime: Some(python), ..InstalledTree::default() })
+    let (runtime, python) = (Some(python.clone()), Some(described.python));
+    Ok(InstalledTree {
+        root,
+        package,
+        version,
+        command,
+        runtime,
+        python,
+        packages,
+        ..InstalledTree::default()
+    })
 }
 
-fn wheel_installer(programs: &Programs, python: &Path, index: &Index) -> Result<(&'static str, Command)> {
-    if let Some(uv) = programs.find("uv").filter(|_| index.suits_uv) {
-        let mut command = programs.command(&uv)?;
-        // By default uv links files to its cache, which may be the person's own.
-        command.args(["pip", "install", "--link-mode", "copy", "--python"]).arg(python);
-        // A repository's wheel can name dependencies by address, which uv would clone and build.
-        command.env("GIT_ALLOW_PROTOCOL", "none");
-        return Ok(("uv", command));
+/// Lists the packages of a finished environment. Their wheels are not known, so only their files hold them.
+pub(super) fn read_installed(task: Task<'_>, tree: &mut InstalledTree) -> Result<()> {
+    let python = task.programs.installer_runtime("python3", tree.runtime.as_deref())?;
+    let described: Environment =
+        serde_json::from_slice(&run_script(task, &python, [PACKAGES, "describe", &tree.package])?)?;
+    (tree.packages, tree.python) = (described.resolved(&Wheels::default()), Some(described.python));
+    Ok(())
+}
+
+/// Runs one step of one of our own scripts on an install's environment.
+fn run_script(task: Task<'_>, python: &Path, [source, step, requirement]: [&str; 3]) -> Result<Vec<u8>> {
+    let (mut command, root) = (task.programs.command(python)?, task.install.tree());
+    command.args(["-ISc", source, step]).arg(&root).arg(requirement);
+    Ok(confined::run_script(task, &command, &root)?.stdout)
+}
+
+/// Fills an environment's `site` folder, with uv or pip.
+struct WheelInstaller<'a> {
+    confined: Confined<'a>,
+    task: Task<'a>,
+    python: &'a Path,
+    index: &'a Index,
+    site: &'a Path,
+    requirement: &'a str,
+}
+
+impl WheelInstaller<'_> {
+    /// Has the installer choose what goes with `wanted`, and returns the wheels that it took.
+    fn install_chosen(
+        &self,
+        wanted: &[OsString],
+        describe: impl Fn() -> Result<Environment>,
+    ) -> Result<Wheels> {
+        let wheels = self.install(&[], wanted)?;
+        if self.uv().is_none() || self.task.options.install_scripts {
+            return Ok(wheels);
+        }
+        // uv does not say which wheels it took. So it lists them, and installs them again by their hashes.
+        let (chosen, list) = (describe()?, self.task.install.folder().join(REQUIREMENTS));
+        let (mut packages, addresses) = (chosen.resolved(&wheels), chosen.addresses());
+        packages.retain(|name, _| !addresses.contains_key(name));
+        fs::write(&list, requirements(&packages, &addresses, false)?.join("\n"))?;
+        let mut command = self.command("compile")?;
+        command.args(["--universal", "--no-deps", "--format", "pylock.toml"]).arg(&list);
+        let listing =
+            self.run(&command).context("cannot list the wheels; uv must be version 0.7 or later")?;
+        let wheels = Wheels::from_pylock(&listing)?;
+        packages = chosen.resolved(&wheels);
+        packages.values_mut().for_each(|package| package.other_wheels.clear());
+        fs::remove_dir_all(self.site)?;
+        fs::create_dir(self.site)?;
+        self.install_listed(&["--no-deps"], &requirements(&packages, &addresses, true)?).map(|_| wheels)
     }
-    let mut command = programs.command(python)?;
-    // The sandbox's relay takes the place of pip's own proxy.
-    let flags = "install --no-user --no-compile --no-input --disable-pip-version-check --proxy=";
-    command.args(["-c", PIP_WITHOUT_BUILDS]).args(flags.split(' ')).env("PIP_REQUIRE_VIRTUALENV", "0");
-    index.apply_to_pip(&mut command)?;
-    Ok(("pip", command))
+
+    /// Installs the packages of a release. `built` is a repository's own package, with its wheel.
+    fn install_locked(&self, release: &Release, built: Option<(&str, url::Url)>) -> Result<Wheels> {
+        let own = |name: &&String| {
+            built.as_ref().is_some_and(|(own, _)| name.eq_ignore_ascii_case(&own.replace(['_', '.'], "-")))
+        };
+        let addresses = release
+            .packages
+            .keys()
+            .filter(own)
+            .cloned()
+            .zip(built.iter().map(|it| it.1.to_string()))
+            .collect();
+        // Another Python or platform may need a package that is not in the lock. The installer is left to find
+        // that out, so that `sync` can name it.
+        let python = self.site.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        let is_alike = release.is_for_this_platform() && release.runtime.as_deref() == Some(&python);
+        // Given one hash, pip wants one for everything. What it read is checked afterwards in any case.
+        let has_all = is_alike && release.packages.values().all(|package| package.hash.is_some());
+        let with_hashes = !self.task.options.install_scripts && (self.uv().is_some() || has_all);
+        let mut lines = requirements(&release.packages, &addresses, with_hashes)?;
+        let flags: &[&str] = if is_alike { &["--no-deps"] } else { &[] };
+        let installed = if self.task.options.install_scripts {
+            self.install(flags, &lines.drain(..).map(OsString::from).collect::<Vec<_>>())
+        } else {
+            self.install_listed(flags, &lines)
+        };
+        installed.map_err(|cause| locked::explain(release, cause))
+    }
+
+    /// Installs from lines of requirements, which can have hashes as arguments cannot.
+    fn install_listed(&self, flags: &[&str], lines: &[String]) -> Result<Wheels> {
+        let list = self.task.install.folder().join(REQUIREMENTS);
+        fs::write(&list, lines.join("\n"))?;
+        let verify = self.uv().map(|_| "--verify-hashes");
+        let wheels =
+            self.install(&[flags, verify.as_slice(), &["--requirement", &path_text(&list)?]].concat(), &[])?;
+        fs::remove_file(list)?;
+        Ok(wheels)
+    }
+
+    /// Runs the installer, after the builds if those are allowed. Only pip says which wheels it read.
+    fn install(&self, flags: &[&str], wanted: &[OsString]) -> Result<Wheels> {
+        let Self { task, python, site, requirement, .. } = *self;
+        let (mut command, wheels) = (self.command("install")?, task.install.folder().join("wheels"));
+        if task.options.install_scripts {
+            let _step = progress(format_args!("building {requirement} in the sandbox"));
+            let all: Vec<_> = flags.iter().map(OsString::from).chain(wanted.iter().cloned()).collect();
+            build(task, python, &wheels, &wheels, &all)?;
+            command.args(["--no-index", "--find-links"]).arg(&wheels);
+        }
+        let name = if self.uv().is_some() { "uv" } else { "pip" };
+        let _step = progress(format_args!("installing {requirement} with {name}"));
+        command.args(flags).arg("--target").arg(site).arg("--").args(wanted);
+        let output = self.run(&command).map_err(|cause| {
+            if !cause.is::<Failed>() {
+                return cause.context(format!("cannot install {requirement}"));
+            }
+            cause.context(format!(
+                "cannot install {requirement} (if a package has no wheel, --install-scripts builds it in the sandbox; \
+                 if it needs another Python than {}, pass --runtime)",
+                python.display()))
+        })?;
+        if wheels.exists() {
+            fs::remove_dir_all(&wheels)?;
+        }
+        // A wheel that was built here has other bytes on every machine.
+        if self.uv().is_some() || task.options.install_scripts {
+            Ok(Wheels::default())
+        } else {
+            Wheels::from_pip(&output)
+        }
+    }
+
+    fn run(&self, command: &Command) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.confined.run(command, self.site)?.stdout).into_owned())
+    }
+
+    fn uv(&self) -> Option<PathBuf> {
+        self.task.programs.find("uv").filter(|_| self.index.suits_uv)
+    }
+
+    /// Prepares `pip VERB`, for wheels alone.
+    fn command(&self, verb: &str) -> Result<Command> {
+        let Self { task: Task { programs, options, .. }, python, index, .. } = *self;
+        let mut command = match self.uv() {
+            Some(uv) => {
+                let mut command = programs.command(&uv)?;
+                // By default uv links files to its cache, which may be the person's own.
+                command.args(["pip", verb, "--link-mode", "copy", "--python"]).arg(python);
+                // A repository's wheel can name dependencies by address, which uv would clone and build.
+                command.env("GIT_ALLOW_PROTOCOL", "none");
+                command
+            }
+            None => {
+                let mut command = programs.command(python)?;
+                // The sandbox's relay takes the place of pip's own proxy.
+                let flags = "--no-user --no-compile --no-input --disable-pip-version-check --proxy=";
+                command
+                    .args(["-c", PIP_WITHOUT_BUILDS, verb])
+                    .args(flags.split(' '))
+                    .env("PIP_REQUIRE_VIRTUALENV", "0");
+                index.apply_to_pip(&mut command)?;
+                command
+            }
+        };
+        if options.system_certificates {
+            // The second name replaced the first in uv 0.11.
+            command.env("UV_NATIVE_TLS", "1").env("UV_SYSTEM_CERTS", "1");
+        }
+        command.args(["--only-binary", ":all:"]);
+        Ok(command)
+    }
 }
 
 /// Makes wheels in the sandbox, so that the install itself is again of wheels alone. The build can write only

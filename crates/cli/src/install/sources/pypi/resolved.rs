@@ -1,0 +1,151 @@
+//! Works out which wheels an environment was installed from, and writes the requirements that install them again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use mcp_verify_verifier::Digest;
+use pep440_rs::Version;
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+use serde::Deserialize;
+
+use crate::base::regex;
+use crate::config::{Packages, Release, Resolved};
+use crate::install::sources::locked::{self, Differs};
+
+/// Matches `NAME VERSION HASH...`. A lock may come from anyone, and a line of requirements can hold options.
+static PLAIN: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"^[a-z0-9][a-z0-9-]* \d[\w.+!-]*(?: sha256:[0-9a-f]{64})*$"));
+
+/// Matches the wheels for CPython on the systems and processors that mcp-verify is built for.
+static USABLE: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"-(?:cp|py)[^-]*-[^-]+-(?:any|[^-]*(?:linux|macosx)[^-]*(?:x86_64|aarch64|arm64|universal2))\.whl$",
+    )
+});
+
+/// What `environment.py describe` prints.
+#[derive(Deserialize)]
+pub struct Environment {
+    pub python: String,
+    packages: BTreeMap<String, Installed>,
+}
+
+#[derive(Deserialize)]
+struct Installed {
+    version: String,
+    tags: BTreeSet<String>,
+    files: Digest,
+    /// Its address, if it did not come from an index.
+    url: Option<String>,
+}
+
+/// The SHA-256 digests of wheels, by file name.
+#[derive(Default, Deserialize)]
+pub struct Wheels {
+    /// Those that the installer read.
+    opened: BTreeMap<String, Digest>,
+    /// Those that the index offers.
+    listed: BTreeMap<String, Digest>,
+}
+
+impl Wheels {
+    /// Reads the line with which `pip_without_builds.py` ends its output.
+    pub fn from_pip(output: &str) -> Result<Self> {
+        serde_json::from_str(output.lines().last().unwrap_or_default()).context("pip named no wheels")
+    }
+
+    /// Reads a `pylock.toml`. The wheels that are chosen from it must then be installed by their hashes.
+    pub fn from_pylock(text: &str) -> Result<Self> {
+        let lock: toml::Value = toml::from_str(text).ok().context("uv wrote no pylock.toml")?;
+        let list = |table: &toml::Value, key| table.get(key)?.as_array().cloned();
+        let named = |wheel: toml::Value| {
+            let place = ["name", "url", "path"].iter().find_map(|key| wheel.get(key)?.as_str())?;
+            let name = percent_decode_str(place.split(['?', '#']).next()?.rsplit('/').next()?);
+            Some((
+                name.decode_utf8().ok()?.into(),
+                wheel.get("hashes")?.get("sha256")?.as_str()?.parse().ok()?,
+            ))
+        };
+        let packages = list(&lock, "packages").into_iter().flatten();
+        let listed: BTreeMap<_, _> =
+            packages.filter_map(|package| list(&package, "wheels")).flatten().filter_map(named).collect();
+        Ok(Self { opened: listed.clone(), listed })
+    }
+}
+
+impl Environment {
+    /// Lists the packages, each with the hash of its wheel if that is among `wheels`.
+    pub fn resolved(&self, wheels: &Wheels) -> Packages {
+        let resolved = |(name, installed): (&String, &Installed)| {
+            let is_own = |(file, _): &(&String, &Digest)| is_wheel_of(file, name, &installed.version);
+            let opened: Vec<_> = wheels.opened.iter().filter(is_own).collect();
+            let fit = |file: &str| (tags(file) == installed.tags, !tags(file).is_disjoint(&installed.tags));
+            let chosen = opened.into_iter().max_by_key(|(file, _)| fit(file));
+            let others = wheels.listed.iter().filter(is_own);
+            let others = others.filter(|it| chosen.is_some_and(|own| own.0 != it.0) && USABLE.is_match(it.0));
+            let package = Resolved {
+                name: name.clone(),
+                version: installed.version.clone(),
+                hash: chosen.map(|(_, digest)| format!("sha256:{digest}")),
+                files: Some(installed.files),
+                wheel: chosen.map(|(file, _)| file.clone()),
+                other_wheels: others.map(|(_, digest)| format!("sha256:{digest}")).collect(),
+                ..Resolved::default()
+            };
+            (name.clone(), package)
+        };
+        self.packages.iter().map(resolved).collect()
+    }
+
+    /// The addresses of the packages that did not come from an index.
+    pub fn addresses(&self) -> BTreeMap<String, String> {
+        self.packages.iter().filter_map(|(name, it)| Some((name.clone(), it.url.clone()?))).collect()
+    }
+
+    /// Holds it to the lock. A wheel for another platform or Python is held by its hash alone.
+    pub fn compare(&self, release: &Release, wheels: &Wheels) -> Result<(), Differs> {
+        locked::compare(release, &self.resolved(wheels), |reviewed, found| {
+            let is_other = |wheel: &String| tags(wheel).is_disjoint(&self.packages[&found.name].tags);
+            !reviewed.other_wheels.is_empty() && reviewed.wheel.as_ref().is_some_and(is_other)
+        })
+    }
+}
+
+/// Gives one requirement for each package: its address if it has one, or else its exact version.
+pub fn requirements(
+    packages: &Packages,
+    addresses: &BTreeMap<String, String>,
+    with_hashes: bool,
+) -> Result<Vec<String>> {
+    let line = |package: &Resolved| {
+        let Resolved { name, version, .. } = package;
+        let words: Vec<_> = [name, version].into_iter().chain(package.hashes()).map(String::as_str).collect();
+        let is_plain = PLAIN.is_match(&words.join(" ")) && !words.iter().any(|word| word.contains(' '));
+        ensure!(is_plain, "{name} {version} is no package of an index");
+        if let Some(url) = addresses.get(name) {
+            return Ok(format!("{name} @ {}", url::Url::parse(url)?));
+        }
+        let hashes = package.hashes().filter(|_| with_hashes).map(|hash| format!(" --hash={hash}"));
+        Ok(format!("{name}=={version}{}", hashes.collect::<String>()))
+    };
+    packages.values().map(line).collect()
+}
+
+fn is_wheel_of(file: &str, name: &str, version: &str) -> bool {
+    let mut parts = file.split('-');
+    let words = parts.next().unwrap_or_default().split(['_', '.']).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").eq_ignore_ascii_case(name)
+        && parts.next().is_some_and(|it| it.parse::<Version>().ok() == version.parse().ok())
+}
+
+/// Spells out the tags of a wheel's name, in which `py2.py3-none-any` stands for two.
+fn tags(file: &str) -> BTreeSet<String> {
+    let parts: Vec<_> = file.trim_end_matches(".whl").rsplitn(4, '-').collect();
+    let [platforms, abis, pythons, _] = parts[..] else { return BTreeSet::new() };
+    let pairs = pythons.split('.').flat_map(|python| abis.split('.').map(move |abi| (python, abi)));
+    pairs
+        .flat_map(|(python, abi)| platforms.split('.').map(move |it| format!("{python}-{abi}-{it}")))
+        .collect()
+}
