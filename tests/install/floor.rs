@@ -28,11 +28,23 @@ fn a_source_that_the_floor_refuses_is_not_downloaded() {
         (allowing("'npm:greeter'"), "npm:greeter --with other@1", "npm:other is not under `allow`"),
         (allowing("'npm:*'") + "\ndeny = ['npm:greeter']", "npm:greeter", "`deny` has \"npm:greeter\""),
         ("deny = ['pypi:a-b']".into(), "pypi:A__b[all]==1", "`deny` has \"pypi:a-b\""),
-        ("allow = ['npm:greeter']".into(), "npm:greeter", "registry:http://127.0.0.1"),
-        ("allow = ['pypi:teller']".into(), "pypi:teller", "registry:http://localhost"),
-        ("network_deny = ['localhost']".into(), "npm:greeter", "`network_deny` has \"localhost\""),
     ] {
         user.run_under(&floor, &format!("add {source} --yes")).exits(2).mentions(words).omits("installing");
+        assert_nothing_added(&user.lab);
+    }
+}
+
+#[test]
+fn an_allowed_name_is_not_taken_from_another_registry() {
+    let user = User::new();
+    user.publish("1.0.0", json!({}));
+    user.publish_wheel("1.0", "");
+    for (floor, source, words) in [
+        ("allow = ['npm:greeter']", "npm:greeter", "registry:http://127.0.0.1"),
+        ("allow = ['pypi:teller']", "pypi:teller", "registry:http://localhost"),
+        ("network_deny = ['localhost']", "npm:greeter", "`network_deny` has \"localhost\""),
+    ] {
+        user.run_under(floor, &format!("add {source} --no-surface --yes")).exits(2).mentions(words);
         assert_nothing_added(&user.lab);
     }
 }

@@ -6,6 +6,7 @@ mod bundle_settings;
 mod bundles;
 mod confinement;
 mod faults;
+mod floor;
 mod folders;
 mod git;
 mod granting;

@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::{ERAS, Host, assert_fails, lab, marionette, no, seen, yes};
+use crate::support::floor::{FLOOR, under_floor};
 use crate::support::{Era, Lab, Launch, Mode, Rpc, installs, quoted, text_of};
 
 /// A host whose gateway runs inside the pretend internet of `fixtures/internet.py`.
@@ -206,6 +207,23 @@ fn a_host_whose_name_holds_a_secret_is_neither_asked_about_nor_named() {
     let failed = host.call("fetch", json!({"get": format!("http://{secret}.wild.test/")}));
     let failed = failed.to_string();
     assert!(failed.contains("may not reach") && !failed.contains(secret), "{failed}");
+}
+
+#[test]
+fn a_host_that_the_floor_denies_is_not_asked_about_and_no_live_grant_reaches_it() {
+    let lab = lab(&["a"], "");
+    lab.write(FLOOR, "network_deny = ['*.wild.test']");
+    let command = under_floor(&lab, &online_command(&lab, Mode::both().next().unwrap(), "run a"));
+    let mut host = Host::of(command, Era::Modern, json!({"elicitation": {}}));
+    let mut fetch = |url: &str| host.call("fetch", json!({"get": url})).to_string();
+    for grant in ["http://a.wild.test", "*", "tcp://db.test:5432"] {
+        let failed = fetch("http://a.wild.test/");
+        assert!(failed.contains("`network_deny` has") && !failed.contains("mcp-verify grant"), "{failed}");
+        // This command does not see the floor, so it stands for an edit of the config.
+        lab.run(&format!("grant a --network {grant}")).succeeds();
+    }
+    assert!(fetch("http://api.test/").contains("hello from api.test"));
+    assert!(!lab.read("internet.log").contains("wild"));
 }
 
 #[test]

@@ -15,8 +15,8 @@ use crate::release::packaged::Package;
 use crate::release::signer::{KeyArgs, Signer};
 use crate::release::signing::{self, ManifestFile};
 use crate::tool::grants::Grants;
-use crate::tool::profile;
 use crate::tool::surface::{self, Definitions};
+use crate::tool::{floor, profile};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -136,6 +136,8 @@ fn capture(
     let (config, name) = (Config::load_or_empty(home)?, package::file_stem(manifest.name()));
     let mut profile =
         profile::new(&config, &name, folder.path().join("state"), folder.path().join("scratch"));
+    floor::check_folder(config.floor()?, root, manifest)?;
+    grants.check_floor(config.floor()?)?;
     grants.apply(&mut profile)?;
     signer.hide_from(&mut profile, &grants.pass_env)?;
     let request = Request::new(&config, Purpose::SigningTrial, Subject::Unsigned { root, manifest }, profile);

@@ -9,6 +9,7 @@ use mcp_verify_sandbox::{Layer, Profile};
 use mcp_verify_verifier::{Code, Finding, Manifest, Refusal, VerifiedTool};
 
 use self::identity::Tree;
+use crate::base::canonical;
 use crate::config::floor::{self, Floor, Identity};
 use crate::config::{Config, Remote, Tool};
 use crate::store::{Install, Recipe};
@@ -39,6 +40,12 @@ pub fn check_contents(floor: &Floor, root: &Path, manifest: &Manifest) -> Result
         let place = if place == "." { "package.json" } else { place };
         floor.check_not_denied(identity, format_args!("{identity} ({place})"))
     })
+}
+
+/// Refuses files that are run where they are, and belong to no configured tool.
+pub fn check_folder(floor: &Floor, root: &Path, manifest: &Manifest) -> Result<(), Refusal> {
+    check_contents(floor, root, manifest)?;
+    floor.check_source(&Identity::Path(canonical(root)))
 }
 
 /// Refuses a configured tool by where its verified files come from, and by what they hold.

@@ -6,17 +6,26 @@ use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
 
 use crate::base::package;
+use crate::config::floor::{Floor, Identity};
 
 /// Refuses a dependency that was not downloaded. For `file:~/project`, npm copies that folder into
 /// the tree, where the tool could read it with no grant.
 ///
+/// It also refuses a package that the administrator's floor denies, before any install script can run.
+///
 /// The addresses are then taken out of npm's records, since a registry's may hold a token.
 pub fn check_origins(root: &Path) -> Result<()> {
     let root = root.canonicalize()?;
+    let floor = Floor::load()?;
     for file in ["package-lock.json", "node_modules/.package-lock.json"].map(|file| root.join(file)) {
         let mut lock = package::json(&file)?;
         let packages = lock.get_mut("packages").and_then(|packages| packages.as_object_mut());
         for (path, package) in packages.context("npm listed no packages; it must be version 7 or later")? {
+            if let Some((_, folder)) = path.rsplit_once("node_modules/") {
+                // The name is listed only where it differs from the folder's, as for an alias.
+                let identity = Identity::Npm(package["name"].as_str().unwrap_or(folder).into());
+                floor.check_not_denied(&identity, format_args!("{identity} ({path})"))?;
+            }
             let resolved = package.as_object_mut().and_then(|package| package.shift_remove("resolved"));
             // With no address, npm fetches by the version, which a package's shrinkwrap can make a path.
             let version =
