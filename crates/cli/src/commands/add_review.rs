@@ -190,9 +190,13 @@ pub fn confirm_and_commit(
         return Ok(Status::REFUSED);
     }
     commit()?;
+    let flags = if home.is_personal() { String::new() } else { home.flags() };
     Page::default()
         .line(format_args!("added {name} to {}", home.config.display()))
-        .line(format_args!("Have your host start it as: {} run {name}", std::env::current_exe()?.display()))
+        .line(format_args!(
+            "Have your host start it as: {}{flags} run {name}",
+            std::env::current_exe()?.display()
+        ))
         .print()?;
     Ok(Status::PASSED)
 }

@@ -13,6 +13,7 @@ pub mod lockfile;
 mod log;
 mod name;
 mod oauth;
+mod placed;
 mod registry;
 mod release;
 mod revoked;

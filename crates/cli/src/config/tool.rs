@@ -13,8 +13,8 @@ use super::credential::Credentials;
 use super::guard::Guard;
 use super::headers::Headers;
 use super::oauth::OAuth;
+use super::placed::Shared;
 use super::sandbox::Sandbox;
-use super::sharing::Shared;
 use crate::base::http::Endpoint;
 use crate::scan::Blocklist;
 

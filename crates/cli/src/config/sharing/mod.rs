@@ -10,25 +10,14 @@ use mcp_verify_verifier::{Code, Digest, Finding, Pin, PublicKey, Refusal, files}
 
 pub use paths::portable_path;
 pub(super) use paths::rewrite_new_paths;
-pub use record::{Placed, Record};
+pub use record::Record;
 pub use settings::Change;
 use settings::Settings;
 
 use super::lockfile::Lock;
+pub use super::placed::Placed;
 use super::{Config, Kind, Local, MAX_MIB, ToolName};
 use crate::base::terminal::count;
-
-/// What is known of a tool that has a `source` in place of a `path`, a `manifest` and `signers`.
-#[derive(Default)]
-pub struct Shared {
-    pub source: String,
-    /// Its newest install on this machine, or the one that the lock pins.
-    pub placed: Option<Placed>,
-    /// Whether that install is the release in the lock.
-    pub is_pinned: bool,
-    /// Whether the config names a runtime, which is then used in place of the install's.
-    pub has_runtime: bool,
-}
 
 /// A shared config's settings, and the changes to them that this person has not accepted.
 pub struct Acceptance {

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::{Digest, files};
@@ -13,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::Settings;
 use crate::base::home::Home;
+use crate::config::placed::Placed;
 use crate::config::{Config, ToolName};
 
 /// This leaves room for the settings of the largest config twice over.
@@ -27,19 +27,6 @@ pub struct Record {
     next: Option<(Digest, Settings)>,
     /// A tool has two while `add` or `update` switches the lock from one to the other.
     installs: BTreeMap<ToolName, Vec<Placed>>,
-}
-
-/// This machine's install of a release.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Placed {
-    /// The digest in the lock.
-    pub release: Digest,
-    /// The digest of the manifest that this machine made and signed.
-    pub digest: Digest,
-    pub root: PathBuf,
-    pub manifest: PathBuf,
-    pub runtime: Option<PathBuf>,
-    pub locale: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]

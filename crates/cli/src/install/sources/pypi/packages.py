@@ -18,7 +18,9 @@ from pathlib import Path
 STEP, ROOT, REQUIREMENT = sys.argv[1], Path(sys.argv[2]), sys.argv[3]
 [SITE] = ROOT.glob("lib/python*/site-packages")
 RECORDS = r"RECORD|INSTALLER|REQUESTED|WHEEL|(direct_url|uv_cache|uv_build)\.json"
-GENERATED = re.compile(rf"[^/]+\.dist-info/({RECORDS})|(.*/)?__pycache__/[^/]*\.pyc|include/.*|\.lock|bin/pip[\d.]*")
+GENERATED = re.compile(
+    rf"[^/]+\.dist-info/({RECORDS})|(.*/)?__pycache__/[^/]*\.pyc|include/.*|\.lock|bin/pip[\d.]*"
+)
 
 
 def describe() -> None:
@@ -50,7 +52,7 @@ def describe() -> None:
 
 
 def scripts() -> None:
-    """A wheel with no pinned hash could bring a file of its own for a program, and no digest would show it."""
+    """A wheel with no pinned hash could bring its own file for a program, and no digest would show it."""
     for entry in [entry for package in installed() for entry in programs(package)]:
         target = re.match(r"([\w.]+)\s*:\s*([\w.]+)", entry.value)
         if not target or "/" in entry.name:

@@ -21,7 +21,9 @@ BUILDERS = {os.path.basename(sys.executable), "git", "hg", "svn", "bzr"}
 
 def refuse_builds(event: str, arguments: tuple[object, ...]) -> None:
     if event == "subprocess.Popen" and os.path.basename(str(arguments[0])) in BUILDERS:
-        raise PermissionError(errno.EACCES, "a dependency is not a wheel, and only --install-scripts builds one")
+        raise PermissionError(
+            errno.EACCES, "a dependency is not a wheel, and only --install-scripts builds one"
+        )
 
 
 def report_wheels() -> None:
