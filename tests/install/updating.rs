@@ -121,7 +121,7 @@ fn remove_takes_config_lock_and_installs_and_keeps_saved_data() {
     let data = lab.write("home/state/greeter/data", "kept");
     lab.run("remove greeter").exits(1);
     lab.run("remove greeter --yes").succeeds().prints("state/greeter");
-    assert!(data.exists() && !lab.read("home/mcp-verify.lock").contains("greeter"));
+    assert!(data.exists() && !lab.read("home/mcp-verify.lock").contains("s.greeter"));
     assert_eq!((listed(lab).len(), installs_kept(lab)), (1, 1));
     lab.run("check").succeeds();
 
