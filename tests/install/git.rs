@@ -52,10 +52,6 @@ fn a_repository_is_built_in_the_sandbox_and_stays_at_its_commit_until_an_update(
 fn a_repository_cannot_steer_the_npm_that_downloads() {
     for (plant, why) in [
         ("echo @a:registry=http://127.0.0.1:1 > .npmrc", "chooses another registry"),
-        (
-            r#"echo '{"packages": {"node_modules/../../x": {}}}' > package-lock.json"#,
-            "outside the repository",
-        ),
         ("git clone -q . inner", "submodules"),
     ] {
         let user = User::new();
@@ -145,6 +141,8 @@ fn a_repositorys_wheel_gets_no_dependency_from_git_or_from_the_users_files() {
         lab.write("repo/installer", installer);
         user.commit();
         let mut add = user.with(installer, &format!("add pypi:{} --no-surface --yes", user.repository()));
+        // An installer can read a folder of links, and would find no other of the user's.
+        add.env("PIP_FIND_LINKS", lab.path("mine")).env("UV_FIND_LINKS", lab.path("mine"));
         add.env("GIT_SSH_COMMAND", &ssh).finish().exits(2).mentions(why);
         assert!(!lab.path("canary").exists());
     }

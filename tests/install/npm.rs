@@ -104,7 +104,7 @@ fn a_dependency_cannot_copy_the_users_files_into_the_tree() {
     lab.write("project/diary", "private");
     let folder = format!("file:{}", lab.path("project").display());
     user.publish("1.0.0", json!({"dependencies": {"project": folder}}));
-    user.run("add npm:greeter --yes").exits(2).mentions("node_modules/project comes from").omits("starting");
+    user.run("add npm:greeter --yes").exits(2).mentions("project/package.json").omits("starting");
     assert_nothing_added(lab);
 
     lab.shell("mkdir packages/npm/project; cp -r project packages/npm/project/1.0.0");
