@@ -117,15 +117,6 @@ impl Profile {
         variables.find(|(_, path)| self.tools_can_change(path)).map(|(name, _)| name)
     }
 
-    /// Makes a folder in `scratch` that no other account can enter. Once the returned file is closed, a later
-    /// launch removes the folder, even if the caller was killed.
-    pub fn private_folder(&self) -> std::io::Result<(PathBuf, std::fs::File)> {
-        cfg_select! {
-            unix => crate::process::scratch::locked_folder(&self.scratch, self),
-            _ => Err(std::io::Error::other(crate::backend::UNSUPPORTED)),
-        }
-    }
-
     /// Whether this tool or another can write at a canonical path.
     pub(crate) fn tools_can_write(&self, path: &std::path::Path) -> bool {
         self.writable_roots().any(|root| path.starts_with(root))

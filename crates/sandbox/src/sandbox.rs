@@ -120,6 +120,17 @@ fn no_copy(why: &str) -> (Option<Seal>, Absent) {
     (None, vec![(Layer::Seal, why.into()), (Layer::Copy, why.into())])
 }
 
+impl Profile {
+    /// Makes a folder in `scratch` that no other account can enter. Once the returned file is closed, a later
+    /// launch removes the folder, even if the caller was killed.
+    pub fn private_folder(&self) -> io::Result<(std::path::PathBuf, File)> {
+        cfg_select! {
+            unix => crate::process::scratch::locked_folder(&self.scratch, self),
+            _ => Err(io::Error::other(backend::UNSUPPORTED)),
+        }
+    }
+}
+
 #[cfg(not(unix))]
 impl Profile {
     /// A system without a sandbox launches nothing, so it has no grant to refuse.

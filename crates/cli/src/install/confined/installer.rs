@@ -89,7 +89,7 @@ impl<'a> Installer<'a> {
     ) -> Result<Printed> {
         let (name, before) = (self.name, children(output).collect::<BTreeSet<_>>());
         let links_before = outward_links(output)?;
-        let (mut exit, mut printed, mut connections) = self.launch(command, output)?;
+        let (mut exit, mut printed, mut connections) = self.run_once(command, output)?;
         if connections.refused.is_some()
             && !self.needs.is_offline
             && file_addresses().iter().filter(|url| self.hosts.lock().add(url)).count() > 0
@@ -97,7 +97,7 @@ impl<'a> Installer<'a> {
             for made in children(output).filter(|path| !before.contains(path)) {
                 fs::remove_file(&made).or_else(|_| fs::remove_dir_all(&made))?;
             }
-            (exit, printed, connections) = self.launch(command, output)?;
+            (exit, printed, connections) = self.run_once(command, output)?;
         }
         if let Some(refused) = connections.refused {
             bail!("{}", self.explain(&refused));
@@ -140,7 +140,7 @@ impl<'a> Installer<'a> {
         )
     }
 
-    fn launch(&self, command: &Command, output: &Path) -> Result<(Exit, Printed, Connections)> {
+    fn run_once(&self, command: &Command, output: &Path) -> Result<(Exit, Printed, Connections)> {
         let Workspace { config, tool, folder, .. } = &self.workspace;
         // The launcher starts only a signed tool, so this is one: a file that names the runtime to start.
         let subject = folder.join("installer");

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use mcp_verify_policy::network::{Grant, Network};
-use mcp_verify_sandbox::{Layer, Profile};
+use mcp_verify_sandbox::Layer;
 use mcp_verify_verifier::files;
 use url::Url;
 
@@ -15,6 +15,7 @@ use super::hosts::Hosts;
 use super::{Proxies, cache};
 use crate::config::{Config, ToolName};
 use crate::store::Install;
+use crate::tool::profile;
 
 /// The folder in an installer's `HOME` for what it is given. The rest of `HOME` mirrors the person's granted files.
 const OWN_FOLDER: &str = ".installer";
@@ -78,7 +79,7 @@ impl<'a> Workspace<'a> {
     ) -> Result<Self> {
         let absent = waived.iter().copied().filter(|layer| layer.is_required() && layer.probe().is_err());
         // No tool can read the scratch folders, and a later launch removes what a kill leaves there.
-        let (folder, _lock) = Profile::new("install", PathBuf::new(), config.home.scratch())
+        let (folder, _lock) = profile::new(config, "install", config.home.states(), config.home.scratch())
             .private_folder()
             .context("cannot make a folder for the installer")?;
         let workspace = Self { config, tool, install, absent: absent.collect(), folder, _lock };

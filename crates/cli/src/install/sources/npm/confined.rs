@@ -98,6 +98,8 @@ impl<'a> Npm<'a> {
         let options = options.split(' ').filter(|it| NODE_OPTIONS.iter().any(|start| it.starts_with(start)));
         needs.set("NODE_OPTIONS", options.collect::<Vec<_>>().join(" "));
         needs.set("npm_config_cache", workspace.path("cache"));
+        // An error would otherwise name a log that is removed with the cache.
+        needs.set("npm_config_logs_max", "0");
 
         let names_file =
             |key: &str| key == "cafile" || key.ends_with(":certfile") || key.ends_with(":keyfile");
