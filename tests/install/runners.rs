@@ -101,7 +101,6 @@ fn a_module_of_the_users_python_is_installed_anew_only_if_the_index_has_the_same
     let command = format!("{} -m mine", python.display());
     user.configure(OWN, &command);
     user.with_uv("adopt --yes").finish().exits(1).prints("is not as the index has it").omits("starting");
-    lab.shell("rm -r user/.cache");
     user.publish_module("mine", "1.0", &answering("'mine'"), "", "");
     user.answers_as_before(OWN, &command, "mine");
 
