@@ -31,7 +31,7 @@ def describe() -> None:
             owners[re.sub(r"^(\.\./)+", "", row[0])].add(name)
     made = {name: {f"bin/{entry.name}" for entry in programs(found)} for name, found in packages.items()}
     own = normal(re.split(r"[\[=<>~!]", REQUIREMENT)[0])
-    digests: defaultdict[str, "hashlib._Hash"] = defaultdict(hashlib.sha256)
+    digests: defaultdict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
     for path, file in sorted(files()):
         # A file that no package lists counts as the tool's own.
         names = owners[path] or {own}
