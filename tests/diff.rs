@@ -238,3 +238,14 @@ fn the_tools_own_files_its_install_scripts_and_its_signers_are_named() {
     assert_eq!(report["install_scripts"][0]["new"], "node setup.js");
     assert_ne!(report["claimed_signers"]["old"], report["claimed_signers"]["new"]);
 }
+
+#[test]
+fn a_configured_tools_name_stands_for_its_manifest() {
+    let lab = Lab::new();
+    npm(&lab, "old/node_modules/left", "1.0.0");
+    npm(&lab, "new/node_modules/left", "2.0.0");
+    sign_both(&lab);
+    lab.run("diff old manifests/new.manifest.json").succeeds().prints("left 1.0.0 -> 2.0.0").omits("signers");
+    assert_eq!(lab.run("show new --format cyclonedx").json()["components"][0]["purl"], "pkg:npm/left@2.0.0");
+    lab.run("show absent").exits(2).mentions("no file absent").mentions("it has: new, old");
+}

@@ -14,6 +14,7 @@ mod malware;
 mod npm;
 mod programs;
 mod proposing;
+mod publisher;
 mod pypi;
 mod real;
 mod runners;

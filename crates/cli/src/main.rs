@@ -23,13 +23,17 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use base::status::Status;
-use base::terminal;
+use base::status::{Refused, Status};
+use base::terminal::{self, Page};
 use commands::cli::Cli;
 
 fn main() -> ExitCode {
     let status = match Cli::try_parse() {
         Ok(cli) => cli.run().unwrap_or_else(|error| {
+            if let Some((first, rest)) = error.downcast_ref().and_then(|Refused(lines)| lines.split_first()) {
+                Page::default().line(format_args!("refused: {first}")).lines(rest).print_to_stderr();
+                return Status::REFUSED;
+            }
             terminal::error(format_args!("{error:#}"));
             error_status()
         }),

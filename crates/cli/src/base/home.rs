@@ -92,6 +92,27 @@ impl Home {
         self.data.join("keys")
     }
 
+    /// The public half of the key that signs what this user accepts, which may not exist yet. A key whose private
+    /// half is gone, as in a home that was copied without it, stays for what it signed, and another follows it.
+    pub fn local_key(&self) -> PathBuf {
+        let has_lost_private_half = |file: &PathBuf| {
+            file.with_file_name("").exists() && file.with_extension("key").try_exists().is_ok_and(|it| !it)
+        };
+        self.local_key_places().find(|file| !has_lost_private_half(file)).unwrap_or_default()
+    }
+
+    /// The public halves of the present local key and of those before it.
+    pub fn local_keys(&self) -> Vec<PathBuf> {
+        let made = self.local_key_places().take_while(|file| file.with_file_name("").exists());
+        made.filter(|file| file.exists()).collect()
+    }
+
+    fn local_key_places(&self) -> impl Iterator<Item = PathBuf> {
+        let folders =
+            std::iter::once("local".to_owned()).chain((2..).map(|number| format!("local-{number}")));
+        folders.map(|folder| self.keys().join(folder).join("local.pem"))
+    }
+
     pub fn store(&self) -> PathBuf {
         self.data.join("store")
     }

@@ -14,3 +14,8 @@ impl Status {
         if passed { Self::PASSED } else { Self::REFUSED }
     }
 }
+
+/// An error that is a verdict and no failure, so it exits as a refusal. It holds the lines to print.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.join(" "))]
+pub struct Refused(pub Vec<String>);

@@ -111,6 +111,7 @@ fn add_remote(home: &Home, args: Args) -> Result<Status> {
         ("--cwd", args.cwd.is_some()),
         ("--credential", !args.grants.credentials.is_empty()),
         ("--waive", !args.grants.waive.is_empty()),
+        ("--signer", args.options.signer.is_some()),
         ("an argument after `--`", !args.args.is_empty()),
         ("a flag for installing", args.options != Options { no_surface, ..Options::default() }),
     ];

@@ -3,13 +3,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
+use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::{package, terminal};
-use crate::release::{sbom, summary};
+use crate::release::{named, sbom, summary};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The manifest
+    /// The manifest, or the name of a configured tool
     manifest: PathBuf,
     /// List every file and link, and the whole of every definition
     #[arg(long)]
@@ -28,8 +29,8 @@ enum Format {
     Cyclonedx,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
-    let (envelope, manifest) = package::unverified_manifest(&args.manifest)?;
+pub fn run(args: &Args, home: impl FnOnce() -> Result<Home>) -> Result<Status> {
+    let (envelope, manifest) = package::unverified_manifest(&named::manifest(&args.manifest, home)?)?;
     match args.format {
         Format::Text => summary::page(&envelope, &manifest, args.full).print()?,
         Format::Json => {

@@ -7,6 +7,7 @@ use crate::config::{Config, Kind, ToolName};
 use crate::install::remote::RemoteCandidate;
 use crate::install::{self, Candidate, Current, Target, Trial};
 use crate::release::diff::{Diff, definition};
+use crate::store::Publisher;
 use crate::tool::pinning;
 use crate::tool::remote::RemoteTool;
 use crate::tool::surface::Reviewed;
@@ -30,6 +31,9 @@ pub struct Args {
     /// A host beside your registries that the installer, and those scripts or builds, may reach
     #[arg(long, value_name = "H", conflicts_with = "rollback")]
     install_network: Vec<String>,
+    /// The publisher's public key, which must have signed this release and every later one, in place of any other
+    #[arg(long, value_name = "PUB", value_parser = Publisher::from_argument)]
+    signer: Option<Publisher>,
     /// Show every change, and the changed lines of source
     #[arg(long)]
     full: bool,
@@ -63,11 +67,17 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     };
     current.recipe.options.install_scripts |= args.install_scripts;
     current.recipe.options.install_network.extend(args.install_network.iter().cloned());
+    let held = &mut current.recipe.options.signer;
+    let new_key = args.signer.as_ref().filter(|key| held.as_ref() != Some(key)).map(|key| {
+        let old = held.replace(key.clone()).map_or("(none)".into(), |old| old.to_string());
+        format!("publisher's key: {old} -> {key}")
+    });
     let show = |candidate: &Candidate| -> Result<()> {
         if args.full {
             current.changed_lines(candidate).print()?;
         }
         let mut page = Diff::new(&current.manifest, &candidate.manifest).page(args.full);
+        page.lines(&new_key);
         candidate.cautions(&mut page);
         if !args.full {
             page.line("--full shows the changed lines of source.");
@@ -94,7 +104,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     };
 
     let (old, new) = (current.manifest.version().to_owned(), candidate.manifest.version().to_owned());
-    match (candidate.digest()? == current.digest, current.is_intact) {
+    match (candidate.digest()? == current.digest && new_key.is_none(), current.is_intact) {
         (true, true) => {
             terminal::print(format_args!("{name} {old} is up to date"))?;
             return Ok(Status::PASSED);
@@ -120,6 +130,10 @@ fn update_remote(config: &Config, name: &ToolName, remote: &RemoteTool<'_>, args
     ensure!(
         !args.rollback && args.args.is_empty(),
         "{name} is remote, so it has no earlier install and takes no arguments"
+    );
+    ensure!(
+        args.signer.is_none(),
+        "--signer means nothing for a remote server, whose code cannot be checked"
     );
     let admitted = remote.admit();
     if admitted.is_err() && !pinning::may_move_remote(remote, args.to.is_some(), args.allow_downgrade) {

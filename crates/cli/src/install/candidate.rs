@@ -15,6 +15,7 @@ use toml_edit::{DocumentMut, Item};
 
 use super::config_table::{Change, ToolPaths};
 use super::installer::progress;
+use super::publisher::Check;
 use super::sources::InstalledTree;
 use super::{Trial, local_key, release, source_lines};
 use crate::advisories::refuse_malware;
@@ -145,6 +146,10 @@ impl Candidate {
         let config = self.proposed_config()?;
         let configured = config.tool(self.name.as_str())?;
         self.check_floor(&config)?;
+        // An install that was kept from an earlier `add` may have expired or been revoked since.
+        if let Some(check) = Check::new(&config, &self.name, &self.install, &self.recipe.options) {
+            check.again(self.manifest.name())?;
+        }
         // A revoked release, or one that `version` or `code` rules out, is not even tried.
         let (trust, envelope) = launch::self_signed(&self.manifest)?;
         let local = LocalTool::with_signers(&config, configured, trust)?;
@@ -260,6 +265,8 @@ impl Candidate {
 
     /// Signs the manifest with the local key, unless the install has a signed one.
     pub(super) fn sign(&self) -> Result<()> {
+        // The config will name this key, even if an earlier one has signed the install.
+        let key = local_key::load(&self.home)?;
         if !self.install.manifest().exists() {
             let _step = progress("signing");
             // A tree that is pinned in place can change, so `update` needs a copy to compare it with.
@@ -267,7 +274,7 @@ impl Candidate {
                 source_lines::keep(path, &self.manifest, &self.install.sources())?;
             }
             let mut envelope = Envelope::new(&self.manifest)?;
-            envelope.sign(&local_key::load(&self.home)?)?;
+            envelope.sign(&key)?;
             envelope.save(&self.install.manifest())?;
         }
         Ok(())

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 
+use super::Request;
 use super::sources::InstalledTree;
-use super::{Request, local_key};
 use crate::base::home::Home;
 use crate::base::path_text;
 use crate::config::{Config, Tool, ToolName};
@@ -149,6 +149,16 @@ impl Change {
                     local.is_some_and(|tool| tool.manifest == *manifest),
                     "{name} changed meanwhile; run `mcp-verify update {name}` again"
                 );
+                // An earlier local key stays, since it signed the install that `--rollback` returns to.
+                let mut signers = local.map(|tool| tool.signers.clone()).unwrap_or_default();
+                let has_lost_key = home.local_keys().first().is_some_and(|first| *first != home.local_key());
+                if has_lost_key && !signers.is_empty() {
+                    let present = signer(config, document)?;
+                    if !signers.contains(&present) {
+                        signers.push(present);
+                        keys.push(("signers", value(Array::from_iter(signers))));
+                    }
+                }
                 for (key, item) in keys {
                     replace(&mut document["tools"][name.as_str()][key], item);
                 }
@@ -160,7 +170,7 @@ impl Change {
 
 /// The local key's name under `[keys]`, where it is added if it is new.
 fn signer(config: &Config, document: &mut DocumentMut) -> Result<String> {
-    let (keys, file) = (&config.file.keys, local_key::public_file(&config.home));
+    let (keys, file) = (&config.file.keys, config.home.local_key());
     if let Some((name, _)) = keys.iter().find(|(_, path)| config.home.resolve(path) == file) {
         return Ok(name.clone());
     }

@@ -1,7 +1,6 @@
 //! The key that signs what this user has accepted.
 
 use std::fs;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use mcp_verify_verifier::{PublicKey, SigningKey, files};
@@ -11,17 +10,15 @@ use crate::base::home::Home;
 use crate::base::lock_folder;
 use crate::release::keys;
 
-pub fn public_file(home: &Home) -> PathBuf {
-    home.keys().join("local/local.pem")
-}
-
-pub fn public(home: &Home) -> Option<PublicKey> {
-    PublicKey::load(&public_file(home)).ok()
+/// Whether a key is the local one, or was before its private half was lost.
+pub fn is_local(home: &Home, key: &PublicKey) -> bool {
+    home.local_keys().iter().any(|file| PublicKey::load(file).is_ok_and(|local| local == *key))
 }
 
 /// Loads the key, and makes it on first use. Both halves appear in one step, as their folder is renamed.
 pub fn load(home: &Home) -> Result<SigningKey> {
-    let (private, folder) = (public_file(home).with_extension("key"), home.keys().join("local"));
+    let private = home.local_key().with_extension("key");
+    let folder = private.parent().context("the local key has no folder")?;
     if !folder.try_exists()? {
         let _exclusive = lock_folder(&home.keys())?;
         // Another process may have been first, and then its key is the one.
@@ -30,7 +27,7 @@ pub fn load(home: &Home) -> Result<SigningKey> {
             let draft = folder.with_extension("draft");
             let _ = fs::remove_dir_all(&draft);
             keys::generate(&draft.join("local.key"), &draft.join("local.pem"))?;
-            fs::rename(draft, &folder)?;
+            fs::rename(draft, folder)?;
         }
     }
     let load = || SigningKey::from_pem(&Zeroizing::new(files::read(&private, 1)?));

@@ -15,6 +15,7 @@ pub mod non_secret;
 mod pending;
 mod programs;
 pub mod propose;
+mod publisher;
 #[allow(dead_code, unused_imports, reason = "its callers follow")]
 pub mod registries;
 mod release;

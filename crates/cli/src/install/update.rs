@@ -8,6 +8,7 @@ use mcp_verify_verifier::{Digest, Envelope, Manifest, Pin, Trust};
 use super::candidate::{Candidate, Reach};
 use super::config_table::Change;
 use super::programs::Programs;
+use super::publisher::Check;
 use super::{Trial, local_key, source_lines, sources};
 use crate::advisories::refuse_malware;
 use crate::base::terminal::{self, Page};
@@ -43,9 +44,7 @@ impl Current {
         let settings = tool.local().context("it is a remote server")?;
         config.require_synced(name.as_str(), settings)?;
         let signers = config.signers(settings)?;
-        if settings.flat
-            || !local_key::public(home).is_some_and(|local| signers.iter().all(|key| *key == local))
-        {
+        if settings.flat || !signers.iter().all(|key| local_key::is_local(home, key)) {
             return Ok(None);
         }
         // The difference is shown against this manifest, so it must be the one that was accepted.
@@ -136,6 +135,9 @@ pub fn prepare_update(
             old.name()
         );
     }
+    if candidate.recipe.options.signer.is_some() && old.name() != new.name() {
+        bail!("the publisher signed this as {}, and {name} is {}", new.name(), old.name());
+    }
     if !allow_downgrade && !Pin::new(old.version(), current.digest).may_advance_to(new.version()) {
         terminal::note(format_args!(
             "refused: {name} {} is not later than the pinned {}; if you mean it, pass --allow-downgrade",
@@ -191,9 +193,13 @@ fn previous(
         current.install.as_ref().map(Install::record).transpose()?.and_then(|record| record.previous);
     let install = before.and_then(|folder| Install::named(home, &folder));
     let install = install.with_context(|| format!("no earlier install of {name} is kept"))?;
-    let recipe = install.record()?.recipe;
+    let mut recipe = install.record()?.recipe;
+    recipe.options.signer.clone_from(&current.recipe.options.signer);
     if let Source::Path { path, .. } = &recipe.source {
         bail!("{name} is pinned where it is; restore the files at {}, and run `update`", path.display());
+    }
+    if let Some(check) = Check::new(config, name, &install, &recipe.options) {
+        check.again(&format!("the earlier install of {name}"))?;
     }
     let local = LocalTool::ignoring_lock(config, (name, tool))?;
     let verified = local.log_refusal(local.trust().verify(&install.tree(), &install.manifest()));

@@ -3,6 +3,7 @@
 pub mod diff;
 pub mod fetch;
 pub mod keys;
+pub mod named;
 pub mod packaged;
 pub mod review;
 pub mod sbom;

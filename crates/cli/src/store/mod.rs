@@ -5,10 +5,12 @@
 //!                   manifest.json
 //!                   bundle.sha256    the digest of the bundle that it was unpacked from, if any
 //!                   release.json     what the lock says of it while it is the current install
+//!                   publisher.manifest.json    what its publisher signed, if it has a signer
 //!                   install.json     without it, the install is unfinished or retired
 //!                   in-use           locked by whoever installs or runs it
 //! ```
 
+mod publisher;
 mod recipe;
 mod source;
 
@@ -19,9 +21,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
-use mcp_verify_verifier::{Digest, Envelope, files};
+use mcp_verify_verifier::{Digest, Envelope, Fingerprint, files};
 use serde::{Deserialize, Serialize};
 
+pub use publisher::Publisher;
 pub use recipe::{IndexOwner, Options, Recipe};
 pub use source::Source;
 
@@ -101,6 +104,10 @@ impl Install {
 
     pub fn manifest(&self) -> PathBuf {
         self.folder.join(MANIFEST)
+    }
+
+    pub fn publishers_manifest(&self) -> PathBuf {
+        self.folder.join("publisher.manifest.json")
     }
 
     pub fn sources(&self) -> PathBuf {
@@ -219,6 +226,16 @@ pub fn manifests_of_bundles(home: &Home, bundles: &BTreeSet<Digest>) -> Vec<Dige
         Some(Envelope::load(&folder.join(MANIFEST)).ok()?.digest())
     };
     children(&home.store()).filter_map(manifest).collect()
+}
+
+/// The digests of the manifests of the configured tools that are held to one of these publishers' keys.
+pub fn manifests_of_publishers(config: &Config, keys: &BTreeSet<Fingerprint>) -> Vec<Digest> {
+    let manifest = |tool| {
+        let folder = config.home.store().join(folder_name(&config.home, tool)?);
+        keys.get(&Record::load(&folder).ok()?.recipe.options.signer?.key.fingerprint())?;
+        Some(Envelope::load(&folder.join(MANIFEST)).ok()?.digest())
+    };
+    config.file.tools.values().filter_map(manifest).collect()
 }
 
 fn folder_name(home: &Home, tool: &Tool) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::publisher::Publisher;
 use super::source::Source;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,6 +28,10 @@ pub struct Options {
     /// A host beside your registries that the installer, and those scripts or builds, may reach
     #[arg(long, value_name = "H")]
     pub install_network: Vec<String>,
+    /// The publisher's public key, a PEM file or env:VAR, which must have signed this release and every update
+    #[arg(long, value_name = "PUB", value_parser = Publisher::from_argument)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<Publisher>,
     /// Leave matching paths unsigned, and out of the sealed copy
     #[arg(long, value_name = "GLOB")]
     pub exclude: Vec<String>,

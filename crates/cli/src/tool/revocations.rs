@@ -9,6 +9,7 @@ use crate::store;
 
 /// Returns both `[revoked]` and every revocation that was ever fetched, even if `[registry]` has gone since.
 /// Where one of them is the digest of a key file or of an installed bundle, that key or install is revoked.
+/// So is a tool whose publisher's key is revoked.
 pub fn in_force(config: &Config) -> Result<Revocations> {
     let mut revoked = Store::new(config.home.registry()).revocations()?;
     revoked.merge(&config.written_revocations);
@@ -20,6 +21,7 @@ pub fn in_force(config: &Config) -> Result<Revocations> {
         }
         let manifests = store::manifests_of_bundles(&config.home, &revoked.digests);
         revoked.digests.extend(manifests);
+        revoked.digests.extend(store::manifests_of_publishers(config, &revoked.keys));
         // A shared tool is revoked by the digest in the lock, since its manifest differs between machines.
         for placed in config.file.local_tools().filter_map(Local::placed) {
             if revoked.digests.contains(&placed.release) {

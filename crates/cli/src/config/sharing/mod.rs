@@ -116,7 +116,7 @@ impl Config {
     /// Loads the keys that may sign a tool. Each machine signs its own install of a shared one.
     pub fn signers(&self, local: &Local) -> Result<Vec<PublicKey>> {
         match local.shared {
-            Some(_) => Ok(PublicKey::load(&self.home.keys().join("local/local.pem")).into_iter().collect()),
+            Some(_) => Ok(self.home.local_keys().iter().flat_map(|file| PublicKey::load(file)).collect()),
             None => local.signers.iter().map(|signer| self.key(signer)).collect(),
         }
     }

@@ -13,6 +13,14 @@ const USUAL_PROGRAMS: &[&str] =
 const USUAL_PYTHONS: &[&str] = &[".venv/bin/python3", "venv/bin/python3", "bin/python3"];
 
 pub(super) fn read(task: Task<'_>, root: &Path, command: &[String]) -> Result<InstalledTree> {
+    let Some(check) = task.publisher() else { return describe(task, root, command) };
+    let (signed, mut notes) = check.in_place(root)?;
+    let mut tree = describe(task, root, if command.is_empty() { signed.command() } else { command })?;
+    notes.append(&mut tree.notes);
+    Ok(InstalledTree { version: signed.version().into(), notes, ..tree })
+}
+
+fn describe(task: Task<'_>, root: &Path, command: &[String]) -> Result<InstalledTree> {
     let Task { programs, options, runtime, .. } = task;
     if command.is_empty() && mcpb::is_bundle(root) {
         return mcpb::read(task, root);

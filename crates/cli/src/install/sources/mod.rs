@@ -18,6 +18,7 @@ pub use locked::Differs;
 
 use super::confined::Workspace;
 use super::programs::Programs;
+use super::publisher::{self, Check};
 use crate::config::{Config, Packages, Release, Resolved, Tool, ToolName};
 use crate::hosts::Registry;
 use crate::store::{COMMIT_FILE, Install, Options, Recipe, Source};
@@ -75,6 +76,11 @@ impl<'a> Task<'a> {
         let configured = self.config.file.tools.get(self.tool).map(|tool| &tool.sandbox.waive);
         Workspace::new(self.config, self.tool, self.install, configured.unwrap_or(&self.programs.waived))
     }
+
+    /// The check of the publisher's signature, if one is demanded.
+    fn publisher(self) -> Option<Check<'a>> {
+        Check::new(self.config, self.tool, self.install, self.options)
+    }
 }
 
 pub fn install(
@@ -102,6 +108,7 @@ pub fn install_as(
     for host in build_network(options)? {
         config.floor()?.check_network_grant(&host)?;
     }
+    publisher::require_checkable(recipe)?;
     ensure!(
         options.with.is_empty() || !matches!(recipe.source, Source::Path { .. } | Source::Bundle(_)),
         "--with is for npm: and pypi: packages"
@@ -120,7 +127,10 @@ pub fn install_as(
         Source::Git(repository) => git::install(task, repository)?,
         Source::Bundle(file) => {
             mcpb::archive::install(config, file, &install)?;
-            mcpb::read(task, &install.tree())?
+            let signed = task.publisher().map(|check| check.bundle(&install.tree())).transpose()?;
+            let mut tree = mcpb::read(task, &install.tree())?;
+            tree.notes.splice(..0, signed.unwrap_or_default());
+            tree
         }
         Source::Path { path, command } => folder::read(task, path, command)?,
     };

@@ -22,6 +22,7 @@ use crate::config::{Packages, Release};
 use crate::hosts::Registry;
 use crate::install::confined::Installer;
 use crate::install::installer::progress;
+use crate::install::publisher;
 use crate::install::registries;
 use crate::store::{Options, Source};
 
@@ -107,6 +108,10 @@ impl<'a> Npm<'a> {
             Some(release) => self.download_locked(&root, name, release)?,
             None => (self.download(&root, &args, requirement)?, resolved::read(&root, &options.exclude)?),
         };
+        let publisher = self.task.publisher();
+        if let Some(check) = &publisher {
+            notes.splice(..0, check.npm(&root, name, requirement, self.task.locked.is_some())?);
+        }
 
         let manifest_of =
             |name: &str| package::json(&root.join("node_modules").join(name).join("package.json"));
@@ -118,6 +123,9 @@ impl<'a> Npm<'a> {
             bins.extend(own.map(|(bin, path)| (bin, format!("node_modules/{name}/{path}"))));
         }
         let program = choose_program(options, name, &bins)?;
+        if publisher.is_some() {
+            publisher::require_own(program, program.starts_with(&format!("node_modules/{name}/")))?;
+        }
         let warn = |notes: &[String]| notes.iter().for_each(terminal::warn);
         notes.extend(self.complete(&root).inspect_err(|_| warn(&notes))?);
         let command = command_for(&root, program).inspect_err(|_| warn(&notes))?;

@@ -28,6 +28,7 @@ use crate::config::Release;
 use crate::hosts::{Registry, Repository};
 use crate::install::confined::{Failed, Job};
 use crate::install::installer::{self, progress};
+use crate::install::publisher;
 use crate::store::Source;
 
 const ENVIRONMENT: &str = include_str!("environment.py");
@@ -113,15 +114,15 @@ fn install_with(
     let wheels = match task.locked {
         Some(release) => {
             let own = requirement.split(['[', '=']).next().unwrap_or_default();
-            let wheels = installer.install_locked(release, built.map(|url| (own, url)))?;
-            if release.packages.values().any(|package| package.hash.is_none()) {
-                script(PACKAGES, "scripts")?;
-            }
-            wheels
+            installer.install_locked(release, built.map(|url| (own, url)))?
         }
         None => installer.install_chosen(&wanted, describe)?,
     };
 
+    let signed = task.publisher().map(|check| check.wheel(&site, requirement)).transpose()?;
+    if task.locked.is_some_and(|release| release.packages.values().any(|package| package.hash.is_none())) {
+        script(PACKAGES, "scripts")?;
+    }
     let _step = progress("compiling bytecode");
     let Finished { name: package, version, programs, all_programs, native } =
         serde_json::from_slice(&script(ENVIRONMENT, "finish")?)?;
@@ -138,6 +139,11 @@ fn install_with(
         Some(_) => choose_program(options, &package, &all_programs)?,
         None => choose_program(options, &package, &programs)?,
     };
+    let mut notes = Vec::new();
+    if let Some(signed) = signed {
+        publisher::require_own(program, signed.has_program(program))?;
+        notes = signed.notes;
+    }
     let command = match program.split_once(' ') {
         _ if native.iter().any(|path| path == program) => vec![program],
         Some(("-m", module)) => vec!["bin/python3", "-m", module],
@@ -153,6 +159,7 @@ fn install_with(
         runtime,
         python,
         packages,
+        notes,
         ..InstalledTree::default()
     })
 }
