@@ -11,6 +11,7 @@ mod credentials;
 mod installs;
 mod launch;
 mod measure;
+mod serve;
 mod session;
 
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ const AREAS: &[(&str, fn())] = &[
     ("audit", audit::run),
     ("check", check::run),
     ("launch", launch::run),
+    ("serve", serve::run),
     ("calls", calls::run),
     ("credentials", credentials::run),
 ];

@@ -61,7 +61,8 @@ impl Session {
         loop {
             self.line.clear();
             self.output.read_until(b'\n', &mut self.line).unwrap();
-            if !self.line.starts_with(br#"{"jsonrpc":"2.0","method""#) {
+            let notifications = [br#"{"jsonrpc":"2.0","method""#.as_slice(), br#"{"method""#];
+            if !notifications.iter().any(|start| self.line.starts_with(start)) {
                 return;
             }
         }

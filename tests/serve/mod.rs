@@ -14,6 +14,7 @@ mod real;
 mod remapping;
 mod routes;
 mod spelling;
+mod standby;
 mod turns;
 mod views;
 

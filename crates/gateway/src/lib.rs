@@ -26,7 +26,8 @@ pub use error::Error;
 pub use io::{
     Connection, Gateway, Pipes, Process, Questions, SandboxEvents, Server, capture_all, filter, refuse,
 };
+pub use protocol::Recording;
 pub use remote::{Authorizer, AuthorizerError, Remote, Token};
 pub use report::stderr::write as write_stderr;
-pub use rules::{Contract, Permission, Refusal, Regrant, Routing, Rules};
+pub use rules::{Contract, Permission, Refusal, Regrant, Routing, Rules, Standby};
 pub use session::Signal;

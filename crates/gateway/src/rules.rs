@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,6 +11,8 @@ use mcp_verify_policy::sanitize::{Reach, Sanitizer};
 use mcp_verify_policy::surface::Surface;
 use serde_json::Value;
 
+use crate::protocol::Recording;
+
 pub(crate) type WithheldHook = Box<dyn FnMut(&str, &Value) + Send>;
 
 /// What one server's traffic is held to. For each limit, `None` is no limit.
@@ -21,6 +23,8 @@ pub struct Rules {
     pub surface: Surface,
     /// Is told the key and text of each definition that the pins withhold, so that it can be reviewed.
     pub on_withheld: Option<WithheldHook>,
+    /// It is set for a server that may stay idle until its first use, and whose answers are recorded for that.
+    pub standby: Option<Standby>,
     /// If set, the only tools that are shown and callable.
     pub allow: Option<Vec<String>>,
     /// Tools that are hidden and blocked.
@@ -69,6 +73,16 @@ impl Rules {
         let selected = self.paths.iter().chain(&self.urls).map(Selector::tool).filter(|tool| *tool != "*");
         lists.map(String::as_str).chain(selected)
     }
+}
+
+/// What lets a merged session answer for a server that it has not started.
+pub struct Standby {
+    /// What it answered before.
+    pub recording: Recording,
+    /// The keys of its pinned items.
+    pub pinned: BTreeSet<String>,
+    /// Whether it can read nothing but its own code, so that it cannot have gained resources.
+    pub has_no_data: bool,
 }
 
 /// The operator's demands on one tool.

@@ -44,6 +44,8 @@ pub use event::{Activity, Event};
 pub use layer::Layer;
 pub use limits::{Breach, Limits, Preset};
 pub use paths::real_path;
+#[cfg(unix)]
+pub use process::release_free_memory;
 pub use profile::Profile;
 pub use running::{Exit, Handle, Running, Streams, Usage};
 pub use sandbox::Sandbox;

@@ -166,6 +166,11 @@ impl Home {
         self.data.join("baselines")
     }
 
+    /// The folder of each server's answers to listings, by which `serve` puts off its start.
+    pub fn recordings(&self) -> PathBuf {
+        self.data.join("recordings")
+    }
+
     /// The folder of the questions that wait for `consent`.
     pub fn questions(&self) -> PathBuf {
         self.data.join("questions")

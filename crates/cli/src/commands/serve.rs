@@ -72,7 +72,7 @@ fn serve_all(loaded @ (config, _): &(Arc<Config>, Stamp), args: &Args) -> Result
     }
     let configure = |name| {
         let mut server = ConfiguredServer::new(loaded, name, &signals);
-        server.explain = args.explain;
+        (server.explain, server.is_lazy) = (args.explain, true);
         Arc::new(server)
     };
     let servers: Vec<_> = names.into_iter().map(configure).collect();

@@ -53,6 +53,8 @@ pub struct Local {
     /// The name of its state folder, which is its own name unless it shares another tool's folder.
     pub state: ToolName,
     pub flat: bool,
+    /// Whether `serve` starts it at once, and not at its first use.
+    pub eager: bool,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub code: Blocklist,
@@ -109,6 +111,7 @@ pub(super) struct Table {
     saves_beside: Option<PathBuf>,
     state: Option<ToolName>,
     flat: bool,
+    eager: bool,
     args: Vec<String>,
     pass_env: Vec<String>,
     credentials: Credentials,
@@ -189,6 +192,7 @@ impl Table {
                 saves_beside: self.saves_beside,
                 state: self.state.unwrap_or_else(|| name.clone()),
                 flat: self.flat,
+                eager: self.eager,
                 args: self.args,
                 env: self.env,
                 code: self.code,

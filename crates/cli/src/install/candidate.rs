@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use mcp_verify_gateway::Recording;
 use mcp_verify_log::Event;
 use mcp_verify_policy::inspect::{self, Severity};
 use mcp_verify_policy::network::Network;
@@ -25,6 +26,7 @@ use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page, count};
 use crate::config::sharing::{Placed, Record};
 use crate::config::{Config, Edit, Release, Tool, ToolName};
+use crate::launch::server::recordings;
 use crate::launch::{self, Purpose, Request, Subject, collector, trial};
 use crate::release::{review, summary};
 use crate::store::{self, Install, Recipe, Source};
@@ -63,6 +65,9 @@ pub struct Candidate {
 pub(super) struct Download {
     pub runtime: Option<PathBuf>,
     pub tree: Value,
+    /// What the tree answered in its last trial launch. An `add` that is taken up again makes another.
+    #[serde(skip)]
+    pub recording: Recording,
 }
 
 /// The context of the error of a trial launch that was attempted and failed.
@@ -175,7 +180,7 @@ impl Candidate {
         terminal::note(format_args!("starting {} in the sandbox, to list its definitions", self.name));
         let (observer, wanted) = collector();
         request.observer = observer;
-        let surface = trial::unsigned(request, &local.tool.pass_env, &extras.secrets);
+        let surface = trial::recorded(request, &local.tool.pass_env, &extras.secrets);
 
         let is_lacking = |grant: &Grant| {
             !grant.is_held(&self.home, local.tool) && grant.check(&config, &self.root).is_ok()
@@ -184,11 +189,15 @@ impl Candidate {
         self.was_held_back =
             wanted.iter().any(|grant| grant.kind == Kind::Network || grant.is_held(&self.home, local.tool));
         self.refused = grants::without_covered(wanted.into_iter().filter(is_lacking));
-        let surface = surface.with_context(|| {
+        let (surface, recording) = surface.with_context(|| {
             self.notes.iter().for_each(terminal::warn);
             TrialFailed { refused: self.refused.clone() }
         })?;
         self.manifest = self.manifest.clone().with_surface(surface);
+        // `serve` gives a tool neither the arguments nor the variables of a host's own entry.
+        if extras.args.is_empty() && extras.env.is_empty() {
+            self.download.recording = recording;
+        }
         Ok(())
     }
 
@@ -362,7 +371,9 @@ impl Candidate {
         }
         record_or_warn(&edit.config.log(), Event::Approval, self.name.as_str(), approval);
         store::retire_unused(&edit.config, &self.name);
-        placed.iter().try_for_each(|placed| Record::place(&edit.config, &self.name, placed, true))
+        placed.iter().try_for_each(|placed| Record::place(&edit.config, &self.name, placed, true))?;
+        recordings::keep_trial(self.home, self.name.as_str(), self.download.recording);
+        Ok(())
     }
 
     /// An install may have been kept since before the floor last changed, so its source is checked again.

@@ -118,7 +118,11 @@ pub fn prepare(
     let kept = Pending::find(home, name.as_str()).and_then(|it| it.reuse(home, &recipe, &request.runtime));
     let (install, mut tree) = kept
         .map_or_else(|| sources::install(config, programs, &name, &recipe, request.runtime.as_deref()), Ok)?;
-    let download = Download { runtime: request.runtime.clone(), tree: serde_json::to_value(&tree)? };
+    let download = Download {
+        runtime: request.runtime.clone(),
+        tree: serde_json::to_value(&tree)?,
+        ..Download::default()
+    };
     request.args = tree.arguments.fill(std::mem::take(&mut request.args), &mut tree.notes);
     let own = OwnCode::of(&tree.root, &tree.command);
     let used = FileUse::of(&own.code);

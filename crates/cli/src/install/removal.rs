@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use crate::config::{Config, Edit, ToolName};
+use crate::launch::server::recordings;
 use crate::tool::{baseline, grants};
 use crate::{oauth, store};
 
@@ -43,6 +44,7 @@ impl<'a> Removal<'a> {
         store::retire_unused(&edit.config, name);
         grants::forget_refusals(&config.home, name.as_str());
         baseline::forget(&config.home, name.as_str())?;
+        recordings::forget(&config.home, name.as_str());
         if purge && state.exists() {
             fs::remove_dir_all(&state).with_context(|| format!("cannot delete {}", state.display()))?;
         }

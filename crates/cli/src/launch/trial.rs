@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 
 use anyhow::{Context, Result, anyhow};
-use mcp_verify_gateway::{Connection, capture_all};
+use mcp_verify_gateway::{Connection, Recording, capture_all};
 use mcp_verify_policy::json_escaped;
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::Profile;
@@ -30,7 +30,7 @@ pub fn configured(
     let Started { connection, digest, reviewed, .. } = start()?;
     let remote_log = tool.remote().map(|_| LaunchLog::new(config, name.as_str(), Purpose::Trial));
     let shown = capture(connection, || Ok(start()?.connection), &rules::sanitizer(tool)?, remote_log);
-    Ok((shown.with_context(|| format!("cannot list what {name} shows"))?, digest, reviewed))
+    Ok((shown.with_context(|| format!("cannot list what {name} shows"))?.0, digest, reviewed))
 }
 
 /// Lists what a remote server shows whatever the lock says, so that it can be pinned.
@@ -38,16 +38,26 @@ pub fn unpinned_remote(remote: &RemoteTool<'_>, sanitizer: &Sanitizer) -> Result
     let log = LaunchLog::new(remote.config, remote.name.as_str(), Purpose::Trial);
     let connect = || super::connect(remote, &log);
     capture(connect()?, connect, sanitizer, Some(log.clone()))
+        .map(|(shown, _)| shown)
         .with_context(|| format!("cannot list what {} shows, so nothing was changed", remote.name))
 }
 
 /// Lists what a tool that is not signed yet shows. It gets state and scratch folders that are thrown away.
 /// The `secret_values`, and the values of the `secret_variables`, are kept out of its output and the result.
 pub fn unsigned(
-    mut request: Request<'_>,
+    request: Request<'_>,
     secret_variables: &[String],
     secret_values: &[String],
 ) -> Result<Definitions> {
+    Ok(recorded(request, secret_variables, secret_values)?.0)
+}
+
+/// Like [`unsigned`], and also returns the tool's answers, by which `serve` can put off its start.
+pub fn recorded(
+    mut request: Request<'_>,
+    secret_variables: &[String],
+    secret_values: &[String],
+) -> Result<(Definitions, Recording)> {
     let (folder, profile) = (ungranted_folder(&request.profile)?, &mut request.profile);
     profile.scratch = folder.path().join("scratch");
     // Signing has no data folder in which to copy the tool.
@@ -79,14 +89,15 @@ pub fn unsigned(
     let relaunch = || process::connect(super::start(request.clone())?.running, |_| {});
     let shown = capture(process::connect(launched.running, |_| {})?, relaunch, &request.sanitizer, None);
     errors.into_iter().for_each(|errors| _ = errors.join());
-    let shown = shown
+    let (shown, mut recording) = shown
         .map_err(|cause| anyhow!(mask.text(&cause.to_string())))
         .with_context(|| format!("cannot list what {} shows", launched.tool.manifest().name()))?;
 
     ensure_no_secret(&shown, secrets)?;
     // A definition that names the state folder is pinned as the tool will really show it.
-    let json = serde_json::to_string(&shown)?.replace(&json_escaped(&trial_state), &json_escaped(&state));
-    Ok(serde_json::from_str(&json)?)
+    let with_real_state = |json: &str| json.replace(&json_escaped(&trial_state), &json_escaped(&state));
+    recording.texts().for_each(|json| *json = with_real_state(json));
+    Ok((serde_json::from_str(&with_real_state(&serde_json::to_string(&shown)?))?, recording))
 }
 
 /// Asks a server as several kinds of host, one session after another. A local tool logs its own exit, and
@@ -96,7 +107,7 @@ fn capture(
     mut reconnect: impl FnMut() -> Result<Connection>,
     sanitizer: &Sanitizer,
     remote_log: Option<LaunchLog>,
-) -> Result<Definitions> {
+) -> Result<(Definitions, Recording)> {
     let mut open_session = remote_log.as_ref();
     let next = || {
         open_session.take().map(|log| log.disconnected(None));

@@ -31,6 +31,7 @@ pub fn new(config: &Config, name: &str, state: PathBuf, scratch: PathBuf) -> Pro
         .extend(config.file.keys.values().map(|public| home.resolve(public).with_extension("key")));
 
     profile.secrets.extend([home.refused(), home.baselines(), home.questions(), home.synced()]);
+    profile.secrets.push(home.recordings());
 
     let own_folders = vec![home.store(), home.withheld(), home.reset(), home.adopted()];
     profile.protected = [trust_files(config), hosts::user_configs(), own_folders].concat();

@@ -10,12 +10,21 @@ use mcp_verify_policy::surface::Scratch;
 
 use super::filter::filter;
 use crate::remote::Bridge;
-use crate::{Permission, Refusal, Regrant, Remote, Rules, Signal};
+use crate::{Permission, Recording, Refusal, Regrant, Remote, Rules, Signal};
 
 /// A server that the gateway starts, and starts again if it is needed after it has ended.
 pub trait Server: Send + Sync {
     /// The operator's name for it, which must match `[a-z0-9][a-z0-9-]*`.
     fn name(&self) -> &str;
+
+    /// Verifies it without starting it, and returns rules that have a [`Standby`](crate::Standby). With `None`, it
+    /// is started at once. Only a merged session calls this, and only before the first start.
+    fn stand_by(&self) -> Result<Option<Rules>, String> {
+        Ok(None)
+    }
+
+    /// Is given its recording whenever that has changed, to keep for a later [`Self::stand_by`].
+    fn keep(&self, _recording: Recording) {}
 
     /// Verifies and starts it. The error is for the host, which may show it to the model.
     fn start(&self, events: Box<dyn SandboxEvents>) -> Result<(Connection, Rules), String>;

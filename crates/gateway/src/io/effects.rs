@@ -137,6 +137,7 @@ impl ServerEnd {
             ServerEffect::EndPermissions => self.server.end_permissions(),
             ServerEffect::CloseInput => self.outbox.lock().take()?.close(),
             ServerEffect::Signal(signal) => self.hooks.lock().signal.as_ref()?(signal),
+            ServerEffect::SaveRecording(recording) => self.server.keep(recording),
             ServerEffect::SaveWithheld { key, definition } => {
                 self.hooks.lock().on_withheld.as_mut()?(&key, &definition)
             }

@@ -2,10 +2,13 @@
 
 pub(crate) mod mcp;
 mod pager;
+mod recording;
 mod replay;
 mod wire;
 
 pub(crate) use pager::{Next, Pager};
+pub(crate) use recording::Recorder;
+pub use recording::Recording;
 pub(crate) use replay::ReplayedRequests;
 #[cfg(any(test, fuzzing))]
 pub(crate) use wire::fuzz;

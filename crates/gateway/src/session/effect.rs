@@ -12,7 +12,7 @@ use super::consent::Answer;
 use super::schemas::{SchemaSource, Schemas};
 use crate::protocol::{Id, Incoming, Message};
 use crate::report::{LogLine, Record};
-use crate::{Permission, Refusal, Regrant, Rules};
+use crate::{Permission, Recording, Refusal, Regrant, Rules};
 
 /// Something that has happened outside the session.
 pub(crate) enum Input {
@@ -32,6 +32,8 @@ pub(crate) enum Input {
 }
 
 pub(crate) enum ServerInput {
+    /// The server is verified, and waits for its first use.
+    Idle(Box<Rules>),
     /// The server runs. Only a local one can be signalled.
     Started {
         rules: Box<Rules>,
@@ -92,6 +94,8 @@ pub(crate) enum ServerEffect {
     Permit(Sender<Permission>, Permission),
     /// Closes the connections that the person allowed only once.
     EndPermissions,
+    /// Keeps the server's answers, so that it can stay idle in a later session.
+    SaveRecording(Recording),
     /// Keeps a definition that the pins withheld, for the person to review.
     SaveWithheld {
         key: String,
@@ -101,7 +105,10 @@ pub(crate) enum ServerEffect {
 
 /// Work that may be slow, and whose result comes back as a [`ServerInput`].
 pub(crate) enum Job {
-    Start,
+    /// Starts the server. One that may stand by is only verified, if it has a recording.
+    Start {
+        may_stand_by: bool,
+    },
     Compile(Arc<SchemaSource>),
     CheckOutputSchemas(Vec<Arc<SchemaSource>>),
     ResolvePaths(Waiter, Vec<PathBuf>),

@@ -73,12 +73,18 @@ impl Session {
             match (upstream.era, &upstream.handshake) {
                 _ if self.initialize.is_some() => {}
                 (Era::Unknown, _) => {
+                    if upstream.wakes_for(&host.probe()) {
+                        continue;
+                    }
                     upstream.guard.relay(Id::Own(PROBE_ID), host.probe());
                     upstream.era = Era::Probing { until: self.now + PROBE_TIMEOUT };
                     (upstream.spoke_modern, upstream.has_open_probe) = (true, true);
                 }
                 (Era::Legacy, Handshake::Unsent) if !host.is_committed => {}
                 (Era::Legacy | Era::PresumedLegacy, Handshake::Unsent) => {
+                    if upstream.wakes_for(&host.initialize()) {
+                        continue;
+                    }
                     upstream.guard.relay(Id::Own(INITIALIZE_ID), host.initialize());
                     (upstream.handshake, upstream.is_bridged) = (Handshake::Sent, true);
                 }

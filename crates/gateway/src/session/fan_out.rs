@@ -113,6 +113,9 @@ impl Session {
                         Part::Done(merge::Pages::of(offer))
                     }
                     (Readiness::Ready, _) if !is_initialize => {
+                        if upstream.wakes_for(&fan_out.call) {
+                            continue;
+                        }
                         upstream.spoke_modern |= mcp::is_modern(&fan_out.call);
                         upstream.guard.relay(Id::Own(key), fan_out.call.clone());
                         Part::Asked(merge::Pages::default())

@@ -34,6 +34,9 @@ impl Session {
         for upstream in self.upstreams.iter_mut().filter(|upstream| upstream.is_up()) {
             match upstream.handshake {
                 Handshake::Unsent => {
+                    if upstream.wakes_for(initialize) {
+                        continue;
+                    }
                     upstream.guard.relay(Id::Own(INITIALIZE_ID), initialize.clone());
                     upstream.handshake = Handshake::Sent;
                 }
@@ -54,8 +57,9 @@ impl Session {
         }
         match reply.outcome {
             Ok(result) if mcp::LEGACY.iter().any(|known| result["protocolVersion"] == *known) => {
+                let was_listed = upstream.standby.is_waking && !upstream.is_late;
                 (upstream.handshake, upstream.is_late) = (Handshake::Answered(result), false);
-                if self.is_initialized && self.is_merged {
+                if self.is_initialized && self.is_merged && !was_listed {
                     self.announce_lists();
                 }
             }
@@ -74,7 +78,12 @@ impl Session {
 
     /// Tells the host that its lists are out of date, because a server has joined them.
     pub(super) fn announce_lists(&mut self) {
-        for (list, method) in mcp::LIST_CHANGES {
+        self.announce_lists_that(|_| true);
+    }
+
+    /// Tells the host of a change in each list, such as `tools`, that passes the test.
+    pub(super) fn announce_lists_that(&mut self, is_changed: impl Fn(&str) -> bool) {
+        for (list, method) in mcp::LIST_CHANGES.into_iter().filter(|(list, _)| is_changed(list)) {
             let notice = |params| Message::notification(method.clone(), params);
             self.to_host.extend(self.is_initialized.then(|| notice(Value::Null)));
             let listeners =

@@ -159,6 +159,7 @@ impl Session {
             self.advance_fan_outs();
             // A finished handshake lets servers be confirmed before any call is sent.
             self.advance_handshakes();
+            self.confirm_replayed_lists();
             self.advance_queue();
             self.advance_permissions();
             if self.upstreams.iter().all(|upstream| upstream.guard.output.is_empty()) {
@@ -173,7 +174,7 @@ impl Session {
         if self.closing.is_some_and(|limit| !self.is_busy() || limit <= self.now) {
             self.upstreams.iter_mut().for_each(Upstream::stop);
         }
-        self.upstreams.iter_mut().for_each(Upstream::start_if_wanted);
+        self.upstreams.iter_mut().for_each(|upstream| upstream.start_if_wanted(self.is_merged));
     }
 
     /// Takes what the guards have produced to where it belongs.
@@ -255,7 +256,7 @@ impl Session {
     }
 
     pub fn has_started(&self) -> bool {
-        self.upstreams.iter().any(|upstream| upstream.launched.is_some())
+        self.upstreams.iter().any(|upstream| upstream.launched.is_some() || upstream.was_idle)
     }
 
     pub fn is_finished(&self) -> bool {

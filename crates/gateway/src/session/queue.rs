@@ -111,6 +111,8 @@ impl Session {
             return;
         }
 
+        // The server starts now, even if calls to others hold this one up.
+        self.upstreams[upstream].wake();
         let request = QueuedRequest {
             id,
             call,
@@ -229,7 +231,10 @@ impl Session {
     fn decide(&mut self, mut request: QueuedRequest, is_asking: bool) -> Option<QueuedRequest> {
         let needs_handshake = self.needs_handshake(&request.call);
         let upstream = &mut self.upstreams[request.upstream];
+        // The server may have become idle only after the request came.
+        upstream.wake();
         let vetted = match upstream.readiness(needs_handshake, &mut request.may_restart) {
+            Readiness::Ready if upstream.roots_deadline().is_some() => Ok(None),
             Readiness::Ready => request.vet(&mut upstream.guard, self.is_merged),
             Readiness::Gone(why) => Err(Reply::error(code::INTERNAL, why)),
             Readiness::Waiting => {

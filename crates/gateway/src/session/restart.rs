@@ -33,6 +33,7 @@ impl Session {
     fn restart(&mut self, index: usize) {
         let upstream = &mut self.upstreams[index];
         upstream.is_outdated = true;
+        upstream.wake();
         if !upstream.is_up() || self.closing.is_some() {
             return;
         }

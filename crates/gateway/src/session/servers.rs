@@ -5,11 +5,22 @@ use super::{ServerInput, Session, Waiter, views};
 use crate::protocol::{Incoming, Message, Reply};
 
 impl Session {
+    pub(super) fn confirm_replayed_lists(&mut self) {
+        for index in 0..self.upstreams.len() {
+            let is_outdated = self.upstreams[index].confirm_replayed_lists(self.initialize.is_some());
+            if is_outdated && self.closing.is_none() {
+                self.announce_lists();
+            }
+        }
+    }
+
     pub(super) fn on_server(&mut self, index: usize, input: ServerInput) {
         let upstream = &mut self.upstreams[index];
         match input {
+            ServerInput::Idle(rules) => upstream.stand_by(*rules),
             ServerInput::Started { rules, is_local } => {
-                let was_missed = upstream.launched.is_some() || upstream.is_late || self.is_initialized;
+                let is_new = !upstream.standby.is_waking && (upstream.was_idle || self.is_initialized);
+                let was_missed = upstream.launched.is_some() || upstream.is_late || is_new;
                 upstream.begin(*rules, is_local);
                 self.resubscribe(index);
                 if was_missed && self.initialize.is_none() {
@@ -17,6 +28,10 @@ impl Session {
                 }
             }
             ServerInput::Message { mut incoming, is_congested } => {
+                let changed = match &incoming {
+                    Incoming::Message(message) => upstream.note_received(message),
+                    _ => None,
+                };
                 if let Incoming::Message(Message::Response(_, Reply { outcome, .. })) = &mut incoming {
                     upstream.has_answered = true;
                     outcome.iter_mut().for_each(views::escape_controls);
@@ -28,6 +43,9 @@ impl Session {
                     let is_refusal =
                         |output: &Output| matches!(output, Output::Server(Message::Response(..)));
                     upstream.guard.output.retain(|output| !is_refusal(output));
+                }
+                if let Some(method) = changed {
+                    self.announce_lists_that(|list| method.starts_with(list));
                 }
             }
             ServerInput::MessageInNoise(incoming) => upstream.guard.on_message_in_noise(incoming),

@@ -71,7 +71,12 @@ impl Session {
             }
         }
         let upstream = &mut self.upstreams[index];
-        if upstream.is_bridged {
+        if upstream.is_idle() {
+            // Its lists cannot change before it runs, but a resource can.
+            if call.params["notifications"]["resourceSubscriptions"][0].is_string() {
+                upstream.wake();
+            }
+        } else if upstream.is_bridged {
             for uri in call.params["notifications"]["resourceSubscriptions"].as_array().into_iter().flatten()
             {
                 upstream.guard.relay(Id::Own(REPLAY_ID), Call::new(Method::Subscribe, json!({"uri": uri})));

@@ -114,11 +114,12 @@ impl Table {
                 ServerEffect::EndPermissions => format!("{}: end permissions", NAMES[index]),
                 ServerEffect::CloseInput => format!("{}: close input", NAMES[index]),
                 ServerEffect::Signal(signal) => format!("{}: {signal:?}", NAMES[index]),
+                ServerEffect::SaveRecording(_) => format!("{}: save recording", NAMES[index]),
                 ServerEffect::SaveWithheld { key, .. } => format!("{}: save {key}", NAMES[index]),
             },
             Effect::Job(index, job) => {
                 let what = match &job {
-                    Job::Start => return format!("{}: start", NAMES[index]),
+                    Job::Start { .. } => return format!("{}: start", NAMES[index]),
                     Job::Compile(source) => format!("compile {}", source.tool),
                     Job::CheckOutputSchemas(sources) => format!("check {} schemas", sources.len()),
                     Job::ResolvePaths(_, paths) => format!("resolve {paths:?}").replace('"', ""),
@@ -152,7 +153,7 @@ impl Table {
 fn finish((index, job): (usize, Job)) -> Input {
     let real = |path: &PathBuf| Some(if path.ends_with("link") { "/elsewhere".into() } else { path.clone() });
     let result = match job {
-        Job::Start => unreachable!("a table starts its servers itself"),
+        Job::Start { .. } => unreachable!("a table starts its servers itself"),
         Job::Compile(source) => ServerInput::Compiled(source.clone(), source.compile()),
         Job::CheckOutputSchemas(sources) => ServerInput::OutputSchemasChecked(
             sources.iter().map(|source| (source.clone(), source.check_output())).collect(),

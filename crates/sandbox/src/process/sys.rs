@@ -33,6 +33,13 @@ pub fn after_fork(pid: libc::pid_t, child: impl FnOnce()) -> io::Result<Pid> {
     Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)
 }
 
+/// Gives the memory that this process has freed back to the system, which the GNU C library does not do itself.
+pub fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and locks each arena that it trims.
+    let _ = unsafe { libc::malloc_trim(0) };
+}
+
 /// Ends a forked child. It reports on a socket, so its status says nothing.
 pub fn exit() -> ! {
     // SAFETY: `_exit` runs none of the destructors or exit handlers, which are the parent's.

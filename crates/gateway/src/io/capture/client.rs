@@ -10,16 +10,18 @@ use mcp_verify_policy::surface::{Kind, Scratch};
 use serde_json::{Value, json};
 
 use super::Definitions;
-use crate::Error;
 use crate::io::connection::{Connection, Peer, relay_errors};
 use crate::io::outbox::Outbox;
-use crate::protocol::{Call, Id, Incoming, Message, Method, Next, Pager, Reader, Reply, code, mcp};
+use crate::protocol::{Call, Id, Incoming, Message, Method, Next, Pager, Reader, Recorder, Reply, code, mcp};
 use crate::report::stderr;
+use crate::{Error, Recording};
 
 /// How long one connection may take. The official clients allow as long for one request.
 const CAPTURE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a remote server's session may take to end. The bridge itself allows three seconds.
 const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a server gets to show that it has no resources.
+const RESOURCES_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The kind of host that the client stands in for.
 #[derive(Clone, Copy)]
@@ -60,14 +62,17 @@ pub(super) struct Client {
     params: Value,
     has_changed: bool,
     scratch: Scratch,
+    recorder: Recorder,
+    is_local: bool,
 }
 
 impl Client {
     /// Does `work` on a connection, and stops the server. Its standard error is passed on through
-    /// `sanitizer`, and without one it is dropped.
+    /// `sanitizer`, and without one it is dropped. Its answers are added to `recording`.
     pub fn session<T>(
         Connection { pipes, peer, scratch }: Connection,
         sanitizer: Option<&Sanitizer>,
+        recording: &mut Recording,
         work: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let errors = pipes.errors.and_then(|mut errors| match sanitizer {
@@ -89,10 +94,13 @@ impl Client {
             last_id: 0,
             params: json!({}),
             has_changed: false,
+            recorder: Recorder::for_trial(std::mem::take(recording), scratch.clone()),
+            is_local: matches!(peer, Peer::Local(_)),
             scratch,
         };
         let outcome = work(&mut client);
         client.outbox.close();
+        *recording = std::mem::take(&mut client.recorder.recording);
         match peer {
             Peer::Local(process) => drop(process),
             Peer::Remote(bridge) => {
@@ -149,6 +157,12 @@ impl Client {
                 break;
             }
         }
+        if self.is_local {
+            // Resources are not pinned, so only the recording needs this answer.
+            self.timeout = CAPTURE_TIMEOUT.min(self.age() + RESOURCES_TIMEOUT);
+            let _ = self.request(Method::ListResources, self.params.clone());
+            self.timeout = CAPTURE_TIMEOUT;
+        }
         let instructions = Some(offer["instructions"].take()).filter(|text| !text.is_null());
         surface.extend(instructions.map(|text| (Kind::Instructions.key(""), text)));
         let scratch = &self.scratch;
@@ -195,7 +209,11 @@ impl Client {
         let method = method.to_string();
         loop {
             let left = self.timeout.checked_sub(self.age()).ok_or(RecvTimeoutError::Timeout);
-            match left.and_then(|left| self.incoming.recv_timeout(left)) {
+            let received = left.and_then(|left| self.incoming.recv_timeout(left));
+            if let Ok(Incoming::Message(message)) = &received {
+                self.recorder.on_received(message);
+            }
+            match received {
                 Ok(Incoming::Message(Message::Response(id, reply))) if id.as_u64() == own.as_u64() => {
                     return Ok(reply.outcome);
                 }
@@ -220,7 +238,8 @@ impl Client {
         }
     }
 
-    fn send(&self, message: Message) {
+    fn send(&mut self, message: Message) {
+        self.recorder.on_sent(&message);
         self.outbox.send(message.into_line());
     }
 }

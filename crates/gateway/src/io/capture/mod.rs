@@ -13,7 +13,7 @@ use mcp_verify_policy::surface::{Surface, variant_key};
 use serde_json::Value;
 
 use crate::protocol::mcp;
-use crate::{Connection, Error};
+use crate::{Connection, Error, Recording};
 
 type Definitions = BTreeMap<String, Value>;
 
@@ -23,6 +23,7 @@ const DISCOVERY_GRACE: Duration = Duration::from_secs(2);
 
 /// Returns a server's instructions, tools, prompts and resource templates, by their keys in a manifest.
 /// What it shows only in the other era, or to a host with no capabilities, has a [variant's key](variant_key).
+/// The recording holds its answers as it gave them.
 /// The server is stopped afterwards. Its standard error is passed on, cleaned by `sanitizer`.
 ///
 /// A connection has one era and one handshake, so `reconnect` starts the server up to twice more. A
@@ -31,18 +32,20 @@ pub fn capture_all(
     connection: Connection,
     mut reconnect: impl FnMut() -> Option<Connection>,
     sanitizer: &Sanitizer,
-) -> Result<BTreeMap<String, Value>, Error> {
-    let (mut all, mut wants_legacy, start_up) = Client::session(connection, Some(sanitizer), |client| {
-        let (offer, is_legacy) = client.open(Host::Capable)?;
-        let start_up = client.age();
-        Ok((client.definitions(offer)?, is_legacy, start_up))
-    })?;
+) -> Result<(BTreeMap<String, Value>, Recording), Error> {
+    let mut recording = Recording::default();
+    let (mut all, mut wants_legacy, start_up) =
+        Client::session(connection, Some(sanitizer), &mut recording, |client| {
+            let (offer, is_legacy) = client.open(Host::Capable)?;
+            let start_up = client.age();
+            Ok((client.definitions(offer)?, is_legacy, start_up))
+        })?;
     let ask_as_plain_legacy_host = |client: &mut Client, all: &mut Definitions| {
         let (offer, _) = client.open(Host::Plain)?;
         client.definitions(offer).map(|shown| add(all, "plain", shown))
     };
     if let Some(connection) = reconnect() {
-        let _ = Client::session(connection, None, |client| {
+        let _ = Client::session(connection, None, &mut recording, |client| {
             for (label, host) in [("modern", Host::Capable), ("modern-plain", Host::Plain)] {
                 let Some(offer) = client.discover(host, start_up * 3 + DISCOVERY_GRACE)? else {
                     // The official clients fall back on the same connection too.
@@ -56,9 +59,11 @@ pub fn capture_all(
         });
     }
     if let Some(connection) = wants_legacy.then(reconnect).flatten() {
-        let _ = Client::session(connection, None, |client| ask_as_plain_legacy_host(client, &mut all));
+        let _ = Client::session(connection, None, &mut recording, |client| {
+            ask_as_plain_legacy_host(client, &mut all)
+        });
     }
-    Ok(all)
+    Ok((all, recording))
 }
 
 /// Adds what one more host was shown and the others were not, as far as a manifest has room.

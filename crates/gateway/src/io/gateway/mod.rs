@@ -158,9 +158,9 @@ impl Shared {
         let Effect::Job(index, job) = job else { return None };
         let end = &self.effects.servers[index];
         let result = match job {
-            Job::Start => {
+            Job::Start { may_stand_by } => {
                 let shared = self.clone();
-                thread::spawn(move || shared.run_server(index));
+                thread::spawn(move || shared.run_server(index, may_stand_by));
                 return None;
             }
             Job::Compile(source) => ServerInput::Compiled(source.clone(), source.compile()),

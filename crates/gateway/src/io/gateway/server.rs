@@ -40,11 +40,16 @@ impl SandboxEvents for Events {
 }
 
 impl Shared {
-    /// Runs a server once, from its start to its end.
-    pub(super) fn run_server(self: &Arc<Self>, index: usize) {
+    /// Runs a server once, from its start to its end, unless it can stay idle for now.
+    pub(super) fn run_server(self: &Arc<Self>, index: usize, may_stand_by: bool) {
         let _on_panic = WakeOnPanic(self);
-        let (Ok(why) | Err(why)) = self.try_run_server(index);
-        self.announce(Input::Server(index, ServerInput::Ended(why)));
+        let idle = if may_stand_by { self.effects.servers[index].server.stand_by() } else { Ok(None) };
+        let outcome = match idle {
+            Ok(Some(rules)) => ServerInput::Idle(rules.into()),
+            Ok(None) => ServerInput::Ended(self.try_run_server(index).unwrap_or_else(|why| why)),
+            Err(why) => ServerInput::Ended(why),
+        };
+        self.announce(Input::Server(index, outcome));
     }
 
     /// Returns how the server ended, or as an error why it did not start.

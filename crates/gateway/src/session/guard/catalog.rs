@@ -128,12 +128,24 @@ impl Guard {
         if self.catalog.current.contains(&listing.kind) || self.catalog.failed.remove(&listing.kind) {
             return true;
         }
+        self.fetch(listing, call);
+        false
+    }
+
+    /// Makes a listing of the guard's own, like one that the host made earlier.
+    pub fn list_again(&mut self, call: &Call) {
+        match mcp::LISTINGS.iter().find(|listing| listing.method == call.method) {
+            Some(listing) => self.fetch(listing, call),
+            None => self.send_own(Call::new(call.method.clone(), mcp::params_like(call))),
+        }
+    }
+
+    fn fetch(&mut self, listing: &Listing, cause: &Call) {
         if let Entry::Vacant(fetch) = self.catalog.fetching.entry(listing.kind) {
-            let params = mcp::params_like(call);
+            let params = mcp::params_like(cause);
             fetch.insert(params.clone());
             self.send_own(Call::new(listing.method.clone(), params));
         }
-        false
     }
 
     /// Whether the server has listed a tool, be it shown, hidden or withheld.

@@ -145,7 +145,7 @@ impl Guard {
 
     /// Hides the host's sampling capability if sampling is denied, so the server offers nothing that needs
     /// it.
-    pub(super) fn with_allowed_capabilities(&self, mut call: Call) -> Call {
+    pub fn with_allowed_capabilities(&self, mut call: Call) -> Call {
         let declared = match &call.method {
             Method::Initialize => call.params.get_mut("capabilities"),
             _ => call.params.get_mut("_meta").and_then(|meta| meta.get_mut(mcp::CLIENT_CAPABILITIES)),

@@ -1,16 +1,21 @@
 //! A configured tool as an MCP server that the gateway can start.
 
+pub mod recordings;
+mod standby;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
-use mcp_verify_gateway::{Connection, Regrant, Rules, SandboxEvents, Server};
+use mcp_verify_gateway::{Connection, Recording, Regrant, Rules, SandboxEvents, Server};
 use mcp_verify_policy::Escaped;
 use mcp_verify_sandbox::{Error, Exit, Handle};
 use mcp_verify_verifier::Digest;
 use parking_lot::Mutex;
 
+use self::recordings::RecordingFile;
+use self::standby::Idle;
 use super::live::{self, Live, Stamp};
 use super::log::LaunchLog;
 use super::refusals::Observer;
@@ -31,12 +36,16 @@ pub struct ConfiguredServer {
     pub name: String,
     pub args: Vec<OsString>,
     pub explain: bool,
+    /// Whether its answers are recorded, so that it can wait for its first use.
+    pub is_lazy: bool,
     config: Arc<Config>,
     signals: Signals,
     /// The state of the config file before `config` was read.
     stamp: Stamp,
     has_tried: OnceLock<()>,
     watch: Mutex<Option<Arc<Watch>>>,
+    /// Where the answers of its present run are kept.
+    recording: Mutex<Option<RecordingFile>>,
     state: Arc<Mutex<State>>,
 }
 
@@ -47,6 +56,7 @@ struct State {
     /// Why it last failed to start, in words for the host.
     failure: Option<String>,
     live: Option<Live>,
+    idle: Option<Idle>,
 }
 
 /// A started server, and the definitions that were reviewed for it.
@@ -104,11 +114,13 @@ impl ConfiguredServer {
             name: name.into(),
             args: Vec::new(),
             explain: false,
+            is_lazy: false,
             config: config.clone(),
             signals: signals.clone(),
             stamp: *stamp,
             has_tried: OnceLock::new(),
             watch: Mutex::default(),
+            recording: Mutex::default(),
             state: Arc::default(),
         }
     }
@@ -141,6 +153,10 @@ impl ConfiguredServer {
         }
         *self.watch.lock() = watch;
         let scratch = connection.scratch();
+        let file = RecordingFile::new(config, &self.name).filter(|_| self.is_lazy && reviewed.is_pinned());
+        let file = file.map(|file| file.of_release(digest));
+        rules.standby = file.as_ref().map(|file| standby::new(file.load(), &reviewed, false));
+        *self.recording.lock() = file;
         rules.surface = reviewed.surface();
         rules.surface.scratch = scratch.clone();
         let mut withheld = Withheld::new(&config.home, &self.name, digest).load();
@@ -148,6 +164,28 @@ impl ConfiguredServer {
             withheld.add(&scratch.pinned_text(key), &scratch.pinned(definition))
         }));
         Ok((connection, rules))
+    }
+
+    /// Reports why it did not start, and returns the reason in words for the host.
+    fn fail(&self, cause: anyhow::Error) -> String {
+        let (name, why) = (
+            &self.name,
+            match cause.downcast_ref() {
+                Some(Error::Refused(refusal)) => {
+                    format!("was refused: {}", Verdict::refused(&self.name, refusal).brief())
+                }
+                Some(Error::Unsafe(why)) => format!("was refused: {:.500}.", Escaped(why)),
+                _ => format!("failed: {}.", explain::for_host(&cause)),
+            },
+        );
+        let status = super::report_refusal(name, cause).unwrap_or_else(|cause| {
+            terminal::error(format_args!("{name}: {cause:#}"));
+            Status::LAUNCH_ERROR
+        });
+        let why = format!("its launch {why} `mcp-verify run {name}` says why in full");
+        let failure = Some(format!("the server {name} is not running: {why}"));
+        *self.state.lock() = State { status: Some(status), failure, ..State::default() };
+        why
     }
 
     /// Returns what to do when a local server has exited: keep its status, and stop signalling it.
@@ -167,38 +205,37 @@ impl Server for ConfiguredServer {
         &self.name
     }
 
+    fn stand_by(&self) -> Result<Option<Rules>, String> {
+        let verified = standby::verify(&self.config, &self.name, self.stamp).transpose();
+        let Some(verified) = verified else { return Ok(None) };
+        let _ = self.has_tried.set(());
+        let (rules, idle) = verified.map_err(|refusal| self.fail(Error::Refused(refusal).into()))?;
+        self.state.lock().idle = Some(idle);
+        Ok(Some(rules))
+    }
+
+    fn keep(&self, recording: Recording) {
+        self.recording.lock().iter().for_each(|file| file.save(recording.clone()));
+    }
+
     fn start(&self, events: Box<dyn SandboxEvents>) -> Result<(Connection, Rules), String> {
         // A restart obeys the grants, the lock and the revocations as they are now.
         let home = &self.config.home;
+        self.state.lock().idle = None;
         let started = match (self.has_tried.set(()), Stamp::of(home)) {
             (Ok(()), _) => self.start_with_rules(&self.config, self.stamp, events.into()),
             (_, stamp) => Config::load(home.clone())
                 .and_then(|config| self.start_with_rules(&config, stamp, events.into())),
         };
-        started.map_err(|cause| {
-            let (name, why) = (
-                &self.name,
-                match cause.downcast_ref() {
-                    Some(Error::Refused(refusal)) => {
-                        format!("was refused: {}", Verdict::refused(&self.name, refusal).brief())
-                    }
-                    Some(Error::Unsafe(why)) => format!("was refused: {:.500}.", Escaped(why)),
-                    _ => format!("failed: {}.", explain::for_host(&cause)),
-                },
-            );
-            let status = super::report_refusal(name, cause).unwrap_or_else(|cause| {
-                terminal::error(format_args!("{name}: {cause:#}"));
-                Status::LAUNCH_ERROR
-            });
-            let why = format!("its launch {why} `mcp-verify run {name}` says why in full");
-            let failure = Some(format!("the server {name} is not running: {why}"));
-            *self.state.lock() = State { status: Some(status), failure, live: None };
-            why
-        })
+        started.map_err(|cause| self.fail(cause))
     }
 
     fn regrant(&self) -> Option<Regrant> {
-        self.state.lock().live.as_mut()?.regrant(&self.config.home, &self.name)
+        let (mut state, home) = (self.state.lock(), &self.config.home);
+        if state.idle.take_if(|idle| idle.is_outdated(home, &self.name)).is_some() {
+            return Some(Regrant::Narrower);
+        }
+        state.live.as_mut()?.regrant(home, &self.name)
     }
 
     fn sending(&self, line: &[u8]) {

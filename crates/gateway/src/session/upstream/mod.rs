@@ -1,13 +1,15 @@
 //! Tracks one server as it is started, initialized, stopped and started again.
 
+mod standby;
+
 use std::collections::HashSet;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use standby::Standby;
 
 use super::guard::{Guard, Output};
-
 use super::views::Views;
 use super::{Effect, Job, PROBE_ID, REPLAY_ID, ServerEffect, Signal};
 use crate::Rules;
@@ -47,6 +49,11 @@ pub(super) struct Upstream {
     /// When its present or last run began.
     pub launched: Option<Instant>,
     is_restarted: bool,
+    /// Whether anything has been done to start it.
+    is_tried: bool,
+    /// It was verified without being started.
+    pub was_idle: bool,
+    pub standby: Standby,
     pub replayed: ReplayedRequests,
     /// The URIs that it last listed. They stay its own while it is down.
     pub resources: HashSet<String>,
@@ -55,9 +62,18 @@ pub(super) struct Upstream {
 
 pub(super) enum State {
     Wanted,
-    Starting { since: Instant },
+    Starting {
+        since: Instant,
+    },
+    /// It is verified and does not run, and its recording answers for it until it is wanted.
+    Idle {
+        is_wanted: bool,
+    },
     Up(Running),
-    Down { why: String, since: Instant },
+    Down {
+        why: String,
+        since: Instant,
+    },
 }
 
 pub(super) struct Running {
@@ -124,6 +140,9 @@ impl Upstream {
             subscriptions: Vec::new(),
             launched: None,
             is_restarted: false,
+            is_tried: false,
+            was_idle: false,
+            standby: Standby::default(),
             replayed: ReplayedRequests::default(),
             resources: HashSet::new(),
             views: Views::default(),
@@ -138,22 +157,27 @@ impl Upstream {
         &self.guard.reporter.name
     }
 
-    pub fn start_if_wanted(&mut self) {
+    pub fn start_if_wanted(&mut self, is_merged: bool) {
+        self.leave_idle_state();
         if matches!(self.state, State::Wanted) {
             self.state = State::Starting { since: self.guard.now };
             self.is_outdated = false;
             self.guard.forget_refusals(|_| true);
-            self.perform(Output::Job(Job::Start));
+            let may_stand_by = !std::mem::replace(&mut self.is_tried, true) && is_merged;
+            self.perform(Output::Job(Job::Start { may_stand_by }));
         }
     }
 
     pub fn begin(&mut self, rules: Rules, is_local: bool) {
         self.is_restarted = self.launched.replace(self.guard.now).is_some();
-        if self.is_restarted {
+        self.compare_rules(&rules);
+        // What the guard has learnt from a recording must not decide a call.
+        if self.is_restarted || self.was_idle {
             self.guard.restart(rules);
         } else {
             self.guard.set_rules(rules);
         }
+        self.begin_recording();
         (self.has_answered, self.is_stalled) = (false, false);
         self.state = State::Up(Running { is_local, stop: None, will_restart: false });
     }
@@ -172,8 +196,7 @@ impl Upstream {
         {
             self.era = Era::Unknown;
         }
-        (self.handshake, self.spoke_modern, self.has_open_probe, self.is_bridged) =
-            (Handshake::Unsent, false, false, false);
+        self.forget_handshake();
         self.state = match &self.state {
             State::Up(Running { will_restart, .. }) if (*will_restart || exited_on_probe) && !is_closing => {
                 State::Wanted
@@ -211,7 +234,7 @@ impl Upstream {
                 (self.state, *may_restart) = (State::Wanted, false);
                 Readiness::Waiting
             }
-            State::Wanted | State::Starting { .. } => {
+            State::Wanted | State::Starting { .. } | State::Idle { is_wanted: true } => {
                 *may_restart = false;
                 Readiness::Waiting
             }
@@ -219,11 +242,9 @@ impl Upstream {
             State::Up(_) if self.is_stalled => {
                 Readiness::Gone(format!("the server {} has stopped reading its input", self.name()))
             }
-            State::Up(_) if needs_handshake && !matches!(self.handshake, Handshake::Confirmed(_)) => {
-                Readiness::Waiting
-            }
-            State::Up(_) if self.is_finding_era() => Readiness::Waiting,
-            State::Up(_) => Readiness::Ready,
+            _ if needs_handshake && !matches!(self.handshake, Handshake::Confirmed(_)) => Readiness::Waiting,
+            _ if self.is_finding_era() => Readiness::Waiting,
+            State::Up(_) | State::Idle { .. } => Readiness::Ready,
         }
     }
 
@@ -236,9 +257,9 @@ impl Upstream {
         }
     }
 
-    /// Whether the server runs, and is not being stopped.
+    /// Whether the server runs and is not being stopped, or its recording answers for it.
     pub fn is_up(&self) -> bool {
-        matches!(self.state, State::Up(Running { stop: None, .. }))
+        matches!(self.state, State::Up(Running { stop: None, .. }) | State::Idle { is_wanted: false })
     }
 
     /// Turns an output of the guard into an effect. One for the host goes back to the guard, for the session.
@@ -253,13 +274,17 @@ impl Upstream {
     }
 
     fn send(&mut self, mut message: Message, log_first: Option<Box<LogLine>>) {
-        if self.is_bridged {
-            to_legacy(&mut message);
+        if let (Message::Request(_, call), true) = (&mut message, self.is_bridged) {
+            to_legacy(call);
+        }
+        if self.is_idle() {
+            return self.answer_from_recording(message);
         }
         if matches!(message, Message::Notification(_)) {
             self.guard.note_notification();
         }
         if self.is_up() && !self.is_stalled {
+            self.note_sent(&message);
             self.emit(ServerEffect::Send { message, log_first });
         }
     }
@@ -280,6 +305,10 @@ impl Upstream {
 
     /// Closes the server's input. Signals follow if it does not exit.
     pub fn stop(&mut self) {
+        if self.is_idle() {
+            let why = format!("the server {} was not started", self.name());
+            self.state = State::Down { why, since: self.guard.now };
+        }
         if let State::Up(running @ Running { stop: None, .. }) = &mut self.state {
             running.stop = Some((Step::Terminate, self.guard.now + STOP_GRACE));
             self.emit(ServerEffect::CloseInput);
@@ -287,6 +316,9 @@ impl Upstream {
     }
 
     pub fn start_over(&mut self) {
+        if self.is_idle() {
+            return self.forget_handshake();
+        }
         self.stop();
         if let State::Up(running) = &mut self.state {
             running.will_restart = true;
@@ -297,10 +329,10 @@ impl Upstream {
         match &self.state {
             State::Up(Running { stop: Some((Step::Done, _)), .. }) => None,
             State::Up(Running { stop: Some((_, when)), .. }) => Some(*when),
-            _ => match self.era {
-                Era::Probing { until } => Some(self.guard.deadline().map_or(until, |own| own.min(until))),
-                _ => self.guard.deadline(),
-            },
+            _ => {
+                let probe = if let Era::Probing { until } = self.era { Some(until) } else { None };
+                [probe, self.guard.deadline(), self.roots_deadline()].into_iter().flatten().min()
+            }
         }
     }
 
@@ -330,10 +362,8 @@ impl Upstream {
 }
 
 /// Takes out of a request what would make a bridged server, or its transport, read it as a modern one.
-fn to_legacy(message: &mut Message) {
-    if let Message::Request(_, call) = message
-        && let Some(Value::Object(meta)) = call.params.get_mut("_meta")
-    {
+fn to_legacy(call: &mut Call) {
+    if let Some(Value::Object(meta)) = call.params.get_mut("_meta") {
         meta.retain(|key, _| {
             ![mcp::VERSION, mcp::CLIENT_CAPABILITIES, mcp::CLIENT_INFO].contains(&key.as_str())
         });

@@ -1,0 +1,101 @@
+//! Verifies a server without starting it, so that `serve` can list it and start it at its first use.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use mcp_verify_gateway::{Recording, Rules, Standby};
+use mcp_verify_log::Event;
+use mcp_verify_policy::surface::item_key;
+use mcp_verify_verifier::{Digest, Refusal};
+
+use super::recordings::RecordingFile;
+use crate::base::home::Home;
+use crate::config::Config;
+use crate::launch::Purpose;
+use crate::launch::live::Stamp;
+use crate::launch::log::LaunchLog;
+use crate::tool::grants::Grant;
+use crate::tool::local::LocalTool;
+use crate::tool::report::Verdict;
+use crate::tool::surface::Reviewed;
+use crate::tool::{floor, rules};
+
+/// A server that waits for its first use, and the settings that it was listed under.
+pub struct Idle {
+    stamp: Stamp,
+    settings: Digest,
+}
+
+impl Idle {
+    /// Whether the config has dropped the server, or has changed what it would be started with.
+    pub fn is_outdated(&mut self, home: &Home, name: &str) -> bool {
+        let stamp = Stamp::of(home);
+        let differs = |config: Config| {
+            config.require_accepted(name).is_err()
+                || RecordingFile::new(&config, name).is_none_or(|now| now.settings != self.settings)
+        };
+        std::mem::replace(&mut self.stamp, stamp) != stamp && Config::load(home.clone()).is_ok_and(differs)
+    }
+}
+
+/// Verifies a server that has a recording, and returns its rules. With `None` it must be started, either to be
+/// asked, or so that the launch reports what is wrong with its settings.
+pub fn verify(config: &Config, name: &str, stamp: Stamp) -> Result<Option<(Rules, Idle)>, Refusal> {
+    static VERIFYING: AtomicUsize = AtomicUsize::new(0);
+    VERIFYING.fetch_add(1, Ordering::SeqCst);
+    let verified = verify_recorded(config, name, stamp);
+    // Manifests and listings take many times the memory that an idle gateway needs.
+    if VERIFYING.fetch_sub(1, Ordering::SeqCst) == 1 {
+        #[cfg(unix)]
+        mcp_verify_sandbox::release_free_memory();
+    }
+    verified.transpose()
+}
+
+fn verify_recorded(config: &Config, name: &str, stamp: Stamp) -> Option<Result<(Rules, Idle), Refusal>> {
+    let file = RecordingFile::new(config, name)?;
+    let (recording, release) = file.read()?;
+    let local = LocalTool::new(config, config.tool(name).ok()?).ok()?;
+    config.require_accepted(name).ok()?;
+    let mut rules = rules::for_server(config, name, local.tool).ok()?;
+    let tool = match local.verify_for_launch() {
+        Ok(tool) => Some(tool).filter(|tool| tool.digest() == release)?,
+        Err(refusal) => return Some(Err(refusal)),
+    };
+    let reviewed = Reviewed::new(tool.manifest().surface(), local.pin).ok().filter(Reviewed::is_pinned)?;
+    let profile = local.profile();
+    profile.check_grants(tool.root(), Some(&tool)).ok()?;
+    floor::check_layers(config.floor().ok()?).ok()?;
+    let log = LaunchLog::new(config, name, Purpose::Serve);
+    log.require(Event::Verification, Verdict::passed(name, &tool).log_fields()).ok()?;
+
+    let has_no_data = Grant::all_of(&config.home, local.tool).is_empty()
+        && local.settings.cwd.is_none()
+        && profile.waive.is_empty()
+        && !holds_files(&profile.state);
+    rules.standby = Some(new(recording, &reviewed, has_no_data));
+    rules.surface = reviewed.surface();
+    Some(Ok((rules, Idle { stamp, settings: file.settings })))
+}
+
+pub fn new(recording: Recording, reviewed: &Reviewed, has_no_data: bool) -> Standby {
+    let pinned = reviewed.latest().keys().map(|key| item_key(key).into()).collect();
+    Standby { recording, pinned, has_no_data }
+}
+
+/// Whether a state folder holds anything but a few empty folders.
+fn holds_files(state: &Path) -> bool {
+    const MAX_FOLDERS: usize = 64;
+    let mut folders = Vec::from_iter(state.exists().then(|| state.to_owned()));
+    for _ in 0..MAX_FOLDERS {
+        let Some(folder) = folders.pop() else { return false };
+        let Ok(entries) = folder.read_dir() else { return true };
+        for entry in entries.take(MAX_FOLDERS) {
+            match entry {
+                Ok(entry) if entry.file_type().is_ok_and(|kind| kind.is_dir()) => folders.push(entry.path()),
+                _ => return true,
+            }
+        }
+    }
+    true
+}
