@@ -1,6 +1,7 @@
 //! `add`, `update`, `list` and `remove`, with the real npm, pip and uv.
 
 mod adopting;
+mod ages;
 mod baselines;
 mod bundle_settings;
 mod bundles;

@@ -3,7 +3,7 @@ use anyhow::{Context, Result, ensure};
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
-use crate::config::{Config, Kind, ToolName};
+use crate::config::{Age, Config, Kind, ToolName};
 use crate::install::remote::RemoteCandidate;
 use crate::install::{self, Candidate, Current, Target, Trial};
 use crate::release::diff::{Diff, definition};
@@ -34,6 +34,9 @@ pub struct Args {
     /// The publisher's public key, which must have signed this release and every later one, in place of any other
     #[arg(long, value_name = "PUB", value_parser = Publisher::from_argument)]
     signer: Option<Publisher>,
+    /// Choose no release that is younger than this, such as 12h or 0d [default: the config's, or 3d]
+    #[arg(long, value_name = "AGE", conflicts_with = "rollback")]
+    min_age: Option<Age>,
     /// Show every change, and the changed lines of source
     #[arg(long)]
     full: bool,
@@ -72,6 +75,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         let old = held.replace(key.clone()).map_or("(none)".into(), |old| old.to_string());
         format!("publisher's key: {old} -> {key}")
     });
+    current.recipe.options.min_age = args.min_age;
     let show = |candidate: &Candidate| -> Result<()> {
         if args.full {
             current.changed_lines(candidate).print()?;
@@ -106,7 +110,8 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     let (old, new) = (current.manifest.version().to_owned(), candidate.manifest.version().to_owned());
     match (candidate.digest()? == current.digest && new_key.is_none(), current.is_intact) {
         (true, true) => {
-            terminal::print(format_args!("{name} {old} is up to date"))?;
+            let mut page = Page::default();
+            page.line(format_args!("{name} {old} is up to date")).fields("note", &candidate.notes).print()?;
             return Ok(Status::PASSED);
         }
         (true, false) => terminal::print(format_args!(

@@ -9,6 +9,7 @@ mod edit;
 pub mod floor;
 mod guard;
 mod headers;
+mod install;
 pub mod lockfile;
 mod log;
 mod name;
@@ -36,6 +37,7 @@ pub use audit::{KNOWN_MALWARE, Waiver};
 pub use edit::Edit;
 use floor::Floor;
 pub use headers::is_transport_header;
+pub use install::Age;
 use lockfile::Lock;
 pub use name::ToolName;
 pub use oauth::OAuth;
@@ -70,6 +72,7 @@ pub struct File {
     pub keys: BTreeMap<String, PathBuf>,
     revoked: revoked::Revoked,
     pub registry: Option<registry::Registry>,
+    pub install: install::Settings,
     pub audit: audit::Settings,
     pub log: log::Settings,
     pub routes: routes::Settings,

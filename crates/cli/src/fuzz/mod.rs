@@ -19,6 +19,7 @@ const TARGETS: &[Target] = &[
     ("definitions", policy::definition_seeds, policy::definitions),
     ("log-file", log::seeds, log::file),
     ("package-index", install::registries::fuzz::seeds, install::registries::fuzz::metadata),
+    ("packument", install::ages::fuzz::seeds, install::ages::fuzz::packument),
     ("bundle", install::sources::mcpb::fuzz::seeds, install::sources::mcpb::fuzz::bundle),
     ("osv-record", advisories::fuzz::seeds, advisories::fuzz::record),
     ("host-config", adopt::fuzz::seeds, adopt::fuzz::host_config),

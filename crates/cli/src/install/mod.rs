@@ -4,6 +4,7 @@
 //! [`Candidate`] is shown to the user, and then committed or dropped.
 
 pub mod access;
+pub mod ages;
 mod candidate;
 mod config_table;
 mod confined;

@@ -16,7 +16,7 @@ use super::config_table::Change;
 use super::sources::InstalledTree;
 use crate::base::children;
 use crate::base::home::Home;
-use crate::config::{Edit, ToolName};
+use crate::config::{Age, Edit, ToolName};
 use crate::store::{self, Install, Recipe};
 
 /// After this long, a package's name may well mean a newer version.
@@ -35,6 +35,9 @@ pub struct Pending {
     /// The tool's table for the config, which may hold a token.
     table: String,
     notes: Vec<String>,
+    /// The flag, which a stored recipe leaves out.
+    #[serde(default)]
+    min_age: Option<Age>,
 }
 
 impl Pending {
@@ -51,6 +54,7 @@ impl Pending {
             content: content(&candidate.manifest),
             table: DocumentMut::from(table.clone()).to_string(),
             notes: candidate.notes.clone(),
+            min_age: candidate.recipe.options.min_age,
         };
         Self::discard(home, name)?;
         install.finish(home, name, &candidate.recipe, None)?;
@@ -89,6 +93,7 @@ impl Pending {
         let mut candidate =
             Candidate::scan(home, self.name.clone(), install, recipe, tree, Change::Add(table))?;
         ensure!(content(&candidate.manifest) == self.content, lost());
+        candidate.recipe.options.min_age = self.min_age;
         (candidate.notes, candidate.download) = (self.notes, self.download);
         Ok(candidate)
     }

@@ -98,6 +98,7 @@ pub fn prepare_update(
     };
     let mut recipe = current.recipe.clone();
     recipe.source = recipe.source.at(version)?;
+    recipe.options.updates = version.is_none().then(|| current.manifest.version().into());
     if let Source::Path { path, .. } = &mut recipe.source {
         *path =
             current.root.canonicalize().with_context(|| format!("cannot read {}", current.root.display()))?;

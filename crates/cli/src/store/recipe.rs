@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::publisher::Publisher;
 use super::source::Source;
+use crate::config::Age;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Recipe {
@@ -38,6 +39,14 @@ pub struct Options {
     /// Make no trial launch and pin no definitions, as for a tool that is not an MCP server
     #[arg(long)]
     pub no_surface: bool,
+    /// Choose no release that is younger than this, such as 12h or 0d [default: the config's, or 3d]
+    #[arg(long, value_name = "AGE")]
+    #[serde(skip)]
+    pub min_age: Option<Age>,
+    /// The pinned version, in an update that names no other.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub updates: Option<String>,
     /// Whose settings choose the Python index, for a tool that was adopted from that installer's runner.
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -13,7 +13,6 @@ mod urls;
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use mcp_verify_policy::network::{self, Host, Hosts, Network};
@@ -25,6 +24,7 @@ use url::Url;
 use self::paths::DeniedPath;
 pub use self::sources::Identity;
 use self::sources::SourceRule;
+use super::install::Age;
 use super::parse_toml;
 use super::revoked::Revoked;
 
@@ -41,7 +41,7 @@ pub struct Floor {
     /// Each entry of `network_deny`, with the words that name it.
     hosts: Arc<[(Hosts, String)]>,
     paths: Vec<DeniedPath>,
-    min_age: Option<Duration>,
+    min_age: Option<Age>,
 }
 
 /// The file as it is written.
@@ -84,19 +84,20 @@ impl Floor {
             deny: entries("deny", &written.deny, SourceRule::parse)?,
             hosts: hosts.into(),
             paths: DeniedPath::all(&written.path_deny)?,
-            min_age: entries("min_age", written.min_age.as_slice(), parse_age)?.pop(),
+            min_age: entries("min_age", written.min_age.as_slice(), |age| {
+                age.parse().map_err(anyhow::Error::msg)
+            })?
+            .pop(),
             revoked: written.revoked.resolve_alone()?,
             written: Some(written),
         })
     }
 
     /// The age below which no release may be installed, even one that is named exactly.
-    #[allow(dead_code)]
-    pub fn min_age(&self) -> Option<Duration> {
+    pub fn min_age(&self) -> Option<Age> {
         self.min_age
     }
 
-    #[allow(dead_code)]
     pub fn min_age_rule(&self) -> String {
         rule("min_age", self.written.as_ref().and_then(|it| it.min_age.as_deref()).unwrap_or_default())
     }
@@ -192,9 +193,4 @@ fn denied(what: impl Display, rule: impl Display) -> Refusal {
 
 fn entries<T>(key: &str, list: &[String], parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
     list.iter().map(|entry| parse(entry).with_context(|| format!("the `{key}` entry {entry:?}"))).collect()
-}
-
-fn parse_age(text: &str) -> Result<Duration> {
-    let days: u32 = text.strip_suffix('d').and_then(|it| it.parse().ok()).context("write days, as in 7d")?;
-    Ok(Duration::from_secs(u64::from(days) * 86_400))
 }

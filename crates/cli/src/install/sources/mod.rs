@@ -1,5 +1,6 @@
 //! Installs a tool from each kind of source. A new kind gets a module here and a variant of [`Source`].
 
+mod cool_down;
 mod folder;
 mod git;
 mod locked;
@@ -121,6 +122,7 @@ pub fn install_as(
         programs.projects.push(path.clone());
     }
     let task = Task { config, programs, tool, install: &install, options, runtime, locked };
+    task.refuse_unknown_age(&recipe.source)?;
     let tree = match &recipe.source {
         Source::Npm { name, .. } => npm::install(task, name, &recipe.source.requirement()?)?,
         Source::Pypi { .. } => pypi::install(task, &recipe.source.requirement()?)?,

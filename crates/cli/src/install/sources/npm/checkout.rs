@@ -22,7 +22,7 @@ impl Npm<'_> {
         let manifest = package::json(&folder.join("package.json")).context("it is no npm package")?;
         let scripts = &manifest["scripts"];
         if BUILD_SCRIPTS.iter().any(|name| scripts[name].is_string()) {
-            self.download(folder, &["--include=dev"], "its build's dependencies")?;
+            self.download_aged(folder, &["--include=dev"], "its build's dependencies")?;
             let _step = progress("building it in the sandbox");
             self.complete(folder)?;
             // A build is often started from here. `npm pack` runs `prepack` and `prepare` itself.

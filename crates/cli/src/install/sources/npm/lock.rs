@@ -17,7 +17,9 @@ use crate::config::floor::{Floor, Identity};
 pub fn check_origins(root: &Path) -> Result<()> {
     let root = root.canonicalize()?;
     let floor = Floor::load()?;
-    for file in ["package-lock.json", "node_modules/.package-lock.json"].map(|file| root.join(file)) {
+    // The second is missing if npm has only resolved.
+    let unpacked = Some(root.join("node_modules/.package-lock.json")).filter(|file| file.exists());
+    for file in [root.join("package-lock.json")].into_iter().chain(unpacked) {
         let mut lock = package::json(&file)?;
         let packages = lock.get_mut("packages").and_then(|packages| packages.as_object_mut());
         for (path, package) in packages.context("npm listed no packages; it must be version 7 or later")? {

@@ -2,6 +2,7 @@
 
 mod checkout;
 mod confined;
+mod cool_down;
 mod lock;
 mod resolved;
 mod scripts;
@@ -20,6 +21,7 @@ use super::{InstalledTree, Task, choose_program, locked, more_packages};
 use crate::base::{package, regex, terminal};
 use crate::config::{Packages, Release};
 use crate::hosts::Registry;
+use crate::install::ages::Reader;
 use crate::install::confined::Installer;
 use crate::install::installer::progress;
 use crate::install::publisher;
@@ -106,7 +108,9 @@ impl<'a> Npm<'a> {
         args.extend(more.iter().map(String::as_str));
         let (mut notes, packages) = match self.task.locked {
             Some(release) => self.download_locked(&root, name, release)?,
-            None => (self.download(&root, &args, requirement)?, resolved::read(&root, &options.exclude)?),
+            None => {
+                (self.download_aged(&root, &args, requirement)?, resolved::read(&root, &options.exclude)?)
+            }
         };
         let publisher = self.task.publisher();
         if let Some(check) = &publisher {
@@ -151,7 +155,9 @@ impl<'a> Npm<'a> {
         resolved::write_lock(root, release, name)?;
         let notes = self.run("ci", root, &[], &format!("{name}@{}", release.version));
         let notes = notes.map_err(|cause| locked::explain(release, cause))?;
-        Ok((notes, resolved::compare(root, &self.task.options.exclude, release)?))
+        let packages = resolved::compare(root, &self.task.options.exclude, release)?;
+        self.task.check_locked_ages(Reader::Npm(&self.registries), Registry::Npm, &packages)?;
+        Ok((notes, packages))
     }
 
     fn download(&self, folder: &Path, args: &[&str], what: &str) -> Result<Vec<String>> {

@@ -28,7 +28,7 @@ const LARGE_PACKAGE: &str = "pydantic-core";
 /// uv or pip, whichever installs from the index.
 pub(super) struct Confined<'a> {
     task: Task<'a>,
-    indexes: Python,
+    pub indexes: Python,
     requirement: &'a str,
     installer: Installer<'a>,
 }

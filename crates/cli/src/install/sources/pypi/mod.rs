@@ -3,6 +3,7 @@
 //! The environment's own Python never starts here, since it would run the packages' `.pth` files.
 
 mod confined;
+mod cool_down;
 mod index;
 mod logins;
 mod resolved;
@@ -26,6 +27,7 @@ use crate::advisories::pip_constraints;
 use crate::base::{children, path_text};
 use crate::config::Release;
 use crate::hosts::{Registry, Repository};
+use crate::install::ages::Reader;
 use crate::install::confined::{Failed, Job};
 use crate::install::installer::{self, progress};
 use crate::install::publisher;
@@ -111,12 +113,16 @@ fn install_with(
     let confined = Confined::new(task, &python, &index, requirement)?;
     let installer =
         WheelInstaller { confined, task, python: &python, index: &index, site: &site, requirement };
-    let wheels = match task.locked {
+    let (wheels, mut notes) = match task.locked {
         Some(release) => {
             let own = requirement.split(['[', '=']).next().unwrap_or_default();
-            installer.install_locked(release, built.map(|url| (own, url)))?
+            (installer.install_locked(release, built.map(|url| (own, url)))?, Vec::new())
         }
-        None => installer.install_chosen(&wanted, describe)?,
+        None => {
+            let attempt = |flags: &[&str]| installer.install_chosen(flags, &wanted, describe);
+            let list = |wheels: &Wheels| Ok(describe()?.resolved(wheels));
+            cool_down::install_aged(task, &installer.confined.indexes, &site, &wanted, attempt, list)?
+        }
     };
 
     let signed = task.publisher().map(|check| check.wheel(&site, requirement)).transpose()?;
@@ -129,6 +135,11 @@ fn install_with(
     let described = describe()?;
     if let Some(release) = task.locked {
         described.compare(release, &wheels)?;
+        task.check_locked_ages(
+            Reader::Python(&installer.confined.indexes),
+            Registry::Pypi,
+            &described.resolved(&wheels),
+        )?;
     }
     let mut packages = described.resolved(&wheels);
     if let Some(own) = packages.get_mut(&package).filter(|_| wheel.is_some()) {
@@ -139,10 +150,9 @@ fn install_with(
         Some(_) => choose_program(options, &package, &all_programs)?,
         None => choose_program(options, &package, &programs)?,
     };
-    let mut notes = Vec::new();
     if let Some(signed) = signed {
         publisher::require_own(program, signed.has_program(program))?;
-        notes = signed.notes;
+        notes.extend(signed.notes);
     }
     let command = match program.split_once(' ') {
         _ if native.iter().any(|path| path == program) => vec![program],
@@ -159,7 +169,6 @@ fn install_with(
         runtime,
         python,
         packages,
-        notes,
         ..InstalledTree::default()
     })
 }
@@ -194,10 +203,11 @@ impl WheelInstaller<'_> {
     /// Has the installer choose what goes with `wanted`, and returns the wheels that it took.
     fn install_chosen(
         &self,
+        flags: &[&str],
         wanted: &[OsString],
         describe: impl Fn() -> Result<Environment>,
     ) -> Result<Wheels> {
-        let wheels = self.install(&[], wanted)?;
+        let wheels = self.install(flags, wanted)?;
         if self.uv().is_none() || self.task.options.install_scripts {
             return Ok(wheels);
         }
@@ -363,7 +373,12 @@ fn build(task: Task<'_>, python: &Path, folder: &Path, wheels: &Path, wanted: &[
         runtime: python,
         args,
         folder,
-        read: headers.into_iter().chain(checkout).chain([constraints.path().into()]).collect(),
+        read: headers
+            .into_iter()
+            .chain(checkout)
+            .chain(Some(task.install.folder().join(cool_down::CONSTRAINTS)).filter(|it| it.exists()))
+            .chain([constraints.path().into()])
+            .collect(),
         write: Vec::new(),
         network,
         env,

@@ -1,0 +1,165 @@
+//! Has uv or pip choose versions that are old enough.
+//!
+//! Most releases of pip have no cutoff, and uv's refuses every file of an index that serves no times. So both are
+//! given constraints that rule out the young versions which they chose before, until they choose none.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use mcp_verify_verifier::files;
+use regex::Regex;
+
+use crate::base::{children, regex};
+use crate::config::Packages;
+use crate::hosts::Registry;
+use crate::install::ages::{CoolDown, Package, Range, Reader, Request, Version, Want};
+use crate::install::registries::Python;
+use crate::install::sources::Task;
+use crate::install::sources::cool_down::UNCHECKED_BUILD;
+
+/// The file in the install's folder that holds the constraints while an installer runs.
+pub(super) const CONSTRAINTS: &str = "min-age.txt";
+
+/// Each round rules out every young version of each package that it finds, so a third is rare.
+const MAX_ROUNDS: usize = 8;
+
+/// Matches `NAME[EXTRAS] (RANGE) ; MARKER`, or an address in place of the range.
+static REQUIREMENT: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"^ *([\w.-]+) *(?:\[([^\]]*)\])?([^;]*);?(.*)$"));
+static EXTRA: LazyLock<Regex> = LazyLock::new(|| regex(r#"extra *== *["']([^"']*)"#));
+
+struct Requirement {
+    name: String,
+    extras: Vec<String>,
+    /// A requirement by address has none.
+    range: Option<Range>,
+    /// The extras of the requiring package under which it applies. With none, it always does.
+    only_with: Vec<String>,
+}
+
+/// Calls `attempt`, which installs `wanted` into `site` with more flags, until its packages are old enough. `list`
+/// names the packages of an attempt. Returns the last attempt's result, and notes on the ages.
+pub(super) fn install_aged<T>(
+    task: Task<'_>,
+    registries: &Python,
+    site: &Path,
+    wanted: &[OsString],
+    attempt: impl Fn(&[&str]) -> Result<T>,
+    list: impl Fn(&T) -> Result<Packages>,
+) -> Result<(T, Vec<String>)> {
+    let Some(rule) = task.age_rule()? else { return Ok((attempt(&[])?, Vec::new())) };
+    let wanted: Vec<_> = wanted.iter().map(|requirement| requirement.to_string_lossy()).collect();
+    let builds = task.options.install_scripts || wanted.iter().any(|requirement| requirement.contains('@'));
+    let build_note = builds.then(|| format!("min_age holds only for what is installed: {UNCHECKED_BUILD}"));
+    let mut cool_down = CoolDown::new(rule, Reader::Python(registries));
+    let roots = || wanted.iter().filter_map(|text| Requirement::parse(text));
+    let mut requests: Vec<_> = roots().filter_map(|it| Some(Request::new(it.name, it.range?))).collect();
+    cool_down.plan(&mut requests, task.pinned_version(Registry::Pypi))?;
+
+    let file = task.install.folder().join(CONSTRAINTS);
+    // uv splits a path at its spaces, and this flag takes the place of the person's own variable.
+    let url = url::Url::from_file_path(&file).ok().context("the store's path is not absolute")?;
+    let own =
+        std::env::var("UV_CONSTRAINT").ok().filter(|_| !task.options.install_scripts).unwrap_or_default();
+    let flags: Vec<_> =
+        own.split_whitespace().chain([url.as_str()]).flat_map(|it| ["--constraint", it]).collect();
+    let (mut exclusions, mut refusal, mut rounds) = (cool_down.exclusions(&requests), None, 0);
+    loop {
+        let kept = requests.iter().filter_map(|it| Some(format!("{}=={}\n", it.name, it.stays_at.as_ref()?)));
+        let ruled_out = exclusions.iter().map(|(name, version)| format!("{name}!={version}\n"));
+        let constraints: String = kept.chain(ruled_out).collect();
+        fs::write(&file, &constraints)?;
+        let outcome = attempt(if constraints.is_empty() { &[] } else { &flags });
+        fs::remove_file(&file)?;
+        // The round before succeeded, and only the constraints have changed since.
+        let installed = outcome.map_err(|cause| refusal.take().unwrap_or(cause))?;
+        let packages =
+            read_tree(site, &list(&installed)?, roots().collect(), &requests, task.options.install_scripts);
+        let verdict = cool_down.judge(&packages);
+        let more = verdict.exclusions();
+        rounds += 1;
+        if more.is_subset(&exclusions) || rounds == MAX_ROUNDS {
+            return Ok((installed, verdict.notes()?.into_iter().chain(build_note).collect()));
+        }
+        refusal = Some(verdict.refusal());
+        exclusions.extend(more);
+        fs::remove_dir_all(site)?;
+        fs::create_dir(site)?;
+    }
+}
+
+/// Lists the installed packages, each with the requirements that lead to it from `roots`.
+fn read_tree(
+    site: &Path,
+    installed: &Packages,
+    roots: Vec<Requirement>,
+    requests: &[Request],
+    may_be_built: bool,
+) -> Vec<Package> {
+    let mut packages = Vec::new();
+    for found in installed.values() {
+        // A wheel can misstate its version, so one that was not seen to come from a listed file matches none.
+        let hash = (!may_be_built).then(|| found.hash.clone().unwrap_or("sha256:unknown".into()));
+        let version = Version::parse(Registry::Pypi, &found.version);
+        packages.push(Package::new(&found.name, version, hash));
+    }
+    let mut pending: Vec<_> = roots.into_iter().map(|requirement| (None, requirement)).collect();
+    let mut followed = BTreeSet::new();
+    while let Some((by, Requirement { name, extras, range, .. })) = pending.pop() {
+        let Some(at) = packages.iter().position(|package| package.name == name) else { continue };
+        let package = &mut packages[at];
+        match (range, requests.iter().find(|request| by.is_none() && request.name == name)) {
+            (None, _) => package.is_from_address = true,
+            (_, Some(request)) => package.answer(request),
+            // A requirement that the installed version does not meet is for another platform.
+            (Some(range), None) if package.version.as_ref().is_some_and(|it| range.contains(it)) => {
+                package.wanted.push(Want { by, range });
+            }
+            _ => {}
+        }
+        for extra in extras.into_iter().map(Some).chain([None]).filter(|it| followed.insert((at, it.clone())))
+        {
+            let applies = |it: &Requirement| {
+                extra.as_ref().map_or(it.only_with.is_empty(), |extra| it.only_with.contains(extra))
+            };
+            pending.extend(requirements_of(site, &name).into_iter().filter(applies).map(|it| (Some(at), it)));
+        }
+    }
+    packages
+}
+
+fn requirements_of(site: &Path, name: &str) -> Vec<Requirement> {
+    let is_own = |folder: &std::path::PathBuf| {
+        let stem =
+            folder.file_name().and_then(|it| it.to_str()?.strip_suffix(".dist-info")?.rsplit_once('-'));
+        stem.is_some_and(|(package, _)| Python::normal_name(package) == name)
+    };
+    let metadata =
+        children(site).find(is_own).and_then(|folder| files::read(&folder.join("METADATA"), 16).ok());
+    let metadata = String::from_utf8_lossy(metadata.as_deref().unwrap_or_default());
+    let fields = metadata.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.split_once(':'));
+    let required = fields.filter(|(field, _)| field.eq_ignore_ascii_case("Requires-Dist"));
+    required.filter_map(|(_, text)| Requirement::parse(text)).collect()
+}
+
+impl Requirement {
+    fn parse(text: &str) -> Option<Self> {
+        let found = REQUIREMENT.captures(text)?;
+        let (extras, range) =
+            (found.get(2).map_or("", |it| it.as_str()), found[3].trim_matches([' ', '(', ')']));
+        Some(Self {
+            name: Python::normal_name(&found[1]),
+            extras: extras
+                .split(',')
+                .map(|it| Python::normal_name(it.trim()))
+                .filter(|it| !it.is_empty())
+                .collect(),
+            range: (!range.starts_with('@')).then(|| Range::parse(Registry::Pypi, range)),
+            only_with: EXTRA.captures_iter(&found[4]).map(|it| Python::normal_name(&it[1])).collect(),
+        })
+    }
+}
