@@ -169,6 +169,7 @@ fn install_with(
         runtime,
         python,
         packages,
+        notes,
         ..InstalledTree::default()
     })
 }
