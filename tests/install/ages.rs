@@ -181,6 +181,7 @@ fn no_flag_config_exact_version_or_unknown_age_loosens_the_floor() {
 fn sync_is_held_to_the_floors_age_and_to_no_other() {
     let user = User::new();
     user.publish_aged("greeter", "1.0.0", 5, json!({}));
+    user.lab.folder("team/.git");
     user.lab.write("team/mcp-verify.toml", "");
     user.add("npm:greeter --min-age 0d --config team/mcp-verify.toml").succeeds();
     assert!(!user.lab.read("team/mcp-verify.lock").contains("min_age"));
