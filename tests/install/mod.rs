@@ -15,6 +15,7 @@ mod malware;
 mod npm;
 mod programs;
 mod proposing;
+mod provenance;
 mod publisher;
 mod pypi;
 mod real;

@@ -93,6 +93,32 @@ pub fn npm_12() -> OsString {
     std::env::join_paths([prefix.join("bin"), "/usr/bin".into(), "/bin".into()]).unwrap()
 }
 
+/// A folder with the tarball of `sigstore@2.0.0`, and the attested files that `pypi-attestations` tests with.
+pub fn attested_packages() -> PathBuf {
+    const SDIST: &str = "pypi_attestations-0.0.31";
+    // pip would build a source release in order to download it, so only its finder and session are used.
+    const DOWNLOAD: &str = "
+import pathlib
+from pip._internal.commands import create_command
+command = create_command('download')
+options, _ = command.parse_args(['--no-binary', ':all:'])
+session = command._build_session(options)
+found = command._build_package_finder(options, session).find_all_candidates('pypi-attestations')
+link = next(it.link for it in found if str(it.version) == '0.0.31')
+pathlib.Path(link.filename).write_bytes(session.get(link.url_without_fragment).content)";
+    let hash = "5a2473aca7d7f65caf2c3a985691c5cf9264a97fa68c98fbae6e96320bcc7c9a";
+    let script = format!(
+        "echo '{hash}  {SDIST}.tar.gz' | sha256sum --check
+         tar xzf {SDIST}.tar.gz --strip-components=3 {SDIST}/test/assets
+         npm pack --ignore-scripts sigstore@2.0.0"
+    );
+    install_once("attested-packages", script.as_bytes(), |folder| {
+        fs::create_dir(folder).unwrap();
+        run(Command::new(python()).args(["-c", DOWNLOAD]).current_dir(folder));
+        run(Command::new("sh").args(["-ec", &script]).current_dir(folder));
+    })
+}
+
 pub fn bun() -> PathBuf {
     conda_forge("bun", "1.3.11")
 }

@@ -19,6 +19,7 @@ mod outcome;
 mod process;
 mod rpc;
 pub mod sdk;
+pub mod sigstore_data;
 mod tool;
 
 pub use client::{Client, Era, Sdk, call, get_prompt, list, read_resource, text_of};

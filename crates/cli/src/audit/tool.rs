@@ -80,6 +80,7 @@ impl Audit<'_> {
         };
         let tree = Tree { root: &local.path, manifest: verified.manifest() };
         self.subject.summary = format!("{}, verified, {}", tree.manifest.version(), tree.summary());
+        self.subject.summary.extend(self.config.origin(self.name).map(|origin| format!(", from {origin}")));
         self.subject.packages = tree.packages();
         let mut findings = tree.findings(&collector);
         if local.pin.is_some_and(|pin| pin.runtime.is_some()) {

@@ -8,7 +8,7 @@ use crate::base::home::Home;
 use crate::base::package::unverified_manifest;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format, Page};
-use crate::config::{Config, Remote, Tool, ToolName};
+use crate::config::{Config, Origin, Remote, Tool, ToolName};
 use crate::store::Install;
 use crate::tool::grants::{Grant, Kind};
 use crate::tool::remote;
@@ -28,6 +28,7 @@ struct Row<'a> {
     version: Option<String>,
     locked: bool,
     source: String,
+    origin: Option<&'a Origin>,
     remote: bool,
     path: Option<PathBuf>,
     signers: &'a [String],
@@ -52,6 +53,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         let (version, lock) =
             (row.version.as_deref().unwrap_or("?"), if row.locked { "" } else { "  (not locked)" });
         page.line(format_args!("{} {version}  {}{lock}", row.name, row.source));
+        page.fields("origin", row.origin);
         if row.remote {
             page.field("warning", REMOTE_CAVEAT);
         }
@@ -76,7 +78,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
 }
 
 impl<'a> Row<'a> {
-    fn new(config: &Config, (name, tool): (&'a ToolName, &'a Tool)) -> Self {
+    fn new(config: &'a Config, (name, tool): (&'a ToolName, &'a Tool)) -> Self {
         let (home, path) = (&config.home, tool.local().map(|local| config.home.resolve(&local.path)));
         let pin = config.lock.as_ref().and_then(|lock| lock.tools.get(name));
         let claimed = || {
@@ -100,6 +102,7 @@ impl<'a> Row<'a> {
                 .or_else(shared)
                 .or_else(place)
                 .unwrap_or_default(),
+            origin: config.origin(name),
             path,
             signers: tool.local().map_or(&[], |local| &local.signers),
             read: &tool.sandbox.read,

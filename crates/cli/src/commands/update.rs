@@ -37,6 +37,9 @@ pub struct Args {
     /// Choose no release that is younger than this, such as 12h or 0d [default: the config's, or 3d]
     #[arg(long, value_name = "AGE", conflicts_with = "rollback")]
     min_age: Option<Age>,
+    /// Accept this origin in place of the pinned one, or with `none`, a release without provenance
+    #[arg(long, value_name = "ORIGIN")]
+    origin: Option<String>,
     /// Show every change, and the changed lines of source
     #[arg(long)]
     full: bool,
@@ -76,6 +79,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
         format!("publisher's key: {old} -> {key}")
     });
     current.recipe.options.min_age = args.min_age;
+    current.recipe.options.origin.clone_from(&args.origin);
     let show = |candidate: &Candidate| -> Result<()> {
         if args.full {
             current.changed_lines(candidate).print()?;
@@ -108,7 +112,10 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
     };
 
     let (old, new) = (current.manifest.version().to_owned(), candidate.manifest.version().to_owned());
-    match (candidate.digest()? == current.digest && new_key.is_none(), current.is_intact) {
+    let is_same = candidate.digest()? == current.digest
+        && candidate.origin() == config.origin(name)
+        && new_key.is_none();
+    match (is_same, current.is_intact) {
         (true, true) => {
             let mut page = Page::default();
             page.line(format_args!("{name} {old} is up to date")).fields("note", &candidate.notes).print()?;
@@ -140,6 +147,7 @@ fn update_remote(config: &Config, name: &ToolName, remote: &RemoteTool<'_>, args
         args.signer.is_none(),
         "--signer means nothing for a remote server, whose code cannot be checked"
     );
+    ensure!(args.origin.is_none(), "{name} is remote, so it has no provenance for --origin to name");
     let admitted = remote.admit();
     if admitted.is_err() && !pinning::may_move_remote(remote, args.to.is_some(), args.allow_downgrade) {
         let mut page = Page::default();

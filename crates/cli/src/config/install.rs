@@ -1,6 +1,7 @@
 //! `[install]`, which says what `add`, `update` and `adopt` may install.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -16,11 +17,13 @@ const MAX_HOURS: u64 = 100 * 365 * 24;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub min_age: Age,
+    /// A Sigstore `trusted_root.json`, in place of the built-in one.
+    pub trusted_root: Option<PathBuf>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { min_age: DEFAULT_MIN_AGE }
+        Self { min_age: DEFAULT_MIN_AGE, trusted_root: None }
     }
 }
 

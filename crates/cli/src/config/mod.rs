@@ -14,6 +14,7 @@ pub mod lockfile;
 mod log;
 mod name;
 mod oauth;
+mod origin;
 mod placed;
 mod registry;
 mod release;
@@ -41,6 +42,7 @@ pub use install::Age;
 use lockfile::Lock;
 pub use name::ToolName;
 pub use oauth::OAuth;
+pub use origin::Origin;
 pub use release::{Packages, Release, Resolved};
 pub use tool::{Kind, Local, Remote, Tool, is_locale_variable};
 
@@ -198,6 +200,11 @@ impl Config {
             let known: Vec<_> = self.file.tools.keys().map(ToolName::as_str).collect();
             format!("{} has no tool {name}; it has: {}", self.home.config.display(), known.join(", "))
         })
+    }
+
+    /// The origin that the lock pins for a tool, if its provenance was verified.
+    pub fn origin(&self, name: &ToolName) -> Option<&Origin> {
+        self.lock.as_ref()?.installs.get(name)?.origin.as_ref()
     }
 
     /// Returns the tools of these names, or every tool if there are no names.

@@ -6,6 +6,8 @@ use std::ops::Not;
 use mcp_verify_verifier::Digest;
 use serde::{Deserialize, Serialize};
 
+use super::origin::Origin;
+
 /// The packages of a tree, by npm's place for each or by their Python names.
 pub type Packages = BTreeMap<String, Resolved>;
 
@@ -27,6 +29,9 @@ pub struct Release {
     /// The digest of all the files of a folder or bundle. Other sources have one for each package.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub files: Option<Digest>,
+    /// The build that its provenance names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     /// The flags for installing that were given.
     #[serde(skip_serializing_if = "toml::Table::is_empty")]
     pub options: toml::Table,

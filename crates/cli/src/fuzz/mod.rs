@@ -22,6 +22,7 @@ const TARGETS: &[Target] = &[
     ("packument", install::ages::fuzz::seeds, install::ages::fuzz::packument),
     ("bundle", install::sources::mcpb::fuzz::seeds, install::sources::mcpb::fuzz::bundle),
     ("osv-record", advisories::fuzz::seeds, advisories::fuzz::record),
+    ("attestations", install::provenance::fuzz::seeds, install::provenance::fuzz::attestations),
     ("host-config", adopt::fuzz::seeds, adopt::fuzz::host_config),
 ];
 

@@ -16,6 +16,7 @@ use toml_edit::{DocumentMut, Item};
 
 use super::config_table::{Change, ToolPaths};
 use super::installer::progress;
+use super::provenance::Provenance;
 use super::publisher::Check;
 use super::sources::InstalledTree;
 use super::{Trial, local_key, release, source_lines};
@@ -25,7 +26,7 @@ use crate::base::is_within;
 use crate::base::log::record_or_warn;
 use crate::base::terminal::{self, Page, count};
 use crate::config::sharing::{Placed, Record};
-use crate::config::{Config, Edit, Release, Tool, ToolName};
+use crate::config::{Config, Edit, Origin, Release, Tool, ToolName};
 use crate::launch::server::recordings;
 use crate::launch::{self, Purpose, Request, Subject, collector, trial};
 use crate::release::{review, summary};
@@ -47,6 +48,7 @@ pub struct Candidate {
     pub(super) was_held_back: bool,
     /// The hosts that its code seems to call.
     pub named_hosts: Vec<Grant>,
+    pub(super) provenance: Option<Provenance>,
     /// What the lock is to say of it.
     pub(super) release: Release,
     pub(super) download: Download,
@@ -108,7 +110,7 @@ impl Candidate {
         change: Change,
     ) -> Result<Self> {
         let release = release::describe(home, &recipe, &tree)?;
-        let InstalledTree { root, package, version, command, runtime, notes, .. } = tree;
+        let InstalledTree { root, package, version, command, runtime, notes, provenance, .. } = tree;
         ensure!(
             !is_within(&home.config, &root) && !is_within(&home.keys(), &root),
             "{} holds mcp-verify's own files; add a folder that holds only the tool",
@@ -134,6 +136,7 @@ impl Candidate {
             refused: Vec::new(),
             was_held_back: false,
             named_hosts: Vec::new(),
+            provenance,
             release,
             download: Download::default(),
             home,
@@ -201,6 +204,10 @@ impl Candidate {
         Ok(())
     }
 
+    pub fn origin(&self) -> Option<&Origin> {
+        self.release.origin.as_ref()
+    }
+
     pub fn is_download(&self) -> bool {
         !matches!(self.recipe.source, Source::Path { .. } | Source::Bundle(_))
     }
@@ -261,6 +268,7 @@ impl Candidate {
     }
 
     pub fn cautions(&self, page: &mut Page) {
+        self.provenance.iter().for_each(|provenance| provenance.describe(page));
         concerns(&self.name, self.manifest.surface(), page);
         page.fields("note", &self.notes);
         page.fields("note", Layer::Namespaces.probe().is_err().then_some(WITHOUT_NAMESPACES));
@@ -356,8 +364,11 @@ impl Candidate {
                 self.name
             ));
         }
-        let approval =
+        let mut approval =
             json!({"digest": pin.digest, "version": pin.version, "source": self.recipe.source.to_string()});
+        if let Some(origin) = self.origin() {
+            approval["origin"] = origin.to_string().into();
+        }
         lock.tools.insert(self.name.clone(), pin);
         lock.installs.remove(&self.name);
         lock.installs.extend(self.release.holds_files().then(|| (self.name.clone(), self.release.clone())));

@@ -16,6 +16,7 @@ pub mod non_secret;
 mod pending;
 mod programs;
 pub mod propose;
+pub mod provenance;
 mod publisher;
 #[allow(dead_code, unused_imports, reason = "its callers follow")]
 pub mod registries;

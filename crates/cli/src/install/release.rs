@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use mcp_verify_policy::surface::canonical;
 use mcp_verify_verifier::{Digest, Manifest};
 
+use super::provenance::Provenance;
 use super::sources::InstalledTree;
 use crate::base::home::Home;
 use crate::base::path_text;
@@ -26,6 +27,7 @@ pub fn describe(home: &Home, recipe: &Recipe, tree: &InstalledTree) -> Result<Re
         },
         version: tree.version.clone(),
         commit: tree.commit.clone(),
+        origin: tree.provenance.as_ref().and_then(Provenance::origin).cloned(),
         command: tree.command.clone(),
         platform: Release::this_platform(),
         runtime: tree.python.clone().or(is_bun.then(|| "bun".into())),

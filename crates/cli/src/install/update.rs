@@ -9,7 +9,7 @@ use super::candidate::{Candidate, Reach};
 use super::config_table::Change;
 use super::programs::Programs;
 use super::publisher::Check;
-use super::{Trial, local_key, source_lines, sources};
+use super::{Trial, local_key, provenance, source_lines, sources};
 use crate::advisories::refuse_malware;
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, Tool, ToolName};
@@ -207,6 +207,9 @@ fn previous(
     let manifest =
         verified.with_context(|| format!("the earlier install of {name} is refused"))?.manifest().clone();
     refuse_malware(config, name, &install.tree(), manifest.packages())?;
+    let release = install.release()?.unwrap_or_default();
+    let check = provenance::Check::new(config, name, current.recipe.options.origin.as_deref());
+    let provenance = check.again(manifest.version(), release.origin.as_ref())?;
     Ok(Candidate {
         name: name.clone(),
         root: install.tree(),
@@ -214,7 +217,8 @@ fn previous(
         refused: Vec::new(),
         was_held_back: false,
         named_hosts: Vec::new(),
-        release: install.release()?.unwrap_or_default(),
+        provenance: matches!(recipe.source, Source::Npm { .. } | Source::Pypi { .. }).then_some(provenance),
+        release,
         download: Default::default(),
         home: home.clone(),
         runtime: None,

@@ -33,6 +33,10 @@ pub struct Options {
     #[arg(long, value_name = "PUB", value_parser = Publisher::from_argument)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signer: Option<Publisher>,
+    /// The origin that its provenance must show, or `none` to go without provenance
+    #[arg(long, value_name = "ORIGIN")]
+    #[serde(skip)]
+    pub origin: Option<String>,
     /// Leave matching paths unsigned, and out of the sealed copy
     #[arg(long, value_name = "GLOB")]
     pub exclude: Vec<String>,

@@ -19,8 +19,9 @@ pub use locked::Differs;
 
 use super::confined::Workspace;
 use super::programs::Programs;
+use super::provenance::{self, Provenance};
 use super::publisher::{self, Check};
-use crate::config::{Config, Packages, Release, Resolved, Tool, ToolName};
+use crate::config::{Config, Packages, Release, Tool, ToolName};
 use crate::hosts::Registry;
 use crate::store::{COMMIT_FILE, Install, Options, Recipe, Source};
 use crate::tool::{floor, saved_files};
@@ -47,16 +48,10 @@ pub struct InstalledTree {
     #[serde(default)]
     pub packages: Packages,
     pub commit: Option<String>,
+    /// What its registry proves of it. Only a package that was chosen just now has this.
+    pub provenance: Option<Provenance>,
     /// The name of the Python that its packages were chosen for, such as `python3.11`.
     pub python: Option<String>,
-}
-
-impl InstalledTree {
-    /// The package that was asked for.
-    #[allow(dead_code, reason = "its caller follows")]
-    pub fn own(&self) -> Option<&Resolved> {
-        self.packages.get(&format!("node_modules/{}", self.package)).or(self.packages.get(&self.package))
-    }
 }
 
 /// What every kind of source needs in order to install a tool.
@@ -81,6 +76,12 @@ impl<'a> Task<'a> {
     /// The check of the publisher's signature, if one is demanded.
     fn publisher(self) -> Option<Check<'a>> {
         Check::new(self.config, self.tool, self.install, self.options)
+    }
+
+    /// A locked release needs no check, since the lock holds the hash of the file that was checked.
+    fn provenance_check(self) -> Option<provenance::Check<'a>> {
+        let check = provenance::Check::new(self.config, self.tool, self.options.origin.as_deref());
+        self.locked.is_none().then_some(check)
     }
 }
 
@@ -110,6 +111,7 @@ pub fn install_as(
         config.floor()?.check_network_grant(&host)?;
     }
     publisher::require_checkable(recipe)?;
+    provenance::require_checkable(recipe)?;
     ensure!(
         options.with.is_empty() || !matches!(recipe.source, Source::Path { .. } | Source::Bundle(_)),
         "--with is for npm: and pypi: packages"

@@ -116,6 +116,11 @@ impl<'a> Npm<'a> {
         if let Some(check) = &publisher {
             notes.splice(..0, check.npm(&root, name, requirement, self.task.locked.is_some())?);
         }
+        let own = packages
+            .get(&format!("node_modules/{name}"))
+            .with_context(|| format!("npm did not install {name}"))?;
+        let check = self.task.provenance_check().filter(|_| !root.join(ARCHIVE).exists());
+        let provenance = check.map(|check| check.npm(&self.registries, own)).transpose()?;
 
         let manifest_of =
             |name: &str| package::json(&root.join("node_modules").join(name).join("package.json"));
@@ -146,6 +151,7 @@ impl<'a> Npm<'a> {
             command,
             notes,
             packages,
+            provenance,
             ..InstalledTree::default()
         })
     }

@@ -6,6 +6,7 @@ mod confined;
 mod cool_down;
 mod index;
 mod logins;
+mod provenance;
 mod resolved;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use serde::Deserialize;
 
 use self::confined::Confined;
 use self::index::Index;
+use self::provenance::BeforeBuilds;
 use self::resolved::{Environment, Wheels, requirements};
 use super::{InstalledTree, Task, build_network, choose_program, locked, more_packages};
 use crate::advisories::pip_constraints;
@@ -31,6 +33,7 @@ use crate::install::ages::Reader;
 use crate::install::confined::{Failed, Job};
 use crate::install::installer::{self, progress};
 use crate::install::publisher;
+use crate::install::registries::Python;
 use crate::store::Source;
 
 const ENVIRONMENT: &str = include_str!("environment.py");
@@ -110,9 +113,14 @@ fn install_with(
     let site = PathBuf::from(installer::run(install, &mut create)?.trim_end());
 
     let index = Index::choose(options.index_of, &python)?;
-    let confined = Confined::new(task, &python, &index, requirement)?;
+    let confined = &Confined::new(task, &python, &index, requirement)?;
     let installer =
         WheelInstaller { confined, task, python: &python, index: &index, site: &site, requirement };
+    let check = task.provenance_check().filter(|_| wheel.is_none());
+    let name = Python::normal_name(requirement.split(['=', '<', '>', '~', '!']).next().unwrap_or_default());
+    let before_builds = (check.as_ref().filter(|_| options.install_scripts))
+        .map(|check| BeforeBuilds::check(check, &installer, (&name, &mut wanted), describe))
+        .transpose()?;
     let (wheels, mut notes) = match task.locked {
         Some(release) => {
             let own = requirement.split(['[', '=']).next().unwrap_or_default();
@@ -145,6 +153,12 @@ fn install_with(
     if let Some(own) = packages.get_mut(&package).filter(|_| wheel.is_some()) {
         (own.hash, own.wheel) = (None, None);
     }
+    let own = packages.get(&package).with_context(|| format!("{package} was not installed"))?;
+    let provenance = check.map(|check| match before_builds {
+        Some(before_builds) => before_builds.confirm(&check, own),
+        None => check.pypi(&confined.indexes, own),
+    });
+    let provenance = provenance.transpose()?;
     let program = match options.bin.as_deref() {
         Some(module) if module.starts_with("-m ") => module,
         Some(_) => choose_program(options, &package, &all_programs)?,
@@ -170,6 +184,7 @@ fn install_with(
         python,
         packages,
         notes,
+        provenance,
         ..InstalledTree::default()
     })
 }
@@ -192,7 +207,7 @@ fn run_script(task: Task<'_>, python: &Path, [source, step, requirement]: [&str;
 
 /// Fills an environment's `site` folder, with uv or pip.
 struct WheelInstaller<'a> {
-    confined: Confined<'a>,
+    confined: &'a Confined<'a>,
     task: Task<'a>,
     python: &'a Path,
     index: &'a Index,
