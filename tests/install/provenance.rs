@@ -261,3 +261,17 @@ fn a_wheel_is_checked_before_any_build() {
         .omits("building");
     user.with("uv", &add).finish().succeeds().mentions("building").prints("verified: ");
 }
+
+#[test]
+fn a_colleague_is_shown_the_origin_and_their_update_is_held_to_it() {
+    let (ada, bob) = (User::with_attested_tarball(), User::with_attested_tarball());
+    ada.team(ADD_NPM).succeeds();
+    bob.pull(&ada);
+    bob.serve_tarball("starter", "1.0.0", &fs::read(ada.lab.path("packed.tgz")).unwrap());
+    bob.team("sync --yes").succeeds().prints(&format!("origin.workflow: \"{RELEASE}\""));
+    bob.serve_unattested("2.0.1");
+    bob.team("update sigstore --yes").exits(1).mentions("has no provenance");
+    bob.team("update sigstore --yes --origin none").succeeds();
+    ada.pull(&bob);
+    ada.team("sync").exits(1).prints("- installs.sigstore.origin.workflow");
+}

@@ -198,7 +198,7 @@ fn a_release_with_two_signatures_lets_each_person_move_to_the_new_key_in_their_o
 #[test]
 fn the_key_travels_in_a_shared_lock_and_holds_a_colleagues_sync_and_update() {
     let (ada, bob) = (User::new(), User::new());
-    let team = |user: &User, arguments: &str| user.run(&format!("--config team/mcp-verify.toml {arguments}"));
+    let team = User::team;
     ada.release("1.0.0", "release", "");
     team(&ada, ADD).succeeds();
     assert!(ada.lab.read("team/mcp-verify.lock").contains("BEGIN PUBLIC KEY"));

@@ -6,7 +6,7 @@ use super::{CONFIG, LOCK, User};
 use crate::install::on_terminal;
 use crate::support::{Rpc, installs, quoted, text_of};
 
-fn synced_pair() -> (User, User) {
+pub fn synced_pair() -> (User, User) {
     let (ada, bob) = (User::new(), User::new());
     ada.add_script("one");
     bob.pull(&ada);
@@ -14,7 +14,7 @@ fn synced_pair() -> (User, User) {
     (ada, bob)
 }
 
-fn append(user: &User, toml: &str) {
+pub fn append(user: &User, toml: &str) {
     user.lab.write(CONFIG, format!("{}\n{toml}\n", user.lab.read(CONFIG)));
 }
 

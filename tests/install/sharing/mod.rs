@@ -1,6 +1,8 @@
 //! A config and its lock, shared between two people who each have a home, a checkout and a mirror.
 
 mod accepting;
+mod guards;
+mod links;
 mod packages;
 mod walkthrough;
 
@@ -14,16 +16,17 @@ const LOCK: &str = "team/mcp-verify.lock";
 
 impl User {
     fn in_team(&self, arguments: &str) -> Command {
+        self.lab.folder("team/.git");
         self.command(&format!("--config {CONFIG} {arguments}"))
     }
 
     #[track_caller]
-    fn team(&self, arguments: &str) -> Outcome {
+    pub(super) fn team(&self, arguments: &str) -> Outcome {
         self.in_team(arguments).finish()
     }
 
     /// Takes over the other's shared files, and mirrors their packages.
-    fn pull(&self, other: &Self) {
+    pub(super) fn pull(&self, other: &Self) {
         other.lab.folder("packages");
         let from = other.lab.path("");
         self.lab.shell(&format!("rm -rf team packages; cp -a {0}/team {0}/packages .", from.display()));

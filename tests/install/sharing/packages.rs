@@ -39,6 +39,7 @@ impl User {
 
     #[track_caller]
     fn team_with(&self, installer: &str, arguments: &str) -> Outcome {
+        self.lab.folder("team/.git");
         self.with(installer, &format!("--config {CONFIG} {arguments}")).finish()
     }
 }
@@ -132,15 +133,40 @@ fn wheels_are_the_same_for_pip_and_uv_and_a_changed_one_is_refused_by_name() {
 
 #[test]
 fn another_python_may_not_bring_a_package_that_the_lock_lacks() {
+    for (installer, has_hashes) in [("uv", false), ("uv", true), ("pip", true)] {
+        let (ada, bob) = (User::new(), User::new());
+        ada.publish_wheels();
+        has_hashes.then(|| ada.lab.write("packages/hashes", ""));
+        ada.team_with("uv", "add pypi:teller --no-surface --yes").succeeds();
+        let lock = ada.lab.read(LOCK);
+        let lines = lock.lines().filter(|line| !line.starts_with("deep"));
+        let lines =
+            lines.map(|line| if line.starts_with("runtime") { "runtime = 'python3.99'" } else { line });
+        ada.lab.write(LOCK, lines.collect::<Vec<_>>().join("\n"));
+        bob.pull(&ada);
+        bob.team_with(installer, "sync --yes")
+            .exits(1)
+            .prints("package-differs: deep")
+            .prints("is not in the lock");
+    }
+}
+
+#[test]
+fn a_file_that_two_wheels_bring_is_held_where_the_index_lists_no_hashes() {
     let (ada, bob) = (User::new(), User::new());
     ada.publish_wheels();
+    let write_both = |user: &User, text: &str| {
+        for name in ["teller", "deep"] {
+            user.lab.write(format!("packages/wheel/{name}/1.0/common.py"), format!("{name} = {text}\n"));
+        }
+    };
+    write_both(&ada, "1");
     ada.team_with("uv", "add pypi:teller --no-surface --yes").succeeds();
-    let lock = ada.lab.read(LOCK);
-    let lines = lock.lines().filter(|line| !line.starts_with("deep"));
-    let lines = lines.map(|line| if line.starts_with("runtime") { "runtime = 'python3.99'" } else { line });
-    ada.lab.write(LOCK, lines.collect::<Vec<_>>().join("\n"));
     bob.pull(&ada);
-    bob.team_with("uv", "sync --yes").exits(1).prints("deep 1.0 is not in the lock");
+    write_both(&bob, "2");
+    bob.team_with("pip", "sync --yes").exits(1).prints("package-differs: deep 1.0");
+    bob.pull(&ada);
+    bob.team_with("pip", "sync --yes").succeeds();
 }
 
 #[test]

@@ -80,7 +80,21 @@ impl Home {
 
     /// The record of this config, however the path to its folder is spelt.
     pub fn sync_record(&self) -> PathBuf {
-        let config = canonical(self.resolve("")).join(self.config.file_name().unwrap_or_default());
+        self.record_of(&canonical(self.resolve("")).join(self.config.file_name().unwrap_or_default()))
+    }
+
+    /// The records that this config would have if links on the way to it were folders. A pull can make or change
+    /// such a link, and must not turn a synced config into an unknown one that way.
+    pub fn sync_records_before_links(&self) -> Vec<PathBuf> {
+        let links = self.config.ancestors().skip(1).filter(|folder| folder.is_symlink());
+        let spelled = |link: &Path| {
+            let outer = link.parent()?;
+            Some(self.record_of(&canonical(outer).join(self.config.strip_prefix(outer).ok()?)))
+        };
+        links.filter_map(spelled).collect()
+    }
+
+    fn record_of(&self, config: &Path) -> PathBuf {
         self.synced().join(format!("{:.32}.json", Digest::of(config.as_os_str().as_encoded_bytes())))
     }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use crate::audit::check;
+use crate::base::children;
 use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
@@ -36,7 +37,7 @@ pub fn run(home: &Home, args: &Args) -> Result<Status> {
         ensure!(shared.is_some_and(|it| !it.has_runtime), "the config chooses how {name} is started");
         runtimes.insert(name, std::path::absolute(program)?);
     }
-    if config.is_shared() && !accept(&mut config, args.yes)? {
+    if (config.is_shared() || !home.is_personal()) && !accept(&mut config, args.yes)? {
         return Ok(Status::REFUSED);
     }
     let names: Vec<_> = config.file.tools.keys().cloned().collect();
@@ -72,18 +73,28 @@ fn accept(config: &mut Config, yes: bool) -> Result<bool> {
         page.lines(sync::new_terms(config, name));
         if config.unaccepted().iter().any(|change| change.tool() == Some(name.as_str())) {
             let warnings = Grant::all_of(&config.home, tool).into_iter().filter_map(|grant| grant.warning());
+            let warnings = warnings.chain(foreign_data(config, tool));
             page.lines(warnings.map(|warning| format!("warning: {name}: {warning}")));
         }
     }
     if !page.is_empty() {
         terminal::print(format_args!("New to you in {}:", config.home.config.display()))?;
         page.print()?;
+        Edit::begin(config.home.clone())?.await_acceptance()?;
         if !terminal::confirm("Accept this as shown?", yes)? {
             return Ok(false);
         }
     }
     *config = Edit::begin(config.home.clone())?.accept(config)?;
     Ok(true)
+}
+
+/// A state folder is known by its name alone, so a new tool may get the one of a tool in another config.
+fn foreign_data(config: &Config, tool: &Tool) -> Option<String> {
+    let local = tool.local().filter(|local| local.shared.is_some() && local.placed().is_none())?;
+    let state = config.home.states().join(local.state.as_str());
+    children(&state).next()?;
+    Some(format!("it can read and change what another tool has saved in {}", state.display()))
 }
 
 fn sync_one(config: &mut Config, name: &ToolName, runtime: Option<&PathBuf>) -> Result<Verdict> {

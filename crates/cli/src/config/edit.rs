@@ -44,6 +44,22 @@ impl Edit {
         })
     }
 
+    /// Like [`Self::begin`], for adding a remote server. A config that is meant to be shared is from then on subject
+    /// to acceptance, as it is once it has a shared tool.
+    pub fn begin_sharing(home: Home) -> Result<Self> {
+        let mut edit = Self::begin(home.clone())?;
+        if edit.config.is_shared() && !edit.was_shared {
+            Record::begin(&home, &edit.text)?;
+            (edit.config, edit.was_shared) = (Config::parse(home, &edit.text)?, true);
+        }
+        Ok(edit)
+    }
+
+    /// Keeps a config that the person is asked about from taking effect without a yes, even if it has no shared tool.
+    pub fn await_acceptance(self) -> Result<()> {
+        Record::ensure_exists(&self.config.home)
+    }
+
     /// Edits the config in memory. The result must be a valid config.
     pub fn change(&mut self, change: impl FnOnce(&Config, &mut DocumentMut) -> Result<()>) -> Result<()> {
         (self.config, self.text) = self.config.changed(&self.text, change)?;
@@ -114,7 +130,7 @@ impl Edit {
 /// Clears what a killed edit left beside the config, unless another edit is under way.
 pub(super) fn finish_interrupted(home: &Home) -> Result<()> {
     files::remove_abandoned_drafts(&home.resolve(""));
-    if Lock::staged_files(home)?.is_empty() {
+    if Lock::staged_files(home).is_empty() {
         return Ok(());
     }
     let folder = File::open(home.resolve(""))?;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use toml_edit::{DocumentMut, Item};
 
 use crate::base::home::Home;
+use crate::base::{canonical, children};
 use crate::config::{Release, ToolName, parse_toml_up_to};
 
 const MAX_MIB: u64 = 64;
@@ -45,7 +46,7 @@ impl Lock {
         })
     }
 
-    fn parse(path: &Path, text: &str) -> Result<Self> {
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let lock: Self = parse_toml_up_to(2, path, text)?;
         // A tool's approved definitions are JSON inside strings, which are all parsed at its launch.
         let reviewed = lock.installs.values().flat_map(|release| &release.definitions);
@@ -85,15 +86,16 @@ impl Lock {
 
     /// Gives the lock that is in force its usual name, and removes any that never came into force.
     pub fn finish_staging(home: &Home, config: &str) -> Result<()> {
-        let (lock, in_force) = (home.lock(), staged_path(home, config));
-        for path in Self::staged_files(home)? {
-            if path == in_force && !lock.is_symlink() {
+        let (lock, in_force) = (canonical(home.lock()), staged_path(home, config));
+        for path in Self::staged_files(home) {
+            if path == in_force {
+                // A checkout can bring both a link and a staged file, which must replace nothing but a lock.
+                if home.lock().is_symlink() && lock.exists() {
+                    Self::parse(&lock, &files::read_text(&lock, MAX_MIB)?)?;
+                }
                 lock.metadata().iter().try_for_each(|old| fs::set_permissions(&path, old.permissions()))?;
                 fs::rename(&path, &lock)?;
             } else {
-                if path == in_force {
-                    files::write(&lock, &files::read(&path, MAX_MIB)?)?;
-                }
                 fs::remove_file(&path)?;
             }
         }
@@ -101,10 +103,10 @@ impl Lock {
     }
 
     /// Lists the staged locks that have not been renamed or removed yet.
-    pub fn staged_files(home: &Home) -> Result<Vec<PathBuf>> {
-        let start = home.lock().with_added_extension("next");
-        let paths = fs::read_dir(home.resolve(""))?.flatten().map(|entry| entry.path());
-        Ok(paths.filter(|path| path.extension().is_some() && path.with_extension("") == start).collect())
+    pub fn staged_files(home: &Home) -> Vec<PathBuf> {
+        let start = canonical(home.lock()).with_added_extension("next");
+        let paths = children(&start.with_file_name(""));
+        paths.filter(|path| path.extension().is_some() && path.with_extension("") == start).collect()
     }
 
     fn write(&self, path: &Path) -> Result<()> {
@@ -137,6 +139,7 @@ fn one_line_each(packages: &mut Item) {
     }
 }
 
+/// A linked lock is staged beside its target, so whoever can write only the config's folder cannot replace that.
 fn staged_path(home: &Home, config: &str) -> PathBuf {
-    home.lock().with_added_extension(format!("next.{:.32}", Digest::of(config.replace('\r', ""))))
+    canonical(home.lock()).with_added_extension(format!("next.{:.32}", Digest::of(config.replace('\r', ""))))
 }

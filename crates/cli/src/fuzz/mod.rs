@@ -20,6 +20,7 @@ const TARGETS: &[Target] = &[
     ("log-file", log::seeds, log::file),
     ("package-index", install::registries::fuzz::seeds, install::registries::fuzz::metadata),
     ("packument", install::ages::fuzz::seeds, install::ages::fuzz::packument),
+    ("locked-installs", install::sources::fuzz::seeds, install::sources::fuzz::lock),
     ("bundle", install::sources::mcpb::fuzz::seeds, install::sources::mcpb::fuzz::bundle),
     ("osv-record", advisories::fuzz::seeds, advisories::fuzz::record),
     ("attestations", install::provenance::fuzz::seeds, install::provenance::fuzz::attestations),

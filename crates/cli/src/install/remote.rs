@@ -208,7 +208,7 @@ impl RemoteCandidate {
 
     /// Switches config and lock to it in one step.
     pub fn commit(mut self) -> Result<()> {
-        let mut edit = Edit::begin(self.config.home.clone())?;
+        let mut edit = Edit::begin_sharing(self.config.home.clone())?;
         edit.change(|config, document| self.change.apply(config, document, &self.name))?;
         let mut lock = pinning::lock_in_force(&edit)?.context("mend or remove that tool first")?;
         lock.tools.insert(self.name.clone(), self.pin.clone());

@@ -26,9 +26,10 @@ pub struct Acceptance {
 }
 
 impl Config {
-    /// Whether what is added to this config is written so that it can be committed.
+    /// Whether what is added to this config is written so that it can be committed. Outside a checkout, only
+    /// `sync` makes it so.
     pub fn is_shared(&self) -> bool {
-        self.acceptance.is_some() || !self.home.is_personal()
+        self.acceptance.is_some() || !self.home.is_personal() && paths::checkout(&self.home).is_some()
     }
 
     /// Applies this machine's record, if the config has a shared tool or was ever synced.

@@ -10,9 +10,15 @@ use crate::config::Config;
 
 /// The folder that is shared: the Git checkout that holds the config, or else the config's own folder.
 pub(super) fn project(home: &Home) -> PathBuf {
-    let own = canonical(home.resolve(""));
-    let checkout = own.ancestors().find(|folder| folder.join(".git").exists());
-    checkout.filter(|folder| !holds_home(folder)).unwrap_or(&own).into()
+    checkout(home).unwrap_or_else(|| canonical(home.resolve("")))
+}
+
+/// The Git checkout that holds the config, unless that is one of the whole home folder. The config's folder
+/// need not exist yet.
+pub(super) fn checkout(home: &Home) -> Option<PathBuf> {
+    let own = home.config.ancestors().skip(1).find_map(|folder| folder.canonicalize().ok())?;
+    let found = own.ancestors().find(|folder| folder.join(".git").exists());
+    found.filter(|folder| !holds_home(folder)).map(Into::into)
 }
 
 fn holds_home(folder: &Path) -> bool {

@@ -37,7 +37,9 @@ struct Format {
 impl Record {
     /// Loads the record that goes with a config of this text.
     pub(super) fn load(home: &Home, text: &str) -> Result<Option<Self>> {
-        let Some(mut record) = Self::read(home)? else { return Ok(None) };
+        let Some(mut record) = Self::read(home)? else {
+            return Ok(home.sync_records_before_links().iter().any(|path| path.exists()).then(Self::default));
+        };
         if let Some((_, next)) = record.next.take().filter(|(digest, _)| *digest == digest_of(text)) {
             record.accepted = next;
         }
@@ -48,6 +50,11 @@ impl Record {
     pub(in crate::config) fn begin(home: &Home, text: &str) -> Result<()> {
         let accepted = Settings::of(home, text)?;
         Self::change(home, |record| record.accepted = accepted)
+    }
+
+    /// Makes a record that accepts nothing, unless there is one.
+    pub(in crate::config) fn ensure_exists(home: &Home) -> Result<()> {
+        Self::change(home, |_| ())
     }
 
     /// Accepts every setting of a config that the person was shown.
@@ -127,10 +134,13 @@ impl Record {
         let mut record = Self { format: 1, ..found.unwrap_or_default() };
         change(&mut record);
         let json = serde_json::to_vec(&record)?;
+        fs::create_dir_all(home.synced())?;
+        for other in home.sync_records_before_links().iter().filter(|other| !other.exists()) {
+            files::write_private(other, &serde_json::to_vec(&Self { format: 1, ..Self::default() })?)?;
+        }
         if before.as_ref() == Some(&json) {
             return Ok(());
         }
-        fs::create_dir_all(home.synced())?;
         // The settings can hold tokens.
         Ok(files::write_private(&path, &json)?)
     }

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use mcp_verify_verifier::Digest;
@@ -12,7 +13,7 @@ use toml::{Table, Value};
 
 use super::paths::project;
 use crate::base::home::Home;
-use crate::base::is_within;
+use crate::base::{canonical, is_within};
 
 /// The lists of which each entry allows something, so that taking one away needs no acceptance.
 const ALLOWING: &str = "tools.*.sandbox.read tools.*.sandbox.write tools.*.sandbox.network tools.*.sandbox.sockets \
@@ -26,8 +27,11 @@ const FORBIDDING: &str =
 const UNORDERED: &str = "routes.allow routes.ask log.alert log.syslog";
 
 /// The keys that name files which decide what is trusted, or which run outside the sandbox.
-const NAMING_FILES: &str =
-    "keys.* registry.ca log.alert tools.*.ca tools.*.credentials.*.command tools.*.guard.contracts.*.*";
+const NAMING_FILES: &str = "keys.* registry.ca install.trusted_root log.alert tools.*.ca tools.*.runtime \
+    tools.*.credentials.*.command tools.*.guard.contracts.*.*";
+
+/// The keys that grant paths.
+const GRANTING_PATHS: &str = "tools.*.sandbox.read tools.*.sandbox.write tools.*.sandbox.sockets";
 
 /// Everything that a config says, apart from its layout and comments.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +45,9 @@ struct Setting {
     /// The digests of the files that it names, where those are shared along with the config.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     files: Vec<Digest>,
+    /// Where its paths really lead, if they pass through links that are shared along with the config.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    targets: Vec<String>,
 }
 
 /// A setting that has come or gone, and that may let a tool do more.
@@ -54,15 +61,15 @@ impl Settings {
     pub fn of(home: &Home, text: &str) -> Result<Self> {
         let (mut table, mut settings) = (text.parse::<Table>()?, Self::default());
         table.remove("format");
-        settings.add(home, Vec::new(), &Value::Table(table));
+        settings.add(home, &project(home), Vec::new(), &Value::Table(table));
         Ok(settings)
     }
 
-    fn add(&mut self, home: &Home, key: Vec<String>, value: &Value) {
+    fn add(&mut self, home: &Home, project: &Path, key: Vec<String>, value: &Value) {
         let entries = match value {
             Value::Table(table) => {
                 for (name, inner) in table {
-                    self.add(home, [&key[..], std::slice::from_ref(name)].concat(), inner);
+                    self.add(home, project, [&key[..], std::slice::from_ref(name)].concat(), inner);
                 }
                 return;
             }
@@ -72,8 +79,15 @@ impl Settings {
             _ => std::slice::from_ref(value),
         };
         for entry in entries {
-            let files = if is_among(&key, NAMING_FILES) { named_files(home, entry) } else { Vec::new() };
-            self.0.insert(Setting { key: key.clone(), value: entry.to_string(), files });
+            // A pull can change a script, a key or a link without changing the line that names it.
+            let names_files = is_among(&key, NAMING_FILES);
+            let has_paths = names_files || is_among(&key, GRANTING_PATHS);
+            let paths = if has_paths { named_paths(home, entry) } else { Vec::new() };
+            let shared =
+                paths.iter().filter(|path| names_files && path.is_file() && is_within(path, project));
+            let files = shared.flat_map(|file| Digest::of_file(file)).collect();
+            let targets = paths.iter().filter_map(|path| target_of_shared_link(path, project)).collect();
+            self.0.insert(Setting { key: key.clone(), value: entry.to_string(), files, targets });
         }
     }
 
@@ -126,6 +140,8 @@ impl Change {
         let is = |keys| self.is_added && is_among(&self.setting.key, keys);
         if is("log.alert tools.*.credentials.*.command") {
             Some("this command runs outside the sandbox, with all of your rights")
+        } else if is("tools.*.runtime") {
+            Some("this program is started outside the sandbox when the tool is installed")
         } else if is("log.syslog") {
             Some("your security log is sent there")
         } else if is("tools.*.sandbox.waive") {
@@ -140,6 +156,7 @@ impl Change {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}: {}", if self.is_added { '+' } else { '-' }, self.key(), self.setting.value)?;
+        self.setting.targets.iter().try_for_each(|target| write!(f, " (a link to {target})"))?;
         self.setting.files.iter().try_for_each(|digest| write!(f, " (file {digest:.12})"))
     }
 }
@@ -151,19 +168,28 @@ fn is_among(key: &[String], patterns: &str) -> bool {
     })
 }
 
-/// A pull can change a script or a key without changing the line that names it.
-fn named_files(home: &Home, value: &Value) -> Vec<Digest> {
+/// Reads each word of a value, and each option's value, as a path.
+fn named_paths(home: &Home, value: &Value) -> Vec<PathBuf> {
     match value {
-        Value::Array(list) => list.iter().flat_map(|inner| named_files(home, inner)).collect(),
-        Value::Table(table) => table.values().flat_map(|inner| named_files(home, inner)).collect(),
+        Value::Array(list) => list.iter().flat_map(|inner| named_paths(home, inner)).collect(),
+        Value::Table(table) => table.values().flat_map(|inner| named_paths(home, inner)).collect(),
         Value::String(word) => {
             let paths = [Some(&**word), word.split_once('=').map(|(_, value)| value)].into_iter().flatten();
-            let files = paths.map(|path| home.resolve(path)).filter(|path| path.is_file());
-            let shared = files.filter(|file| is_within(file, &project(home)));
-            shared.flat_map(|file| Digest::of_file(&file)).collect()
+            // Collecting the parts drops a final `/`, with which a link would be followed.
+            paths.map(|path| home.resolve(path).components().collect()).collect()
         }
         _ => Vec::new(),
     }
+}
+
+/// Says where a path leads, if a link in the project decides that.
+fn target_of_shared_link(path: &Path, project: &Path) -> Option<String> {
+    let is_shared = |link: &Path| link.parent().is_some_and(|folder| canonical(folder).starts_with(project));
+    path.ancestors().find(|step| step.is_symlink() && is_shared(step))?;
+    Some(
+        mcp_verify_sandbox::real_path(path)
+            .map_or("an unknown place".into(), |real| real.display().to_string()),
+    )
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use anyhow::Error;
 
+use crate::base::regex;
 use crate::config::{Packages, Release, Resolved};
 use crate::install::confined::Failed;
 
@@ -29,6 +30,7 @@ pub(super) fn compare(
             Some(found) if found.hash.as_ref().is_some_and(|hash| !is_allowed(reviewed, hash)) => {
                 OTHER_ARTIFACT
             }
+            Some(found) if found.version != reviewed.version => "was installed in another version",
             Some(found) if found.files == reviewed.files => continue,
             Some(found) if reviewed.hash.is_some() && is_other_build(reviewed, found) => continue,
             Some(_) => "has other files than those that were reviewed",
@@ -45,9 +47,15 @@ pub(super) fn explain(release: &Release, cause: Error) -> Error {
     let stderr = cause.downcast_ref::<Failed>().map(|failed| &*failed.stderr).unwrap_or_default();
     let is_quoted = |hash: &String| hash.len() > 16 && stderr.contains(hash.trim_start_matches("sha256:"));
     let named = release.packages.values().filter(|package| package.hashes().any(is_quoted));
-    let faults: Vec<_> = named.map(|it| format!("{} {} {OTHER_ARTIFACT}", it.name, it.version)).collect();
+    let mut faults: Vec<_> = named.map(|it| format!("{} {} {OTHER_ARTIFACT}", it.name, it.version)).collect();
+    let unlisted = regex(UNPINNED).captures(stderr).map(|found| format!("{} is not in the lock", &found[1]));
+    faults.extend(unlisted);
     if faults.is_empty() { cause } else { Differs(faults).into() }
 }
+
+/// Matches what newer and older releases of uv say of a dependency that has no line among the requirements.
+const UNPINNED: &str =
+    r"(?s)(?:no trusted hash was provided for|`--require-hashes` mode.*?found):\s+`([\w.-]+)";
 
 const OTHER_ARTIFACT: &str = "is served with another hash than the lock's";
 

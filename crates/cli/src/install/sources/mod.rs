@@ -2,6 +2,8 @@
 
 mod cool_down;
 mod folder;
+#[cfg(test)]
+pub mod fuzz;
 mod git;
 mod locked;
 pub mod mcpb;
@@ -106,6 +108,8 @@ pub fn install_as(
     locked: Option<&Release>,
 ) -> Result<(Install, InstalledTree)> {
     let options = &recipe.options;
+    // The config's waivers, ages and trusted root steer the install.
+    config.require_accepted(tool.as_str()).map_err(mcp_verify_sandbox::Error::Refused)?;
     floor::check_source(config, recipe)?;
     for host in build_network(options)? {
         config.floor()?.check_network_grant(&host)?;

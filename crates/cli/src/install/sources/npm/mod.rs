@@ -4,7 +4,7 @@ mod checkout;
 mod confined;
 mod cool_down;
 mod lock;
-mod resolved;
+pub(super) mod resolved;
 mod scripts;
 
 use std::cell::OnceCell;

@@ -84,9 +84,16 @@ pub(super) fn compare(root: &Path, exclude: &[String], release: &Release) -> Res
 }
 
 /// Writes the two files from which `npm ci` installs a release. They name no registry, so npm asks the person's.
-/// Each package is made a dependency of the one whose folder holds it, which leaves npm nothing to choose,
-/// whatever its settings say about peers.
 pub(super) fn write_lock(root: &Path, release: &Release, own: &str) -> Result<()> {
+    let listed = locked_entries(release, own)?;
+    files::write(&root.join("package.json"), format!("{:#}\n", listed[""]).as_bytes())?;
+    let lock = json!({"name": "installed-tool", "lockfileVersion": 3, "requires": true, "packages": listed});
+    Ok(files::write(&root.join("package-lock.json"), format!("{lock:#}\n").as_bytes())?)
+}
+
+/// Gives the entries of npm's lock by place. Each package is made a dependency of the one whose folder holds it,
+/// which leaves npm nothing to choose, whatever its settings say about peers.
+pub fn locked_entries(release: &Release, own: &str) -> Result<Map<String, Value>> {
     let top = json!({"name": "installed-tool", "private": true});
     let mut listed = Map::from_iter([(String::new(), top)]);
     let own_place = format!("node_modules/{own}");
@@ -121,7 +128,5 @@ pub(super) fn write_lock(root: &Path, release: &Release, own: &str) -> Result<()
         holder[if *optional { "optionalDependencies" } else { "dependencies" }][folder] = json!(wanted);
         listed.insert(place.clone(), entry);
     }
-    files::write(&root.join("package.json"), format!("{:#}\n", listed[""]).as_bytes())?;
-    let lock = json!({"name": "installed-tool", "lockfileVersion": 3, "requires": true, "packages": listed});
-    Ok(files::write(&root.join("package-lock.json"), format!("{lock:#}\n").as_bytes())?)
+    Ok(listed)
 }

@@ -7,7 +7,7 @@ mod cool_down;
 mod index;
 mod logins;
 mod provenance;
-mod resolved;
+pub(super) mod resolved;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -261,10 +261,15 @@ impl WheelInstaller<'_> {
         let python = self.site.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
         let is_alike = release.is_for_this_platform() && release.runtime.as_deref() == Some(&python);
         // Given one hash, pip wants one for everything. What it read is checked afterwards in any case.
-        let has_all = is_alike && release.packages.values().all(|package| package.hash.is_some());
-        let with_hashes = !self.task.options.install_scripts && (self.uv().is_some() || has_all);
+        let has_all = release.packages.values().all(|package| package.hash.is_some());
+        let with_hashes = !self.task.options.install_scripts && (self.uv().is_some() || is_alike && has_all);
         let mut lines = requirements(&release.packages, &addresses, with_hashes)?;
-        let flags: &[&str] = if is_alike { &["--no-deps"] } else { &[] };
+        let flags: &[&str] = match self.uv() {
+            _ if is_alike => &["--no-deps"],
+            // uv does not say what it read, so it must not unpack a wheel that the lock lacks.
+            Some(_) if with_hashes && has_all => &["--require-hashes"],
+            _ => &[],
+        };
         let installed = if self.task.options.install_scripts {
             self.install(flags, &lines.drain(..).map(OsString::from).collect::<Vec<_>>())
         } else {

@@ -6,6 +6,7 @@ different places, and the programs that they make from entry points. Nothing is 
 environment.
 """
 
+import base64
 import csv
 import hashlib
 import json
@@ -25,19 +26,23 @@ GENERATED = re.compile(
 
 def describe() -> None:
     packages = {normal(found.metadata["Name"]): found for found in installed()}
-    owners: defaultdict[str, set[str]] = defaultdict(set)
+    owners: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for name, package in packages.items():
         for row in filter(None, csv.reader((package.read_text("RECORD") or "").splitlines())):
-            owners[re.sub(r"^(\.\./)+", "", row[0])].add(name)
+            owners[re.sub(r"^(\.\./)+", "", row[0])][name] = "".join(row[1:2])
     made = {name: {f"bin/{entry.name}" for entry in programs(found)} for name, found in packages.items()}
     own = normal(re.split(r"[\[=<>~!]", REQUIREMENT)[0])
     digests: defaultdict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
     for path, file in sorted(files()):
         # A file that no package lists counts as the tool's own.
-        names = owners[path] or {own}
-        # Of several packages' copies of one file, the installers keep whichever they wrote last.
-        content = hashlib.sha256(file.read_bytes()).hexdigest() if len(names) == 1 else ""
-        for name in [name for name in names if path not in made.get(name, ())]:
+        listed = owners[path] or {own: ""}
+        found = hashlib.sha256(file.read_bytes()).digest()
+        spelled = "sha256=" + base64.urlsafe_b64encode(found).decode().rstrip("=")
+        # Of several packages' copies of one file, the installers keep whichever they wrote last. So each
+        # package counts the hash that it lists, if the file is one of those or some package lists none.
+        is_any_copy = len(listed) > 1 and (spelled in listed.values() or "" in listed.values())
+        for name in [name for name in listed if path not in made.get(name, ())]:
+            content = listed[name] if is_any_copy else found.hex()
             digests[name].update(f"{path}\0{content}\0".encode(errors="surrogateescape"))
     described = {
         name: {

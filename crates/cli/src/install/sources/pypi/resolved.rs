@@ -109,7 +109,18 @@ impl Environment {
         locked::compare(release, &self.resolved(wheels), |reviewed, found| {
             let is_other = |wheel: &String| tags(wheel).is_disjoint(&self.packages[&found.name].tags);
             !reviewed.other_wheels.is_empty() && reviewed.wheel.as_ref().is_some_and(is_other)
-        })
+        })?;
+        // A wheel writes the metadata that was compared above, so each one that pip read must be known by itself.
+        let is_locked = |(file, digest): &(&String, &Digest)| {
+            release.packages.values().any(|package| match package.hash {
+                Some(_) => package.hashes().any(|hash| *hash == format!("sha256:{digest}")),
+                None => is_wheel_of(file, &package.name, &package.version),
+            })
+        };
+        let unknown = wheels.opened.iter().filter(|wheel| !is_locked(wheel));
+        let faults: Vec<_> =
+            unknown.map(|(file, _)| format!("{file} has a hash that is not in the lock")).collect();
+        if faults.is_empty() { Ok(()) } else { Err(Differs(faults)) }
     }
 }
 
@@ -148,4 +159,41 @@ fn tags(file: &str) -> BTreeSet<String> {
     pairs
         .flat_map(|(python, abi)| platforms.split('.').map(move |it| format!("{python}-{abi}-{it}")))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_wheel_cannot_pass_for_another_platforms_by_its_own_metadata() {
+        let hash = |text: &str| format!("sha256:{}", Digest::of(text));
+        let deep = Resolved {
+            name: "deep".into(),
+            version: "1.0".into(),
+            hash: Some(hash("reviewed")),
+            files: Some(Digest::of("reviewed")),
+            wheel: Some("deep-1.0-cp311-cp311-linux_x86_64.whl".into()),
+            other_wheels: vec![hash("listed")],
+            ..Resolved::default()
+        };
+        let release = Release { packages: [("deep".into(), deep)].into(), ..Release::default() };
+        for (file, content, version, passes) in [
+            ("deep-1.0", "listed", "1.0", true),
+            ("deep-1.0", "changed", "1.0", false),
+            ("deep-1.0", "changed", "9.0", false),
+            ("other-1.0", "changed", "1.0", false),
+        ] {
+            let installed =
+                json!({"version": version, "tags": ["py3-none-any"], "files": Digest::of(content)});
+            let found: Environment =
+                serde_json::from_value(json!({"python": "python3.12", "packages": {"deep": installed}}))
+                    .unwrap();
+            let opened = [(format!("{file}-py3-none-any.whl"), Digest::of(content))].into();
+            let verdict = found.compare(&release, &Wheels { opened, ..Wheels::default() });
+            assert_eq!(verdict.is_ok(), passes, "{file} {content} {version}");
+        }
+    }
 }
