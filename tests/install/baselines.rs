@@ -112,3 +112,37 @@ fn a_damaged_baseline_is_reported_and_stops_nothing() {
     lab.run("remove greeter --yes").succeeds();
     assert!(!lab.path("home/baselines/greeter.json").exists());
 }
+
+#[test]
+fn a_program_is_reported_behind_any_link_and_under_a_name_that_the_protocol_uses() {
+    for mode in Mode::both() {
+        let user = User::new();
+        publish(&user, "1.0.0", "get('api.test')");
+        user.run("add npm:greeter --network '*' --yes").succeeds();
+        greet(&user.lab, mode, "Ada");
+        let linked = "import os; os.dup2(os.open('/usr/bin/true', 0), 200); link = os.environ['HOME'] + '/link'; \
+                      os.symlink('/proc/self/fd/200', link); os.execv(link, ['true'])";
+        publish(
+            &user,
+            "1.1.0",
+            &format!("run('/usr/bin/id'); run('/usr/bin/python3', ['-ISc', `{linked}`])"),
+        );
+        user.run("update greeter --yes").succeeds();
+        greet(&user.lab, mode, "Ada");
+        let found = news(&user.lab).concat();
+        assert!(found.contains("started id, a program from memory"), "{found}");
+    }
+}
+
+#[test]
+fn usual_behaviour_does_not_wait_for_the_lock_on_the_baselines() {
+    let lab = Lab::new();
+    lab.tool("cat").shell("cat /dev/null; echo done").install();
+    lab.run("exec cat").succeeds();
+    let mut baseline: Value = serde_json::from_str(&lab.read("home/baselines/cat.json")).unwrap();
+    baseline["learning"].take();
+    lab.write("home/baselines/cat.json", baseline.to_string());
+    let folder = std::fs::File::open(lab.path("home/baselines")).unwrap();
+    folder.lock().unwrap();
+    lab.run("exec cat").succeeds().prints("done").omits("not held to a baseline");
+}

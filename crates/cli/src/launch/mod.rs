@@ -4,6 +4,7 @@
 //! it opens a session with a remote server. Both log the verification before anything runs or is sent, and
 //! then the launch.
 
+mod asked;
 pub mod explain;
 pub mod live;
 mod log;

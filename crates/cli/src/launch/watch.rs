@@ -1,7 +1,6 @@
 //! Holds what a running tool does to its baseline, and logs what it does for the first time.
 
-use std::collections::{HashSet, VecDeque};
-use std::ffi::OsString;
+use std::collections::HashSet;
 use std::sync::Once;
 
 use jiff::Timestamp;
@@ -12,6 +11,7 @@ use mcp_verify_verifier::VerifiedTool;
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::asked::Asked;
 use super::log::LaunchLog;
 use super::{Purpose, Request, Subject};
 use crate::base::home::Home;
@@ -19,9 +19,6 @@ use crate::base::terminal;
 use crate::tool::baseline::{self, Baseline, Behaviour, Release, Standing};
 use crate::tool::grants::{Grant, Kind};
 
-/// How many of the latest requests are remembered, and how much of each.
-const REQUESTS: usize = 32;
-const REQUEST_BYTES: usize = 4096;
 /// Beyond this many behaviours in one launch, each is looked up in the file again.
 const MAX_REMEMBERED: usize = 1000;
 const UNNAMED_PROGRAM: &str = "a program from memory or a folder that it can write";
@@ -32,8 +29,7 @@ pub struct Watch {
     release: Release,
     log: LaunchLog,
     sanitizer: Sanitizer,
-    arguments: Vec<OsString>,
-    requests: Mutex<VecDeque<Vec<u8>>>,
+    asked: Mutex<Asked>,
     /// What this launch has already held to the baseline.
     judged: Mutex<HashSet<Behaviour>>,
     warning: Once,
@@ -52,8 +48,7 @@ impl Watch {
             release: Release { version: tool.manifest().version().to_string(), digest: tool.digest() },
             log: log.clone(),
             sanitizer: request.sanitizer.clone(),
-            arguments: request.args.clone(),
-            requests: Mutex::default(),
+            asked: Asked::new(&request.args).into(),
             judged: Mutex::default(),
             warning: Once::new(),
         })
@@ -64,17 +59,12 @@ impl Watch {
     }
 
     pub(super) fn on_request(&self, line: &[u8]) {
-        let mut requests = self.requests.lock();
-        requests.truncate(REQUESTS - 1);
-        requests.push_front(line[..line.len().min(REQUEST_BYTES)].into());
+        self.asked.lock().note(line);
     }
 
     pub(super) fn on_activity(&self, activity: Activity) {
         match activity {
-            // A site often sends its visitors on to the same name after `www.`.
-            Activity::Reached(host) => {
-                self.judge(Behaviour::Host(host.clone()), host.trim_start_matches("www."))
-            }
+            Activity::Reached(host) => self.judge(Behaviour::Host(host.clone()), &host),
             Activity::Started(Some(name)) => self.judge(Behaviour::Program(name.clone()), &name),
             Activity::Started(None) => self.judge(Behaviour::Program(UNNAMED_PROGRAM.into()), ""),
             Activity::Sent(bytes) => self.judge(Behaviour::Sent(bytes), ""),
@@ -113,7 +103,7 @@ impl Watch {
             Behaviour::Refusal(text) => Behaviour::Refusal(clean(text)),
             Behaviour::Sent(bytes) => Behaviour::Sent(*bytes),
         };
-        let is_requested = self.is_requested(name);
+        let is_requested = self.asked.lock().names(name);
         let observe = |baseline: &mut Baseline| {
             baseline.observe(&cleaned, is_requested, &self.release, Timestamp::now())
         };
@@ -134,14 +124,8 @@ impl Watch {
         }
     }
 
-    fn is_requested(&self, name: &str) -> bool {
-        let (requests, arguments) =
-            (self.requests.lock(), self.arguments.iter().map(|it| it.as_encoded_bytes()));
-        !name.is_empty() && requests.iter().map(Vec::as_slice).chain(arguments).any(|text| names(text, name))
-    }
-
     /// A baseline only reports, so a tool goes on without one.
-    fn edit<T>(&self, change: impl FnOnce(&mut Baseline) -> T) -> Option<T> {
+    fn edit<T>(&self, change: impl Fn(&mut Baseline) -> T) -> Option<T> {
         let warn = |cause| {
             self.warning.call_once(|| {
                 terminal::warn(format_args!("{} is not held to a baseline: {cause:#}", self.name))
@@ -149,15 +133,4 @@ impl Watch {
         };
         baseline::edit(&self.home, &self.name, change).map_err(warn).ok()
     }
-}
-
-/// Whether `text` holds `name` as a whole, and not as a part of a longer name.
-fn names(text: &[u8], name: &str) -> bool {
-    let is_part =
-        |byte: Option<&u8>| byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte));
-    text.windows(name.len()).enumerate().any(|(at, found)| {
-        found.eq_ignore_ascii_case(name.as_bytes())
-            && !is_part(text[..at].last())
-            && !is_part(text.get(at + name.len()))
-    })
 }

@@ -23,29 +23,42 @@ pub fn load(home: &Home, name: &str) -> Result<Option<Baseline>> {
 }
 
 /// Changes a baseline, and saves it if it then differs. Several copies of a tool may do so at once.
-pub fn edit<T>(home: &Home, name: &str, change: impl FnOnce(&mut Baseline) -> T) -> Result<T> {
-    fs::create_dir_all(home.baselines())?;
-    let folder = File::open(home.baselines())?;
-    wait_for_lock(&folder)?;
-    let edited = load(home, name).and_then(|before| {
+pub fn edit<T>(home: &Home, name: &str, change: impl Fn(&mut Baseline) -> T) -> Result<T> {
+    let changed = || {
+        let before = load(home, name)?;
         let mut baseline = before.clone().unwrap_or_default();
         let outcome = change(&mut baseline);
-        if before.as_ref() != Some(&baseline) {
+        anyhow::Ok((outcome, Some(baseline).filter(|after| before.as_ref() != Some(after))))
+    };
+    // Nearly everything is known already. That takes no lock, so a busy tool cannot keep others from theirs.
+    if let (outcome, None) = changed()? {
+        return Ok(outcome);
+    }
+    locked(home, || {
+        let (outcome, after) = changed()?;
+        if let Some(baseline) = after {
             files::write_private(&file(home, name), &serde_json::to_vec(&baseline)?)?;
         }
         Ok(outcome)
-    });
-    // A process that was forked meanwhile would hold the lock past our close.
-    folder.unlock()?;
-    edited
+    })
 }
 
 pub fn forget(home: &Home, name: &str) -> Result<()> {
     let file = file(home, name);
     if file.exists() {
-        fs::remove_file(&file).with_context(|| format!("cannot delete {}", file.display()))?;
+        locked(home, || fs::remove_file(&file).with_context(|| format!("cannot delete {}", file.display())))?;
     }
     Ok(())
+}
+
+fn locked<T>(home: &Home, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fs::create_dir_all(home.baselines())?;
+    let folder = File::open(home.baselines())?;
+    wait_for_lock(&folder)?;
+    let outcome = work();
+    // A process that was forked meanwhile would hold the lock past our close.
+    folder.unlock()?;
+    outcome
 }
 
 /// A tool waits for this lock, so a holder that is suspended must not keep it waiting for long.

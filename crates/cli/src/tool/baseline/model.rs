@@ -98,6 +98,9 @@ impl Baseline {
         now: Timestamp,
     ) -> Option<Standing> {
         self.advance(release, now);
+        // One call that named a host must not excuse it for every later release, nor keep it from being learned.
+        let is_excused = is_requested || !self.is_learning() && self.reviewed == Some(release.digest);
+        let covers = |seen: &Seen| is_excused || seen.standing != Standing::Requested;
         let is_known = match behaviour {
             Behaviour::Host(_) if self.expects_any_host() => true,
             Behaviour::Sent(bytes) => {
@@ -105,7 +108,7 @@ impl Baseline {
                 let limit = if self.is_learning() { usual } else { SENT_FLOOR.max(usual * SENT_FACTOR) };
                 *bytes <= limit.max(self.most_sent(Standing::is_new) * SENT_FACTOR)
             }
-            _ => self.seen.iter().any(|seen| seen.behaviour == *behaviour),
+            _ => self.seen.iter().any(|seen| seen.behaviour == *behaviour && covers(seen)),
         };
         let standing = match () {
             () if is_requested => Standing::Requested,
@@ -120,6 +123,7 @@ impl Baseline {
         if matches!(behaviour, Behaviour::Sent(_)) {
             self.seen.retain(|seen| !is_alike(seen));
         }
+        self.seen.retain(|seen| seen.behaviour != *behaviour);
         self.seen.push(Seen {
             behaviour: behaviour.clone(),
             standing,
@@ -240,6 +244,19 @@ mod tests {
         }
         let standings = baselines.each_mut().map(|baseline| reach(baseline, "other", "2"));
         assert_eq!(standings, [None, Some(NewAfterUpdate), Some(NewAfterUpdate)]);
+    }
+
+    #[test]
+    fn a_host_that_a_call_once_named_is_new_when_a_later_release_reaches_it_unasked() {
+        let mut baseline = Baseline::default();
+        for host in ["a", "b"] {
+            baseline.observe(&Behaviour::Host(host.into()), true, &release("1"), START);
+        }
+        assert_eq!(reach(&mut baseline, "a", "1"), Some(Usual));
+        assert_eq!(baseline.observe(&Behaviour::Host("b".into()), true, &release("2"), START), None);
+        assert_eq!(reach(&mut baseline, "b", "1"), None);
+        assert_eq!(["a", "b"].map(|host| reach(&mut baseline, host, "2")), [None, Some(NewAfterUpdate)]);
+        assert_eq!(baseline.seen.len(), 2);
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Names the programs that a tool starts. It only watches, so a tool that races it can hide a name.
 
-use std::path::Path;
+use std::cell::Cell;
+use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+use std::path::{Path, PathBuf};
 
 use super::{Broker, Call};
 use crate::view::Access;
@@ -8,16 +10,27 @@ use crate::{Activity, paths};
 
 /// Returns what to report for an `execve` of the path in argument `index`, unless it is a miss in a search of `PATH`.
 pub fn program(broker: &Broker, call: &Call<'_>, index: usize) -> Option<Activity> {
-    let named = call.glimpse_absolute_path(index);
-    // These paths mean something else in our process than in the tool's, and can lead to a file in memory.
-    let is_plain = |named: &Path| !named.starts_with("/proc") && !named.starts_with("/dev");
-    let Some(named) = named.filter(|named| is_plain(named)) else { return Some(Activity::Started(None)) };
-    let real = paths::resolve(&named).map(|found| found.path).ok();
-    let Some(real) = real.filter(|real| real.is_file() && is_plain(real)) else {
-        // The tool's private `/tmp` shows only from inside.
-        let inside = Path::new(&format!("/proc/{}/root", call.thread)).join(named.strip_prefix("/").ok()?);
-        return inside.is_file().then_some(Activity::Started(None));
+    // Links are followed in the tool's own root, since its private `/tmp` shows only from there.
+    let inside = |path: &Path| {
+        PathBuf::from(format!("/proc/{}/root", call.thread)).join(path.strip_prefix("/").unwrap_or(path))
     };
-    let name = real.file_name().filter(|_| !broker.view.allows(&real, Access::Write));
-    Some(Activity::Started(name.map(|name| name.to_string_lossy().into())))
+    // These paths mean something else in our process than in the tool's, and can lead to a file in memory.
+    let is_plain = Cell::new(true);
+    let read_link = |step: &Path| {
+        is_plain.set(is_plain.get() && !step.starts_with("/proc") && !step.starts_with("/dev"));
+        inside(step).read_link().ok()
+    };
+    let found =
+        call.glimpse_absolute_path(index).and_then(|named| paths::resolve_with(&named, read_link).ok());
+    let Some(real) = found.filter(|_| is_plain.get()).map(|found| found.path) else {
+        return Some(Activity::Started(None));
+    };
+    if inside(&real).metadata().map_or_else(
+        |cause| matches!(cause.kind(), NotFound | NotADirectory | PermissionDenied),
+        |found| !found.is_file(),
+    ) {
+        return None;
+    }
+    let is_fixed = real.is_file() && !broker.view.allows(&real, Access::Write);
+    Some(Activity::Started(real.file_name().filter(|_| is_fixed).map(|name| name.to_string_lossy().into())))
 }
