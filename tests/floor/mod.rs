@@ -156,6 +156,19 @@ fn a_remote_server_that_the_floor_refuses_is_never_contacted() {
 }
 
 #[test]
+fn nobody_is_sent_to_sign_in_at_a_denied_host() {
+    let lab = Lab::new();
+    let server = HttpServer::oauth(&lab);
+    server.install(&lab, "far", "");
+    lab.write(FLOOR, "network_deny = ['127.0.0.2']");
+    lab.write(
+        "knobs",
+        json!({"provider": {"authorization_endpoint": "http://127.0.0.2/authorize"}}).to_string(),
+    );
+    run(&lab, "login far --no-browser").exits(2).mentions("`network_deny` has").omits("/authorize");
+}
+
+#[test]
 fn a_required_layer_outlasts_a_waiver_and_a_machine_without_it_launches_nothing() {
     let lab = Lab::new();
     let secret = quoted(lab.write("secret", "hunter2"));

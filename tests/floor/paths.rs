@@ -79,3 +79,14 @@ fn a_granted_socket_cannot_be_pointed_at_a_denied_one_after_the_launch() {
     assert_eq!(tool.line().trim(), "13");
     tool.finish().mentions(RULE);
 }
+
+#[test]
+fn an_account_that_the_password_file_lacks_is_asked_of_getent() {
+    let lab = lab();
+    lab.tool("echo").shell("echo hello").install();
+    lab.shell("mv etc/passwd accounts; touch etc/passwd; echo 'passwd: files' > etc/nsswitch.conf");
+    run(&lab, "exec echo").exits(125).mentions("knows no home");
+    lab.write("getent", format!("#!/bin/sh\nexec /bin/cat {}\n", quoted(lab.path("accounts"))));
+    lab.write("etc.sh", "chmod +x getent; mount --bind getent /usr/bin/getent");
+    run(&lab, "grant echo --read real/.ssh").exits(2).mentions(RULE);
+}

@@ -41,7 +41,7 @@ fn an_allowed_name_is_not_taken_from_another_registry() {
     user.publish_wheel("1.0", "");
     for (floor, source, words) in [
         ("allow = ['npm:greeter']", "npm:greeter", "registry:http://127.0.0.1"),
-        ("allow = ['pypi:teller']", "pypi:teller", "registry:http://localhost"),
+        ("allow = ['pypi:teller']", "pypi:teller", "ask for \"registry:http://localhost"),
         ("network_deny = ['localhost']", "npm:greeter", "`network_deny` has \"localhost\""),
     ] {
         user.run_under(floor, &format!("add {source} --no-surface --yes")).exits(2).mentions(words);
@@ -92,4 +92,49 @@ fn a_denied_dependency_is_refused_under_an_alias_before_any_script_runs() {
     let outcome = user.run_under("deny = ['npm:bad']", "add npm:greeter --install-scripts --yes");
     outcome.exits(2).mentions("npm:bad (node_modules/fine) is denied");
     assert_nothing_added(&user.lab);
+}
+
+#[test]
+fn no_variable_of_an_installer_brings_packages_past_the_allowed_ones() {
+    let user = User::new();
+    user.publish_wheel("1.0", "");
+    let lab = &user.lab;
+    lab.shell("mkdir -p allowed/wheels mine; echo other > more.txt");
+    let [allowed, mine, more] =
+        ["allowed/wheels", "mine", "more.txt"].map(|it| lab.path(it).display().to_string());
+    lab.write(FLOOR, allowing(&format!("'pypi:teller', '{}'", lab.path("allowed/*").display())));
+    let add = |variables: &[&str], value: &str| {
+        let mut command = user.with("uv", "add pypi:teller --no-surface --yes");
+        under_floor(lab, command.envs(variables.iter().map(|name| (name, value)))).finish()
+    };
+    let links = ["UV_FIND_LINKS", "PIP_FIND_LINKS"];
+    for value in [mine.clone(), format!("{allowed},{mine}"), format!("file://{allowed}/%2e%2e/%2e%2e/mine")] {
+        add(&links, &value).exits(2).mentions("`find-links`").mentions("mine is not under `allow`");
+    }
+    add(&["PIP_REQUIREMENT"], &more).exits(2).mentions("`requirement` adds packages past `allow`");
+    assert_nothing_added(lab);
+    add(&links, &allowed).succeeds();
+}
+
+#[test]
+fn sync_installs_nothing_that_the_floor_refuses() {
+    let (user, sync) = (User::new(), "--config team/mcp-verify.toml sync --yes");
+    user.publish("1.0.0", json!({}));
+    user.lab.write("team/notes/diary", "");
+    user.run("--config team/mcp-verify.toml add npm:greeter --read team/notes --yes").succeeds();
+    user.lab.shell("rm -r home");
+    for (floor, words) in [
+        (allowing("'npm:other'"), "npm:greeter is not under `allow`"),
+        ("allow = ['npm:greeter']".into(), "ask for \"registry:http://127.0.0.1"),
+        ("deny = ['npm:greeter']".into(), "`deny` has"),
+        (format!("path_deny = ['{}']", user.lab.path("team/notes").display()), "`path_deny` has"),
+        ("revoked.versions = ['greeter@1']".into(), "revoked"),
+    ] {
+        let outcome = user.run_under(&floor, sync);
+        assert!(!outcome.status.success(), "{outcome}");
+        outcome.mentions(words);
+        assert_eq!(super::installs_kept(&user.lab), 0, "{floor}");
+    }
+    user.run_under(&allowing("'npm:greeter'"), sync).succeeds();
+    user.run_under("deny = ['npm:greeter']", sync).exits(1).mentions("`deny` has");
 }

@@ -85,13 +85,18 @@ pub fn sync(config: &mut Config, name: &ToolName, runtime: Option<&Path>) -> Res
     let is_current = edit.lock.as_ref().and_then(|lock| lock.tools.get(name)) == Some(&pin);
     ensure!(is_current, "the lock changed meanwhile; run `sync` again");
     config.place(name, placed.clone());
-    let tool =
-        LocalTool::new(config, config.tool(name.as_str())?)?.verify_for_launch().map_err(Error::Refused)?;
+    // The floor knows a package only by a finished install. One that is then refused is retired below.
     candidate.finish()?;
-    // This is the one step that switches the tool.
-    let switched = Record::place(config, name, &placed, true);
+    let switch = || {
+        let local = LocalTool::new(config, config.tool(name.as_str())?)?;
+        let tool = local.verify_for_launch().map_err(Error::Refused)?;
+        // This is the one step that switches the tool.
+        Record::place(config, name, &placed, true)?;
+        anyhow::Ok(tool)
+    };
+    let switched = switch();
     store::retire_unused(&Config::load(config.home.clone())?, name);
-    switched?;
+    let tool = switched?;
     let approval = json!({"digest": pin.digest, "version": pin.version, "source": candidate.release.source, "synced": true});
     record_or_warn(&config.log(), Event::Approval, name.as_str(), approval);
     Ok((tool, true))

@@ -120,10 +120,22 @@ impl Floor {
             Identity::Bundle(_) => {
                 ", which takes no bundle, since nothing ties an unpacked one to its file; have it unpacked \
                  in an allowed folder, and add that"
+                    .into()
             }
-            _ => "",
+            Identity::Registry(_) => format!(
+                ". Your npm, uv or pip is set to use that registry, and a registry decides what an allowed name \
+                 stands for. Take it out of your settings, or ask for \"{identity}\" to be added to `allow`"
+            ),
+            _ => String::new(),
         };
         Err(refusal(format!("{identity} is not under `allow` in the administrator's floor, {PATH}{why}")))
+    }
+
+    /// Refuses a setting by which an installer takes packages that `allow` was never asked about.
+    pub fn check_unlisted(&self, setting: &str) -> Result<(), Refusal> {
+        let why =
+            format!("{setting} adds packages past `allow` in the administrator's floor, {PATH}; use --with");
+        if self.allow.is_some() { Err(refusal(why)) } else { Ok(()) }
     }
 
     /// Refuses what `deny` names. The message calls it `shown`.

@@ -179,7 +179,7 @@ fn behind_shim(task: Task<'_>, uv: &Path, python: &Path) -> Result<PathBuf> {
 }
 
 /// The file or folder of this machine that a setting names by a `file:` URL or a path.
-fn local_path(word: &str) -> Option<PathBuf> {
+pub(super) fn local_path(word: &str) -> Option<PathBuf> {
     match (Url::parse(word), word.strip_prefix("~/")) {
         (Ok(url), _) => Some(url).filter(|url| url.scheme() == "file")?.to_file_path().ok(),
         (_, Some(below)) => Some(dirs::home_dir()?.join(below)),

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
 
+use super::confined::local_path;
 use crate::base::http::Transport;
 use crate::config::floor::{Floor, Identity};
 use crate::install::programs::Programs;
@@ -61,16 +62,7 @@ impl Index {
 
     /// Gives a reader of the chosen indexes, with the credentials, certificates and proxy of the installer.
     pub fn registries(&self, programs: &Programs) -> Result<Python> {
-        let floor = Floor::load()?;
-        // A page or folder of links supplies packages as an index does.
-        for link in self.links() {
-            match link.parse::<url::Url>().ok().filter(url::Url::has_host) {
-                Some(page) => floor.check_registry(&page)?,
-                None => floor.check_source(&Identity::Path(crate::base::canonical(
-                    link.trim_start_matches("file://"),
-                )))?,
-            }
-        }
+        self.check_floor(&Floor::load()?)?;
         let is_uv = self.suits_uv && programs.find("uv").is_some();
         let default = self.chosen.words(DEFAULT).next().unwrap_or(PYPI);
         let names = uv_index_names();
@@ -95,9 +87,27 @@ impl Index {
         Python::new(&words.map(index).collect::<Vec<_>>(), &transport, first_only)
     }
 
-    /// The folders and pages of `find-links`, as they are written.
-    pub fn links(&self) -> Vec<&str> {
-        self.chosen.words(LINKS).collect()
+    /// Holds to the floor what supplies packages besides the indexes.
+    fn check_floor(&self, floor: &Floor) -> Result<()> {
+        if self.pip_setting("requirement").is_some() {
+            floor.check_unlisted("pip's setting `requirement`")?;
+        }
+        for link in self.links() {
+            if let Some(page) = link.parse::<url::Url>().ok().filter(url::Url::has_host) {
+                floor.check_registry(&page)?;
+                continue;
+            }
+            // Where a relative path starts depends on the installer, so it is left as it is and matches no entry.
+            let path = local_path(link).unwrap_or_else(|| link.into());
+            let path = if path.is_absolute() { crate::base::canonical(path) } else { path };
+            floor.check_source(&Identity::Path(path)).context("your `find-links` setting is refused")?;
+        }
+        Ok(())
+    }
+
+    /// The folders and pages of `find-links`, as they are written. uv's variable has commas between them.
+    fn links(&self) -> impl Iterator<Item = &str> {
+        self.chosen.words(LINKS).flat_map(|word| word.split(',')).filter(|link| !link.is_empty())
     }
 
     /// The chosen indexes and the folders and pages of `find-links`, as they are written. They can hold passwords.
@@ -105,11 +115,11 @@ impl Index {
         let default = self.chosen.words(DEFAULT).next().unwrap_or(PYPI);
         let indexes =
             self.chosen.words(EXTRA).chain([default]).filter(|_| !self.chosen.0.contains_key(NO_INDEX));
-        // uv's variables can name an index, as `NAME=URL`, and have commas between links.
+        // uv's variables can name an index, as `NAME=URL`.
         let addresses = indexes.map(|word| {
             word.split_once('=').filter(|(name, _)| !name.contains([':', '/'])).map_or(word, |named| named.1)
         });
-        addresses.chain(self.links().into_iter().flat_map(|word| word.split(',')))
+        addresses.chain(self.links())
     }
 
     pub fn pip_setting(&self, key: &str) -> Option<&str> {
