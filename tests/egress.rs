@@ -299,7 +299,7 @@ fn a_company_proxy_that_fails_is_named_and_never_bypassed() {
         for (proxy, cause) in [
             ("http://me:hunter3@proxy.test:3128", "answered 407"),
             ("http://me:hunter3@proxy.test:9", "cannot reach the proxy"),
-            ("socks5://me:hunter3@proxy.test:3128", "HTTPS_PROXY must look like"),
+            ("socks4://me:hunter3@proxy.test:3128", "HTTPS_PROXY must look like"),
         ] {
             world.variables = vec![("HTTPS_PROXY", proxy), ("HTTP_PROXY", proxy)];
             let cases = [("get('https://api.test')", REFUSED), ("get('http://api.test')", REFUSED)];

@@ -146,6 +146,51 @@ fn pip_and_uv_pass_over_young_versions_but_for_a_named_one_and_what_it_needs() {
 }
 
 #[test]
+fn a_young_package_cannot_make_its_own_age_unknown() {
+    let user = User::new();
+    let (lab, files) = (&user.lab, format!("http://127.0.0.1:{}/file", user.port));
+    lab.write("packages/hashes", "");
+    user.publish_aged("greeter", "1.0.0", OLD, json!({"dependencies": {"helper": "*"}}));
+    let own = json!({"helper": format!("{files}/npm/helper/1.0.0/helper-1.0.0.tgz")});
+    user.publish_aged("helper", "1.0.0", 3, json!({"dependencies": own}));
+    user.add("npm:greeter").exits(2).mentions("helper 1.0.0 (3 hours old)");
+
+    let own = format!("{files}/wheel/other/1.1/other-1.1-py3-none-any.whl");
+    user.publish_aged_wheel("teller", "1.0", OLD, &["other"]);
+    user.publish_aged_wheel("other", "1.1", 3, &[&format!("other @ {own} ; python_version < '2'")]);
+    // This variable means nothing to pip, which goes online.
+    let add = |installer| {
+        user.with(installer, "add pypi:teller --no-surface --yes")
+            .env("UV_OFFLINE", if installer == "pip" { "1" } else { "0" })
+            .finish()
+    };
+    add("pip").exits(2).mentions("other 1.1 (3 hours old)");
+    let origin = json!({"url": own, "archive_info": {}});
+    lab.write("packages/wheel/other/1.1/INFO/direct_url.json", origin.to_string());
+    add("uv").exits(2).mentions("the age of other cannot be checked");
+    let older = "Metadata-Version: 2.1\nName: other\nVersion: 0.9\n";
+    lab.shell("rm packages/wheel/other/1.1/INFO/direct_url.json");
+    lab.write("packages/wheel/other/1.1/other-1.1.data/purelib/INFO/METADATA", older);
+    add("pip").exits(2).mentions("the age of other cannot be checked");
+    assert_nothing_added(lab);
+}
+
+#[test]
+fn a_registry_that_fails_to_give_its_times_stops_the_install() {
+    let user = User::new();
+    user.publish_aged_wheel("teller", "1.0", 5, &[]);
+    let (port, _registry) = user.company("--busy");
+    let (mut add, index) =
+        (user.with("uv", "add pypi:teller --yes"), format!("http://localhost:{port}/simple"));
+    add.env("UV_DEFAULT_INDEX", &index).env("PIP_INDEX_URL", &index);
+    add.finish()
+        .exits(2)
+        .mentions("the age of teller cannot be checked")
+        .mentions("503")
+        .mentions("--min-age 0d");
+}
+
+#[test]
 fn a_registry_with_no_times_serves_as_before_and_no_cool_down_is_claimed() {
     let user = User::new();
     user.publish("1.0.0", json!({}));

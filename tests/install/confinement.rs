@@ -21,12 +21,13 @@ if (process.argv[2] == "install") fs.writeFileSync("found.json", JSON.stringify(
   knows: JSON.stringify([process.env, fs.readFileSync(process.env.npm_config_userconfig ?? `${lab}/user/.npmrc`, "utf8")]).match(/secret-\w+/g).sort(),
 }));
 if (process.argv[2] == "install" && process.env.npm_config_plant) fs.symlinkSync(`${lab}/user`, "planted");
+if (process.argv[2] == "install" && process.env.npm_config_plant == "failing") process.exit(1);
 require(NPM);
 "#;
 
 impl User {
     /// Starts a registry or proxy before the index, and returns its port.
-    fn company(&self, flags: &str) -> (String, Running) {
+    pub(super) fn company(&self, flags: &str) -> (String, Running) {
         let mut command = self.lab.program(installs::python(), "");
         command.arg(installs::repository("tests/fixtures/company_registry.py")).arg(&self.port);
         let mut server = command.args(flags.split_whitespace()).start();
@@ -133,9 +134,13 @@ fn pip_and_uv_work_without_namespaces_and_for_a_plain_user_and_are_logged() {
 fn a_link_that_an_installer_leaves_is_not_followed() {
     let user = User::with_packages();
     user.lab.write("user/.npmrc", "init-license=secret-none\n");
-    let mut add = user.command(ADD_NPM);
-    add.env("PATH", user.plant_curious_npm()).env("npm_config_plant", "true");
-    add.finish().exits(2).mentions("a link, planted, that leads out of the install");
+    let path = user.plant_curious_npm();
+    // After some failures npm is run again, and the link would then seem to have been there before.
+    for how in ["true", "failing"] {
+        let mut add = user.command(ADD_NPM);
+        add.env("PATH", &path).env("npm_config_plant", how);
+        add.finish().exits(2).mentions("a link, planted, that leads out of the install");
+    }
     assert_nothing_added(&user.lab);
 }
 
@@ -221,6 +226,44 @@ fn a_proxy_of_the_settings_or_of_the_variables_is_used() {
     user.add_by_files("npm").finish().succeeds().omits("any host");
     user.add_by_files("pip").finish().succeeds().omits("any host");
     user.add_by_files("uv").env("http_proxy", &proxy).finish().succeeds().omits("any host");
+}
+
+#[test]
+fn no_kind_of_proxy_opens_other_hosts_unless_the_user_names_it() {
+    let user = User::with_packages();
+    let ((socks, _socks), (http, _http)) = (user.company("--socks"), user.company("--proxy"));
+    let socks = format!("socks5://me:sesame@127.0.0.1:{socks}");
+    user.set_registries("http://registry.test", &format!("proxy={socks}\n"), "");
+    user.add_by_files("npm").finish().succeeds().omits("any host").omits("sesame");
+
+    let settings =
+        format!("index-url = 'http://registry.test/simple'\nhttp-proxy = 'http://127.0.0.1:{http}'\n");
+    user.lab.write("user/.config/uv/uv.toml", settings);
+    user.add_by_files("uv").finish().succeeds().omits("any host");
+    user.publish_wheel("1.1", "Requires-Dist: part @ http://other.test/part-1.0-py3-none-any.whl\n");
+    user.lab.shell("rm -r home");
+    user.add_by_files("uv").finish().exits(2).mentions("uv was refused other.test");
+
+    let mut pip = user.add_by_files("pip");
+    pip.env("http_proxy", format!("https://127.0.0.1:{http}")).env("PIP_TRUSTED_HOST", "registry.test");
+    pip.finish().exits(2).mentions(&format!("--install-network tcp://localhost:{http}"));
+}
+
+#[test]
+fn uv_installs_offline_from_the_users_cache_and_leaves_it_as_it_was() {
+    let user = User::with_packages();
+    let (lab, index) = (&user.lab, format!("http://localhost:{}/simple", user.port));
+    let mut fill =
+        lab.program(installs::uv(), "pip install teller --target filled --cache-dir cache --python");
+    fill.arg(installs::python()).env("UV_DEFAULT_INDEX", index).finish().succeeds();
+    let listing = || lab.shell("find cache -type f -exec cksum {} + | sort").stdout;
+    let before = listing();
+    lab.shell("rm -r packages");
+    let mut add = user.with("uv", "add pypi:teller --no-surface --yes");
+    add.env("UV_OFFLINE", "yes").env("UV_CACHE_DIR", lab.path("cache"));
+    add.finish().succeeds().prints("set to work offline");
+    lab.run("exec teller").succeeds().prints("teller 1.0");
+    assert_eq!(listing(), before);
 }
 
 #[test]

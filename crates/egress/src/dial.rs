@@ -10,7 +10,7 @@ use crate::Refusal;
 use crate::refusal::Failure;
 use crate::stream::{HANDSHAKE_TIMEOUT, Need, Peer};
 use crate::upstream_proxy::Proxy;
-use crate::{Shared, http};
+use crate::{Shared, http, socks};
 
 /// How long an address may stay silent while there is another to try.
 const PER_ADDRESS_TIMEOUT: Duration = Duration::from_secs(3);
@@ -60,9 +60,13 @@ pub(crate) fn dial<'a>(
     if !found.iter().all(allowed) {
         return Err(refuse(&found));
     }
-    let stream = (proxy.url.socket_addrs(|| None).and_then(|addresses| connect(&addresses)))
+    let stream = (proxy.url.socket_addrs(|| Some(socks::PORT)).and_then(|addresses| connect(&addresses)))
         .map_err(|cause| io::Error::other(format!("cannot reach the proxy: {cause}")))?;
     let mut server = register(stream, None)?;
+    if proxy.url.scheme() != "http" {
+        socks::open(&mut server, &proxy.url, destination)?;
+        return Ok((server, None));
+    }
     if scheme == Scheme::Http {
         return Ok((server, Some(proxy)));
     }

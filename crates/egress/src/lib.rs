@@ -29,6 +29,7 @@ mod live;
 mod redirect;
 mod refusal;
 mod resolver;
+mod socks;
 mod stream;
 mod tls;
 mod traffic;

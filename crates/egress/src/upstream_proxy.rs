@@ -26,7 +26,9 @@ impl Proxies {
         let set = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
         let either = |name: &str| set(&name.to_lowercase()).or_else(|| set(name));
         let proxy = |name| {
-            let unusable = || format!("{name} must look like http://[user:password@]host:port");
+            let unusable = || {
+                format!("{name} must look like http://[user:password@]host:port, or the same with socks5://")
+            };
             either(name).map(|value| Proxy::parse(value.trim()).ok_or_else(unusable))
         };
         let exempt = either("NO_PROXY").unwrap_or_default();
@@ -48,7 +50,8 @@ impl Proxies {
 impl Proxy {
     fn parse(value: &str) -> Option<Self> {
         let scheme = if value.contains("://") { "" } else { "http://" };
-        let url = Url::parse(&format!("{scheme}{value}")).ok().filter(|url| url.scheme() == "http")?;
+        let url = Url::parse(&format!("{scheme}{value}")).ok();
+        let url = url.filter(|url| ["http", "socks5", "socks5h"].contains(&url.scheme()))?;
         let account = format!("{}:{}", url.username(), url.password().unwrap_or_default());
         let token = BASE64_STANDARD.encode(percent_decode_str(&account).collect::<Vec<_>>());
         let authorization =

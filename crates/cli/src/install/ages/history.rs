@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::versions::{Range, Version};
 use crate::hosts::Registry;
-use crate::install::registries::{self, File};
+use crate::install::registries::{self, File, Incomplete, PythonInstaller, Refused};
 
 /// npm itself opens 15 connections to a registry.
 const PARALLEL_REQUESTS: usize = 12;
@@ -45,7 +46,15 @@ pub enum Reader<'a> {
 
 /// The histories that have been read, by package name, or why each could not be.
 #[derive(Default)]
-pub struct Histories(pub(super) BTreeMap<String, Result<History, String>>);
+pub struct Histories(pub(super) BTreeMap<String, Result<History, Unread>>);
+
+/// Why a history could not be read.
+#[derive(Clone)]
+pub(super) struct Unread {
+    why: String,
+    /// Whether the registry was reached and then failed, so that it may well have the times.
+    is_fault: bool,
+}
 
 /// The parts of a packument that matter here. The rest, which is nearly all of it, is skipped and never stored.
 #[derive(Default, Deserialize)]
@@ -179,10 +188,19 @@ impl Reader<'_> {
     fn is_offline(self) -> bool {
         match self {
             Self::Npm(npm) => npm.setting("offline") == Some("true"),
-            Self::Python(_) => {
-                std::env::var("UV_OFFLINE").is_ok_and(|it| ["1", "true"].contains(&it.as_str()))
-            }
+            Self::Python(python) => matches!(python.installer, PythonInstaller::Uv { is_offline: true, .. }),
         }
+    }
+}
+
+impl Unread {
+    fn new(cause: &anyhow::Error) -> Self {
+        let is_busy =
+            |Refused(status): &Refused| status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS;
+        let is_fault = cause.is::<Incomplete>()
+            || cause.downcast_ref().is_some_and(is_busy)
+            || cause.downcast_ref::<reqwest::Error>().is_some_and(|it| it.is_timeout() && !it.is_connect());
+        Self { why: format!("{cause:#}"), is_fault }
     }
 }
 
@@ -193,17 +211,17 @@ impl Histories {
         let (workers, queue) = (missing.len().min(PARALLEL_REQUESTS), Mutex::new(missing));
         let found = Mutex::new(&mut self.0);
         // A registry that cannot be reached would otherwise cost a timeout for each package.
-        let unreachable = Mutex::new(BTreeMap::<_, String>::new());
+        let unreachable = Mutex::new(BTreeMap::<_, Unread>::new());
         let read = |name: &str| {
             if reader.is_offline() {
-                return Err("the installer is set to work offline".into());
+                return Err(Unread { why: "the installer is set to work offline".into(), is_fault: false });
             }
             let place = if let Reader::Npm(npm) = reader { Some(npm.registry_of(name)) } else { None };
             if let Some(why) = unreachable.lock().get(&place) {
                 return Err(why.clone());
             }
             reader.read(name).map_err(|cause| {
-                let why = format!("{cause:#}");
+                let why = Unread::new(&cause);
                 if cause.downcast_ref::<reqwest::Error>().is_some_and(reqwest::Error::is_timeout) {
                     unreachable.lock().insert(place, why.clone());
                 }
@@ -224,6 +242,11 @@ impl Histories {
     }
 
     pub(super) fn get(&self, name: &str) -> Result<&History, &str> {
-        self.0.get(name).ok_or("it was not looked up")?.as_ref().map_err(String::as_str)
+        self.0.get(name).ok_or("it was not looked up")?.as_ref().map_err(|unread| &*unread.why)
+    }
+
+    /// Says how the registry failed, if that is why a history is missing.
+    pub(super) fn fault(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.as_ref().err().filter(|unread| unread.is_fault).map(|unread| &*unread.why)
     }
 }

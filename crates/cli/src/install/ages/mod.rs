@@ -88,6 +88,17 @@ impl Rule {
         self.floor.as_ref().map_or(Ok(()), |(_, floor)| Err(anyhow!("{what}, and {floor}")))
     }
 
+    /// The error for a package whose age should be known and is not.
+    pub fn unchecked(&self, name: &str, why: &str) -> Error {
+        let problem = format!("the age of {name} cannot be checked ({why})");
+        match &self.floor {
+            Some((_, floor)) => anyhow!("{problem}, and {floor}"),
+            None => {
+                anyhow!("{problem}. To install it unchecked, give `add` or `update` the flag --min-age 0d")
+            }
+        }
+    }
+
     fn floor_cutoff(&self) -> Option<Timestamp> {
         self.floor.as_ref().map(|(age, _)| self.before(*age))
     }

@@ -92,6 +92,13 @@ impl<'a> Verdict<'a> {
             return Err(self.refusal());
         }
         let (all, min_age) = (0..self.packages.len(), self.rule.min_age);
+        for (_, Package { name, .. }) in
+            self.packages.iter().enumerate().filter(|it| !self.needed.contains(&it.0))
+        {
+            if let Some(why) = self.histories.fault(name) {
+                return Err(self.rule.unchecked(name, why));
+            }
+        }
         let mut unknown = BTreeMap::<_, Vec<_>>::new();
         for (package, published) in self.packages.iter().zip(&self.published) {
             if let Err(why) = published {

@@ -36,12 +36,18 @@ impl Hosts {
     }
 
     /// Adds the host of a web address, and says whether it is new.
-    pub fn add(&mut self, url: &Url) -> bool {
+    fn add(&mut self, url: &Url) -> bool {
         match url.scheme() {
             "https" => self.add_as(Scheme::Https, url),
             "http" => self.add_as(Scheme::Http, url),
             _ => false,
         }
+    }
+
+    /// Adds the host at which a registry says that it keeps a file, and says whether it is new. Only a registry
+    /// on this machine may name a port of this machine.
+    pub fn add_file_host(&mut self, url: &Url, registries: &[Url]) -> bool {
+        (!is_on_this_machine(url) || registries.iter().any(is_on_this_machine)) && self.add(url)
     }
 
     pub fn add_proxy(&mut self, url: &Url) {
@@ -57,19 +63,50 @@ impl Hosts {
     }
 
     fn add_as(&mut self, scheme: Scheme, url: &Url) -> bool {
-        let host = url.host_str().and_then(|host| host.parse::<Host>().ok());
-        let Some(host) = host.filter(|host| !host.address().is_some_and(is_metadata)) else { return false };
-        let entry =
-            (Grant::wanted(Some(scheme), &host, url.port_or_known_default().unwrap_or(SOCKS_PORT)), host);
+        let Some(entry) = entry(scheme, url) else { return false };
         let is_new = !self.0.contains(&entry);
         self.0.extend(is_new.then_some(entry));
         is_new
     }
 }
 
+/// The grant with which the person lets an installer connect to a proxy itself.
+pub fn proxy_grant(url: &Url) -> Option<Grant> {
+    entry(Scheme::Tcp, url).map(|(grant, _)| grant)
+}
+
+fn entry(scheme: Scheme, url: &Url) -> Option<(Grant, Host)> {
+    let host =
+        url.host_str()?.parse::<Host>().ok().filter(|host| !host.address().is_some_and(is_metadata))?;
+    Some((Grant::wanted(Some(scheme), &host, url.port_or_known_default().unwrap_or(SOCKS_PORT)), host))
+}
+
+fn is_on_this_machine(url: &Url) -> bool {
+    url.host_str().and_then(|host| host.parse::<Host>().ok()).is_some_and(|host| {
+        let address = host.address().map(|address| address.to_canonical());
+        address.is_some_and(|address| address.is_loopback() || address.is_unspecified())
+            || host.name().is_some_and(|name| name.rsplit('.').next() == Some("localhost"))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_registry_on_this_machine_may_keep_its_files_here() {
+        for (registry, file, is_added) in [
+            ("https://registry.example/", "https://files.example/a", true),
+            ("https://registry.example/", "http://localhost:2375/a", false),
+            ("https://registry.example/", "http://127.0.0.2:2375/a", false),
+            ("https://registry.example/", "http://[::ffff:127.0.0.1]:2375/a", false),
+            ("http://localhost:4873/", "http://127.0.0.1:9000/a", true),
+        ] {
+            let registries = [registry.parse().unwrap()];
+            let added = Hosts::of(&registries).add_file_host(&file.parse().unwrap(), &registries);
+            assert_eq!(added, is_added, "{registry} {file}");
+        }
+    }
 
     #[test]
     fn a_registry_opens_its_own_port_and_its_known_file_host_and_nothing_else() {

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use url::Url;
 use walkdir::WalkDir;
 
-use super::hosts::Hosts;
+use super::hosts::{Hosts, proxy_grant};
 use super::{MEMORY_MB, Needs, Workspace, read_last};
 use crate::base::{children, terminal};
 use crate::install::installer::show_last_lines;
@@ -39,6 +39,8 @@ pub struct Installer<'a> {
     needs: Needs,
     granted: Vec<Grant>,
     hosts: Mutex<Hosts>,
+    /// The grants that it lacks in order to connect to a proxy that the relay cannot use.
+    proxy_grants: Vec<Grant>,
 }
 
 /// What an installer printed.
@@ -60,6 +62,7 @@ pub struct Failed {
 struct Connections {
     refused: Option<RefusedHost>,
     last_failure: Option<String>,
+    stops_at_failure: bool,
     installer: Option<Handle>,
 }
 
@@ -67,14 +70,17 @@ impl<'a> Installer<'a> {
     /// `granted` has the hosts that the person allows beside their registries.
     pub fn new(name: &'static str, workspace: Workspace<'a>, needs: Needs, granted: Vec<Grant>) -> Self {
         let (mut hosts, proxies) = (Hosts::of(&needs.registries), needs.proxies.unrelayed());
-        proxies.iter().for_each(|url| hosts.add_proxy(url));
-        if !proxies.is_empty() && !needs.is_offline {
+        let mut proxy_grants: Vec<_> =
+            proxies.iter().filter_map(proxy_grant).filter(|grant| !granted.contains(grant)).collect();
+        proxy_grants.dedup();
+        if !proxies.is_empty() && proxy_grants.is_empty() && !needs.is_offline {
+            proxies.iter().for_each(|url| hosts.add_proxy(url));
             terminal::warn(format_args!(
                 "{name} connects to your proxy itself, so it can reach any host that the proxy allows; \
-                 an http:// proxy in HTTPS_PROXY would hold it to your registries"
+                 an http:// or socks5:// proxy would hold it to your registries"
             ));
         }
-        Self { workspace, name, needs, granted, hosts: hosts.into() }
+        Self { workspace, name, needs, granted, hosts: hosts.into(), proxy_grants }
     }
 
     /// Runs a command, which can read the install and write only `output`, a folder in it.
@@ -92,15 +98,32 @@ impl<'a> Installer<'a> {
         let (mut exit, mut printed, mut connections) = self.run_once(command, output)?;
         if connections.refused.is_some()
             && !self.needs.is_offline
-            && file_addresses().iter().filter(|url| self.hosts.lock().add(url)).count() > 0
+            && file_addresses()
+                .iter()
+                .filter(|url| self.hosts.lock().add_file_host(url, &self.needs.registries))
+                .count()
+                > 0
         {
             for made in children(output).filter(|path| !before.contains(path)) {
                 fs::remove_file(&made).or_else(|_| fs::remove_dir_all(&made))?;
             }
             (exit, printed, connections) = self.run_once(command, output)?;
         }
+        // The steps that follow read and write this folder unconfined, and would follow a link. Some of them
+        // follow a failure too.
+        if let Some((link, _)) = outward_links(output)?.difference(&links_before).next() {
+            bail!("{name} left a link, {}, that leads out of the install", link.display());
+        }
         if let Some(refused) = connections.refused {
             bail!("{}", self.explain(&refused));
+        }
+        if let Some(why) = connections.last_failure.as_ref().filter(|_| connections.stops_at_failure) {
+            let flags = self.proxy_grants.iter().flat_map(|it| ["--install-network".into(), it.to_string()]);
+            bail!(
+                "{name} can be held to your registries only through an http:// or socks5:// proxy ({why}). To let \
+                 it connect to yours itself, and so to any host that the proxy allows, give `add` or `update` {}",
+                terminal::command_line(&flags.collect::<Vec<String>>())
+            );
         }
         if exit.status != 0 {
             show_last_lines(&printed.stderr);
@@ -110,10 +133,6 @@ impl<'a> Installer<'a> {
                 (None, None) => format!("{name} failed with status {}", exit.status),
             };
             bail!(Failed { summary, stderr: String::from_utf8_lossy(&printed.stderr).into_owned() });
-        }
-        // The steps that follow read and write this folder unconfined, and would follow a link.
-        if let Some((link, _)) = outward_links(output)?.difference(&links_before).next() {
-            bail!("{name} left a link, {}, that leads out of the install", link.display());
         }
         Ok(printed)
     }
@@ -150,7 +169,8 @@ impl<'a> Installer<'a> {
         let manifest = draft.scan(&subject)?;
         let subject = Subject::Unsigned { root: &subject, manifest: &manifest };
 
-        let connections = Arc::new(Mutex::new(Connections::default()));
+        let stops_at_failure = !self.proxy_grants.is_empty();
+        let connections = Arc::new(Mutex::new(Connections { stops_at_failure, ..Connections::default() }));
         let observed = connections.clone();
         let script = self.needs.program.iter().skip(1).map(|path| path.as_os_str());
         let request = Request {
@@ -212,7 +232,7 @@ impl<'a> Installer<'a> {
         if !has_open_network && !needs.is_offline {
             profile.network = self.hosts.lock().network(&self.granted)?;
         }
-        if has_open_network || !needs.proxies.unrelayed().is_empty() {
+        if has_open_network || !needs.proxies.unrelayed().is_empty() && self.proxy_grants.is_empty() {
             profile.env.extend(needs.proxies.variables.iter().map(|(name, it)| (name.into(), it.into())));
             profile.proxies = Some(BTreeMap::new());
         } else {
@@ -239,7 +259,8 @@ impl Connections {
 
     /// An installer would try again for a minute, and npm would then go on without an optional dependency.
     fn stop_if_refused(&self) {
-        self.installer.iter().filter(|_| self.refused.is_some()).for_each(Handle::kill);
+        let is_refused = self.refused.is_some() || self.stops_at_failure && self.last_failure.is_some();
+        self.installer.iter().filter(|_| is_refused).for_each(Handle::kill);
     }
 }
 

@@ -12,8 +12,6 @@ const EXEMPT: &str = "NO_PROXY";
 #[derive(Clone, Default)]
 pub struct Proxies {
     pub(super) variables: BTreeMap<String, String>,
-    /// Whether the installer connects to the proxy whatever it is told.
-    pub is_forced: bool,
 }
 
 impl Proxies {
@@ -26,7 +24,7 @@ impl Proxies {
         let found = [(HTTPS, for_https), (HTTP, for_http), (EXEMPT, &[EXEMPT])]
             .into_iter()
             .filter_map(|(name, sources)| Some((name.into(), first_set(sources)?)));
-        Self { variables: found.collect(), is_forced: false }
+        Self { variables: found.collect() }
     }
 
     /// Applies an installer's own settings, which outrank the variables.
@@ -38,13 +36,14 @@ impl Proxies {
     }
 
     /// The proxies to which the installer has to connect itself. The sandbox's relay, which otherwise does that
-    /// for it, speaks neither SOCKS nor TLS to a proxy.
+    /// for it, speaks only plain HTTP and SOCKS5 to a proxy.
     pub(super) fn unrelayed(&self) -> Vec<Url> {
         let parse = |value: &String| {
             let scheme = if value.contains("://") { "" } else { "http://" };
             Url::parse(&format!("{scheme}{}", value.trim())).ok()
         };
         let all: Vec<_> = [HTTPS, HTTP].iter().filter_map(|name| parse(self.variables.get(*name)?)).collect();
-        if self.is_forced || all.iter().any(|url| url.scheme() != "http") { all } else { Vec::new() }
+        let is_relayed = |url: &Url| ["http", "socks5", "socks5h"].contains(&url.scheme());
+        if all.iter().all(is_relayed) { Vec::new() } else { all }
     }
 }

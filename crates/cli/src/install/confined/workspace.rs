@@ -94,6 +94,7 @@ impl<'a> Workspace<'a> {
 
     /// Gives the installer a file of settings, and returns its path.
     pub fn write(&self, name: &str, content: &[u8]) -> Result<OsString> {
+        fs::create_dir_all(self.path(name).with_file_name(""))?;
         files::create(&self.path(name), content, 0o600)?;
         Ok(self.path(name).into())
     }

@@ -22,6 +22,11 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 #[error("the registry answered {0}")]
 pub struct Refused(pub StatusCode);
 
+/// An answer that the registry began to send, and that could not be read to its end.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Incomplete(String);
+
 /// A configured registry. Its address holds no credential, and its path ends in a slash.
 pub(super) struct Registry {
     pub url: Url,
@@ -143,7 +148,14 @@ fn body(response: blocking::Response, limit_mib: u64) -> Result<Vec<u8>> {
         if is_packed { Box::new(GzDecoder::new(response)) } else { Box::new(response) };
     let (limit, mut body) = (limit_mib << 20, Vec::new());
     // The cause would name the whole address.
-    reader.take(limit + 1).read_to_end(&mut body).ok().context("the download broke off")?;
-    ensure!(body.len() as u64 <= limit, "the answer is larger than the limit of {limit_mib} MiB");
+    reader
+        .take(limit + 1)
+        .read_to_end(&mut body)
+        .ok()
+        .context(Incomplete("the download broke off".into()))?;
+    ensure!(
+        body.len() as u64 <= limit,
+        Incomplete(format!("the answer is larger than the limit of {limit_mib} MiB"))
+    );
     Ok(body)
 }

@@ -7,7 +7,7 @@ mod npm;
 mod project_page;
 mod python;
 
-pub use client::{Client, Refused};
+pub use client::{Client, Incomplete, Refused};
 pub use npm::Npm;
 pub use project_page::File;
-pub use python::{Python, PythonIndex};
+pub use python::{Python, PythonIndex, PythonInstaller};

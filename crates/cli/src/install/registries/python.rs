@@ -22,15 +22,29 @@ pub struct PythonIndex<'a> {
     pub name: Option<&'a str>,
 }
 
+/// The installer that uses the indexes.
+#[derive(Clone, Copy)]
+pub enum PythonInstaller {
+    Pip,
+    Uv {
+        /// Whether a package comes only from the first index that has it. pip merges them all.
+        first_only: bool,
+        is_offline: bool,
+    },
+}
+
 pub struct Python {
     pub client: Client,
-    /// Whether a package comes only from the first index that has it, as with uv. pip merges them all.
-    first_only: bool,
+    pub installer: PythonInstaller,
 }
 
 impl Python {
     /// An index that is a folder of this machine is left out, since it has no metadata to read.
-    pub fn new(indexes: &[PythonIndex<'_>], transport: &Transport, first_only: bool) -> Result<Self> {
+    pub fn new(
+        indexes: &[PythonIndex<'_>],
+        transport: &Transport,
+        installer: PythonInstaller,
+    ) -> Result<Self> {
         let netrc =
             std::env::var_os("NETRC").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".netrc")));
         let netrc = netrc.and_then(|file| files::read_text(&file, 1).ok()).unwrap_or_default();
@@ -41,10 +55,7 @@ impl Python {
                 .or_else(|| from_netrc(&netrc, url.host_str()?));
             Some(Registry { url, authorization })
         };
-        Ok(Self {
-            client: Client::new(indexes.iter().filter_map(registry).collect(), transport)?,
-            first_only,
-        })
+        Ok(Self { client: Client::new(indexes.iter().filter_map(registry).collect(), transport)?, installer })
     }
 
     pub fn urls(&self) -> Vec<Url> {
@@ -62,7 +73,7 @@ impl Python {
             if let Some((url, page)) = self.client.get_located(&url, ACCEPT, MAX_PAGE_MIB)? {
                 files.extend(project_page::parse(&index, &url, &page)?);
             }
-            if self.first_only && !files.is_empty() {
+            if matches!(self.installer, PythonInstaller::Uv { first_only: true, .. }) && !files.is_empty() {
                 break;
             }
         }

@@ -4,7 +4,7 @@
 //! resolves without that cutoff. Whatever is young and not needed is then taken out of its lock, and npm fills
 //! the gaps under the cutoff.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -127,6 +127,7 @@ fn read_tree(folder: &Path, requests: &[Request], is_installed: bool) -> Result<
     }
     let positions: BTreeMap<_, _> =
         places.iter().enumerate().map(|(at, place)| (Path::new(place), at)).collect();
+    let (mut by_address, mut by_version) = (BTreeSet::new(), BTreeSet::new());
     for (place, entry) in listed {
         let (place, by) = (Path::new(place), positions.get(Path::new(place)).copied());
         for (name, range) in DEPENDENCIES.iter().filter_map(|key| entry[key].as_object()).flatten() {
@@ -135,7 +136,7 @@ fn read_tree(folder: &Path, requests: &[Request], is_installed: bool) -> Result<
             let alias =
                 range.strip_prefix("npm:").map(|it| it.rsplit_once('@').filter(|it| !it.0.is_empty()));
             let range = alias.map_or(range, |alias| alias.map_or("*", |(_, range)| range));
-            packages[*at].is_from_address |= is_address(range);
+            if is_address(range) { &mut by_address } else { &mut by_version }.insert(*at);
             // npm has saved the version that it chose in place of what the person asked for.
             match requests.iter().find(|request| request.name == *name && place.as_os_str().is_empty()) {
                 Some(request) => packages[*at].answer(request),
@@ -143,6 +144,8 @@ fn read_tree(folder: &Path, requests: &[Request], is_installed: bool) -> Result<
             }
         }
     }
+    // A package can depend on its own address, so one that anybody asks for by version is looked up.
+    by_address.difference(&by_version).for_each(|at| packages[*at].is_from_address = true);
     // A shrinkwrap pins everything below its package.
     let has_shrinkwrap = |place: &&Path| {
         place.to_str().and_then(|it| listed.get(it)).is_some_and(|entry| entry["hasShrinkwrap"] == true)

@@ -1,5 +1,7 @@
 //! Works out what uv or pip needs of the person's settings in order to run in the sandbox.
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,7 +10,7 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 use url::Url;
 
-use super::index::{Index, pip_files, uv_files};
+use super::index::{Index, pip_files, uv_files, uv_is_offline, uv_no_proxy, uv_setting};
 use super::logins;
 use crate::base::canonical;
 use crate::install::confined::{Installer, Needs, Printed, Proxies, Workspace};
@@ -64,8 +66,11 @@ impl<'a> Confined<'a> {
             let wanted =
                 self.task.options.with.iter().map(String::as_str).chain([self.requirement, LARGE_PACKAGE]);
             let names = wanted.filter_map(|text| text.split(['[', '=', '<', '>', '~', '!']).next());
-            let files = names.filter_map(|name| self.indexes.files(name).ok()?.pop());
-            files.map(|file| self.indexes.client.leads_to(file.url)).collect()
+            let last_of_each_index = |name: &str| {
+                let files = self.indexes.files(name).into_iter().flatten();
+                files.map(|file| (file.index, file.url)).collect::<BTreeMap<_, _>>().into_values()
+            };
+            names.flat_map(last_of_each_index).map(|url| self.indexes.client.leads_to(url)).collect()
         })
     }
 }
@@ -122,9 +127,8 @@ fn for_uv(
     // uv looks for settings in every folder above its own, and the store is usually below the home folder.
     needs.cwd = Some("/usr".into());
     needs.read.push(python.into());
-    let (files, mut tables) = (uv_files(), Vec::new());
+    let files = uv_files();
     for file in &files {
-        tables.extend(files::read_text(file, 1)?.parse::<toml::Table>());
         // A relative path in a file starts beside that file.
         let relative = index.places().filter(|place| !place.contains(':'));
         needs.read.extend(relative.map(|place| canonical(file.with_file_name(place))));
@@ -143,24 +147,52 @@ fn for_uv(
         workspace.write("credentials.toml", &saved)?;
     }
 
-    let in_files = |key: &str| {
-        tables.iter().rev().find_map(|it| it.get("pip").and_then(|pip| pip.get(key)).or(it.get(key)))
-    };
-    let text = |key| in_files(key).and_then(toml::Value::as_str);
+    let text = |key| Some(uv_setting(key)?.as_str()?.to_owned());
     let (https, http) = (text("https-proxy"), text("http-proxy"));
-    needs.proxies = needs.proxies.clone().with(https, http, None);
-    needs.proxies.is_forced = https.or(http).is_some();
-    let is_offline = match std::env::var("UV_OFFLINE") {
-        Ok(value) => ["1", "true", "t", "yes", "y", "on"].contains(&&*value.to_lowercase()),
-        Err(_) => in_files("offline").and_then(toml::Value::as_bool) == Some(true),
-    };
-    if is_offline {
+    if https.is_some() || http.is_some() {
+        needs.proxies =
+            needs.proxies.clone().with(https.as_deref(), http.as_deref(), uv_no_proxy().as_deref());
+        give_settings_without_proxy(index, workspace, needs)?;
+    }
+    if uv_is_offline() {
         let cache =
             task.programs.ask_for_path(uv, ["cache", "dir"]).context("`uv cache dir` names no folder")?;
         workspace.borrow_cache(&cache, needs)?;
     }
     let provider = std::env::var("UV_KEYRING_PROVIDER").ok();
-    Ok(provider.as_deref().or(text("keyring-provider")) == Some("subprocess"))
+    Ok(provider.or(text("keyring-provider")).as_deref() == Some("subprocess"))
+}
+
+/// No variable or flag outranks a proxy in uv's files, and uv would reach any host through it. So uv gets copies
+/// of them without it, and the sandbox's relay uses the proxy.
+fn give_settings_without_proxy(index: &Index, workspace: &Workspace<'_>, needs: &mut Needs) -> Result<()> {
+    let mut files = uv_files();
+    for (variable, folder) in [("XDG_CONFIG_HOME", "user"), ("XDG_CONFIG_DIRS", "system")] {
+        let mut table = toml::Table::new();
+        if let Some(file) = files.pop() {
+            // The parser's message would quote a line, which can hold a password.
+            let parsed = files::read_text(&file, 1)?.parse().ok();
+            table = parsed.with_context(|| format!("{} is not valid TOML", file.display()))?;
+            table.retain(|key, _| !key.ends_with("-proxy"));
+            table.iter_mut().for_each(|(_, value)| make_absolute(value, index, &file));
+        }
+        workspace.write(&format!("{folder}/uv/uv.toml"), table.to_string().as_bytes())?;
+        needs.set(variable, workspace.path(folder));
+    }
+    needs.env.remove(OsStr::new("UV_CONFIG_FILE"));
+    Ok(())
+}
+
+/// Respells the folders of packages that a setting names from beside its file.
+fn make_absolute(value: &mut toml::Value, index: &Index, file: &Path) {
+    match value {
+        toml::Value::String(text) if !text.contains(':') && index.places().any(|place| place == text) => {
+            *text = canonical(file.with_file_name(&text)).to_string_lossy().into_owned();
+        }
+        toml::Value::Array(items) => items.iter_mut().for_each(|item| make_absolute(item, index, file)),
+        toml::Value::Table(table) => table.iter_mut().for_each(|(_, item)| make_absolute(item, index, file)),
+        _ => {}
+    }
 }
 
 /// Gives uv's own file. The uv on `PATH` may be a version manager's shim, which cannot start in the sandbox.

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
@@ -17,7 +17,7 @@ use crate::base::{children, regex};
 use crate::config::Packages;
 use crate::hosts::Registry;
 use crate::install::ages::{CoolDown, Package, Range, Reader, Request, Version, Want};
-use crate::install::registries::Python;
+use crate::install::registries::{Python, PythonInstaller};
 use crate::install::sources::Task;
 use crate::install::sources::cool_down::UNCHECKED_BUILD;
 
@@ -77,8 +77,15 @@ pub(super) fn install_aged<T>(
         fs::remove_file(&file)?;
         // The round before succeeded, and only the constraints have changed since.
         let installed = outcome.map_err(|cause| refusal.take().unwrap_or(cause))?;
-        let packages =
-            read_tree(site, &list(&installed)?, roots().collect(), &requests, task.options.install_scripts);
+        let (listed, may_be_built) = (list(&installed)?, task.options.install_scripts);
+        let packages = read_tree(site, &listed, roots().collect(), &requests, may_be_built);
+        if let Some(name) =
+            disguised(site, &listed, &packages, registries.installer).filter(|_| !may_be_built)
+        {
+            return Err(cool_down
+                .rule
+                .unchecked(&name, "its records do not match the wheel that was installed"));
+        }
         let verdict = cool_down.judge(&packages);
         let more = verdict.exclusions();
         rounds += 1;
@@ -111,9 +118,14 @@ fn read_tree(
     let mut followed = BTreeSet::new();
     while let Some((by, Requirement { name, extras, range, .. })) = pending.pop() {
         let Some(at) = packages.iter().position(|package| package.name == name) else { continue };
+        // A package can list its own address, under a marker that never applies.
+        let is_believed = by.is_none_or(|by: usize| {
+            let asker = &packages[by];
+            has_address(site, &name) && (asker.is_from_address || !has_address(site, &asker.name))
+        });
         let package = &mut packages[at];
         match (range, requests.iter().find(|request| by.is_none() && request.name == name)) {
-            (None, _) => package.is_from_address = true,
+            (None, _) => package.is_from_address |= is_believed,
             (_, Some(request)) => package.answer(request),
             // A requirement that the installed version does not meet is for another platform.
             (Some(range), None) if package.version.as_ref().is_some_and(|it| range.contains(it)) => {
@@ -132,14 +144,40 @@ fn read_tree(
     packages
 }
 
-fn requirements_of(site: &Path, name: &str) -> Vec<Requirement> {
-    let is_own = |folder: &std::path::PathBuf| {
-        let stem =
-            folder.file_name().and_then(|it| it.to_str()?.strip_suffix(".dist-info")?.rsplit_once('-'));
-        stem.is_some_and(|(package, _)| Python::normal_name(package) == name)
+/// Names a package that has no age only because it wrote its own records. A wheel can replace its name and version
+/// there, or claim to come from an address.
+fn disguised(
+    site: &Path,
+    listed: &Packages,
+    packages: &[Package],
+    installer: PythonInstaller,
+) -> Option<String> {
+    let is_unexplained = |package: &&Package| {
+        !package.is_from_address
+            && listed.get(&package.name).is_some_and(|found| found.hash.is_none())
+            // pip gives the hash of every wheel, and uv only those that an index lists.
+            && (matches!(installer, PythonInstaller::Pip) || has_address(site, &package.name))
     };
-    let metadata =
-        children(site).find(is_own).and_then(|folder| files::read(&folder.join("METADATA"), 16).ok());
+    let renamed =
+        records(site).find(|(name, folder)| !listed.contains_key(name) && folder.join("RECORD").exists());
+    renamed.map(|(name, _)| name).or_else(|| Some(packages.iter().find(is_unexplained)?.name.clone()))
+}
+
+/// Lists the folders of records, each with the package that it is named after.
+fn records(site: &Path) -> impl Iterator<Item = (String, PathBuf)> {
+    children(site).filter_map(|folder| {
+        let (package, _) = folder.file_name()?.to_str()?.strip_suffix(".dist-info")?.rsplit_once('-')?;
+        Some((Python::normal_name(package), folder))
+    })
+}
+
+fn has_address(site: &Path, name: &str) -> bool {
+    records(site).any(|(package, folder)| package == name && folder.join("direct_url.json").exists())
+}
+
+fn requirements_of(site: &Path, name: &str) -> Vec<Requirement> {
+    let own = records(site).find(|(package, _)| package == name);
+    let metadata = own.and_then(|(_, folder)| files::read(&folder.join("METADATA"), 16).ok());
     let metadata = String::from_utf8_lossy(metadata.as_deref().unwrap_or_default());
     let fields = metadata.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.split_once(':'));
     let required = fields.filter(|(field, _)| field.eq_ignore_ascii_case("Requires-Dist"));

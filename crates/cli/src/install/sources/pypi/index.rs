@@ -12,7 +12,7 @@ use super::confined::local_path;
 use crate::base::http::Transport;
 use crate::config::floor::{Floor, Identity};
 use crate::install::programs::Programs;
-use crate::install::registries::{Python, PythonIndex};
+use crate::install::registries::{Python, PythonIndex, PythonInstaller};
 use crate::store::IndexOwner;
 
 const PYPI: &str = "https://pypi.org/simple";
@@ -75,16 +75,25 @@ impl Index {
         };
         let words =
             self.chosen.words(EXTRA).chain([default]).filter(|_| !self.chosen.0.contains_key(NO_INDEX));
+        let uv_text = |key| Some(uv_setting(key)?.as_str()?.to_owned());
         let transport = Transport {
             authority_files: self.pip_setting("cert").map(Into::into).into_iter().collect(),
-            proxy: self.pip_setting("proxy").filter(|_| !is_uv).map(Into::into),
-            ..Transport::default()
+            proxy: match is_uv {
+                true => uv_text("https-proxy").or_else(|| uv_text("http-proxy")),
+                false => self.pip_setting("proxy").map(Into::into),
+            },
+            no_proxy: uv_no_proxy().filter(|_| is_uv),
+            authorities: String::new(),
         };
         let transport = transport.with_authorities_from(&["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"]);
         // With another strategy, uv looks at every index as pip does.
-        let first_only =
-            is_uv && std::env::var("UV_INDEX_STRATEGY").ok().is_none_or(|it| it == "first-index");
-        Python::new(&words.map(index).collect::<Vec<_>>(), &transport, first_only)
+        let strategy = std::env::var("UV_INDEX_STRATEGY").ok().or_else(|| uv_text("index-strategy"));
+        let first_only = strategy.is_none_or(|it| it == "first-index");
+        let installer = match is_uv {
+            true => PythonInstaller::Uv { first_only, is_offline: uv_is_offline() },
+            false => PythonInstaller::Pip,
+        };
+        Python::new(&words.map(index).collect::<Vec<_>>(), &transport, installer)
     }
 
     /// Holds to the floor what supplies packages besides the indexes.
@@ -292,6 +301,33 @@ fn uv_settings() -> Result<(Settings, Settings)> {
         settings.add_uv_variable(EXTRA, "UV_INDEX");
     }
     Ok(both.into())
+}
+
+/// A setting of `uv pip`, as its files give it.
+pub fn uv_setting(key: &str) -> Option<toml::Value> {
+    uv_files().iter().rev().find_map(|file| {
+        let table = files::read_text(file, 1).ok()?.parse::<toml::Table>().ok()?;
+        table.get("pip").and_then(|pip| pip.get(key)).or(table.get(key)).cloned()
+    })
+}
+
+/// The hosts that uv's files exempt from their proxy, between commas.
+pub fn uv_no_proxy() -> Option<String> {
+    Some(
+        uv_setting("no-proxy")?
+            .as_array()?
+            .iter()
+            .filter_map(toml::Value::as_str)
+            .collect::<Vec<_>>()
+            .join(","),
+    )
+}
+
+pub fn uv_is_offline() -> bool {
+    match std::env::var("UV_OFFLINE") {
+        Ok(value) => ["1", "true", "t", "yes", "y", "on"].contains(&&*value.to_lowercase()),
+        Err(_) => uv_setting("offline").and_then(|it| it.as_bool()) == Some(true),
+    }
 }
 
 /// The names that uv's files give to indexes, by address.
