@@ -240,9 +240,11 @@ fn no_kind_of_proxy_opens_other_hosts_unless_the_user_names_it() {
         format!("index-url = 'http://registry.test/simple'\nhttp-proxy = 'http://127.0.0.1:{http}'\n");
     user.lab.write("user/.config/uv/uv.toml", settings);
     user.add_by_files("uv").finish().succeeds().omits("any host");
-    user.publish_wheel("1.1", "Requires-Dist: part @ http://other.test/part-1.0-py3-none-any.whl\n");
+    user.lab.write("user/constraints.txt", "teller @ http://other.test/teller-1.0-py3-none-any.whl\n");
     user.lab.shell("rm -r home");
-    user.add_by_files("uv").finish().exits(2).mentions("uv was refused other.test");
+    let mut uv = user.add_by_files("uv");
+    uv.env("UV_CONSTRAINT", user.lab.path("user/constraints.txt"));
+    uv.finish().exits(2).mentions("uv was refused other.test");
 
     let mut pip = user.add_by_files("pip");
     pip.env("http_proxy", format!("https://127.0.0.1:{http}")).env("PIP_TRUSTED_HOST", "registry.test");
@@ -253,6 +255,7 @@ fn no_kind_of_proxy_opens_other_hosts_unless_the_user_names_it() {
 fn uv_installs_offline_from_the_users_cache_and_leaves_it_as_it_was() {
     let user = User::with_packages();
     let (lab, index) = (&user.lab, format!("http://localhost:{}/simple", user.port));
+    lab.write("packages/hashes", "");
     let mut fill =
         lab.program(installs::uv(), "pip install teller --target filled --cache-dir cache --python");
     fill.arg(installs::python()).env("UV_DEFAULT_INDEX", index).finish().succeeds();
