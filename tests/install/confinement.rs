@@ -264,7 +264,7 @@ fn uv_installs_offline_from_the_users_cache_and_leaves_it_as_it_was() {
     lab.shell("rm -r packages");
     let mut add = user.with("uv", "add pypi:teller --no-surface --yes");
     add.env("UV_OFFLINE", "yes").env("UV_CACHE_DIR", lab.path("cache"));
-    add.finish().succeeds().prints("set to work offline");
+    add.finish().succeeds().prints("set to work offline").prints("its index was not asked");
     lab.run("exec teller").succeeds().prints("teller 1.0");
     assert_eq!(listing(), before);
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::versions::{Range, Version};
 use crate::hosts::Registry;
-use crate::install::registries::{self, File, Incomplete, PythonInstaller, Refused};
+use crate::install::registries::{self, File, Incomplete, Refused};
 
 /// npm itself opens 15 connections to a registry.
 const PARALLEL_REQUESTS: usize = 12;
@@ -188,7 +188,7 @@ impl Reader<'_> {
     fn is_offline(self) -> bool {
         match self {
             Self::Npm(npm) => npm.setting("offline") == Some("true"),
-            Self::Python(python) => matches!(python.installer, PythonInstaller::Uv { is_offline: true, .. }),
+            Self::Python(python) => python.is_offline(),
         }
     }
 }

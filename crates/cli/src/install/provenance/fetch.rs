@@ -64,6 +64,9 @@ pub fn from_pypi(
     artifact: &Artifact<'_>,
     wheel: Option<&str>,
 ) -> Result<Answer> {
+    if python.is_offline() {
+        return Ok(Answer::None("uv is set to be offline, so its index was not asked"));
+    }
     let sha256 = artifact.digest.value().to_hex();
     let is_installed = |file: &&registries::File| match &file.sha256 {
         Some(listed) => listed.eq_ignore_ascii_case(&sha256),

@@ -62,6 +62,10 @@ impl Python {
         self.client.urls()
     }
 
+    pub fn is_offline(&self) -> bool {
+        matches!(self.installer, PythonInstaller::Uv { is_offline: true, .. })
+    }
+
     /// Lists the files of a package, among which the installer chooses.
     pub fn files(&self, package: &str) -> Result<Vec<File>> {
         let mut files = Vec::new();
