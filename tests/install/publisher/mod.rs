@@ -2,6 +2,7 @@
 
 mod npm;
 mod others;
+mod scripts;
 mod wheels;
 
 use crate::support::{Lab, Outcome};

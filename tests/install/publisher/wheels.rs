@@ -154,6 +154,23 @@ fn whatever_is_added_to_a_signed_wheel_is_refused_listed_or_not() {
 }
 
 #[test]
+fn an_index_cannot_add_a_dependency_to_a_signed_wheel() {
+    for installer in ["pip", "uv"] {
+        let user = user();
+        let (lab, file) = (&user.lab, "teller-1.0-py3-none-any.whl");
+        let stowaway = wheel("stowaway", "", &[("start.pth", "import os\n")]);
+        write_zip(lab, "simple/stowaway/stowaway-1.0-py3-none-any.whl", &stowaway);
+        let signed = &read_zip(lab, BUILT)["teller-1.0.dist-info/METADATA"];
+        lab.write(format!("{SERVED}.metadata"), format!("{signed}Requires-Dist: stowaway\n"));
+        let link = format!("<!DOCTYPE html><a href='{file}' data-core-metadata='true'>{file}</a>");
+        lab.write("simple/teller/index.html", link);
+        refused(user.with(installer, ADD).finish(), "does not lead to stowaway");
+        assert_nothing_added(lab);
+        user.with(installer, &format!("{ADD} --with stowaway")).finish().succeeds();
+    }
+}
+
+#[test]
 fn the_program_that_starts_is_the_signed_entry_point_and_no_other() {
     let user = user();
     let add = |flags: &str| user.with("pip", &format!("{ADD} {flags}")).finish();

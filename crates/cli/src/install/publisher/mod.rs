@@ -4,6 +4,7 @@
 //! exclusions excuse nothing, and modes are not compared, since installers set them.
 
 mod npm;
+mod required;
 mod wheel;
 
 use std::collections::BTreeMap;

@@ -1,8 +1,8 @@
 //! Checks a wheel that pip or uv has installed among its dependencies, before any Python starts there.
 //!
 //! An installer may unpack files that no `RECORD` lists. So every file of the site folder must be either signed,
-//! or a dependency's with the hash that its `RECORD` gives. A wheel cannot pose as a dependency: installers
-//! refuse a second `.dist-info` folder, or else list its files in the wheel's own `RECORD`.
+//! or a dependency's with the hash that its `RECORD` gives. A distribution is a dependency only if the signed
+//! metadata leads to it, since both an index and a wheel can bring others.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -11,20 +11,23 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use mcp_verify_verifier::{Content, Digest, Manifest, files};
+use mcp_verify_verifier::{Code, Content, Digest, Finding, Manifest, files};
 
+use super::required::required;
 use super::{Check, Files, differences, files_of, other_packages, other_version, scan};
 use crate::base::regex;
+use crate::hosts::Registry;
 use crate::release::packaged::MANIFEST;
 use crate::release::packaged::wheel::{
     SCRIPT_START, distributions, installed_path, is_script, normal_name, signed_form,
 };
+use crate::store::Source;
 
 /// What installers write into a `.dist-info` folder. Python runs none of it.
 const INSTALLERS_FILES: [&str; 6] =
     ["RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json", "uv_build.json"];
 
-/// This is above the size of the `RECORD` of the largest wheels.
+/// This is above the size of the `RECORD` and the `METADATA` of the largest wheels.
 const MAX_RECORD_MIB: u64 = 16;
 
 /// A wheel that passed.
@@ -62,6 +65,20 @@ impl Check<'_> {
         let public = |version: &str| parse(version).map(pep440_rs::Version::without_local);
         let other = served.find(|version| public(version) != public(signed.version()));
         let mut findings = Vec::from_iter(other.map(|version| other_version(&signed, version)));
+
+        let (mut wanted, mut metadata) = (vec![requirement.to_owned()], BTreeMap::new());
+        for other in &self.options.with {
+            wanted.push(Source::package(Registry::Pypi, other)?.requirement()?);
+        }
+        for (package, info) in others.iter().chain(own.first()) {
+            let text = files::read(&site.join(info).join("METADATA"), MAX_RECORD_MIB)?;
+            metadata.insert(package.name.as_str(), String::from_utf8_lossy(&text).into_owned());
+        }
+        let required = required(&wanted, &name, &metadata);
+        for (package, info) in others.iter().filter(|(package, _)| !required.contains(&package.name)) {
+            let message = format!("the signed list of dependencies does not lead to {}", package.name);
+            findings.push(Finding::new(Code::FileAdded, message).at(*info));
+        }
 
         let recorded: BTreeSet<_> = record(site, info)?.into_iter().map(|(path, _)| path).collect();
         let mut of_others: BTreeMap<_, Vec<_>> = BTreeMap::new();

@@ -57,12 +57,18 @@ impl Npm<'_> {
                 progress(format_args!("running the install scripts of {} in the sandbox", names(&wanted)));
             let mut args = vec!["rebuild", "--"];
             args.extend(wanted.iter().filter(|_| !runs_all).map(|it| it.name.as_str()));
+            let running: Vec<_> = wanted.iter().map(|it| it.folder.as_str()).collect();
+            let publisher = self.task.publisher();
+            let before = publisher.as_ref().map(|check| check.before_scripts(root, &running)).transpose()?;
             let ran = self.run_confined(root, &args).with_context(|| {
                 format!(
                     "cannot build {} (native code takes python3, make and a C++ compiler)",
                     names(&wanted)
                 )
             })?;
+            if let Some((check, before)) = publisher.zip(before.flatten()) {
+                check.after_scripts(before)?;
+            }
             let real = root.canonicalize()?;
             let has_run = |it: &Installed| ran.lines().any(|line| real.join(&it.folder) == Path::new(line));
             let skipped: Vec<_> = wanted.iter().copied().filter(|it| !has_run(it)).collect();
