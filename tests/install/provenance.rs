@@ -146,6 +146,15 @@ fn npm_provenance_from_another_repository_must_be_accepted_by_name() {
 }
 
 #[test]
+fn a_registry_cannot_serve_an_attested_package_under_another_name() {
+    let user = User::with_attested_tarball();
+    user.lab.write("served/sibling", user.lab.read("served/sigstore"));
+    let add = ADD_NPM.replace("npm:sigstore", "npm:sibling@2.0.0");
+    user.run(&format!("{add} --origin {RELEASE}")).exits(2).mentions("serves the package sigstore");
+    assert_nothing_added(&user.lab);
+}
+
+#[test]
 fn an_edited_npm_bundle_or_another_tarball_is_refused_before_any_script_runs() {
     let user = User::with_attested_tarball();
     let add = format!("{ADD_NPM} --install-scripts --origin none");

@@ -162,7 +162,9 @@ fn an_index_cannot_add_a_dependency_to_a_signed_wheel() {
         write_zip(lab, "simple/stowaway/stowaway-1.0-py3-none-any.whl", &stowaway);
         let signed = &read_zip(lab, BUILT)["teller-1.0.dist-info/METADATA"];
         lab.write(format!("{SERVED}.metadata"), format!("{signed}Requires-Dist: stowaway\n"));
-        let link = format!("<!DOCTYPE html><a href='{file}' data-core-metadata='true'>{file}</a>");
+        // An older pip knows only the second name.
+        let offer = "data-core-metadata='true' data-dist-info-metadata='true'";
+        let link = format!("<!DOCTYPE html><a href='{file}' {offer}>{file}</a>");
         lab.write("simple/teller/index.html", link);
         refused(user.with(installer, ADD).finish(), "does not lead to stowaway");
         assert_nothing_added(lab);

@@ -13,7 +13,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
 use serde_json::Value;
 
@@ -119,6 +119,8 @@ impl<'a> Npm<'a> {
         let own = packages
             .get(&format!("node_modules/{name}"))
             .with_context(|| format!("npm did not install {name}"))?;
+        // npm takes this for an alias, and the other package's provenance would then vouch for it.
+        ensure!(own.name == name, "the registry serves the package {} in place of {name}", own.name);
         let check = self.task.provenance_check().filter(|_| !root.join(ARCHIVE).exists());
         let provenance = check.map(|check| check.npm(&self.registries, own)).transpose()?;
 

@@ -235,7 +235,10 @@ impl WheelInstaller<'_> {
         let mut command = self.command("compile")?;
         command.args(["--universal", "--no-deps", "--format", "pylock.toml"]).arg(&list);
         let listing =
-            self.run(&command).context("cannot list the wheels; uv must be version 0.7 or later")?;
+            self.run(&command).context(
+            "cannot list the installed packages' wheels (one may hold the .dist-info folder of a package that the \
+             index lacks, or uv may be older than 0.7)",
+        )?;
         let wheels = Wheels::from_pylock(&listing)?;
         packages = chosen.resolved(&wheels);
         packages.values_mut().for_each(|package| package.other_wheels.clear());
