@@ -123,7 +123,8 @@ fn compare(name: &str, server: &Server, mode: Mode, bare: &[Value]) {
     };
     compare();
     machine.end_learning(name);
-    compare();
+    // The answers may differ now, since the first calls have had their effect, as a commit has.
+    ask();
     let baseline = machine.mcp_verify(mode, &format!("baseline {name}")).finish().succeeds();
     println!("{}", baseline.stdout);
     baseline.prints("in force").omits("  new ");
