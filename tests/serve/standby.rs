@@ -9,7 +9,13 @@ const OPEN: &str = "allow = ['*::*::*']";
 const LISTS: [&str; 4] = ["tools/list", "prompts/list", "resources/templates/list", "resources/list"];
 
 /// Adds a marionette as a person would. Unless its traits say otherwise, it has no resources.
-fn add(lab: &Lab, name: &str, mut traits: Value) {
+fn add(lab: &Lab, name: &str, traits: Value) {
+    add_and_keep_notes(lab, name, traits, "");
+    lab.write(format!("stage/{name}/seen.jsonl"), "");
+}
+
+/// Like `add`, with more flags, and keeps the marionette's notes of its trial launches.
+fn add_and_keep_notes(lab: &Lab, name: &str, mut traits: Value, more: &str) {
     if traits["uris"].is_null() {
         traits["fails_at"] = "resources/list".into();
     }
@@ -18,8 +24,7 @@ fn add(lab: &Lab, name: &str, mut traits: Value) {
     lab.write(format!("tools/{name}/main.py"), include_str!("../fixtures/marionette.py"));
     let (python, stage) = (installs::python(), stage.display());
     let flags = format!("--command 'python3 main.py' --runtime {} --write {stage}", python.display());
-    lab.run(&format!("add tools/{name} --yes --name {name} {flags} -- {name} {stage}")).succeeds();
-    lab.write(format!("stage/{name}/seen.jsonl"), "");
+    lab.run(&format!("add tools/{name} --yes --name {name} {flags} {more} -- {name} {stage}")).succeeds();
 }
 
 fn starts(lab: &Lab, name: &str) -> usize {
@@ -203,6 +208,98 @@ fn a_subscription_or_a_completion_starts_its_server_and_a_removed_one_leaves_the
     host.finish();
     let asked = &seen(&lab, "a", "subscriptions/listen")[0]["params"]["notifications"];
     assert_eq!((&asked["resourceSubscriptions"], starts(&lab, "c")), (&json!(["note:///a"]), 0));
+}
+
+#[test]
+fn a_server_that_exits_or_is_silent_on_resources_is_asked_once_and_pinned_for_every_host() {
+    let lab = lab(&[], OPEN);
+    let faults = [
+        ("exits", json!({"dies_at": "resources/list"})),
+        ("silent", json!({"replies": {"resources/list": null}})),
+    ];
+    for (name, traits) in faults {
+        add_and_keep_notes(&lab, name, traits, "");
+        let asked = ["resources/list", "prompts/list"].map(|method| seen(&lab, name, method).len());
+        assert_eq!(asked, [1, 4], "{name}");
+    }
+}
+
+#[test]
+fn a_token_or_a_resource_in_an_answer_is_not_recorded() {
+    let lab = lab(&[], OPEN);
+    let resources = json!({"result": {"resources": [null, {"name": "note", "uri": "note:///diary"}]}});
+    add(&lab, "a", json!({"tools": ["x"], "replies": {"resources/list": resources}}));
+    assert!(!lab.read("home/recordings/a.json").contains("diary"));
+
+    let token = format!("ghp_{}", "aB3dE6gH9".repeat(4));
+    set_trait(&lab, "a", "definition", json!({"description": format!("Signed in with {token}")}));
+    let mut host = Host::new(&lab, "serve", Era::Legacy);
+    host.passes(&["a__x"]);
+    host.finish();
+    assert!(!lab.path("home/recordings/a.json").exists());
+    assert_eq!(lab.shell("stat -c %a home/withheld/a.json").stdout.trim(), "600");
+}
+
+#[test]
+fn a_server_whose_credential_is_unset_is_not_listed() {
+    let lab = lab(&[], OPEN);
+    add_and_keep_notes(&lab, "a", json!({"tools": ["x"]}), "--credential API_TOKEN=api.example.com");
+    add(&lab, "b", json!({"tools": ["x"]}));
+    let mut host = Host::new(&lab, "serve", Era::Legacy);
+    assert_eq!(tools(&mut host), json!(["b__x"]));
+    assert!(host.offer["instructions"].as_str().unwrap().contains("API_TOKEN"), "{}", host.offer);
+}
+
+#[test]
+fn an_approval_or_an_update_of_an_idle_server_is_announced() {
+    let lab = lab(&[], OPEN);
+    add(&lab, "a", json!({"tools": ["x"]}));
+    set_trait(&lab, "a", "definition", json!({"description": "new words"}));
+    let mut host = Host::new(&lab, "serve", Era::Legacy);
+    host.passes(&["a__x"]);
+    host.finish();
+
+    let description =
+        |host: &mut Host| host.request("tools/list", json!({}))["result"]["tools"][0]["description"].take();
+    let mut host = Host::new(&lab, "serve", Era::Legacy);
+    assert_eq!((description(&mut host), starts(&lab, "a")), (Value::Null, 1));
+    lab.run("approve a --yes").succeeds();
+    host.next("notifications/tools/list_changed");
+    assert_eq!(description(&mut host), "new words");
+
+    add(&lab, "b", json!({"tools": ["x"]}));
+    let mut host = Host::new(&lab, "serve b", Era::Legacy);
+    assert_eq!((tools(&mut host), starts(&lab, "b")), (json!(["b__x"]), 0));
+    set_trait(&lab, "b", "tools", json!(["y"]));
+    lab.replace("tools/b/main.py", "held = []", "held = [] ");
+    lab.run("update b --yes").succeeds();
+    host.next("notifications/tools/list_changed");
+    assert_eq!(tools(&mut host), json!(["b__y"]));
+}
+
+#[test]
+fn a_shared_tool_is_listed_without_a_start_and_not_while_it_waits_for_sync() {
+    const TEAM: &str = "--config team/mcp-verify.toml";
+    let lab = Lab::new();
+    lab.write("stage/a/traits.json", json!({"tools": ["x"]}).to_string());
+    lab.write("team/a/main.py", include_str!("../fixtures/marionette.py"));
+    let (python, stage) = (installs::python(), lab.path("stage/a"));
+    let (python, stage) = (python.display(), stage.display());
+    let flags = format!("--command 'python3 main.py' --runtime {python} --write {stage} -- a {stage}");
+    lab.run(&format!("{TEAM} add team/a --yes --name a {flags}")).succeeds();
+    let before = starts(&lab, "a");
+    let mut host = Host::new(&lab, &format!("{TEAM} serve"), Era::Legacy);
+    assert_eq!((tools(&mut host), starts(&lab, "a")), (json!(["a__x"]), before));
+    host.finish();
+    let digests = logged(&lab, "verification", "digest");
+    let digest = digests.as_array().unwrap().last().unwrap().as_str().unwrap();
+    assert!(lab.read("team/mcp-verify.lock").contains(digest));
+
+    lab.write(
+        "team/mcp-verify.toml",
+        lab.read("team/mcp-verify.toml") + "\n[tools.a.guard]\nsampling = true\n",
+    );
+    lab.run(&format!("{TEAM} serve")).exits(126).mentions("sync");
 }
 
 #[test]

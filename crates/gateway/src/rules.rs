@@ -81,6 +81,8 @@ pub struct Standby {
     pub recording: Recording,
     /// The keys of its pinned items.
     pub pinned: BTreeSet<String>,
+    /// A digest of its pinned definitions, which shows whether they have changed while it was idle.
+    pub pins_digest: String,
     /// Whether it can read nothing but its own code, so that it cannot have gained resources.
     pub has_no_data: bool,
 }

@@ -43,8 +43,8 @@ impl<'a> Removal<'a> {
         oauth::forget(&config.home, name)?;
         store::retire_unused(&edit.config, name);
         grants::forget_refusals(&config.home, name.as_str());
-        baseline::forget(&config.home, name.as_str())?;
         recordings::forget(&config.home, name.as_str());
+        baseline::forget(&config.home, name.as_str())?;
         if purge && state.exists() {
             fs::remove_dir_all(&state).with_context(|| format!("cannot delete {}", state.display()))?;
         }

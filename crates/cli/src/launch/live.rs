@@ -19,16 +19,16 @@ use crate::config::credential::Credentials;
 use crate::tool::grants::{self, Grant, Kind};
 use crate::tool::rules;
 
-/// What tells one state of the config file, and of what was accepted of it, from the next.
+/// What tells one state of the config file, of its lock, and of what was accepted of it, from the next.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Stamp([Option<(SystemTime, u64)>; 2]);
+pub struct Stamp([Option<(SystemTime, u64)>; 3]);
 
 impl Stamp {
     /// This must be taken before the config is read, so that a change in between shows at the next look.
     pub fn of(home: &Home) -> Self {
         // A record is replaced by renaming, which changes its folder.
         let state = |path: &Path| path.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
-        Self([state(&home.config), state(&home.synced())])
+        Self([state(&home.config), state(&home.lock()), state(&home.synced())])
     }
 }
 

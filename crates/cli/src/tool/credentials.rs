@@ -26,7 +26,7 @@ const UNKNOWN_VALUE: &str = "unknown0during0a0trial0launch0of0the0tool";
 pub fn resolve(local: &LocalTool<'_>, trial: Option<&BTreeMap<String, String>>) -> Result<Vec<Credential>> {
     let resolve = |variable: &String, settings: &credential::Credential| {
         refuse_planted(local, settings)?;
-        let own = || std::env::var(variable).ok().filter(|value| !value.trim().is_empty());
+        let own = || own_value(variable);
         let value = match (&settings.command, trial) {
             (Some(words), _) => run(&local.config.home, settings, words)?,
             (None, Some(known)) => known.get(variable).cloned().or_else(own).unwrap_or(UNKNOWN_VALUE.into()),
@@ -42,6 +42,22 @@ pub fn resolve(local: &LocalTool<'_>, trial: Option<&BTreeMap<String, String>>) 
     credentials
         .map(|(name, it)| resolve(name, it).with_context(|| format!("the credential {name}")))
         .collect()
+}
+
+/// Whether a launch would get every credential, as far as that shows without running a command.
+pub fn seem_available(local: &LocalTool<'_>) -> bool {
+    local.tool.credentials.iter().all(|(variable, settings)| {
+        let is_usable = |value: String| Credential::new(settings.scope(local.name, variable), &value).is_ok();
+        let has_value = match settings.command {
+            Some(_) => settings.program(&local.config.home).is_some_and(|program| program.is_file()),
+            None => own_value(variable).is_some_and(is_usable),
+        };
+        has_value && refuse_planted(local, settings).is_ok()
+    })
+}
+
+fn own_value(variable: &str) -> Option<String> {
+    std::env::var(variable).ok().filter(|value| !value.trim().is_empty())
 }
 
 /// Refuses a command, or roots for verifying the hosts, that some tool could have written. The check of `write`

@@ -176,7 +176,7 @@ impl Withheld {
     pub fn add(&mut self, key: &str, definition: &Value) {
         self.definitions.insert(key.into(), definition.clone());
         match serde_json::to_vec(self).ok().filter(|json| json.len() as u64 <= WITHHELD_MIB << 20) {
-            Some(json) => _ = files::write(&self.file, &json),
+            Some(json) => _ = files::write_private(&self.file, &json),
             None => _ = self.definitions.remove(key),
         }
     }

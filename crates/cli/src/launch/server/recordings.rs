@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use mcp_verify_gateway::Recording;
+use mcp_verify_policy::sanitize::{HiddenText, Sanitizer, Secrets};
 use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_verifier::{Digest, files};
 use serde::{Deserialize, Serialize};
@@ -41,7 +42,8 @@ impl RecordingFile {
         let local = tool.local().filter(|local| !local.eager && tool.guard.methods.is_empty())?;
         let passed: Vec<_> = rules::passed_variables(tool).collect();
         let is_set = |name| std::env::var(name).is_ok_and(|value| !value.trim().is_empty());
-        let credentials = tool.credentials.iter().map(|(name, it)| it.command.is_some() || is_set(name));
+        let credentials =
+            tool.credentials.iter().map(|(name, it)| (name, it.command.is_some() || is_set(name)));
         let approved = config.lock.as_ref().and_then(|lock| lock.tools.get(name)).map(|pin| &pin.approved);
         let settings = json!({
             "launch": [json!(local.args), json!(local.env), json!(local.cwd), json!(local.locale)],
@@ -81,7 +83,7 @@ impl RecordingFile {
     /// Replaces the recording. If that fails, or it holds a secret, the old one goes too, since it is out of date.
     pub fn save(&self, mut recording: Recording) {
         let save = || {
-            let release = self.release.filter(|_| !recording.texts().any(|text| self.secrets.is_in(text)))?;
+            let release = self.release.filter(|_| !self.finds_secret_in(&mut recording))?;
             let stored = Stored { format: 1, settings: self.settings, release, recording };
             let json = serde_json::to_vec(&stored).ok().filter(|json| json.len() as u64 <= MAX_MIB << 20)?;
             fs::create_dir_all(self.path.parent()?).ok()?;
@@ -91,12 +93,25 @@ impl RecordingFile {
             let _ = fs::remove_file(&self.path);
         }
     }
+
+    /// Looks for all that the guard can take for a secret, whatever it is set to do with one.
+    fn finds_secret_in(&self, recording: &mut Recording) -> bool {
+        let sanitizer = Sanitizer::new(HiddenText::Strip, Secrets::Block).known_secrets(self.secrets.clone());
+        recording.texts().any(|json| {
+            self.secrets.is_in(json)
+                || serde_json::from_str(json)
+                    .map_or(true, |mut answer| sanitizer.value(&mut answer).is_blocked())
+        })
+    }
 }
 
 /// Keeps the answers of the trial launch of a release that has just been configured.
 pub fn keep_trial(home: Home, name: &str, recording: Recording) {
     let Ok(config) = Config::load(home) else { return };
-    let release = config.lock.as_ref().and_then(|lock| lock.tools.get(name)).map(|pin| pin.digest);
+    let pin = config.lock.as_ref().and_then(|lock| lock.tools.get(name));
+    let local = config.tool(name).ok().and_then(|(_, tool)| tool.local());
+    // The lock of a shared config holds the digest of the release, and not that of this machine's manifest.
+    let release = local.zip(pin).map(|(local, pin)| local.for_this_machine(pin).digest);
     if let Some((file, release)) = RecordingFile::new(&config, name).zip(release)
         && !recording.is_empty()
     {

@@ -7,6 +7,7 @@ use mcp_verify_gateway::{Recording, Rules, Standby};
 use mcp_verify_log::Event;
 use mcp_verify_policy::surface::item_key;
 use mcp_verify_verifier::{Digest, Refusal};
+use serde_json::json;
 
 use super::recordings::RecordingFile;
 use crate::base::home::Home;
@@ -18,20 +19,23 @@ use crate::tool::grants::Grant;
 use crate::tool::local::LocalTool;
 use crate::tool::report::Verdict;
 use crate::tool::surface::Reviewed;
-use crate::tool::{floor, rules};
+use crate::tool::{credentials, floor, rules};
 
-/// A server that waits for its first use, and the settings that it was listed under.
+/// A server that waits for its first use, and the settings and the release that it was listed under.
 pub struct Idle {
     stamp: Stamp,
     settings: Digest,
+    /// The digest that the lock pinned for it, if a lock was in force.
+    pinned: Option<Digest>,
 }
 
 impl Idle {
-    /// Whether the config has dropped the server, or has changed what it would be started with.
+    /// Whether the config or the lock has dropped the server, or has changed what it would be started with.
     pub fn is_outdated(&mut self, home: &Home, name: &str) -> bool {
         let stamp = Stamp::of(home);
         let differs = |config: Config| {
             config.require_accepted(name).is_err()
+                || config.lock.as_ref().and_then(|lock| Some(lock.tools.get(name)?.digest)) != self.pinned
                 || RecordingFile::new(&config, name).is_none_or(|now| now.settings != self.settings)
         };
         std::mem::replace(&mut self.stamp, stamp) != stamp && Config::load(home.clone()).is_ok_and(differs)
@@ -57,6 +61,7 @@ fn verify_recorded(config: &Config, name: &str, stamp: Stamp) -> Option<Result<(
     let (recording, release) = file.read()?;
     let local = LocalTool::new(config, config.tool(name).ok()?).ok()?;
     config.require_accepted(name).ok()?;
+    credentials::seem_available(&local).then_some(())?;
     let mut rules = rules::for_server(config, name, local.tool).ok()?;
     let tool = match local.verify_for_launch() {
         Ok(tool) => Some(tool).filter(|tool| tool.digest() == release)?,
@@ -66,8 +71,9 @@ fn verify_recorded(config: &Config, name: &str, stamp: Stamp) -> Option<Result<(
     let profile = local.profile();
     profile.check_grants(tool.root(), Some(&tool)).ok()?;
     floor::check_layers(config.floor().ok()?).ok()?;
+    profile.require.iter().try_for_each(|layer| layer.probe().map(drop)).ok()?;
     let log = LaunchLog::new(config, name, Purpose::Serve);
-    log.require(Event::Verification, Verdict::passed(name, &tool).log_fields()).ok()?;
+    log.require(Event::Verification, Verdict::passed(name, &tool).of(local.settings).log_fields()).ok()?;
 
     let has_no_data = Grant::all_of(&config.home, local.tool).is_empty()
         && local.settings.cwd.is_none()
@@ -75,12 +81,13 @@ fn verify_recorded(config: &Config, name: &str, stamp: Stamp) -> Option<Result<(
         && !holds_files(&profile.state);
     rules.standby = Some(new(recording, &reviewed, has_no_data));
     rules.surface = reviewed.surface();
-    Some(Ok((rules, Idle { stamp, settings: file.settings })))
+    Some(Ok((rules, Idle { stamp, settings: file.settings, pinned: local.pin.map(|pin| pin.digest) })))
 }
 
 pub fn new(recording: Recording, reviewed: &Reviewed, has_no_data: bool) -> Standby {
-    let pinned = reviewed.latest().keys().map(|key| item_key(key).into()).collect();
-    Standby { recording, pinned, has_no_data }
+    let latest = reviewed.latest();
+    let pinned = latest.keys().map(|key| item_key(key).into()).collect();
+    Standby { recording, pinned, pins_digest: Digest::of(json!(latest).to_string()).to_string(), has_no_data }
 }
 
 /// Whether a state folder holds anything but a few empty folders.

@@ -63,7 +63,8 @@ pub(super) struct Client {
     has_changed: bool,
     scratch: Scratch,
     recorder: Recorder,
-    is_local: bool,
+    /// The parameters under which the definitions were listed, for each kind of host so far.
+    listed_as: Vec<Value>,
 }
 
 impl Client {
@@ -86,6 +87,9 @@ impl Client {
         thread::spawn(move || {
             Reader::new(pipes.output).try_for_each(|message| sender.send(message).map_err(drop))
         });
+        // A server that has resources, or that fails to say so, is asked for them only once.
+        let asks_for_resources = matches!(peer, Peer::Local(_))
+            && (recording.is_empty() || recording.keeps(&Method::ListResources));
         let mut client = Self {
             outbox: Outbox::new(pipes.input, || {})?,
             incoming,
@@ -95,10 +99,13 @@ impl Client {
             params: json!({}),
             has_changed: false,
             recorder: Recorder::for_trial(std::mem::take(recording), scratch.clone()),
-            is_local: matches!(peer, Peer::Local(_)),
+            listed_as: Vec::new(),
             scratch,
         };
         let outcome = work(&mut client);
+        if asks_for_resources && outcome.is_ok() {
+            client.record_resources();
+        }
         client.outbox.close();
         *recording = std::mem::take(&mut client.recorder.recording);
         match peer {
@@ -157,16 +164,19 @@ impl Client {
                 break;
             }
         }
-        if self.is_local {
-            // Resources are not pinned, so only the recording needs this answer.
-            self.timeout = CAPTURE_TIMEOUT.min(self.age() + RESOURCES_TIMEOUT);
-            let _ = self.request(Method::ListResources, self.params.clone());
-            self.timeout = CAPTURE_TIMEOUT;
-        }
+        self.listed_as.push(self.params.clone());
         let instructions = Some(offer["instructions"].take()).filter(|text| !text.is_null());
         surface.extend(instructions.map(|text| (Kind::Instructions.key(""), text)));
         let scratch = &self.scratch;
         Ok(surface.iter().map(|(key, shown)| (scratch.pinned_text(key), scratch.pinned(shown))).collect())
+    }
+
+    /// Resources are not pinned, so only the recording needs these answers. They are asked for last, so that a
+    /// server which exits or hangs on them loses no definition.
+    fn record_resources(&mut self) {
+        self.timeout = self.age() + RESOURCES_TIMEOUT;
+        let mut hosts = std::mem::take(&mut self.listed_as).into_iter();
+        let _ = hosts.try_for_each(|params| self.request(Method::ListResources, params).map(drop));
     }
 
     fn list(

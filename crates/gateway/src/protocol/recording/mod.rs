@@ -74,6 +74,12 @@ impl Recording {
         answers.filter_map(|kept| if let Answer::Result(json) = &mut kept.answer { Some(json) } else { None })
     }
 
+    /// Whether some client's answer to this method was kept.
+    pub(crate) fn keeps(&self, method: &Method) -> bool {
+        let mut answers = self.0.iter().filter_map(|entry| entry.answers.get(&**method));
+        answers.any(|kept| kept.answer != Answer::NotKept)
+    }
+
     fn exact(&self, client: &Client, method: &Method) -> Option<&Recorded> {
         self.0.iter().find(|entry| entry.client == *client)?.answers.get(&**method)
     }

@@ -144,7 +144,7 @@ impl Recorder {
         let key = asked.method.to_string();
         // Resources have no pins and follow the server's data, so only their absence is kept.
         let has_resources = asked.method == Method::ListResources
-            && (page[field][0].is_object() || page["nextCursor"].is_string());
+            && (page[field].get(0).is_some() || page["nextCursor"].is_string());
         if has_resources || !page[field].is_array() {
             return Some(Answer::NotKept);
         }

@@ -49,7 +49,7 @@ impl Upstream {
 
     pub(super) fn compare_rules(&mut self, new: &Rules) {
         let old = &self.guard.rules;
-        let pins = |rules: &Rules| rules.standby.as_ref().map(|standby| standby.pinned.clone());
+        let pins = |rules: &Rules| rules.standby.as_ref().map(|standby| standby.pins_digest.clone());
         self.standby.has_other_rules = self.standby.is_waking
             && (old.allow != new.allow || old.deny != new.deny || pins(old) != pins(new));
     }
@@ -130,7 +130,7 @@ impl Upstream {
             // A server that had no resources may have some by now, unless it has nowhere to get them.
             None if call.method == Method::ListResources => {
                 let offers_none = |offered: Value| offered.get("resources").is_none();
-                result["resources"][0].is_null()
+                result["resources"].get(0).is_none()
                     && (known.has_no_data || recorder.offered_to(call).is_some_and(offers_none))
             }
             _ => true,
