@@ -42,6 +42,8 @@ mod load;
 mod lock;
 mod log;
 mod manual;
+#[cfg(target_os = "linux")]
+mod packages;
 mod pipeline;
 mod policy;
 #[cfg(target_os = "linux")]

@@ -28,6 +28,7 @@ use base::terminal::{self, Page};
 use commands::cli::Cli;
 
 fn main() -> ExitCode {
+    mcp_verify_sandbox::use_built_in_name_services();
     let status = match Cli::try_parse() {
         Ok(cli) => cli.run().unwrap_or_else(|error| {
             if let Some((first, rest)) = error.downcast_ref().and_then(|Refused(lines)| lines.split_first()) {

@@ -19,6 +19,7 @@ mod event;
 mod launch;
 mod layer;
 mod limits;
+mod name_services;
 mod paths;
 mod probe;
 #[cfg(unix)]
@@ -43,6 +44,7 @@ pub use error::Error;
 pub use event::{Activity, Event};
 pub use layer::Layer;
 pub use limits::{Breach, Limits, Preset};
+pub use name_services::use_built_in_name_services;
 pub use paths::real_path;
 #[cfg(unix)]
 pub use process::release_free_memory;

@@ -9,8 +9,8 @@ use super::edit::{Conversion, GATEWAY, GuardedEntry, MergePlan, ReplaceConnectio
 use super::host_rules::HostRules;
 use super::tools::Tools;
 use crate::base::home::Home;
-use crate::base::path_text;
 use crate::base::terminal::{Page, command_line};
+use crate::base::{own_program, path_text};
 use crate::config::{Config, ToolName};
 use crate::hosts::{Document, Local, Location, Scope, Server};
 
@@ -61,7 +61,7 @@ impl Invocation {
     pub fn new(config: &Config) -> Result<Self> {
         let home = &config.home;
         let usual = Home::locate(None, None);
-        let (program, file) = (path_text(&std::env::current_exe()?)?, path_text(&home.config)?);
+        let (program, file) = (path_text(&own_program::lasting_path(home)?)?, path_text(&home.config)?);
         Ok(Self {
             program,
             path_flags: vec!["--config".into(), file, "--data".into(), path_text(home.data())?],

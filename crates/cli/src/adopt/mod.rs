@@ -30,6 +30,7 @@ use anyhow::{Context, Result, bail};
 pub use undo::undo;
 
 use crate::base::home::Home;
+use crate::base::own_program;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, command_line, count};
 use crate::config::Config;
@@ -189,6 +190,7 @@ impl Adoption<'_> {
             }
             self.merge_entries(location, &mut edit);
             if edit.document.text != file.text {
+                own_program::keep(&self.tools.config.home)?;
                 self.record.save(&location.path, edit.steps)?;
                 location.save(&file, &edit.document.text)?;
             }

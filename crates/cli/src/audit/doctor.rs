@@ -80,7 +80,7 @@ fn try_layer(layer: Layer) -> LayerTrial {
         }
         Layer::Namespaces => {
             "Without them, a tool has no abstract Unix sockets and no UDP but DNS. \
-             Allow user namespaces: on Ubuntu, an AppArmor profile for this binary with `userns,`; in Docker, \
+             Allow user namespaces: on Ubuntu, the .deb, or an AppArmor profile with `userns,`; in Docker, \
              seccomp and systempaths unconfined; elsewhere, sysctl user.max_user_namespaces above 0."
         }
         Layer::Seal => "Enable namespaces.",

@@ -102,6 +102,11 @@ impl Home {
         self.config.with_file_name("mcp-verify.lock")
     }
 
+    /// The copy of this program that hosts start, if it was run from a package manager's cache.
+    pub fn program(&self) -> PathBuf {
+        self.data.join("bin/mcp-verify")
+    }
+
     pub fn keys(&self) -> PathBuf {
         self.data.join("keys")
     }

@@ -3,6 +3,7 @@
 pub mod home;
 pub mod http;
 pub mod log;
+pub mod own_program;
 pub mod package;
 pub mod public_key;
 pub mod status;

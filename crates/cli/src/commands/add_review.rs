@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::base::home::Home;
+use crate::base::own_program;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, ToolName};
@@ -189,13 +190,14 @@ pub fn confirm_and_commit(
     if !terminal::confirm(&format!("Trust {name} as shown?"), yes)? {
         return Ok(Status::REFUSED);
     }
+    own_program::keep(home)?;
     commit()?;
     let flags = if home.is_personal() { String::new() } else { home.flags() };
     Page::default()
         .line(format_args!("added {name} to {}", home.config.display()))
         .line(format_args!(
             "Have your host start it as: {}{flags} run {name}",
-            std::env::current_exe()?.display()
+            own_program::lasting_path(home)?.display()
         ))
         .print()?;
     Ok(Status::PASSED)

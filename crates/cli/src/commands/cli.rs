@@ -4,8 +4,9 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::home::Home;
+use crate::base::own_program;
 use crate::base::status::Status;
-use crate::base::terminal::Format;
+use crate::base::terminal::{self, Format};
 use crate::commands::*;
 use crate::config::Config;
 use crate::release::fetch::fetch;
@@ -120,6 +121,9 @@ enum Command {
 impl Cli {
     pub fn run(self) -> Result<Status> {
         let home = || Home::locate(self.config.as_deref(), self.data.as_deref());
+        if let Ok(Err(cause)) = home().map(|home| own_program::upgrade_copy(&home)) {
+            terminal::warn(format_args!("{cause:#}"));
+        }
         match self.command {
             Command::Add(args) => add::run(&home()?, *args),
             Command::Grant(args) => grant::run(&home()?, &args),
