@@ -1,8 +1,14 @@
-//! The SDK drivers, against a server with no `mcp-verify` between: other tests rely on these reports.
+//! What other tests rely on: this machine's programs, and the SDK drivers with no `mcp-verify` between.
 
 use serde_json::json;
 
 use crate::support::{Client, Lab, call, get_prompt, installs, read_resource, text_of};
+
+#[test]
+#[cfg(target_os = "linux")]
+fn this_machine_has_what_the_tests_need() {
+    assert_eq!(installs::missing(), None);
+}
 
 #[test]
 fn each_driver_takes_every_kind_of_step_and_gives_its_scripted_answers() {

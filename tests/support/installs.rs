@@ -165,8 +165,7 @@ fn conda_forge(program: &str, version: &str) -> PathBuf {
 pub fn conda_prefix(name: &str, version: &str) -> PathBuf {
     let package = format!("{name}={version}");
     install_once(name, package.as_bytes(), |prefix| {
-        let micromamba = on_path("micromamba")
-            .unwrap_or_else(|| panic!("this needs {package}: install micromamba to fetch it"));
+        let micromamba = require("micromamba");
         let options = ["create", "--yes", "--always-copy", "--override-channels", "-c", "conda-forge"];
         run(Command::new(micromamba).args(options).arg("--prefix").arg(prefix).arg(&package));
     })
@@ -177,10 +176,33 @@ pub fn python() -> PathBuf {
     Some(PathBuf::from("/usr/bin/python3")).filter(|path| path.exists()).unwrap_or_else(|| require("python3"))
 }
 
-/// Finds a program, or fails saying what to install.
+/// Finds a program, or fails with a list of all that the tests lack.
 #[track_caller]
 pub fn require(program: &str) -> PathBuf {
-    on_path(program).unwrap_or_else(|| panic!("this needs `{program}`: install it, or put it on PATH"))
+    on_path(program)
+        .unwrap_or_else(|| panic!("this needs `{program}` on PATH. {}", missing().unwrap_or_default()))
+}
+
+/// Says what the tests need, cannot install under `target/`, and do not find on this machine.
+pub fn missing() -> Option<String> {
+    const PROGRAMS: &str = "chromium:chromium dpkg-deb:dpkg git:git javac:default-jdk-headless make:make node:nodejs \
+        npm:npm nsenter:util-linux openssl:openssl python3:python3 strip:binutils g++:g++";
+    let programs = PROGRAMS.split_whitespace().filter_map(|entry| entry.split_once(':'));
+    let mut packages: Vec<_> =
+        programs.filter(|(program, _)| on_path(program).is_none()).map(|it| it.1).collect();
+    let succeeds = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
+    if !succeeds(Command::new("/usr/bin/python3").args(["-c", "import ensurepip, pip"])) {
+        packages.extend(["python3-venv", "python3-pip"]);
+    }
+    let steps = [
+        (!packages.is_empty())
+            .then(|| format!("on Debian, run `sudo apt-get install {}`", packages.join(" "))),
+        on_path("micromamba").is_none().then(|| "install micromamba".into()),
+        (!succeeds(Command::new("unshare").args(["--user", "--map-root-user", "--mount", "true"])))
+            .then(|| "allow user namespaces".into()),
+    ];
+    let steps: Vec<_> = steps.into_iter().flatten().collect();
+    (!steps.is_empty()).then(|| format!("To run the tests: {}.", steps.join("; ")))
 }
 
 /// A path in this repository.

@@ -18,7 +18,7 @@ mod programs;
 pub mod propose;
 pub mod provenance;
 mod publisher;
-#[allow(dead_code, unused_imports, reason = "its callers follow")]
+
 pub mod registries;
 mod release;
 pub mod remote;
