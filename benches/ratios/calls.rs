@@ -44,12 +44,12 @@ fn guard(scratch: &Path) {
     ] {
         let (mut ours, mut theirs) =
             (guarded.caller(tool, arguments.clone()), direct.caller(tool, arguments));
-        compare(&format!("{what} over no guard"), interleaved_over(CALLS, [&mut ours, &mut theirs]), 1.5);
+        compare(&format!("{what} over no guard"), interleaved_over(CALLS, [&mut ours, &mut theirs]), 1.15);
     }
     footprint(&mut guarded);
     let mut ours = guarded.caller("read_text_file", file("large.txt"));
     let mut theirs = direct.caller("read_text_file", file("large.txt"));
-    compare("4 MB result over no guard", interleaved([&mut ours, &mut theirs]), 1.5);
+    compare("4 MB result over no guard", interleaved([&mut ours, &mut theirs]), 1.25);
 }
 
 fn footprint(guarded: &mut Session) {

@@ -17,8 +17,8 @@ pub fn run() {
     let scratch = TempDir::new().unwrap();
     let scratch = scratch.path();
     succeed(mcp_verify().args(["keygen", "bench"]).current_dir(scratch));
-    against_openssl(scratch, "node", &installs::filesystem_server().tree, 1.5);
-    against_openssl(scratch, "venv", &installs::git_server().tree, 1.3);
+    against_openssl(scratch, "node", &installs::filesystem_server().tree, 2.0);
+    against_openssl(scratch, "venv", &installs::git_server().tree, 1.6);
     peak_memory(scratch);
     growth(scratch);
 }

@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use mcp_verify_verifier::Envelope;
 use tempfile::TempDir;
 
 use crate::installs;
-use crate::measure::{Target, interleaved, mcp_verify, report, succeed};
+use crate::measure::{Target, interleaved, interleaved_over, mcp_verify, report, succeed};
 use crate::session::Session;
 
 /// With `require`, a machine that denies a layer fails the run instead of flattering it.
@@ -15,12 +16,24 @@ const SEALED: &str = "require = ['seal']";
 const UNSEALED: &str = "require = ['namespaces']\nwaive = ['seal']";
 const UNCONFINED: &str = "waive = ['landlock', 'seccomp', 'namespaces', 'seal']";
 
+const FILESYSTEM: &str = "@modelcontextprotocol/server-filesystem@2026.8.31";
+const GIT: &str = "mcp-server-git==2026.10.19";
+const LAUNCHES: usize = 21;
+
 pub fn run() {
     let scratch = TempDir::new().unwrap();
     let scratch = scratch.path();
     succeed(mcp_verify().args(["keygen", "bench"]).current_dir(scratch));
     against_bubblewrap(scratch);
-    first_response(scratch);
+    let node = installs::conda_prefix("nodejs", "22.22.3").join("bin/node");
+    let mut npx = Command::new(node.with_file_name("npx"));
+    let path = std::env::join_paths([node.parent().unwrap(), "/usr/bin".as_ref(), "/bin".as_ref()]).unwrap();
+    npx.args(["-y", FILESYSTEM]).env("PATH", path);
+    first_response(scratch, &format!("npm:{FILESYSTEM}"), &node, npx, [1.0, 0.35]);
+
+    let mut uvx = Command::new(installs::uv().with_file_name("uvx"));
+    uvx.arg("--python").arg(installs::python()).arg(GIT);
+    first_response(scratch, &format!("pypi:{GIT}"), &installs::python(), uvx, [1.1, 1.0]);
 }
 
 /// Each side's cost is what it adds to the same launch unconfined, so verifying is not counted.
@@ -47,33 +60,61 @@ fn against_bubblewrap(scratch: &Path) {
         &mut || succeed(&mut bare),
     ]);
     let (ours, theirs) = (confined - unconfined, wrapped - bare);
-    let detail =
-        format!("{ours:.1} ms against {theirs:.1} ms; whole launch {confined:.1} against {wrapped:.1}");
+    let detail = format!("{ours:.1} ms against {theirs:.1} ms");
     report("cost of confinement over bwrap's", ours / theirs, "x", Target::AtMost(1.0), &detail);
+    let detail = format!("{confined:.1} ms against {wrapped:.1} ms");
+    report("whole launch over bwrap's", confined / wrapped, "x", Target::AtMost(1.2), &detail);
 }
 
-fn first_response(scratch: &Path) {
-    let server = installs::filesystem_server();
-    let notes = scratch.join("notes");
-    fs::create_dir(&notes).unwrap();
-    sign(scratch, &server.tree, server.command);
-    let [mut sealed, mut unsealed] = [("sealed", SEALED), ("unsealed", UNSEALED)].map(|(home, layers)| {
-        let mut command =
-            launcher(scratch, home, &server.tree, &format!("{layers}\nread = [{notes:?}]"), "run");
-        command.arg("--").arg(&notes);
+/// Times a server that `add` has installed against the same files started bare, and against its usual runner.
+fn first_response(scratch: &Path, source: &str, runtime: &Path, mut runner: Command, targets: [f64; 2]) {
+    let (kind, _) = source.split_once(':').unwrap();
+    let (home, notes) = (scratch.join(kind), scratch.join("notes"));
+    fs::create_dir_all(&notes).unwrap();
+    let arguments = if kind == "npm" { vec![&notes] } else { Vec::new() };
+    let command = |words: &[&str]| {
+        let mut command = mcp_verify();
+        command.args(words).env("MCP_VERIFY_HOME", &home);
         command
-    });
-    let mut bare = bare(&server);
-    bare.arg(&notes);
+    };
+    let mut add = command(&["add", source, "--name", "tool", "--yes", "--runtime"]);
+    succeed(add.arg(runtime).arg("--read").arg(&notes).arg("--").args(&arguments));
+    let config = home.join("mcp-verify.toml");
+    let settings = fs::read_to_string(&config).unwrap();
+    let with = |layers| settings.replace("[tools.tool.sandbox]", &format!("[tools.tool.sandbox]\n{layers}"));
+    fs::write(&config, with(SEALED)).unwrap();
+    fs::write(home.join("unsealed.toml"), with(UNSEALED)).unwrap();
+    let (mut sealed, mut unsealed) = (command(&["run", "tool"]), command(&["run", "tool", "--config"]));
+    unsealed.arg(home.join("unsealed.toml"));
+
+    let install = fs::read_dir(home.join("store")).unwrap().next().unwrap().unwrap().path();
+    let manifest = Envelope::load(&install.join("manifest.json")).unwrap().unverified_manifest().unwrap();
+    let (tree, (program, words)) = (install.join("tree"), manifest.command().split_first().unwrap());
+    let mut bare = Command::new(if program.contains('/') { tree.join(program) } else { runtime.into() });
+    bare.args(words).args(&arguments).current_dir(&tree).env_clear().env("PATH", "/usr/bin:/bin");
+
+    // The runner fills its cache once. It is then kept from asking its registry, which favours it.
+    runner.args(&arguments).current_dir(scratch).env_remove("PYTHONDONTWRITEBYTECODE");
+    runner.env("npm_config_cache", scratch.join("npm-cache")).env("UV_CACHE_DIR", scratch.join("uv-cache"));
+    drop(Session::open(&mut runner));
+    runner.envs([("npm_config_offline", "true"), ("UV_OFFLINE", "true")]).env_remove("NODE_EXTRA_CA_CERTS");
 
     let open = |command: &mut Command| (Session::open(command), Settle);
-    let [bare, sealed, unsealed] =
-        interleaved([&mut || open(&mut bare), &mut || open(&mut sealed), &mut || open(&mut unsealed)]);
-    for (name, time, target) in [("sealed", sealed, 1.3), ("unsealed", unsealed, 1.15)] {
-        let detail = format!("{time:.1} ms against {bare:.1} ms");
+    let [bare, sealed, unsealed, runner] = interleaved_over(
+        LAUNCHES,
+        [&mut || open(&mut bare), &mut || open(&mut sealed), &mut || open(&mut unsealed), &mut || {
+            open(&mut runner)
+        }],
+    );
+    for (what, ours, theirs, target) in [
+        ("sealed, over bare", sealed, bare, targets[0]),
+        ("unsealed, over bare", unsealed, bare, targets[0]),
+        ("sealed, over its runner", sealed, runner, targets[1]),
+    ] {
+        let detail = format!("{ours:.1} ms against {theirs:.1} ms");
         report(
-            &format!("first response over bare, {name}"),
-            time / bare,
+            &format!("{kind} first response, {what}"),
+            ours / theirs,
             "x",
             Target::AtMost(target),
             &detail,
