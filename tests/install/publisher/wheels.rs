@@ -122,7 +122,8 @@ fn signing_a_wheel_lists_the_manifest_in_its_record_and_can_be_repeated() {
 fn whatever_is_added_to_a_signed_wheel_is_refused_listed_or_not() {
     for installer in ["pip", "uv"] {
         let user = user();
-        let (lab, add) = (&user.lab, || user.with(installer, ADD).finish());
+        // The cool-down would refuse the posing package first.
+        let (lab, add) = (&user.lab, || user.with(installer, &format!("{ADD} --min-age 0d")).finish());
         let listed = [
             ("teller/__init__.py", "def main(): pass\n"),
             ("teller-1.0.data/scripts/helper", "#!python\nprint('changed')\n"),

@@ -12,11 +12,12 @@ use mcp_verify_policy::network::LOCALHOST;
 use mcp_verify_verifier::files;
 use reqwest::header::CACHE_CONTROL;
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, StatusCode, Url, blocking, redirect};
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
 use serde::{Deserialize, Deserializer};
+use zeroize::Zeroizing;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// This is enough for a vanity name in front of a CDN in front of a bucket.
@@ -89,6 +90,9 @@ pub struct Transport {
     pub authority_files: Vec<PathBuf>,
     /// More authorities, as PEM.
     pub authorities: String,
+    /// Files with a client certificate or its key, each after the start of the addresses that it is for, without
+    /// their scheme.
+    pub identity_files: Vec<(String, PathBuf)>,
     /// The proxy that replaces those of the usual variables.
     pub proxy: Option<String>,
     /// The hosts that are reached without that proxy, between commas.
@@ -110,8 +114,12 @@ pub fn registry_client(url: &Url, transport: &Transport) -> Result<blocking::Cli
     let mut roots: Vec<_> =
         transport.authority_files.iter().flat_map(|it| certificates(it)).flatten().collect();
     roots.extend(CertificateDer::pem_slice_iter(transport.authorities.as_bytes()).flatten());
-    let endpoint = Endpoint(url.clone());
-    let mut builder = builder_with_roots(&endpoint, roots, None)?;
+    let (endpoint, address) = (Endpoint(url.clone()), &url[url::Position::AfterScheme..][1..]);
+    let own = transport.identity_files.iter().filter(|(start, _)| address.starts_with(start));
+    let identity = Zeroizing::new(
+        own.flat_map(|(_, file)| files::read_text(file, 1)).map(|pem| pem + "\n").collect::<String>(),
+    );
+    let mut builder = builder_with_roots(&endpoint, (roots, &identity), None)?;
     if let Some(proxy) = transport.proxy.as_ref().filter(|_| !endpoint.is_loopback()) {
         let direct = transport.no_proxy.as_deref().and_then(NoProxy::from_string).or_else(NoProxy::from_env);
         let proxy = Proxy::all(proxy).ok().context("the proxy in your installer's settings is no URL")?;
@@ -155,16 +163,19 @@ fn builder(
     ca: Option<&Path>,
     redirects: Option<redirect::Policy>,
 ) -> Result<ClientBuilder> {
-    builder_with_roots(endpoint, ca.map(certificates).transpose()?.unwrap_or_default(), redirects)
+    builder_with_roots(endpoint, (ca.map(certificates).transpose()?.unwrap_or_default(), ""), redirects)
 }
 
+/// `identity` is the PEM of a client certificate and its key, or is empty.
 fn builder_with_roots(
     endpoint: &Endpoint,
-    roots: Vec<CertificateDer<'static>>,
+    (roots, identity): (Vec<CertificateDer<'static>>, &str),
     redirects: Option<redirect::Policy>,
 ) -> Result<ClientBuilder> {
     let builder = ClientBuilder::new()
-        .tls_backend_preconfigured(tls(endpoint, roots, redirects.is_some()).context("cannot set up HTTPS")?)
+        .tls_backend_preconfigured(
+            tls(endpoint, roots, identity, redirects.is_some()).context("cannot set up HTTPS")?,
+        )
         .user_agent(concat!("mcp-verify/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .referer(false)
@@ -179,7 +190,12 @@ fn builder_with_roots(
 
 /// Trusts `roots` and the system's own roots, which `SSL_CERT_FILE` can replace. The system's are
 /// loaded only if the endpoint uses HTTPS, or a redirect could lead there.
-fn tls(endpoint: &Endpoint, roots: Vec<CertificateDer<'static>>, may_redirect: bool) -> Result<ClientConfig> {
+fn tls(
+    endpoint: &Endpoint,
+    roots: Vec<CertificateDer<'static>>,
+    identity: &str,
+    may_redirect: bool,
+) -> Result<ClientConfig> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but spares a second C library")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config =
@@ -198,7 +214,13 @@ fn tls(endpoint: &Endpoint, roots: Vec<CertificateDer<'static>>, may_redirect: b
         roots.into_iter().try_for_each(|root| store.add(root))?;
         config.with_root_certificates(store)
     };
-    let mut config = config.with_no_client_auth();
+    let chain = CertificateDer::pem_slice_iter(identity.as_bytes()).flatten().collect();
+    let mut config = match PrivateKeyDer::from_pem_slice(identity.as_bytes()) {
+        Ok(key) => {
+            config.with_client_auth_cert(chain, key).context("your client certificate cannot be used")?
+        }
+        Err(_) => config.with_no_client_auth(),
+    };
     config.alpn_protocols = vec!["http/1.1".into()];
     Ok(config)
 }

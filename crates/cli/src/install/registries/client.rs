@@ -76,11 +76,6 @@ impl Client {
         self.0.iter().map(|(registry, _)| registry.url.clone()).collect()
     }
 
-    /// Whether an address has the scheme, host and port of a configured registry.
-    pub fn serves(&self, url: &Url) -> bool {
-        self.0.iter().any(|(registry, _)| registry.url.origin() == url.origin())
-    }
-
     /// Downloads a document, or gives `None` if the registry has no such one.
     pub fn get(&self, url: &Url, accept: &str, limit_mib: u64) -> Result<Option<Vec<u8>>> {
         Ok(self.get_located(url, accept, limit_mib)?.map(|(_, body)| body))

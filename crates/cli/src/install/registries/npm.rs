@@ -72,8 +72,12 @@ impl Npm {
             }
         }
         let authorities = settings.get("cafile").map(Into::into).into_iter();
+        let identity = |(key, file): (&String, &String)| {
+            Some((key.strip_suffix(":certfile").or(key.strip_suffix(":keyfile"))?.to_owned(), file.into()))
+        };
         let transport = Transport {
             authority_files: authorities.collect(),
+            identity_files: settings.0.iter().filter_map(identity).collect(),
             authorities: settings.get("ca").unwrap_or_default().into(),
             proxy: settings.get("https-proxy").or(settings.get("proxy")).map(Into::into),
             no_proxy: settings.get("noproxy").map(|hosts| hosts.replace('\n', ",")),

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 use url::Url;
 
-use super::index::{Index, pip_files, uv_files, uv_is_offline, uv_no_proxy, uv_setting};
+use super::index::{Index, local_path, pip_files, uv_files, uv_is_offline, uv_no_proxy, uv_setting};
 use super::logins;
 use crate::base::canonical;
 use crate::install::confined::{Installer, Needs, Printed, Proxies, Workspace};
@@ -207,14 +207,5 @@ fn behind_shim(task: Task<'_>, uv: &Path, python: &Path) -> Result<PathBuf> {
     let flags = "run --no-project --no-config --no-cache --no-env-file --offline --python".split(' ');
     let question = flags.chain([&python, "--", &python, "-ISc", "import os; print(os.environ['UV'])"]);
     let found = task.programs.ask_for_path(uv, question);
-    found.with_context(|| format!("{} is not uv itself; put uv 0.6 or later on PATH", uv.display()))
-}
-
-/// The file or folder of this machine that a setting names by a `file:` URL or a path.
-pub(super) fn local_path(word: &str) -> Option<PathBuf> {
-    match (Url::parse(word), word.strip_prefix("~/")) {
-        (Ok(url), _) => Some(url).filter(|url| url.scheme() == "file")?.to_file_path().ok(),
-        (_, Some(below)) => Some(dirs::home_dir()?.join(below)),
-        _ => Some(word.into()),
-    }
+    found.with_context(|| format!("{} is not uv itself; put uv 0.7 or later on PATH", uv.display()))
 }

@@ -7,8 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::files;
+use url::Url;
 
-use super::confined::local_path;
 use crate::base::http::Transport;
 use crate::config::floor::{Floor, Identity};
 use crate::install::programs::Programs;
@@ -76,8 +76,13 @@ impl Index {
         let words =
             self.chosen.words(EXTRA).chain([default]).filter(|_| !self.chosen.0.contains_key(NO_INDEX));
         let uv_text = |key| Some(uv_setting(key)?.as_str()?.to_owned());
+        let identity = match is_uv {
+            true => std::env::var_os("SSL_CLIENT_CERT").map(Into::into),
+            false => self.pip_setting("client-cert").and_then(local_path),
+        };
         let transport = Transport {
-            authority_files: self.pip_setting("cert").map(Into::into).into_iter().collect(),
+            authority_files: self.pip_setting("cert").and_then(local_path).into_iter().collect(),
+            identity_files: identity.map(|file| (String::new(), file)).into_iter().collect(),
             proxy: match is_uv {
                 true => uv_text("https-proxy").or_else(|| uv_text("http-proxy")),
                 false => self.pip_setting("proxy").map(Into::into),
@@ -352,6 +357,15 @@ fn user_folder() -> PathBuf {
 fn system_folders() -> impl Iterator<Item = PathBuf> {
     let folders = std::env::var_os("XDG_CONFIG_DIRS").unwrap_or_else(|| "/etc/xdg".into());
     std::env::split_paths(&folders).filter(|folder| folder.is_absolute()).collect::<Vec<_>>().into_iter()
+}
+
+/// The file or folder of this machine that a setting names by a `file:` URL or a path.
+pub(super) fn local_path(word: &str) -> Option<PathBuf> {
+    match (Url::parse(word), word.strip_prefix("~/")) {
+        (Ok(url), _) => Some(url).filter(|url| url.scheme() == "file")?.to_file_path().ok(),
+        (_, Some(below)) => Some(dirs::home_dir()?.join(below)),
+        _ => Some(word.into()),
+    }
 }
 
 #[cfg(test)]
