@@ -219,3 +219,27 @@ fn tools_of_an_earlier_release_are_shared_with_no_download_or_review() {
     assert_eq!(bob.greeting(), "Hello, Ada, from 1.0.0.");
     bob.team("exec teller").succeeds().prints("teller 1.0");
 }
+
+#[test]
+fn a_personal_config_syncs_as_it_is_and_a_colleagues_update_comes_back() {
+    let (ada, bob) = (User::new(), User::new());
+    ada.publish("1.0.0", json!({}));
+    ada.run("add npm:greeter --yes").succeeds();
+    ada.lab.shell("mkdir team; cp home/mcp-verify.* team");
+    bob.pull(&ada);
+    let (committed, script) = (bob.committed(), "packages/npm/greeter/1.0.0/server.js");
+    bob.lab.replace(script, "Hello", "Gotcha");
+    bob.team("sync --yes").exits(1).mentions("package-differs: greeter");
+    bob.pull(&ada);
+    bob.team("sync --yes").succeeds().prints("installed greeter 1.0.0").omits("none are pinned");
+    bob.team("sync").succeeds().omits("installed");
+    assert_eq!(bob.committed(), committed);
+    assert_eq!(bob.greeting(), "Hello, Ada, from 1.0.0.");
+
+    bob.publish("1.1.0", json!({}));
+    bob.team("update greeter --yes").succeeds();
+    assert!(!bob.committed().contains("store/"), "{}", bob.committed());
+    ada.pull(&bob);
+    ada.team("sync --yes").succeeds();
+    assert_eq!(ada.greeting(), "Hello, Ada, from 1.1.0.");
+}

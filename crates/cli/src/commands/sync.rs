@@ -37,7 +37,9 @@ pub fn run(home: &Home, args: &Args) -> Result<Status> {
         ensure!(shared.is_some_and(|it| !it.has_runtime), "the config chooses how {name} is started");
         runtimes.insert(name, std::path::absolute(program)?);
     }
-    if (config.is_shared() || !home.is_personal()) && !accept(&mut config, args.yes)? {
+    if (config.is_shared() || !home.is_personal() || config.has_tools_from_elsewhere())
+        && !accept(&mut config, args.yes)?
+    {
         return Ok(Status::REFUSED);
     }
     let names: Vec<_> = config.file.tools.keys().cloned().collect();
@@ -101,7 +103,7 @@ fn sync_one(config: &mut Config, name: &ToolName, runtime: Option<&PathBuf>) -> 
     let tool = &config.file.tools[name];
     if tool.local().is_none_or(|local| local.shared.is_none()) {
         let (mut verdict, _) = check::configured(config, &[name.to_string()])?.remove(0);
-        if config.is_shared() && is_in_a_store(tool) {
+        if tool.local().is_some_and(|local| local.was_added_elsewhere(&config.home)) {
             let advice =
                 "it was added for one machine alone; run `mcp-verify sync --share` there, and commit";
             verdict.warnings.push(advice.into());
@@ -117,9 +119,4 @@ fn sync_one(config: &mut Config, name: &ToolName, runtime: Option<&PathBuf>) -> 
         }
         Err(cause) => Verdict::unchecked(name.as_str(), &cause),
     })
-}
-
-/// Whether its manifest is where `add` keeps one, on this machine or another.
-fn is_in_a_store(tool: &Tool) -> bool {
-    tool.local().and_then(|local| local.manifest.ancestors().nth(2)).is_some_and(|it| it.ends_with("store"))
 }

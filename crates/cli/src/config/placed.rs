@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use mcp_verify_verifier::Digest;
 use serde::{Deserialize, Serialize};
 
+use super::release::Release;
+
 /// What is known of a tool that has a `source` in place of a `path`, a `manifest` and `signers`.
 #[derive(Default)]
 pub struct Shared {
@@ -16,6 +18,16 @@ pub struct Shared {
     pub is_pinned: bool,
     /// Whether the config names a runtime, which is then used in place of the install's.
     pub has_runtime: bool,
+    /// Whether the config still has the paths and the signer of the machine that added it. The lock then pins the
+    /// digest of that machine's manifest.
+    pub is_from_elsewhere: bool,
+}
+
+impl Shared {
+    /// Whether a digest in the lock stands for this release.
+    pub fn is_pin_of(&self, release: &Release, pin: Digest) -> bool {
+        self.is_from_elsewhere || release.digest() == pin
+    }
 }
 
 /// This machine's install of a release.

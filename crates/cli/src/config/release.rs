@@ -37,7 +37,7 @@ pub struct Release {
     pub options: toml::Table,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub packages: Packages,
-    /// The reviewed definitions of a shared tool, as canonical JSON by item.
+    /// The reviewed definitions, as canonical JSON by item.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub definitions: Option<BTreeMap<String, String>>,
 }

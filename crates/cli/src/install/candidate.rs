@@ -342,7 +342,12 @@ impl Candidate {
         let placed = self.placed(&edit.config, self.release.digest())?;
         edit.change(|config, document| self.apply(config, document))?;
         let (release, placed) = self.place(&mut edit.config, placed)?.unzip();
-        self.release = release.unwrap_or(self.release);
+        self.release = match release {
+            Some(release) => release,
+            // Any config may be copied to another machine, where `sync` has no manifest to take the definitions from.
+            None if !self.release.packages.is_empty() => release::for_sharing(self.release, &self.manifest)?,
+            None => self.release,
+        };
         let mut lock = pinning::lock_in_force(&edit)?.context("mend or remove that tool first")?;
         // This verifies the files again, as a launch will, and holds them to every demand of the config.
         let local = LocalTool::ignoring_lock(&edit.config, edit.config.tool(self.name.as_str())?)?;

@@ -105,7 +105,8 @@ impl Change {
         let local = local.with_context(|| format!("{name} changed meanwhile; run the command again"))?;
         let tool = &mut document["tools"][name];
         keys.into_iter().for_each(|(key, item)| replace(&mut tool[key], item));
-        if let (Self::Share(_), Some(tool)) = (self, tool.as_table_like_mut()) {
+        let has_own_paths = local.shared.as_ref().is_none_or(|shared| shared.is_from_elsewhere);
+        if let Some(tool) = tool.as_table_like_mut().filter(|_| has_own_paths) {
             ["path", "manifest", "signers", "runtime", "locale"].iter().for_each(|key| _ = tool.remove(key));
             // The local key's entry is a path of this machine.
             let users = |key| config.file.local_tools().filter(|tool| tool.signers.contains(key)).count();

@@ -132,7 +132,7 @@ fn fetch(config: &Config, name: &ToolName, runtime: Option<&Path>) -> Result<(Ca
         return Err(Differs(vec![fault]).into());
     }
     ensure!(
-        reviewed.digest() == pin.digest,
+        settings.shared.as_ref().is_some_and(|shared| shared.is_pin_of(reviewed, pin.digest)),
         "its entry in the lock does not have the digest beside it, as after a faulty merge; restore the lock"
     );
     candidate.manifest = release::with_definitions(candidate.manifest, reviewed)?;

@@ -16,7 +16,10 @@ use settings::Settings;
 
 use super::lockfile::Lock;
 pub use super::placed::Placed;
+use super::placed::Shared;
 use super::{Config, Kind, Local, MAX_MIB, ToolName};
+use crate::base::home::Home;
+use crate::base::is_within;
 use crate::base::terminal::count;
 
 /// A shared config's settings, and the changes to them that this person has not accepted.
@@ -34,22 +37,29 @@ impl Config {
 
     /// Applies this machine's record, if the config has a shared tool or was ever synced.
     pub(super) fn apply_record(&mut self, text: &str) -> Result<()> {
-        let has_shared = self.file.local_tools().any(|local| local.shared.is_some());
-        let Some(record) = Record::load(&self.home, text)?.or_else(|| has_shared.then(Record::default))
+        let has_shared = |config: &Self| config.file.local_tools().any(|local| local.shared.is_some());
+        let Some(record) = Record::load(&self.home, text)?.or_else(|| has_shared(self).then(Record::default))
         else {
             return Ok(());
         };
         let settings = Settings::of(&self.home, text)?;
         self.acceptance = Some(Acceptance { unaccepted: settings.changes_since(&record.accepted), settings });
-        if !has_shared {
+        if !has_shared(self) && !self.has_tools_from_elsewhere() {
             return Ok(());
         }
         let lock = Lock::load(&self.home, text)?.unwrap_or_default();
         for (name, tool) in &mut self.file.tools {
             let Kind::Local(local) = &mut tool.kind else { continue };
+            let listed = lock.installs.get(name).filter(|release| !release.packages.is_empty());
+            if let Some(release) = listed.filter(|_| local.was_added_elsewhere(&self.home)) {
+                let source = release.source.clone();
+                local.shared = Some(Shared { source, is_from_elsewhere: true, ..Shared::default() });
+                (local.signers, local.runtime) = Default::default();
+            }
             let Some(shared) = &local.shared else { continue };
-            let pinned = lock.release(name, &shared.source).ok().map(|release| release.digest());
-            let pinned = pinned.filter(|digest| lock.tools[name].digest == *digest);
+            let release = lock.release(name, &shared.source).ok();
+            let pinned = release.map(|release| (release, lock.tools[name].digest));
+            let pinned = pinned.filter(|(release, pin)| shared.is_pin_of(release, *pin)).map(|(_, pin)| pin);
             let installs = record.installs_of(&self.home, name);
             let folder = self.home.store().join(name.as_str());
             (local.path, local.manifest) = (folder.join("tree"), folder.join("manifest.json"));
@@ -59,6 +69,11 @@ impl Config {
         }
         self.lock = Some(lock);
         Ok(())
+    }
+
+    /// Whether a tool lies in a store that this machine does not have. `sync` installs it from the lock.
+    pub fn has_tools_from_elsewhere(&self) -> bool {
+        self.file.local_tools().any(|local| local.was_added_elsewhere(&self.home))
     }
 
     /// Has every setting wait for acceptance, if this machine has no record of the config yet.
@@ -124,6 +139,16 @@ impl Config {
 }
 
 impl Local {
+    /// Whether `add` installed it for another machine alone, with no other demand than that machine's signature.
+    pub fn was_added_elsewhere(&self, home: &Home) -> bool {
+        let manifest = home.resolve(&self.manifest);
+        self.shared.is_none()
+            && self.threshold.get() == 1
+            && self.signers.iter().all(|signer| signer == "local" || signer.starts_with("local-"))
+            && manifest.ancestors().nth(2).is_some_and(|store| store.ends_with("store"))
+            && !(is_within(&manifest, &home.store()) && manifest.exists())
+    }
+
     /// This machine's install of a shared tool.
     pub fn placed(&self) -> Option<&Placed> {
         self.shared.as_ref()?.placed.as_ref()
