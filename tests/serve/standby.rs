@@ -282,6 +282,7 @@ fn a_shared_tool_is_listed_without_a_start_and_not_while_it_waits_for_sync() {
     const TEAM: &str = "--config team/mcp-verify.toml";
     let lab = Lab::new();
     lab.write("stage/a/traits.json", json!({"tools": ["x"]}).to_string());
+    lab.folder("team/.git");
     lab.write("team/a/main.py", include_str!("../fixtures/marionette.py"));
     let (python, stage) = (installs::python(), lab.path("stage/a"));
     let (python, stage) = (python.display(), stage.display());
