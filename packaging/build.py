@@ -52,7 +52,7 @@ def output(*command: str | Path) -> bytes:
 def compile_binary(machine: str) -> Path:
     target, folder = f"{machine}-unknown-linux-gnu", ROOT / "target"
     subprocess.run(["cargo", "fetch", "--locked", "--target", target], cwd=ROOT, check=True)
-    # Panic messages hold the paths of source files, which differ between machines and between registry mirrors.
+    # Panic messages hold the paths of source files, which differ between machines and between mirrors.
     sources = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo"), "registry/src")
     places = [f"{ROOT}=/{NAME}", *(f"{registry}=/crates" for registry in sorted(sources.iterdir()))]
     flags = ["-Ctarget-feature=+crt-static", f"-Clinker={machine}-linux-gnu-gcc"]
