@@ -19,6 +19,8 @@ use rustls_platform_verifier::Verifier;
 use serde::{Deserialize, Deserializer};
 use zeroize::Zeroizing;
 
+use super::terminal;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// This is enough for a vanity name in front of a CDN in front of a bucket.
 pub const MAX_REDIRECTS: usize = 5;
@@ -105,6 +107,19 @@ impl Transport {
         self.authority_files.extend(variables.iter().filter_map(std::env::var_os).map(PathBuf::from));
         self
     }
+
+    /// Lists the files of the one identity whose place is the longest that holds a registry, as npm chooses it.
+    fn identity_of(&self, registry: &Url) -> Vec<&Path> {
+        let address = &registry[url::Position::AfterScheme..][1..];
+        let holds = |start: &&str| {
+            let is_whole = |rest: &str| start.ends_with('/') || rest.starts_with('/');
+            address.strip_prefix(*start).is_some_and(is_whole)
+        };
+        let starts = self.identity_files.iter().map(|(start, _)| start.as_str());
+        let closest = starts.filter(holds).max_by_key(|start| start.len());
+        let own = self.identity_files.iter().filter(|(start, _)| Some(start.as_str()) == closest);
+        own.map(|(_, file)| file.as_path()).collect()
+    }
 }
 
 /// A client for a package registry, which follows no redirect. It uses plain HTTP if the person has told
@@ -114,10 +129,9 @@ pub fn registry_client(url: &Url, transport: &Transport) -> Result<blocking::Cli
     let mut roots: Vec<_> =
         transport.authority_files.iter().flat_map(|it| certificates(it)).flatten().collect();
     roots.extend(CertificateDer::pem_slice_iter(transport.authorities.as_bytes()).flatten());
-    let (endpoint, address) = (Endpoint(url.clone()), &url[url::Position::AfterScheme..][1..]);
-    let own = transport.identity_files.iter().filter(|(start, _)| address.starts_with(start));
+    let (endpoint, own) = (Endpoint(url.clone()), transport.identity_of(url).into_iter());
     let identity = Zeroizing::new(
-        own.flat_map(|(_, file)| files::read_text(file, 1)).map(|pem| pem + "\n").collect::<String>(),
+        own.flat_map(|file| files::read_text(file, 1)).map(|pem| pem + "\n").collect::<String>(),
     );
     let mut builder = builder_with_roots(&endpoint, (roots, &identity), None)?;
     if let Some(proxy) = transport.proxy.as_ref().filter(|_| !endpoint.is_loopback()) {
@@ -216,9 +230,12 @@ fn tls(
     };
     let chain = CertificateDer::pem_slice_iter(identity.as_bytes()).flatten().collect();
     let mut config = match PrivateKeyDer::from_pem_slice(identity.as_bytes()) {
-        Ok(key) => {
-            config.with_client_auth_cert(chain, key).context("your client certificate cannot be used")?
-        }
+        // The installer may take a kind of key that rustls does not, and the registry may demand none.
+        Ok(key) => config.clone().with_client_auth_cert(chain, key).unwrap_or_else(|cause| {
+            let origin = endpoint.origin();
+            terminal::warn(format_args!("look-ups at {origin} go without your client certificate: {cause}"));
+            config.with_no_client_auth()
+        }),
         Err(_) => config.with_no_client_auth(),
     };
     config.alpn_protocols = vec!["http/1.1".into()];
@@ -230,4 +247,37 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
         CertificateDer::pem_slice_iter(files::read_text(path, 4)?.as_bytes()).collect();
     let bundle = bundle.ok().filter(|bundle| !bundle.is_empty());
     bundle.with_context(|| format!("{} holds no PEM certificate", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_certificate_belongs_to_its_own_host_port_and_path() {
+        let files = [("//a.example", "host"), ("//a.example/team", "team"), ("//a.example/team", "key")];
+        let identity_files = files.map(|(start, file)| (start.to_owned(), PathBuf::from(file))).to_vec();
+        let transport = Transport { identity_files, ..Transport::default() };
+        for (address, expected) in [
+            ("https://a.example/", "host"),
+            ("https://a.example/teams/", "host"),
+            ("https://a.example/team/npm/", "team key"),
+            ("https://a.example.org/", ""),
+            ("https://a.example:8443/", ""),
+        ] {
+            let expected: Vec<_> = expected.split_whitespace().map(Path::new).collect();
+            assert_eq!(transport.identity_of(&address.parse().unwrap()), expected, "{address}");
+        }
+    }
+
+    #[test]
+    fn a_client_key_that_cannot_be_used_stops_no_install() {
+        let (file, label) = (tempfile::NamedTempFile::new().unwrap(), "PRIVATE KEY");
+        std::fs::write(&file, format!("-----BEGIN {label}-----\nAAAA\n-----END {label}-----\n")).unwrap();
+        let transport =
+            Transport { identity_files: vec![(String::new(), file.path().into())], ..Transport::default() };
+        let url = "http://localhost/".parse().unwrap();
+        assert_eq!(transport.identity_of(&url), [file.path()]);
+        registry_client(&url, &transport).unwrap();
+    }
 }
