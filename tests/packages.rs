@@ -56,6 +56,9 @@ fn the_packages_are_signed_reproducible_and_outlive_a_runners_cache() {
         lab.shell("./mcp-verify list");
         assert_eq!(fs::read(lab.path("home/bin/mcp-verify")).unwrap().starts_with(b"\x7fELF"), is_replaced);
     }
+    // A program that the person put there is no copy.
+    lab.shell("rm home/bin/* && echo mine > home/bin/mcp-verify && ./mcp-verify list");
+    assert_eq!(lab.read("home/bin/mcp-verify"), "mine\n");
 
     lab.shell("dpkg-deb --extract first/*.deb root && mkdir plain && tar -xzf first/*.tar.gz -C plain");
     lab.shell("diff -r root/usr/share/man plain/share/man && cmp root/usr/bin/mcp-verify plain/mcp-verify");

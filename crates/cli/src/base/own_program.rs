@@ -20,16 +20,24 @@ pub fn lasting_path(home: &Home) -> Result<PathBuf> {
 /// Makes sure that this program, or a later release, is at its [`lasting_path`].
 pub fn keep(home: &Home) -> Result<()> {
     if is_temporary(&std::env::current_exe()?) && !home.program().exists() {
-        return copy(home, |path, bytes| files::create(path, bytes, 0o755));
+        // The record comes first, since a copy without one is never replaced.
+        return copy(home, |path, bytes| {
+            files::write(&record(home), VERSION.as_bytes())?;
+            files::create(path, bytes, 0o755)
+        });
     }
     Ok(())
 }
 
-/// Replaces the copy that hosts start, if there is one and this is a later release.
+/// Replaces the copy that hosts start, if there is one and this is a later release. A program without a record is
+/// the person's own, as when the data folder is also the prefix of an install.
 pub fn upgrade_copy(home: &Home) -> Result<()> {
     let kept = || files::read_text(&record(home), 1).ok()?.parse::<Version>().ok();
-    if home.program().exists() && kept() < VERSION.parse().ok() {
-        return copy(home, files::write);
+    if home.program().exists() && kept().is_some_and(|kept| Some(kept) < VERSION.parse().ok()) {
+        return copy(home, |path, bytes| {
+            files::write(path, bytes)?;
+            files::write(&record(home), VERSION.as_bytes())
+        });
     }
     Ok(())
 }
@@ -37,8 +45,7 @@ pub fn upgrade_copy(home: &Home) -> Result<()> {
 fn copy(home: &Home, write: impl Fn(&Path, &[u8]) -> Result<(), Error>) -> Result<()> {
     let (own, copy) = (std::env::current_exe()?, home.program());
     let written = files::read(&own, MAX_MIB).and_then(|bytes| write(&copy, &bytes));
-    let recorded = written.and_then(|()| files::write(&record(home), VERSION.as_bytes()));
-    recorded.with_context(|| format!("cannot keep a copy of mcp-verify for your hosts at {}", copy.display()))
+    written.with_context(|| format!("cannot keep a copy of mcp-verify for your hosts at {}", copy.display()))
 }
 
 /// The file that holds the copy's version.
