@@ -1,6 +1,7 @@
 //! A config and its lock, shared between two people who each have a home, a checkout and a mirror.
 
 mod accepting;
+mod copied;
 mod guards;
 mod links;
 mod packages;

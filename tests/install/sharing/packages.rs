@@ -238,7 +238,7 @@ fn a_personal_config_syncs_as_it_is_and_a_colleagues_update_comes_back() {
 
     bob.publish("1.1.0", json!({}));
     bob.team("update greeter --yes").succeeds();
-    assert!(!bob.committed().contains("store/"), "{}", bob.committed());
+    assert!(!["store/", "local.pem"].iter().any(|it| bob.committed().contains(it)), "{}", bob.committed());
     ada.pull(&bob);
     ada.team("sync --yes").succeeds();
     assert_eq!(ada.greeting(), "Hello, Ada, from 1.1.0.");

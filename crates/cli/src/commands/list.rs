@@ -104,7 +104,7 @@ impl<'a> Row<'a> {
                 .unwrap_or_default(),
             origin: config.origin(name),
             path,
-            signers: tool.local().map_or(&[], |local| &local.signers),
+            signers: tool.local().filter(|local| local.shared.is_none()).map_or(&[], |local| &local.signers),
             read: &tool.sandbox.read,
             write: &tool.sandbox.write,
             sockets: &tool.sandbox.sockets,

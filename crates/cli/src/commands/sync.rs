@@ -30,6 +30,11 @@ pub struct Args {
 
 pub fn run(home: &Home, args: &Args) -> Result<Status> {
     let mut config = Config::load(home.clone())?;
+    let is_own = home.is_personal() && !config.is_shared();
+    let needs_acceptance = !is_own || config.has_tools_from_elsewhere();
+    if needs_acceptance {
+        config.require_acceptance()?;
+    }
     let mut runtimes = BTreeMap::new();
     for pair in &args.runtime {
         let (name, program) = pair.split_once('=').context("--runtime takes NAME=PROGRAM")?;
@@ -37,9 +42,7 @@ pub fn run(home: &Home, args: &Args) -> Result<Status> {
         ensure!(shared.is_some_and(|it| !it.has_runtime), "the config chooses how {name} is started");
         runtimes.insert(name, std::path::absolute(program)?);
     }
-    if (config.is_shared() || !home.is_personal() || config.has_tools_from_elsewhere())
-        && !accept(&mut config, args.yes)?
-    {
+    if needs_acceptance && !accept(&mut config, is_own, args.yes)? {
         return Ok(Status::REFUSED);
     }
     let names: Vec<_> = config.file.tools.keys().cloned().collect();
@@ -64,9 +67,9 @@ pub fn run(home: &Home, args: &Args) -> Result<Status> {
     Ok(Report::new(verdicts).status())
 }
 
-/// Shows what the person has not accepted yet, and takes it if they agree.
-fn accept(config: &mut Config, yes: bool) -> Result<bool> {
-    config.require_acceptance()?;
+/// Shows what the person has not accepted yet, and takes it if they agree. If they do not, a config that `is_own`
+/// stays in force as it was.
+fn accept(config: &mut Config, is_own: bool, yes: bool) -> Result<bool> {
     let mut page = Page::default();
     for change in config.unaccepted() {
         page.line(change).fields("warning", change.caution());
@@ -82,7 +85,9 @@ fn accept(config: &mut Config, yes: bool) -> Result<bool> {
     if !page.is_empty() {
         terminal::print(format_args!("New to you in {}:", config.home.config.display()))?;
         page.print()?;
-        Edit::begin(config.home.clone())?.await_acceptance()?;
+        if !is_own {
+            Edit::begin(config.home.clone())?.await_acceptance()?;
+        }
         if !terminal::confirm("Accept this as shown?", yes)? {
             return Ok(false);
         }
@@ -103,9 +108,9 @@ fn sync_one(config: &mut Config, name: &ToolName, runtime: Option<&PathBuf>) -> 
     let tool = &config.file.tools[name];
     if tool.local().is_none_or(|local| local.shared.is_none()) {
         let (mut verdict, _) = check::configured(config, &[name.to_string()])?.remove(0);
-        if tool.local().is_some_and(|local| local.was_added_elsewhere(&config.home)) {
-            let advice =
-                "it was added for one machine alone; run `mcp-verify sync --share` there, and commit";
+        if config.was_added_elsewhere(name) {
+            let advice = "its install is not in this machine's store; `remove` it and `add` it again, or run \
+                `mcp-verify sync --share` where it was added, and commit";
             verdict.warnings.push(advice.into());
         }
         return Ok(verdict);

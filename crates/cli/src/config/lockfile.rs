@@ -74,6 +74,11 @@ impl Lock {
         Ok(release)
     }
 
+    /// Returns a tool's entry if that lists packages, which any machine can download.
+    pub fn download(&self, name: &ToolName) -> Option<&Release> {
+        self.installs.get(name).filter(|release| !release.packages.is_empty())
+    }
+
     pub fn save(&self, home: &Home) -> Result<()> {
         self.write(&home.lock())
     }

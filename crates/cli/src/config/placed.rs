@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use mcp_verify_verifier::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::release::Release;
-
 /// What is known of a tool that has a `source` in place of a `path`, a `manifest` and `signers`.
 #[derive(Default)]
 pub struct Shared {
@@ -24,9 +22,9 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// Whether a digest in the lock stands for this release.
-    pub fn is_pin_of(&self, release: &Release, pin: Digest) -> bool {
-        self.is_from_elsewhere || release.digest() == pin
+    /// Whether a digest in the lock stands for the release that has the digest `listed`.
+    pub fn is_pin_of(&self, listed: Digest, pin: Digest) -> bool {
+        self.is_from_elsewhere || listed == pin
     }
 }
 
@@ -35,10 +33,20 @@ impl Shared {
 pub struct Placed {
     /// The digest in the lock.
     pub release: Digest,
+    /// The digest of the lock's entry that it was installed from, if the lock pins it by another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listed: Option<Digest>,
     /// The digest of the manifest that this machine made and signed.
     pub digest: Digest,
     pub root: PathBuf,
     pub manifest: PathBuf,
     pub runtime: Option<PathBuf>,
     pub locale: BTreeMap<String, String>,
+}
+
+impl Placed {
+    /// The digest of the lock's entry that it was installed from.
+    pub fn listed_digest(&self) -> Digest {
+        self.listed.unwrap_or(self.release)
+    }
 }

@@ -313,6 +313,7 @@ impl Candidate {
         let recorded = before.and_then(|local| local.locale.clone()).unwrap_or_default();
         Ok(Placed {
             release,
+            listed: None,
             digest: Envelope::new(&self.manifest)?.digest(),
             root: self.root.clone(),
             manifest: self.install.manifest(),

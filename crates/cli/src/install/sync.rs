@@ -41,14 +41,24 @@ pub fn new_terms(config: &Config, name: &ToolName) -> Vec<String> {
         unsynced.zip(config.lock.as_ref()).and_then(|(it, lock)| lock.release(name, &it.source).ok());
     let Some(new) = release else { return Vec::new() };
     let old = Install::of(&config.home, tool).and_then(|install| install.release().ok().flatten());
-    let (before, now) = (old.as_ref().map(Release::terms).unwrap_or_default(), new.terms());
+    // The config names no source for a tool from elsewhere, so a change of that shows only here.
+    let copied = unsynced.filter(|shared| shared.is_from_elsewhere);
+    let terms = |release: &Release| -> Vec<String> {
+        let source = copied.map(|_| format!("source: {:?}", release.source));
+        source.into_iter().chain(release.terms()).collect()
+    };
+    let (before, now) = (old.as_ref().map(terms).unwrap_or_default(), terms(new));
+    let replaced = copied.filter(|shared| shared.placed.is_none());
+    let replaced =
+        replaced.map(|_| format!("! {name} is held to the lock, in place of its path, manifest and signers"));
     let only = |sign, these: &[String], those: &[String]| -> Vec<String> {
         let differing = these.iter().filter(|term| !those.contains(term));
         differing.map(|term| format!("{sign} installs.{name}.{term}")).collect()
     };
     let earlier = old.filter(|old| !Pin::new(&old.version, old.digest()).may_advance_to(&new.version));
     let downgrade = earlier.map(|old| format!("! {name} goes back from {} to {}", old.version, new.version));
-    [only('-', &before, &now), only('+', &now, &before), downgrade.into_iter().collect()].concat()
+    [only('-', &before, &now), only('+', &now, &before), downgrade.into_iter().chain(replaced).collect()]
+        .concat()
 }
 
 /// Makes sure that a shared tool is installed as the lock says, and verifies it. The flag says whether it had
@@ -80,7 +90,11 @@ pub fn sync(config: &mut Config, name: &ToolName, runtime: Option<&Path>) -> Res
         None => cause,
     })?;
     candidate.sign()?;
-    let placed = candidate.placed(config, pin.digest)?;
+    let mut placed = candidate.placed(config, pin.digest)?;
+    placed.listed = Some(candidate.release.digest()).filter(|listed| *listed != pin.digest);
+    if placed.listed.is_some() {
+        candidate.install.set_pin(pin.digest)?;
+    }
     let edit = Edit::begin(config.home.clone())?;
     let is_current = edit.lock.as_ref().and_then(|lock| lock.tools.get(name)) == Some(&pin);
     ensure!(is_current, "the lock changed meanwhile; run `sync` again");
@@ -108,8 +122,9 @@ fn fetch(config: &Config, name: &ToolName, runtime: Option<&Path>) -> Result<(Ca
     let (settings, lock) = (LocalTool::settings_of(configured)?, config.lock.clone().unwrap_or_default());
     let reviewed = lock.release(name, settings.shared.as_ref().map_or("", |shared| &shared.source))?;
     let pin = lock.tools[name].clone();
-    if revocations::in_force(config)?.digests.contains(&pin.digest) {
-        let finding = Finding::new(Code::Revoked, format!("the release {} is revoked", pin.digest));
+    let (listed, revoked) = (reviewed.digest(), revocations::in_force(config)?.digests);
+    if let Some(digest) = [pin.digest, listed].into_iter().find(|digest| revoked.contains(digest)) {
+        let finding = Finding::new(Code::Revoked, format!("the release {digest} is revoked"));
         return Err(refused(config, name, finding.into()));
     }
     let (mut recipe, before) = (release::recipe(home, reviewed)?, Install::of(home, configured.1));
@@ -132,7 +147,7 @@ fn fetch(config: &Config, name: &ToolName, runtime: Option<&Path>) -> Result<(Ca
         return Err(Differs(vec![fault]).into());
     }
     ensure!(
-        settings.shared.as_ref().is_some_and(|shared| shared.is_pin_of(reviewed, pin.digest)),
+        settings.shared.as_ref().is_some_and(|shared| shared.is_pin_of(listed, pin.digest)),
         "its entry in the lock does not have the digest beside it, as after a faulty merge; restore the lock"
     );
     candidate.manifest = release::with_definitions(candidate.manifest, reviewed)?;

@@ -58,6 +58,8 @@ impl Current {
         let manifest = Trust::new(signers).verify_manifest(&envelope).with_context(lost)?;
         let digest = settings.pinned_digest(envelope.digest());
         ensure!(local.pin.is_none_or(|pin| pin.digest == digest), lost());
+        // A candidate for a tool from elsewhere is known by its entry in the lock, and not by that machine's pin.
+        let digest = settings.placed().and_then(|placed| placed.listed).unwrap_or(digest);
 
         let (install, root) = (Install::of(home, tool), local.path.clone());
         let recipe = match &install {

@@ -4,6 +4,7 @@
 //! store/NAME-RANDOM/tree/            absent for a tool that is pinned where it is
 //!                   manifest.json
 //!                   bundle.sha256    the digest of the bundle that it was unpacked from, if any
+//!                   pin.sha256       another machine's digest, if the lock pinned it by that
 //!                   release.json     what the lock says of it while it is the current install
 //!                   publisher.manifest.json    what its publisher signed, if it has a signer
 //!                   install.json     without it, the install is unfinished or retired
@@ -37,6 +38,7 @@ pub const COMMIT_FILE: &str = "git-commit.txt";
 const RECORD: &str = "install.json";
 const MANIFEST: &str = "manifest.json";
 const BUNDLE_DIGEST: &str = "bundle.sha256";
+const PIN: &str = "pin.sha256";
 const RELEASE: &str = "release.json";
 const IN_USE: &str = "in-use";
 
@@ -119,6 +121,12 @@ impl Install {
         Ok(files::write(&self.folder.join(BUNDLE_DIGEST), digest.to_string().as_bytes())?)
     }
 
+    /// Remembers another machine's pin of it, so that revoking that digest still revokes the release once `update`
+    /// has rewritten the lock.
+    pub fn set_pin(&self, digest: Digest) -> Result<()> {
+        Ok(files::write(&self.folder.join(PIN), digest.to_string().as_bytes())?)
+    }
+
     /// Gives an empty standard input that keeps the install locked, for an installer that may outlive this
     /// process.
     pub fn hold_as_input(&self) -> io::Result<File> {
@@ -131,9 +139,7 @@ impl Install {
 
     /// An install that an earlier release of this program made has none.
     pub fn release(&self) -> Result<Option<Release>> {
-        let path = self.folder.join(RELEASE);
-        let read = || Ok(serde_json::from_value(read_record(&path, 64)?["release"].take())?);
-        path.exists().then(read).transpose()
+        release_in(&self.folder)
     }
 
     pub fn set_release(&self, release: &Release) -> Result<()> {
@@ -182,6 +188,12 @@ impl Record {
     }
 }
 
+fn release_in(folder: &Path) -> Result<Option<Release>> {
+    let path = folder.join(RELEASE);
+    let read = || Ok(serde_json::from_value(read_record(&path, 64)?["release"].take())?);
+    path.exists().then(read).transpose()
+}
+
 /// Reads a JSON file that this program has stored, and fails unless it is of format 1.
 pub fn read_record(path: &Path, limit_mib: u64) -> Result<serde_json::Value> {
     let (json, shown) = (package::json_up_to(path, limit_mib)?, path.display());
@@ -226,6 +238,15 @@ pub fn manifests_of_bundles(home: &Home, bundles: &BTreeSet<Digest>) -> Vec<Dige
         Some(Envelope::load(&folder.join(MANIFEST)).ok()?.digest())
     };
     children(&home.store()).filter_map(manifest).collect()
+}
+
+/// The digests of the installed releases that another machine pinned by one of these digests.
+pub fn releases_of_pins(home: &Home, pins: &BTreeSet<Digest>) -> Vec<Digest> {
+    let release = |folder: PathBuf| {
+        pins.get(&files::read_text(&folder.join(PIN), 1).ok()?.parse::<Digest>().ok()?)?;
+        Some(release_in(&folder).ok()??.digest())
+    };
+    children(&home.store()).filter_map(release).collect()
 }
 
 /// The digests of the manifests of the configured tools that are held to one of these publishers' keys.

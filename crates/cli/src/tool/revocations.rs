@@ -22,9 +22,12 @@ pub fn in_force(config: &Config) -> Result<Revocations> {
         let manifests = store::manifests_of_bundles(&config.home, &revoked.digests);
         revoked.digests.extend(manifests);
         revoked.digests.extend(store::manifests_of_publishers(config, &revoked.keys));
+        let releases = store::releases_of_pins(&config.home, &revoked.digests);
+        revoked.digests.extend(releases);
         // A shared tool is revoked by the digest in the lock, since its manifest differs between machines.
         for placed in config.file.local_tools().filter_map(Local::placed) {
-            if revoked.digests.contains(&placed.release) {
+            if revoked.digests.contains(&placed.release) || revoked.digests.contains(&placed.listed_digest())
+            {
                 revoked.digests.insert(placed.digest);
             }
         }

@@ -18,7 +18,6 @@ use super::lockfile::Lock;
 pub use super::placed::Placed;
 use super::placed::Shared;
 use super::{Config, Kind, Local, MAX_MIB, ToolName};
-use crate::base::home::Home;
 use crate::base::is_within;
 use crate::base::terminal::count;
 
@@ -37,53 +36,81 @@ impl Config {
 
     /// Applies this machine's record, if the config has a shared tool or was ever synced.
     pub(super) fn apply_record(&mut self, text: &str) -> Result<()> {
-        let has_shared = |config: &Self| config.file.local_tools().any(|local| local.shared.is_some());
-        let Some(record) = Record::load(&self.home, text)?.or_else(|| has_shared(self).then(Record::default))
-        else {
-            return Ok(());
-        };
+        let record = Record::load(&self.home, text)?.or_else(|| self.has_shared_tool().then(Record::default));
+        record.map_or(Ok(()), |record| self.apply(&record, text))
+    }
+
+    fn apply(&mut self, record: &Record, text: &str) -> Result<()> {
         let settings = Settings::of(&self.home, text)?;
         self.acceptance = Some(Acceptance { unaccepted: settings.changes_since(&record.accepted), settings });
-        if !has_shared(self) && !self.has_tools_from_elsewhere() {
+        let elsewhere: Vec<_> =
+            self.file.tools.keys().filter(|it| self.was_added_elsewhere(it)).cloned().collect();
+        if !self.has_shared_tool() && elsewhere.is_empty() {
             return Ok(());
         }
         let lock = Lock::load(&self.home, text)?.unwrap_or_default();
         for (name, tool) in &mut self.file.tools {
             let Kind::Local(local) = &mut tool.kind else { continue };
-            let listed = lock.installs.get(name).filter(|release| !release.packages.is_empty());
-            if let Some(release) = listed.filter(|_| local.was_added_elsewhere(&self.home)) {
+            if let Some(release) = lock.download(name).filter(|_| elsewhere.contains(name)) {
                 let source = release.source.clone();
                 local.shared = Some(Shared { source, is_from_elsewhere: true, ..Shared::default() });
-                (local.signers, local.runtime) = Default::default();
+                local.runtime = None;
             }
             let Some(shared) = &local.shared else { continue };
             let release = lock.release(name, &shared.source).ok();
-            let pinned = release.map(|release| (release, lock.tools[name].digest));
-            let pinned = pinned.filter(|(release, pin)| shared.is_pin_of(release, *pin)).map(|(_, pin)| pin);
+            let pinned = release.map(|release| (release.digest(), lock.tools[name].digest));
+            let pinned = pinned.filter(|(listed, pin)| shared.is_pin_of(*listed, *pin));
+            // Another machine's pin says nothing of the entry beside it, so an install must match both.
+            let is_pinned = |it: &Placed| Some((it.listed_digest(), it.release)) == pinned;
             let installs = record.installs_of(&self.home, name);
             let folder = self.home.store().join(name.as_str());
             (local.path, local.manifest) = (folder.join("tree"), folder.join("manifest.json"));
-            if let Some(placed) = installs.into_iter().max_by_key(|it| Some(it.release) == pinned) {
-                local.place(Some(placed.release) == pinned, placed);
+            if let Some(placed) = installs.into_iter().max_by_key(is_pinned) {
+                local.place(is_pinned(&placed), placed);
             }
         }
         self.lock = Some(lock);
         Ok(())
     }
 
-    /// Whether a tool lies in a store that this machine does not have. `sync` installs it from the lock.
-    pub fn has_tools_from_elsewhere(&self) -> bool {
-        self.file.local_tools().any(|local| local.was_added_elsewhere(&self.home))
+    fn has_shared_tool(&self) -> bool {
+        self.file.local_tools().any(|local| local.shared.is_some())
     }
 
-    /// Has every setting wait for acceptance, if this machine has no record of the config yet.
+    /// Whether `add` put a tool in a store that this machine does not have, and the config demands no other
+    /// signature than that of the local key beside that store.
+    pub fn was_added_elsewhere(&self, name: &ToolName) -> bool {
+        let (home, local) = (&self.home, self.file.tools[name].local());
+        let Some(local) = local.filter(|it| it.shared.is_none() && !it.flat && it.threshold.get() == 1)
+        else {
+            return false;
+        };
+        let manifest = home.resolve(&local.manifest);
+        let store = manifest.ancestors().nth(2).filter(|store| store.ends_with("store"));
+        let Some((install, store)) = manifest.parent().zip(store) else { return false };
+        let keys = store.with_file_name("keys");
+        let is_local_key = |signer: &String| {
+            let key = home.resolve(&self.file.keys[signer]);
+            key.ends_with("local.pem") && key.ancestors().nth(2) == Some(keys.as_path())
+        };
+        // An install that waits for approval has its folder, and no manifest yet.
+        local.signers.iter().all(is_local_key) && !(is_within(install, &home.store()) && install.exists())
+    }
+
+    /// Whether `sync` can install from the lock a tool that was added elsewhere.
+    pub fn has_tools_from_elsewhere(&self) -> bool {
+        let is_listed =
+            |name: &ToolName| self.lock.as_ref().is_some_and(|lock| lock.download(name).is_some());
+        self.file.tools.keys().any(|name| is_listed(name) && self.was_added_elsewhere(name))
+    }
+
+    /// Has every setting and every install wait for acceptance, if this machine has no record of the config yet.
     pub fn require_acceptance(&mut self) -> Result<()> {
-        if self.acceptance.is_none() {
-            let settings = Settings::of(&self.home, &files::read_text(&self.home.config, MAX_MIB)?)?;
-            let unaccepted = settings.changes_since(&Settings::default());
-            self.acceptance = Some(Acceptance { settings, unaccepted });
+        if self.acceptance.is_some() {
+            return Ok(());
         }
-        Ok(())
+        let text = files::read_text(&self.home.config, MAX_MIB)?;
+        self.apply(&Record::default(), &text)
     }
 
     /// Takes the changes that the person has just made, from `before` to this config, as accepted.
@@ -139,16 +166,6 @@ impl Config {
 }
 
 impl Local {
-    /// Whether `add` installed it for another machine alone, with no other demand than that machine's signature.
-    pub fn was_added_elsewhere(&self, home: &Home) -> bool {
-        let manifest = home.resolve(&self.manifest);
-        self.shared.is_none()
-            && self.threshold.get() == 1
-            && self.signers.iter().all(|signer| signer == "local" || signer.starts_with("local-"))
-            && manifest.ancestors().nth(2).is_some_and(|store| store.ends_with("store"))
-            && !(is_within(&manifest, &home.store()) && manifest.exists())
-    }
-
     /// This machine's install of a shared tool.
     pub fn placed(&self) -> Option<&Placed> {
         self.shared.as_ref()?.placed.as_ref()
