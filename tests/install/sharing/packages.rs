@@ -243,3 +243,15 @@ fn a_personal_config_syncs_as_it_is_and_a_colleagues_update_comes_back() {
     ada.team("sync --yes").succeeds();
     assert_eq!(ada.greeting(), "Hello, Ada, from 1.1.0.");
 }
+
+#[test]
+fn a_package_that_needs_this_very_release_of_python_is_listed_by_uv() {
+    let user = User::new();
+    let question = "-c 'import platform; print(platform.python_version())'";
+    let python = crate::support::installs::python();
+    let version = user.lab.program(&python, question).finish().succeeds().stdout;
+    user.publish_wheel("1.0", &format!("Requires-Python: >={version}"));
+    let add = format!("add pypi:teller --runtime {} --no-surface --yes", python.display());
+    user.team_with("uv", &add).succeeds();
+    assert!(user.lab.read(LOCK).contains("hash = \"sha256:"));
+}

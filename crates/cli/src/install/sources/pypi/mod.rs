@@ -233,7 +233,9 @@ impl WheelInstaller<'_> {
         packages.retain(|name, _| !addresses.contains_key(name));
         fs::write(&list, requirements(&packages, &addresses, false)?.join("\n"))?;
         let mut command = self.command("compile")?;
-        command.args(["--universal", "--no-deps", "--format", "pylock.toml"]).arg(&list);
+        // uv would start from this Python's first release, which a package may have ruled out.
+        command.args(["--universal", "--python-version", &chosen.python_version]);
+        command.args(["--no-deps", "--format", "pylock.toml"]).arg(&list);
         let listing =
             self.run(&command).context(
             "cannot list the installed packages' wheels (one may hold the .dist-info folder of a package that the \

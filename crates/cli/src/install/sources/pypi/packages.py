@@ -53,7 +53,8 @@ def describe() -> None:
         }
         for name, package in packages.items()
     }
-    json.dump({"python": SITE.parent.name.rstrip("t"), "packages": described}, sys.stdout)
+    python, version = SITE.parent.name.rstrip("t"), ".".join(map(str, sys.version_info[:3]))
+    json.dump({"python": python, "python_version": version, "packages": described}, sys.stdout)
 
 
 def scripts() -> None:

@@ -29,6 +29,8 @@ static USABLE: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Deserialize)]
 pub struct Environment {
     pub python: String,
+    /// Its whole version, such as `3.11.2`.
+    pub python_version: String,
     packages: BTreeMap<String, Installed>,
 }
 
@@ -188,9 +190,10 @@ mod tests {
         ] {
             let installed =
                 json!({"version": version, "tags": ["py3-none-any"], "files": Digest::of(content)});
-            let found: Environment =
-                serde_json::from_value(json!({"python": "python3.12", "packages": {"deep": installed}}))
-                    .unwrap();
+            let found: Environment = serde_json::from_value(
+                json!({"python": "python3.12", "python_version": "3.12.1", "packages": {"deep": installed}}),
+            )
+            .unwrap();
             let opened = [(format!("{file}-py3-none-any.whl"), Digest::of(content))].into();
             let verdict = found.compare(&release, &Wheels { opened, ..Wheels::default() });
             assert_eq!(verdict.is_ok(), passes, "{file} {content} {version}");
