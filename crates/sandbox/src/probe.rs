@@ -1,6 +1,6 @@
 //! Finds out which layers work on this machine.
 
-use crate::seal::Seal;
+use crate::seal::{Seal, TmpfsMaker};
 use crate::{Layer, Profile, backend};
 
 impl Layer {
@@ -15,7 +15,9 @@ impl Layer {
             return Ok("in use where the seal is not".into());
         } else if self == Self::Seal {
             Self::Namespaces.probe().map_err(|_| "it needs namespaces")?;
-            Seal::in_memory(mcp_verify_verifier::Kind::Tree).map_err(|cause| cause.to_string())?;
+            TmpfsMaker::start()
+                .and_then(|maker| Seal::in_memory(maker, mcp_verify_verifier::Kind::Tree))
+                .map_err(|cause| cause.to_string())?;
         } else {
             #[cfg(unix)]
             crate::launch::probe(self)?;

@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use mcp_verify_policy::credentials::Credential;
 use mcp_verify_policy::network::Network;
 
+use crate::paths::Resolved;
 use crate::{Layer, Limits, Preset};
 
 /// Everything that the operator grants to one tool. Nothing in a manifest widens it.
@@ -106,8 +107,8 @@ impl Profile {
     }
 
     /// Whether this tool or another can make or change the file at a path, or a link that leads there.
-    pub fn tools_can_change(&self, path: &std::path::Path) -> bool {
-        crate::paths::resolve(path).map_or(true, |found| found.places().any(|it| self.tools_can_write(it)))
+    pub fn tools_can_change(&self, path: &Path) -> bool {
+        crate::paths::resolve(path).map_or(true, |found| self.writable().first_of(found.places()).is_some())
     }
 
     /// One of the launcher's certificate variables through which a tool could add a root of its own.
@@ -117,15 +118,27 @@ impl Profile {
         variables.find(|(_, path)| self.tools_can_change(path)).map(|(name, _)| name)
     }
 
-    /// Whether this tool or another can write at a canonical path.
-    pub(crate) fn tools_can_write(&self, path: &std::path::Path) -> bool {
-        self.writable_roots().any(|root| path.starts_with(root))
-    }
-
-    /// The canonical paths below which this tool or another can write.
-    pub(crate) fn writable_roots(&self) -> impl Iterator<Item = PathBuf> {
+    /// Where this tool or another can write now. It resolves every tool's grants, so a loop asks for it once.
+    pub(crate) fn writable(&self) -> Writable {
         let roots = self.write.iter().chain(&self.outputs).chain(&self.writable_by_tools);
         let roots = roots.chain([&self.state, &self.scratch]);
-        roots.map(|root| crate::paths::resolve(root).map_or(root.clone(), |found| found.path))
+        Writable(
+            roots.map(|root| crate::paths::resolve(root).map_or(root.clone(), |found| found.path)).collect(),
+        )
+    }
+}
+
+/// The canonical paths below which tools can write.
+pub(crate) struct Writable(pub Vec<PathBuf>);
+
+impl Writable {
+    /// The first of these canonical paths at which a tool can write.
+    pub fn first_of<'a>(&self, mut places: impl Iterator<Item = &'a Path>) -> Option<&'a Path> {
+        places.find(|place| self.0.iter().any(|root| place.starts_with(root)))
+    }
+
+    /// The first link on the way to a path that a tool can rewrite.
+    pub fn link_to<'a>(&self, found: &'a Resolved) -> Option<&'a Path> {
+        self.first_of(found.links.iter().map(|(link, _)| link.as_path()))
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Context;
 use crate::paths::{self, Resolved};
+use crate::profile::Writable;
 use crate::{Error, Profile};
 
 pub(crate) const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
@@ -42,10 +43,10 @@ impl Profile {
     /// The folders on `PATH` that are absolute and that no tool can write.
     pub fn search_path(&self) -> impl Iterator<Item = PathBuf> {
         let folders: Vec<_> = std::env::var_os("PATH").iter().flat_map(std::env::split_paths).collect();
-        folders.into_iter().filter(|folder| {
+        let writable = self.writable();
+        folders.into_iter().filter(move |folder| {
             folder.is_absolute()
-                && paths::resolve(folder)
-                    .is_ok_and(|found| !found.places().any(|place| self.tools_can_write(place)))
+                && paths::resolve(folder).is_ok_and(|found| writable.first_of(found.places()).is_none())
         })
     }
 
@@ -127,7 +128,7 @@ pub(crate) fn java_settings() -> impl Iterator<Item = PathBuf> {
 
 /// Another tool's grant is judged against that tool's runtime, so it may reach into this one's libraries.
 pub(crate) fn require_unwritable(profile: &Profile, libraries: &[PathBuf]) -> Result<(), Error> {
-    let roots: Vec<_> = profile.writable_roots().collect();
+    let Writable(roots) = profile.writable();
     for library in libraries.iter().flat_map(|library| paths::resolve(library)) {
         let overlaps = |root: &&PathBuf| root.starts_with(&library.path) || library.path.starts_with(root);
         if let Some(root) = roots.iter().find(overlaps) {
@@ -158,7 +159,7 @@ fn usable(profile: &Profile, runtime: Resolved) -> Result<Resolved, Error> {
             "the runtime {shown} is not an executable file; install it again"
         )));
     }
-    if let Some(place) = runtime.places().find(|place| profile.tools_can_write(place)) {
+    if let Some(place) = profile.writable().first_of(runtime.places()) {
         let why = format!("a tool can write the runtime at {}; narrow that `write` grant", place.display());
         return Err(Error::Unsafe(why));
     }

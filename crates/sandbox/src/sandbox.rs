@@ -2,13 +2,13 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use mcp_verify_verifier::{Digest, Entry, Manifest, Mirror, Refusal, Trust, VerifiedTool};
 
 use crate::event::Events;
 use crate::limits::{breach, mebibytes};
-use crate::seal::Seal;
+use crate::seal::{Seal, TmpfsMaker};
 use crate::{Activity, Error, Event, Layer, Profile, Running, Streams, backend};
 
 type Absent = Vec<(Layer, String)>;
@@ -17,6 +17,8 @@ type Absent = Vec<(Layer, String)>;
 pub struct Sandbox {
     profile: Profile,
     events: Events,
+    /// The maker of the seal's file system, from when it starts until the copy begins.
+    maker: Mutex<Option<TmpfsMaker>>,
     /// The copy, if there is one, and the layers that it does not give, each with the reason.
     seal: OnceLock<(Option<Seal>, Absent)>,
     /// The manifest that the whole copy was found to match.
@@ -28,8 +30,8 @@ pub struct Sandbox {
 impl Sandbox {
     /// Prepares a launch under this profile.
     pub fn new(profile: Profile) -> Self {
-        let (seal, sealed, runtime_checked) = Default::default();
-        Self { profile, events: Events::new(|_| {}), seal, sealed, runtime_checked }
+        let (maker, seal, sealed, runtime_checked) = Default::default();
+        Self { profile, events: Events::new(|_| {}), maker, seal, sealed, runtime_checked }
     }
 
     /// Calls `observer` once for each thing that the running tool is refused. The tool may wait meanwhile.
@@ -59,6 +61,11 @@ impl Sandbox {
     /// Verifies the tool at `path`, and its runtime if the lock pins that. The
     /// files are copied as they are hashed, so that the launch runs those very bytes.
     pub fn verify(&self, trust: &Trust, path: &Path, manifest: &Path) -> Result<VerifiedTool, Refusal> {
+        let wants_tmpfs =
+            !self.profile.waive.iter().any(|layer| matches!(layer, Layer::Seal | Layer::Namespaces));
+        if let (true, Ok(mut maker)) = (wants_tmpfs, self.maker.lock()) {
+            *maker = TmpfsMaker::start().ok();
+        }
         let tool = trust.verify_into(path, manifest, Some(self))?;
         self.check_runtime(&tool).map(|()| tool)
     }
@@ -103,10 +110,13 @@ impl Sandbox {
         if is_waived(Layer::Seal) {
             return Ok(no_copy("the seal is waived"));
         }
+        let started = self.maker.lock().ok().and_then(|mut maker| maker.take());
         let in_memory = match breach!(profile.limits, seal_mb, |limit| manifest.size() > mebibytes(limit)) {
             _ if is_waived(Layer::Namespaces) => Err("it needs namespaces".into()),
             Some(limit) => Err(format!("the tree is larger than {limit}")),
-            None => Seal::in_memory(kind).map_err(|cause| cause.to_string()),
+            None => (started.map_or_else(TmpfsMaker::start, Ok))
+                .and_then(|maker| Seal::in_memory(maker, kind))
+                .map_err(|cause| cause.to_string()),
         };
         Ok(match in_memory {
             Ok(seal) => (Some(seal), Vec::new()),

@@ -20,7 +20,7 @@ pub fn show(profile: &Profile, view: &mut View) -> Result<(), Error> {
         if found.path.metadata().is_ok_and(|file| !file.file_type().is_socket()) {
             return refuse("is not a socket; name the socket itself".into());
         }
-        if let Some((link, _)) = found.links.iter().find(|(link, _)| profile.tools_can_write(link)) {
+        if let Some(link) = profile.writable().link_to(&found) {
             return refuse(format!("leads through {}, a link that a tool can rewrite", link.display()));
         }
         if let Some(writable) = view.write_grant(&found.path) {

@@ -1,5 +1,6 @@
 //! Which paths a tool can see, and how. Landlock and the private mounts both enforce this one list.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Context;
 use crate::paths::{self, Resolved};
+use crate::profile::Writable;
 use crate::relocation::Relocation;
 use crate::{Error, Profile, runtime};
 
@@ -105,7 +107,7 @@ impl View {
         replaced: &[&Path],
         has_broker: bool,
     ) -> Result<Self, Error> {
-        let mut view = Self { has_broker, ..Self::default() };
+        let (mut view, writable) = (Self { has_broker, ..Self::default() }, profile.writable());
         let secrets: Vec<_> = profile
             .secrets
             .iter()
@@ -125,7 +127,7 @@ impl View {
             runtimes.iter().flat_map(|runtime| runtime::libraries(&runtime.path)).collect();
         let needed = system.chain(libraries.iter().cloned()).chain(extra.iter().cloned());
         for found in needed.flat_map(|path| paths::resolve(&path)).chain(runtimes.iter().cloned()) {
-            if found.path.exists() && !found.links.iter().any(|(link, _)| profile.tools_can_write(link)) {
+            if found.path.exists() && writable.link_to(&found).is_none() {
                 let mut shares = BTreeMap::new();
                 view.survey_path(&found.path, &mut shares);
                 view.share_all(&shares);
@@ -137,7 +139,7 @@ impl View {
         DEVICES.iter().for_each(|(device, access)| view.add(device.as_ref(), *access));
 
         for grant in &profile.read {
-            let found = resolve_grant(profile, "read", grant)?;
+            let found = resolve_grant(&writable, "read", grant)?;
             if let Some(secret) = unreadable.iter().find(|secret| found.path.starts_with(secret)) {
                 let why = format!("lies in {}, which no tool may read", secret.display());
                 return Err(refusal("read", grant, why));
@@ -145,14 +147,17 @@ impl View {
             view.grant_own_link(grant, &found, false);
             view.grant(found, false);
         }
-        for grant in &profile.write {
-            let found = resolve_grant(profile, "write", grant)?;
+        let protected = LazyCell::new(|| {
             let fixed = UNWRITABLE.split(' ').map(Path::new).chain([tree, &profile.state]);
             let listed = profile.protected.iter().chain(&libraries).map(PathBuf::as_path);
-            let protected =
-                fixed.chain(listed).flat_map(paths::resolve).chain(secrets.iter().chain(runtimes).cloned());
+            Vec::from_iter(
+                fixed.chain(listed).flat_map(paths::resolve).chain(secrets.iter().chain(runtimes).cloned()),
+            )
+        });
+        for grant in &profile.write {
+            let found = resolve_grant(&writable, "write", grant)?;
             let mut may_replace_link = true;
-            for item in protected {
+            for item in protected.iter() {
                 let mut links = found.links.iter().map(|(link, _)| link);
                 may_replace_link &= !links
                     .any(|link| link.starts_with(&item.path) || item.places().any(|place| place == link));
@@ -306,15 +311,14 @@ impl View {
     }
 }
 
-fn resolve_grant(profile: &Profile, kind: &str, grant: &Path) -> Result<Resolved, Error> {
+fn resolve_grant(writable: &Writable, kind: &str, grant: &Path) -> Result<Resolved, Error> {
     // A tool may create what it is granted to write, so there only the folder above must exist.
     let found = paths::resolve(grant).and_then(|found| {
         let needed = found.path.parent().filter(|_| kind == "write").unwrap_or(&found.path);
         needed.metadata().map(drop).map(|()| found)
     });
     let found = found.context(format_args!("use the `{kind}` grant {}", grant.display()))?;
-    let rewritable = found.links.iter().find(|(link, _)| profile.tools_can_write(link));
-    let Some((link, _)) = rewritable else { return Ok(found) };
+    let Some(link) = writable.link_to(&found) else { return Ok(found) };
     Err(refusal(kind, grant, format!("leads through {}, a link that a tool can rewrite", link.display())))
 }
 

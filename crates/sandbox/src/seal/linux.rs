@@ -3,64 +3,53 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 
 use mcp_verify_verifier::{Content, Entry, Kind, Manifest, VerifiedTool};
 use rustix::fs::{AtFlags, Mode, OFlags};
-use rustix::process::Pid;
 
-use crate::backend::linux::mounts::{self, SEAL_CONTENT};
-use crate::backend::linux::namespaces;
+use super::TmpfsMaker;
+use crate::Profile;
+use crate::backend::linux::mounts::SEAL_CONTENT;
 use crate::process::copy::DiskCopy;
-use crate::process::setup::{self, Item, Items};
-use crate::{Profile, process};
+
+/// The mode of folders and executable files, which anyone may read and run.
+const SHARED: Mode = Mode::from_bits_retain(0o755);
 
 pub struct Seal {
     folder: OwnedFd,
     kind: Kind,
     /// This is `None` for a copy in memory.
     disk: Option<DiskCopy>,
-    _maker: Option<Maker>,
-}
-
-/// The process that made the tmpfs. Its exit takes half a millisecond, which a launch need not wait for.
-struct Maker(Pid);
-
-impl Drop for Maker {
-    fn drop(&mut self) {
-        process::reap(self.0);
-    }
+    /// Whether the umask takes away rights that a tool under another account needs to read its own copy.
+    is_masked: bool,
+    _maker: Option<TmpfsMaker>,
 }
 
 impl Seal {
-    /// Makes an empty tmpfs. That takes a user namespace, which only a new process can enter.
-    #[allow(unsafe_code)]
-    pub fn in_memory(kind: Kind) -> io::Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let fail = |cause: io::Error| setup::fail(&theirs, &cause.into());
-        let make = || {
-            let mount = mounts::new_mount("tmpfs", &[("mode", "755".into()), ("size", "0".into())]);
-            mount.and_then(|mount| setup::send(&theirs, Item::Seal, mount.as_fd())).unwrap_or_else(fail);
-        };
-        // SAFETY: the child has one thread, takes no lock, and uses no inherited descriptor but `theirs`.
-        let maker = unsafe {
-            process::fork(|| {
-                process::close_all_but(&[theirs.as_fd()])
-                    .and_then(|()| namespaces::spawn(libc::CLONE_NEWUSER | libc::CLONE_NEWNS, make))
-                    .map_or_else(fail, process::reap)
-            })
-        }?;
-        drop(theirs);
-        let (maker, mut items) = (Maker(maker), Items::default());
-        let received = setup::receive(&ours, &mut items, Some(Item::Seal));
-        received.map_err(|failure| io::Error::other(format!("no user namespace: {}", failure.message)))?;
-        let folder = items[Item::Seal as usize].take().ok_or(io::ErrorKind::UnexpectedEof)?;
-        Ok(Self { folder, kind, disk: None, _maker: Some(maker) })
+    pub fn in_memory(maker: TmpfsMaker, kind: Kind) -> io::Result<Self> {
+        Self::new(maker.receive()?, kind, None, Some(maker))
     }
 
     pub fn on_disk(profile: &Profile, kind: Kind) -> io::Result<Self> {
         let disk = DiskCopy::new(profile)?;
-        Ok(Self { folder: disk.folder.try_clone()?.into(), kind, disk: Some(disk), _maker: None })
+        Self::new(disk.folder.try_clone()?.into(), kind, Some(disk), None)
+    }
+
+    /// Makes a tree's top folder, whose mode shows whether each later mode has to be set by a call of its own.
+    fn new(
+        folder: OwnedFd,
+        kind: Kind,
+        disk: Option<DiskCopy>,
+        maker: Option<TmpfsMaker>,
+    ) -> io::Result<Self> {
+        let mut is_masked = true;
+        if kind == Kind::Tree {
+            rustix::fs::mkdirat(&folder, SEAL_CONTENT, SHARED)?;
+            is_masked =
+                Mode::from(rustix::fs::statat(&folder, SEAL_CONTENT, AtFlags::empty())?.st_mode) != SHARED;
+            rustix::fs::chmodat(&folder, SEAL_CONTENT, SHARED, AtFlags::empty())?;
+        }
+        Ok(Self { folder, kind, disk, is_masked, _maker: maker })
     }
 
     /// The finished copy on disk. One in memory is written out, for where it turns out that it cannot be mounted.
@@ -87,7 +76,7 @@ impl Seal {
         if self.kind == Kind::File {
             return Ok(());
         }
-        self.make_folder("")?;
+
         let mut previous = "";
         for entry in manifest.entries() {
             // In byte order a folder's entries come together, so only the first of them makes it.
@@ -106,10 +95,12 @@ impl Seal {
 
     pub fn create(&self, entry: &Entry) -> io::Result<File> {
         let is_executable = matches!(entry.content, Content::File { executable: true, .. });
-        let mode = Mode::from(if is_executable { 0o755 } else { 0o644 });
+        let mode = if is_executable { SHARED } else { Mode::from(0o644) };
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = rustix::fs::openat(&self.folder, self.path_of(entry.path.as_str()), flags, mode)?;
-        rustix::fs::fchmod(&file, mode)?;
+        if self.is_masked {
+            rustix::fs::fchmod(&file, mode)?;
+        }
         Ok(file.into())
     }
 
@@ -120,9 +111,11 @@ impl Seal {
 
     fn make_folder(&self, path: &str) -> io::Result<()> {
         let folder = self.path_of(path);
-        rustix::fs::mkdirat(&self.folder, &folder, Mode::from(0o755))?;
-        // Whatever the umask, a tool under another account must be able to read its own copy.
-        Ok(rustix::fs::chmodat(&self.folder, &folder, Mode::from(0o755), AtFlags::empty())?)
+        rustix::fs::mkdirat(&self.folder, &folder, SHARED)?;
+        if self.is_masked {
+            rustix::fs::chmodat(&self.folder, &folder, SHARED, AtFlags::empty())?;
+        }
+        Ok(())
     }
 
     fn path_of(&self, path: &str) -> String {

@@ -2,11 +2,13 @@
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod linux;
-
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub use linux::Seal;
+mod tmpfs;
+
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-pub use none::Seal;
+pub use none::{Seal, TmpfsMaker};
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub use {linux::Seal, tmpfs::TmpfsMaker};
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod none {
@@ -17,13 +19,21 @@ mod none {
     /// No seal can be made on this system.
     pub enum Seal {}
 
-    impl Seal {
-        pub fn in_memory(_: Kind) -> io::Result<Self> {
+    pub enum TmpfsMaker {}
+
+    impl TmpfsMaker {
+        pub fn start() -> io::Result<Self> {
             Err(io::Error::other(crate::backend::UNSUPPORTED))
         }
+    }
 
-        pub fn on_disk(_: &crate::Profile, kind: Kind) -> io::Result<Self> {
-            Self::in_memory(kind)
+    impl Seal {
+        pub fn in_memory(maker: TmpfsMaker, _: Kind) -> io::Result<Self> {
+            match maker {}
+        }
+
+        pub fn on_disk(_: &crate::Profile, _: Kind) -> io::Result<Self> {
+            Err(io::Error::other(crate::backend::UNSUPPORTED))
         }
 
         pub fn lay_out(&self, _: &Manifest) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! A private root that holds the view and nothing else.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -181,7 +182,12 @@ pub fn is_gone<T>(mounted: &io::Result<T>) -> bool {
 }
 
 fn lay_out(plan: &Plan<'_>, mounts: &[(PathBuf, OwnedFd)]) -> io::Result<()> {
-    let make_parent = |path: &Path| fs::create_dir_all(path.parent().unwrap_or(path));
+    // Most places share a few parents, and asking the kernel about one again costs two calls.
+    let mut made = BTreeSet::new();
+    let mut make_parent = |path: &Path| {
+        let parent = path.parent().unwrap_or(path);
+        if made.insert(parent.as_os_str().to_owned()) { fs::create_dir_all(parent) } else { Ok(()) }
+    };
     for (path, source) in mounts {
         make_parent(path)?;
         if is_folder(source.as_fd())? { fs::create_dir_all(path) } else { fs::write(path, "") }?;

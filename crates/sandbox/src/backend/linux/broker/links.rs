@@ -21,10 +21,7 @@ pub struct Links {
 impl Links {
     pub fn new(profile: &Profile, view: &View) -> Self {
         let state = paths::resolve(&profile.state).map(|found| found.path);
-        Self {
-            forbidden: view.hidden.iter().cloned().chain(state).collect(),
-            writable: profile.writable_roots().collect(),
-        }
+        Self { forbidden: view.hidden.iter().cloned().chain(state).collect(), writable: profile.writable().0 }
     }
 
     /// Whether a new link at a canonical path may have this target.

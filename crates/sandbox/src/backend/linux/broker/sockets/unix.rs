@@ -97,9 +97,8 @@ impl Unix {
 
     /// Whether a grant leads to a canonical path now, by no link that a tool could have made.
     fn leads_to(&self, grant: &Path, path: &Path) -> bool {
-        paths::resolve(grant).is_ok_and(|found| {
-            found.path == path && !found.links.iter().any(|(link, _)| self.profile.tools_can_write(link))
-        })
+        paths::resolve(grant)
+            .is_ok_and(|found| found.path == path && self.profile.writable().link_to(&found).is_none())
     }
 }
 
