@@ -17,7 +17,10 @@ pub fn check(json: &str) -> Result<(), Error> {
 /// Like [`check`], but leaves out the list under the key `bounded` in an object of the top object.
 /// The caller parses that list into a compact type, under a limit of its own.
 pub(crate) fn check_outside(json: &str, bounded: Option<&str>) -> Result<(), Error> {
-    if json.len() <= MAX_VALUES {
+    // Each value that is counted begins with one of these bytes, and finding them needs no tracking of strings.
+    if b",[{".iter().map(|byte| memchr::memchr_iter(*byte, json.as_bytes()).count()).sum::<usize>()
+        <= MAX_VALUES
+    {
         return Ok(());
     }
     let (mut values, mut depth, mut is_bounded) = (0, 0_usize, false);

@@ -3,11 +3,16 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Exclusions, OpenFile};
+use super::{Exclusions, OpenFile, in_parallel};
 use crate::entry::MAX_ENTRIES;
 use crate::error::invalid;
 use crate::{Error, Kind};
+
+/// Twice the limit leaves room for excluded files that were listed before the exclusions came.
+const MAX_LISTED: usize = 2 * MAX_ENTRIES;
 
 /// What is on disk under a root, by name and type alone. No link below the root is followed.
 pub(crate) struct Listing {
@@ -83,40 +88,51 @@ impl Listing {
         }
     }
 
+    /// Lists one level of folders at a time, on all cores.
     fn walk(&mut self, exclusions: &OnceLock<Option<Exclusions>>) -> Result<(), Error> {
-        let mut folders = vec![String::new()];
-        while let Some(folder) = folders.pop() {
-            match exclusions.get() {
-                Some(None) => break,
-                Some(Some(known)) if !folder.is_empty() && known.covering(&folder).is_some() => {
+        let (mut level, count) = (vec![String::new()], AtomicUsize::new(0));
+        while !level.is_empty() && !matches!(exclusions.get(), Some(None)) {
+            let listed = in_parallel(&level, |folder| match exclusions.get() {
+                Some(Some(known)) if !folder.is_empty() && known.covering(folder).is_some() => None,
+                _ => Some(Children::of(&self.root, folder, &count)),
+            });
+            for (folder, children) in std::mem::take(&mut level).into_iter().zip(listed) {
+                match children {
+                    Some(Ok(children)) => {
+                        self.nodes.extend(children.nodes);
+                        level.extend(children.folders);
+                    }
+                    Some(Err(cause)) if folder.is_empty() => {
+                        return Err(Error::Io { path: self.root.clone(), cause });
+                    }
+                    Some(Err(cause)) => self.nodes.push((folder, Node::Unreadable(cause.to_string()))),
                     // `exclude` moves it out of the nodes, as it does what was listed earlier.
-                    self.nodes.push((folder, Node::Special));
-                    continue;
+                    None => self.nodes.push((folder, Node::Special)),
                 }
-                _ => {}
             }
-            if let Err(cause) = self.list(&folder, &mut folders) {
-                if folder.is_empty() {
-                    return Err(Error::Io { path: self.root.clone(), cause });
-                }
-                self.nodes.push((folder, Node::Unreadable(cause.to_string())));
-            }
-            if self.is_overfull() {
+            if count.load(Relaxed) > MAX_LISTED {
                 return Err(invalid!("{} holds more than the limit of 500,000 entries", self.root.display()));
             }
         }
-        self.nodes.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+        // This sort merges the runs that the folders gave.
+        self.nodes.sort_by(|left, right| left.0.cmp(&right.0));
         Ok(())
     }
+}
 
-    /// Twice the limit leaves room for excluded files that were listed before the exclusions came.
-    fn is_overfull(&self) -> bool {
-        self.nodes.len() > 2 * MAX_ENTRIES
-    }
+/// What one folder holds, by path from the root.
+#[derive(Default)]
+struct Children {
+    /// All but its folders, in byte order.
+    nodes: Vec<(String, Node)>,
+    folders: Vec<String>,
+}
 
-    fn list(&mut self, folder: &str, folders: &mut Vec<String>) -> io::Result<()> {
-        let separator = if folder.is_empty() { "" } else { "/" };
-        for child in fs::read_dir(self.root.join(folder))? {
+impl Children {
+    /// Adds each node to `count`, and stops short once that has passed the limit.
+    fn of(root: &Path, folder: &str, count: &AtomicUsize) -> io::Result<Self> {
+        let (mut children, separator) = (Self::default(), if folder.is_empty() { "" } else { "/" });
+        for child in fs::read_dir(root.join(folder))? {
             let child = child?;
             let name = child.file_name();
             let path = [folder, separator, &name.to_string_lossy()].concat();
@@ -125,16 +141,18 @@ impl Listing {
                 found if found.is_file() => Node::File,
                 found if found.is_symlink() => Node::Link,
                 found if found.is_dir() => {
-                    folders.push(path);
+                    children.folders.push(path);
                     continue;
                 }
                 _ => Node::Special,
             };
-            self.nodes.push((path, node));
-            if self.is_overfull() {
+            children.nodes.push((path, node));
+            if count.fetch_add(1, Relaxed) >= MAX_LISTED {
                 break;
             }
         }
-        Ok(())
+        children.nodes.sort_by(|left, right| left.0.cmp(&right.0));
+        children.folders.sort_unstable();
+        Ok(children)
     }
 }
