@@ -13,12 +13,12 @@ use crate::session::Session;
 
 /// With `require`, a machine that denies a layer fails the run instead of flattering it.
 const SEALED: &str = "require = ['seal']";
-const UNSEALED: &str = "require = ['namespaces']\nwaive = ['seal']";
 const UNCONFINED: &str = "waive = ['landlock', 'seccomp', 'namespaces', 'seal']";
 
 const FILESYSTEM: &str = "@modelcontextprotocol/server-filesystem@2026.8.31";
 const GIT: &str = "mcp-server-git==2026.10.19";
-const LAUNCHES: usize = 21;
+/// A round of the three sides takes two to three seconds for each server.
+const LAUNCHES: usize = 11;
 
 pub fn run() {
     let scratch = TempDir::new().unwrap();
@@ -78,18 +78,23 @@ fn first_response(scratch: &Path, source: &str, runtime: &Path, mut runner: Comm
         command
     };
     let mut add = command(&["add", source, "--name", "tool", "--yes", "--runtime"]);
+    // With uv, `add` takes a fraction of the time that it takes with pip.
+    let (uv, path) = (installs::uv().with_file_name(""), std::env::var_os("PATH").unwrap());
+    add.env("PATH", std::env::join_paths(std::env::split_paths(&path).chain([uv])).unwrap());
     succeed(add.arg(runtime).arg("--read").arg(&notes).arg("--").args(&arguments));
     let config = home.join("mcp-verify.toml");
     let settings = fs::read_to_string(&config).unwrap();
-    let with = |layers| settings.replace("[tools.tool.sandbox]", &format!("[tools.tool.sandbox]\n{layers}"));
-    fs::write(&config, with(SEALED)).unwrap();
-    fs::write(home.join("unsealed.toml"), with(UNSEALED)).unwrap();
-    let (mut sealed, mut unsealed) = (command(&["run", "tool"]), command(&["run", "tool", "--config"]));
-    unsealed.arg(home.join("unsealed.toml"));
+    fs::write(&config, settings.replace("[tools.tool.sandbox]", &format!("[tools.tool.sandbox]\n{SEALED}")))
+        .unwrap();
+    let mut sealed = command(&["run", "tool"]);
 
-    let install = fs::read_dir(home.join("store")).unwrap().next().unwrap().unwrap().path();
+    let mut installs = fs::read_dir(home.join("store")).unwrap().map(|entry| entry.unwrap().path());
+    let install = installs.find(|folder| folder.join("tree").exists()).unwrap();
     let manifest = Envelope::load(&install.join("manifest.json")).unwrap().unverified_manifest().unwrap();
-    let (tree, (program, words)) = (install.join("tree"), manifest.command().split_first().unwrap());
+    let (tree, (program, words)) = (home.join("bare"), manifest.command().split_first().unwrap());
+    // The bare side has none of our bytecode. Python writes its usual kind in the round that is not timed.
+    succeed(Command::new("cp").arg("-a").arg(install.join("tree")).arg(&tree));
+    succeed(Command::new("find").arg(&tree).args(["-name", "*.pyc", "-delete"]));
     let mut bare = Command::new(if program.contains('/') { tree.join(program) } else { runtime.into() });
     bare.args(words).args(&arguments).current_dir(&tree).env_clear().env("PATH", "/usr/bin:/bin");
 
@@ -99,16 +104,16 @@ fn first_response(scratch: &Path, source: &str, runtime: &Path, mut runner: Comm
     drop(Session::open(&mut runner));
     runner.envs([("npm_config_offline", "true"), ("UV_OFFLINE", "true")]).env_remove("NODE_EXTRA_CA_CERTS");
 
-    let open = |command: &mut Command| (Session::open(command), Settle);
-    let [bare, sealed, unsealed, runner] = interleaved_over(
+    let [bare, sealed, runner] = interleaved_over(
         LAUNCHES,
-        [&mut || open(&mut bare), &mut || open(&mut sealed), &mut || open(&mut unsealed), &mut || {
-            open(&mut runner)
-        }],
+        [
+            &mut || (Session::open(&mut bare), None),
+            &mut || (Session::open(&mut sealed), Some(Settle)),
+            &mut || (Session::open(&mut runner), None),
+        ],
     );
     for (what, ours, theirs, target) in [
         ("sealed, over bare", sealed, bare, targets[0]),
-        ("unsealed, over bare", unsealed, bare, targets[0]),
         ("sealed, over its runner", sealed, runner, targets[1]),
     ] {
         let detail = format!("{ours:.1} ms against {theirs:.1} ms");

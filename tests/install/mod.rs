@@ -5,6 +5,7 @@ mod ages;
 mod baselines;
 mod bundle_settings;
 mod bundles;
+mod compile_cache;
 mod confinement;
 mod faults;
 mod floor;

@@ -11,6 +11,9 @@ use crate::error::Context;
 use crate::paths::{self, Resolved};
 use crate::{Error, Profile, runtime};
 
+/// The folder at the top of a sealed tree that holds Node's compile cache.
+pub(crate) const NODE_CACHE: &str = ".node-compile-cache";
+
 pub(crate) struct Command {
     /// The program's absolute path, followed by its arguments.
     pub argv: Vec<OsString>,
@@ -39,6 +42,9 @@ impl Command {
                 return Err(Error::Failed(format!("the manifest has no launch command; {fix}")));
             }
         };
+        if profile.trusts_bytecode {
+            command.argv.extend(["--check-hash-based-pycs".into(), "never".into()]);
+        }
         for word in signed_args {
             command.argv.push(tree.argument(word)?);
         }

@@ -70,6 +70,10 @@ pub struct Profile {
     pub cwd: Option<PathBuf>,
     /// The program that a bare runtime name stands for, in place of a search of `PATH`.
     pub runtime: Option<PathBuf>,
+    /// Whether the seal holds a compile cache for Node.
+    pub(crate) has_node_cache: bool,
+    /// Whether the command starts a Python that need not compare bytecode with its source.
+    pub(crate) trusts_bytecode: bool,
 }
 
 impl Profile {
@@ -103,6 +107,8 @@ impl Profile {
             env: BTreeMap::new(),
             cwd: None,
             runtime: None,
+            has_node_cache: false,
+            trusts_bytecode: false,
         }
     }
 

@@ -75,6 +75,24 @@ impl Sandbox {
         self.sealed.get() == Some(&tool.digest())
     }
 
+    /// Gives Node a read-only compile cache, whose `folder` holds these `files`. They are code, so the caller must
+    /// have verified them. The launch goes without unless `tool` is sealed in memory and `seal_mb` has room.
+    pub fn with_node_cache(mut self, tool: &VerifiedTool, folder: &str, files: &[(&str, &[u8])]) -> Self {
+        let size = tool.manifest().size() + files.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>();
+        let fits = self.profile.limits.seal_mb.is_none_or(|limit| size <= mebibytes(limit));
+        if let Some((Some(seal), _)) = self.seal.get().filter(|_| fits && self.has_sealed(tool)) {
+            self.profile.has_node_cache = seal.add_node_cache(folder, files).is_ok();
+        }
+        self
+    }
+
+    /// Has Python load hash-based bytecode without reading its source. The caller must know that the tool's command
+    /// starts Python, and that the bytecode in its tree was compiled from that tree.
+    pub fn with_trusted_bytecode(mut self) -> Self {
+        self.profile.trusts_bytecode = true;
+        self
+    }
+
     /// Starts the tool's signed command, followed by `args`. It refuses a runtime that the lock does not pin.
     pub fn launch(
         mut self,

@@ -19,7 +19,7 @@ use super::installer::progress;
 use super::provenance::Provenance;
 use super::publisher::Check;
 use super::sources::InstalledTree;
-use super::{Trial, local_key, release, source_lines};
+use super::{Trial, compile_cache, local_key, release, source_lines};
 use crate::advisories::refuse_malware;
 use crate::base::home::Home;
 use crate::base::is_within;
@@ -285,6 +285,14 @@ impl Candidate {
         // The config will name this key, even if an earlier one has signed the install.
         let key = local_key::load(&self.home)?;
         if !self.install.manifest().exists() {
+            if self.is_download()
+                && let Err(cause) = compile_cache::make(self, &key)
+            {
+                terminal::warn(format_args!(
+                    "{} has no compile cache, and so starts more slowly: {cause:#}",
+                    self.name
+                ));
+            }
             let _step = progress("signing");
             // A tree that is pinned in place can change, so `update` needs a copy to compare it with.
             if let Source::Path { path, .. } = &self.recipe.source {

@@ -6,6 +6,7 @@
 pub mod access;
 pub mod ages;
 mod candidate;
+mod compile_cache;
 mod config_table;
 mod confined;
 mod file_use;

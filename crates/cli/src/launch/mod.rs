@@ -147,6 +147,9 @@ pub fn start(mut request: Request<'_>) -> Result<Launched> {
             }
             // This logs a refusal itself.
             let tool = local.verify_into(&sandbox).map_err(Error::Refused)?;
+            if let Some(cache) = local.compile_cache(&tool).map_err(Error::Refused)? {
+                sandbox = cache.apply(sandbox, &tool);
+            }
             if local.settings.locale.is_none() {
                 let pinned = Reviewed::new(tool.manifest().surface(), local.pin)?.latest();
                 sandbox = sandbox.with_defaults(locale::zone_only(&pinned));

@@ -3,6 +3,7 @@
 //! ```text
 //! store/NAME-RANDOM/tree/            absent for a tool that is pinned where it is
 //!                   manifest.json
+//!                   compile-cache    with compile-cache.manifest.json, for a package whose runtime can use one
 //!                   bundle.sha256    the digest of the bundle that it was unpacked from, if any
 //!                   pin.sha256       another machine's digest, if the lock pinned it by that
 //!                   release.json     what the lock says of it while it is the current install

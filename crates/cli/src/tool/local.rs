@@ -12,6 +12,7 @@ use crate::base::canonical;
 use crate::config::{Config, Local, Tool, ToolName};
 use crate::scan::{Blocker, Collector};
 use crate::store;
+use crate::tool::compile_cache::CompileCache;
 use crate::tool::personal::{self, locale};
 use crate::tool::report::Verdict;
 use crate::tool::revocations;
@@ -89,16 +90,22 @@ impl<'a> LocalTool<'a> {
         &self.trust
     }
 
-    /// Verifies its files, and its runtime if the lock pins that.
+    /// Verifies its files, its compile cache, and its runtime if the lock pins that.
     pub fn verify(&self) -> Result<VerifiedTool, Refusal> {
         let tool = self.log_refusal(self.trust.verify(&self.path, &self.manifest))?;
         if tool.pinned_runtime().is_some() {
             self.log_refusal(self.profile().check_runtime(&tool))?;
         }
-        Ok(tool)
+        self.compile_cache(&tool).map(|_| tool)
     }
 
-    /// Like [`Self::verify`], and copies its files into the sandbox's seal. The floor must admit its source.
+    /// Verifies its compile cache, if it has one.
+    pub fn compile_cache(&self, tool: &VerifiedTool) -> Result<Option<CompileCache>, Refusal> {
+        self.log_refusal(CompileCache::verified(self, tool))
+    }
+
+    /// Verifies its files and its runtime, and copies the files into the sandbox's seal. The floor must admit
+    /// its source.
     pub fn verify_into(&self, sandbox: &Sandbox) -> Result<VerifiedTool, Refusal> {
         let tool = self.log_refusal(sandbox.verify(&self.trust, &self.path, &self.manifest))?;
         self.log_refusal(floor::check_installed(self.config, self.tool, &tool)).map(|()| tool)

@@ -1,6 +1,7 @@
 //! A configured tool: the trust that it must meet, its grants, its rules and its pinned definitions.
 
 pub mod baseline;
+pub mod compile_cache;
 pub mod credentials;
 pub mod floor;
 pub mod grants;

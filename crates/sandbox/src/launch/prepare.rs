@@ -114,6 +114,9 @@ pub fn plan<'a>(
         return Err(Error::Failed(why));
     }
     let mut env = subject.command.environment(profile, &state.path, &scratch.short_path, variables);
+    if profile.has_node_cache && has(Layer::Seal) {
+        env.entry("NODE_COMPILE_CACHE".into()).or_insert(tree.join(crate::command::NODE_CACHE).into());
+    }
     if !profile.env.contains_key(OsStr::new("PATH")) {
         offer_programs(&programs, &scratch, &mut view, &mut env).context("link the granted programs")?;
     }

@@ -104,6 +104,26 @@ impl Seal {
         Ok(file.into())
     }
 
+    /// Adds a folder of Node's compile cache to a tree in memory. It fails if the tree has such a folder itself.
+    pub fn add_node_cache(&self, folder: &str, files: &[(&str, &[u8])]) -> io::Result<()> {
+        let mut names = files.iter().map(|(name, _)| *name).chain([folder]);
+        if self.disk.is_some() || names.any(|name| name.contains('/')) {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let (top, mode) = (crate::command::NODE_CACHE, Mode::from(0o644));
+        self.make_folder(top)?;
+        self.make_folder(&format!("{top}/{folder}"))?;
+        for (name, bytes) in files {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let path = self.path_of(&format!("{top}/{folder}/{name}"));
+            io::Write::write_all(
+                &mut File::from(rustix::fs::openat(&self.folder, path, flags, mode)?),
+                bytes,
+            )?;
+        }
+        Ok(())
+    }
+
     /// The tmpfs, if the copy is in memory.
     pub fn mount(&self) -> Option<BorrowedFd<'_>> {
         self.disk.is_none().then(|| self.folder.as_fd())

@@ -44,6 +44,10 @@ mod none {
             match *self {}
         }
 
+        pub fn add_node_cache(&self, _: &str, _: &[(&str, &[u8])]) -> io::Result<()> {
+            match *self {}
+        }
+
         #[cfg(unix)]
         pub fn mount(&self) -> Option<std::os::fd::BorrowedFd<'_>> {
             match *self {}

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use crate::command::NODE_CACHE;
 use crate::view::View;
 
 /// These folders hold only what belongs to the system.
@@ -37,7 +38,7 @@ pub fn is_probe(view: &View, path: &Path) -> bool {
     };
     SYSTEM.split_ascii_whitespace().any(|system| path.starts_with(system))
         || path.strip_prefix("/etc").is_ok_and(|below| begins_with_any(below, SETTINGS))
-        || path.iter().any(|part| part == "__pycache__" || part == "openssl.cnf")
+        || path.iter().any(|part| part == "__pycache__" || part == NODE_CACHE || part == "openssl.cnf")
         || path.ancestors().any(is_searched)
         || is_above_share(path)
         || path == Path::new("/home")

@@ -1,0 +1,110 @@
+//! What lets a runtime start an installed package without compiling or checking its source again.
+//!
+//! The cache lies beside the tool's manifest and has a manifest of its own, which the local key signs and whose
+//! version is the tool's digest. It differs with the machine, the install's path and the runtime, so as a part of
+//! the tree it would give one release many digests. Its file is a line of JSON, and then the files that it lists.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use anyhow::Result;
+use mcp_verify_sandbox::Sandbox;
+use mcp_verify_verifier::{
+    Code, Content, Digest, Draft, Envelope, Finding, Manifest, PublicKey, Refusal, SigningKey, Trust,
+    VerifiedTool, files,
+};
+use serde::Deserialize;
+
+use super::local::LocalTool;
+
+/// `compile.mjs` keeps 16 MiB of entries, and this leaves room for their list.
+pub const MAX_MIB: u64 = 17;
+const FILE: &str = "compile-cache";
+const MANIFEST: &str = "compile-cache.manifest.json";
+/// No registry allows a space in a package's name.
+const SIGNED_NAME: &str = "compile cache";
+
+pub struct CompileCache {
+    header: Header,
+    bytes: Vec<u8>,
+    /// Where the first file begins.
+    start: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Header {
+    /// A folder of Node's own cache, and the name and size of each file in it.
+    Node { folder: String, files: Vec<(String, u32)> },
+    /// The bytecode is in the tree, and the cache only attests that it was compiled here from that very tree.
+    Python,
+}
+
+impl CompileCache {
+    pub fn python() -> Self {
+        let bytes = b"\"python\"\n".to_vec();
+        Self { header: Header::Python, start: bytes.len(), bytes }
+    }
+
+    pub fn parse(bytes: Vec<u8>) -> Option<Self> {
+        let start = bytes.iter().position(|byte| *byte == b'\n')? + 1;
+        let header = serde_json::from_slice(&bytes[..start]).ok()?;
+        let listed: u64 = match &header {
+            Header::Node { files, .. } => files.iter().map(|(_, size)| u64::from(*size)).sum(),
+            Header::Python => 0,
+        };
+        (listed == (bytes.len() - start) as u64).then_some(Self { header, bytes, start })
+    }
+
+    /// Stores it beside the manifest of `tool`, and signs it for that tool alone.
+    pub fn save(&self, beside: &Path, tool: &Manifest, key: &SigningKey) -> Result<()> {
+        let file = beside.with_file_name(FILE);
+        files::write(&file, &self.bytes)?;
+        let manifest = Draft::new(SIGNED_NAME, Envelope::new(tool)?.digest().to_string()).scan(&file)?;
+        anyhow::ensure!(self.is_signed_by(&manifest), "{} has changed", file.display());
+        let mut envelope = Envelope::new(&manifest)?;
+        envelope.sign(key)?;
+        Ok(envelope.save(&beside.with_file_name(MANIFEST))?)
+    }
+
+    /// Reads and hashes a tool's cache, and refuses one that differs from what was signed. A cache that is
+    /// missing, or that was not signed for this tool, is not used.
+    pub fn verified(local: &LocalTool<'_>, tool: &VerifiedTool) -> Result<Option<Self>, Refusal> {
+        let file = local.manifest.with_file_name(FILE);
+        let Some(manifest) = file.exists().then(|| signed_for(local, tool)).flatten() else {
+            return Ok(None);
+        };
+        let cache = files::read(&file, MAX_MIB).ok().and_then(Self::parse);
+        cache.filter(|cache| cache.is_signed_by(&manifest)).map(Some).ok_or_else(|| {
+            let why = format!("the compile cache {} is not what was signed", file.display());
+            Finding::new(Code::FileModified, why).into()
+        })
+    }
+
+    /// Has a launch use it. `tool` must have been verified into the sandbox.
+    pub fn apply(self, sandbox: Sandbox, tool: &VerifiedTool) -> Sandbox {
+        let Header::Node { folder, files } = &self.header else { return sandbox.with_trusted_bytecode() };
+        let mut rest = &self.bytes[self.start..];
+        let split =
+            files.iter().filter_map(|(name, size)| Some((name.as_str(), rest.split_off(..*size as usize)?)));
+        sandbox.with_node_cache(tool, folder, &split.collect::<Vec<_>>())
+    }
+
+    fn is_signed_by(&self, manifest: &Manifest) -> bool {
+        let signed = manifest.entries().first().map(|entry| &entry.content);
+        matches!(signed, Some(Content::File { sha256, .. }) if *sha256 == Digest::of(&self.bytes))
+    }
+}
+
+/// The cache's manifest, if it is for this tool and comes from a local key that is enough to vouch for the tool.
+/// No other signer counts, since no review or scan reads a cache.
+fn signed_for(local: &LocalTool<'_>, tool: &VerifiedTool) -> Option<Manifest> {
+    if local.settings.flat || local.settings.threshold != NonZeroUsize::MIN {
+        return None;
+    }
+    let keys = local.config.home.local_keys().into_iter().flat_map(|file| PublicKey::load(&file));
+    let trust = Trust::new(keys.filter(|key| tool.signers().any(|signer| signer == key.fingerprint())));
+    let envelope = Envelope::load(&local.manifest.with_file_name(MANIFEST)).ok()?;
+    let manifest = trust.name(SIGNED_NAME).verify_manifest(&envelope).ok()?;
+    (manifest.version() == tool.digest().to_string()).then_some(manifest)
+}
