@@ -85,6 +85,40 @@ fn what_the_cache_lacks_still_runs_and_nothing_is_reported() {
 }
 
 #[test]
+fn recorded_imports_are_used_and_the_program_meets_no_trace_of_them() {
+    let user = User::new();
+    let main = "import word from '#word'; import data from './data.json' with { type: 'json' };
+        import { createRequire, register } from 'node:module';
+        register('./loader.js', import.meta.url);
+        const modules = Object.keys(createRequire(import.meta.url).cache).filter((it) => it.endsWith('.cjs'));
+        console.log(word, data, (await import('#word')).default,
+            process.env.NODE_OPTIONS, process.execArgv, modules);";
+    let loader = "export const resolve = (name, context, next) => next(name === '#word' ? './hooked.js' : name, context);";
+    let words = ["plain", "other", "hooked"].map(|word| format!("export default '{word}';"));
+    user.publish_files(&[
+        ("main.js", main),
+        ("loader.js", loader),
+        ("data.json", "7"),
+        ("lib/plain.js", &words[0]),
+        ("other.js", &words[1]),
+        ("hooked.js", &words[2]),
+    ]);
+    // Node warns of the double slash whenever it resolves this itself.
+    let imports = json!({"#word": {"other": "./other.js", "default": "./lib//plain.js"}});
+    user.publish("1.0.0", json!({"bin": "main.js", "imports": imports}));
+    user.add_on_node_22("--no-surface");
+    let expected = "plain 7 hooked --no-global-search-paths [] []";
+    user.run("exec greeter").succeeds().prints(expected).omits("DEP0166");
+
+    let set = |from: &str, to: &str| user.lab.replace(Lab::CONFIG, from, to);
+    set("[tools.greeter]", "[tools.greeter]\nenv.NODE_OPTIONS = '--conditions=other'");
+    user.run("exec greeter").succeeds().prints("other 7 hooked");
+    set("env.NODE_OPTIONS = '--conditions=other'", "");
+    fs::remove_file(cache_of(&tree(&user.lab))).unwrap();
+    user.run("exec greeter").succeeds().prints(expected).mentions("DEP0166");
+}
+
+#[test]
 fn a_changed_cache_refuses_the_launch_until_update_replaces_it() {
     let user = User::new();
     user.publish("1.0.0", json!({}));
@@ -166,7 +200,7 @@ fn the_filesystem_server_answers_from_its_cache_as_it_does_bare() {
         "[tools.filesystem]",
         "[tools.filesystem]\nenv.NODE_DEBUG_NATIVE = 'COMPILE_CACHE'",
     );
-    let traced = lab.run("exec filesystem").succeeds().omits("was not initialized").omits("was rejected");
+    let traced = lab.run("exec filesystem").succeeds().omits(".js was not initialized").omits("was rejected");
     assert!(cached(&traced).len() > 200);
 }
 

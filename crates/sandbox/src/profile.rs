@@ -72,6 +72,8 @@ pub struct Profile {
     pub runtime: Option<PathBuf>,
     /// Whether the seal holds a compile cache for Node.
     pub(crate) has_node_cache: bool,
+    /// A module in that cache for Node to load first.
+    pub(crate) node_preload: Option<PathBuf>,
     /// Whether the command starts a Python that need not compare bytecode with its source.
     pub(crate) trusts_bytecode: bool,
 }
@@ -108,6 +110,7 @@ impl Profile {
             cwd: None,
             runtime: None,
             has_node_cache: false,
+            node_preload: None,
             trusts_bytecode: false,
         }
     }

@@ -77,11 +77,19 @@ impl Sandbox {
 
     /// Gives Node a read-only compile cache, whose `folder` holds these `files`. They are code, so the caller must
     /// have verified them. The launch goes without unless `tool` is sealed in memory and `seal_mb` has room.
-    pub fn with_node_cache(mut self, tool: &VerifiedTool, folder: &str, files: &[(&str, &[u8])]) -> Self {
+    /// Node loads the file that `preload` names before the tool, unless the profile has `NODE_OPTIONS`.
+    pub fn with_node_cache(
+        mut self,
+        tool: &VerifiedTool,
+        folder: &str,
+        files: &[(&str, &[u8])],
+        preload: Option<&str>,
+    ) -> Self {
         let size = tool.manifest().size() + files.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>();
         let fits = self.profile.limits.seal_mb.is_none_or(|limit| size <= mebibytes(limit));
         if let Some((Some(seal), _)) = self.seal.get().filter(|_| fits && self.has_sealed(tool)) {
             self.profile.has_node_cache = seal.add_node_cache(folder, files).is_ok();
+            self.profile.node_preload = preload.map(|name| Path::new(folder).join(name));
         }
         self
     }

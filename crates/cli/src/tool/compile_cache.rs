@@ -21,6 +21,8 @@ use super::local::LocalTool;
 pub const MAX_MIB: u64 = 17;
 const FILE: &str = "compile-cache";
 const MANIFEST: &str = "compile-cache.manifest.json";
+/// The file of a cache for Node that says where the program's imports lead, if it has any.
+const PRELOAD: &str = "imports.cjs";
 /// No registry allows a space in a package's name.
 const SIGNED_NAME: &str = "compile cache";
 
@@ -87,7 +89,8 @@ impl CompileCache {
         let mut rest = &self.bytes[self.start..];
         let split =
             files.iter().filter_map(|(name, size)| Some((name.as_str(), rest.split_off(..*size as usize)?)));
-        sandbox.with_node_cache(tool, folder, &split.collect::<Vec<_>>())
+        let preload = files.iter().any(|(name, _)| name == PRELOAD).then_some(PRELOAD);
+        sandbox.with_node_cache(tool, folder, &split.collect::<Vec<_>>(), preload)
     }
 
     fn is_signed_by(&self, manifest: &Manifest) -> bool {

@@ -115,7 +115,7 @@ pub fn plan<'a>(
     }
     let mut env = subject.command.environment(profile, &state.path, &scratch.short_path, variables);
     if profile.has_node_cache && has(Layer::Seal) {
-        env.entry("NODE_COMPILE_CACHE".into()).or_insert(tree.join(crate::command::NODE_CACHE).into());
+        point_node_at(&tree.join(crate::command::NODE_CACHE), profile, &mut env);
     }
     if !profile.env.contains_key(OsStr::new("PATH")) {
         offer_programs(&programs, &scratch, &mut view, &mut env).context("link the granted programs")?;
@@ -237,6 +237,17 @@ fn offer_programs(
 fn is_unshared(view: &View, folder: &str) -> bool {
     let mut places = view.shares.iter().map(|(path, _)| path).chain(view.links.iter().map(|(link, _)| link));
     !places.any(|place| place.starts_with(folder) || Path::new(folder).starts_with(place))
+}
+
+/// Has Node use the compile cache in the seal. The person's own settings for Node win.
+fn point_node_at(cache: &Path, profile: &Profile, env: &mut BTreeMap<OsString, OsString>) {
+    env.entry("NODE_COMPILE_CACHE".into()).or_insert(cache.into());
+    let preload =
+        profile.node_preload.as_ref().filter(|_| !profile.env.contains_key(OsStr::new("NODE_OPTIONS")));
+    if let Some(path) = preload.map(|name| cache.join(name)).as_deref().and_then(Path::to_str) {
+        let escaped = path.replace('\\', r"\\").replace('"', r#"\""#);
+        env.entry("NODE_OPTIONS".into()).or_default().push(format!(" --require \"{escaped}\""));
+    }
 }
 
 /// Java ignores `TMPDIR` and would fail on `/tmp`. The person's own options come later, and so win.

@@ -1,4 +1,5 @@
-// Has Node compile a program and the modules that it names, and prints Node's compile cache as one file.
+// Has Node compile a program and the modules that it names, and prints Node's compile cache as one file. With it
+// go `imports.cjs`, whose source is the last argument, and the table that it reads.
 //
 // None of those modules runs, so the bytecode is only ever what Node makes of their source. Node has no public way
 // to fill its cache without running a module. With a Node whose internals differ, this fails and no cache is kept.
@@ -14,7 +15,7 @@ const MAX_BYTES = 16 << 20;
 // This also matches in comments and strings, which costs only a few entries that are never read.
 const SPECIFIER = /\b(?:(require)\s*\(|from|import(?:\s*\()?)\s*["']([^"'\s]{1,300})["']/g;
 
-const [tree, program] = process.argv.slice(1);
+const [tree, program, hook] = process.argv.slice(1);
 const internal = module.createRequire(program);
 const { compileFunctionForCJSLoader } = internal("internal/test/binding").internalBinding("contextify");
 const { compileSourceTextModule } = internal("internal/modules/esm/utils");
@@ -42,6 +43,34 @@ function compile(file, source) {
   }
 }
 
+/**
+ * Where the program's static imports lead. There is no table unless they all link, and stay within the tree.
+ * @returns {Promise<Record<string, [string, string?]>>}
+ */
+async function staticImports() {
+  /** @type {Record<string, [string, string?]>} */
+  const imports = {};
+  const hooks = internal("node:module").registerHooks?.({
+    /** @type {(specifier: string, context: any, next: Function) => unknown} */
+    resolve(specifier, context, next) {
+      const found = next(specifier, context);
+      const { parentURL, conditions } = context;
+      const isInProgram = parentURL?.startsWith("file:") && parentURL !== import.meta.url;
+      if (isInProgram && conditions.includes("import")) imports[`${parentURL} ${specifier}`] = [found.url, found.format];
+      return found;
+    },
+  });
+  // The first import cannot be linked, so Node resolves and loads the rest, and then runs nothing.
+  const url = JSON.stringify(pathToFileURL(program).href);
+  const root = encodeURIComponent(`import { unlinkable } from "data:text/javascript,"; import ${url};`);
+  const failure = await import(`data:text/javascript,${root}`).catch(String);
+  hooks?.deregister();
+  const places = ["node:", `${pathToFileURL(tree).href}/`];
+  const isFixed = Object.values(imports).every(([found]) => places.some((place) => found.startsWith(place)));
+  return isFixed && failure.includes("export named 'unlinkable'") ? imports : {};
+}
+
+const imports = await staticImports();
 const files = new Set([fs.realpathSync(program)]);
 for (const file of files) {
   const source = fs.readFileSync(file, "utf8");
@@ -68,6 +97,10 @@ flushCompileCache();
 const folder = getCompileCacheDir();
 let room = MAX_BYTES;
 const all = fs.readdirSync(folder).map((name) => ({ name, bytes: fs.readFileSync(path.join(folder, name)) }));
+if (Object.keys(imports).length > 0) {
+  const table = JSON.stringify({ node: process.version, program, imports });
+  all.unshift({ name: "imports.json", bytes: Buffer.from(table) }, { name: "imports.cjs", bytes: Buffer.from(hook) });
+}
 const kept = all.filter(({ bytes }) => (room -= bytes.length) >= 0);
 const sizes = kept.map(({ name, bytes }) => [name, bytes.length]);
 process.stdout.write(`${JSON.stringify({ node: { folder: path.basename(folder), files: sizes } })}\n`);

@@ -19,8 +19,10 @@ use crate::tool::compile_cache::{CompileCache, MAX_MIB};
 use crate::tool::profile;
 
 const COMPILE: &str = include_str!("compile.mjs");
+const IMPORTS: &str = include_str!("imports.cjs");
 /// None of these is an option of V8, which accepts a cache only under the options that it was made with.
-const NODE_OPTIONS: &str = "--expose-internals --experimental-import-meta-resolve --input-type=module --eval";
+const NODE_OPTIONS: &str =
+    "--expose-internals --experimental-import-meta-resolve --no-warnings --input-type=module --eval";
 /// The first release with `module.flushCompileCache`.
 const FIRST_NODE: [u32; 2] = [22, 10];
 /// The largest servers measured take under two seconds.
@@ -30,7 +32,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) fn make(candidate: &Candidate, key: &SigningKey) -> Result<()> {
     let cache = match (candidate.manifest.command(), &candidate.runtime) {
         ([program, ..], _) if program == "bin/python3" => CompileCache::python(),
-        ([program, .., script], Some(node)) if program == "node" => {
+        ([program, script], Some(node)) if program == "node" => {
             let config = Config::load_or_empty(candidate.home.clone())?;
             if !keeps_cache(&config, node)? || Layer::Seal.probe().is_err() {
                 return Ok(());
@@ -68,7 +70,7 @@ fn compile(config: &Config, candidate: &Candidate, node: &Path, script: &str) ->
     );
     (request.name, request.is_quiet) = (candidate.name.to_string(), true);
     request.args = NODE_OPTIONS.split(' ').chain([COMPILE]).map(Into::into).collect();
-    request.args.extend([root.clone().into(), root.join(script).into()]);
+    request.args.extend([root.clone().into(), root.join(script).into(), IMPORTS.into()]);
     let mut running = launch::start(request)?.running;
     (running.stdin, running.stderr) = (None, None);
 
