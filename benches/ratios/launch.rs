@@ -18,7 +18,7 @@ const UNCONFINED: &str = "waive = ['landlock', 'seccomp', 'namespaces', 'seal']"
 const FILESYSTEM: &str = "@modelcontextprotocol/server-filesystem@2026.8.31";
 const GIT: &str = "mcp-server-git==2026.10.19";
 /// A round of the three sides takes two to three seconds for each server.
-const LAUNCHES: usize = 11;
+const LAUNCHES: usize = 9;
 
 pub fn run() {
     let scratch = TempDir::new().unwrap();
