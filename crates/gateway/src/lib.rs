@@ -24,7 +24,7 @@ mod session;
 
 pub use error::Error;
 pub use io::{
-    Connection, Gateway, Pipes, Process, Questions, SandboxEvents, Server, capture_all, filter, refuse,
+    Connection, Gateway, Pipes, Process, Questions, SandboxEvents, Server, Stamp, capture_all, filter, refuse,
 };
 pub use protocol::Recording;
 pub use remote::{Authorizer, AuthorizerError, Remote, Token};

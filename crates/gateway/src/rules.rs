@@ -109,8 +109,8 @@ pub struct Routing {
     pub idle: Option<Duration>,
     /// Touching this file ends the conversation too. No tool may be able to write it.
     pub reset_file: Option<PathBuf>,
-    /// The config file. While it stays the same, no message waits for a look at each server's grants.
-    pub config_file: Option<PathBuf>,
+    /// The files that decide the servers' grants. [`Server::regrant`](crate::Server::regrant) gets their stamp.
+    pub config_files: Vec<PathBuf>,
     /// The folder for [questions](crate::Questions) that the host cannot ask.
     pub questions: Option<PathBuf>,
     /// What comes before and after the code in the command that answers one.

@@ -102,6 +102,12 @@ impl Home {
         self.config.with_file_name("mcp-verify.lock")
     }
 
+    /// The paths of which one changes whenever the config, its lock or what was accepted of it does.
+    pub fn config_files(&self) -> Vec<PathBuf> {
+        // A record is replaced by renaming, which changes its folder.
+        vec![self.config.clone(), self.lock(), self.synced()]
+    }
+
     /// The copy of this program that hosts start, if it was run from a package manager's cache.
     pub fn program(&self) -> PathBuf {
         self.data.join("bin/mcp-verify")

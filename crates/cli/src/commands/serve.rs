@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use anyhow::Result;
-use mcp_verify_gateway::{Gateway, Server};
+use mcp_verify_gateway::{Gateway, Server, Stamp};
 use mcp_verify_policy::routes::Unlisted;
 
 use super::exec::Launch;
@@ -13,7 +13,6 @@ use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
 use crate::launch::explain;
-use crate::launch::live::Stamp;
 use crate::launch::server::ConfiguredServer;
 use crate::launch::signals::{End, Signals};
 use crate::tool::rules;
@@ -36,7 +35,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
 }
 
 fn load(home: Home) -> Result<(Arc<Config>, Stamp)> {
-    let stamp = Stamp::of(&home);
+    let stamp = Stamp::of(&home.config_files());
     Ok((Config::load(home)?.into(), stamp))
 }
 

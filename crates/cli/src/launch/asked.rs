@@ -22,20 +22,20 @@ impl Asked {
         Self { command_line: lines.collect(), calls: VecDeque::new() }
     }
 
-    /// Takes in a message to the tool. Only the values of a call count, because the tool chooses the rest: its
+    /// Takes in a request to the tool. Only the values of a call count, because the tool chooses the rest: its
     /// own names and keys, and the ids and cursors that are sent back to it.
-    pub fn note(&mut self, line: &[u8]) {
-        let message: Value = serde_json::from_slice(line).unwrap_or_default();
-        let asked = match message["method"].as_str() {
-            Some("tools/call" | "prompts/get") => &message["params"]["arguments"],
-            Some("resources/read") => &message["params"]["uri"],
+    pub fn note(&mut self, method: &str, params: &Value) {
+        let asked = match method {
+            "tools/call" | "prompts/get" => &params["arguments"],
+            "resources/read" => &params["uri"],
             _ => return,
         };
         let mut text = String::new();
         append_strings(asked, &mut text);
         if !text.is_empty() {
             self.calls.truncate(CALLS - 1);
-            self.calls.push_front(text.to_ascii_lowercase());
+            text.make_ascii_lowercase();
+            self.calls.push_front(text);
         }
     }
 
@@ -77,7 +77,9 @@ mod tests {
 
     fn after(messages: impl IntoIterator<Item = Value>) -> Asked {
         let mut asked = Asked::new(&[]);
-        messages.into_iter().for_each(|message| asked.note(message.to_string().as_bytes()));
+        for message in messages {
+            asked.note(message["method"].as_str().unwrap(), &message["params"]);
+        }
         asked
     }
 
@@ -104,9 +106,9 @@ mod tests {
 
     #[test]
     fn what_the_tool_chose_itself_is_not_asked_for_and_pushes_no_call_out() {
-        let answer = json!({"id": "a.example", "result": {}});
+        let progress = json!({"method": "notifications/progress", "params": {"progressToken": "a.example"}});
         let page = json!({"id": 2, "method": "tools/list", "params": {"cursor": "b.example"}});
-        let others = [answer, page].into_iter().cycle().take(2 * CALLS);
+        let others = [progress, page].into_iter().cycle().take(2 * CALLS);
         let asked = after([call(json!({"wget": "c.example"}))].into_iter().chain(others));
         let names = ["a.example", "b.example", "id", "curl", "wget", "c.example"];
         assert_eq!(names.map(|name| asked.names(name)), [false, false, false, false, false, true]);

@@ -1,11 +1,9 @@
 //! Keeps a running server in step with its grants in the config, and puts to the person the hosts that it lacks.
 
-use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use anyhow::Result;
-use mcp_verify_gateway::{Permission, Refusal, Regrant, SandboxEvents};
+use mcp_verify_gateway::{Permission, Refusal, Regrant, SandboxEvents, Stamp};
 use mcp_verify_policy::network::{Asker, RefusedHost};
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::{Event, Handle};
@@ -19,19 +17,6 @@ use crate::config::credential::Credentials;
 use crate::tool::grants::{self, Grant, Kind};
 use crate::tool::rules;
 
-/// What tells one state of the config file, of its lock, and of what was accepted of it, from the next.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Stamp([Option<(SystemTime, u64)>; 3]);
-
-impl Stamp {
-    /// This must be taken before the config is read, so that a change in between shows at the next look.
-    pub fn of(home: &Home) -> Self {
-        // A record is replaced by renaming, which changes its folder.
-        let state = |path: &Path| path.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
-        Self([state(&home.config), state(&home.lock()), state(&home.synced())])
-    }
-}
-
 /// A running local server, and the grants that are in force for it.
 pub(super) struct Live {
     pub handle: Handle,
@@ -41,9 +26,8 @@ pub(super) struct Live {
 }
 
 impl Live {
-    pub fn regrant(&mut self, home: &Home, name: &str) -> Option<Regrant> {
-        let stamp = Stamp::of(home);
-        if std::mem::replace(&mut self.stamp, stamp) == stamp {
+    pub fn regrant(&mut self, home: &Home, name: &str, stamp: &Stamp) -> Option<Regrant> {
+        if !self.stamp.advance_to(stamp) {
             return None;
         }
         // A config that is being edited may be broken for a moment, and must not end the server.

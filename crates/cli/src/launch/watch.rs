@@ -9,7 +9,7 @@ use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::{self as sandbox, Activity};
 use mcp_verify_verifier::VerifiedTool;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::asked::Asked;
 use super::log::LaunchLog;
@@ -58,8 +58,8 @@ impl Watch {
         self.edit(|baseline| baseline.count_launch(&self.release, Timestamp::now()));
     }
 
-    pub(super) fn on_request(&self, line: &[u8]) {
-        self.asked.lock().note(line);
+    pub(super) fn on_request(&self, method: &str, params: &Value) {
+        self.asked.lock().note(method, params);
     }
 
     pub(super) fn on_activity(&self, activity: Activity) {

@@ -84,8 +84,7 @@ pub fn routing(config: &Config) -> Routing {
     routing.quota = Quota::new(routes.conversation_tokens, routes.source_tokens);
     routing.idle = routes.idle_minutes.map(|minutes| minutes.0);
     routing.reset_file = Some(config.home.reset());
-    // A shared config also changes by `sync`, which leaves its file alone. So its servers are asked each time.
-    routing.config_file = (!config.is_shared()).then(|| config.home.config.clone());
+    routing.config_files = config.home.config_files();
     routing.questions = Some(config.home.questions());
     routing.consent_command = ("mcp-verify consent".into(), config.home.flags());
     routing

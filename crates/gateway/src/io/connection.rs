@@ -7,8 +7,10 @@ use std::thread::{self, JoinHandle};
 use mcp_verify_log::Log;
 use mcp_verify_policy::sanitize::{Report, Sanitizer};
 use mcp_verify_policy::surface::Scratch;
+use serde_json::Value;
 
 use super::filter::filter;
+use super::stamp::Stamp;
 use crate::remote::Bridge;
 use crate::{Permission, Recording, Refusal, Regrant, Remote, Rules, Signal};
 
@@ -29,12 +31,13 @@ pub trait Server: Send + Sync {
     /// Verifies and starts it. The error is for the host, which may show it to the model.
     fn start(&self, events: Box<dyn SandboxEvents>) -> Result<(Connection, Rules), String>;
 
-    /// Says how its grants have changed since it was started or last asked. It is called every second,
-    /// so it must be quick while nothing has changed.
-    fn regrant(&self) -> Option<Regrant>;
+    /// Says how its grants have changed since it was started or last asked, given the present stamp of
+    /// [`Routing::config_files`](crate::Routing::config_files). It is called before each message of the host's and
+    /// every second, so it must be quick while that stamp stays the same.
+    fn regrant(&self, stamp: &Stamp) -> Option<Regrant>;
 
-    /// Is shown each line just before the server is sent it.
-    fn sending(&self, line: &[u8]);
+    /// Is shown each request and notification just before the server is sent it.
+    fn sending(&self, method: &str, params: &Value);
 
     /// Closes the connections that rest on a [`Permission::Once`].
     fn end_permissions(&self);

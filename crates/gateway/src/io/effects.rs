@@ -129,9 +129,10 @@ impl ServerEnd {
                     let Message::Request(id, _) = message else { return None };
                     return Some(ServerInput::NotLogged { id, why });
                 }
-                let line = message.into_line();
-                self.server.sending(&line);
-                self.outbox()?.send(line);
+                if let Message::Request(_, call) | Message::Notification(call) = &message {
+                    self.server.sending(&call.method, &call.params);
+                }
+                self.outbox()?.send(message.into_line());
             }
             ServerEffect::Permit(answer, permission) => answer.send(permission).ok()?,
             ServerEffect::EndPermissions => self.server.end_permissions(),

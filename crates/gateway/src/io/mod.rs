@@ -10,6 +10,7 @@ mod host_output;
 mod outbox;
 mod questions;
 mod refuse;
+mod stamp;
 
 pub use capture::capture_all;
 pub use connection::{Connection, Pipes, Process, SandboxEvents, Server};
@@ -17,3 +18,4 @@ pub use filter::filter;
 pub use gateway::Gateway;
 pub use questions::Questions;
 pub use refuse::refuse;
+pub use stamp::Stamp;

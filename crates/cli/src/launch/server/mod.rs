@@ -8,15 +8,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
-use mcp_verify_gateway::{Connection, Recording, Regrant, Rules, SandboxEvents, Server};
+use mcp_verify_gateway::{Connection, Recording, Regrant, Rules, SandboxEvents, Server, Stamp};
 use mcp_verify_policy::Escaped;
 use mcp_verify_sandbox::{Error, Exit, Handle};
 use mcp_verify_verifier::Digest;
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use self::recordings::RecordingFile;
 use self::standby::Idle;
-use super::live::{self, Live, Stamp};
+use super::live::{self, Live};
 use super::log::LaunchLog;
 use super::refusals::Observer;
 use super::signals::Signals;
@@ -117,7 +118,7 @@ impl ConfiguredServer {
             is_lazy: false,
             config: config.clone(),
             signals: signals.clone(),
-            stamp: *stamp,
+            stamp: stamp.clone(),
             has_tried: OnceLock::new(),
             watch: Mutex::default(),
             recording: Mutex::default(),
@@ -206,7 +207,7 @@ impl Server for ConfiguredServer {
     }
 
     fn stand_by(&self) -> Result<Option<Rules>, String> {
-        let verified = standby::verify(&self.config, &self.name, self.stamp).transpose();
+        let verified = standby::verify(&self.config, &self.name, self.stamp.clone()).transpose();
         let Some(verified) = verified else { return Ok(None) };
         let _ = self.has_tried.set(());
         let (rules, idle) = verified.map_err(|refusal| self.fail(Error::Refused(refusal).into()))?;
@@ -222,24 +223,24 @@ impl Server for ConfiguredServer {
         // A restart obeys the grants, the lock and the revocations as they are now.
         let home = &self.config.home;
         self.state.lock().idle = None;
-        let started = match (self.has_tried.set(()), Stamp::of(home)) {
-            (Ok(()), _) => self.start_with_rules(&self.config, self.stamp, events.into()),
+        let started = match (self.has_tried.set(()), Stamp::of(&home.config_files())) {
+            (Ok(()), _) => self.start_with_rules(&self.config, self.stamp.clone(), events.into()),
             (_, stamp) => Config::load(home.clone())
                 .and_then(|config| self.start_with_rules(&config, stamp, events.into())),
         };
         started.map_err(|cause| self.fail(cause))
     }
 
-    fn regrant(&self) -> Option<Regrant> {
+    fn regrant(&self, stamp: &Stamp) -> Option<Regrant> {
         let (mut state, home) = (self.state.lock(), &self.config.home);
-        if state.idle.take_if(|idle| idle.is_outdated(home, &self.name)).is_some() {
+        if state.idle.take_if(|idle| idle.is_outdated(home, &self.name, stamp)).is_some() {
             return Some(Regrant::Narrower);
         }
-        state.live.as_mut()?.regrant(home, &self.name)
+        state.live.as_mut()?.regrant(home, &self.name, stamp)
     }
 
-    fn sending(&self, line: &[u8]) {
-        self.watch.lock().iter().for_each(|watch| watch.on_request(line));
+    fn sending(&self, method: &str, params: &Value) {
+        self.watch.lock().iter().for_each(|watch| watch.on_request(method, params));
     }
 
     fn end_permissions(&self) {

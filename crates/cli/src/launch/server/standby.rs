@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use mcp_verify_gateway::{Recording, Rules, Standby};
+use mcp_verify_gateway::{Recording, Rules, Stamp, Standby};
 use mcp_verify_log::Event;
 use mcp_verify_policy::surface::item_key;
 use mcp_verify_verifier::{Digest, Refusal};
@@ -13,7 +13,6 @@ use super::recordings::RecordingFile;
 use crate::base::home::Home;
 use crate::config::Config;
 use crate::launch::Purpose;
-use crate::launch::live::Stamp;
 use crate::launch::log::LaunchLog;
 use crate::tool::grants::Grant;
 use crate::tool::local::LocalTool;
@@ -31,14 +30,13 @@ pub struct Idle {
 
 impl Idle {
     /// Whether the config or the lock has dropped the server, or has changed what it would be started with.
-    pub fn is_outdated(&mut self, home: &Home, name: &str) -> bool {
-        let stamp = Stamp::of(home);
+    pub fn is_outdated(&mut self, home: &Home, name: &str, stamp: &Stamp) -> bool {
         let differs = |config: Config| {
             config.require_accepted(name).is_err()
                 || config.lock.as_ref().and_then(|lock| Some(lock.tools.get(name)?.digest)) != self.pinned
                 || RecordingFile::new(&config, name).is_none_or(|now| now.settings != self.settings)
         };
-        std::mem::replace(&mut self.stamp, stamp) != stamp && Config::load(home.clone()).is_ok_and(differs)
+        self.stamp.advance_to(stamp) && Config::load(home.clone()).is_ok_and(differs)
     }
 }
 

@@ -1,13 +1,14 @@
 //! The thread that reads the host, and holds it back when a server or the session cannot keep up.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::Shared;
 use crate::Routing;
 use crate::io::outbox::Outbox;
+use crate::io::stamp::Stamp;
 use crate::protocol::Reader;
 use crate::session::{Input, ServerInput};
 
@@ -18,24 +19,18 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The same among many servers, where one must not hold up the rest.
 const MERGED_STALL_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// When a file was last changed, and its length.
-type Stamp = (SystemTime, u64);
-
 pub(super) struct HostReader<R> {
     input: R,
     reset_file: Option<PathBuf>,
-    last_reset: Option<Stamp>,
-    config_file: Option<PathBuf>,
-    last_config: Option<Stamp>,
+    last_reset: Stamp,
     stall_timeout: Duration,
 }
 
 impl<R: Read> HostReader<R> {
     pub fn new(input: R, routing: &Routing, is_merged: bool) -> Self {
-        let (reset_file, config_file) = (routing.reset_file.clone(), routing.config_file.clone());
         let stall_timeout = if is_merged { MERGED_STALL_TIMEOUT } else { STALL_TIMEOUT };
-        let last_reset = reset_file.as_deref().and_then(stamp);
-        Self { input, reset_file, last_reset, config_file, last_config: None, stall_timeout }
+        let last_reset = Stamp::of(routing.reset_file.as_slice());
+        Self { input, reset_file: routing.reset_file.clone(), last_reset, stall_timeout }
     }
 
     pub fn run(mut self, shared: &Arc<Shared>) {
@@ -45,17 +40,14 @@ impl<R: Read> HostReader<R> {
             for (index, _) in stalled.extract_if(.., |(_, outbox)| !outbox.is_stalled()) {
                 shared.submit(Input::Server(index, ServerInput::Stalled(false)));
             }
-            let reset = self.reset_file.as_deref().and_then(stamp);
-            if reset.is_some() && reset != std::mem::replace(&mut self.last_reset, reset) {
+            let reset = Stamp::of(self.reset_file.as_slice());
+            if reset.has_any_file() && self.last_reset.advance_to(&reset) {
                 shared.submit(Input::ResetRequested);
             }
 
             let answers = shared.effects.questions.as_ref().map(|questions| questions.lock().take_answers());
             answers.into_iter().flatten().for_each(|answer| shared.submit(answer));
-            let config = self.config_file.as_deref().and_then(stamp);
-            if config.is_none() || config != std::mem::replace(&mut self.last_config, config) {
-                shared.regrant();
-            }
+            shared.regrant();
 
             shared.submit(Input::Host(incoming));
             match shared.effects.host.backlog() {
@@ -88,8 +80,4 @@ impl Shared {
             drop(self.changed.wait(state));
         }
     }
-}
-
-fn stamp(file: &Path) -> Option<Stamp> {
-    file.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok()
 }

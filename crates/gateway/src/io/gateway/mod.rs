@@ -7,6 +7,7 @@ mod server;
 
 use std::collections::VecDeque;
 use std::io::{Read, Write};
+use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -17,6 +18,7 @@ use mcp_verify_log::Log;
 use super::connection::Server;
 use super::effects::Effects;
 use super::host_output::HostOutput;
+use super::stamp::Stamp;
 use crate::Routing;
 use crate::report::stderr;
 use crate::session::{Effect, Input, Job, ServerInput, Session};
@@ -41,6 +43,7 @@ struct Shared {
     writer: SyncSender<()>,
     /// It is held while changed grants are applied, so that no message of the host's overtakes them.
     regranting: Mutex<()>,
+    config_files: Vec<PathBuf>,
 }
 
 struct State {
@@ -66,7 +69,7 @@ impl Gateway {
     /// Returns whether any did. A thread that is blocked on `input` stays behind.
     pub fn serve(self, input: impl Read + Send + 'static, output: impl Write + Send + 'static) -> bool {
         let mut reader = Some(host::HostReader::new(input, &self.routing, self.is_merged));
-        let questions = self.routing.questions.clone();
+        let (questions, config_files) = (self.routing.questions.clone(), self.routing.config_files.clone());
         let names = self.servers.iter().map(|server| server.name());
         let session = Session::new(names, self.is_merged, self.routing, Instant::now());
         let (writer, wake_ups) = mpsc::sync_channel(1);
@@ -81,6 +84,7 @@ impl Gateway {
             effects: Effects::new(HostOutput::new(output), self.servers, questions, self.log),
             writer,
             regranting: Mutex::default(),
+            config_files,
         });
         let weak = Arc::downgrade(&shared);
         thread::spawn(move || {
@@ -185,8 +189,9 @@ impl Shared {
     /// Brings each server up to its grants in the config.
     fn regrant(self: &Arc<Self>) {
         let _regranting = self.regranting.lock();
+        let stamp = Stamp::of(&self.config_files);
         for (index, end) in self.effects.servers.iter().enumerate() {
-            if let Some(regrant) = end.server.regrant() {
+            if let Some(regrant) = end.server.regrant(&stamp) {
                 self.announce(Input::Server(index, ServerInput::Regranted(regrant)));
             }
         }
