@@ -1,12 +1,30 @@
 //! Writes JSON. `serde_json` looks at a string byte by byte, which was a quarter of the guard's
-//! time on a large result; this skips plain text a block at a time.
+//! time on a large result; this copies plain text a block at a time, and escapes the rest without branching.
 
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
 /// Bytes that are tested together, which lets the compiler use vector instructions.
 const BLOCK: usize = 16;
+
+/// How each byte is written within a string: the bytes, padded so that one move copies them, and their number.
+static SPELLINGS: LazyLock<[([u8; 8], u8); 256]> = LazyLock::new(|| {
+    std::array::from_fn(|byte| {
+        let spelling = match byte as u8 {
+            b'\n' => br"\n".into(),
+            b'\r' => br"\r".into(),
+            b'\t' => br"\t".into(),
+            byte @ (b'"' | b'\\') => vec![b'\\', byte],
+            control @ ..b' ' => format!("\\u{control:04x}").into_bytes(),
+            byte => vec![byte],
+        };
+        let mut padded = [0; 8];
+        padded[..spelling.len()].copy_from_slice(&spelling);
+        (padded, spelling.len() as u8)
+    })
+});
 
 /// Writes `{"key":value,…}`.
 pub fn object<'a, W: Write>(
@@ -40,29 +58,29 @@ fn value<W: Write>(item: &Value, output: &mut W) -> io::Result<()> {
 }
 
 fn string(text: &str, output: &mut impl Write) -> io::Result<()> {
+    let (spellings, mut buffer) = (&*SPELLINGS, [0; 8 * BLOCK]);
+    let (blocks, rest) = text.as_bytes().as_chunks();
+    let mut write_escaped = |bytes: &[u8], output: &mut _| {
+        let mut length = 0;
+        for &byte in bytes {
+            let (padded, used) = &spellings[usize::from(byte)];
+            buffer[length..length + padded.len()].copy_from_slice(padded);
+            length += usize::from(*used);
+        }
+        Write::write_all(output, &buffer[..length])
+    };
     output.write_all(b"\"")?;
-    let mut rest = text.as_bytes();
-    loop {
-        let (plain, special) = rest.split_at(plain_length(rest));
-        output.write_all(plain)?;
-        match special.first() {
-            None => return output.write_all(b"\""),
-            Some(b'\n') => output.write_all(br"\n"),
-            Some(b'\r') => output.write_all(br"\r"),
-            Some(b'\t') => output.write_all(br"\t"),
-            Some(&byte @ (b'"' | b'\\')) => output.write_all(&[b'\\', byte]),
-            Some(control) => write!(output, "\\u{control:04x}"),
-        }?;
-        rest = &special[1..];
+    for block in blocks {
+        if is_plain(block) { output.write_all(block) } else { write_escaped(block, output) }?;
     }
+    write_escaped(rest, output)?;
+    output.write_all(b"\"")
 }
 
-/// How many of the first bytes need no escape.
-fn plain_length(bytes: &[u8]) -> usize {
-    let mark = |&byte: &u8| u8::from((byte < b' ') | (byte == b'"') | (byte == b'\\'));
-    let is_plain = |block: &&[u8; BLOCK]| block.iter().fold(0, |any, byte| any | mark(byte)) == 0;
-    let skipped = bytes.as_chunks().0.iter().take_while(is_plain).count() * BLOCK;
-    skipped + bytes[skipped..].iter().take_while(|byte| mark(byte) == 0).count()
+#[inline]
+fn is_plain(block: &[u8; BLOCK]) -> bool {
+    let needs_escape = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    block.iter().fold(0, |any, &byte| any | u8::from(needs_escape(byte))) == 0
 }
 
 #[cfg(test)]
@@ -81,7 +99,7 @@ mod tests {
 
         #[test]
         fn what_is_written_is_one_line_that_parses_to_the_same(
-            text in r#"([ -~]{0,40}[\x00-\x20"\\\x7fé😀]){0,8}[a-z]{0,20}"#,
+            text in r#"([ -~]{0,40}[\x00-\x20"\\\x7fé😀]{1,40}){0,8}[a-z]{0,20}"#,
         ) {
             let original = json!({&text: [&text, 1.5, null, [], {}], "": {"a": true}});
             let mut written = Vec::new();

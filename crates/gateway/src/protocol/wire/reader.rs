@@ -74,7 +74,7 @@ impl<R: Read> Reader<R> {
             separators +=
                 [b',', b'[', b'{'].map(|byte| memchr::memchr_iter(byte, piece).count()).iter().sum::<usize>();
             // A peer may never end the line of its last message, so a whole message is not kept waiting.
-            if line.ends_with(b"}") {
+            if could_end_message(piece) {
                 skim.feed(&line[std::mem::replace(&mut skimmed, line.len())..]);
                 if skim.depth == 0 && skim.envelope.has_version {
                     break;
@@ -137,6 +137,13 @@ impl<R: Read> Iterator for Reader<R> {
             }
         }
     }
+}
+
+/// Rules out most pieces that end within a string, such as JSON that is sent as text, before the slow skim.
+fn could_end_message(piece: &[u8]) -> bool {
+    // The last quote of a whole message closes a string, so it is not escaped.
+    let is_escaped = |quote: usize| matches!(piece[..quote], [.., before, b'\\'] if before != b'\\');
+    piece.ends_with(b"}") && !memchr::memrchr(b'"', piece).is_some_and(is_escaped)
 }
 
 fn parse(line: &[u8], separators: usize) -> Result<Value, VecDeque<Incoming>> {
@@ -205,4 +212,32 @@ fn refuse(skim: Skim, why: &'static str) -> VecDeque<Incoming> {
         why,
     };
     messages.into_iter().map(invalid).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A peer that waits for an answer before it writes any more.
+    struct Waiting;
+
+    impl Read for Waiting {
+        fn read(&mut self, _: &mut [u8]) -> std::io::Result<usize> {
+            panic!("a whole message was kept waiting")
+        }
+    }
+
+    #[test]
+    fn a_message_without_a_line_end_is_read_whole_wherever_it_is_split() {
+        for text in [r#"{"a":{"b":"}"}}"#, r#"""#, r"}\", r#"\"}\\"#] {
+            let message = json!({"jsonrpc": "2.0", "id": 1, "result": {"text": text}}).to_string();
+            for (first, second) in (0..message.len()).map(|at| message.as_bytes().split_at(at)) {
+                let mut reader = Reader::new(first.chain(second).chain(Waiting));
+                let Some(Incoming::Message(read)) = reader.next() else { panic!("{message}") };
+                assert_eq!(read.into_line().trim_ascii_end(), message.as_bytes());
+            }
+        }
+    }
 }
