@@ -127,6 +127,19 @@ fn the_copy_keeps_the_trees_path_modes_links_and_times() {
 }
 
 #[test]
+fn the_copy_has_the_same_modes_under_any_umask() {
+    for mode in Mode::all() {
+        let lab = Lab::new();
+        let tool = lab.tool("modes").shell("cd $(dirname $0); stat -c %a . lib lib/data");
+        tool.file("lib/data", "signed\n").sandbox(REQUIRED).install();
+        for umask in ["022", "027", "077"] {
+            let mut shell = mode.program(&lab, "sh", &format!("-c 'umask {umask}; exec \"$0\" exec modes'"));
+            assert_eq!(shell.arg(mode.binary(&lab)).finish().succeeds().stdout, "755\n755\n644\n");
+        }
+    }
+}
+
+#[test]
 fn an_excluded_file_is_absent_from_the_copy() {
     for mode in Mode::all() {
         let lab = Lab::new();
