@@ -203,22 +203,3 @@ fn the_filesystem_server_answers_from_its_cache_as_it_does_bare() {
     let traced = lab.run("exec filesystem").succeeds().omits(".js was not initialized").omits("was rejected");
     assert!(cached(&traced).len() > 200);
 }
-
-#[test]
-fn python_skips_the_check_of_its_bytecode_only_for_the_tree_that_it_was_compiled_from() {
-    let user = User::new();
-    user.publish_wheel("1.0", "");
-    let module = "import _imp\ndef main():\n    print('first', _imp.check_hash_based_pycs)\n";
-    user.lab.write("packages/wheel/teller/1.0/teller.py", module);
-    user.with("uv", "add pypi:teller --no-surface --yes").finish().succeeds();
-    user.run("exec teller").succeeds().prints("first never");
-
-    let tree = tree(&user.lab);
-    let found = user.lab.shell(&format!("find {} -name teller.py", tree.display()));
-    user.lab.replace(found.stdout.trim(), "first", "patched");
-    let mut sign = user.command("sign --key home/keys/local/local.key --name teller --version 1.0 --out");
-    sign.arg(tree.with_file_name("manifest.json")).arg(&tree).args(["--", "bin/python3", "bin/tell"]);
-    sign.finish().succeeds();
-    user.run("lock teller").succeeds();
-    user.run("exec teller").succeeds().prints("patched default");
-}

@@ -42,9 +42,6 @@ impl Command {
                 return Err(Error::Failed(format!("the manifest has no launch command; {fix}")));
             }
         };
-        if profile.trusts_bytecode {
-            command.argv.extend(["--check-hash-based-pycs".into(), "never".into()]);
-        }
         for word in signed_args {
             command.argv.push(tree.argument(word)?);
         }

@@ -74,8 +74,6 @@ pub struct Profile {
     pub(crate) has_node_cache: bool,
     /// A module in that cache for Node to load first.
     pub(crate) node_preload: Option<PathBuf>,
-    /// Whether the command starts a Python that need not compare bytecode with its source.
-    pub(crate) trusts_bytecode: bool,
 }
 
 impl Profile {
@@ -111,7 +109,6 @@ impl Profile {
             runtime: None,
             has_node_cache: false,
             node_preload: None,
-            trusts_bytecode: false,
         }
     }
 

@@ -94,13 +94,6 @@ impl Sandbox {
         self
     }
 
-    /// Has Python load hash-based bytecode without reading its source. The caller must know that the tool's command
-    /// starts Python, and that the bytecode in its tree was compiled from that tree.
-    pub fn with_trusted_bytecode(mut self) -> Self {
-        self.profile.trusts_bytecode = true;
-        self
-    }
-
     /// Starts the tool's signed command, followed by `args`. It refuses a runtime that the lock does not pin.
     pub fn launch(
         mut self,

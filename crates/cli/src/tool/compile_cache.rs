@@ -1,4 +1,4 @@
-//! What lets a runtime start an installed package without compiling or checking its source again.
+//! What lets Node start an installed package without compiling its modules or searching for them again.
 //!
 //! The cache lies beside the tool's manifest and has a manifest of its own, which the local key signs and whose
 //! version is the tool's digest. It differs with the machine, the install's path and the runtime, so as a part of
@@ -38,23 +38,14 @@ pub struct CompileCache {
 enum Header {
     /// A folder of Node's own cache, and the name and size of each file in it.
     Node { folder: String, files: Vec<(String, u32)> },
-    /// The bytecode is in the tree, and the cache only attests that it was compiled here from that very tree.
-    Python,
 }
 
 impl CompileCache {
-    pub fn python() -> Self {
-        let bytes = b"\"python\"\n".to_vec();
-        Self { header: Header::Python, start: bytes.len(), bytes }
-    }
-
     pub fn parse(bytes: Vec<u8>) -> Option<Self> {
         let start = bytes.iter().position(|byte| *byte == b'\n')? + 1;
         let header = serde_json::from_slice(&bytes[..start]).ok()?;
-        let listed: u64 = match &header {
-            Header::Node { files, .. } => files.iter().map(|(_, size)| u64::from(*size)).sum(),
-            Header::Python => 0,
-        };
+        let Header::Node { files, .. } = &header;
+        let listed: u64 = files.iter().map(|(_, size)| u64::from(*size)).sum();
         (listed == (bytes.len() - start) as u64).then_some(Self { header, bytes, start })
     }
 
@@ -85,7 +76,7 @@ impl CompileCache {
 
     /// Has a launch use it. `tool` must have been verified into the sandbox.
     pub fn apply(self, sandbox: Sandbox, tool: &VerifiedTool) -> Sandbox {
-        let Header::Node { folder, files } = &self.header else { return sandbox.with_trusted_bytecode() };
+        let Header::Node { folder, files } = &self.header;
         let mut rest = &self.bytes[self.start..];
         let split =
             files.iter().filter_map(|(name, size)| Some((name.as_str(), rest.split_off(..*size as usize)?)));

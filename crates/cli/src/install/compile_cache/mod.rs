@@ -30,17 +30,14 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Makes and signs the cache of a package that was installed just now, if its runtime has a use for one.
 pub(super) fn make(candidate: &Candidate, key: &SigningKey) -> Result<()> {
-    let cache = match (candidate.manifest.command(), &candidate.runtime) {
-        ([program, ..], _) if program == "bin/python3" => CompileCache::python(),
-        ([program, script], Some(node)) if program == "node" => {
-            let config = Config::load_or_empty(candidate.home.clone())?;
-            if !keeps_cache(&config, node)? || Layer::Seal.probe().is_err() {
-                return Ok(());
-            }
-            compile(&config, candidate, node, script)?
-        }
-        _ => return Ok(()),
+    let ([program, script], Some(node)) = (candidate.manifest.command(), &candidate.runtime) else {
+        return Ok(());
     };
+    let config = Config::load_or_empty(candidate.home.clone())?;
+    if program != "node" || !keeps_cache(&config, node)? || Layer::Seal.probe().is_err() {
+        return Ok(());
+    }
+    let cache = compile(&config, candidate, node, script)?;
     cache.save(&candidate.install.manifest(), &candidate.manifest, key)
 }
 
