@@ -19,7 +19,8 @@ fn in_repository(lab: &Lab, arguments: &str) -> Command {
 fn the_readme_command_verifies_and_launches_the_example() {
     let lab = Lab::new();
     let commands = crate::docs::commands("README.md");
-    let mut launch = lab.command(commands[0].strip_prefix("cargo run -- ").unwrap());
+    let mut launch =
+        lab.command(commands.iter().find_map(|line| line.strip_prefix("cargo run -- ")).unwrap());
     launch
         .current_dir(repository(""))
         .env_remove("MCP_VERIFY_HOME")

@@ -1,52 +1,11 @@
-//! The manual says only what is so. Other pages' examples are run beside their topics.
+//! Whatever the manual names exists: pages, headings, tests and messages.
 
 use std::fs;
 use std::path::PathBuf;
 
-use crate::support::installs::{self, repository};
+use super::{read, test_listing};
+use crate::support::installs::repository;
 use crate::support::{Lab, Launch};
-
-/// The lines of a page's `sh` blocks.
-pub fn commands(page: &str) -> Vec<String> {
-    let text = fs::read_to_string(repository(page)).unwrap();
-    let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
-    blocks.flat_map(str::lines).map(Into::into).collect()
-}
-
-/// Types commands into a terminal, and answers each question with yes.
-fn type_in(lab: &Lab, commands: &[String]) -> crate::support::Outcome {
-    const TERMINAL: &str =
-        "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
-    let script = format!("alias mcp-verify='\"$0\"'\n{}", commands.join("\n"));
-    let online = lab.online("");
-    let mut shell = lab.program(installs::python(), "-c");
-    shell
-        .envs(online.get_envs().filter_map(|(name, value)| Some((name, value?))))
-        .env_remove("MCP_VERIFY_HOME");
-    let terminal = shell.args([TERMINAL, "sh", "-ec", &script]).arg(online.get_program()).start();
-    terminal.send("y\n".repeat(commands.len()));
-    terminal.finish()
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn the_getting_started_page_works_from_top_to_bottom() {
-    let outcome = type_in(&Lab::new(), &commands("docs/getting-started.md"));
-    outcome
-        .succeeds()
-        .prints("added files")
-        .prints("ok: files")
-        .prints("is up to date")
-        .prints("verification");
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn the_readmes_commands_for_your_own_servers_work() {
-    let mut commands = commands("README.md");
-    commands.retain(|line| !line.starts_with("cargo "));
-    type_in(&Lab::new(), &commands).succeeds().prints("added memory").prints("passed");
-}
 
 #[test]
 fn every_test_in_the_ledger_exists() {
@@ -54,10 +13,9 @@ fn every_test_in_the_ledger_exists() {
     let rows = page.split_once("| Where | Fault | Test |").unwrap().1.lines().skip(2);
     let names: Vec<_> = rows.flat_map(|row| row.rsplit('|').nth(1).unwrap().split(',')).collect();
     assert!(names.len() > 30);
-    let listing =
-        std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").finish().succeeds();
+    let listing = test_listing();
     for name in names.iter().map(|name| name.trim().trim_matches('`')).filter(|_| cfg!(target_os = "linux")) {
-        assert!(listing.stdout.contains(&format!("::{name}: test")), "there is no test {name}");
+        assert!(listing.contains(&format!("::{name}: test")), "there is no test {name}");
     }
 }
 
@@ -100,4 +58,23 @@ fn every_link_leads_to_a_file_and_heading() {
             "{name} is not in the README"
         );
     }
+}
+
+/// The binary is searched and not the source, where a comment or a test could still hold an old message.
+#[test]
+#[cfg(target_os = "linux")]
+fn every_message_on_the_troubleshooting_page_is_in_the_binary() {
+    let (lab, page) = (Lab::new(), read("docs/troubleshooting.md"));
+    let mut pieces = Vec::new();
+    for heading in page.lines().filter_map(|line| line.strip_prefix("### ")) {
+        assert!(heading.starts_with('`'), "the heading {heading} quotes no message");
+        let messages = heading.split('`').skip(1).step_by(2);
+        pieces.extend(messages.flat_map(|message| message.split("...")).map(str::trim));
+    }
+    assert!(pieces.len() > 30);
+    pieces.retain(|piece| {
+        let mut search = lab.program("grep", "--quiet --text --fixed-strings --");
+        !search.args([piece, env!("CARGO_BIN_EXE_mcp-verify")]).finish().status.success()
+    });
+    assert!(pieces.is_empty(), "no message holds {pieces:#?}");
 }
