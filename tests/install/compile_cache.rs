@@ -66,6 +66,19 @@ fn modules_of_both_kinds_are_compiled_without_running_and_a_launch_uses_them() {
 }
 
 #[test]
+fn any_account_can_read_the_cache_under_a_strict_umask() {
+    let user = User::new();
+    let main = "import fs from 'node:fs';
+        const options = { recursive: true, withFileTypes: true };
+        const files = fs.readdirSync(process.env.NODE_COMPILE_CACHE, options).filter((it) => it.isFile());
+        console.log(new Set(files.map((it) => fs.statSync(`${it.parentPath}/${it.name}`).mode.toString(8))));";
+    user.publish_files(&[("main.js", main)]);
+    user.add_on_node_22("--no-surface");
+    let mut launch = user.lab.program("sh", r#"-c 'umask 077; exec "$0" exec greeter'"#);
+    launch.arg(user.lab.command("").get_program()).finish().succeeds().prints("{ '100644' }");
+}
+
+#[test]
 fn what_the_cache_lacks_still_runs_and_nothing_is_reported() {
     let user = User::new();
     let main = "import { execFileSync } from 'node:child_process';

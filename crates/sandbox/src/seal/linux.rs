@@ -1,7 +1,7 @@
 //! Writes the copy to a tmpfs that is mounted nowhere until the tool's own root takes it, read-only, or else to disk.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use mcp_verify_verifier::{Content, Entry, Kind, Manifest, VerifiedTool};
@@ -14,6 +14,8 @@ use crate::process::copy::DiskCopy;
 
 /// The mode of folders and executable files, which anyone may read and run.
 const SHARED: Mode = Mode::from_bits_retain(0o755);
+/// The mode of other files.
+const READABLE: Mode = Mode::from_bits_retain(0o644);
 
 pub struct Seal {
     folder: OwnedFd,
@@ -95,13 +97,7 @@ impl Seal {
 
     pub fn create(&self, entry: &Entry) -> io::Result<File> {
         let is_executable = matches!(entry.content, Content::File { executable: true, .. });
-        let mode = if is_executable { SHARED } else { Mode::from(0o644) };
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(&self.folder, self.path_of(entry.path.as_str()), flags, mode)?;
-        if self.is_masked {
-            rustix::fs::fchmod(&file, mode)?;
-        }
-        Ok(file.into())
+        self.make_file(entry.path.as_str(), if is_executable { SHARED } else { READABLE })
     }
 
     /// Adds a folder of Node's compile cache to a tree in memory. It fails if the tree has such a folder itself.
@@ -110,16 +106,11 @@ impl Seal {
         if self.disk.is_some() || names.any(|name| name.contains('/')) {
             return Err(io::ErrorKind::InvalidInput.into());
         }
-        let (top, mode) = (crate::command::NODE_CACHE, Mode::from(0o644));
+        let top = crate::command::NODE_CACHE;
         self.make_folder(top)?;
         self.make_folder(&format!("{top}/{folder}"))?;
         for (name, bytes) in files {
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let path = self.path_of(&format!("{top}/{folder}/{name}"));
-            io::Write::write_all(
-                &mut File::from(rustix::fs::openat(&self.folder, path, flags, mode)?),
-                bytes,
-            )?;
+            self.make_file(&format!("{top}/{folder}/{name}"), READABLE)?.write_all(bytes)?;
         }
         Ok(())
     }
@@ -127,6 +118,15 @@ impl Seal {
     /// The tmpfs, if the copy is in memory.
     pub fn mount(&self) -> Option<BorrowedFd<'_>> {
         self.disk.is_none().then(|| self.folder.as_fd())
+    }
+
+    fn make_file(&self, path: &str, mode: Mode) -> io::Result<File> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(&self.folder, self.path_of(path), flags, mode)?;
+        if self.is_masked {
+            rustix::fs::fchmod(&file, mode)?;
+        }
+        Ok(file.into())
     }
 
     fn make_folder(&self, path: &str) -> io::Result<()> {
