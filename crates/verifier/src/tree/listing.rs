@@ -93,6 +93,7 @@ impl Listing {
         let (mut level, count) = (vec![String::new()], AtomicUsize::new(0));
         while !level.is_empty() && !matches!(exclusions.get(), Some(None)) {
             let listed = in_parallel(&level, |folder| match exclusions.get() {
+                Some(None) => None,
                 Some(Some(known)) if !folder.is_empty() && known.covering(folder).is_some() => None,
                 _ => Some(Children::of(&self.root, folder, &count)),
             });
