@@ -182,6 +182,15 @@ fn an_idle_tool_is_left_alone_and_is_held_to_its_limits_when_it_wakes() {
 }
 
 #[test]
+fn the_limit_on_core_dumps_is_the_one_that_stops_piped_dumps_too() {
+    let lab = Lab::new();
+    let script = "import resource; print(resource.getrlimit(resource.RLIMIT_CORE))";
+    lab.tool("plain").python(script).install();
+    let bytes = rustix::process::getrlimit(rustix::process::Resource::Core).maximum.unwrap_or(1).min(1);
+    lab.run("exec plain").succeeds().prints(&format!("({bytes}, {bytes})"));
+}
+
+#[test]
 fn limits_are_not_claimed_where_children_cannot_be_listed() {
     let lab = Lab::new();
     lab.tool("plain").shell("echo started").install();

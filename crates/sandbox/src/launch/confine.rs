@@ -17,6 +17,8 @@ use crate::{Error, Layer, Limits, backend};
 const MAX_OPEN_FILES: u64 = 4096;
 /// This is the usual default. Where `RLIMIT_DATA` limits memory, an unlimited stack would get around it.
 const STACK_MB: u64 = 8;
+/// Linux ignores a limit of 0 where it pipes core dumps to a program. A limit of 1 stops those too.
+const CORE_BYTES: u64 = if cfg!(target_os = "linux") { 1 } else { 0 };
 const TEXT_BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn and_execute(plan: &Plan<'_>, setup: &UnixStream) -> Result<Infallible, Failure> {
@@ -53,7 +55,7 @@ fn execute(plan: &Plan<'_>) -> io::Error {
 fn set_limits(limits: &Limits) -> Result<(), Error> {
     let unsampled_mb = limits.memory_mb.filter(|_| !backend::SAMPLES_MEMORY);
     for (resource, value, grace) in [
-        (Resource::Core, Some(0), 0),
+        (Resource::Core, Some(CORE_BYTES), 0),
         (Resource::Nofile, Some(MAX_OPEN_FILES), 0),
         (Resource::Stack, unsampled_mb.map(|_| mebibytes(STACK_MB)), 0),
         (Resource::Fsize, limits.file_size_mb.map(mebibytes), 0),
