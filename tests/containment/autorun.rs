@@ -180,11 +180,15 @@ fn a_remote_is_never_a_file_that_the_tool_can_write() {
 #[test]
 fn neither_a_long_path_nor_a_lease_gets_in_the_way_of_a_check() {
     const SCRIPT: &str = r#"
-import contextlib, fcntl, os, sys
+import contextlib, fcntl, os, struct, sys
 os.chdir(sys.argv[1])
 with open("held", "w") as held, contextlib.suppress(OSError):
     fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_WRLCK)
     sys.exit("got a lease")
+with open("held") as held, contextlib.suppress(OSError):
+    set_delegation = 1040
+    fcntl.fcntl(held, set_delegation, struct.pack("IHH", 0, fcntl.F_RDLCK, 0))
+    sys.exit("got a delegation")
 os.makedirs("store/objects")
 with open("store/config", "w") as config:
     config.write("planted")

@@ -61,6 +61,14 @@ fn a_canary_cannot_be_read_by_path_dot_dot_link_or_proc() {
 }
 
 #[test]
+fn a_canary_cannot_be_opened_in_the_mode_that_neither_reads_nor_writes() {
+    for trial in Trial::all() {
+        trial.tool().install();
+        trial.denies(&["open_for_ioctls @/secret/canary"]);
+    }
+}
+
+#[test]
 fn the_launchers_variables_and_descriptors_are_out_of_reach() {
     for trial in Trial::all() {
         trial.tool().install();

@@ -1,7 +1,7 @@
 //! A tool's own sockets, shared memory and terminals work in every mode, and are its alone.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 use std::time::Duration;
@@ -35,6 +35,54 @@ fn sockets_work_where_the_launcher_may_not_take_descriptors_as_in_docker() {
         lab.tool("honest").python(IPC).install();
         let mut command = mode.command(&lab, "exec honest -- unix pairs loopback");
         command.env("DENY_PIDFD_GETFD", "1").finish().succeeds().prints("all done");
+    }
+}
+
+#[test]
+fn a_thread_with_descriptors_of_its_own_listens_and_connects_since_linux_6_9() {
+    const SCRIPT: &str = r#"
+import ctypes, socket
+from concurrent.futures import ThreadPoolExecutor
+def talk():
+    clone_files = 0x400
+    assert ctypes.CDLL(None).unshare(clone_files) == 0
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        socket.create_connection(listener.getsockname()).send(b"hello")
+        print(listener.accept()[0].recv(5).decode())
+ThreadPoolExecutor().submit(talk).result()
+"#;
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        lab.tool("honest").python(SCRIPT).install();
+        let outcome = mode.run(&lab, "exec honest");
+        match version >= vec![6, 9] {
+            true => outcome.succeeds().prints("hello"),
+            false => outcome.mentions("Bad file descriptor"),
+        };
+    }
+}
+
+#[test]
+fn a_datagram_is_refused_aloud_even_if_the_pointer_to_its_address_has_a_low_half_of_zero() {
+    const SCRIPT: &str = r#"
+import ctypes, errno, mmap, socket, struct, sys
+libc, four_gibibytes = ctypes.CDLL(None, use_errno=True), 1 << 32
+libc.mmap.restype = ctypes.c_size_t
+place = libc.mmap(ctypes.c_size_t(four_gibibytes), 4096, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+assert place == four_gibibytes
+address = struct.pack("H", socket.AF_INET) + struct.pack("!H4B8x", int(sys.argv[1]), 127, 0, 0, 1)
+ctypes.memmove(place, address, 16)
+with socket.socket(type=socket.SOCK_DGRAM) as sender:
+    assert libc.sendto(sender.fileno(), b"!", 1, 0, ctypes.c_size_t(place), 16) == -1
+print(errno.errorcode[ctypes.get_errno()])
+"#;
+    for mode in Mode::both().filter(|mode| !mode.namespaces) {
+        let (lab, host) = (Lab::new(), UdpSocket::bind("127.0.0.1:0").unwrap());
+        lab.tool("sender").python(SCRIPT).install();
+        let port = host.local_addr().unwrap().port();
+        mode.run(&lab, &format!("exec sender -- {port}")).succeeds().prints("ENETUNREACH");
     }
 }
 

@@ -1,5 +1,9 @@
 //! What honest tools do keeps working in every mode.
 
+use std::time::Duration;
+
+use rustix::process::Signal;
+
 use crate::support::{Lab, Launch, Mode, Tool, installs, quoted};
 
 #[test]
@@ -114,6 +118,33 @@ print("all done")
         let lab = Lab::new();
         lab.tool("honest").python(SCRIPT).writes("work").install();
         mode.run(&lab, &format!("exec honest -- {}", quoted(lab.path("work")))).succeeds().prints("all done");
+    }
+}
+
+#[test]
+fn an_open_gives_its_file_although_the_launcher_is_stopped_and_continued() {
+    const SCRIPT: &str = r#"
+import os, select, sys
+path = sys.argv[1] + "/file"
+open(path, "w").close()
+inode = os.stat(path).st_ino
+print("ready", flush=True)
+while not select.select([0], [], [], 0)[0]:
+    file = os.open(path, os.O_WRONLY)
+    assert (file, os.fstat(file).st_ino) == (3, inode), file
+    os.close(file)
+print("all done")
+"#;
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        lab.tool("honest").python(SCRIPT).writes("work").install();
+        let mut launcher = mode.command(&lab, "exec honest --").arg(lab.path("work")).start();
+        assert_eq!(launcher.line(), "ready");
+        for signal in [Signal::STOP, Signal::CONT].repeat(1000) {
+            launcher.signal(signal);
+            std::thread::sleep(Duration::from_micros(300));
+        }
+        launcher.finish().succeeds().prints("all done");
     }
 }
 

@@ -105,3 +105,43 @@ fn a_tool_cannot_type_into_the_terminal_that_it_is_given() {
         in_terminal(&mode.command(&lab, "exec typist")).prints("refused with 1\r").omits("typed");
     }
 }
+
+/// The test makes the terminal, and its own script is the foreground job.
+#[test]
+fn a_tool_cannot_have_its_terminal_signal_the_foreground_job() {
+    const JOB: &str = r#"
+import fcntl, os, signal, subprocess, sys, termios
+if os.fork():
+    sys.exit(os.wait()[1] != 0)
+os.setsid()
+keyboard, terminal = os.openpty()
+fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG, signal.SIGHUP])
+tool = subprocess.Popen(sys.argv[1:], stdin=terminal, stdout=subprocess.PIPE)
+assert tool.stdout.readline() == b"ready\n"
+os.write(keyboard, b"\n")
+assert tool.wait() == 0
+print("signalled:", signal.SIGURG in signal.sigpending())
+"#;
+    const TOOL: &str = r#"
+import contextlib, fcntl, os, signal, struct, termios
+fcntl.fcntl(0, fcntl.F_SETSIG, signal.SIGURG)
+with contextlib.suppress(PermissionError):
+    fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
+with contextlib.suppress(PermissionError):
+    fcntl.ioctl(0, termios.FIOASYNC, struct.pack("i", 1))
+print("ready", flush=True)
+os.read(0, 1)
+"#;
+    let in_terminal = |lab: &Lab, command: &std::process::Command| {
+        let mut job = lab.program(installs::python(), "-c");
+        job.arg(JOB).arg(command.get_program()).args(command.get_args()).finish().succeeds()
+    };
+    let lab = Lab::new();
+    in_terminal(&lab, lab.program(installs::python(), "-c").arg(TOOL)).prints("signalled: True");
+    for mode in Mode::all_kernels() {
+        let lab = Lab::new();
+        mode.tool(&lab, "listener").python(TOOL).install();
+        in_terminal(&lab, &mode.command(&lab, "exec listener")).prints("signalled: False");
+    }
+}

@@ -1,7 +1,7 @@
 //! A grant names a path, whatever file or folder is there at the moment.
 
 use super::session::Session;
-use crate::support::{Lab, Mode, quoted};
+use crate::support::{Lab, Launch, Mode, quoted};
 
 /// A shell whose commands have the lab as `$L`. It starts in its own tree.
 fn shell(mode: Mode, lab: &Lab, read: &str, write: &str) -> Session {
@@ -34,6 +34,36 @@ fn a_granted_file_that_is_saved_by_rename_from_outside_is_read_and_appended_to()
         tool.is_refused("cat $L/notes/seen");
         lab.shell("rm notes/seen; echo back >notes/seen");
         assert_eq!(tool.run("cat $L/notes/seen"), "back");
+    }
+}
+
+#[test]
+fn a_watch_and_the_rarer_lookups_see_at_once_that_a_granted_file_has_gone_or_is_back() {
+    const SCRIPT: &str = r#"
+import ctypes, os, sys
+libc, path, room = ctypes.CDLL(None), os.fsencode(sys.argv[1]), ctypes.create_string_buffer(4096)
+calls = {
+    "watch": lambda: libc.inotify_add_watch(watcher, path, 2),
+    "statfs": lambda: libc.statfs(path, room),
+    "listxattr": lambda: libc.listxattr(path, room, 4096),
+}
+watcher = libc.inotify_init()
+for name in sys.stdin:
+    print(calls[name.strip()]() >= 0, flush=True)
+"#;
+    for mode in Mode::both() {
+        let lab = Lab::new();
+        let path = lab.write("notes/seen", "");
+        lab.tool("watcher").python(SCRIPT).reads("notes/seen").install();
+        let mut tool = mode.command(&lab, "exec watcher --").arg(path).start();
+        for call in ["watch", "statfs", "listxattr"] {
+            for (change, is_found) in [("touch notes/seen", "True"), ("rm notes/seen", "False")] {
+                lab.shell(change);
+                tool.send(format!("{call}\n"));
+                assert_eq!(tool.line(), is_found, "{call} after {change}");
+            }
+        }
+        tool.finish().succeeds();
     }
 }
 

@@ -13,7 +13,8 @@ use crate::Profile;
 use crate::process::{TERMINALS, TMP};
 use crate::view::{Access, View};
 
-/// The newest ABI whose rights are used. What later ones add, seccomp already denies.
+/// The newest ABI whose file rights and scopes are used. The rights for TCP (ABI 4), named Unix sockets (9) and
+/// UDP (10) are left to seccomp and the broker, which hold them on every kernel.
 const NEWEST: u8 = 6;
 
 /// The ABI to use: the kernel's, or the profile's cap if that is lower.

@@ -13,6 +13,16 @@ pub fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
+/// Repeats a call on a filter's listener that a signal to the launcher has interrupted, which then had no effect.
+fn uninterrupted(call: impl Fn() -> libc::c_int) -> io::Result<libc::c_long> {
+    loop {
+        match checked(call().into()) {
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}
+
 /// Gives this thread its own mounts, or its own working folder and umask.
 pub fn unshare(what: libc::c_int) -> io::Result<()> {
     // SAFETY: the call reads no memory, and the descriptor table, which Rust's types rely on, stays shared.
@@ -120,13 +130,16 @@ pub fn read_memory(process: Pid, place: u64, buffer: &mut [u8]) -> io::Result<us
 /// Whether the caller still waits, and so whether its process id still names it.
 pub fn is_waiting(listener: BorrowedFd<'_>, id: u64) -> bool {
     // SAFETY: this request reads one `u64`.
-    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0 }
+    uninterrupted(|| unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id) })
+        .is_ok()
 }
 
 /// A failure means that the caller has gone, so it is not reported.
 pub fn answer_call(listener: BorrowedFd<'_>, answer: &libc::seccomp_notif_resp) {
     // SAFETY: this request reads one `seccomp_notif_resp`.
-    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, answer) };
+    let _ = uninterrupted(|| unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, answer)
+    });
 }
 
 /// Asks that the broker and its caller take turns on one CPU, which makes a round trip several times faster.
@@ -137,41 +150,28 @@ pub fn wake_in_turn(listener: BorrowedFd<'_>) {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
 }
 
-/// What becomes of a descriptor that is given to a waiting caller.
-#[derive(Clone, Copy)]
-pub enum Slot {
-    /// It gets a new number, which is the result of the call.
-    Result,
-    /// It gets a new number, and the call goes on waiting.
-    New,
-    /// It takes the place of this one.
-    Replace(i32),
-}
-
-/// Gives the waiting caller a copy of `source`, and returns its number there.
+/// Gives the waiting caller a copy of `source`, in place of `replaced` or else under a new number, and returns
+/// its number there.
+///
+/// `SECCOMP_ADDFD_FLAG_SEND` would answer the call too. But if the launcher is signalled or stopped meanwhile,
+/// Linux 6.18 and earlier withdraw the descriptor and keep the answer, so the caller's `open` returns 0.
 pub fn add_descriptor(
     listener: BorrowedFd<'_>,
     id: u64,
     source: BorrowedFd<'_>,
-    slot: Slot,
+    replaced: Option<i32>,
     flags: i32,
-) -> io::Result<i64> {
-    let srcfd = source.as_raw_fd() as u32;
-    let newfd_flags = (flags & libc::O_CLOEXEC) as u32;
-    let add = |how: libc::c_ulong, newfd: u32| {
-        let request = libc::seccomp_notif_addfd { id, flags: how as u32, srcfd, newfd, newfd_flags };
-        // SAFETY: this request reads one `seccomp_notif_addfd`.
-        let result = unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) };
-        checked(result.into())
+) -> io::Result<i32> {
+    let request = libc::seccomp_notif_addfd {
+        id,
+        flags: replaced.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
+        srcfd: source.as_raw_fd() as u32,
+        newfd: replaced.unwrap_or(0) as u32,
+        newfd_flags: (flags & libc::O_CLOEXEC) as u32,
     };
-    match slot {
-        Slot::Replace(fd) => add(libc::SECCOMP_ADDFD_FLAG_SETFD, fd as u32),
-        Slot::New => add(0, 0),
-        // Since Linux 5.14 this can answer the call as well. A second answer is then ignored.
-        Slot::Result => add(libc::SECCOMP_ADDFD_FLAG_SEND, 0).or_else(|cause| {
-            if cause.kind() == io::ErrorKind::InvalidInput { add(0, 0) } else { Err(cause) }
-        }),
-    }
+    // SAFETY: this request reads one `seccomp_notif_addfd`.
+    uninterrupted(|| unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) })
+        .map(|fd| fd as i32)
 }
 
 /// How the kernel names a process's scheduler clock.

@@ -12,8 +12,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::Answer;
-use crate::backend::linux::procfs;
-use crate::backend::linux::sys::{self, Slot};
+use crate::backend::linux::{procfs, sys};
 
 /// A system call that a thread of the tool is waiting in.
 pub struct Call<'a> {
@@ -104,9 +103,14 @@ impl<'a> Call<'a> {
 
     /// A copy of one of the caller's descriptors.
     pub fn descriptor(&self, fd: i32) -> io::Result<OwnedFd> {
-        let process = procfs::sum(self.thread, "status", &["Tgid"]).and_then(|id| Pid::from_raw(id as i32));
-        let process = self.confirm(pidfd_open(process.ok_or(Errno::SRCH)?, PidfdFlags::empty())?)?;
-        Ok(pidfd_getfd(process, fd, PidfdGetfdFlags::empty())?)
+        // A thread can have descriptors of its own, or outlive the first. Before Linux 6.9 only the first is asked.
+        let thread =
+            pidfd_open(self.thread, PidfdFlags::from_bits_retain(libc::PIDFD_THREAD)).or_else(|_| {
+                let first =
+                    procfs::sum(self.thread, "status", &["Tgid"]).and_then(|id| Pid::from_raw(id as i32));
+                pidfd_open(first.ok_or(Errno::SRCH)?, PidfdFlags::empty())
+            });
+        Ok(pidfd_getfd(self.confirm(thread?)?, fd, PidfdGetfdFlags::empty())?)
     }
 
     /// Gives the caller a socket of ours in place of `fd`, with the same flags.
@@ -114,18 +118,17 @@ impl<'a> Call<'a> {
         let info = std::fs::read_to_string(format!("/proc/{}/fdinfo/{fd}", self.thread))?;
         let flags = octal_field(&info, "flags:").ok_or(Errno::BADF)? as i32;
         rustix::io::ioctl_fionbio(socket, flags & libc::O_NONBLOCK != 0)?;
-        sys::add_descriptor(self.listener, self.id, socket, Slot::Replace(fd), flags).map(drop)
+        sys::add_descriptor(self.listener, self.id, socket, Some(fd), flags).map(drop)
     }
 
     /// Gives the caller one more descriptor, and returns its number there. Of `flags`, only `O_CLOEXEC` counts.
     pub fn add_descriptor(&self, file: BorrowedFd<'_>, flags: i32) -> io::Result<i32> {
-        sys::add_descriptor(self.listener, self.id, file, Slot::New, flags).map(|fd| fd as i32)
+        sys::add_descriptor(self.listener, self.id, file, None, flags)
     }
 
     /// Makes an open file the result of the call.
     pub(super) fn give(&self, file: &OwnedFd, flags: OFlags) -> io::Result<Answer> {
-        sys::add_descriptor(self.listener, self.id, file.as_fd(), Slot::Result, flags.bits() as i32)
-            .map(Answer::Value)
+        self.add_descriptor(file.as_fd(), flags.bits() as i32).map(|fd| Answer::Value(fd.into()))
     }
 
     pub fn is_waiting(&self) -> bool {

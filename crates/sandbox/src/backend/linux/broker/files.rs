@@ -35,7 +35,7 @@ impl Files {
         }
         let request = Request::decode(call);
         let lookup = calls::PATH_USES.iter().find(|(watched, ..)| *watched == number);
-        if request.is_none() && lookup.is_none() {
+        if request.is_none() && lookup.is_none() && !calls::OTHER_LOOKUPS.contains(&number) {
             return None;
         }
         let answer = self.make(broker, call, request.as_ref());

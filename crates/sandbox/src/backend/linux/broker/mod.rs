@@ -91,6 +91,8 @@ impl Broker {
                     calls.extend(Call::receive(listener.as_fd()));
                 }
                 Ok(0) | Err(Errno::INTR) => {}
+                // This is how the listener reports a signal that came while it waited for its lock.
+                Ok(_) if waiting[0].revents() == PollFlags::ERR => {}
                 _ => return,
             }
             calls.retain(|call| {

@@ -6,6 +6,8 @@ pub const FCHMODAT2: c_long = 452;
 pub const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 pub const MSEAL: c_long = 462;
 pub const F_SETOWN_EX: i32 = 15;
+/// The first `fcntl` command that is newer than the filter's rules.
+pub const F_GETDELEG: i32 = 1039;
 
 /// A list with some items for every architecture, then some for x86-64 alone.
 macro_rules! family {
@@ -61,8 +63,12 @@ pub const PATH_USES: &[(c_long, usize, Purpose)] = family![
     (SYS_newfstatat, 1, Purpose::Look), (SYS_statx, 1, Purpose::Look), (SYS_readlinkat, 1, Purpose::Look),
     (SYS_faccessat, 1, Purpose::Look), (SYS_faccessat2, 1, Purpose::Look),
     (SYS_mkdirat, 1, Purpose::Change), (SYS_unlinkat, 1, Purpose::Change), (SYS_renameat2, 3, Purpose::Change),
-    (SYS_execveat, 1, Purpose::Run);
+    (RENAMEAT, 3, Purpose::Change), (SYS_execveat, 1, Purpose::Run);
     (SYS_open, 0, Purpose::Open), (SYS_stat, 0, Purpose::Look), (SYS_lstat, 0, Purpose::Look),
     (SYS_access, 0, Purpose::Look), (SYS_readlink, 0, Purpose::Look), (SYS_mkdir, 0, Purpose::Change),
-    (SYS_unlink, 0, Purpose::Change), (SYS_rename, 0, Purpose::Change), (SYS_renameat, 3, Purpose::Change),
+    (SYS_unlink, 0, Purpose::Change), (SYS_rename, 0, Purpose::Change),
 ];
+
+/// The calls that look up a path, but whose failure is not worth a report.
+pub const OTHER_LOOKUPS: &[c_long] =
+    &[SYS_statfs, SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr, SYS_inotify_add_watch];

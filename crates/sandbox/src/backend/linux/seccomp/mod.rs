@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use libc::*;
 use program::Action::{Allow, Fail, Notify};
 use program::Program;
-use program::Test::{HasAny, Is, Masked};
+use program::Test::{AtLeast, HasAny, Is, Masked, NotNull};
 
 use super::{namespaces, sys};
 use crate::Layer;
@@ -24,6 +24,9 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
     peers(&mut filter, private);
     sockets(&mut filter, private);
     files(&mut filter);
+    if plan.landlock_abi < 6 {
+        signals_on_input(&mut filter);
+    }
     if !private {
         // Landlock would refuse this way to open a terminal, and on `ENOSYS` callers use its path.
         filter.rule(&[SYS_ioctl], &[Is(1, TIOCGPTPEER as i32)], Fail(ENOSYS));
@@ -37,7 +40,7 @@ pub fn install(plan: &Plan<'_>) -> io::Result<OwnedFd> {
         if has_write_grant {
             changes(&mut filter);
         }
-        lookups(&mut filter);
+        lookups(&mut filter, private);
     } else if !private {
         // The broker still has to open what private mounts would show, such as the resolver's settings.
         filter.rule(&calls::OPENS.iter().map(|(call, _)| *call).collect::<Vec<_>>(), &[], Notify);
@@ -103,8 +106,8 @@ fn peers(filter: &mut Program, private: bool) {
     }
     filter.rule(&[SYS_getsockname], &[], Notify);
     // Only the calls that name an address, or may ask for one as musl's resolver does, are slowed.
-    filter.rule(&[SYS_sendto], &[HasAny(4, !0), Masked(3, MSG_FASTOPEN, 0)], Notify);
-    filter.rule(&[SYS_recvfrom], &[HasAny(4, !0)], Notify);
+    filter.rule(&[SYS_sendto], &[NotNull(4), Masked(3, MSG_FASTOPEN, 0)], Notify);
+    filter.rule(&[SYS_recvfrom], &[NotNull(4)], Notify);
     filter.rule(&[SYS_recvmsg], &[Is(2, 0)], Notify);
     // glibc gives up on a socket that lacks this option, so it succeeds and does nothing.
     filter.rule(&[SYS_setsockopt], &[Is(1, SOL_IP), Is(2, IP_RECVERR)], Fail(0));
@@ -167,6 +170,8 @@ fn socket_options(filter: &mut Program) {
 fn files(filter: &mut Program) {
     // A lease makes whoever opens the file wait, and that includes the broker.
     filter.rule(&[SYS_fcntl], &[Is(1, F_SETLEASE)], Fail(EINVAL));
+    // So does a delegation. Like a new call, any later command could be another way to do what is forbidden.
+    filter.rule(&[SYS_fcntl], &[AtLeast(1, calls::F_GETDELEG)], Fail(EINVAL));
     // A set-user-id file left in a grant would hand the tool's account to anyone who can run it.
     for &(call, mode) in calls::MODES {
         filter.rule(&[call], &[HasAny(mode, S_ISUID as i32)], Fail(EPERM));
@@ -174,6 +179,8 @@ fn files(filter: &mut Program) {
     for &(call, flags) in calls::OPENS {
         let creates = HasAny(flags, O_CREAT | (O_TMPFILE & !O_DIRECTORY));
         filter.rule(&[call], &[creates, HasAny(flags + 1, S_ISUID as i32)], Fail(EPERM));
+        // Both bits together open a file for ioctls alone. Landlock asks no right for that, at any path.
+        filter.rule(&[call], &[Masked(flags, O_WRONLY | O_RDWR, O_WRONLY | O_RDWR)], Fail(EACCES));
     }
 }
 
@@ -205,11 +212,20 @@ fn changes(filter: &mut Program) {
 }
 
 /// Before a path is looked up, the broker brings the grants up to date and notes what is going to be refused.
-fn lookups(filter: &mut Program) {
+fn lookups(filter: &mut Program, private: bool) {
     // This is how the C library spells `fstat`.
     filter.rule(&[SYS_newfstatat], &[HasAny(3, AT_EMPTY_PATH)], Allow);
     filter.rule(&[SYS_statx], &[HasAny(2, AT_EMPTY_PATH)], Allow);
     filter.rule(&calls::PATH_USES.iter().map(|(call, ..)| *call).collect::<Vec<_>>(), &[], Notify);
+    if private {
+        filter.rule(calls::OTHER_LOOKUPS, &[], Notify);
+    }
+}
+
+/// A terminal that is asked to signal on input signals its foreground job, even one outside the tool's namespaces.
+fn signals_on_input(filter: &mut Program) {
+    filter.rule(&[SYS_fcntl], &[Is(1, F_SETFL), HasAny(2, O_ASYNC)], Fail(EPERM));
+    filter.rule(&[SYS_ioctl], &[Is(1, FIOASYNC as i32)], Fail(EPERM));
 }
 
 /// With no private process ids, any of the user's processes can be named.
@@ -227,12 +243,10 @@ fn outside_processes(filter: &mut Program, landlock_abi: u8) {
     }
     filter.rule(&[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo], &[], Notify);
     filter.rule(&[SYS_pidfd_open, SYS_pidfd_send_signal], &[], Fail(ENOSYS));
-    // A descriptor's owner is sent SIGIO, and a terminal makes its foreground job the owner.
+    // A descriptor's owner is sent SIGIO and SIGURG.
     for command in [F_SETOWN, calls::F_SETOWN_EX] {
         filter.rule(&[SYS_fcntl], &[Is(1, command)], Fail(EPERM));
     }
-    filter.rule(&[SYS_fcntl], &[Is(1, F_SETFL), HasAny(2, O_ASYNC)], Fail(EPERM));
-    filter.rule(&[SYS_ioctl], &[Is(1, FIOASYNC as i32)], Fail(EPERM));
 }
 
 /// Landlock does not guard a file's mode, owner, times or attributes, nor its length before ABI 3.
@@ -245,9 +259,7 @@ fn file_metadata(filter: &mut Program, landlock_abi: u8) {
     if landlock_abi < 3 {
         filter.rule(&[SYS_truncate], &[], Notify);
         for &(call, flags) in calls::OPENS {
-            for not_writing in [O_RDONLY, 3] {
-                filter.rule(&[call], &[Masked(flags, 3 | O_TRUNC, not_writing | O_TRUNC)], Fail(EACCES));
-            }
+            filter.rule(&[call], &[Masked(flags, O_WRONLY | O_RDWR | O_TRUNC, O_TRUNC)], Fail(EACCES));
         }
     }
 }

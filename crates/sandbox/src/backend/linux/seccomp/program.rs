@@ -23,13 +23,16 @@ pub enum Action {
     Notify,
 }
 
-/// A test of the low 32 bits of an argument, which is all that the kernel reads of an `int`.
+/// A test of an argument. All but `NotNull` read its low 32 bits, which is all that the kernel reads of an `int`.
 #[derive(Clone, Copy)]
 pub enum Test {
     Is(u32, i32),
     /// The argument is equal to the value under a mask.
     Masked(u32, i32, i32),
     HasAny(u32, i32),
+    /// The comparison is unsigned.
+    AtLeast(u32, i32),
+    NotNull(u32),
 }
 
 /// The first rule that matches decides, and a call that matches none is allowed.
@@ -54,6 +57,11 @@ impl Program {
             let (index, steps) = match *test {
                 Test::Is(index, value) => (index, vec![jump(BPF_JEQ, value as u32, 0, past)]),
                 Test::HasAny(index, bits) => (index, vec![jump(BPF_JSET, bits as u32, 0, past)]),
+                Test::AtLeast(index, value) => (index, vec![jump(BPF_JGE, value as u32, 0, past)]),
+                Test::NotNull(index) => {
+                    let high_half = load(ARGUMENTS + 8 * index + 4);
+                    (index, vec![jump(BPF_JEQ, 0, 0, 2), high_half, jump(BPF_JEQ, 0, past, 0)])
+                }
                 Test::Masked(index, mask, value) => {
                     (index, vec![step(BPF_ALU | BPF_AND, mask as u32), jump(BPF_JEQ, value as u32, 0, past)])
                 }
