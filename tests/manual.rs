@@ -6,10 +6,24 @@ use crate::support::{Lab, Launch, installs};
 fn commands(lab: &Lab) -> Vec<String> {
     let help = lab.run("--help").succeeds().stdout;
     let listed =
-        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names: Vec<_> = listed.filter_map(|line| line.split_whitespace().next()).map(String::from).collect();
+        help.lines().take_while(|line| *line != "Options:").filter_map(|line| line.strip_prefix("  "));
+    let names = listed.filter_map(|line| line.split(' ').next()).filter(|name| !name.is_empty());
+    let names: Vec<_> = names.map(String::from).collect();
     assert!(names.iter().any(|name| name == "check"), "{help}");
-    names.into_iter().filter(|name| name != "help").collect()
+    names
+}
+
+#[test]
+fn help_groups_the_commands_and_gives_each_an_example() {
+    let lab = Lab::new();
+    let (commands, help) = (commands(&lab), lab.run("--help").stdout);
+    assert_eq!(commands[..3], ["add", "adopt", "run"]);
+    for command in commands {
+        assert!(help.contains(&format!("$ mcp-verify {command}")), "{command}");
+        lab.run(&format!("{command} --help")).succeeds().prints(&format!("Example:\n  mcp-verify {command}"));
+    }
+    lab.run("-h").succeeds().prints("Publishing a server:").omits("$ mcp-verify");
+    lab.run("").exits(2).mentions("Securing a team:");
 }
 
 #[test]

@@ -26,6 +26,7 @@ use clap::{CommandFactory, Parser};
 use base::status::{Refused, Status};
 use base::terminal::{self, Page};
 use commands::cli::Cli;
+use commands::help;
 
 fn main() -> ExitCode {
     mcp_verify_sandbox::use_built_in_name_services();
@@ -39,6 +40,8 @@ fn main() -> ExitCode {
             error_status()
         }),
         Err(usage) => {
+            // Only help needs the groups and examples, so a launch does not pay for them.
+            let usage = help::grouped(Cli::command()).try_get_matches().err().unwrap_or(usage);
             let _ = usage.print();
             if usage.use_stderr() { error_status() } else { Status::PASSED }
         }

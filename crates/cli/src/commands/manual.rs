@@ -17,6 +17,7 @@ pub fn completions(shell: Shell, mut cli: clap::Command) -> Result<Status> {
 }
 
 pub fn man(out: Option<PathBuf>, cli: clap::Command) -> Result<Status> {
+    let cli = super::help::with_examples(cli);
     let Some(folder) = &out else {
         let mut page = Vec::new();
         clap_mangen::Man::new(cli).render(&mut page)?;

@@ -14,6 +14,7 @@ pub mod countersign;
 pub mod diff;
 pub mod exec;
 pub mod grant;
+pub mod help;
 pub mod keygen;
 pub mod list;
 pub mod lock;
