@@ -56,7 +56,7 @@ pub fn change(broker: &Broker, call: &Call<'_>, writes: Option<&mut Writes>) -> 
                 }
                 _ => None,
             };
-            writes.check_attributes(broker, &place, &file.metadata()?, mode)?;
+            writes.checks.check_attributes(broker, &place, &file.metadata()?, mode)?;
         }
         None if broker.view.allows(&path, Access::Write) => {}
         None => {

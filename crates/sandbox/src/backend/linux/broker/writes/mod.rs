@@ -4,77 +4,45 @@
 //! nor follow a path to a new inode. A call on any other path goes on in the kernel, so a tool that rewrites
 //! its arguments after they were read gains nothing.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
+mod checks;
+
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
+use self::checks::{Checks, Denial, require};
 use super::credentials::as_tool;
-use super::links::Links;
 use super::lock::GrantLock;
 use super::place::{self, Entry, Place, fd_path, reopen};
 use super::request::{self, Name, Request};
 use super::sidecars::Sidecars;
 use super::{Answer, Broker, Call};
-use crate::autorun::{self, Document, PathClass, Rules};
+use crate::autorun::{self, PathClass};
 use crate::backend::linux::sys;
 use crate::error::Context;
 use crate::view::View;
-use crate::{Error, Event, Profile};
+use crate::{Error, Profile};
 
 pub struct Writes {
-    rules: Rules,
+    pub checks: Checks,
     pub sidecars: Sidecars,
-    links: Links,
     lock: GrantLock,
-    /// The Git configs that this launch made from nothing. No remote in them is the person's.
-    own_configs: HashSet<FileVersion>,
     /// Whether the broker's thread has a umask of its own, once that has been tried.
     has_own_umask: Option<bool>,
-}
-
-/// A file's device, inode and time of modification.
-type FileVersion = (u64, u64, i64, i64);
-
-/// Why a change was not made.
-enum Denial {
-    Reported(Event),
-    Failed(io::Error),
-}
-
-impl<E: Into<io::Error>> From<E> for Denial {
-    fn from(cause: E) -> Self {
-        Self::Failed(cause.into())
-    }
-}
-
-impl Denial {
-    fn report(self, broker: &Broker) -> io::Error {
-        match self {
-            Self::Failed(cause) => cause,
-            Self::Reported(event) => {
-                broker.events.report(event);
-                Errno::ACCESS.into()
-            }
-        }
-    }
 }
 
 impl Writes {
     pub fn new(profile: &Profile, view: &View) -> Result<Self, Error> {
         let path = profile.state.with_file_name(".writes.lock");
         Ok(Self {
-            rules: Rules::new(&profile.project_configs),
+            checks: Checks::new(profile, view),
             sidecars: Sidecars::default(),
-            links: Links::new(profile, view),
             lock: GrantLock::open(&path).context(format_args!("open {}", path.display()))?,
-            own_configs: HashSet::new(),
             has_own_umask: None,
         })
     }
@@ -120,26 +88,6 @@ impl Writes {
     pub fn place(&self, broker: &Broker, path: PathBuf) -> Option<Place> {
         let grant = broker.view.write_grant(&path).or_else(|| self.sidecars.grant_of(&broker.view, &path))?;
         Some(Place { grant: grant.path.clone(), path })
-    }
-
-    /// Refuses a change of a protected file's attributes. `mode` is the new mode, if that is what changes.
-    pub fn check_attributes(
-        &mut self,
-        broker: &Broker,
-        place: &Place,
-        file: &Metadata,
-        mode: Option<u32>,
-    ) -> io::Result<()> {
-        // What the launcher cannot read, it cannot search for pointers to other protected files.
-        let needed = if file.is_dir() { 0o500 } else { 0o400 };
-        let allowed = match self.classify(place) {
-            PathClass::Ordinary => !self.rules.is_alias(file),
-            PathClass::Container => mode.is_none_or(|mode| mode & needed == needed),
-            // `git init` tries the executable bit on its config.
-            PathClass::Checked(_) => mode.is_some_and(|mode| mode & needed == needed && mode & 0o002 == 0),
-            PathClass::Protected => false,
-        };
-        require(allowed, place).map_err(|refusal| refusal.report(broker))
     }
 
     fn find(
@@ -207,7 +155,7 @@ impl Writes {
                 return Err(Errno::EXIST.into());
             }
             (&Request::MakeFolder(_, mode), _) => {
-                self.check_kind(broker, place, FileType::Directory)?;
+                self.checks.check_kind(broker, place, FileType::Directory)?;
                 require(!autorun::decides_repository(&place.path), place)?;
                 let mode = self.creation_mode(call, mode)?;
                 act(&|| fs::mkdirat(folder, *name, mode))?;
@@ -218,25 +166,23 @@ impl Writes {
                 if !matches!(kind, FileType::RegularFile | FileType::Fifo | FileType::Socket) {
                     return Err(Errno::PERM.into());
                 }
-                self.check_create(broker, place, &entry, kind)?;
+                self.checks.check_create(broker, place, &entry, kind)?;
                 let mode = self.creation_mode(call, mode)?;
                 act(&|| fs::mknodat(folder, *name, kind, mode, 0))?;
             }
             (Request::Symlink(_), _) => {
-                self.check_create(broker, place, &entry, FileType::Symlink)?;
+                self.checks.check_create(broker, place, &entry, FileType::Symlink)?;
                 let target = call.path(0)?;
-                if !self.links.may_make(&place.path, &target) {
-                    return Err(Denial::Reported(Event::Link(place.path.clone())));
-                }
+                self.checks.check_target(place, &target)?;
                 act(&|| fs::symlinkat(&target, folder, *name))?;
             }
             (Request::Link(..), Some(source)) => {
                 let from = source.entry(broker)?;
                 let (file, metadata) = from.existing()?;
-                self.check_content(source, metadata)?;
-                self.check_create(broker, place, &entry, kind_of(metadata))?;
+                self.checks.check_content(source, metadata)?;
+                self.checks.check_create(broker, place, &entry, kind_of(metadata))?;
                 if metadata.is_symlink() {
-                    self.check_links(source, place)?;
+                    self.checks.check_links(source, place)?;
                 }
                 act(&|| fs::linkat(CWD, fd_path(file), folder, *name, AtFlags::SYMLINK_FOLLOW))?;
             }
@@ -244,10 +190,12 @@ impl Writes {
                 self.rename(broker, source, place, &entry, flags)?
             }
             (Request::Remove(_), _) => {
-                match (kind_of(&entry.existing()?.1), self.classify(place)) {
+                match (kind_of(&entry.existing()?.1), self.checks.classify(place)) {
                     (FileType::Directory, _) => return Err(Errno::ISDIR.into()),
-                    (_, PathClass::Checked(document)) => _ = self.check_text(document, place, &entry, b"")?,
-                    (kind, _) => self.check_remove(place, kind)?,
+                    (_, PathClass::Checked(document)) => {
+                        _ = self.checks.check_text(document, place, &entry, b"")?
+                    }
+                    (kind, _) => self.checks.check_remove(place, kind)?,
                 }
                 act(&|| fs::unlinkat(folder, *name, AtFlags::empty()))?;
             }
@@ -275,7 +223,7 @@ impl Writes {
             Some(_) if flags.contains(OFlags::CREATE | OFlags::EXCL) => return Err(Errno::EXIST.into()),
             Some((file, metadata)) => {
                 match kind_of(metadata) {
-                    FileType::RegularFile | FileType::Fifo => self.check_content(place, metadata)?,
+                    FileType::RegularFile | FileType::Fifo => self.checks.check_content(place, metadata)?,
                     FileType::Directory => return Err(Errno::ISDIR.into()),
                     FileType::Symlink => return Err(Errno::LOOP.into()),
                     _ => return Err(Errno::ACCESS.into()),
@@ -290,7 +238,7 @@ impl Writes {
             }
             None if !flags.contains(OFlags::CREATE) => return Err(Errno::NOENT.into()),
             None => {
-                self.check_create(broker, place, entry, FileType::RegularFile)?;
+                self.checks.check_create(broker, place, entry, FileType::RegularFile)?;
                 let is_sidecar = !place.path.starts_with(&place.grant);
                 if is_sidecar {
                     self.sidecars.require_room()?;
@@ -324,15 +272,17 @@ impl Writes {
         if !(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE).contains(flags) {
             return Err(Errno::INVAL.into());
         }
-        self.check_remove(source, kind)?;
-        if let (PathClass::Checked(document), true) = (self.classify(place), flags.is_empty()) {
+        self.checks.check_remove(source, kind)?;
+        if let (PathClass::Checked(document), true) = (self.checks.classify(place), flags.is_empty()) {
             let text = as_tool(broker.account, || autorun::read_bytes(&fd_path(file)))?;
-            let is_own = self.check_text(document, place, to, &text)?;
+            let is_own = self.checks.check_text(document, place, to, &text)?;
             let copy = as_tool(broker.account, || replace_with_copy(&from, to, &text[..], metadata.mode()))?;
-            self.own_configs.extend(is_own.then(|| version_of(&copy)));
+            if is_own {
+                self.checks.note_own(&copy);
+            }
             return Ok(());
         }
-        self.check_create(broker, place, to, kind)?;
+        self.checks.check_create(broker, place, to, kind)?;
         if broker.view.is_own(&source.path) {
             let copy =
                 || replace_with_copy(&from, to, File::from(reopen(file, OFlags::RDONLY)?), metadata.mode());
@@ -344,84 +294,13 @@ impl Writes {
         }
         if flags.contains(RenameFlags::EXCHANGE) {
             let other = kind_of(&to.existing()?.1);
-            self.check_remove(place, other)?;
-            self.check_create(broker, source, &from, other)?;
-            self.check_links(place, source)?;
+            self.checks.check_remove(place, other)?;
+            self.checks.check_create(broker, source, &from, other)?;
+            self.checks.check_links(place, source)?;
         }
-        self.check_links(source, place)?;
+        self.checks.check_links(source, place)?;
         let rename = || Ok(fs::renameat_with(&from.folder, from.name, &to.folder, to.name, flags)?);
         Ok(as_tool(broker.account, rename)?)
-    }
-
-    fn classify(&mut self, place: &Place) -> PathClass {
-        self.rules.classify(&place.path, &place.grant)
-    }
-
-    /// Refuses a move after which a relative link would lead to a forbidden folder.
-    fn check_links(&self, from: &Place, to: &Place) -> Result<(), Denial> {
-        let redirected = self.links.redirected(&from.path, &to.path)?;
-        redirected.map_or(Ok(()), |link| Err(Denial::Reported(Event::Link(link))))
-    }
-
-    /// Refuses a text that adds a command. Otherwise returns whether the file is this launch's own.
-    fn check_text(
-        &self,
-        document: Document,
-        place: &Place,
-        entry: &Entry<'_>,
-        new: &[u8],
-    ) -> Result<bool, Denial> {
-        let old = entry.found.as_ref().map(|(file, _)| autorun::read_bytes(&fd_path(file))).transpose()?;
-        let is_own = entry.found.as_ref().is_none_or(|(_, old)| self.own_configs.contains(&version_of(old)));
-        // Each byte becomes one character, so that no two texts compare equal by mistake.
-        let text = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();
-        let is_fixed = |path: &str| {
-            let bytes: Vec<_> = path.chars().map(|letter| letter as u8).collect();
-            self.links.is_fixed(Path::new(OsStr::from_bytes(&bytes)))
-        };
-        require(document.permits(&text(&old.unwrap_or_default()), &text(new), is_own, &is_fixed), place)?;
-        Ok(is_own)
-    }
-
-    /// Refuses a change to the bytes of a protected file, under any of its names.
-    fn check_content(&mut self, place: &Place, file: &Metadata) -> Result<(), Denial> {
-        let is_free = matches!(self.classify(place), PathClass::Ordinary | PathClass::Container);
-        require(is_free && !self.rules.is_alias(file), place)
-    }
-
-    /// Checks that something of this kind may be removed or moved away from a place.
-    fn check_remove(&mut self, place: &Place, kind: FileType) -> Result<(), Denial> {
-        require(self.may_hold(place, kind) && !autorun::decides_repository(&place.path), place)
-    }
-
-    /// Checks that something of this kind may be made at a place, or moved there.
-    fn check_create(
-        &mut self,
-        broker: &Broker,
-        place: &Place,
-        entry: &Entry<'_>,
-        kind: FileType,
-    ) -> Result<(), Denial> {
-        self.check_kind(broker, place, kind)?;
-        let completes_repository = entry.found.is_none() && autorun::decides_repository(&place.path);
-        require(self.may_hold(place, kind) && !completes_repository, place)
-    }
-
-    fn may_hold(&mut self, place: &Place, kind: FileType) -> bool {
-        match self.classify(place) {
-            PathClass::Ordinary => true,
-            PathClass::Container => kind == FileType::RegularFile,
-            PathClass::Checked(_) | PathClass::Protected => false,
-        }
-    }
-
-    /// A granted file stays a file, and a grant never becomes a link, which the next launch would follow.
-    fn check_kind(&self, broker: &Broker, place: &Place, kind: FileType) -> io::Result<()> {
-        let is_inside = place.path.parent().is_some_and(|parent| broker.view.is_brokered(parent));
-        let may_be_folder = || broker.view.write_grant(&place.path).is_some_and(|grant| !grant.is_file);
-        let fits =
-            is_inside || kind == FileType::RegularFile || kind == FileType::Directory && may_be_folder();
-        if fits { Ok(()) } else { Err(Errno::ACCESS.into()) }
     }
 
     /// The mode to create a file with, so that the caller's umask applies.
@@ -448,16 +327,8 @@ fn draft_for(broker: &Broker, call: &Call<'_>, request: &Request, place: &Place)
     (flags.is_empty() && is_linked && is_own).then_some(Place { path, grant })
 }
 
-fn require(allowed: bool, place: &Place) -> Result<(), Denial> {
-    if allowed { Ok(()) } else { Err(Denial::Reported(Event::Protected(place.path.clone()))) }
-}
-
 fn kind_of(file: &Metadata) -> FileType {
     FileType::from_raw_mode(file.mode())
-}
-
-fn version_of(file: &Metadata) -> FileVersion {
-    (file.dev(), file.ino(), file.mtime(), file.mtime_nsec())
 }
 
 /// Renames by way of a new inode, because the tool may still hold the old one open and write to it later.
