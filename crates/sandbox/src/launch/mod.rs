@@ -13,6 +13,7 @@ mod reaper;
 mod selection;
 mod start;
 mod supervisor;
+mod variables;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;

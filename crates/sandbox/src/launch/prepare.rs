@@ -1,8 +1,7 @@
 //! Works out the [`Plan`] of a launch from the profile and the layers in force.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::{CString, OsStr, OsString};
-use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStringExt;
@@ -12,6 +11,7 @@ use std::sync::Arc;
 use mcp_verify_egress as egress;
 use mcp_verify_verifier::VerifiedTool;
 
+use super::variables::{CHROMIUM_OPTIONS, offer_programs, point_java_at, point_node_at, relay_settings};
 use crate::autorun::Rules;
 use crate::command::Command;
 use crate::error::Context;
@@ -19,7 +19,7 @@ use crate::event::Events;
 use crate::process::copy::DiskCopy;
 use crate::process::scratch::Scratch;
 use crate::process::state::State;
-use crate::process::{Plan, RELAY_PORT, SHARED_MEMORY, TMP, home, working};
+use crate::process::{Plan, SHARED_MEMORY, TMP, home, working};
 use crate::programs::{self, Programs};
 use crate::view::{Access, RESOLVER, View, refusal};
 use crate::{Error, Layer, Profile, backend};
@@ -35,12 +35,6 @@ pub struct Subject<'a> {
     pub seal: Option<BorrowedFd<'a>>,
     pub copy: Option<Arc<DiskCopy>>,
 }
-
-/// Chromium's own sandbox needs namespaces, which seccomp forbids, so ours stands in for it. Chromium asks for
-/// component updates even when told not to, and this address fails at once, since it never connects to port 1.
-const CHROMIUM_OPTIONS: &str = "--no-sandbox --component-updater=url-source=http://127.0.0.1:1";
-
-type Variables = Vec<(&'static str, OsString)>;
 
 pub fn plan<'a>(
     profile: &'a Profile,
@@ -194,14 +188,6 @@ fn injector<'a>(
     egress::Injector::new(&profile.credentials).map(Some).context("prepare its credentials")
 }
 
-/// The variables and the files that a tool needs to use the relay. A brokered `connect` needs no proxy variables.
-fn relay_settings(is_brokered: bool) -> (Variables, Vec<PathBuf>) {
-    let mut variables = if is_brokered { Vec::new() } else { egress::proxy_variables(RELAY_PORT) };
-    let certificates = egress::certificate_variables();
-    variables.extend(certificates.iter().map(|(name, path)| (*name, path.into())));
-    (variables, certificates.into_iter().map(|(_, path)| path).collect())
-}
-
 /// Whether an argument, or an option's value, is a path that starts by leaving the working folder.
 fn climbs(word: &OsString) -> bool {
     let text = word.to_string_lossy();
@@ -209,58 +195,10 @@ fn climbs(word: &OsString) -> bool {
     parts.find(|part| *part != Component::CurDir) == Some(Component::ParentDir)
 }
 
-/// Puts the granted programs first on `PATH`, as links in a folder that the tool can only read, and the
-/// person's own folders last, if a grant covers them.
-fn offer_programs(
-    programs: &Programs,
-    scratch: &Scratch,
-    view: &mut View,
-    env: &mut BTreeMap<OsString, OsString>,
-) -> io::Result<()> {
-    let path = env.entry("PATH".into()).or_default();
-    if !programs.named.is_empty() {
-        let folder = scratch.make_beside("bin")?;
-        for (name, program) in &programs.named {
-            std::os::unix::fs::symlink(program, folder.join(name))?;
-        }
-        view.add(&folder, Access::Read);
-        *path = [folder.as_os_str(), path].join(":".as_ref());
-    }
-    let folders = view.program_folders.iter().flat_map(|folder| folder.canonicalize());
-    for folder in folders.filter(|folder| view.grants.iter().any(|grant| folder.starts_with(&grant.path))) {
-        path.extend([":".as_ref(), folder.as_os_str()]);
-    }
-    Ok(())
-}
-
 /// Whether the view holds nothing at, above or below a folder.
 fn is_unshared(view: &View, folder: &str) -> bool {
     let mut places = view.shares.iter().map(|(path, _)| path).chain(view.links.iter().map(|(link, _)| link));
     !places.any(|place| place.starts_with(folder) || Path::new(folder).starts_with(place))
-}
-
-/// Has Node use the compile cache in the seal. The person's own settings for Node win.
-fn point_node_at(cache: &Path, profile: &Profile, env: &mut BTreeMap<OsString, OsString>) {
-    env.entry("NODE_COMPILE_CACHE".into()).or_insert(cache.into());
-    let preload =
-        profile.node_preload.as_ref().filter(|_| !profile.env.contains_key(OsStr::new("NODE_OPTIONS")));
-    if let Some(path) = preload.map(|name| cache.join(name)).as_deref().and_then(Path::to_str) {
-        let escaped = path.replace('\\', r"\\").replace('"', r#"\""#);
-        env.entry("NODE_OPTIONS".into()).or_default().push(format!(" --require \"{escaped}\""));
-    }
-}
-
-/// Java ignores `TMPDIR` and would fail on `/tmp`. The person's own options come later, and so win.
-fn point_java_at(scratch: &Path, env: &mut BTreeMap<OsString, OsString>) {
-    // Java splits the variable at spaces outside quotes, and has no escape for a quote.
-    let quote = if scratch.to_string_lossy().contains('"') { "'" } else { "\"" };
-    let mut options = OsString::from("-Djava.io.tmpdir=");
-    options.extend([quote.as_ref(), scratch.as_os_str(), quote.as_ref()]);
-    let variable = env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
-    if !variable.is_empty() {
-        options.extend([" ".as_ref(), variable.as_os_str()]);
-    }
-    *variable = options;
 }
 
 fn c_strings(list: impl Iterator<Item = OsString>) -> Result<Vec<CString>, Error> {
