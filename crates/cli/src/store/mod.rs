@@ -14,20 +14,22 @@
 
 mod publisher;
 mod recipe;
+mod revoked;
 mod source;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
-use mcp_verify_verifier::{Digest, Envelope, Fingerprint, files};
+use mcp_verify_verifier::{Digest, files};
 use serde::{Deserialize, Serialize};
 
 pub use publisher::Publisher;
 pub use recipe::{IndexOwner, Options, Recipe};
+pub use revoked::add_revoked_installs;
 pub use source::Source;
 
 use crate::base::home::Home;
@@ -230,34 +232,6 @@ pub fn retire_unused(config: &Config, name: &ToolName) {
         }
     }
     sweep(&store);
-}
-
-/// The digests of the manifests of the installs that were unpacked from these bundles.
-pub fn manifests_of_bundles(home: &Home, bundles: &BTreeSet<Digest>) -> Vec<Digest> {
-    let manifest = |folder: PathBuf| {
-        bundles.get(&files::read_text(&folder.join(BUNDLE_DIGEST), 1).ok()?.parse::<Digest>().ok()?)?;
-        Some(Envelope::load(&folder.join(MANIFEST)).ok()?.digest())
-    };
-    children(&home.store()).filter_map(manifest).collect()
-}
-
-/// The digests of the installed releases that another machine pinned by one of these digests.
-pub fn releases_of_pins(home: &Home, pins: &BTreeSet<Digest>) -> Vec<Digest> {
-    let release = |folder: PathBuf| {
-        pins.get(&files::read_text(&folder.join(PIN), 1).ok()?.parse::<Digest>().ok()?)?;
-        Some(release_in(&folder).ok()??.digest())
-    };
-    children(&home.store()).filter_map(release).collect()
-}
-
-/// The digests of the manifests of the configured tools that are held to one of these publishers' keys.
-pub fn manifests_of_publishers(config: &Config, keys: &BTreeSet<Fingerprint>) -> Vec<Digest> {
-    let manifest = |tool| {
-        let folder = config.home.store().join(folder_name(&config.home, tool)?);
-        keys.get(&Record::load(&folder).ok()?.recipe.options.signer?.key.fingerprint())?;
-        Some(Envelope::load(&folder.join(MANIFEST)).ok()?.digest())
-    };
-    config.file.tools.values().filter_map(manifest).collect()
 }
 
 fn folder_name(home: &Home, tool: &Tool) -> Option<String> {
