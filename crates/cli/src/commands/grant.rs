@@ -10,7 +10,6 @@ use crate::base::home::Home;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Format, Page, count};
 use crate::config::Config;
-use crate::config::floor::Floor;
 use crate::install::Pending;
 use crate::tool::grants::{self, Grant, Grants, Kind};
 
@@ -51,7 +50,7 @@ pub fn run(home: &Home, args: &Args) -> Result<Status> {
         }
         (Err(_), Some(pending)) => {
             let held = pending.clone().resume(home)?.grants()?;
-            wanted = offer_refused(home, name, &held, args.format)?;
+            wanted = offer_refused(&config, name, &held, args.format)?;
             return if wanted.is_empty() {
                 Ok(Status::PASSED)
             } else {
@@ -61,7 +60,7 @@ pub fn run(home: &Home, args: &Args) -> Result<Status> {
         (Err(cause), None) => return Err(cause),
     };
     if wanted.is_empty() {
-        wanted = offer_refused(home, name, &Grant::all_of(home, tool), args.format)?;
+        wanted = offer_refused(&config, name, &Grant::all_of(home, tool), args.format)?;
     }
     let new = give(home, name, &wanted)?;
     if may_change_definitions(home, name, &new)? {
@@ -141,11 +140,11 @@ fn revoke(home: &Home, name: &str, named: &[Grant]) -> Result<Status> {
 }
 
 /// Lists what the tool was refused and still lacks, and returns what the person then agrees to.
-fn offer_refused(home: &Home, name: &str, held: &[Grant], format: Format) -> Result<Vec<Grant>> {
+fn offer_refused(config: &Config, name: &str, held: &[Grant], format: Format) -> Result<Vec<Grant>> {
+    let (home, floor) = (&config.home, config.floor()?);
     let mut refusals = grants::refusals(home, name);
     refusals.retain(|refusal| !held.iter().any(|held| held.covers(&refusal.grant)));
-    let floor = Floor::load()?;
-    refusals.retain(|refusal| refusal.grant.check_floor(&floor).is_ok());
+    refusals.retain(|refusal| refusal.grant.check_floor(floor).is_ok());
     let (mut page, mut rows) = (Page::default(), Vec::new());
     page.line(format_args!("{name} lacks {} that it was refused", count(refusals.len(), "grant")));
     for grants::Refusal { grant, count: times, last, .. } in &refusals {

@@ -14,9 +14,8 @@ use crate::config::floor::{Floor, Identity};
 /// It also refuses a package that the administrator's floor denies, before any install script can run.
 ///
 /// The addresses are then taken out of npm's records, since a registry's may hold a token.
-pub fn check_origins(root: &Path) -> Result<()> {
+pub fn check_origins(floor: &Floor, root: &Path) -> Result<()> {
     let root = root.canonicalize()?;
-    let floor = Floor::load()?;
     // The second is missing if npm has only resolved.
     let unpacked = Some(root.join("node_modules/.package-lock.json")).filter(|file| file.exists());
     for file in [root.join("package-lock.json")].into_iter().chain(unpacked) {

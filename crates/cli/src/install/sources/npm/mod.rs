@@ -182,7 +182,8 @@ impl<'a> Npm<'a> {
         let output = self
             .run_installer(command.envs(SETTINGS.iter().copied()))
             .with_context(|| format!("cannot install {what}"))?;
-        lock::check_origins(folder).with_context(|| format!("{what} is refused"))?;
+        lock::check_origins(self.task.config.floor()?, folder)
+            .with_context(|| format!("{what} is refused"))?;
         let warnings = String::from_utf8_lossy(&output.stderr);
         let found =
             regex(WRONG_NODE).captures_iter(&warnings).map(|found| found.extract().1).collect::<Vec<_>>();
