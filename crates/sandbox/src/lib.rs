@@ -50,6 +50,7 @@ pub use paths::real_path;
 pub use process::release_free_memory;
 pub use profile::Profile;
 pub use running::{Exit, Handle, Running, Streams, Usage};
+pub use runtime::SYSTEM_PATH;
 pub use sandbox::Sandbox;
 
 /// A system without a sandbox has no list of the files that other programs run, so any file may be one.

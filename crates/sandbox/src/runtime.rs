@@ -8,7 +8,8 @@ use crate::paths::{self, Resolved};
 use crate::profile::Writable;
 use crate::{Error, Profile};
 
-pub(crate) const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
+/// The folders from which every tool may run programs.
+pub const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
 /// What a signed link or `#!` line may name outside the system's folders. The list keeps a
 /// signed link from exposing any other file.

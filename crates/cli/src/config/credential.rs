@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use mcp_verify_policy::credentials::{Origin, Rule, Scope};
+use mcp_verify_sandbox::SYSTEM_PATH;
 use reqwest::header::HeaderName;
 use serde::Deserialize;
 
 use super::ToolName;
 use crate::base::home::Home;
-
-/// Where a bare program name is looked for. The host's `PATH` may lead to places that a tool can write.
-pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// The relay sets or drops these headers, or servers commonly store or repeat them.
 const UNFIT_HEADERS: &str = "host connection upgrade te trailer expect range origin referer user-agent forwarded \
@@ -50,7 +48,8 @@ impl Credential {
         if program.contains(std::path::is_separator) {
             return Some(home.resolve(program));
         }
-        SYSTEM_PATH.split(':').map(|folder| Path::new(folder).join(program)).find(|path| path.is_file())
+        // The host's `PATH` may lead to places that a tool can write.
+        SYSTEM_PATH.iter().map(|folder| Path::new(folder).join(program)).find(|path| path.is_file())
     }
 
     /// Lists the code that the command runs outside the sandbox: its program, and each file that an argument

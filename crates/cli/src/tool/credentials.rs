@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcp_verify_policy::credentials::{Credential, MAX_BYTES};
+use mcp_verify_sandbox::SYSTEM_PATH;
 
 use super::local::LocalTool;
 use crate::base::home::Home;
-use crate::config::credential::{self, SYSTEM_PATH};
+use crate::config::credential;
 
 /// This leaves time to type a passphrase, and ends before most hosts give up on a server.
 const DEFAULT_TIMEOUT_MS: u64 = 30_000;
@@ -82,11 +83,10 @@ fn refuse_planted(local: &LocalTool<'_>, settings: &credential::Credential) -> R
 
 /// Returns the first line that a command prints, as password stores keep notes on the lines after it.
 fn run(home: &Home, settings: &credential::Credential, words: &[String]) -> Result<String> {
-    let program = settings.program(home);
-    let program =
-        program.with_context(|| format!("its `command` is not in {SYSTEM_PATH}; write the full path"))?;
+    let (program, path) = (settings.program(home), SYSTEM_PATH.join(":"));
+    let program = program.with_context(|| format!("its `command` is not in {path}; write the full path"))?;
     let mut command = Command::new(&program);
-    command.args(&words[1..]).current_dir(home.resolve("")).env("PATH", SYSTEM_PATH);
+    command.args(&words[1..]).current_dir(home.resolve("")).env("PATH", path);
     // Our own input is the host's messages, and our errors go to the host's log.
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;

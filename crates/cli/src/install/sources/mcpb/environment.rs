@@ -1,5 +1,7 @@
 //! Filters the variables that a bundle sets. Each is either set or named in a note.
 
+use mcp_verify_sandbox::SYSTEM_PATH;
+
 use super::variables::{Expansion, TREE};
 use crate::install::sources::InstalledTree;
 
@@ -83,9 +85,6 @@ const LOADERS: &[&str] = &[
 
 /// The launcher sets these so that Python loads no unsigned code, and any spelling of 0 turns them off.
 const SAFEGUARDS: &[&str] = &["PYTHONNOUSERSITE", "PYTHONSAFEPATH"];
-
-/// Every tool may run the programs here.
-const SYSTEM_PATH: &[&str] = &["/usr/local/bin", "/usr/bin", "/bin"];
 
 pub fn set(tree: &mut InstalledTree, name: &str, expansion: Option<Expansion>) {
     let is_personal = expansion.as_ref().is_some_and(|expansion| expansion.is_personal);
