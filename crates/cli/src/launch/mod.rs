@@ -34,9 +34,8 @@ use self::refusals::{Observer, Refusals};
 use self::watch::Watch;
 use crate::base::status::Status;
 use crate::base::terminal;
-use crate::config::Config;
 use crate::config::floor::Floor;
-
+use crate::config::{Config, ToolName};
 use crate::tool::local::LocalTool;
 use crate::tool::personal::locale;
 use crate::tool::remote::RemoteTool;
@@ -106,6 +105,18 @@ impl<'a> Request<'a> {
             credentials::resolve(local, (purpose == Purpose::Trial).then(Default::default).as_ref())?;
         let request = Self::new(local.config, purpose, Subject::Configured(local), profile);
         Ok(Self { args: local.args(more_args), sanitizer, ..request })
+    }
+
+    /// Prepares a step of the install of `tool`, under whose name it is logged. It is quiet, since the usual
+    /// reports of a refusal name a tool's settings, and a step has none.
+    pub fn install_step(
+        config: &'a Config,
+        tool: &ToolName,
+        purpose: Purpose,
+        subject: Subject<'a>,
+        profile: Profile,
+    ) -> Self {
+        Self { name: tool.to_string(), is_quiet: true, ..Self::new(config, purpose, subject, profile) }
     }
 
     /// A request with no arguments and with all three streams piped.

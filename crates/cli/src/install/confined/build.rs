@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::Draft;
 
-use super::{MEMORY_MB, read_last};
+use super::{MEMORY_MB, network_flags, private_address, read_last};
 use crate::base::terminal;
 use crate::config::{Config, ToolName};
 use crate::install::installer;
@@ -55,28 +55,22 @@ impl Job<'_> {
         let manifest = Draft::new("install", "0").scan(&script)?;
         let args = [vec![self.runtime.into()], self.args].concat();
         let subject = Subject::Unsigned { root: &script, manifest: &manifest };
-        let request = Request::new(config, Purpose::Build, subject, profile);
-        // The usual reports name a tool's settings, and a build has none.
+        let request = Request::install_step(config, tool, Purpose::Build, subject, profile);
         let (observer, refused) = launch::collector();
-        let request = Request { name: tool.to_string(), args, is_quiet: true, observer, ..request };
-        let mut running = launch::start(request)?.running;
+        let mut running = launch::start(Request { args, observer, ..request })?.running;
         running.stdin = None;
         let output = read_last(running.stdout.take(), KEPT_OUTPUT);
         let exit = running.wait();
         let refused: BTreeSet<_> = refused.try_iter().collect();
         for name in refused.iter().filter(|grant| grant.kind == Kind::Private) {
-            terminal::warn(format_args!(
-                "{} has a private address, which a build reaches only if --install-network names the address too",
-                name.value
-            ));
+            terminal::warn(private_address(&name.value, "a build"));
         }
         let hosts: Vec<_> =
             refused.into_iter().filter(|it| it.kind == Kind::Network).map(|it| it.value).collect();
-        let flags = hosts.iter().flat_map(|host| ["--install-network".into(), host.clone()]);
         let advice = format!(
             "was refused {}; to allow that, give `add` or `update` the flags --install-scripts {}",
             hosts.join(", "),
-            terminal::command_line(&flags.collect::<Vec<_>>())
+            network_flags(&hosts)
         );
         if exit.status == 0 {
             // A script may go on without what it could not download.

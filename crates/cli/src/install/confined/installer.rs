@@ -16,7 +16,7 @@ use url::Url;
 use walkdir::WalkDir;
 
 use super::hosts::{Hosts, proxy_grant};
-use super::{MEMORY_MB, Needs, Workspace, read_last};
+use super::{MEMORY_MB, Needs, Workspace, network_flags, private_address, read_last};
 use crate::base::{children, terminal};
 use crate::install::installer::show_last_lines;
 use crate::launch::{self, Purpose, Request, Subject};
@@ -118,11 +118,10 @@ impl<'a> Installer<'a> {
             bail!("{}", self.explain(&refused));
         }
         if let Some(why) = connections.last_failure.as_ref().filter(|_| connections.stops_at_failure) {
-            let flags = self.proxy_grants.iter().flat_map(|it| ["--install-network".into(), it.to_string()]);
             bail!(
                 "{name} can be held to your registries only through an http:// or socks5:// proxy ({why}). To let \
                  it connect to yours itself, and so to any host that the proxy allows, give `add` or `update` {}",
-                terminal::command_line(&flags.collect::<Vec<String>>())
+                network_flags(&self.proxy_grants)
             );
         }
         if exit.status != 0 {
@@ -140,18 +139,17 @@ impl<'a> Installer<'a> {
     fn explain(&self, refused: &RefusedHost) -> String {
         let (name, host) = (self.name, &refused.host);
         let Some(entry) = &refused.network else {
-            return format!(
-                "{host} has a private address, which {name} reaches only if --install-network names the address too"
-            );
+            return private_address(host, name);
         };
         if self.needs.is_offline {
             return format!("{name} is set to work offline, and was refused {host}");
         }
         // A connection is refused before it shows what it speaks, and an installer speaks only these two.
-        let flag = |entry: String| terminal::command_line(&["--install-network".into(), entry]);
         let flags = match entry.strip_prefix("tcp://") {
-            Some(place) => format!("{} (or {})", flag(format!("http://{place}")), flag(place.into())),
-            None => flag(entry.clone()),
+            Some(place) => {
+                format!("{} (or {})", network_flags([format!("http://{place}")]), network_flags([place]))
+            }
+            None => network_flags([entry]),
         };
         format!(
             "{name} was refused {host}, which is none of your registries; a dependency may be named by a URL \
@@ -174,11 +172,9 @@ impl<'a> Installer<'a> {
         let observed = connections.clone();
         let script = self.needs.program.iter().skip(1).map(|path| path.as_os_str());
         let request = Request {
-            name: tool.to_string(),
             args: script.chain(command.get_args()).map(Into::into).collect(),
-            is_quiet: true,
             observer: Some(Arc::new(move |event, _, _| observed.lock().note(event))),
-            ..Request::new(config, Purpose::Install, subject, self.profile(command, output)?)
+            ..Request::install_step(config, tool, Purpose::Install, subject, self.profile(command, output)?)
         };
         let started = launch::start(request).with_context(|| {
             let lacks = |layer: &&Layer| layer.is_required() && layer.probe().is_err();
