@@ -16,7 +16,7 @@ pub use wrapper::arguments_from;
 
 use super::edit::{Conversion, Moved};
 use super::entry_context::EntryContext;
-use super::proposal::PRELOADING;
+use super::proposal::refuse_preloading;
 use crate::base::http::Endpoint;
 use crate::config::{OAuth, is_transport_header};
 use crate::hosts::{Entry, Local, Node, URL_KEYS, expand, has_placeholder, is_secret_name};
@@ -53,7 +53,7 @@ impl RemoteProposal {
     /// An error says why the entry is left alone, and quotes no value that may be secret.
     pub fn of_url(entry: &Entry, node: &Node, url: &str, stem: &str) -> Result<Self> {
         // A host ignores the variables of an entry with a URL, and will give them to us.
-        refuse_preloading(own_variables(node))?;
+        own_variables(node).try_for_each(refuse_preloading)?;
         let local = Local::default();
         let (mut proposal, context) = (Self::new(url, stem)?, EntryContext::new(entry, &local)?);
         proposal
@@ -188,11 +188,6 @@ impl RemoteProposal {
 fn own_variables(node: &Node) -> impl Iterator<Item = &str> {
     let tables = ["env", "envs", "environment"].into_iter().filter_map(|key| node.get(key)?.members());
     tables.flatten().map(|variable| variable.key.as_str())
-}
-
-fn refuse_preloading<'a>(mut variables: impl Iterator<Item = &'a str>) -> Result<()> {
-    let found = variables.find(|name| PRELOADING.contains(name));
-    found.map_or(Ok(()), |name| bail!("its {name} would load code into mcp-verify itself"))
 }
 
 /// The names in a text's placeholders, without their defaults, which may be secret.

@@ -28,7 +28,7 @@ impl RemoteProposal {
         let is_plain = |word: &String| non_secret::is_flag(word) || !word.contains([':', '=']);
         ensure!(local.words[..from].iter().all(is_plain), "its runner has an option that may hold a secret");
         let context = EntryContext::new(entry, local)?;
-        refuse_preloading(context.written.keys().map(String::as_str))?;
+        context.written.keys().try_for_each(|name| refuse_preloading(name))?;
         let (mut options, mut operands) = (Vec::new(), Vec::new());
         let mut words = local.words.iter().map(String::as_str).enumerate().skip(from);
         while let Some((_, word)) = words.next() {
