@@ -17,7 +17,7 @@ const KEY: &str = "mcp-verify/consent";
 const ARGUMENT_CHARS: usize = 500;
 const ARGUMENTS: usize = 24;
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Question {
     pub target: String,
     pub action: String,
@@ -25,7 +25,7 @@ pub(super) struct Question {
 }
 
 /// Why the person is asked. One question covers all of a call's reasons.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Reason {
     /// The routes leave this decision to the person.
     Route(Decision),

@@ -38,15 +38,8 @@ impl Router {
     pub fn on_deferred_answer(&mut self, code: &str, answer: &Answer) {
         let Some(open) = self.deferred.iter_mut().find(|open| open.code == code) else { return };
         open.is_allowed = true;
-        for reason in &open.question.reasons {
-            match reason {
-                Reason::Route(decision) if *answer == Answer::ForConversation => {
-                    self.conversation.remember(decision)
-                }
-                Reason::Route(_) => {}
-                Reason::TurnLimit(_) => self.turns.renew_from(open.turns),
-            }
-        }
+        let (question, turns) = (open.question.clone(), open.turns);
+        self.keep_consent(&question, answer, turns);
     }
 
     /// Uses up the person's consent to this very call, if they have given one.
@@ -57,14 +50,11 @@ impl Router {
         let binding = binding(&guard.reporter.name, call);
         let at = self.deferred.iter().position(|open| open.is_allowed && open.binding == binding);
         let Some(Deferred { question, .. }) = at.and_then(|at| self.deferred.remove(at)) else { return };
-        for reason in question.reasons {
-            match reason {
-                Reason::Route(decision) => {
-                    record::route(guard, &question.action, "consented", &decision);
-                    consented.route = Some(decision);
-                }
-                Reason::TurnLimit(_) => consented.past_turn_limit = true,
+        for reason in &question.reasons {
+            if let Reason::Route(decision) = reason {
+                record::route(guard, &question.action, "consented", decision);
             }
         }
+        consented.add(question);
     }
 }

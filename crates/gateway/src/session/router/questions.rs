@@ -30,6 +30,18 @@ pub struct Consented {
     pub is_due_view: bool,
 }
 
+impl Consented {
+    /// Adds all that a question asked for.
+    pub(super) fn add(&mut self, question: Question) {
+        for reason in question.reasons {
+            match reason {
+                Reason::Route(decision) => self.route = Some(decision),
+                Reason::TurnLimit(_) => self.past_turn_limit = true,
+            }
+        }
+    }
+}
+
 impl Router {
     /// Keeps a question, and returns the token that its answer must come with.
     pub fn open_question(&mut self, guard: &Guard, call: &Call, question: Question) -> String {
@@ -100,20 +112,21 @@ impl Router {
             let why = format!("{target}::{action} is denied{after}. {refusal}{fix}");
             return Err((guard.reporter.denial("consent", action, why), Some(question)));
         }
-        for reason in question.reasons {
+        self.keep_consent(&question, &answer, count);
+        consented.add(question);
+        Ok(())
+    }
+
+    /// Applies what a yes means for later calls. `turns` calls had been made when the question was asked.
+    pub(super) fn keep_consent(&mut self, question: &Question, answer: &Answer, turns: u64) {
+        for reason in &question.reasons {
             match reason {
-                Reason::Route(decision) => {
-                    if answer == Answer::ForConversation {
-                        self.conversation.remember(&decision);
-                    }
-                    consented.route = Some(decision);
+                Reason::Route(decision) if *answer == Answer::ForConversation => {
+                    self.conversation.remember(decision)
                 }
-                Reason::TurnLimit(_) => {
-                    self.turns.renew_from(count);
-                    consented.past_turn_limit = true;
-                }
+                Reason::Route(_) => {}
+                Reason::TurnLimit(_) => self.turns.renew_from(turns),
             }
         }
-        Ok(())
     }
 }
