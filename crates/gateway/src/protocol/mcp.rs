@@ -47,6 +47,15 @@ pub const LIST_CHANGES: [(&str, Method); 3] = [
     ("resources", Method::ResourcesChanged),
 ];
 
+/// For a method that lists anything, returns the result's array and the field that names each item in it.
+pub fn list_of(method: &Method) -> Option<(&'static str, &'static str)> {
+    match method {
+        Method::ListResources => Some(("resources", "uri")),
+        Method::ListTasks => Some(("tasks", "taskId")),
+        _ => LISTINGS.iter().find(|list| list.method == *method).map(|list| (list.field, list.name)),
+    }
+}
+
 /// Returns the list that defines the tool or prompt which a request names.
 pub fn listing_for(call: &Call) -> Option<&'static Listing> {
     match &call.method {

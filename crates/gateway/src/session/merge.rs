@@ -6,25 +6,13 @@ use super::upstream::{State, Upstream};
 use super::{Session, names};
 use crate::protocol::{Call, Message, Method, Next, Pager, Reply, code, mcp};
 
-/// Each list's method, its array, and the field of an item that gets the server's name.
-const LISTS: [(Method, &str, &str); 5] = [
-    (Method::ListTools, "tools", "name"),
-    (Method::ListPrompts, "prompts", "name"),
-    (Method::ListResources, "resources", "uri"),
-    (Method::ListTemplates, "resourceTemplates", "uriTemplate"),
-    (Method::ListTasks, "tasks", "taskId"),
-];
-
 /// One server's share of a merged list, which bounds what it can make us keep.
 const MAX_BYTES: usize = mcp::MAX_SURFACE_BYTES;
 const LIMITS: &str = "16 MiB or 1,000 pages";
 
 pub(super) fn is_for_all(method: &Method) -> bool {
-    matches!(method, Method::Initialize | Method::Discover | Method::SetLogLevel) || list_of(method).is_some()
-}
-
-fn list_of(method: &Method) -> Option<(&'static str, &'static str)> {
-    LISTS.into_iter().find(|list| list.0 == *method).map(|(_, field, name)| (field, name))
+    matches!(method, Method::Initialize | Method::Discover | Method::SetLogLevel)
+        || mcp::list_of(method).is_some()
 }
 
 /// A merged result may change whenever a server joins, so a modern host is told not to keep it.
@@ -53,7 +41,7 @@ impl Pages {
 
     /// Takes in an answer, and returns the cursor of the next page to ask for.
     pub fn add(&mut self, method: &Method, mut page: Value) -> Option<Value> {
-        let Some((field, name)) = list_of(method) else {
+        let Some((field, name)) = mcp::list_of(method) else {
             self.result = page;
             return None;
         };
@@ -72,7 +60,7 @@ impl Pages {
 
 impl Session {
     pub(super) fn merge(&mut self, call: &Call, results: Vec<(usize, Pages)>) -> Reply {
-        let merged = match (&call.method, list_of(&call.method)) {
+        let merged = match (&call.method, mcp::list_of(&call.method)) {
             (_, Some((field, name))) => {
                 let is_cut = results.iter().any(|(_, pages)| pages.is_cut);
                 let mut items = self.merge_items(field, name, results);
@@ -113,7 +101,8 @@ impl Session {
 
     /// Answers a request that has a cursor, which can only be one of ours.
     pub(super) fn next_page(&mut self, call: &Call) -> Reply {
-        match list_of(&call.method).and_then(|(field, _)| self.overflow.next_page(field, call.text("cursor")))
+        match mcp::list_of(&call.method)
+            .and_then(|(field, _)| self.overflow.next_page(field, call.text("cursor")))
         {
             Some(page) => uncached(call, page),
             None => Reply::error(code::PARAMS, "the cursor is unknown or used; list again without one"),

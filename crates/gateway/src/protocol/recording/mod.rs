@@ -17,14 +17,6 @@ use super::{Call, Method, Reply, code, mcp};
 /// How many clients are remembered, besides those of a trial launch.
 const MAX_CLIENTS: usize = 8;
 
-/// Each list's method, its array, and the field that names an item.
-const LISTS: [(Method, &str, &str); 4] = [
-    (Method::ListTools, mcp::TOOLS.field, mcp::TOOLS.name),
-    (Method::ListPrompts, mcp::PROMPTS.field, mcp::PROMPTS.name),
-    (Method::ListTemplates, mcp::TEMPLATES.field, mcp::TEMPLATES.name),
-    (Method::ListResources, "resources", "uri"),
-];
-
 /// What a server has answered to each kind of client, before its first call.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Recording(Vec<Entry>);
@@ -219,6 +211,7 @@ impl Answer {
     }
 }
 
+/// Tasks belong to one session, so their list is not recorded.
 fn list_of(method: &Method) -> Option<(&'static str, &'static str)> {
-    LISTS.into_iter().find(|list| list.0 == *method).map(|(_, field, name)| (field, name))
+    mcp::list_of(method).filter(|_| *method != Method::ListTasks)
 }
