@@ -12,6 +12,7 @@ mod floor;
 mod folders;
 mod git;
 mod granting;
+mod import_table;
 mod malware;
 mod npm;
 mod programs;

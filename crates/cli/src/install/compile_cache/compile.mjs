@@ -16,7 +16,8 @@ const MAX_BYTES = 16 << 20;
 const SPECIFIER = /\b(?:(require)\s*\(|from|import(?:\s*\()?)\s*["']([^"'\s]{1,300})["']/g;
 
 const [tree, program, hook] = process.argv.slice(1);
-const internal = module.createRequire(program);
+// Where Node lacks one of these, `require` would look for a package of that name, and run it.
+const internal = /** @type {(name: string) => any} */ (process.getBuiltinModule);
 const { compileFunctionForCJSLoader } = internal("internal/test/binding").internalBinding("contextify");
 const { compileSourceTextModule } = internal("internal/modules/esm/utils");
 const loader = internal("internal/modules/esm/loader").getOrInitializeCascadedLoader();
@@ -44,30 +45,42 @@ function compile(file, source) {
 }
 
 /**
- * Where the program's static imports lead. There is no table unless they all link, and stay within the tree.
+ * Whether a module is in the tree, or is a public one of Node's. Node runs its own modules as it loads them, and in
+ * this process, unlike in a launch, their names include the internal ones.
+ * @param {string} url
+ * @returns {boolean}
+ */
+function isAllowed(url) {
+  return url.startsWith(`${pathToFileURL(tree).href}/`) || /^node:(?!internal\/)/.test(url);
+}
+
+/**
+ * Where the program's static imports lead. There is no table unless they all link, and are all allowed.
  * @returns {Promise<Record<string, [string, string?]>>}
  */
 async function staticImports() {
+  const { registerHooks } = internal("node:module");
+  if (!registerHooks) return {};
+  // The first import cannot be linked, so Node resolves and loads the rest, and then runs nothing.
+  const url = JSON.stringify(pathToFileURL(program).href);
+  const source = `import { unlinkable } from "data:text/javascript,"; import ${url};`;
+  const root = `data:text/javascript,${encodeURIComponent(source)}`;
   /** @type {Record<string, [string, string?]>} */
   const imports = {};
-  const hooks = internal("node:module").registerHooks?.({
+  // The hook is never removed, because Node goes on loading the other imports after one has failed.
+  registerHooks({
     /** @type {(specifier: string, context: any, next: Function) => unknown} */
     resolve(specifier, context, next) {
       const found = next(specifier, context);
       const { parentURL, conditions } = context;
-      const isInProgram = parentURL?.startsWith("file:") && parentURL !== import.meta.url;
-      if (isInProgram && conditions.includes("import")) imports[`${parentURL} ${specifier}`] = [found.url, found.format];
+      if (parentURL === import.meta.url || parentURL === root) return found;
+      if (!isAllowed(found.url)) throw new Error(`${found.url} is not a part of the program`);
+      if (conditions.includes("import")) imports[`${parentURL} ${specifier}`] = [found.url, found.format];
       return found;
     },
   });
-  // The first import cannot be linked, so Node resolves and loads the rest, and then runs nothing.
-  const url = JSON.stringify(pathToFileURL(program).href);
-  const root = encodeURIComponent(`import { unlinkable } from "data:text/javascript,"; import ${url};`);
-  const failure = await import(`data:text/javascript,${root}`).catch(String);
-  hooks?.deregister();
-  const places = ["node:", `${pathToFileURL(tree).href}/`];
-  const isFixed = Object.values(imports).every(([found]) => places.some((place) => found.startsWith(place)));
-  return isFixed && failure.includes("export named 'unlinkable'") ? imports : {};
+  const failure = await import(root).catch(String);
+  return failure.includes("export named 'unlinkable'") ? { ...imports } : {};
 }
 
 const imports = await staticImports();
