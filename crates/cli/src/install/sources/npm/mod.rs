@@ -127,9 +127,8 @@ impl<'a> Npm<'a> {
         let manifest_of =
             |name: &str| package::json(&root.join("node_modules").join(name).join("package.json"));
         let (manifest, mut bins) = (manifest_of(name)?, BTreeMap::new());
-        let others =
-            more.iter().filter(|_| options.bin.is_some()).filter_map(|it| Some(it.rsplit_once('@')?.0));
-        for name in others.chain([name]) {
+        let others = more.iter().filter_map(|it| Some(it.rsplit_once('@')?.0));
+        for name in others.clone().filter(|_| options.bin.is_some()).chain([name]) {
             let own = bin_entries(&manifest_of(name)?).into_iter();
             bins.extend(own.map(|(bin, path)| (bin, format!("node_modules/{name}/{path}"))));
         }
@@ -139,6 +138,9 @@ impl<'a> Npm<'a> {
         }
         let warn = |notes: &[String]| notes.iter().for_each(terminal::warn);
         notes.extend(self.complete(&root).inspect_err(|_| warn(&notes))?);
+        if self.task.locked.is_some() {
+            resolved::list_only(&root, &Vec::from_iter(others.chain([name])))?;
+        }
         let command = command_for(&root, program).inspect_err(|_| warn(&notes))?;
         let runtime = match command[0].as_str() {
             "node" if self.bun.is_none() => Some(self.node.clone()),

@@ -91,6 +91,17 @@ pub(super) fn write_lock(root: &Path, release: &Release, own: &str) -> Result<()
     Ok(files::write(&root.join("package-lock.json"), format!("{lock:#}\n").as_bytes())?)
 }
 
+/// Leaves in the tree's `package.json` only the packages that were asked for, as `npm install` does. The floor
+/// takes each package there for a source, and [`write_lock`] has listed their dependencies too.
+pub(super) fn list_only(root: &Path, asked: &[&str]) -> Result<()> {
+    let file = root.join("package.json");
+    let mut listing = package::json(&file)?;
+    if let Some(listed) = listing.get_mut("dependencies").and_then(Value::as_object_mut) {
+        listed.retain(|name, _| asked.contains(&name.as_str()));
+    }
+    Ok(files::write(&file, format!("{listing:#}\n").as_bytes())?)
+}
+
 /// Gives the entries of npm's lock by place. Each package is made a dependency of the one whose folder holds it,
 /// which leaves npm nothing to choose, whatever its settings say about peers.
 pub fn locked_entries(release: &Release, own: &str) -> Result<Map<String, Value>> {
