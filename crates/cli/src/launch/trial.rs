@@ -91,7 +91,7 @@ pub fn recorded(
     errors.into_iter().for_each(|errors| _ = errors.join());
     let (shown, mut recording) = shown
         .map_err(|cause| anyhow!(mask.text(&cause.to_string())))
-        .with_context(|| format!("cannot list what {} shows", launched.tool.manifest().name()))?;
+        .with_context(|| format!("cannot list what {} shows", request.name))?;
 
     ensure_no_secret(&shown, secrets)?;
     // A definition that names the state folder is pinned as the tool will really show it.

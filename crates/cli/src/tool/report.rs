@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, count};
 use crate::config::Local;
+use crate::config::ToolName;
 
 /// This many findings fit on a screen. The JSON has every finding.
 const SHOWN_FINDINGS: usize = 20;
@@ -169,8 +170,14 @@ impl Verdict {
             format!("{}{}", finding.code, path.map(|path| format!(" {path}")).unwrap_or_default())
         };
         let findings: Vec<_> = self.findings.iter().take(3).map(describe).collect();
-        let advice = self.findings.first().map(|first| advice(first.code).replace("NAME", &self.name));
+        let advice = self.findings.first().map(|first| self.advice(first));
         format!("it {} ({}). {}\n", self.summary, findings.join(", "), advice.unwrap_or_default())
+    }
+
+    /// A verdict on a path has the name of its package, which is not one that a command would take.
+    fn advice(&self, finding: &Finding) -> String {
+        let is_tool_name = ToolName::try_from(self.name.clone()).is_ok();
+        advice(finding.code).replace("NAME", if is_tool_name { &self.name } else { "NAME" })
     }
 
     pub fn write(&self, page: &mut Page) {
@@ -190,7 +197,7 @@ impl Verdict {
             page.line(format_args!("  warning: {warning}"));
         }
         if let Some(first) = self.findings.first().filter(|_| self.status != Status::ERROR) {
-            page.line(advice(first.code).replace("NAME", &self.name));
+            page.line(self.advice(first));
         }
     }
 }
