@@ -249,3 +249,17 @@ fn a_configured_tools_name_stands_for_its_manifest() {
     assert_eq!(lab.run("show new --format cyclonedx").json()["components"][0]["purl"], "pkg:npm/left@2.0.0");
     lab.run("show absent").exits(2).mentions("no file absent").mentions("it has: new, old");
 }
+
+#[test]
+fn a_file_in_the_working_folder_does_not_pass_for_a_configured_tool() {
+    let lab = Lab::new();
+    npm(&lab, "old/node_modules/left", "1.0.0");
+    npm(&lab, "new/node_modules/left", "2.0.0");
+    sign_both(&lab);
+    lab.shell("mkdir work; cp manifests/old.manifest.json work/new; cp work/new work/saved");
+    let run = |arguments: &str| lab.command(arguments).current_dir(lab.path("work")).finish().succeeds();
+    run("diff old new").prints("left 1.0.0 -> 2.0.0");
+    for (argument, name) in [("new", "new"), ("./new", "old"), ("saved", "old")] {
+        assert_eq!(run(&format!("show {argument} --format json")).json()["name"], name);
+    }
+}

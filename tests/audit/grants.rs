@@ -82,3 +82,12 @@ fn one_tool_can_hold_all_three() {
     lab.replace(Lab::CONFIG, "untrusted = []", "untrusted = [\"read_issue\"]");
     assert_eq!(coded(&lab, "unrouted-flow", &[]), NONE);
 }
+
+#[test]
+fn a_folder_in_the_working_folder_does_not_pass_for_a_configured_tool() {
+    let lab = Lab::new();
+    lab.tool("wide").shell("true").reads("user").install();
+    lab.write("wide/main.sh", "true");
+    lab.run("audit wide").exits(1).prints("home-granted");
+    lab.run("audit ./wide").succeeds().omits("home-granted");
+}

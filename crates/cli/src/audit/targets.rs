@@ -15,6 +15,7 @@ use crate::base::home::Home;
 use crate::base::terminal::count;
 use crate::config::{Config, Local, Tool, ToolName};
 use crate::hosts::{Location, discover, discover_around, discover_below};
+use crate::release::named;
 
 pub const CONFIG_INVALID: &str = "config-invalid";
 
@@ -77,11 +78,16 @@ pub fn audit(home: Home, targets: &Targets) -> Result<(Vec<Subject>, Option<Advi
 fn installed(config: &Config, targets: &Targets) -> Result<Vec<Subject>> {
     let mut locations: Vec<_> =
         targets.host_config.iter().map(|file| Location::named(file)).collect::<Result<_>>()?;
-    let (mut tools, mut folders) = (Vec::new(), Vec::new());
-    for path in &targets.paths {
-        let named = configured_at(config, path)?;
-        folders.extend(named.is_empty().then_some(path));
-        tools.extend(named);
+    let (mut tools, mut paths, mut folders) = (Vec::new(), Vec::new(), Vec::new());
+    for argument in &targets.paths {
+        if let Some(tool) = named::tool(config, argument) {
+            tools.push(tool);
+            continue;
+        }
+        let there = configured_at(config, argument)?;
+        paths.push(argument);
+        folders.extend(there.is_empty().then_some(argument));
+        tools.extend(there);
     }
     if targets.paths.is_empty() {
         tools.extend(&config.file.tools);
@@ -103,7 +109,7 @@ fn installed(config: &Config, targets: &Targets) -> Result<Vec<Subject>> {
         // The hosts' launches still matter to a tool's flows, but their own findings were not asked for.
         hosts.clear();
     }
-    for path in targets.paths.iter().filter(|path| path.exists()) {
+    for path in paths {
         if path.is_dir() && !is_named {
             hosts.extend(discover_below(path).iter().map(|location| audit_host(location).0));
         } else if path.is_file() && folders.contains(&path) {
@@ -135,21 +141,12 @@ fn is_host_config(location: &Location) -> bool {
     is_data || location.is_known() || location.read().is_ok_and(|entries| !entries.is_empty())
 }
 
-/// Finds the configured tools whose tree is at `path`, or else the one of that name.
+/// Finds the configured tools whose tree is at `path`.
 fn configured_at<'a>(config: &'a Config, path: &Path) -> Result<Vec<(&'a ToolName, &'a Tool)>> {
-    let tools = &config.file.tools;
-    match path.canonicalize() {
-        Ok(real) => {
-            let is_there =
-                |local: &Local| config.home.resolve(&local.path).canonicalize().is_ok_and(|it| it == real);
-            Ok(tools.iter().filter(|(_, tool)| tool.local().is_some_and(is_there)).collect())
-        }
-        Err(cause) => {
-            let tool = path.to_str().and_then(|name| tools.get_key_value(name)).ok_or(cause);
-            let unknown = || format!("{} is no configured tool, and cannot be read", path.display());
-            Ok(vec![tool.with_context(unknown)?])
-        }
-    }
+    let unknown = || format!("{} is no configured tool, and cannot be read", path.display());
+    let real = path.canonicalize().with_context(unknown)?;
+    let is_there = |local: &Local| config.home.resolve(&local.path).canonicalize().is_ok_and(|it| it == real);
+    Ok(config.file.tools.iter().filter(|(_, tool)| tool.local().is_some_and(is_there)).collect())
 }
 
 fn trust_files(config: &Config) -> Vec<Finding> {
