@@ -1,7 +1,7 @@
 use std::os::unix::fs::PermissionsExt;
 
-use super::{SERVER, empty_home, greeting, listed};
-use crate::support::{Lab, Launch};
+use super::{SERVER, empty_home, greet, greeting, listed};
+use crate::support::{Lab, Launch, Rpc};
 
 #[test]
 fn a_folder_is_pinned_where_it_is_and_repinned_after_review() {
@@ -101,4 +101,17 @@ fn update_does_not_accept_a_changed_runtime_in_passing() {
     lab.run("check").exits(1).mentions("runtime");
     lab.run("lock tool").succeeds();
     lab.run("exec tool").succeeds().prints("started");
+}
+
+#[test]
+fn the_command_that_add_gives_for_the_host_works_without_our_variables() {
+    for flags in ["", "--config 'my settings/mcp-verify.toml' --data 'my settings'"] {
+        let lab = empty_home();
+        lab.write("hello.mjs", SERVER);
+        let printed = lab.run(&format!("add hello.mjs --yes {flags}")).succeeds().stdout;
+        let command = printed.lines().find_map(|line| line.strip_prefix("Have your host start it as: "));
+        let mut host = lab.program("env", &format!("-u MCP_VERIFY_HOME {}", command.unwrap()));
+        host.current_dir("/");
+        assert!(greet(&mut Rpc::initialized(host)).starts_with("Hello"));
+    }
 }

@@ -8,14 +8,10 @@ use serde_json::Value;
 use super::edit::{Conversion, GATEWAY, GuardedEntry, MergePlan, ReplaceConnection, RewriteCommand, Step};
 use super::host_rules::HostRules;
 use super::tools::Tools;
-use crate::base::home::Home;
+use crate::base::own_program::Invocation;
 use crate::base::terminal::{Page, command_line};
-use crate::base::{own_program, path_text};
-use crate::config::{Config, ToolName};
+use crate::config::ToolName;
 use crate::hosts::{Document, Local, Location, Scope, Server};
-
-/// Variables that move mcp-verify's files. If one is set here or in an entry, the entry gets the paths.
-const RELOCATING: &[&str] = &["MCP_VERIFY_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
 
 const OWN_ENTRY: &str = "keeps its own entry, outside the gateway's routes";
 
@@ -36,13 +32,6 @@ pub enum Replaced {
     Connection(Conversion, Value),
 }
 
-/// The command with which a host starts mcp-verify. It cannot rely on the current environment.
-pub struct Invocation {
-    program: String,
-    path_flags: Vec<String>,
-    is_relocated: bool,
-}
-
 pub struct MergeContext<'a> {
     pub location: &'a Location,
     /// Every config that is being adopted.
@@ -57,34 +46,6 @@ pub struct ConfigEdit {
     pub steps: Vec<Step>,
 }
 
-impl Invocation {
-    pub fn new(config: &Config) -> Result<Self> {
-        let home = &config.home;
-        let usual = Home::locate(None, None);
-        let (program, file) = (path_text(&own_program::lasting_path(home)?)?, path_text(&home.config)?);
-        Ok(Self {
-            program,
-            path_flags: vec!["--config".into(), file, "--data".into(), path_text(home.data())?],
-            is_relocated: RELOCATING.iter().any(|name| std::env::var_os(name).is_some())
-                || !usual.is_ok_and(|it| it == *home),
-        })
-    }
-
-    pub fn words<'a>(
-        &self,
-        subcommand: &str,
-        tools: impl IntoIterator<Item = &'a str>,
-        entries: &[&Local],
-    ) -> Vec<String> {
-        let mut variables = entries.iter().flat_map(|entry| entry.env.keys());
-        let needs_paths =
-            self.is_relocated || variables.any(|name| name == "HOME" || RELOCATING.contains(&name.as_str()));
-        let start =
-            [self.program.clone(), subcommand.into()].into_iter().chain(tools.into_iter().map(Into::into));
-        start.chain(self.path_flags.iter().filter(|_| needs_paths).cloned()).collect()
-    }
-}
-
 impl ConfigEdit {
     pub fn redirect(&mut self, change: &Redirect, invocation: &Invocation) -> Result<()> {
         let Redirect { keys, local, replaced, tool } = change;
@@ -93,7 +54,7 @@ impl ConfigEdit {
             Replaced::Connection(_, before) => entry.to_value() == *before,
         });
         ensure!(is_unchanged, "it changed meanwhile");
-        let words = invocation.words("run", [tool.as_str()], &[local]);
+        let words = invocation.words("run", [tool.as_str()], local.env.keys());
         let (document, step) = match replaced {
             Replaced::Words(count) => {
                 RewriteCommand::apply(&self.document, keys, *count, tool.as_str(), &words)
@@ -160,7 +121,7 @@ impl ConfigEdit {
             let Some(guarded) = GuardedEntry::at(document, &entry.keys, "run") else { continue };
             let mut join = || {
                 let tools = guarded.tools.iter().map(|it| &**it);
-                let words = invocation.words("run", tools.clone(), &[&guarded.local]);
+                let words = invocation.words("run", tools.clone(), guarded.local.env.keys());
                 ensure!(guarded.local.words.starts_with(&words), "it starts mcp-verify in another way");
                 // Rules that were written for a server which is in the gateway already use its new name.
                 if self.document.at(&entry.keys).is_some() {
@@ -181,7 +142,11 @@ impl ConfigEdit {
             return Ok(());
         }
         let entries: Vec<_> = members.values().collect();
-        let words = invocation.words("serve", plan.tools.iter().map(|it| &**it), &entries);
+        let words = invocation.words(
+            "serve",
+            plan.tools.iter().map(|it| &**it),
+            entries.iter().flat_map(|it| it.env.keys()),
+        );
         let (document, step) = plan.apply(&words)?;
         let replaced = joining.join(", ");
         page.line(format_args!("{name}: one entry, with their variables, takes the place of {replaced}"));

@@ -31,6 +31,7 @@ pub use undo::undo;
 
 use crate::base::home::Home;
 use crate::base::own_program;
+use crate::base::own_program::Invocation;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page, command_line, count};
 use crate::config::Config;
@@ -38,7 +39,7 @@ use crate::hosts::{CommandKind, Entry, Local, Location, Scope, Server, discover}
 use crate::install::remote::NeedsSignIn;
 use crate::install::{TrialFailed, access, non_secret};
 use crate::tool::grants::Grant;
-use config_edit::{ConfigEdit, Invocation, MergeContext, Redirect, Replaced};
+use config_edit::{ConfigEdit, MergeContext, Redirect, Replaced};
 use data::WouldLoseData;
 use edit::ReplaceConnection;
 use host_rules::HostRules;
@@ -77,7 +78,7 @@ struct Adoption<'a> {
 pub fn adopt(home: Home, locations: &[Location], options: Options) -> Result<Status> {
     let record = UndoRecord::open(&home)?;
     let config = Config::load_or_empty(home)?;
-    let (tools, invocation, page) = (Tools::new(&config)?, Invocation::new(&config)?, Page::default());
+    let (tools, invocation, page) = (Tools::new(&config)?, Invocation::new(&config.home)?, Page::default());
     let mut run = Adoption {
         tools,
         invocation,
@@ -256,7 +257,7 @@ impl Adoption<'_> {
             _ => return self.adopt_program(location, entry, &local, edit),
         };
         let replaced = Replaced::Connection(proposal.conversion.clone(), node.to_value());
-        let new = |tool: &str| self.invocation.words("run", [tool], &[&local]);
+        let new = |tool: &str| self.invocation.words("run", [tool], local.env.keys());
         // An entry that cannot be edited must cost no sign-in, and leave no tool.
         ReplaceConnection::apply(&edit.document, &entry.keys, &proposal.conversion, &stem, &new(&stem))?;
         if matches!(location.scope, Scope::Project(_)) || !location.is_known() {
@@ -309,7 +310,7 @@ impl Adoption<'_> {
         } else {
             (" --", format!(" ({kept} kept as written)"))
         };
-        let new = self.invocation.words("run", [change.tool.as_str()], &[local]);
+        let new = self.invocation.words("run", [change.tool.as_str()], local.env.keys());
         page.field("entry", format_args!("{} (line {})", entry.name, entry.line))
             .line(format_args!("  - {}{kept}", command_line(&local.words[..replaced])))
             .line(format_args!("  + {}{dashes}{kept}", command_line(&new)))

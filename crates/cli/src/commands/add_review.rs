@@ -190,15 +190,12 @@ pub fn confirm_and_commit(
     if !terminal::confirm(&format!("Trust {name} as shown?"), yes)? {
         return Ok(Status::REFUSED);
     }
+    let command = own_program::Invocation::new(home)?.words("run", [name.as_str()], []);
     own_program::keep(home)?;
     commit()?;
-    let flags = if home.is_personal() { String::new() } else { home.flags() };
     Page::default()
         .line(format_args!("added {name} to {}", home.config.display()))
-        .line(format_args!(
-            "Have your host start it as: {}{flags} run {name}",
-            own_program::lasting_path(home)?.display()
-        ))
+        .line(format_args!("Have your host start it as: {}", terminal::command_line(&command)))
         .print()?;
     Ok(Status::PASSED)
 }
