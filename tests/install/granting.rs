@@ -131,3 +131,13 @@ fn with_no_flag_it_lists_and_offers_what_was_refused() {
     on_terminal(&lab, &lab.command("grant caller"), "y\nn\n").succeeds();
     assert!(has_port(&refused()[0], ports[1]) && refused()[1].is_null());
 }
+
+#[test]
+fn revoking_the_last_grant_leaves_no_empty_list_or_table() {
+    let lab = Lab::new();
+    lab.configure("[tools.a]\npath = 'a'\nmanifest = 'b'\nsigners = ['release']");
+    let before = lab.read(Lab::CONFIG);
+    lab.run("grant a --network a.test --pass-env TOKEN").succeeds();
+    lab.run("grant a --network a.test --pass-env TOKEN --revoke").succeeds();
+    assert_eq!(lab.read(Lab::CONFIG), before);
+}

@@ -19,6 +19,7 @@ fn a_key_that_would_mean_nothing_or_leak_is_a_config_error() {
         ("manifest = 'a'", "`manifest`"),
         ("signers = ['release']", "`signers`"),
         ("version = '1.0.0'", "`version`"),
+        ("eager = true", "`eager`"),
         ("args = ['a']", "`args`"),
         ("env = { A = 'hush' }", "`env`"),
         ("sandbox.memory_mb = 64", "`memory_mb`"),

@@ -222,6 +222,7 @@ impl Table {
             ("saves_beside", self.saves_beside.is_some()),
             ("state", self.state.is_some()),
             ("flat", self.flat),
+            ("eager", self.eager),
             ("code", self.code.is_set()),
             ("args", !self.args.is_empty()),
             ("env", !self.env.is_empty()),

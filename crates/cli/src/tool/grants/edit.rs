@@ -66,6 +66,7 @@ pub fn insert(tool: &mut Item, grant: &Grant) -> Result<()> {
     let passed = tool.as_table_like_mut().and_then(|tool| tool.get_mut("pass_env")?.as_array_mut());
     if let Some(((variable, _), passed)) = credential.zip(passed) {
         remove_from(passed, |entry| entry == variable);
+        remove_if_empty(tool, "pass_env");
     }
     let (list, mut entry) =
         (list(tool, grant)?, Value::from(credential.map_or(&*grant.value, |(_, host)| host)));
@@ -92,6 +93,13 @@ fn remove(config: &Config, tool: &mut Item, grant: &Grant) -> Result<()> {
         remove_from(list, |entry| {
             Grant::written(&config.home, grant.kind, entry).is_ok_and(|it| it == *grant)
         });
+        match place(grant) {
+            (tables, key) if tables.is_empty() => remove_if_empty(tool, key),
+            (tables, key) => {
+                remove_if_empty(&mut tool[tables[0]], key);
+                remove_if_empty(tool, tables[0]);
+            }
+        }
         return Ok(());
     };
     remove_from(list, |entry| entry.parse::<Origin>().is_ok_and(|it| it.to_string() == host));
@@ -99,6 +107,20 @@ fn remove(config: &Config, tool: &mut Item, grant: &Grant) -> Result<()> {
         tool["credentials"].as_table_like_mut().map(|credentials| credentials.remove(variable));
     }
     Ok(())
+}
+
+/// Takes out a list or a table that holds nothing, unless a comment would go with it.
+fn remove_if_empty(outer: &mut Item, key: &str) {
+    let Some(outer) = outer.as_table_like_mut() else { return };
+    let Some((name, item)) = outer.get_key_value(key) else { return };
+    let is_empty =
+        item.as_array().is_some_and(Array::is_empty) || item.as_table_like().is_some_and(|it| it.is_empty());
+    let decors = [name.leaf_decor()].into_iter().chain(item.as_table().map(Table::decor));
+    let around = decors.flat_map(|decor| [decor.prefix(), decor.suffix()]).filter_map(|text| text?.as_str());
+    let text = around.collect::<String>() + &item.to_string();
+    if is_empty && !text.contains('#') {
+        outer.remove(key);
+    }
 }
 
 fn remove_from(list: &mut Array, is_it: impl Fn(&str) -> bool) {
@@ -119,18 +141,23 @@ fn remove_from(list: &mut Array, is_it: impl Fn(&str) -> bool) {
     }
 }
 
+/// The tables, within a tool's, that lead to a grant's list, and the key of that list.
+fn place(grant: &Grant) -> (Vec<&str>, &'static str) {
+    let (variable, _) = grant.as_credential().unwrap_or_default();
+    match grant.kind {
+        Kind::Read => (vec!["sandbox"], "read"),
+        Kind::Write => (vec!["sandbox"], "write"),
+        Kind::Network => (vec!["sandbox"], "network"),
+        Kind::Private => (vec!["sandbox"], "private"),
+        Kind::Socket => (vec!["sandbox"], "sockets"),
+        Kind::PassEnv => (vec![], "pass_env"),
+        Kind::Credential => (vec!["credentials", variable], "hosts"),
+    }
+}
+
 /// Finds a grant's list in a tool's table, and makes it if it is missing.
 fn list<'a>(tool: &'a mut Item, grant: &Grant) -> Result<&'a mut Array> {
-    let (variable, _) = grant.as_credential().unwrap_or_default();
-    let (tables, key): (&[&str], _) = match grant.kind {
-        Kind::Read => (&["sandbox"], "read"),
-        Kind::Write => (&["sandbox"], "write"),
-        Kind::Network => (&["sandbox"], "network"),
-        Kind::Private => (&["sandbox"], "private"),
-        Kind::Socket => (&["sandbox"], "sockets"),
-        Kind::PassEnv => (&[], "pass_env"),
-        Kind::Credential => (&["credentials", variable], "hosts"),
-    };
+    let (tables, key) = place(grant);
     let table = tables.iter().fold(tool, |outer, name| {
         if let Some(outer) = outer.as_table_mut().filter(|outer| !outer.is_dotted()) {
             let mut new = Table::new();
