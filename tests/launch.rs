@@ -182,3 +182,11 @@ fn root_drops_to_the_configured_account_and_a_plain_user_is_refused() {
         .mentions("uid")
         .mentions("root");
 }
+
+#[test]
+fn a_failure_advises_explain_only_if_that_was_not_given() {
+    let lab = Lab::new();
+    lab.tool("fails").shell("exit 3").install();
+    lab.run("exec fails").exits(3).mentions("--explain names it");
+    lab.run("exec fails --explain").exits(3).mentions("ended with status 3").omits("--explain");
+}

@@ -1,6 +1,7 @@
 //! A hostile tool in every mode. Each case first succeeds unconfined, against what the test made.
 
 mod autorun;
+mod data_folder;
 mod explain;
 mod files;
 mod grants;

@@ -40,6 +40,8 @@ pub struct Profile {
     pub protected: Vec<PathBuf>,
     /// Protected paths that no `read` grant shows either.
     pub secrets: Vec<PathBuf>,
+    /// Folders that a `read` grant on a folder above them leaves out. A grant on one, or inside it, still counts.
+    pub excluded: Vec<PathBuf>,
     /// Paths that are kept from it as `secrets` are, sockets included. An attempt to reach one is reported.
     pub denied: Vec<PathBuf>,
     /// Relative paths, such as `.mcp.json`, that the tool may not write at any depth of a `write` grant.
@@ -93,6 +95,7 @@ impl Profile {
             writable_by_tools: Vec::new(),
             protected: Vec::new(),
             secrets: Vec::new(),
+            excluded: Vec::new(),
             denied: Vec::new(),
             project_configs: Vec::new(),
             network: Network::default(),

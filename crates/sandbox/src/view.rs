@@ -86,6 +86,8 @@ pub struct View {
     pub sockets: Vec<PathBuf>,
     /// What no share shows.
     pub hidden: Vec<PathBuf>,
+    /// The canonical paths of the profile's `excluded`, which no share of a folder above them shows.
+    excluded: Vec<PathBuf>,
     /// The canonical paths of the profile's `denied`, which are hidden too.
     pub denied: Vec<PathBuf>,
     /// The links in the state folder that stand for grants in the person's home, with the canonical path of each.
@@ -116,6 +118,8 @@ impl View {
             .flat_map(|path| paths::resolve(path))
             .collect();
         view.denied = profile.denied.iter().flat_map(|path| paths::resolve(path)).map(|it| it.path).collect();
+        view.excluded =
+            profile.excluded.iter().flat_map(|path| paths::resolve(path)).map(|it| it.path).collect();
         let mut hidden: Vec<_> = secrets.iter().map(|secret| secret.path.as_path()).collect();
         hidden.extend(["/proc", "/dev"].map(Path::new));
         let unreadable = hidden.clone();
@@ -243,7 +247,9 @@ impl View {
             // A grant does not widen by becoming a link, or a folder where it was a file.
             let fits =
                 path.symlink_metadata().is_ok_and(|now| !(now.is_symlink() || is_file && now.is_dir()));
-            if fits && !path.ancestors().any(|above| shares.contains_key(above)) {
+            let nearest =
+                path.ancestors().find(|above| shares.contains_key(*above) || self.is_excluded(above));
+            if fits && !nearest.is_some_and(|above| shares.contains_key(above)) {
                 self.survey_path(path, &mut shares);
             }
         }
@@ -256,12 +262,14 @@ impl View {
         if self.hidden.iter().any(|secret| path.starts_with(secret)) {
             return;
         }
+        let is_below = |inner: &PathBuf| inner != path && inner.starts_with(path);
         if found.is_symlink() {
             shares.extend(path.read_link().map(|target| (path.into(), Share::Link(target))));
-        } else if found.is_dir() && self.hidden.iter().any(|secret| secret.starts_with(path)) {
+        } else if found.is_dir() && self.hidden.iter().chain(&self.excluded).any(is_below) {
             shares.insert(path.into(), Share::Listed);
-            for child in fs::read_dir(path).into_iter().flatten().flatten() {
-                self.survey_path(&child.path(), shares);
+            let children = fs::read_dir(path).into_iter().flatten().flatten().map(|child| child.path());
+            for child in children.filter(|child| !self.is_excluded(child)) {
+                self.survey_path(&child, shares);
             }
         } else {
             shares.insert(
@@ -269,6 +277,10 @@ impl View {
                 Share::Whole { is_folder: found.is_dir(), id: (found.dev(), found.ino()) },
             );
         }
+    }
+
+    fn is_excluded(&self, path: &Path) -> bool {
+        self.excluded.iter().any(|folder| folder == path)
     }
 
     fn grant(&mut self, found: Resolved, is_writable: bool) {

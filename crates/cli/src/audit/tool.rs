@@ -131,11 +131,11 @@ impl Audit<'_> {
             let message = "its definitions can change from one launch to the next";
             self.add("surface-unpinned", severity, message, fix);
         }
-        let withheld = reviewed
-            .unreviewed(Withheld::new(&self.config.home, self.name.as_str(), digest).load().definitions);
-        if !withheld.is_empty() {
+        let stored = Withheld::new(&self.config.home, self.name.as_str(), digest).load();
+        let withheld = reviewed.unreviewed(stored.definitions).len() + usize::from(stored.has_left_out);
+        if withheld > 0 {
             let message =
-                format!("the guard withheld {} that nobody reviewed", count(withheld.len(), "definition"));
+                format!("the guard withheld {} that nobody reviewed", count(withheld, "definition"));
             self.add("surface-changed", Severity::Medium, message, fix);
         }
         Ok(())

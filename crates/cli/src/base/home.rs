@@ -6,6 +6,26 @@ use mcp_verify_verifier::Digest;
 use super::canonical;
 use super::terminal::command_line;
 
+/// What we keep in the data folder, apart from the installs and the copy of this program. No tool may see any of it.
+const PRIVATE: &[&str] = &[
+    "adopted",
+    "advisories",
+    "baselines",
+    "keys",
+    "log",
+    "logins",
+    "pending",
+    "questions",
+    "recordings",
+    "refused",
+    "registry",
+    "reset",
+    "scratch",
+    "state",
+    "synced",
+    "withheld",
+];
+
 /// The places of our config and data. The working directory plays no part in them, because hosts start
 /// servers inside repositories that nobody has vetted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,11 +63,12 @@ impl Home {
     /// The flags, each after a space, that lead a command in a fresh shell to these places. A host may have
     /// set `MCP_VERIFY_HOME` for us alone, so that variable counts for nothing here.
     pub fn flags(&self) -> String {
+        let usual = Self::usual();
         let places = [
-            ("--config", &self.config, dirs::config_dir().map(|it| it.join("mcp-verify/mcp-verify.toml"))),
-            ("--data", &self.data, dirs::data_local_dir().map(|it| it.join("mcp-verify"))),
+            ("--config", &self.config, usual.as_ref().map(|it| &it.config)),
+            ("--data", &self.data, usual.as_ref().map(|it| &it.data)),
         ];
-        let unusual = places.into_iter().filter(|(_, place, usual)| usual.as_ref() != Some(place));
+        let unusual = places.into_iter().filter(|(_, place, usual)| *usual != Some(*place));
         unusual
             .map(|(flag, place, _)| format!(" {flag} {}", command_line(&[place.display().to_string()])))
             .collect()
@@ -55,6 +76,26 @@ impl Home {
 
     pub fn data(&self) -> &Path {
         &self.data
+    }
+
+    /// Everything of ours in the data folder that no grant may reach, whether or not it exists yet.
+    pub fn private_paths(&self) -> impl Iterator<Item = PathBuf> {
+        PRIVATE.iter().map(|name| self.data.join(name))
+    }
+
+    fn private(&self, name: &str) -> PathBuf {
+        debug_assert!(PRIVATE.contains(&name), "{name} must be listed, so that grants cannot reach it");
+        self.data.join(name)
+    }
+
+    /// The places that are used with no flag, and with neither a flag nor `MCP_VERIFY_HOME`.
+    pub fn defaults() -> impl Iterator<Item = Self> {
+        Self::locate(None, None).into_iter().chain(Self::usual())
+    }
+
+    fn usual() -> Option<Self> {
+        let (config, data) = (dirs::config_dir()?, dirs::data_local_dir()?);
+        Some(Self { config: config.join("mcp-verify/mcp-verify.toml"), data: data.join("mcp-verify") })
     }
 
     /// Resolves a path from the config. A relative one starts beside the config, and `~` is the user's home.
@@ -75,7 +116,7 @@ impl Home {
 
     /// The folder of this machine's records of shared configs.
     pub fn synced(&self) -> PathBuf {
-        self.data.join("synced")
+        self.private("synced")
     }
 
     /// The record of this config, however the path to its folder is spelt.
@@ -102,19 +143,13 @@ impl Home {
         self.config.with_file_name("mcp-verify.lock")
     }
 
-    /// The paths of which one changes whenever the config, its lock or what was accepted of it does.
-    pub fn config_files(&self) -> Vec<PathBuf> {
-        // A record is replaced by renaming, which changes its folder.
-        vec![self.config.clone(), self.lock(), self.synced()]
-    }
-
     /// The copy of this program that hosts start, if it was run from a package manager's cache.
     pub fn program(&self) -> PathBuf {
         self.data.join("bin/mcp-verify")
     }
 
     pub fn keys(&self) -> PathBuf {
-        self.data.join("keys")
+        self.private("keys")
     }
 
     /// The public half of the key that signs what this user accepts, which may not exist yet. A key whose private
@@ -143,70 +178,70 @@ impl Home {
     }
 
     pub fn logs(&self) -> PathBuf {
-        self.data.join("log")
+        self.private("log")
     }
 
     pub fn states(&self) -> PathBuf {
-        self.data.join("state")
+        self.private("state")
     }
 
     /// The folder where `fetch` keeps each registry's last index and revocations. Verification depends on
     /// it.
     pub fn registry(&self) -> PathBuf {
-        self.data.join("registry")
+        self.private("registry")
     }
 
     /// The folder of the local copy of OSV's records.
     pub fn advisories(&self) -> PathBuf {
-        self.data.join("advisories")
+        self.private("advisories")
     }
 
     /// The folder of definitions that a guard withheld, which are kept for `approve` to show.
     pub fn withheld(&self) -> PathBuf {
-        self.data.join("withheld")
+        self.private("withheld")
     }
 
     /// The folder of original host entries, which `adopt --undo` restores.
     pub fn adopted(&self) -> PathBuf {
-        self.data.join("adopted")
+        self.private("adopted")
     }
 
     /// The folder of the `add` commands that wait for a grant.
     pub fn pending(&self) -> PathBuf {
-        self.data.join("pending")
+        self.private("pending")
     }
 
     /// The folder of the tokens for remote servers.
     pub fn logins(&self) -> PathBuf {
-        self.data.join("logins")
+        self.private("logins")
     }
 
     /// The folder of the grants that each tool has lacked.
     pub fn refused(&self) -> PathBuf {
-        self.data.join("refused")
+        self.private("refused")
     }
 
     /// The folder of what each tool usually does.
     pub fn baselines(&self) -> PathBuf {
-        self.data.join("baselines")
+        self.private("baselines")
     }
 
     /// The folder of each server's answers to listings, by which `serve` puts off its start.
     pub fn recordings(&self) -> PathBuf {
-        self.data.join("recordings")
+        self.private("recordings")
     }
 
     /// The folder of the questions that wait for `consent`.
     pub fn questions(&self) -> PathBuf {
-        self.data.join("questions")
+        self.private("questions")
     }
 
     /// The file that `reset` writes to end every conversation.
     pub fn reset(&self) -> PathBuf {
-        self.data.join("reset")
+        self.private("reset")
     }
 
     pub fn scratch(&self) -> PathBuf {
-        self.data.join("scratch")
+        self.private("scratch")
     }
 }

@@ -41,9 +41,15 @@ pub fn review(home: Home, name: &str, args: &[std::ffi::OsString], yes: bool) ->
     let withheld = Withheld::new(&config.home, name.as_str(), digest).load();
     let fresh = reviewed.needing_review(&shown, withheld.definitions.clone());
     ensure_no_secret(&fresh, rules::passed_variables(tool))?;
+    if withheld.has_left_out {
+        terminal::warn(format_args!(
+            "{name} once showed a definition that holds a secret from `pass_env`, which was not kept and cannot be approved"
+        ));
+    }
 
     let mut page = Page::default();
     if fresh.is_empty() {
+        withheld.clear();
         page.line(format_args!("{name} shows nothing that is not pinned")).print()?;
         return Ok(Status::PASSED);
     }

@@ -64,7 +64,7 @@ pub fn run(home: Home, Args { launch, sanitize }: &Args) -> Result<Status> {
         let fields = json!({"action": "exec", "found": report});
         record_or_warn(&config.log(), Event::Redaction, &launch.name, fields);
     }
-    Ok(explain::exit(&launch.name, local.tool, &running.wait()))
+    Ok(explain::exit(&launch.name, local.tool, &running.wait(), launch.explain))
 }
 
 fn clean_output(running: &mut Running, sanitizer: &Sanitizer) -> Report {

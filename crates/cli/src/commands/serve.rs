@@ -35,7 +35,7 @@ pub fn run(home: Home, args: &Args) -> Result<Status> {
 }
 
 fn load(home: Home) -> Result<(Arc<Config>, Stamp)> {
-    let stamp = Stamp::of(&home.config_files());
+    let stamp = Stamp::of(&rules::config_files(&home));
     Ok((Config::load(home)?.into(), stamp))
 }
 

@@ -80,7 +80,13 @@ impl Sandbox {
     }
 
     /// Whether the tool can send data to another program, over the network or through a socket.
+    /// Without seccomp it can, with no grant: to any socket that it sees, and without namespaces to any host.
     pub fn can_connect(&self) -> bool {
+        self.grants_connections() || self.waive.contains(&Layer::Seccomp)
+    }
+
+    /// Whether it is granted a host or a socket.
+    pub fn grants_connections(&self) -> bool {
         self.has_hosts() || !self.sockets.is_empty()
     }
 

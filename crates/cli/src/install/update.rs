@@ -157,7 +157,7 @@ pub fn prepare_update(
         return Ok(Some(candidate));
     }
     let sandbox = &tool.sandbox;
-    let has_outlets = sandbox.can_connect() || !sandbox.write.is_empty();
+    let has_outlets = sandbox.grants_connections() || !sandbox.write.is_empty();
     let mut outcome = candidate.try_out(trial, Reach::ReadOnly);
     let doubt = match &outcome {
         Err(cause) => has_outlets.then(|| cause.root_cause().to_string()),

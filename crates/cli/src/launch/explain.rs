@@ -22,7 +22,7 @@ pub(super) fn print_layers(running: &Running) {
 }
 
 /// Prints why a tool ended, if the sandbox may have had a part in it, and returns the status to exit with.
-pub fn exit(name: &str, tool: &Tool, exit: &Exit) -> Status {
+pub fn exit(name: &str, tool: &Tool, exit: &Exit, is_explained: bool) -> Status {
     let limits = tool.sandbox.limits();
     let table = format!("[tools.{name}.sandbox]");
     let timed_out = exit.breach.is_some_and(|breach| breach.key == "timeout_ms");
@@ -38,8 +38,9 @@ pub fn exit(name: &str, tool: &Tool, exit: &Exit) -> Status {
         ];
         let silent: Vec<_> =
             silent.iter().filter_map(|(key, limit)| Some(format!("{key} = {}", (*limit)?))).collect();
+        let advice = if is_explained { "" } else { " If it looked for a file in vain, --explain names it;" };
         terminal::note(format_args!(
-            "mcp-verify: {name} ended with status {}. If it looked for a file in vain, --explain names it; {table} has {}",
+            "mcp-verify: {name} ended with status {}.{advice} {table} has {}",
             exit.status,
             if silent.is_empty() { "its limits".into() } else { silent.join(", ") }
         ));

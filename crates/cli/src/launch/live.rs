@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use mcp_verify_gateway::{Permission, Refusal, Regrant, SandboxEvents, Stamp};
+use mcp_verify_gateway::{Permission, Refusal, Regrant, SandboxEvents};
 use mcp_verify_policy::network::{Asker, RefusedHost};
 use mcp_verify_policy::sanitize::Sanitizer;
 use mcp_verify_sandbox::{Event, Handle};
@@ -20,23 +20,13 @@ use crate::tool::rules;
 /// A running local server, and the grants that are in force for it.
 pub(super) struct Live {
     pub handle: Handle,
-    pub stamp: Stamp,
     pub grants: Vec<Grant>,
     pub credentials: Credentials,
 }
 
 impl Live {
-    pub fn regrant(&mut self, home: &Home, name: &str, stamp: &Stamp) -> Option<Regrant> {
-        if !self.stamp.advance_to(stamp) {
-            return None;
-        }
-        // A config that is being edited may be broken for a moment, and must not end the server.
-        let warn = |cause| terminal::warn(format_args!("{name} keeps the grants that it has: {cause:#}"));
-        self.follow_config(home, name).map_err(warn).ok()?
-    }
-
-    fn follow_config(&mut self, home: &Home, name: &str) -> Result<Option<Regrant>> {
-        let config = Config::load(home.clone())?;
+    pub fn follow_config(&mut self, config: &Config, name: &str) -> Result<Option<Regrant>> {
+        let home = &config.home;
         // A tool that has left the config, or whose rules no longer load, is refused when it starts again.
         let Ok((_, tool)) = config.tool(name) else { return Ok(Some(Regrant::Narrower)) };
         if let Err(refusal) = config.require_accepted(name) {
@@ -57,7 +47,7 @@ impl Live {
         if lost.is_empty() && gained.is_empty() {
             return Ok(None);
         }
-        let Ok(rules) = rules::for_server(&config, name, tool) else { return Ok(Some(Regrant::Narrower)) };
+        let Ok(rules) = rules::for_server(config, name, tool) else { return Ok(Some(Regrant::Narrower)) };
         let is_replaced = self.handle.replace_network(rules.network.clone());
         let is_followed = |changes: &[&Grant]| changes.iter().all(|grant| is_host(grant) && is_replaced);
         let regrant = match (is_followed(&lost), is_followed(&gained)) {

@@ -66,15 +66,7 @@ impl<'a> LocalTool<'a> {
         let settings = Self::settings_of((name, tool))?;
         config.require_synced(name.as_str(), settings).map_err(Error::Refused)?;
         let (path, manifest) = (config.home.resolve(&settings.path), config.home.resolve(&settings.manifest));
-        let package = settings.package.as_deref().unwrap_or(name.as_str());
-        let mut trust =
-            signers.threshold(settings.threshold).name(package).revoke(&revocations::in_force(config)?);
-        if let Some(requirement) = &settings.version {
-            trust = trust.version(requirement.clone());
-        }
-        if settings.flat {
-            trust = trust.flat();
-        }
+        let mut trust = demands(config, name, settings, signers)?;
         if settings.code.is_set() {
             trust = trust.inspected_by(Arc::new(Blocker(settings.code.clone())));
         }
@@ -201,6 +193,17 @@ impl<'a> LocalTool<'a> {
         }
         replace_names(text, &folders)
     }
+}
+
+/// Adds to the trusted `signers` what a tool's settings and the revocations demand of its manifest.
+pub fn demands(config: &Config, name: &ToolName, settings: &Local, signers: Trust) -> Result<Trust> {
+    let package = settings.package.as_deref().unwrap_or(name.as_str());
+    let mut trust =
+        signers.threshold(settings.threshold).name(package).revoke(&revocations::in_force(config)?);
+    if let Some(requirement) = &settings.version {
+        trust = trust.version(requirement.clone());
+    }
+    Ok(if settings.flat { trust.flat() } else { trust })
 }
 
 fn replace_names(text: &str, folders: &[(&str, PathBuf)]) -> OsString {

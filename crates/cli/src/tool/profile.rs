@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use mcp_verify_sandbox::Profile;
 
 use super::protected::trust_files;
+use crate::base::home::Home;
 use crate::config::Config;
 use crate::hosts;
 
@@ -16,25 +17,24 @@ pub fn new(config: &Config, name: &str, state: PathBuf, scratch: PathBuf) -> Pro
     profile.writable_by_tools =
         write_grants.map(|path| home.resolve(path)).chain([home.states(), home.scratch()]).collect();
 
-    // The config is among the secrets because `env` holds other tools' tokens.
-    profile.secrets = vec![
-        home.config.clone(),
-        home.keys(),
-        home.states(),
-        home.scratch(),
-        home.logs(),
-        home.pending(),
-        home.logins(),
-    ];
+    let mut homes = vec![home.clone()];
+    for default in Home::defaults() {
+        profile.excluded.push(default.config.with_file_name(""));
+        if !homes.contains(&default) {
+            homes.push(default);
+        }
+    }
+    for home in &homes {
+        // A wide grant shows nothing of a data folder, so what a later release keeps there is hidden too.
+        profile.excluded.extend([home.data().into(), home.store()]);
+        // The config is among the secrets because `env` holds other tools' tokens.
+        profile.secrets.extend(home.private_paths().chain([home.config.clone()]));
+    }
     profile
         .secrets
         .extend(config.file.keys.values().map(|public| home.resolve(public).with_extension("key")));
 
-    profile.secrets.extend([home.refused(), home.baselines(), home.questions(), home.synced()]);
-    profile.secrets.push(home.recordings());
-
-    let own_folders = vec![home.store(), home.withheld(), home.reset(), home.adopted()];
-    profile.protected = [trust_files(config), hosts::user_configs(), own_folders].concat();
+    profile.protected = [trust_files(config), hosts::user_configs(), vec![home.store()]].concat();
     let code = config.file.local_tools().flat_map(|tool| tool.runtime.iter().chain([&tool.path]));
     profile.protected.extend(code.map(|path| home.resolve(path)));
     profile.home = dirs::home_dir();

@@ -53,7 +53,7 @@ impl<'a> RemoteTool<'a> {
         self.verdict(&Err(refusal.clone())).record_or_warn(&self.config.log());
     }
 
-    fn check_revocations(&self) -> Result<(), Refusal> {
+    pub fn check_revocations(&self) -> Result<(), Refusal> {
         let revoked = revocations::in_force(self.config)
             .map_err(|cause| Finding::new(Code::Unreadable, format!("{cause:#}")))?;
         // A person hashes the URL with or without the `/` that parsing adds, and `echo` adds a line end.
@@ -75,20 +75,23 @@ impl<'a> RemoteTool<'a> {
     /// Checks it against the floor, the revocations and the lock, and logs a refusal. This uses no network.
     pub fn admit(&self) -> Result<(), Refusal> {
         self.check_floor()?;
-        let now = self.new_pin()?;
+        self.new_pin()?;
+        self.check_lock().inspect_err(|refusal| self.log_refusal(refusal))
+    }
+
+    pub fn check_lock(&self) -> Result<(), Refusal> {
+        let digest = self.digest();
         let why = match self.pin() {
             None if self.config.lock.is_some() => "the lock is missing, or does not pin this tool".into(),
             Some(pin) if pin.version != VERSION => {
                 format!("the lock pins a verified release, {}, and this is a remote server", pin.version)
             }
-            Some(pin) if pin.digest != now.digest => {
-                format!("the lock pins another URL ({:.12}), and this is {:.12}", pin.digest, now.digest)
+            Some(pin) if pin.digest != digest => {
+                format!("the lock pins another URL ({:.12}), and this is {:.12}", pin.digest, digest)
             }
             _ => return Ok(()),
         };
-        let refusal = Finding::new(Code::LockMismatch, why).into();
-        self.log_refusal(&refusal);
-        Err(refusal)
+        Err(Finding::new(Code::LockMismatch, why).into())
     }
 
     /// Prepares a connection whatever the lock says. Nothing is sent before its first message.

@@ -10,8 +10,10 @@ use mcp_verify_policy::contract::Schema;
 use mcp_verify_policy::sanitize::{Reach, Sanitizer};
 use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_verifier::files;
+use mcp_verify_verifier::registry::Store;
 
-use crate::config::{Config, Tool};
+use crate::base::home::Home;
+use crate::config::{Config, Tool, floor};
 
 /// Returns the rules for one server. Its pinned definitions are added later, once it has been verified.
 pub fn for_server(config: &Config, name: &str, tool: &Tool) -> Result<Rules> {
@@ -77,6 +79,14 @@ fn is_path(value: &str) -> bool {
     path.is_absolute() && (path.exists() || is_in_folder && !value.contains([':', '=', '?', ';', ',']))
 }
 
+/// The paths of which one changes whenever the config, its lock, what was accepted of it, the fetched revocations
+/// or the floor does. Each costs a system call before every message of the host's.
+pub fn config_files(home: &Home) -> Vec<PathBuf> {
+    let fetched = Store::new(home.registry()).revocations_file();
+    // A record of what was accepted is replaced by renaming, which changes its folder.
+    vec![home.config.clone(), home.lock(), home.synced(), fetched, floor::PATH.into()]
+}
+
 pub fn routing(config: &Config) -> Routing {
     let routes = &config.file.routes;
     let mut routing = Routing::default();
@@ -84,7 +94,7 @@ pub fn routing(config: &Config) -> Routing {
     routing.quota = Quota::new(routes.conversation_tokens, routes.source_tokens);
     routing.idle = routes.idle_minutes.map(|minutes| minutes.0);
     routing.reset_file = Some(config.home.reset());
-    routing.config_files = config.home.config_files();
+    routing.config_files = config_files(&config.home);
     routing.questions = Some(config.home.questions());
     routing.consent_command = ("mcp-verify consent".into(), config.home.flags());
     routing

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use mcp_verify_policy::contract::Schema;
+use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_policy::surface::{Surface, item_key, variant_key};
 use mcp_verify_verifier::{Digest, Pin, files};
 use serde::{Deserialize, Serialize};
@@ -157,11 +158,15 @@ pub struct Withheld {
     file: PathBuf,
     digest: Digest,
     pub definitions: Definitions,
+    /// Whether a definition was left out because it holds a secret, and so could never be approved.
+    #[serde(default)]
+    pub has_left_out: bool,
 }
 
 impl Withheld {
     pub fn new(home: &Home, name: &str, digest: Digest) -> Self {
-        Self { file: home.withheld().join(format!("{name}.json")), digest, definitions: Definitions::new() }
+        let file = home.withheld().join(format!("{name}.json"));
+        Self { file, digest, definitions: Definitions::new(), has_left_out: false }
     }
 
     /// Reads the stored definitions. They are only a reminder, so a file that is unreadable or that belongs
@@ -169,12 +174,19 @@ impl Withheld {
     pub fn load(mut self) -> Self {
         let json = files::read(&self.file, WITHHELD_MIB).unwrap_or_default();
         let stored = serde_json::from_slice::<Self>(&json).ok().filter(|stored| stored.digest == self.digest);
-        self.definitions = stored.map(|stored| stored.definitions).unwrap_or_default();
+        (self.definitions, self.has_left_out) =
+            stored.map(|it| (it.definitions, it.has_left_out)).unwrap_or_default();
         self
     }
 
-    pub fn add(&mut self, key: &str, definition: &Value) {
-        self.definitions.insert(key.into(), definition.clone());
+    /// Stores a definition, unless it holds one of the server's `secrets`. `approve` could not be left to find
+    /// that, since the person's terminal may lack the variables that the host gives to the server.
+    pub fn add(&mut self, key: &str, definition: &Value, secrets: &KnownSecrets) {
+        if secrets.is_in(key) || secrets.is_in(&definition.to_string()) {
+            self.has_left_out = true;
+        } else {
+            self.definitions.insert(key.into(), definition.clone());
+        }
         match serde_json::to_vec(self).ok().filter(|json| json.len() as u64 <= WITHHELD_MIB << 20) {
             Some(json) => _ = files::write_private(&self.file, &json),
             None => _ = self.definitions.remove(key),

@@ -2,6 +2,7 @@
 //! fixed at launch, so for those the server is started again behind the host's connection.
 
 use super::Session;
+use super::upstream::State;
 use crate::protocol::Method;
 use crate::rules::Regrant;
 
@@ -11,6 +12,8 @@ impl Session {
         let upstream = &mut self.upstreams[index];
         upstream.guard.forget_refusals(|_| true);
         match regrant {
+            // The rules that come with its start would replace these.
+            _ if matches!(upstream.state, State::Starting { .. }) => upstream.is_outdated = true,
             Regrant::Network(rules) => upstream.guard.set_network(*rules),
             Regrant::Wider(rules) => {
                 upstream.guard.set_network(*rules);

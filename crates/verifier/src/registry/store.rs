@@ -61,6 +61,11 @@ impl Store {
         }
     }
 
+    /// The file that changes when a fetch brings a revocation.
+    pub fn revocations_file(&self) -> PathBuf {
+        self.folder.join(REVOKED)
+    }
+
     /// Waits for other fetches, and keeps them out until the result is dropped.
     pub fn lock(&self) -> Result<LockedStore<'_>, Error> {
         Ok(LockedStore { store: self, _lock: lock(&self.folder)? })

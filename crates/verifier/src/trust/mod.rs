@@ -148,6 +148,33 @@ impl Trust {
         if findings.is_empty() { Ok(signed.manifest) } else { Err(signed.manifest.refused(findings)) }
     }
 
+    /// Holds a tool that was verified earlier, perhaps under other demands, to these. Its files are not read
+    /// again. The file `manifest` counts only if it still holds that tool's manifest, as it may have been replaced.
+    pub fn recheck(&self, tool: &VerifiedTool, manifest: &Path) -> Vec<Finding> {
+        let saved = || match Envelope::load(manifest) {
+            Ok(envelope) if envelope.digest() == tool.digest() => {
+                self.revoked.of_saved(&envelope).or_else(|| self.revoked.of_file(manifest))
+            }
+            _ => self.revoked.of_file(manifest).filter(|_| self.flat),
+        };
+        let revoked_file = if self.revoked.digests.is_empty() { None } else { saved() };
+        let mut findings = self.manifest_findings(&Signed { revoked_file, ..tool.signed.clone() });
+
+        let (revoked, others): (Vec<_>, Vec<_>) =
+            tool.signers().partition(|key| self.revoked.keys.contains(key));
+        let is_trusted = |signer: &&Fingerprint| self.signers.iter().any(|key| key.fingerprint() == **signer);
+        if others.iter().filter(is_trusted).count() < self.threshold.get() {
+            findings.push(match revoked.first() {
+                Some(key) => Finding::new(Code::Revoked, format!("the signer {key} is revoked")),
+                None => Finding::new(
+                    Code::SignerUntrusted,
+                    "too few of the keys that signed it are still trusted",
+                ),
+            });
+        }
+        findings
+    }
+
     /// Checks the signatures with `open`, then the manifest's claims, then every file.
     fn judge(
         &self,

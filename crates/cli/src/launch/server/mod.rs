@@ -1,6 +1,7 @@
 //! A configured tool as an MCP server that the gateway can start.
 
 pub mod recordings;
+mod running;
 mod standby;
 
 use std::ffi::OsString;
@@ -11,11 +12,12 @@ use anyhow::{Result, ensure};
 use mcp_verify_gateway::{Connection, Recording, Regrant, Rules, SandboxEvents, Server, Stamp};
 use mcp_verify_policy::Escaped;
 use mcp_verify_sandbox::{Error, Exit, Handle};
-use mcp_verify_verifier::Digest;
+use mcp_verify_verifier::{Digest, VerifiedTool};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use self::recordings::RecordingFile;
+use self::running::Run;
 use self::standby::Idle;
 use super::live::{self, Live};
 use super::log::LaunchLog;
@@ -56,7 +58,7 @@ struct State {
     status: Option<Status>,
     /// Why it last failed to start, in words for the host.
     failure: Option<String>,
-    live: Option<Live>,
+    run: Option<Run>,
     idle: Option<Idle>,
 }
 
@@ -65,8 +67,8 @@ pub(super) struct Started {
     pub connection: Connection,
     pub digest: Digest,
     pub reviewed: Reviewed,
-    /// Signals the tool, if it is local.
-    handle: Option<Handle>,
+    /// The release that runs and the means to signal it, if the tool is local.
+    local: Option<(VerifiedTool, Handle)>,
     watch: Option<Arc<Watch>>,
 }
 
@@ -85,15 +87,9 @@ pub(super) fn start(
             let mut request = Request::configured(&local, purpose, args)?;
             (request.profile.explain, request.observer) = (explain, observer);
             let Launched { tool, running, watch } = super::start(request)?;
-            let (reviewed, handle) =
-                (Reviewed::new(tool.manifest().surface(), local.pin)?, Some(running.handle()));
-            Ok(Started {
-                connection: process::connect(running, on_exit)?,
-                digest: tool.digest(),
-                reviewed,
-                handle,
-                watch,
-            })
+            let (reviewed, digest) = (Reviewed::new(tool.manifest().surface(), local.pin)?, tool.digest());
+            let local = Some((tool, running.handle()));
+            Ok(Started { connection: process::connect(running, on_exit)?, digest, reviewed, local, watch })
         }
         Kind::Remote(settings) => {
             ensure!(args.is_empty(), "a remote server takes no arguments; leave out `--` and what follows");
@@ -104,7 +100,7 @@ pub(super) fn start(
             }
             remote.admit().map_err(Error::Refused)?;
             let connection = super::connect(&remote, &LaunchLog::new(config, name.as_str(), purpose))?;
-            Ok(Started { connection, digest: remote.digest(), reviewed, handle: None, watch: None })
+            Ok(Started { connection, digest: remote.digest(), reviewed, local: None, watch: None })
         }
     }
 }
@@ -136,22 +132,23 @@ impl ConfiguredServer {
 
     fn start_with_rules(
         &self,
-        config: &Config,
+        config: &Arc<Config>,
         stamp: Stamp,
         events: Arc<dyn SandboxEvents>,
     ) -> Result<(Connection, Rules)> {
         let (name, tool) = config.tool(&self.name)?;
         let mut rules = rules::for_server(config, &self.name, tool)?;
         let reports = (self.explain, Some(live::observer(events.clone())));
-        let Started { connection, digest, reviewed, handle, watch } =
+        let Started { connection, digest, reviewed, local, watch } =
             start(config, (name, tool), Purpose::Serve, &self.args, reports, self.on_exit())?;
-        if let Some(handle) = handle {
+        let local = local.map(|(verified, handle)| {
             self.signals.forward_to(&self.name, handle.clone());
             let (home, name, sanitizer) = (config.home.clone(), self.name.clone(), rules.sanitizer.clone());
             handle.ask_about_hosts(live::HostAsker { home, name, sanitizer, events });
             let (grants, credentials) = (Grant::all_of(&config.home, tool), tool.credentials.clone());
-            self.state.lock().live = Some(Live { handle, stamp, grants, credentials });
-        }
+            (verified, Live { handle, grants, credentials })
+        });
+        self.state.lock().run = Some(Run { config: config.clone(), stamp, local });
         *self.watch.lock() = watch;
         let scratch = connection.scratch();
         let file = RecordingFile::new(config, &self.name).filter(|_| self.is_lazy && reviewed.is_pinned());
@@ -161,8 +158,9 @@ impl ConfiguredServer {
         rules.surface = reviewed.surface();
         rules.surface.scratch = scratch.clone();
         let mut withheld = Withheld::new(&config.home, &self.name, digest).load();
+        let secrets = rules::known_secrets(rules::passed_variables(tool));
         rules.on_withheld = Some(Box::new(move |key, definition| {
-            withheld.add(&scratch.pinned_text(key), &scratch.pinned(definition))
+            withheld.add(&scratch.pinned_text(key), &scratch.pinned(definition), &secrets)
         }));
         Ok((connection, rules))
     }
@@ -191,10 +189,11 @@ impl ConfiguredServer {
 
     /// Returns what to do when a local server has exited: keep its status, and stop signalling it.
     fn on_exit(&self) -> impl FnOnce(&Exit) + Send + 'static {
-        let (name, config) = (self.name.clone(), self.config.clone());
+        let (name, config, is_explained) = (self.name.clone(), self.config.clone(), self.explain);
         let (signals, state) = (self.signals.clone(), self.state.clone());
         move |exit| {
-            let status = config.tool(&name).ok().map(|(_, tool)| explain::exit(&name, tool, exit));
+            let status =
+                config.tool(&name).ok().map(|(_, tool)| explain::exit(&name, tool, exit, is_explained));
             *state.lock() = State { status, ..State::default() };
             signals.forget(&name);
         }
@@ -223,10 +222,10 @@ impl Server for ConfiguredServer {
         // A restart obeys the grants, the lock and the revocations as they are now.
         let home = &self.config.home;
         self.state.lock().idle = None;
-        let started = match (self.has_tried.set(()), Stamp::of(&home.config_files())) {
+        let started = match (self.has_tried.set(()), Stamp::of(&rules::config_files(home))) {
             (Ok(()), _) => self.start_with_rules(&self.config, self.stamp.clone(), events.into()),
             (_, stamp) => Config::load(home.clone())
-                .and_then(|config| self.start_with_rules(&config, stamp, events.into())),
+                .and_then(|config| self.start_with_rules(&config.into(), stamp, events.into())),
         };
         started.map_err(|cause| self.fail(cause))
     }
@@ -236,7 +235,7 @@ impl Server for ConfiguredServer {
         if state.idle.take_if(|idle| idle.is_outdated(home, &self.name, stamp)).is_some() {
             return Some(Regrant::Narrower);
         }
-        state.live.as_mut()?.regrant(home, &self.name, stamp)
+        state.run.as_mut()?.follow(&self.name, stamp)
     }
 
     fn sending(&self, method: &str, params: &Value) {
@@ -244,7 +243,12 @@ impl Server for ConfiguredServer {
     }
 
     fn end_permissions(&self) {
-        self.state.lock().live.iter().for_each(|live| live.handle.close_ungranted());
+        self.state
+            .lock()
+            .run
+            .iter()
+            .flat_map(|run| &run.local)
+            .for_each(|(_, live)| live.handle.close_ungranted());
     }
 
     fn real_path(&self, path: &Path) -> Option<PathBuf> {
@@ -252,7 +256,8 @@ impl Server for ConfiguredServer {
     }
 
     fn disconnected(&self, failure: Option<&str>) {
-        self.state.lock().status =
-            Some(LaunchLog::new(&self.config, &self.name, Purpose::Serve).disconnected(failure));
+        let status = Some(LaunchLog::new(&self.config, &self.name, Purpose::Serve).disconnected(failure));
+        let mut state = self.state.lock();
+        (state.status, state.run) = (status, None);
     }
 }

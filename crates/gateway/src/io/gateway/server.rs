@@ -77,6 +77,8 @@ impl Shared {
         };
         let is_local = signal.is_some();
         end.connect(outbox.clone(), Hooks { signal, on_withheld: rules.on_withheld.take() });
+        // Messages have waited for this launch, and the server may have been revoked while it took place.
+        self.regrant();
         announce(ServerInput::Started { rules: rules.into(), is_local });
 
         let mut cleaned = self.read_server(index, pipes.output, &outbox, &sanitizer);
