@@ -8,6 +8,7 @@ mod pinning;
 mod real;
 mod renewal;
 mod sign_in;
+mod sign_out;
 
 use std::path::PathBuf;
 

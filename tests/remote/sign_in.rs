@@ -81,7 +81,7 @@ fn a_launch_opens_no_browser_and_names_login_until_that_is_run() {
     lab.with_browser("login far").finish().succeeds().prints("signed in to far");
     let mut rpc = Rpc::initialized(lab.command("run far"));
     text_of(&rpc.call("echo", json!({}))["result"]);
-    lab.run("logout far").succeeds().prints("deleted the tokens");
+    lab.run("logout far").succeeds().prints("deleted the tokens").prints("were not revoked");
     assert_fails(&rpc.call("echo", json!({})), "mcp-verify login far");
     lab.run("logout far").succeeds().prints("was not signed in");
 }
@@ -208,6 +208,20 @@ fn a_configured_clients_secret_goes_only_to_its_own_issuer() {
 }
 
 #[test]
+fn the_metadata_of_a_url_with_a_last_slash_or_a_query_is_found_with_them_or_without() {
+    for (path, metadata_at) in
+        [("/mcp/", "/mcp/"), ("/mcp?tenant=a", "/mcp?tenant=a"), ("/mcp/?tenant=a", "/mcp")]
+    {
+        let lab = Lab::new();
+        let server = HttpServer::oauth(&lab);
+        lab.configure(&format!("[tools.far]\nurl = '{}'", server.at(path)));
+        turn(&lab, json!({"metadata_at": metadata_at, "resource": {"resource": server.at(path)}}));
+        lab.with_browser("login far").finish().succeeds().mentions("for: read");
+        assert_eq!(server.finish()[0]["resource"].as_str().map(|it| it.ends_with(path)), Some(true));
+    }
+}
+
+#[test]
 fn metadata_that_is_unsafe_opens_no_browser() {
     let lab = Lab::new();
     let server = HttpServer::oauth(&lab);
@@ -220,6 +234,8 @@ fn metadata_that_is_unsafe_opens_no_browser() {
         (json!({"provider": {"padding": "x".repeat(70_000)}}), "64 KiB"),
         (json!({"provider": {"registration_endpoint": null}}), "--client-id"),
         (json!({"resource": {"resource": server.at("/mc")}}), "another resource"),
+        (json!({"resource": {"resource": server.at("/mcp?tenant=other")}}), "another resource"),
+        (json!({"resource": {"resource": server.at("/mcp#part")}}), "another resource"),
     ] {
         turn(&lab, knobs);
         lab.with_browser("login far").finish().exits(2).mentions(cause);

@@ -43,7 +43,7 @@ enum Command {
     Remove(remove::Args),
     /// Sign in to a remote server, in a browser
     Login(login::Login),
-    /// Delete the tokens of a remote server
+    /// Delete and revoke the tokens of a remote server
     Logout(login::Logout),
     /// Make a signing key, NAME.key, and its public key, NAME.pem
     Keygen(keygen::Args),

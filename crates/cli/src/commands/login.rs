@@ -5,7 +5,7 @@ use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::{Config, ToolName};
 use crate::launch;
-use crate::oauth;
+use crate::oauth::{self, SignOut};
 use crate::tool::remote::RemoteTool;
 
 #[derive(clap::Args)]
@@ -40,12 +40,12 @@ pub fn login(home: Home, args: &Login) -> Result<Status> {
 }
 
 pub fn logout(home: &Home, Logout { name }: &Logout) -> Result<Status> {
-    terminal::print(if oauth::forget(home, name)? {
-        format!(
-            "deleted the tokens of {name}; to withdraw your consent too, see your account's connected apps"
-        )
-    } else {
-        format!("{name} was not signed in")
+    terminal::print(match oauth::forget(home, name)?.revoke() {
+        SignOut::Revoked => format!("deleted the tokens of {name}, and their issuer revoked them"),
+        SignOut::OnlyDeleted => format!(
+            "deleted the tokens of {name}; they were not revoked, so withdraw your consent in your account's connected apps"
+        ),
+        SignOut::NotSignedIn => format!("{name} was not signed in"),
     })?;
     Ok(Status::PASSED)
 }

@@ -40,7 +40,7 @@ impl<'a> Removal<'a> {
         let mut lock = edit.lock.clone();
         lock.iter_mut().for_each(|lock| _ = lock.tools.remove(name));
         edit.save(lock.as_ref())?;
-        oauth::forget(&config.home, name)?;
+        let tokens = oauth::forget(&config.home, name)?;
         store::retire_unused(&edit.config, name);
         grants::forget_refusals(&config.home, name.as_str());
         recordings::forget(&config.home, name.as_str());
@@ -48,6 +48,10 @@ impl<'a> Removal<'a> {
         if purge && state.exists() {
             fs::remove_dir_all(&state).with_context(|| format!("cannot delete {}", state.display()))?;
         }
-        Ok((fs::remove_dir(&state).is_err() && state.exists()).then_some(state))
+        let holds_data = fs::remove_dir(&state).is_err() && state.exists();
+        // An issuer may be slow to answer, and no other command should wait for that.
+        drop(edit);
+        tokens.revoke();
+        Ok(holds_data.then_some(state))
     }
 }

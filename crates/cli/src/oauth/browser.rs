@@ -34,14 +34,19 @@ pub struct Callback {
 impl Callback {
     /// Listens at a configured redirect URI, or else on a free port.
     pub fn listen(configured: Option<&str>) -> Result<Self> {
-        let url: Url = configured.unwrap_or("http://127.0.0.1:0").parse()?;
-        let port = url.port().unwrap_or_default();
-        let listeners = match url.host() {
+        let url = configured.map(Url::parse).transpose()?;
+        let port = url.as_ref().and_then(Url::port).unwrap_or_default();
+        let listeners = match url.as_ref().and_then(Url::host) {
+            // RFC 8252 asks for whichever version of IP the machine has.
+            None => vec![
+                TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+                    .or_else(|_| TcpListener::bind((Ipv6Addr::LOCALHOST, 0))),
+            ],
             Some(Host::Ipv4(address)) => vec![TcpListener::bind((address, port))],
             Some(Host::Ipv6(address)) => vec![TcpListener::bind((address, port))],
             // A browser may take `localhost` for either address. A machine may lack the second, but a program
             // that holds the port there would get the answer.
-            _ => match (
+            Some(Host::Domain(_)) => match (
                 TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
                 TcpListener::bind((Ipv6Addr::LOCALHOST, port)),
             ) {

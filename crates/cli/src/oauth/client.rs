@@ -1,12 +1,17 @@
 //! Our identity at an authorization server, and the requests for tokens that are made under it.
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use oauth2::basic::{BasicClient, BasicErrorResponseType, BasicRequestTokenError};
 use oauth2::http::Request;
-use oauth2::{AuthType, ClientId, ClientSecret, EndpointNotSet, EndpointSet, RequestTokenError, TokenUrl};
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use oauth2::{
+    AuthType, ClientId, ClientSecret, EndpointNotSet, EndpointSet, HttpRequest, RequestTokenError, TokenUrl,
+};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use url::form_urlencoded;
 
 use super::discovery::{Provider, lists};
 use super::web::Web;
@@ -22,6 +27,11 @@ pub struct Client {
     pub client_secret: Option<String>,
     token_endpoint_auth_method: Option<String>,
 }
+
+/// A provider's answer to a registration that it does not accept.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Rejected(String);
 
 type Protocol = BasicClient<EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
 
@@ -46,7 +56,12 @@ impl Client {
             Self { client_id: id.clone(), client_secret, token_endpoint_auth_method: None }
         } else {
             let is_public = methods.is_none() || lists(methods, "none");
-            register(web, provider, redirect_uri, if is_public { "none" } else { secret_method }, scope)
+            let attempt = |method| register(web, provider, redirect_uri, method, scope);
+            // A provider that lists no methods has only `client_secret_basic` by RFC 8414, yet many take `none`.
+            attempt(if is_public { "none" } else { secret_method })
+                .or_else(|cause| {
+                    if methods.is_none() && cause.is::<Rejected>() { attempt(BASIC) } else { Err(cause) }
+                })
                 .with_context(|| {
                     format!(
                         "cannot register with {:.200}; register a client there yourself, and name it in \
@@ -67,6 +82,26 @@ impl Client {
             .set_token_uri(TokenUrl::new(token_endpoint.into())?);
         let secret = self.client_secret.clone().map(ClientSecret::new);
         Ok(secret.into_iter().fold(client, Protocol::set_client_secret))
+    }
+
+    /// Prepares a form for another endpoint of the provider's, authenticated as a request for a token is.
+    pub fn post(&self, endpoint: &str, fields: &[(&str, &str)]) -> Result<HttpRequest> {
+        let mut request = Request::post(endpoint).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let mut form = form_urlencoded::Serializer::new(String::new());
+        form.extend_pairs(fields);
+        match &self.client_secret {
+            Some(secret) if self.token_endpoint_auth_method.as_deref() != Some(POST) => {
+                let encoded =
+                    |text: &str| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()));
+                let pair = format!("{}:{}", encoded(&self.client_id), encoded(secret));
+                request = request.header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(pair)));
+            }
+            secret => {
+                form.append_pair("client_id", &self.client_id);
+                form.extend_pairs(secret.iter().map(|secret| ("client_secret", secret)));
+            }
+        }
+        Ok(request.body(form.finish().into())?)
     }
 }
 
@@ -106,7 +141,7 @@ fn register(
         let error: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
         let why =
             error["error_description"].as_str().or(error["error"].as_str()).unwrap_or("no reason given");
-        bail!("it answered HTTP {}: {why:.300}", answer.status());
+        bail!(Rejected(format!("it answered HTTP {}: {why:.300}", answer.status())));
     }
     serde_json::from_slice(answer.body()).ok().context("its answer names no client")
 }

@@ -33,6 +33,7 @@ pub struct Provider {
     pub authorization_endpoint: String,
     pub token_endpoint: String,
     pub registration_endpoint: Option<String>,
+    pub revocation_endpoint: Option<String>,
     pub scopes_supported: Option<Vec<String>>,
     pub token_endpoint_auth_methods_supported: Option<Vec<String>>,
     pub client_id_metadata_document_supported: Option<bool>,
@@ -51,7 +52,10 @@ impl Account {
         let root = format!("{origin}/.well-known/oauth-protected-resource");
         // A server behind a proxy that ends TLS may name its own document by a plain HTTP URL.
         let named = challenge.resource_metadata.clone().filter(|url| url.parse::<Endpoint>().is_ok());
-        let places = named.into_iter().chain([format!("{root}{path}"), root]);
+        // RFC 9728 keeps a path's last slash and the query. Many servers have their document without them.
+        let whole = &url[Position::BeforePath..Position::AfterQuery];
+        let whole = if url.path() == "/" { &whole[1..] } else { whole };
+        let places = named.into_iter().chain([format!("{root}{whole}"), format!("{root}{path}"), root]);
         let metadata = first_document(&self.web(), places.collect())?;
         // A server of revision 2025-03-26 has no such document, and is its own authorization server.
         let ResourceMetadata { resource, authorization_servers: issuers, scopes_supported } = metadata
@@ -124,8 +128,12 @@ pub fn is_same_issuer(one: &str, other: &str) -> bool {
     one == other || adds_slash(one, other) || adds_slash(other, one)
 }
 
-/// Whether a resource is the server's URL, or a folder above it.
+/// Whether a resource is the server's URL, or a folder above it. A query can name a tenant, so the resource may
+/// have only parameters of the URL's own. RFC 8707 forbids a fragment.
 fn covers(resource: &Url, url: &Url) -> bool {
     let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
-    resource.origin() == url.origin() && folder(url).starts_with(&folder(resource))
+    resource.origin() == url.origin()
+        && folder(url).starts_with(&folder(resource))
+        && resource.query_pairs().all(|pair| url.query_pairs().any(|own| own == pair))
+        && resource.fragment().is_none()
 }

@@ -32,6 +32,16 @@ pub struct Login {
     /// The scopes that were asked for.
     pub scopes: BTreeSet<String>,
     pub tokens: Tokens,
+    pub revocation: Option<Revocation>,
+}
+
+/// How to reach the issuer's revocation endpoint, even after the server has left the config.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Revocation {
+    pub endpoint: String,
+    /// Whether the person named the issuer, which may then have a private address.
+    pub is_issuer_configured: bool,
+    pub ca: Option<PathBuf>,
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
@@ -175,18 +185,22 @@ impl Draft<'_> {
     }
 }
 
-/// Deletes a tool's tokens, for every URL that it has had. Returns whether there were any.
-pub fn forget(home: &Home, name: &ToolName) -> Result<bool> {
+/// Deletes a tool's tokens, for every URL that it has had. Returns each sign-in, or `None` for one that is
+/// damaged.
+pub fn take_all(home: &Home, name: &ToolName) -> Result<Vec<Option<Login>>> {
     let folder = home.logins().join(name.as_str());
     if !folder.exists() {
-        return Ok(false);
+        return Ok(Vec::new());
     }
     // A renewal that is under way would otherwise write them again.
     let _lock = lock_folder(&folder)?;
-    let had_tokens = children(&folder).any(|file| file.extension().is_some_and(|it| it == "json"));
+    let read = |file: &Path| serde_json::from_slice::<Login>(&files::read(file, 1).ok()?).ok();
+    let saved = children(&folder).filter(|file| file.extension().is_some_and(|it| it == "json"));
+    // A renewal that was killed leaves the newer tokens in the draft.
+    let logins = saved.map(|file| read(&file.with_extension("draft")).or_else(|| read(&file))).collect();
     fs::remove_dir_all(&folder)
         .with_context(|| format!("cannot delete the tokens in {}", folder.display()))?;
-    Ok(had_tokens)
+    Ok(logins)
 }
 
 fn cannot_write(folder: &Path) -> String {

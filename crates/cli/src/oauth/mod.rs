@@ -8,13 +8,14 @@ mod client;
 mod discovery;
 mod logins;
 mod renewal;
+mod revocation;
 mod sign_in;
 mod web;
 
 use std::path::PathBuf;
 
-pub use logins::forget;
 pub use renewal::Renewer;
+pub use revocation::{SignOut, forget};
 
 use crate::base::home::Home;
 use crate::base::http::Endpoint;
@@ -55,9 +56,13 @@ impl Account {
         !self.is_signed_in() && self.logins.challenge() != challenge::Challenge::default()
     }
 
-    /// Deletes the tokens for this one URL.
+    /// Deletes and revokes the tokens for this one URL.
     pub fn discard(&self) {
+        let login = self.logins.load();
         self.logins.discard();
+        if let Ok(Some(login)) = login {
+            revocation::revoke_or_warn(&self.name, &login);
+        }
     }
 
     fn command(&self, verb: &str) -> String {

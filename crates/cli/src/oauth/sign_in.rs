@@ -11,9 +11,9 @@ use super::browser::{Callback, Parameters};
 use super::challenge::Challenge;
 use super::client::{self, Client};
 use super::discovery::{Discovered, Provider, is_same_issuer, lists};
-use super::logins::{Login, Tokens};
+use super::logins::{Login, Revocation, Tokens};
 use super::{Account, web};
-use crate::base::{http, terminal};
+use crate::base::{canonical, http, terminal};
 
 /// OpenID providers give a refresh token only for this scope.
 const OFFLINE: &str = "offline_access";
@@ -63,8 +63,14 @@ impl Account {
             .set_pkce_verifier(pkce_verifier)
             .request(&web);
         let answer = answer.map_err(client::describe).context("the authorization server gave no token")?;
-        let (Provider { issuer, token_endpoint, .. }, tokens) = (provider, Tokens::new(&answer, None));
-        draft.save(&Login { issuer, token_endpoint, resource, client, scopes, tokens })?;
+        let Provider { issuer, token_endpoint, revocation_endpoint, .. } = provider;
+        let revocation = revocation_endpoint.map(|endpoint| Revocation {
+            endpoint,
+            is_issuer_configured: self.settings.issuer.is_some(),
+            ca: self.ca.as_ref().map(canonical),
+        });
+        let tokens = Tokens::new(&answer, None);
+        draft.save(&Login { issuer, token_endpoint, resource, client, scopes, tokens, revocation })?;
         self.logins.clear_challenge();
         Ok(())
     }
