@@ -86,6 +86,16 @@ fn findings_name_the_advisory_and_the_fix_in_text_json_and_sarif() {
 }
 
 #[test]
+fn a_cvss_4_vector_rates_a_flaw_and_a_record_holds_until_the_time_of_its_withdrawal() {
+    let lab = lab();
+    let vector = "CVSS:4.0/AV:N/AC:L/AT:N/PR:H/UI:N/VC:L/VI:L/VA:N/SC:N/SI:N/SA:N";
+    let more =
+        json!({"severity": [{"type": "CVSS_V4", "score": vector}], "withdrawn": "9000-01-01T00:00:00Z"});
+    lab.know(&[record("OSV-a", "npm:parser", "introduced=0", more)]);
+    assert_eq!(coded(&lab, "known-vulnerability", &["severity", "package"]), ["medium parser"]);
+}
+
+#[test]
 fn a_waiver_names_an_id_or_an_alias_and_covers_no_other() {
     let lab = lab();
     lab.waive_advisory("known-malware", "ghsa-MAIL", "");

@@ -60,7 +60,7 @@ impl Range {
             }
             Kind::Semver | Kind::Ecosystem => order,
         };
-        let Some(version) = order.place(version) else { return true };
+        let (written, Some(version)) = (version, order.place(version)) else { return true };
         let mut limits = self.events.iter().filter(|event| matches!(event, Event::Limit(_))).peekable();
         if limits.peek().is_some() && !limits.any(|limit| limit.place(order).is_none_or(|end| version < end))
         {
@@ -71,7 +71,10 @@ impl Range {
             match event {
                 Event::Introduced(_) if version >= place => Some((place, 1)),
                 Event::Fixed(_) if version >= place => Some((place, -1)),
-                Event::LastAffected(_) if version > place => Some((place, -1)),
+                // A local build, such as `1.0+cpu`, sorts after its release and still has the flaw.
+                Event::LastAffected(last) if version > place && !order.names(last, written) => {
+                    Some((place, -1))
+                }
                 _ => None,
             }
         });
@@ -137,6 +140,7 @@ mod tests {
         check(Kind::Ecosystem, Order::Pep440, events, "1.0.0RC1 1 1.0-1", "1.0.dev1 1.0b9 1.0.post2 1!0.1");
         check(Kind::Ecosystem, Order::Pep440, "introduced=0 fixed=1.0.0", "0.dev0", "1.0 1.0.0-1");
         check(Kind::Semver, Order::Pep440, "introduced=0 fixed=1.0.0", "1.0.0-1 1.0rc1", "1.0 1.0.post1");
+        check(Kind::Ecosystem, Order::Pep440, "introduced=0 last_affected=1.0", "1.0+cpu", "1.0.post1");
         assert!(Order::Pep440.names("1.0", "1.0.0+cpu") && !Order::Pep440.names("1.0+gpu", "1.0+cpu"));
         assert!(!Order::Pep440.names("1.0", "1.0.post1"));
     }

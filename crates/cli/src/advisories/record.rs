@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::cvss;
 use super::range::{Kind, Range};
 use super::version::Order;
+use crate::base::python::normal_name;
 use crate::hosts::parse_yaml;
 
 pub const ECOSYSTEMS: [Ecosystem; 2] = [Ecosystem::Npm, Ecosystem::Pypi];
@@ -100,9 +101,8 @@ pub fn osv_name(ecosystem: Ecosystem) -> &'static str {
 impl Name {
     /// Normalises a Python name as PEP 503 does. For npm, letter case matters.
     pub fn new(ecosystem: Ecosystem, name: &str) -> Self {
-        let words = name.split(['-', '_', '.']).filter(|word| !word.is_empty());
         let text = match ecosystem {
-            Ecosystem::Pypi => Vec::from_iter(words).join("-").to_lowercase(),
+            Ecosystem::Pypi => normal_name(name),
             _ => name.into(),
         };
         Self { ecosystem, text }
@@ -165,8 +165,9 @@ impl Record {
             };
             Some((name, advisory))
         };
-        // Programs in Go write the first instant of the year 1 for a time that is not set.
-        let is_withdrawn = osv.withdrawn.is_some_and(|time| time.as_second() > 0);
+        // Programs in Go write the first instant of the year 1 for a time that is not set. A record
+        // that is to be withdrawn later still holds.
+        let is_withdrawn = osv.withdrawn.is_some_and(|time| time.as_second() > 0 && time <= Timestamp::now());
         let advisories = affected.into_iter().filter(|_| !is_withdrawn).filter_map(advisory).collect();
         Ok(Some(Self { id, modified: osv.modified, ecosystem, advisories }))
     }

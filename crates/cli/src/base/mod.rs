@@ -6,6 +6,7 @@ pub mod log;
 pub mod own_program;
 pub mod package;
 pub mod public_key;
+pub mod python;
 pub mod status;
 pub mod table;
 pub mod terminal;
