@@ -146,6 +146,21 @@ fn pip_and_uv_pass_over_young_versions_but_for_a_named_one_and_what_it_needs() {
 }
 
 #[test]
+fn a_local_version_has_an_age_and_meets_a_pin_and_a_yanked_one_is_no_older_choice() {
+    for installer in ["pip", "uv"] {
+        let user = User::new();
+        user.lab.write("packages/hashes", "");
+        user.publish_aged_wheel("teller", "1.0", 10, &["pinned\t==1.1", "sibling>=1"]);
+        user.publish_aged_wheel("pinned", "1.1+cpu", 2, &[]);
+        user.publish_aged_wheel("sibling", "1.0", OLD, &[]);
+        user.lab.write("packages/wheel/sibling/1.0.yanked", "");
+        user.publish_aged_wheel("sibling", "1.1", 10, &[]);
+        let outcome = user.with(installer, "add pypi:teller==1.0 --no-surface --yes").finish().succeeds();
+        outcome.prints("published with them: pinned 1.1+cpu (2 hours old), sibling 1.1 (10 hours old)");
+    }
+}
+
+#[test]
 fn a_young_package_cannot_make_its_own_age_unknown() {
     let user = User::new();
     let (lab, files) = (&user.lab, format!("http://127.0.0.1:{}/file", user.port));
@@ -245,7 +260,7 @@ fn times_are_read_with_the_credentials_of_a_private_registry() {
     user.publish_aged("greeter", "1.0.0", 5, json!({}));
     user.publish_aged_wheel("teller", "1.0", 5, &[]);
     user.lab.write("user/.npmrc", format!("//127.0.0.1:{}/:_auth=${{SECRET}}\n", user.port));
-    user.lab.write("user/.netrc", "machine localhost login me password hunter2\n");
+    user.lab.write("user/.netrc", "machine localhost user me password hunter2\n");
     for source in ["npm:greeter", "pypi:teller"] {
         let outcome = user.command(&format!("add {source} --yes")).env("SECRET", "bWU6aHVudGVyMg==").finish();
         outcome.exits(2).mentions("(5 hours old)").omits("hunter2").omits("bWU6");

@@ -10,7 +10,8 @@ use super::entry_context::EntryContext;
 use super::in_place::{in_tree, script};
 use super::runner::{self, is_python};
 use super::start::Program;
-use super::uvx::{self, Environment};
+use super::uvx::Environment;
+use crate::base::python::name_in;
 use crate::base::text_file::starts_with;
 use crate::hosts::{Package, Role, Runner};
 use crate::install::{Programs, site_packages};
@@ -42,7 +43,7 @@ pub fn program(
     let (projects, packages): (Vec<_>, _) =
         (projects.filter(|it| excludes_home(it)).collect(), runner.packages());
     if projects.is_empty() {
-        let is_named = |package: &&&str| uvx::name_of(package) == uvx::name_of(target);
+        let is_named = |package: &&&str| name_in(package) == name_in(target);
         let main = packages.iter().find(is_named).or(packages.first()).filter(|_| !is_script);
         let main =
             main.context("it runs outside any project that is known here; give it `--directory PROJECT`")?;
@@ -61,7 +62,7 @@ pub fn program(
     let root = root_of(&projects)?;
     let site = site_packages(&root.join(".venv")).context("its `.venv` holds no packages")?;
     for package in packages {
-        let name = uvx::name_of(package);
+        let name = name_in(package);
         let installed = Environment::holding(&site, &name);
         // Only an exact version can be compared without uv.
         let wanted = package.trim_start_matches(|it: char| !"<>=~!@".contains(it));

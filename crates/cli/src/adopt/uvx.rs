@@ -8,6 +8,7 @@ use mcp_verify_verifier::files;
 
 use super::entry_context::EntryContext;
 use crate::base::children;
+use crate::base::python::name_in;
 use crate::hosts::{Package, Role};
 use crate::install::site_packages;
 
@@ -37,7 +38,7 @@ impl Environment {
     fn of(info: &Path, wanted: Option<&str>) -> Option<Self> {
         let (name, version) = info.file_name()?.to_str()?.strip_suffix(".dist-info")?.split_once('-')?;
         let (name, site_packages) =
-            (Some(name_of(name)).filter(|it| wanted.is_none_or(|name| name == it))?, info.parent()?);
+            (Some(name_in(name)).filter(|it| wanted.is_none_or(|name| name == it))?, info.parent()?);
         let record = files::read_text(&info.join("RECORD"), 16).ok()?;
         let tops = record
             .lines()
@@ -70,7 +71,7 @@ pub fn environments(package: &Package, context: &EntryContext<'_>) -> Result<Vec
     let folder = |variable: &str| context.variable(variable).map(PathBuf::from);
     let home = dirs::home_dir().unwrap_or_default();
     let cache = folder("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"));
-    let Some(name) = package.name.as_deref().map(name_of) else { return Ok(Vec::new()) };
+    let Some(name) = package.name.as_deref().map(name_in) else { return Ok(Vec::new()) };
     let holding = |environment: &Path| {
         let site_packages = site_packages(environment).filter(|_| environment.join("pyvenv.cfg").exists())?;
         let found = Environment::holding(&site_packages, &name);
@@ -129,10 +130,4 @@ fn configured_cache() -> Option<PathBuf> {
     let settings: toml::Table =
         files::read_text(&dirs::config_dir()?.join("uv/uv.toml"), 1).ok()?.parse().ok()?;
     settings.get("cache-dir")?.as_str().map(Into::into)
-}
-
-/// The name in a requirement, in the form in which Python compares names.
-pub fn name_of(requirement: &str) -> String {
-    let name = requirement.split(|it: char| !it.is_ascii_alphanumeric() && !"-_.".contains(it)).next();
-    name.unwrap_or_default().to_ascii_lowercase().replace(['_', '.'], "-")
 }

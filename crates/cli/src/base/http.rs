@@ -92,9 +92,6 @@ pub struct Transport {
     pub authority_files: Vec<PathBuf>,
     /// More authorities, as PEM.
     pub authorities: String,
-    /// Files with a client certificate or its key, each after the start of the addresses that it is for, without
-    /// their scheme.
-    pub identity_files: Vec<(String, PathBuf)>,
     /// The proxy that replaces those of the usual variables.
     pub proxy: Option<String>,
     /// The hosts that are reached without that proxy, between commas.
@@ -107,29 +104,20 @@ impl Transport {
         self.authority_files.extend(variables.iter().filter_map(std::env::var_os).map(PathBuf::from));
         self
     }
-
-    /// Lists the files of the one identity whose place is the longest that holds a registry, as npm chooses it.
-    fn identity_of(&self, registry: &Url) -> Vec<&Path> {
-        let address = &registry[url::Position::AfterScheme..][1..];
-        let holds = |start: &&str| {
-            let is_whole = |rest: &str| start.ends_with('/') || rest.starts_with('/');
-            address.strip_prefix(*start).is_some_and(is_whole)
-        };
-        let starts = self.identity_files.iter().map(|(start, _)| start.as_str());
-        let closest = starts.filter(holds).max_by_key(|start| start.len());
-        let own = self.identity_files.iter().filter(|(start, _)| Some(start.as_str()) == closest);
-        own.map(|(_, file)| file.as_path()).collect()
-    }
 }
 
 /// A client for a package registry, which follows no redirect. It uses plain HTTP if the person has told
-/// their installer to.
-pub fn registry_client(url: &Url, transport: &Transport) -> Result<blocking::Client> {
+/// their installer to. `identity_files` hold a client certificate and its key.
+pub fn registry_client(
+    url: &Url,
+    identity_files: &[PathBuf],
+    transport: &Transport,
+) -> Result<blocking::Client> {
     // Installers pass over a file of authorities that is gone, and trusting fewer is safe.
     let mut roots: Vec<_> =
         transport.authority_files.iter().flat_map(|it| certificates(it)).flatten().collect();
     roots.extend(CertificateDer::pem_slice_iter(transport.authorities.as_bytes()).flatten());
-    let (endpoint, own) = (Endpoint(url.clone()), transport.identity_of(url).into_iter());
+    let (endpoint, own) = (Endpoint(url.clone()), identity_files.iter());
     let identity = Zeroizing::new(
         own.flat_map(|file| files::read_text(file, 1)).map(|pem| pem + "\n").collect::<String>(),
     );
@@ -254,30 +242,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_client_certificate_belongs_to_its_own_host_port_and_path() {
-        let files = [("//a.example", "host"), ("//a.example/team", "team"), ("//a.example/team", "key")];
-        let identity_files = files.map(|(start, file)| (start.to_owned(), PathBuf::from(file))).to_vec();
-        let transport = Transport { identity_files, ..Transport::default() };
-        for (address, expected) in [
-            ("https://a.example/", "host"),
-            ("https://a.example/teams/", "host"),
-            ("https://a.example/team/npm/", "team key"),
-            ("https://a.example.org/", ""),
-            ("https://a.example:8443/", ""),
-        ] {
-            let expected: Vec<_> = expected.split_whitespace().map(Path::new).collect();
-            assert_eq!(transport.identity_of(&address.parse().unwrap()), expected, "{address}");
-        }
-    }
-
-    #[test]
     fn a_client_key_that_cannot_be_used_stops_no_install() {
         let (file, label) = (tempfile::NamedTempFile::new().unwrap(), "PRIVATE KEY");
         std::fs::write(&file, format!("-----BEGIN {label}-----\nAAAA\n-----END {label}-----\n")).unwrap();
-        let transport =
-            Transport { identity_files: vec![(String::new(), file.path().into())], ..Transport::default() };
         let url = "http://localhost/".parse().unwrap();
-        assert_eq!(transport.identity_of(&url), [file.path()]);
-        registry_client(&url, &transport).unwrap();
+        registry_client(&url, &[file.path().into()], &Transport::default()).unwrap();
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::base::python::without_extras;
 use crate::config::ToolName;
 use crate::hosts::{Registry, Repository};
 
@@ -146,7 +147,7 @@ impl Source {
     /// `playwright` for `@playwright/mcp`.
     pub fn default_name(&self) -> Result<ToolName> {
         let full = match self {
-            Self::Npm { name, .. } | Self::Pypi { name, .. } => name.split('[').next().unwrap_or(name).into(),
+            Self::Npm { name, .. } | Self::Pypi { name, .. } => without_extras(name).into(),
             Self::Git(repository) => repository.path().into(),
             Self::Path { path, .. } if path.is_dir() => path.to_string_lossy(),
             Self::Path { path, .. } | Self::Bundle(path) => {

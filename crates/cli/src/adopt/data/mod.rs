@@ -18,6 +18,7 @@ use anyhow::{Result, ensure};
 pub use transfer::{Origin, StateOwner, Transfers};
 
 use super::access::GrantPolicy;
+use crate::base::python::without_extras;
 use crate::install::{FileUse, OwnCode, Request};
 use crate::store::Source;
 
@@ -58,9 +59,7 @@ impl DataHints<'_> {
             let code = own.code.file_name().unwrap_or_default().to_string_lossy();
             // A package is free to name its modules, but the registry gives out each package name once.
             let package = match &request.source {
-                Source::Npm { name, .. } | Source::Pypi { name, .. } => {
-                    name.split('[').next().unwrap_or(name)
-                }
+                Source::Npm { name, .. } | Source::Pypi { name, .. } => without_extras(name),
                 Source::Git(repository) => repository.path().rsplit('/').next().unwrap_or_default(),
                 _ => &code,
             };

@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 use url::Url;
 
 use super::urls::{UrlRule, matches_glob};
+use crate::base::python::{normal_name, without_extras};
 
 const PUBLIC_REGISTRIES: [&str; 2] = ["https://registry.npmjs.org", "https://pypi.org"];
 
@@ -70,7 +71,7 @@ impl SourceRule {
             _ if written.starts_with('/') => Pattern::Path(written.trim_end_matches('/').into()),
             "npm" | "pypi" if rest.starts_with("git+") => repository(&rest["git+".len()..])?,
             "npm" => Pattern::Npm(package_name(rest, rest.strip_prefix('@').unwrap_or(rest), "/")?.into()),
-            "pypi" => Pattern::Pypi(normalise(package_name(rest, rest, "")?)),
+            "pypi" => Pattern::Pypi(normal_name(package_name(rest, rest, "")?)),
             "registry" => Pattern::Registry(web(rest)?),
             "https" | "http" => Pattern::Remote(web(written)?),
             kind if kind.starts_with("git+") => repository(&written["git+".len()..])?,
@@ -83,7 +84,9 @@ impl SourceRule {
         match (&self.pattern, identity) {
             // Old npm packages differ by letter case alone.
             (Pattern::Npm(glob), Identity::Npm(name)) => matches_glob(glob, name),
-            (Pattern::Pypi(glob), Identity::Pypi(name)) => matches_glob(glob, &normalise(name)),
+            (Pattern::Pypi(glob), Identity::Pypi(name)) => {
+                matches_glob(glob, &normal_name(without_extras(name)))
+            }
             (Pattern::Repository(rule), Identity::Repository(url)) => rule.allows_repository(url),
             (Pattern::Remote(rule), Identity::Remote(url))
             | (Pattern::Registry(rule), Identity::Registry(url)) => rule.allows(url),
@@ -129,12 +132,4 @@ fn package_name<'a>(name: &'a str, bare: &str, more: &str) -> Result<&'a str> {
         "write a scope's packages as @scope/name or @scope/*"
     );
     Ok(name)
-}
-
-/// Spells a Python name as PEP 503 does, without its extras.
-fn normalise(name: &str) -> String {
-    let bare = name.split('[').next().unwrap_or(name).to_lowercase().replace(['_', '.'], "-");
-    let mut letters: Vec<_> = bare.chars().collect();
-    letters.dedup_by(|next, last| *next == '-' && *last == '-');
-    letters.into_iter().collect()
 }

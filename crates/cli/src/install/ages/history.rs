@@ -16,6 +16,9 @@ use crate::install::registries::{self, File, Incomplete, Refused};
 /// npm itself opens 15 connections to a registry.
 const PARALLEL_REQUESTS: usize = 12;
 
+/// The endings of the source releases that pip installs.
+const SOURCE_ENDINGS: &str = ".tar.gz .tgz .tar .zip .tar.bz2 .tbz .tar.xz .txz .tlz .tar.lz .tar.lzma";
+
 #[derive(Default)]
 pub struct History {
     pub(super) releases: BTreeMap<Version, Release>,
@@ -86,7 +89,8 @@ impl History {
             let published = time[&text].as_str().and_then(|time| time.parse().ok());
             let release = Release {
                 published,
-                is_withdrawn: manifest.deprecated.as_str().is_some_and(|why| !why.is_empty()),
+                is_withdrawn: manifest.deprecated == true
+                    || manifest.deprecated.as_str().is_some_and(|why| !why.is_empty()),
                 artifacts: vec![Artifact { hash: manifest.dist.integrity, published }],
             };
             Some((Version::parse(Registry::Npm, &text)?, release))
@@ -106,7 +110,7 @@ impl History {
             let written = match file.name.strip_suffix(".whl") {
                 Some(stem) => stem.split('-').nth(1),
                 None => {
-                    [".tar.gz", ".zip"].iter().find_map(|it| file.name.strip_suffix(it)?.rsplit('-').next())
+                    SOURCE_ENDINGS.split(' ').find_map(|it| file.name.strip_suffix(it)?.rsplit('-').next())
                 }
             };
             let Some(version) = written.and_then(|text| Version::parse(Registry::Pypi, text)) else {
@@ -135,12 +139,15 @@ impl History {
         times.into_iter().max().ok_or("the registry lists other files for that version")
     }
 
-    /// Lists, from low to high, the releases among which an installer chooses for a range.
+    /// Lists, from low to high, the releases among which an installer chooses for a range. By PEP 592, a yanked
+    /// one is taken only by its exact version.
     pub(super) fn candidates<'a>(
         &'a self,
         range: &'a Range,
     ) -> impl DoubleEndedIterator<Item = (&'a Version, &'a Release)> {
-        self.releases.iter().filter(move |(version, _)| self.admits(range, version))
+        self.releases.iter().filter(move |(version, release)| {
+            self.admits(range, version) && !(release.is_withdrawn && matches!(range, Range::Pypi(_)))
+        })
     }
 
     /// Whether a range has a release that is not known to be younger than the cutoff. A prerelease counts only
@@ -248,5 +255,29 @@ impl Histories {
     /// Says how the registry failed, if that is why a history is missing.
     pub(super) fn fault(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.as_ref().err().filter(|unread| unread.is_fault).map(|unread| &*unread.why)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_release_has_an_age_in_each_kind_of_archive() {
+        let (url, time): (url::Url, _) = ("https://index.example/".parse().unwrap(), Timestamp::UNIX_EPOCH);
+        for name in ["a-b-1.0.tar.gz", "a-b-1.0.zip", "a-b-1.0.tar.bz2", "a-b-1.0.tgz", "a-b-1.0.tar.xz"] {
+            let (index, url, name, uploaded) = (url.clone(), url.clone(), name.into(), Some(time));
+            let file = File { index, name, url, sha256: None, uploaded, provenance: None, is_yanked: false };
+            let version = Version::parse(Registry::Pypi, "1.0").unwrap();
+            assert_eq!(History::from_files(vec![file]).published(&version, None), Ok(time));
+        }
+    }
+
+    #[test]
+    fn npm_takes_any_true_value_for_a_deprecation() {
+        let json = br#"{"versions": {"1.0.0": {"deprecated": true}, "2.0.0": {"deprecated": "why"},
+            "3.0.0": {"deprecated": ""}, "4.0.0": {"deprecated": false}}}"#;
+        let releases = History::from_packument(json).unwrap().releases;
+        assert_eq!(Vec::from_iter(releases.values().map(|it| it.is_withdrawn)), [true, true, false, false]);
     }
 }

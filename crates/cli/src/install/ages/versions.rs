@@ -69,6 +69,10 @@ impl Range {
     /// Whether a version lies in it. A tag means nothing without its registry's list, so none lies in one.
     pub fn contains(&self, version: &Version) -> bool {
         match (self, version) {
+            // By PEP 440, `==1.0` also takes `1.0+cpu`.
+            (Self::Exact(Version::Pypi(exact)), Version::Pypi(version)) if !exact.is_local() => {
+                *exact == version.clone().without_local()
+            }
             (Self::Exact(exact), _) => exact == version,
             (Self::Npm(alternatives), Version::Npm(version)) => {
                 alternatives.iter().any(|it| it.matches(version))
@@ -115,6 +119,8 @@ mod tests {
             (Npm, "", "9.0.0", "9.0.0-rc.1"),
             (Npm, "*", "0.0.1", "1.0.0-0"),
             (Pypi, "==1.0", "1.0.0", "1.0.post1"),
+            (Pypi, "==1.0", "1.0+cpu", "1.1+cpu"),
+            (Pypi, "==1.0+cpu", "1+cpu", "1.0+gpu"),
             (Pypi, "==1.*", "1.4", "2"),
             (Pypi, ">=1, <2", "1.9", "2.0"),
         ] {

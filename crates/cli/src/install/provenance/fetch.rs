@@ -59,18 +59,14 @@ pub fn from_npm(npm: &registries::Npm, Artifact { name, version, .. }: &Artifact
     download(&npm.client, &url, "application/json")
 }
 
-pub fn from_pypi(
-    python: &registries::Python,
-    artifact: &Artifact<'_>,
-    wheel: Option<&str>,
-) -> Result<Answer> {
+pub fn from_pypi(python: &registries::Python, artifact: &Artifact<'_>) -> Result<Answer> {
     if python.is_offline() {
         return Ok(Answer::None("uv is set to be offline, so its index was not asked"));
     }
     let sha256 = artifact.digest.value().to_hex();
     let is_installed = |file: &&registries::File| match &file.sha256 {
         Some(listed) => listed.eq_ignore_ascii_case(&sha256),
-        None => Some(&*file.name) == wheel,
+        None => Some(&*file.name) == artifact.wheel,
     };
     let mut answer = Answer::None(NOT_LISTED);
     for file in if_served(python.files(artifact.name))?.iter().flatten().filter(is_installed) {

@@ -81,8 +81,13 @@ impl<'a> Check<'a> {
             return self.unknown(package, "its registry gives no single SHA-512 hash for it");
         };
         let digest = ArtifactDigest::new(HashAlgorithm::Sha2512, hash.as_slice())?;
-        let artifact =
-            Artifact { registry: Registry::Npm, name: &package.name, version: &package.version, digest };
+        let artifact = Artifact {
+            registry: Registry::Npm,
+            name: &package.name,
+            version: &package.version,
+            wheel: None,
+            digest,
+        };
         self.judge(package, &artifact, fetch::from_npm(npm, &artifact))
     }
 
@@ -90,9 +95,9 @@ impl<'a> Check<'a> {
         let hash =
             package.hash.as_ref().and_then(|it| Sha256Hash::from_hex(it.strip_prefix("sha256:")?).ok());
         let Some(hash) = hash else { return self.unknown(package, "it is not a wheel that an index lists") };
-        let (name, version) = (&package.name, &package.version);
-        let artifact = Artifact { registry: Registry::Pypi, name, version, digest: hash.into() };
-        self.judge(package, &artifact, fetch::from_pypi(python, &artifact, package.wheel.as_deref()))
+        let (name, version, wheel) = (&package.name, &package.version, package.wheel.as_deref());
+        let artifact = Artifact { registry: Registry::Pypi, name, version, wheel, digest: hash.into() };
+        self.judge(package, &artifact, fetch::from_pypi(python, &artifact))
     }
 
     /// Judges an earlier install by the origin that was recorded for it.

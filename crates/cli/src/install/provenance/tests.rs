@@ -6,7 +6,7 @@ use sigstore_verify::types::{ArtifactDigest, Bundle, HashAlgorithm, Sha256Hash, 
 use super::build::Build;
 use super::decision::{Demand, Provenance};
 use super::sigstore_data;
-use super::verify::{Artifact, Verifier};
+use super::verify::{Artifact, Verifier, require_form};
 use crate::hosts::Registry;
 
 pub const RELEASE: &str = "https://github.com/sigstore/sigstore-js/.github/workflows/release.yml";
@@ -17,7 +17,7 @@ pub fn npm_artifact() -> Artifact<'static> {
         "RtTi90xIdzFmQAAKb9+Ki1nx4IR2Z5c+mFn3dN0xuPHgk3gTt3f7ZqKsZ9UFQP40ZAlm7un8LMyjhwgrTIXNPA==";
     let hash = Sha512Hash::from_base64(integrity).unwrap();
     let digest = ArtifactDigest::new(HashAlgorithm::Sha2512, hash.as_slice()).unwrap();
-    Artifact { registry: Registry::Npm, name: "sigstore", version: "2.0.0", digest }
+    Artifact { registry: Registry::Npm, name: "sigstore", version: "2.0.0", wheel: None, digest }
 }
 
 fn builds(root: &str, artifact: &Artifact<'_>, answer: &Value) -> Result<Vec<Build>, String> {
@@ -96,18 +96,39 @@ fn a_root_that_lacks_a_key_is_called_too_old() {
 
 #[test]
 fn a_subject_is_named_as_its_registry_names_it() {
-    let digest = Sha256Hash::new([7; 32]);
+    let (digest, wheel) = (Sha256Hash::new([7; 32]), Some("My.Tool-1.0rc1-py3-none-any.whl"));
     for (registry, name, version, subject, is_it) in [
         (Registry::Npm, "@a/b", "1.0.0", "pkg:npm/%40a/b@1.0.0", true),
         (Registry::Npm, "b", "1.0.0", "pkg:npm/%40a/b@1.0.0", false),
         (Registry::Pypi, "My.Tool", "1.0-rc.1", "my_tool-1.0rc1-py3-none-any.whl", true),
+        (Registry::Pypi, "My.Tool", "1.0-rc.1", "my_tool-1.0rc1-py3-none-win32.whl", false),
         (Registry::Pypi, "my-tool", "1.0", "my_tool-1.0.1-py3-none-any.whl", false),
         (Registry::Pypi, "my", "1.0", "my_tool-1.0-py3-none-any.whl", false),
         (Registry::Pypi, "tool", "x", "tool-y-py3-none-any.whl", false),
     ] {
-        let artifact = Artifact { registry, name, version, digest: digest.into() };
+        let artifact = Artifact { registry, name, version, wheel, digest: digest.into() };
         assert_eq!(artifact.is(&Subject::new(subject, digest.into())), is_it, "{name} {subject}");
         assert!(!artifact.is(&Subject::new(subject, Sha256Hash::new([8; 32]).into())));
+    }
+}
+
+#[test]
+fn a_pypi_statement_is_of_version_1_and_about_one_file() {
+    let subject = Subject::new("a", Sha256Hash::new([7; 32]).into());
+    for (version, subjects, verdicts) in [
+        ("v1", 1, [true, true]),
+        ("v1", 2, [true, false]),
+        ("v0.1", 1, [true, false]),
+        ("v2", 1, [false, false]),
+    ] {
+        let statement = serde_json::from_value(json!({
+            "_type": format!("https://in-toto.io/Statement/{version}"),
+            "subject": vec![&subject; subjects],
+            "predicateType": "https://slsa.dev/provenance/v1",
+            "predicate": {},
+        }))
+        .unwrap();
+        assert_eq!([Registry::Npm, Registry::Pypi].map(|it| require_form(it, &statement).is_ok()), verdicts);
     }
 }
 

@@ -10,8 +10,8 @@ use sigstore_verify::{
 
 use super::build::Build;
 use super::{crypto, formats};
+use crate::base::python::{is_wheel_of, wheel_tags};
 use crate::hosts::Registry;
-use crate::install::registries::Python;
 
 const ROOT_TOO_OLD: &str = "the trusted root does not hold the keys that vouch for it, so either the root is too \
     old or another service than Sigstore's signed it; upgrade mcp-verify, or name a newer root as \
@@ -25,6 +25,8 @@ pub struct Artifact<'a> {
     pub registry: Registry,
     pub name: &'a str,
     pub version: &'a str,
+    /// The name of its file, if it is a wheel.
+    pub wheel: Option<&'a str>,
     pub digest: ArtifactDigest,
 }
 
@@ -46,7 +48,7 @@ impl Verifier {
         let mut builds = Vec::new();
         for bundle in formats::bundles(artifact.registry, answer)? {
             let (statement, build) = self.signed_statement(&bundle, &artifact.digest)?;
-            ensure!(STATEMENT_TYPES.contains(&&*statement.type_), "it is not an in-toto statement");
+            require_form(artifact.registry, &statement)?;
             ensure!(
                 statement.subject.iter().any(|subject| artifact.is(subject)),
                 "it is for another package or version, {}",
@@ -104,6 +106,15 @@ impl Verifier {
     }
 }
 
+pub(super) fn require_form(registry: Registry, statement: &Statement) -> Result<()> {
+    ensure!(STATEMENT_TYPES.contains(&&*statement.type_), "it is not an in-toto statement");
+    ensure!(
+        registry == Registry::Npm || statement.type_ == Statement::TYPE_V1 && statement.subject.len() == 1,
+        "it is not an in-toto v1 statement about one file, as PEP 740 demands"
+    );
+    Ok(())
+}
+
 impl Artifact<'_> {
     /// The digest and the name must be those of one subject, since a statement can have several.
     pub(super) fn is(&self, subject: &Subject) -> bool {
@@ -117,10 +128,8 @@ impl Artifact<'_> {
         match self.registry {
             Registry::Npm => subject == format!("pkg:npm/{}@{}", self.name.replace('@', "%40"), self.version),
             Registry::Pypi => {
-                let mut parts = subject.strip_suffix(".whl").unwrap_or_default().split('-');
-                let version = |text: &str| text.parse::<pep440_rs::Version>().ok();
-                parts.next().map(Python::normal_name) == Some(Python::normal_name(self.name))
-                    && parts.next().and_then(version).is_some_and(|it| Some(it) == version(self.version))
+                is_wheel_of(subject, self.name, self.version)
+                    && self.wheel.is_some_and(|wheel| wheel_tags(wheel) == wheel_tags(subject))
             }
         }
     }

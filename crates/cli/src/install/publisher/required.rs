@@ -5,8 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::base::regex;
-use crate::release::packaged::wheel::normal_name;
+use crate::base::python::{Requirement, extras_in};
 
 /// Names the distributions that the `wanted` requirements lead to, given each one's `METADATA` by name. The
 /// dependencies of the `signed` one's extras count only if something asks for those extras.
@@ -15,34 +14,23 @@ pub(super) fn required(
     signed: &str,
     metadata: &BTreeMap<&str, String>,
 ) -> BTreeSet<String> {
-    let start = regex(r"^\s*([\w.-]+)\s*(?:\[([^\]]*)\])?");
-    let of_extra = regex(r#"\bextra\s*==\s*['"]([^'"]*)"#);
-    let is_for = |marker: &str, extra: &str| {
+    let is_for = |marker: &str, extra: Option<&str>| {
         alternatives(marker).any(|condition| {
-            let mut extras = of_extra.captures_iter(condition).peekable();
-            extras.peek().is_none() || extras.any(|found| normal_name(&found[1]) == extra)
+            let mut extras = extras_in(condition).peekable();
+            extras.peek().is_none() || extras.any(|found| Some(&*found) == extra)
         })
     };
-    let (mut pending, mut seen) = (Vec::from_iter(wanted.iter().map(String::as_str)), BTreeSet::new());
-    while let Some(requirement) = pending.pop() {
-        let Some(found) = start.captures(requirement) else { continue };
-        let name = normal_name(&found[1]);
-        let extras = found.get(2).filter(|_| name == signed).map_or("", |list| list.as_str());
-        for extra in extras.split(',').map(|extra| normal_name(extra.trim())) {
+    let mut pending: Vec<_> = wanted.iter().filter_map(|text| Requirement::parse(text)).collect();
+    let mut seen = BTreeSet::new();
+    while let Some(Requirement { name, extras, .. }) = pending.pop() {
+        for extra in extras.into_iter().filter(|_| name == signed).map(Some).chain([None]) {
             if seen.insert((name.clone(), extra.clone())) {
-                let applies = |line: &&str| {
-                    name != signed || line.split_once(';').is_none_or(|(_, marker)| is_for(marker, &extra))
-                };
-                pending.extend(metadata.get(&*name).into_iter().flat_map(|it| listed(it)).filter(applies));
+                let listed = metadata.get(&*name).into_iter().flat_map(|it| Requirement::all_in(it));
+                pending.extend(listed.filter(|it| name != signed || is_for(it.marker, extra.as_deref())));
             }
         }
     }
     seen.into_iter().map(|(name, _)| name).collect()
-}
-
-fn listed(metadata: &str) -> impl Iterator<Item = &str> {
-    let headers = metadata.lines().take_while(|line| !line.is_empty()).filter_map(|it| it.split_once(':'));
-    headers.filter(|(key, _)| key.eq_ignore_ascii_case("Requires-Dist")).map(|(_, value)| value)
 }
 
 /// Splits a marker at each `or` that is outside parentheses.

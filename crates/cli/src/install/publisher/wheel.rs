@@ -15,12 +15,11 @@ use mcp_verify_verifier::{Code, Content, Digest, Finding, Manifest, files};
 
 use super::required::required;
 use super::{Check, Files, differences, files_of, other_packages, other_version, scan};
+use crate::base::python::name_in;
 use crate::base::regex;
 use crate::hosts::Registry;
 use crate::release::packaged::MANIFEST;
-use crate::release::packaged::wheel::{
-    SCRIPT_START, distributions, installed_path, is_script, normal_name, signed_form,
-};
+use crate::release::packaged::wheel::{SCRIPT_START, distributions, installed_path, is_script, signed_form};
 use crate::store::Source;
 
 /// What installers write into a `.dist-info` folder. Python runs none of it.
@@ -52,7 +51,7 @@ impl SignedWheel {
 impl Check<'_> {
     /// Checks the distribution that was installed into `site` for `requirement`.
     pub fn wheel(&self, site: &Path, requirement: &str) -> Result<SignedWheel> {
-        let name = normal_name(requirement.split(['[', '=', '<', '>', '~', '!']).next().unwrap_or_default());
+        let name = name_in(requirement);
         let scanned = scan(site, &[])?;
         let (own, others): (Vec<_>, Vec<_>) =
             distributions(&scanned).partition(|(package, _)| package.name == name);

@@ -1,6 +1,7 @@
 //! Sends requests to the configured registries, each with the credential that is configured for it.
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -32,6 +33,8 @@ pub(super) struct Registry {
     pub url: Url,
     /// The value of the `Authorization` header.
     pub authorization: Option<String>,
+    /// The files with the client certificate and its key.
+    pub identity_files: Vec<PathBuf>,
 }
 
 /// It holds credentials, so this is not `Debug`.
@@ -48,7 +51,7 @@ impl Registry {
         // Neither fails for an HTTP URL.
         let _ = (url.set_username(""), url.set_password(None));
         url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
-        Ok(Self { url, authorization })
+        Ok(Self { url, authorization, identity_files: Vec::new() })
     }
 
     fn holds(&self, url: &Url) -> bool {
@@ -66,7 +69,7 @@ impl Client {
         let floor = Floor::load()?;
         let connect = |registry: Registry| {
             floor.check_registry(&registry.url)?;
-            let client = http::registry_client(&registry.url, transport)?;
+            let client = http::registry_client(&registry.url, &registry.identity_files, transport)?;
             Ok((registry, client))
         };
         registries.into_iter().map(connect).collect::<Result<_>>().map(Self)

@@ -3,7 +3,9 @@
 mod client;
 #[cfg(test)]
 pub mod fuzz;
+pub mod netrc;
 mod npm;
+pub mod npmrc;
 mod project_page;
 mod python;
 

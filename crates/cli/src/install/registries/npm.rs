@@ -1,27 +1,20 @@
-//! Reads npm's settings, and the packuments of the registries that they name.
+//! Reads packuments from the registries that npm's settings name.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use mcp_verify_verifier::files;
-use regex::Captures;
 use serde_json::Value;
 use url::Url;
 
-use super::client::{Client, Registry, basic};
+use super::client::Client;
+use super::npmrc::Settings;
 use crate::base::http::Transport;
-use crate::base::regex;
 use crate::install::programs::Programs;
 
 /// The largest packuments of the public registry have about 100 MiB.
 const MAX_PACKUMENT_MIB: u64 = 256;
-
-/// npm's settings by name. They hold credentials, so this is not `Debug`.
-#[derive(Default)]
-pub(super) struct Settings(BTreeMap<String, String>);
 
 pub struct Npm {
     pub client: Client,
@@ -44,14 +37,15 @@ impl Npm {
         let mut settings =
             Settings(listed.iter().map(|(key, value)| (key.clone(), text_of(value))).collect());
 
+        let variable = |name: &str| std::env::var(name).ok();
         for file in ["globalconfig", "userconfig"].iter().filter_map(|key| listed.get(*key)?.as_str()) {
             if Path::new(file).is_file() {
                 let text = files::read(file.as_ref(), 1)?;
-                settings.add_file(&String::from_utf8_lossy(&text), |name| std::env::var(name).ok());
+                settings.add_file(&String::from_utf8_lossy(&text), variable);
             }
         }
         for (name, value) in std::env::vars_os() {
-            settings.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
+            settings.add_variable(&name.to_string_lossy(), &value.to_string_lossy(), variable);
         }
         Self::new(settings)
     }
@@ -72,12 +66,8 @@ impl Npm {
             }
         }
         let authorities = settings.get("cafile").map(Into::into).into_iter();
-        let identity = |(key, file): (&String, &String)| {
-            Some((key.strip_suffix(":certfile").or(key.strip_suffix(":keyfile"))?.to_owned(), file.into()))
-        };
         let transport = Transport {
             authority_files: authorities.collect(),
-            identity_files: settings.0.iter().filter_map(identity).collect(),
             authorities: settings.get("ca").unwrap_or_default().into(),
             proxy: settings.get("https-proxy").or(settings.get("proxy")).map(Into::into),
             no_proxy: settings.get("noproxy").map(|hosts| hosts.replace('\n', ",")),
@@ -119,104 +109,11 @@ impl Npm {
     }
 }
 
-impl Settings {
-    fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
-    }
-
-    /// Takes from an `.npmrc` the settings that can hold a credential.
-    pub(super) fn add_file(&mut self, text: &str, variable: impl Fn(&str) -> Option<String>) {
-        let reference = regex(r"\$\{([^${}?]+)(\?)?\}");
-        let expand = |text: &str| {
-            let value = |found: &Captures<'_>| {
-                variable(&found[1]).unwrap_or_else(|| found.get(2).map_or(&found[0], |_| "").into())
-            };
-            reference.replace_all(unquoted(text), value).into_owned()
-        };
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-        for line in lines.take_while(|line| !line.starts_with('[')) {
-            if let Some((key, value)) = line.split_once('=') {
-                self.add_secret(expand(key), expand(value));
-            }
-        }
-    }
-
-    fn add_variable(&mut self, name: &str, value: &str) {
-        let Some((prefix, key)) = name.split_at_checked("npm_config_".len()) else { return };
-        if prefix.eq_ignore_ascii_case("npm_config_") && !value.is_empty() {
-            let key = if key.starts_with("//") { key.into() } else { key.to_lowercase().replace('_', "-") };
-            self.add_secret(key, value.into());
-        }
-    }
-
-    fn add_secret(&mut self, key: String, value: String) {
-        let is_address = ["registry", "proxy", "https-proxy"].contains(&key.as_str());
-        if is_address && ["false", "null"].contains(&value.as_str()) {
-            self.0.remove(&key);
-        } else if is_address || key.starts_with("//") || key.starts_with('@') && key.ends_with(":registry") {
-            self.0.insert(key, value);
-        }
-    }
-
-    /// Pairs an address with the credential of the longest path that leads to it, as npm does.
-    pub(super) fn registry(&self, address: &str) -> Result<Registry> {
-        let Registry { url, authorization } = Registry::parse(address)?;
-        let place = format!("//{}{}", url.authority(), url.path());
-        let ends = place.rmatch_indices('/').filter(|(at, _)| *at > 1).flat_map(|(at, _)| [at + 1, at]);
-        let configured = ends.map(|end| &place[..end]).find_map(|place| {
-            let get = |key| self.get(&format!("{place}:{key}"));
-            let with_password = || {
-                let password = BASE64_STANDARD.decode(get("_password")?).ok()?;
-                Some(basic(get("username")?, &String::from_utf8_lossy(&password)))
-            };
-            let token = get("_authToken").map(|token| format!("Bearer {token}"));
-            token.or_else(|| get("_auth").map(|pair| format!("Basic {pair}"))).or_else(with_password)
-        });
-        Ok(Registry { url, authorization: configured.or(authorization) })
-    }
-}
-
-/// Takes the quotes off a word of an INI file, or else the comment that follows it.
-fn unquoted(text: &str) -> &str {
-    let text = text.trim();
-    let inside = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
-    inside.unwrap_or_else(|| text.split([';', '#']).next().unwrap_or_default().trim())
-}
-
 fn text_of(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(text_of).collect::<Vec<_>>().join("\n"),
         other => other.to_string(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_credential_belongs_to_its_own_host_port_and_path() {
-        let mut settings = Settings::default();
-        let file = "\u{feff}//a.example/:_authToken = ${TOKEN} ; mine\r\n//a.example/team:_auth=\"YTpi\"\r\n\
-                    ; //c.example/:_authToken=old\n//b.example:8443/:username=a\n//b.example:8443/:_password=Yw==";
-        settings.add_file(file, |name| (name == "TOKEN").then(|| "secret".into()));
-        settings.add_variable("NPM_CONFIG_//d.example/:_authToken", "other");
-        for (address, expected) in [
-            ("https://a.example", Some("Bearer secret")),
-            ("https://a.example/teams/", Some("Bearer secret")),
-            ("https://a.example/team/npm", Some("Basic YTpi")),
-            ("https://a.example.org/", None),
-            ("https://a.example:8443/", None),
-            ("https://b.example:8443/", Some("Basic YTpj")),
-            ("https://c.example/", None),
-            ("https://a:b@c.example/", Some("Basic YTpi")),
-            ("https://d.example/", Some("Bearer other")),
-        ] {
-            let registry = settings.registry(address).unwrap();
-            assert_eq!(registry.authorization.as_deref(), expected, "{address}");
-            assert!(!registry.url.as_str().contains('@'));
-        }
     }
 }

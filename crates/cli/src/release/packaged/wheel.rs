@@ -13,7 +13,8 @@ use regex::bytes::Regex;
 use sha2::{Digest as _, Sha256};
 
 use super::{Contents, MANIFEST};
-use crate::base::{children, regex};
+use crate::base::children;
+use crate::base::python::normal_name;
 
 /// Matches the lines that name a script's Python. Installers replace them, and so does `environment.py`,
 /// by this same pattern.
@@ -48,11 +49,6 @@ pub fn distributions(manifest: &Manifest) -> impl Iterator<Item = (&Package, &st
     let python = manifest.packages().iter().filter(|package| package.ecosystem == Ecosystem::Pypi);
     let with_folder = python.filter_map(|package| Some((package, package.paths.first()?.as_str())));
     with_folder.filter(|(_, folder)| folder.ends_with(".dist-info") && !folder.contains('/'))
-}
-
-/// Spells a distribution's name as PEP 503 does.
-pub fn normal_name(name: &str) -> String {
-    regex("[-_.]+").replace_all(name, "-").to_lowercase()
 }
 
 /// Lists a project's own wheels in its `dist` folder, which may also hold other projects' and earlier ones.

@@ -11,7 +11,7 @@ use url::Url;
 use super::Npm;
 use crate::base::{package, regex};
 use crate::install::confined::{Installer, Needs, Printed, Proxies};
-use crate::install::registries;
+use crate::install::registries::{self, npmrc};
 use crate::install::sources::build_network;
 
 /// The settings that the sandbox replaces. Its relay takes the place of a proxy.
@@ -119,11 +119,7 @@ fn lines_where(text: &str, is_kept: impl Fn(&str) -> bool) -> String {
     let key = |line: &'_ str| {
         line.split('=').next().unwrap_or_default().trim().trim_matches(['"', '\'']).to_owned()
     };
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    lines
-        .filter(|line| !line.starts_with([';', '#']) && is_kept(&key(line)))
-        .flat_map(|it| [it, "\n"])
-        .collect()
+    npmrc::lines(text).filter(|line| is_kept(&key(line))).flat_map(|it| [it, "\n"]).collect()
 }
 
 /// The host in the key of a credential, such as `example.com/npm/:_authToken`.

@@ -13,6 +13,7 @@ use url::Url;
 use super::index::{Index, local_path, pip_files, uv_files, uv_is_offline, uv_no_proxy, uv_setting};
 use super::logins;
 use crate::base::canonical;
+use crate::base::python::name_in;
 use crate::install::confined::{Installer, Needs, Printed, Proxies, Workspace};
 use crate::install::registries::Python;
 use crate::install::sources::{Task, build_network};
@@ -65,9 +66,9 @@ impl<'a> Confined<'a> {
         self.installer.run(command, site, || {
             let wanted =
                 self.task.options.with.iter().map(String::as_str).chain([self.requirement, LARGE_PACKAGE]);
-            let names = wanted.filter_map(|text| text.split(['[', '=', '<', '>', '~', '!']).next());
-            let last_of_each_index = |name: &str| {
-                let files = self.indexes.files(name).into_iter().flatten();
+            let names = wanted.map(name_in);
+            let last_of_each_index = |name: String| {
+                let files = self.indexes.files(&name).into_iter().flatten();
                 files.map(|file| (file.index, file.url)).collect::<BTreeMap<_, _>>().into_values()
             };
             names.flat_map(last_of_each_index).map(|url| self.indexes.client.leads_to(url)).collect()

@@ -7,13 +7,12 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
-use regex::Regex;
 
-use crate::base::{children, regex};
+use crate::base::children;
+use crate::base::python::{Requirement, extras_in, normal_name};
 use crate::config::Packages;
 use crate::hosts::Registry;
 use crate::install::ages::{CoolDown, Package, Range, Reader, Request, Version, Want};
@@ -26,20 +25,6 @@ pub(super) const CONSTRAINTS: &str = "min-age.txt";
 
 /// Each round rules out every young version of each package that it finds, so a third is rare.
 const MAX_ROUNDS: usize = 8;
-
-/// Matches `NAME[EXTRAS] (RANGE) ; MARKER`, or an address in place of the range.
-static REQUIREMENT: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"^ *([\w.-]+) *(?:\[([^\]]*)\])?([^;]*);?(.*)$"));
-static EXTRA: LazyLock<Regex> = LazyLock::new(|| regex(r#"extra *== *["']([^"']*)"#));
-
-struct Requirement {
-    name: String,
-    extras: Vec<String>,
-    /// A requirement by address has none.
-    range: Option<Range>,
-    /// The extras of the requiring package under which it applies. With none, it always does.
-    only_with: Vec<String>,
-}
 
 /// Calls `attempt`, which installs `wanted` into `site` with more flags, until its packages are old enough. `list`
 /// names the packages of an attempt. Returns the last attempt's result, and notes on the ages.
@@ -57,7 +42,8 @@ pub(super) fn install_aged<T>(
     let build_note = builds.then(|| format!("min_age holds only for what is installed: {UNCHECKED_BUILD}"));
     let mut cool_down = CoolDown::new(rule, Reader::Python(registries));
     let roots = || wanted.iter().filter_map(|text| Requirement::parse(text));
-    let mut requests: Vec<_> = roots().filter_map(|it| Some(Request::new(it.name, it.range?))).collect();
+    let mut requests: Vec<_> =
+        roots().filter_map(|it| range_of(&it).map(|range| Request::new(it.name, range))).collect();
     cool_down.plan(&mut requests, task.pinned_version(Registry::Pypi))?;
 
     let file = task.install.folder().join(CONSTRAINTS);
@@ -103,7 +89,7 @@ pub(super) fn install_aged<T>(
 fn read_tree(
     site: &Path,
     installed: &Packages,
-    roots: Vec<Requirement>,
+    roots: Vec<Requirement<'_>>,
     requests: &[Request],
     may_be_built: bool,
 ) -> Vec<Package> {
@@ -114,9 +100,11 @@ fn read_tree(
         let version = Version::parse(Registry::Pypi, &found.version);
         packages.push(Package::new(&found.name, version, hash));
     }
+    let metadata: Vec<_> = packages.iter().map(|package| metadata_of(site, &package.name)).collect();
     let mut pending: Vec<_> = roots.into_iter().map(|requirement| (None, requirement)).collect();
     let mut followed = BTreeSet::new();
-    while let Some((by, Requirement { name, extras, range, .. })) = pending.pop() {
+    while let Some((by, requirement)) = pending.pop() {
+        let (range, Requirement { name, extras, .. }) = (range_of(&requirement), requirement);
         let Some(at) = packages.iter().position(|package| package.name == name) else { continue };
         // A package can list its own address, under a marker that never applies.
         let is_believed = by.is_none_or(|by: usize| {
@@ -135,10 +123,11 @@ fn read_tree(
         }
         for extra in extras.into_iter().map(Some).chain([None]).filter(|it| followed.insert((at, it.clone())))
         {
-            let applies = |it: &Requirement| {
-                extra.as_ref().map_or(it.only_with.is_empty(), |extra| it.only_with.contains(extra))
+            let applies = |it: &Requirement<'_>| match &extra {
+                Some(extra) => extras_in(it.marker).any(|named| named == *extra),
+                None => extras_in(it.marker).next().is_none(),
             };
-            pending.extend(requirements_of(site, &name).into_iter().filter(applies).map(|it| (Some(at), it)));
+            pending.extend(Requirement::all_in(&metadata[at]).filter(applies).map(|it| (Some(at), it)));
         }
     }
     packages
@@ -167,7 +156,7 @@ fn disguised(
 fn records(site: &Path) -> impl Iterator<Item = (String, PathBuf)> {
     children(site).filter_map(|folder| {
         let (package, _) = folder.file_name()?.to_str()?.strip_suffix(".dist-info")?.rsplit_once('-')?;
-        Some((Python::normal_name(package), folder))
+        Some((normal_name(package), folder))
     })
 }
 
@@ -175,29 +164,13 @@ fn has_address(site: &Path, name: &str) -> bool {
     records(site).any(|(package, folder)| package == name && folder.join("direct_url.json").exists())
 }
 
-fn requirements_of(site: &Path, name: &str) -> Vec<Requirement> {
+fn metadata_of(site: &Path, name: &str) -> String {
     let own = records(site).find(|(package, _)| package == name);
     let metadata = own.and_then(|(_, folder)| files::read(&folder.join("METADATA"), 16).ok());
-    let metadata = String::from_utf8_lossy(metadata.as_deref().unwrap_or_default());
-    let fields = metadata.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.split_once(':'));
-    let required = fields.filter(|(field, _)| field.eq_ignore_ascii_case("Requires-Dist"));
-    required.filter_map(|(_, text)| Requirement::parse(text)).collect()
+    String::from_utf8_lossy(metadata.as_deref().unwrap_or_default()).into_owned()
 }
 
-impl Requirement {
-    fn parse(text: &str) -> Option<Self> {
-        let found = REQUIREMENT.captures(text)?;
-        let (extras, range) =
-            (found.get(2).map_or("", |it| it.as_str()), found[3].trim_matches([' ', '(', ')']));
-        Some(Self {
-            name: Python::normal_name(&found[1]),
-            extras: extras
-                .split(',')
-                .map(|it| Python::normal_name(it.trim()))
-                .filter(|it| !it.is_empty())
-                .collect(),
-            range: (!range.starts_with('@')).then(|| Range::parse(Registry::Pypi, range)),
-            only_with: EXTRA.captures_iter(&found[4]).map(|it| Python::normal_name(&it[1])).collect(),
-        })
-    }
+/// A requirement by address has no range.
+fn range_of(requirement: &Requirement<'_>) -> Option<Range> {
+    requirement.versions.map(|text| Range::parse(Registry::Pypi, text))
 }

@@ -82,7 +82,6 @@ impl Index {
         };
         let transport = Transport {
             authority_files: self.pip_setting("cert").and_then(local_path).into_iter().collect(),
-            identity_files: identity.map(|file| (String::new(), file)).into_iter().collect(),
             proxy: match is_uv {
                 true => uv_text("https-proxy").or_else(|| uv_text("http-proxy")),
                 false => self.pip_setting("proxy").map(Into::into),
@@ -98,7 +97,7 @@ impl Index {
             true => PythonInstaller::Uv { first_only, is_offline: uv_is_offline() },
             false => PythonInstaller::Pip,
         };
-        Python::new(&words.map(index).collect::<Vec<_>>(), &transport, installer)
+        Python::new(&words.map(index).collect::<Vec<_>>(), identity, &transport, installer)
     }
 
     /// Holds to the floor what supplies packages besides the indexes.

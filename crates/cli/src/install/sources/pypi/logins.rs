@@ -6,15 +6,12 @@ use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::files;
 use url::Url;
 
-use crate::base::regex;
 use crate::install::programs::Programs;
+use crate::install::registries::netrc;
 
 /// The entries of the person's `.netrc` that apply to these hosts.
 pub fn from_netrc(hosts: &Network) -> String {
-    let file =
-        std::env::var_os("NETRC").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".netrc")));
-    let text = file.and_then(|file| files::read_text(&file, 1).ok()).unwrap_or_default();
-    entries_where(&text, |name| name.parse().is_ok_and(|host| hosts.names(&host)))
+    netrc::entries_where(&netrc::read(), |name| name.parse().is_ok_and(|host| hosts.names(&host)))
 }
 
 /// Asks the person's `keyring` program, which cannot run in the sandbox, and gives an entry for a `.netrc`.
@@ -44,41 +41,5 @@ fn quoted(word: &str) -> String {
     match word.contains([' ', '\t', '"', '\\']) {
         true => format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"")),
         false => word.into(),
-    }
-}
-
-/// Keeps the entries whose machine passes a test, and the default one.
-fn entries_where(text: &str, is_wanted: impl Fn(&str) -> bool) -> String {
-    let word = regex(r#""(?:\\.|[^"\\])*"|\S+"#);
-    let lines =
-        text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with('#'));
-    let mut words = lines.flat_map(|line| word.find_iter(line)).map(|found| found.as_str());
-    let (mut kept, mut is_kept) = (Vec::new(), false);
-    while let Some(key) = words.next() {
-        let takes_value = ["machine", "login", "user", "password", "account"].contains(&key);
-        let value = takes_value.then(|| words.next()).flatten();
-        match (key, value) {
-            ("machine", Some(host)) => is_kept = is_wanted(host),
-            ("default", _) => is_kept = true,
-            (_, None) => continue,
-            _ => {}
-        }
-        if is_kept {
-            kept.push([key, " ", value.unwrap_or_default(), "\n"].concat());
-        }
-    }
-    kept.concat()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_wanted_machines_are_kept_whatever_their_passwords_say() {
-        let text = "\u{feff}# machine b password old\r\nmachine a login x password default\r\n\
-                    machine b\r\n  login me\r\n  password \"machine a\"\r\nmachine c password z\r\ndefault login d";
-        let expected = "machine b\nlogin me\npassword \"machine a\"\ndefault \nlogin d\n";
-        assert_eq!(entries_where(text, |host| host == "b"), expected);
     }
 }

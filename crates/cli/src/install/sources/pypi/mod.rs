@@ -26,6 +26,7 @@ use self::provenance::BeforeBuilds;
 use self::resolved::{Environment, Wheels, requirements};
 use super::{InstalledTree, Task, build_network, choose_program, locked, more_packages};
 use crate::advisories::pip_constraints;
+use crate::base::python::name_in;
 use crate::base::{children, path_text};
 use crate::config::Release;
 use crate::hosts::{Registry, Repository};
@@ -33,7 +34,6 @@ use crate::install::ages::Reader;
 use crate::install::confined::{Failed, Job};
 use crate::install::installer::{self, progress};
 use crate::install::publisher;
-use crate::install::registries::Python;
 use crate::store::Source;
 
 const ENVIRONMENT: &str = include_str!("environment.py");
@@ -117,15 +117,12 @@ fn install_with(
     let installer =
         WheelInstaller { confined, task, python: &python, index: &index, site: &site, requirement };
     let check = task.provenance_check().filter(|_| wheel.is_none());
-    let name = Python::normal_name(requirement.split(['=', '<', '>', '~', '!']).next().unwrap_or_default());
+    let name = name_in(requirement);
     let before_builds = (check.as_ref().filter(|_| options.install_scripts))
         .map(|check| BeforeBuilds::check(check, &installer, (&name, &mut wanted), describe))
         .transpose()?;
     let (wheels, mut notes) = match task.locked {
-        Some(release) => {
-            let own = requirement.split(['[', '=']).next().unwrap_or_default();
-            (installer.install_locked(release, built.map(|url| (own, url)))?, Vec::new())
-        }
+        Some(release) => (installer.install_locked(release, built.map(|url| (name, url)))?, Vec::new()),
         None => {
             let attempt = |flags: &[&str]| installer.install_chosen(flags, &wanted, describe);
             let list = |wheels: &Wheels| Ok(describe()?.resolved(wheels));
@@ -250,17 +247,8 @@ impl WheelInstaller<'_> {
     }
 
     /// Installs the packages of a release. `built` is a repository's own package, with its wheel.
-    fn install_locked(&self, release: &Release, built: Option<(&str, url::Url)>) -> Result<Wheels> {
-        let own = |name: &&String| {
-            built.as_ref().is_some_and(|(own, _)| name.eq_ignore_ascii_case(&own.replace(['_', '.'], "-")))
-        };
-        let addresses = release
-            .packages
-            .keys()
-            .filter(own)
-            .cloned()
-            .zip(built.iter().map(|it| it.1.to_string()))
-            .collect();
+    fn install_locked(&self, release: &Release, built: Option<(String, url::Url)>) -> Result<Wheels> {
+        let addresses = built.into_iter().map(|(own, url)| (own, url.into())).collect();
         // Another Python or platform may need a package that is not in the lock. The installer is left to find
         // that out, so that `sync` can name it.
         let python = self.site.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();

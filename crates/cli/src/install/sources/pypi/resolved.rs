@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use mcp_verify_verifier::Digest;
-use pep440_rs::Version;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 use serde::Deserialize;
 
+use crate::base::python::{is_wheel_of, wheel_tags};
 use crate::base::regex;
 use crate::config::{Packages, Release, Resolved};
 use crate::install::sources::locked::{self, Differs};
@@ -83,7 +83,9 @@ impl Environment {
         let resolved = |(name, installed): (&String, &Installed)| {
             let is_own = |(file, _): &(&String, &Digest)| is_wheel_of(file, name, &installed.version);
             let opened: Vec<_> = wheels.opened.iter().filter(is_own).collect();
-            let fit = |file: &str| (tags(file) == installed.tags, !tags(file).is_disjoint(&installed.tags));
+            let fit = |file: &str| {
+                (wheel_tags(file) == installed.tags, !wheel_tags(file).is_disjoint(&installed.tags))
+            };
             let chosen = opened.into_iter().max_by_key(|(file, _)| fit(file));
             let others = wheels.listed.iter().filter(is_own);
             let others = others.filter(|it| chosen.is_some_and(|own| own.0 != it.0) && USABLE.is_match(it.0));
@@ -109,7 +111,7 @@ impl Environment {
     /// Holds it to the lock. A wheel for another platform or Python is held by its hash alone.
     pub fn compare(&self, release: &Release, wheels: &Wheels) -> Result<(), Differs> {
         locked::compare(release, &self.resolved(wheels), |reviewed, found| {
-            let is_other = |wheel: &String| tags(wheel).is_disjoint(&self.packages[&found.name].tags);
+            let is_other = |wheel: &String| wheel_tags(wheel).is_disjoint(&self.packages[&found.name].tags);
             !reviewed.other_wheels.is_empty() && reviewed.wheel.as_ref().is_some_and(is_other)
         })?;
         // A wheel writes the metadata that was compared above, so each one that pip read must be known by itself.
@@ -144,23 +146,6 @@ pub fn requirements(
         Ok(format!("{name}=={version}{}", hashes.collect::<String>()))
     };
     packages.values().map(line).collect()
-}
-
-fn is_wheel_of(file: &str, name: &str, version: &str) -> bool {
-    let mut parts = file.split('-');
-    let words = parts.next().unwrap_or_default().split(['_', '.']).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("-").eq_ignore_ascii_case(name)
-        && parts.next().is_some_and(|it| it.parse::<Version>().ok() == version.parse().ok())
-}
-
-/// Spells out the tags of a wheel's name, in which `py2.py3-none-any` stands for two.
-fn tags(file: &str) -> BTreeSet<String> {
-    let parts: Vec<_> = file.trim_end_matches(".whl").rsplitn(4, '-').collect();
-    let [platforms, abis, pythons, _] = parts[..] else { return BTreeSet::new() };
-    let pairs = pythons.split('.').flat_map(|python| abis.split('.').map(move |abi| (python, abi)));
-    pairs
-        .flat_map(|(python, abi)| platforms.split('.').map(move |it| format!("{python}-{abi}-{it}")))
-        .collect()
 }
 
 #[cfg(test)]
