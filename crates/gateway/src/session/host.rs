@@ -23,7 +23,7 @@ impl Session {
                     self.on_host_reply(&id, Reply::error(code::REQUEST, why));
                 }
                 self.reporter.denial("protocol", "", format!("refused a message from the host: {why}"));
-                self.answer(id, Reply::error(code::REQUEST, why));
+                self.refuse_unread(id, Reply::error(code::REQUEST, why));
             }
             Incoming::Invalid { id, why, .. } => self.on_host_reply(&id, Reply::error(code::REQUEST, why)),
             Incoming::Stray(line) => self.on_stray_line(&line),
@@ -40,18 +40,42 @@ impl Session {
         for incoming in found {
             match incoming {
                 Incoming::Message(Message::Request(id, _))
-                | Incoming::Invalid { id, is_request: true, .. } => self.answer(id, error()),
+                | Incoming::Invalid { id, is_request: true, .. } => self.refuse_unread(id, error()),
                 other => other.id().into_iter().for_each(|id| self.on_host_reply(id, error())),
             }
         }
     }
 
-    fn on_request(&mut self, mut id: Id, mut call: Call) {
-        self.has_request = true;
-        if self.unanswered.contains_key(&id) {
-            self.repeated_ids += 1;
-            id = Id::Repeated(self.repeated_ids, id.into());
+    /// Answers a request that could not be read. Another that is open under its id stays open.
+    fn refuse_unread(&mut self, id: Id, error: Reply) {
+        let id = self.distinct(id);
+        self.answer(id, error);
+    }
+
+    /// Returns the id under which the session knows a new request, which is that of no open one.
+    fn distinct(&mut self, id: Id) -> Id {
+        if !self.unanswered.contains_key(&id) {
+            return id;
         }
+        self.repeated_ids += 1;
+        Id::Repeated(self.repeated_ids, id.into())
+    }
+
+    /// Finds the open request that the host means by an id. One whose answer it waits for comes before a call
+    /// that has been answered with a question.
+    fn meant_by(&self, shown: &Id) -> Option<Id> {
+        let serial = |id: &Id| match id {
+            Id::Repeated(serial, repeated) => (**repeated == *shown).then_some(*serial),
+            id => (id == shown).then_some(0),
+        };
+        let open =
+            self.unanswered.keys().filter(|id| serial(id).is_some() && !self.permissions.is_resumed(id));
+        open.min_by_key(|id| (self.permissions.is_suspended(id), serial(id))).cloned()
+    }
+
+    fn on_request(&mut self, id: Id, mut call: Call) {
+        self.has_request = true;
+        let id = self.distinct(id);
         self.unanswered.insert(id.clone(), call.method.clone());
         if self.is_merged && mcp::is_modern(&call) {
             self.on_modern_request(&call);
@@ -88,7 +112,9 @@ impl Session {
     fn on_notification(&mut self, call: Call) {
         match &call.method {
             Method::Cancelled => {
-                let Some(id) = Id::parse(&call.params["requestId"]) else { return };
+                let Some(id) = Id::parse(&call.params["requestId"]).and_then(|id| self.meant_by(&id)) else {
+                    return;
+                };
                 self.unanswered.remove(&id);
                 let id = self.permissions.take_first_id(id);
                 self.cancel(id, &call.params["reason"]);

@@ -189,6 +189,9 @@ impl Session {
                     Output::Host(Message::Response(Id::Own(REPLAY_ID), _)) => {}
                     Output::Host(Message::Response(Id::Own(key), reply)) => self.on_part(index, key, reply),
                     Output::Host(message) if self.is_subscription_upkeep(&message) => {}
+                    Output::Host(Message::Response(id, reply)) if self.permissions.is_suspended(&id) => {
+                        self.hold_answer(index, &id, reply)
+                    }
                     Output::Host(message) => self.pass_on(index, message),
                     for_server => self.upstreams[index].perform(for_server),
                 }

@@ -49,8 +49,8 @@ struct Suspended {
     token: String,
     first_id: Id,
     new_id: Option<Id>,
-    /// The server's answer, if it came before the host's.
-    reply: Option<Reply>,
+    /// The server's index and its answer, if that came before the host's.
+    reply: Option<(usize, Reply)>,
 }
 
 impl Permissions {
@@ -62,6 +62,16 @@ impl Permissions {
     pub fn take_first_id(&mut self, id: Id) -> Id {
         let resumed = self.suspended.extract_if(.., |call| call.new_id.as_ref() == Some(&id)).next();
         resumed.map_or(id, |call| call.first_id)
+    }
+
+    /// Whether the call that went to its server under this id has been answered with a question.
+    pub fn is_suspended(&self, id: &Id) -> bool {
+        self.suspended.iter().any(|call| call.first_id == *id && call.new_id.is_none())
+    }
+
+    /// Whether the call that went to its server under this id has since come again under another.
+    pub fn is_resumed(&self, id: &Id) -> bool {
+        self.suspended.iter().any(|call| call.first_id == *id && call.new_id.is_some())
     }
 
     /// Leaves to the grants the hosts that were allowed for good, so that they can be revoked.
@@ -149,23 +159,28 @@ impl Session {
             return false;
         };
         suspended[at].new_id = Some(id.clone());
-        if let Some(reply) = suspended[at].reply.take() {
+        if let Some((index, reply)) = suspended[at].reply.take() {
             let first_id = suspended[at].first_id.clone();
-            self.answer_call(first_id, reply);
+            self.pass_on(index, Message::Response(first_id, reply));
         }
         self.on_permission(token, result);
         true
     }
 
+    /// Keeps a server's answer to a suspended call until the host sends the call again. The router sees it only
+    /// then, since the model may read it in a later conversation.
+    pub(super) fn hold_answer(&mut self, index: usize, id: &Id, reply: Reply) {
+        self.end_call(id);
+        if let Some(call) = self.permissions.suspended.iter_mut().find(|call| call.first_id == *id) {
+            call.reply = Some((index, reply));
+        }
+    }
+
     /// Gives a server's answer to the host, under the id that the host now knows the call by.
     pub(super) fn answer_call(&mut self, id: Id, reply: Reply) {
         self.end_call(&id);
-        let suspended = &mut self.permissions.suspended;
-        let Some(at) = suspended.iter().position(|call| call.first_id == id) else {
-            return self.answer(id, reply);
-        };
-        let Some(new_id) = suspended[at].new_id.take() else { return suspended[at].reply = Some(reply) };
-        suspended.remove(at);
+        let resumed = self.permissions.suspended.extract_if(.., |call| call.first_id == id).next();
+        let Some(new_id) = resumed.and_then(|call| call.new_id) else { return self.answer(id, reply) };
         self.unanswered.remove(&id);
         self.answer(new_id, reply);
     }

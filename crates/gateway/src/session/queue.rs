@@ -111,6 +111,8 @@ impl Session {
             return;
         }
 
+        // A subscription that had this id is over, and a restart must not take it for this request.
+        self.upstreams[upstream].subscriptions.retain(|(earlier, _)| *earlier != id);
         // The server starts now, even if calls to others hold this one up.
         self.upstreams[upstream].wake();
         let request = QueuedRequest {
@@ -201,6 +203,11 @@ impl Session {
         let (mut held_upstreams, mut is_all_held) = (Vec::new(), false);
         for _ in 0..self.queue.len() {
             let Some(mut request) = self.queue.pop_front() else { break };
+            // The session ends with a single server, so no answer from the person could still be used.
+            if !self.is_merged && request.needs_person() && self.upstreams[request.upstream].is_over() {
+                self.close_question(&request);
+                request = request.restarted(self.now);
+            }
             if request.consent == Consent::Next && !is_asking {
                 request = request.restarted(self.now);
             }

@@ -148,6 +148,7 @@ impl Guard {
 
     /// Gives up on a request of the caller's, if it is open.
     pub fn cancel(&mut self, caller: &Id, reason: &Value) {
+        self.held_pages.retain(|(open, _)| open.caller.as_ref() != Some(caller));
         if let Some((&id, _)) = self.open.iter().find(|(_, open)| open.caller.as_ref() == Some(caller)) {
             self.abandon(id, reason);
         }
