@@ -1,5 +1,7 @@
 //! Tables of inputs, each with the effects that it must have. No test here has a thread, a file or a clock.
 
+mod simulation;
+
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -465,6 +467,95 @@ fn a_modern_call_that_was_cancelled_during_a_question_is_answered_when_it_comes_
     table.check([
         (cancel(2), "a <- notifications/cancelled"),
         (host(3, "tools/call", again), "log denial consent-token; warn; host <- refusal 3"),
+    ]);
+}
+
+/// The parameters of a modern host's call, if that host can show a form.
+fn modern_call(tool: &str) -> Value {
+    json!({"name": tool, "_meta": {mcp::VERSION: mcp::MODERN, mcp::CLIENT_CAPABILITIES: {"elicitation": {}}}})
+}
+
+#[test]
+fn a_cancellation_finds_the_request_that_the_host_now_knows_by_its_id() {
+    let unreadable = Give(Input::Host(parse(json!({"id": 2, "method": "ping", "params": 1}))));
+    let mut table = Table::single(rules(), json!([echo()]));
+    table.check([
+        (host(2, "ping", json!({})), "a <- ping 2"),
+        (host(2, "ping", json!({})), "a <- ping 3"),
+        (done(0, 2), "host <- result 2"),
+        (cancel(2), "a <- notifications/cancelled"),
+        (done(0, 3), ""),
+        (host(2, "ping", json!({})), "a <- ping 4"),
+        (unreadable, "log denial protocol; warn; host <- error 2"),
+        (cancel(2), "a <- notifications/cancelled"),
+        (host(3, "tools/call", modern_call("echo")), "a: compile echo"),
+        (FinishJob, "a <- tools/call 5 after log call"),
+        (wants_host(), "host <- result 3"),
+    ]);
+    let mut again = modern_call("echo");
+    again["requestState"] = table.last_sent["result"]["requestState"].clone();
+    table.check([(host(4, "tools/call", again), ""), (cancel(3), ""), (done(0, 5), "host <- result 4")]);
+}
+
+#[test]
+fn a_list_that_is_cancelled_while_its_schemas_are_checked_gets_no_answer() {
+    let typed = json!({"name": "typed", "inputSchema": {}, "outputSchema": {"type": "object"}});
+    Table::new(1, Routing::default()).check([
+        (Wait(0), "a: start"),
+        (started(0, rules()), ""),
+        (host(1, "tools/list", json!({})), "a <- tools/list 1"),
+        (answer(0, 1, json!({"tools": [typed]})), "a: check 1 schemas"),
+        (cancel(1), ""),
+        (FinishJob, ""),
+    ]);
+}
+
+#[test]
+fn a_call_that_waits_for_the_person_fails_when_the_only_server_ends() {
+    let offer = || json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}});
+    let ended = server(0, ServerInput::Ended("it ended with status 1".into()));
+    let mut table = Table::single(Rules { turn_limit: Some(0), ..rules() }, json!([echo()]));
+    table.check([
+        (host(2, "initialize", offer()), "a <- initialize 2"),
+        (answer(0, 2, offer()), "host <- result 2"),
+        (call(3, "echo", json!({})), "a: compile echo"),
+        (FinishJob, "log limit turn_limit; host <- elicitation/create"),
+        (call(4, "echo", json!({})), ""),
+        (ended, "host <- notifications/cancelled; host <- error 3; host <- error 4"),
+    ]);
+    assert!(table.session.is_finished());
+}
+
+#[test]
+fn an_answer_that_was_held_during_a_question_is_a_source_in_the_conversation_that_reads_it() {
+    let routing = Routing { routes: Routes::new([], [], Unlisted::Deny), ..Routing::default() };
+    let mut table = Table::merged(routing, rules);
+    table.check([
+        (host(3, "tools/call", modern_call("a__echo")), "a: compile echo"),
+        (FinishJob, "a <- tools/call 3 after log call; log route allow"),
+        (wants_host(), "host <- result 3"),
+    ]);
+    let mut again = modern_call("a__echo");
+    again["requestState"] = table.last_sent["result"]["requestState"].clone();
+    table.check([
+        (done(0, 3), ""),
+        (Give(Input::ResetRequested), ""),
+        (host(4, "tools/call", again), "log reset person; host <- result 4"),
+        (host(5, "tools/call", modern_call("b__echo")), "b: compile echo"),
+        (FinishJob, "log route deny; log denial route; warn; host <- refusal 5"),
+    ]);
+}
+
+#[test]
+fn a_restart_does_not_renew_a_cancelled_subscription_whose_id_is_used_again() {
+    let listen = || host(2, "subscriptions/listen", json!({}));
+    Table::single(rules(), json!([])).check([
+        (listen(), "a <- subscriptions/listen 2"),
+        (cancel(2), "a <- notifications/cancelled"),
+        (listen(), "a <- subscriptions/listen 3"),
+        (regranted(Regrant::Narrower), "a: close input"),
+        (server(0, ServerInput::Ended("it ended with status 0".into())), "a: start"),
+        (started(0, rules()), "a <- subscriptions/listen 4"),
     ]);
 }
 
