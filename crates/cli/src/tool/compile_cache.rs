@@ -15,7 +15,8 @@ use mcp_verify_verifier::{
 };
 use serde::Deserialize;
 
-use super::local::LocalTool;
+use crate::base::home::Home;
+use crate::config::Local;
 
 /// `compile.mjs` keeps 16 MiB of entries, and this leaves room for their list.
 pub const MAX_MIB: u64 = 17;
@@ -62,9 +63,9 @@ impl CompileCache {
 
     /// Reads and hashes a tool's cache, and refuses one that differs from what was signed. A cache that is
     /// missing, or that was not signed for this tool, is not used.
-    pub fn verified(local: &LocalTool<'_>, tool: &VerifiedTool) -> Result<Option<Self>, Refusal> {
-        let file = local.manifest.with_file_name(FILE);
-        let Some(manifest) = file.exists().then(|| signed_for(local, tool)).flatten() else {
+    pub fn verified(home: &Home, settings: &Local, tool: &VerifiedTool) -> Result<Option<Self>, Refusal> {
+        let file = home.resolve(&settings.manifest).with_file_name(FILE);
+        let Some(manifest) = file.exists().then(|| signed_for(home, settings, tool)).flatten() else {
             return Ok(None);
         };
         let cache = files::read(&file, MAX_MIB).ok().and_then(Self::parse);
@@ -92,13 +93,13 @@ impl CompileCache {
 
 /// The cache's manifest, if it is for this tool and comes from a local key that is enough to vouch for the tool.
 /// No other signer counts, since no review or scan reads a cache.
-fn signed_for(local: &LocalTool<'_>, tool: &VerifiedTool) -> Option<Manifest> {
-    if local.settings.flat || local.settings.threshold != NonZeroUsize::MIN {
+fn signed_for(home: &Home, settings: &Local, tool: &VerifiedTool) -> Option<Manifest> {
+    if settings.flat || settings.threshold != NonZeroUsize::MIN {
         return None;
     }
-    let keys = local.config.home.local_keys().into_iter().flat_map(|file| PublicKey::load(&file));
+    let keys = home.local_keys().into_iter().flat_map(|file| PublicKey::load(&file));
     let trust = Trust::new(keys.filter(|key| tool.signers().any(|signer| signer == key.fingerprint())));
-    let envelope = Envelope::load(&local.manifest.with_file_name(MANIFEST)).ok()?;
+    let envelope = Envelope::load(&home.resolve(&settings.manifest).with_file_name(MANIFEST)).ok()?;
     let manifest = trust.name(SIGNED_NAME).verify_manifest(&envelope).ok()?;
     (manifest.version() == tool.digest().to_string()).then_some(manifest)
 }

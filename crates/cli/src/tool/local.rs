@@ -93,7 +93,7 @@ impl<'a> LocalTool<'a> {
 
     /// Verifies its compile cache, if it has one.
     pub fn compile_cache(&self, tool: &VerifiedTool) -> Result<Option<CompileCache>, Refusal> {
-        self.log_refusal(CompileCache::verified(self, tool))
+        self.log_refusal(CompileCache::verified(&self.config.home, self.settings, tool))
     }
 
     /// Verifies its files and its runtime, and copies the files into the sandbox's seal. The floor must admit

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use mcp_verify_log::Event;
-use mcp_verify_verifier::Envelope;
+use mcp_verify_verifier::{Envelope, SigningKey};
 use serde_json::json;
 
 use super::Candidate;
@@ -83,7 +83,7 @@ impl Candidate {
         let key = local_key::load(&self.home)?;
         if !self.install.manifest().exists() {
             if self.is_download()
-                && let Err(cause) = compile_cache::make(self, &key)
+                && let Err(cause) = self.save_compile_cache(&key)
             {
                 terminal::warn(format_args!(
                     "{} has no compile cache, and so starts more slowly: {cause:#}",
@@ -100,6 +100,12 @@ impl Candidate {
             envelope.save(&self.install.manifest())?;
         }
         Ok(())
+    }
+
+    fn save_compile_cache(&self, key: &SigningKey) -> Result<()> {
+        let Self { home, name, root, manifest, runtime, .. } = self;
+        let cache = compile_cache::make(home, name, root, manifest, runtime.as_deref())?;
+        cache.map_or(Ok(()), |cache| cache.save(&self.install.manifest(), manifest, key))
     }
 
     /// Marks the install as complete, so that it is kept.

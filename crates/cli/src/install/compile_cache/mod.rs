@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use mcp_verify_sandbox::Layer;
-use mcp_verify_verifier::{Draft, Manifest, SigningKey};
+use mcp_verify_verifier::{Draft, Manifest};
 
 use super::installer::progress;
-use super::{Candidate, Programs};
+use super::programs::Programs;
+use crate::base::home::Home;
 use crate::base::regex;
-use crate::config::Config;
+use crate::config::{Config, ToolName};
 use crate::launch::{self, Purpose, Request, Subject};
 use crate::tool::compile_cache::{CompileCache, MAX_MIB};
 use crate::tool::profile;
@@ -28,17 +29,20 @@ const FIRST_NODE: [u32; 2] = [22, 10];
 /// The largest servers measured take under two seconds.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Makes and signs the cache of a package that was installed just now, if its runtime has a use for one.
-pub(super) fn make(candidate: &Candidate, key: &SigningKey) -> Result<()> {
-    let ([program, script], Some(node)) = (candidate.manifest.command(), &candidate.runtime) else {
-        return Ok(());
-    };
-    let config = Config::load_or_empty(candidate.home.clone())?;
+/// Makes the cache of a package that was installed just now, if its runtime has a use for one.
+pub(super) fn make(
+    home: &Home,
+    tool: &ToolName,
+    root: &Path,
+    manifest: &Manifest,
+    runtime: Option<&Path>,
+) -> Result<Option<CompileCache>> {
+    let ([program, script], Some(node)) = (manifest.command(), runtime) else { return Ok(None) };
+    let config = Config::load_or_empty(home.clone())?;
     if program != "node" || !keeps_cache(&config, node)? || Layer::Seal.probe().is_err() {
-        return Ok(());
+        return Ok(None);
     }
-    let cache = compile(&config, candidate, node, script)?;
-    cache.save(&candidate.install.manifest(), &candidate.manifest, key)
+    compile(&config, tool, root, manifest, node, script).map(Some)
 }
 
 /// Whether a runtime is a Node that is new enough. Bun's version has no `v`.
@@ -50,22 +54,24 @@ fn keeps_cache(config: &Config, runtime: &Path) -> Result<bool> {
 }
 
 /// Node files each entry under its module's absolute path, so this runs on a seal, as a launch will.
-fn compile(config: &Config, candidate: &Candidate, node: &Path, script: &str) -> Result<CompileCache> {
+fn compile(
+    config: &Config,
+    tool: &ToolName,
+    root: &Path,
+    reviewed: &Manifest,
+    node: &Path,
+    script: &str,
+) -> Result<CompileCache> {
     let _step = progress("compiling bytecode");
-    let (root, folder) = (candidate.root.canonicalize()?, tempfile::tempdir()?);
+    let (root, folder) = (root.canonicalize()?, tempfile::tempdir()?);
     let mut profile =
         profile::new(config, "install", folder.path().join("state"), folder.path().join("scratch"));
     (profile.runtime, profile.require, profile.watches_paths) = (Some(node.into()), vec![Layer::Seal], false);
     profile.env.insert("NODE_COMPILE_CACHE".into(), profile.state.join("cache").into());
 
-    let manifest = for_node_alone(&candidate.manifest, &root)?;
-    let mut request = Request::new(
-        config,
-        Purpose::Install,
-        Subject::Unsigned { root: &root, manifest: &manifest },
-        profile,
-    );
-    (request.name, request.is_quiet) = (candidate.name.to_string(), true);
+    let manifest = for_node_alone(reviewed, &root)?;
+    let subject = Subject::Unsigned { root: &root, manifest: &manifest };
+    let mut request = Request::install_step(config, tool, Purpose::Install, subject, profile);
     request.args = NODE_OPTIONS.split(' ').chain([COMPILE]).map(Into::into).collect();
     request.args.extend([root.clone().into(), root.join(script).into(), IMPORTS.into()]);
     let mut running = launch::start(request)?.running;
