@@ -10,8 +10,9 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 use url::Url;
 
-use super::index::{Index, local_path, pip_files, uv_files, uv_is_offline, uv_no_proxy, uv_setting};
+use super::index::Index;
 use super::logins;
+use super::settings::{local_path, pip_files, uv_files, uv_is_offline, uv_no_proxy, uv_table, uv_text};
 use crate::base::canonical;
 use crate::base::python::name_in;
 use crate::install::confined::{Installer, Needs, Printed, Proxies, Workspace};
@@ -39,7 +40,7 @@ pub(super) struct Confined<'a> {
 impl<'a> Confined<'a> {
     pub fn new(task: Task<'a>, python: &Path, index: &Index, requirement: &'a str) -> Result<Self> {
         // This also holds the indexes to the administrator's floor.
-        let indexes = index.registries(task.programs)?;
+        let indexes = index.registries(task.programs, task.config.floor()?)?;
         let (workspace, granted) = (task.workspace()?, build_network(task.options)?);
         let mut needs = Needs {
             registries: index.places().flat_map(Url::parse).collect(),
@@ -148,8 +149,7 @@ fn for_uv(
         workspace.write("credentials.toml", &saved)?;
     }
 
-    let text = |key| Some(uv_setting(key)?.as_str()?.to_owned());
-    let (https, http) = (text("https-proxy"), text("http-proxy"));
+    let (https, http) = (uv_text("https-proxy"), uv_text("http-proxy"));
     if https.is_some() || http.is_some() {
         needs.proxies =
             needs.proxies.clone().with(https.as_deref(), http.as_deref(), uv_no_proxy().as_deref());
@@ -161,7 +161,7 @@ fn for_uv(
         workspace.borrow_cache(&cache, needs)?;
     }
     let provider = std::env::var("UV_KEYRING_PROVIDER").ok();
-    Ok(provider.or(text("keyring-provider")).as_deref() == Some("subprocess"))
+    Ok(provider.or(uv_text("keyring-provider")).as_deref() == Some("subprocess"))
 }
 
 /// No variable or flag outranks a proxy in uv's files, and uv would reach any host through it. So uv gets copies
@@ -171,9 +171,7 @@ fn give_settings_without_proxy(index: &Index, workspace: &Workspace<'_>, needs: 
     for (variable, folder) in [("XDG_CONFIG_HOME", "user"), ("XDG_CONFIG_DIRS", "system")] {
         let mut table = toml::Table::new();
         if let Some(file) = files.pop() {
-            // The parser's message would quote a line, which can hold a password.
-            let parsed = files::read_text(&file, 1)?.parse().ok();
-            table = parsed.with_context(|| format!("{} is not valid TOML", file.display()))?;
+            table = uv_table(&file)?;
             table.retain(|key, _| !key.ends_with("-proxy"));
             table.iter_mut().for_each(|(_, value)| make_absolute(value, index, &file));
         }

@@ -8,8 +8,9 @@ use std::fs;
 
 use anyhow::{Context, Result};
 
+use super::cool_down;
+use super::installer::WheelInstaller;
 use super::resolved::{Environment, Wheels};
-use super::{WheelInstaller, cool_down};
 use crate::config::Resolved;
 use crate::install::provenance::{Check, Provenance};
 use crate::install::sources::Task;
