@@ -37,7 +37,7 @@ impl Session {
         let upstream = &mut self.upstreams[index];
         upstream.is_outdated = true;
         upstream.wake();
-        if !upstream.is_up() || self.closing.is_some() {
+        if !upstream.is_up() {
             return;
         }
         // A merged session keeps the host's subscriptions itself. Those with a single server wait for its next run.

@@ -560,6 +560,17 @@ fn a_restart_does_not_renew_a_cancelled_subscription_whose_id_is_used_again() {
 }
 
 #[test]
+fn a_revoked_path_stops_its_server_even_after_the_host_has_gone() {
+    Table::single(rules(), json!([echo()])).check([
+        (call(2, "echo", json!({})), "a: compile echo"),
+        (Give(Input::HostClosed), ""),
+        (regranted(Regrant::Narrower), "a: close input"),
+        (FinishJob, ""),
+        (server(0, ServerInput::Ended("it ended with status 0".into())), "host <- error 2"),
+    ]);
+}
+
+#[test]
 fn a_new_path_waits_for_the_open_call_and_a_revoked_one_does_not() {
     let ended = || server(0, ServerInput::Ended("it ended with status 0".into()));
     Table::single(rules(), json!([])).check([
