@@ -374,7 +374,9 @@ impl World<'_> {
                 if matches!(channel, Channel::Terminal(_)) {
                     shown.calls = shown.calls.and(Some(self.conversation.calls));
                 } else {
-                    let is_needed = self.strictest_verdict(number) != Verdict::Allow;
+                    let Request { agreed, excuses, server, .. } = &self.requests[number];
+                    let may_have_lapsed = agreed.is_some() && excuses.contains(server);
+                    let is_needed = may_have_lapsed || self.strictest_verdict(number) != Verdict::Allow;
                     self.findings.require(is_needed, "the person was asked about an allowed call");
                 }
                 Subject::Call(number, shown)
