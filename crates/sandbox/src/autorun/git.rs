@@ -1,7 +1,9 @@
 //! What Git runs from a repository's own folder, and which changes there add no command.
 
 use std::collections::HashSet;
+use std::iter::{self, Peekable};
 use std::path::Path;
+use std::str::Chars;
 
 use super::PathClass;
 use super::names::normalize;
@@ -12,7 +14,7 @@ const COMMAND_ENTRIES: [&str; 7] =
 
 /// The keys that `init`, `clone`, `branch`, `config user.name`, `revert` and `cherry-pick` write. None of them
 /// names a program.
-const SAFE_KEYS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
+pub const SAFE_KEYS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
     core.ignorecase core.symlinks core.precomposeunicode core.autocrlf extensions.objectformat \
     extensions.refstorage user.name user.email branch.merge branch.rebase branch.description \
     branch.vscode-merge-base remote.fetch remote.tagopt pull.rebase pull.ff push.default init.defaultbranch \
@@ -89,32 +91,77 @@ pub fn decides_repository(path: &Path) -> bool {
 }
 
 /// Each `section.key` of a config, in lower case and without its subsection, with its value.
+/// A line that Git would refuse is passed over.
 pub fn settings(text: &str) -> impl Iterator<Item = (String, String)> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace("\\\n", "");
-    let (mut section, mut found) = (String::new(), Vec::new());
-    for mut line in text.lines().map(str::trim) {
-        if let Some(header) = line.strip_prefix('[') {
-            section = header.split([' ', '\t', '.', ']']).next().unwrap_or_default().to_ascii_lowercase();
-            line = header.split_once("\"]").or(header.split_once(']')).map_or("", |(_, rest)| rest);
-        }
-        if let Some((key, value)) = line.split_once('=') {
-            found.push((format!("{section}.{}", key.trim().to_ascii_lowercase()), unquote(value)));
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let (mut letters, mut section, mut found) = (text.chars().peekable(), String::new(), Vec::new());
+    while let Some(&first) = letters.peek() {
+        match first {
+            ' ' | '\t' | '\r' | '\n' => _ = letters.next(),
+            '[' => section = read_header(&mut letters),
+            _ => {
+                let key = read_name(&mut letters);
+                while letters.next_if(|letter| " \t".contains(*letter)).is_some() {}
+                if first.is_ascii_alphabetic() && letters.next_if_eq(&'=').is_some() {
+                    found.push((format!("{section}.{key}"), read_value(&mut letters)));
+                }
+                // What is left of the line is a comment, which a backslash does not continue.
+                while next_on_line(&mut letters).is_some() {}
+            }
         }
     }
     found.into_iter()
 }
 
-fn unquote(value: &str) -> String {
-    let (mut plain, mut is_quoted, mut letters) = (String::new(), false, value.chars());
-    while let Some(letter) = letters.next() {
+type Letters<'a> = Peekable<Chars<'a>>;
+
+fn next_on_line(letters: &mut Letters<'_>) -> Option<char> {
+    letters.next_if(|letter| *letter != '\n')
+}
+
+fn read_name(letters: &mut Letters<'_>) -> String {
+    let name = iter::from_fn(|| letters.next_if(|letter| letter.is_ascii_alphanumeric() || *letter == '-'));
+    name.map(|letter| letter.to_ascii_lowercase()).collect()
+}
+
+/// Reads from `[` to `]`, and returns the section. A setting or another header may follow on the same line.
+fn read_header(letters: &mut Letters<'_>) -> String {
+    letters.next();
+    let (section, mut is_quoted) = (read_name(letters), false);
+    while let Some(letter) = next_on_line(letters) {
         match letter {
             '"' => is_quoted = !is_quoted,
-            '\\' => plain.extend(letters.next()),
-            '#' | ';' if !is_quoted => break,
-            _ => plain.push(letter),
+            '\\' => _ = next_on_line(letters),
+            ']' if !is_quoted => break,
+            _ => {}
         }
     }
-    plain.trim().into()
+    section
+}
+
+fn read_value(letters: &mut Letters<'_>) -> String {
+    let (mut value, mut end, mut is_quoted) = (String::new(), 0, false);
+    while let Some(letter) = next_on_line(letters) {
+        match letter {
+            '#' | ';' if !is_quoted => break,
+            // Spaces outside quotes count only between other characters.
+            ' ' | '\t' | '\r' if !is_quoted => {
+                value.extend((!value.is_empty()).then_some(letter));
+                continue;
+            }
+            '"' => is_quoted = !is_quoted,
+            '\\' => value.extend(letters.next().filter(|next| *next != '\n').map(|next| match next {
+                'b' => '\u{8}',
+                'n' => '\n',
+                't' => '\t',
+                other => other,
+            })),
+            _ => value.push(letter),
+        }
+        end = value.len();
+    }
+    value.truncate(end);
+    value
 }
 
 /// Every line that is not plainly harmless, with the header above it. This does not try to parse all that
@@ -122,9 +169,11 @@ fn unquote(value: &str) -> String {
 fn significant_lines<'a>(text: &'a str, may_set: &dyn Fn(&str) -> bool) -> Vec<(&'a str, &'a str)> {
     let (mut remotes, mut tracking) = (HashSet::from(["."]), Vec::new());
     let (mut header, mut is_continued, mut found) = ("", false, Vec::new());
-    for line in text.lines().map(|line| line.trim_matches([' ', '\t'])) {
+    for line in text.lines() {
+        // Spaces at the start of a continued line are part of a value.
+        let line = if is_continued { line } else { line.trim_matches([' ', '\t']) };
         let is_simple = !is_continued && !line.contains(['\\', '\r', '\0']);
-        let is_harmless = if line.starts_with('[') {
+        let is_harmless = if line.trim_start().starts_with('[') {
             header = if is_simple { line } else { "" };
             section_of(header).is_some()
         } else if let Some((key, value)) = setting_of(header, line).filter(|_| is_simple) {
@@ -242,6 +291,34 @@ mod tests {
         {
             assert!(!permits(OLD, &OLD.replace(from, to)), "{from}");
         }
+    }
+
+    #[test]
+    fn white_space_hides_no_change() {
+        let continued = "[core]\nhooksPath = a\\\nb\n";
+        assert!(permits(continued, continued) && !permits(continued, &continued.replace("\nb", "\n b")));
+        let old = "[user]\n\r[alias]\n";
+        assert!(
+            permits(old, &format!("{old}[user]\nname = a\n")) && !permits(old, &format!("{old}name = !a\n"))
+        );
+    }
+
+    #[test]
+    fn settings_are_read_as_git_reads_them() {
+        let text = "# C:\\\n[user][core] hooksPath = a\"]\"\n[a \"b\\\"]\"] c = \" d\\t\" e ; f\\\n\
+                    g = h\\\\\ni = j \\\n k\n\r[l.m]\nn =\n";
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        let mut git = std::process::Command::new("git");
+        let listed = git.args(["config", "--null", "--list", "--file"]).arg(file.path()).output().unwrap();
+        let listed = String::from_utf8(listed.stdout).unwrap();
+        let expected = Vec::from_iter(listed.split_terminator('\0').map(|setting| {
+            let (key, value) = setting.split_once('\n').unwrap();
+            let (section, name) = (key.split('.').next().unwrap(), key.rsplit('.').next().unwrap());
+            (format!("{section}.{name}"), value.to_owned())
+        }));
+        assert_eq!(expected.len(), 5);
+        assert_eq!(Vec::from_iter(settings(text)), expected);
     }
 
     #[test]
