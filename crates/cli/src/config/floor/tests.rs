@@ -88,6 +88,8 @@ fn deny_takes_every_spelling() {
             ),
             ("http://localhost:81/*", "http://localhost:82/", "http://127.1:81/ http://[::1]:81/"),
             ("git+https://github.com/o/r", "git+https://github.com/o/r2", "git+ssh://git@github.com/O/R.git"),
+            ("git+https://github.com/o/r.*", "git+https://github.com/o/r2", "git+https://github.com/o/r.git"),
+            ("https://example.com/*bad", "https://example.com/good", "https://example.com/a;bad"),
             ("/srv/bad/", "/srv/bad2", "/srv/bad /srv/bad/inner bundle:/srv/bad/a.mcpb"),
         ],
     );

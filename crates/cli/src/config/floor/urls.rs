@@ -64,9 +64,12 @@ impl UrlRule {
     pub fn denies(&self, url: &Url) -> bool {
         let is_other_port =
             matches!(self.port, Port::Only(port) if url.port_or_known_default() != Some(port));
-        host_of(url).is_none_or(|host| self.hosts.denies(&host))
-            && !is_other_port
-            && matches_path(&fold(&self.path), &fold(url.path()))
+        // Folding can take away the very text that a pattern names, so the path as it is written counts too.
+        let (glob, path) = (self.path.as_str(), url.path());
+        let is_path = matches_path(&fold(glob), &fold(path))
+            || matches_path(glob, path)
+            || matches_path(without_git(glob), without_git(path));
+        host_of(url).is_none_or(|host| self.hosts.denies(&host)) && !is_other_port && is_path
     }
 }
 
