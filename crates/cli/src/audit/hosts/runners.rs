@@ -132,10 +132,18 @@ fn runner(words: &[String]) -> Vec<Fetch> {
             let verb = if verbs.is_empty() { &"" } else { verbs.iter().find(is_given)? };
             Some((*verb, skipped + verb.split_whitespace().count(), *form))
         });
+    let plainly = [std::slice::from_ref(&name), &words[1..]].concat();
+    // The value of an option that is not listed here can hide a subcommand, or pass for another one.
+    if !matches!(matching, Some((_, _, Form::Package)))
+        && let CommandKind::Package(found) = CommandKind::of(&plainly)
+    {
+        let runner = found.runner.name;
+        let added = added(&words[1..found.args_from], &name).filter_map(|spec| unpinned(runner, spec));
+        return added.chain(package(&plainly, runner.into())).collect();
+    }
     let Some((verb, verb_words, form)) = matching else { return Vec::new() };
     let runner = format!("{name} {verb}").trim_end().to_owned();
     let operands = &plain[verb_words..];
-    let plainly = [std::slice::from_ref(&name), &words[1..]].concat();
 
     let own = &words[1..=operands.first().map_or(words.len() - 1, |(at, _)| *at)];
     let mut found: Vec<_> = added(own, &name).filter_map(|spec| unpinned(&runner, spec)).collect();
@@ -260,4 +268,23 @@ pub fn program(word: &str) -> String {
 
 pub fn file_name(word: &str) -> &str {
     word.rsplit("${/}").next().and_then(|word| word.rsplit(['/', '\\']).next()).unwrap_or(word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_before_the_subcommand_hides_no_package() {
+        let fetches = |line: &str| fetches(&Vec::from_iter(line.split(' ').map(String::from)));
+        for (start, runner, pinned) in [
+            ("uv --color never tool run", "uv tool run", "a==1.0"),
+            ("npm --cache install exec", "npm exec", "a@1.0.0"),
+            ("pnpm --reporter silent dlx", "pnpm dlx", "a@1.0.0"),
+        ] {
+            let unpinned = Fetch::Unpinned { runner: runner.into(), name: Some("a".into()) };
+            assert!(fetches(&format!("{start} a")) == [unpinned], "{start}");
+            assert!(fetches(&format!("{start} {pinned}")).is_empty(), "{start}");
+        }
+    }
 }
