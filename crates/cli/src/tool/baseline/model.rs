@@ -85,7 +85,7 @@ impl Baseline {
 
     pub fn count_launch(&mut self, release: &Release, now: Timestamp) {
         self.advance(release, now);
-        self.learning = self.learning.map(|(since, launches)| (since, launches + 1));
+        self.learning = self.learning.map(|(since, launches)| (since, launches.saturating_add(1)));
         self.learning.take_if(|(_, launches)| *launches > LEARNING_LAUNCHES);
     }
 

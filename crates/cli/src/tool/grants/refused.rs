@@ -46,7 +46,7 @@ pub fn record(home: &Home, name: &str, wanted: &[Grant], in_trial: bool) -> Resu
         let (count, was_in_trial) = known.map_or((0, false), |known| (known.count, known.in_trial));
         all.push(Refusal {
             grant,
-            count: count + 1,
+            count: count.saturating_add(1),
             last: Timestamp::now(),
             in_trial: in_trial || was_in_trial,
         });
