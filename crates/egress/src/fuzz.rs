@@ -1,9 +1,9 @@
-//! The fuzz targets for DNS queries and TLS hellos. They open no socket.
+//! The fuzz targets for DNS queries, TLS hellos and proxy settings. They open no socket.
 
 use std::io::BufReader;
 use std::net::Ipv4Addr;
 
-use mcp_verify_policy::network::Network;
+use mcp_verify_policy::network::{Network, Scheme};
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, Question, TYPE};
 
@@ -11,17 +11,20 @@ use crate::dns::reply;
 use crate::http::fuzz::{request, request_seeds, response, response_seeds};
 use crate::tls::read_hello;
 use crate::upstream_proxy::Proxies;
-use crate::{Limits, Shared, lock};
+use crate::{Limits, Shared, inject, lock};
 
-/// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
+/// A target's name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
 pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
 
 /// This crate's targets, which `scripts/fuzz` runs.
 pub const TARGETS: &[Target] = &[
-    ("dns", dns_seeds, dns),
-    ("tls", tls_seeds, tls),
-    ("http-request", request_seeds, request),
-    ("http-response", response_seeds, response),
+    ("relay", dns_seeds, dns),
+    ("relay", tls_seeds, tls),
+    ("relay", || vec!["socks5h://a%40b:c@[::1]:8\n*.b.test:80, 10.0.0.0/8".into()], proxy),
+    ("http", request_seeds, request),
+    ("http", response_seeds, response),
+    ("credentials", inject::fuzz::request_seeds, inject::fuzz::request),
+    ("credentials", inject::fuzz::response_seeds, inject::fuzz::response),
 ];
 
 #[test]
@@ -79,5 +82,19 @@ fn tls(input: &[u8]) -> Option<()> {
     assert_eq!([&hello.bytes, rest].concat(), input, "the server is not sent what the tool wrote");
     let slowly = read_hello(&mut BufReader::with_capacity(3, &*hello.bytes)).unwrap();
     assert_eq!(slowly.server_name, hello.server_name);
+    Some(())
+}
+
+/// Takes `HTTPS_PROXY` and `NO_PROXY`. A password adds no header, and no error repeats the setting.
+fn proxy(input: &[u8]) -> Option<()> {
+    let (address, exempt) = str::from_utf8(input).ok()?.split_once('\n')?;
+    let choose = |address: &str| {
+        let proxies = Proxies::new(|name| Some(if name == "no_proxy" { exempt } else { address }.into()));
+        let chosen = proxies.choose(Scheme::Https, &"a.test".parse().unwrap(), 443);
+        chosen.map(|proxy| proxy.map(|proxy| proxy.authorization.clone())).map_err(String::from)
+    };
+    let header =
+        choose(address).inspect_err(|why| assert_eq!(choose("ftp://a").as_ref(), Err(why))).ok()??;
+    assert!(!header.strip_suffix("\r\n").unwrap_or(&header).contains(char::is_control));
     Some(())
 }

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use crate::line::{self, Body, MAX_LINE};
 use crate::{Entry, Event, Head};
 
-/// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
+/// A target's name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
 pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
 
 /// This crate's targets, which `scripts/fuzz` runs.
-pub const TARGETS: &[Target] = &[("log-line", seeds, line)];
+pub const TARGETS: &[Target] = &[("log", seeds, line)];
 
 #[test]
 fn every_seed_is_accepted_and_keeps_the_invariants() {

@@ -15,6 +15,8 @@ mod backend;
 mod command;
 mod error;
 mod event;
+#[cfg(all(any(test, fuzzing), target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub mod fuzz;
 #[cfg(unix)]
 mod launch;
 mod layer;

@@ -10,17 +10,17 @@ use crate::manifest::Predicate;
 use crate::registry::{Index, parse_versioned};
 use crate::{Digest, Draft, Envelope, Manifest, PublicKey, Requirement, Revocations, SigningKey, Trust};
 
-/// A name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
+/// A target's name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
 pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
 
 /// This crate's targets.
 pub const TARGETS: &[Target] = &[
     ("manifest", || vec![predicate(), SIGNED.1.payload().into()], manifest),
-    ("envelope", || vec![saved(&SIGNED.1)], envelope),
-    ("flat", || vec![record().into(), format!("[{0},{0}]", record()).into()], flat),
-    ("keys", key_seeds, keys),
+    ("signatures", || vec![saved(&SIGNED.1)], envelope),
+    ("signatures", || vec![record().into(), format!("[{0},{0}]", record()).into()], flat),
+    ("signatures", key_seeds, keys),
     ("index", index_seeds, index),
-    ("versions", || vec!["a@>=1.2, <2.0.0-rc.1\n1.4.0+b".into(), "@a/b@=v1.04\n1.4RC1".into()], versions),
+    ("index", || vec!["a@>=1.2, <2.0.0-rc.1\n1.4.0+b".into(), "@a/b@=v1.04\n1.4RC1".into()], versions),
     ("packages", || vec!["Name: A_b\nVersion: 1\n\0a/b.py,,\n\"../bin/a\",,\n".into()], packages),
 ];
 

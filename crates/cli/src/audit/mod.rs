@@ -23,6 +23,8 @@ mod tool_list;
 mod tree;
 mod waivers;
 
+#[cfg(test)]
+pub use hosts::fuzz;
 use report::Finding;
 pub use report::{Report, Subject};
 pub use targets::{CONFIG_INVALID, Targets, audit};

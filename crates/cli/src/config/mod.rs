@@ -7,6 +7,8 @@ mod changes;
 pub mod credential;
 mod edit;
 pub mod floor;
+#[cfg(test)]
+pub mod fuzz;
 mod guard;
 mod headers;
 mod install;

@@ -1,64 +1,96 @@
 //! The fuzzer. Under `scripts/fuzz`, libFuzzer takes the place of this crate's test harness, and runs
 //! the one target of the workspace that `FUZZ_TARGET` names.
+//!
+//! Checks of the same name, in any crate, make up one target. An input's first byte chooses among them.
 
+mod contracts;
 mod log;
 mod policy;
+mod source;
 
-use crate::{adopt, advisories, install};
+use crate::{adopt, advisories, audit, config, hosts, install, oauth, scan, tool};
 
-/// A target has a name, seeds, and a check that panics on a broken invariant or gives `None` for refused
-/// input.
+/// A target's name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
 type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
 
 /// This crate's targets, and those that need only the public items of another.
 const TARGETS: &[Target] = &[
-    ("hosts", policy::host_seeds, policy::hosts),
-    ("paths", policy::path_seeds, policy::paths),
-    ("routes", policy::route_seeds, policy::routes),
+    ("rules", policy::host_seeds, policy::hosts),
+    ("rules", policy::path_seeds, policy::paths),
+    ("rules", policy::route_seeds, policy::routes),
     ("sanitizer", policy::text_seeds, policy::sanitizer),
+    ("sanitizer", policy::stand_in_seeds, policy::stand_ins),
+    ("credentials", policy::secret_seeds, policy::secrets),
     ("definitions", policy::definition_seeds, policy::definitions),
-    ("log-file", log::seeds, log::file),
-    ("package-index", install::registries::fuzz::seeds, install::registries::fuzz::metadata),
-    ("packument", install::ages::fuzz::seeds, install::ages::fuzz::packument),
-    ("locked-installs", install::sources::fuzz::seeds, install::sources::fuzz::lock),
+    ("contracts", contracts::schema_seeds, contracts::schema),
+    ("contracts", contracts::pattern_seeds, contracts::pattern),
+    ("log", log::seeds, log::file),
+    ("config", config::fuzz::seeds, config::fuzz::config),
+    ("config", config::floor::fuzz::file_seeds, config::floor::fuzz::file),
+    ("config", config::floor::fuzz::entry_seeds, config::floor::fuzz::entry),
+    ("config", tool::fuzz::grant_seeds, tool::fuzz::grant),
+    ("stored", install::sources::fuzz::seeds, install::sources::fuzz::lock),
+    ("stored", tool::fuzz::stored_seeds, tool::fuzz::stored),
+    ("remote", oauth::fuzz::seeds, oauth::fuzz::challenge),
+    ("registries", install::registries::fuzz::seeds, install::registries::fuzz::metadata),
+    ("registries", install::ages::fuzz::seeds, install::ages::fuzz::packument),
+    ("packages", scan::fuzz::seeds, scan::fuzz::code),
     ("bundle", install::sources::mcpb::fuzz::seeds, install::sources::mcpb::fuzz::bundle),
+    ("bundle", install::sources::mcpb::fuzz::command_seeds, install::sources::mcpb::fuzz::command),
     ("osv-record", advisories::fuzz::seeds, advisories::fuzz::record),
     ("attestations", install::provenance::fuzz::seeds, install::provenance::fuzz::attestations),
     ("host-config", adopt::fuzz::seeds, adopt::fuzz::host_config),
+    ("host-config", hosts::fuzz::seeds, hosts::fuzz::entries),
+    ("command-lines", audit::fuzz::seeds, audit::fuzz::command),
+    ("command-lines", source::seeds, source::source),
+    ("command-lines", install::propose::fuzz::seeds, install::propose::fuzz::address),
 ];
 
-/// Writes the chosen target's seeds to `FUZZ_CORPUS`. With no target chosen, it lists them and exits.
+/// The checks of the chosen target, whose seeds it writes to `FUZZ_CORPUS`. With no target chosen, it lists them
+/// and exits.
 #[cfg(fuzzing)]
 #[cfg_attr(clippy, expect(dead_code, reason = "clippy runs without libFuzzer"))]
-static CHOSEN: std::sync::LazyLock<Target> = std::sync::LazyLock::new(|| {
+static CHOSEN: std::sync::LazyLock<Vec<Target>> = std::sync::LazyLock::new(|| {
+    use std::collections::BTreeSet;
     use std::{env, fs, process};
     let all = [
         mcp_verify_verifier::fuzz::TARGETS,
         mcp_verify_gateway::fuzz::TARGETS,
         mcp_verify_log::fuzz::TARGETS,
         mcp_verify_egress::fuzz::TARGETS,
+        mcp_verify_sandbox::fuzz::TARGETS,
         TARGETS,
     ]
     .concat();
     let wanted = env::var("FUZZ_TARGET").unwrap_or_default();
-    let Some(target @ (_, seeds, _)) = all.iter().find(|(name, ..)| *name == wanted) else {
-        all.iter().for_each(|(name, ..)| println!("{name}"));
+    let chosen: Vec<_> = all.iter().copied().filter(|(name, ..)| *name == wanted).collect();
+    if chosen.is_empty() {
+        BTreeSet::from_iter(all.iter().map(|(name, ..)| name)).iter().for_each(|name| println!("{name}"));
         process::exit((!wanted.is_empty()).into())
-    };
+    }
     if let Ok(corpus) = env::var("FUZZ_CORPUS") {
-        for (number, seed) in seeds().iter().enumerate() {
-            fs::write(format!("{corpus}/seed-{number}"), seed).unwrap();
+        for (choice, (_, seeds, _)) in (0_u8..).zip(&chosen) {
+            for (number, seed) in seeds().iter().enumerate() {
+                fs::write(format!("{corpus}/seed-{choice}-{number}"), [&[choice], &seed[..]].concat())
+                    .unwrap();
+            }
         }
     }
-    *target
+    chosen
 });
 
 #[cfg(all(fuzzing, not(clippy)))]
-libfuzzer_sys::fuzz_target!(init: { _ = *CHOSEN }, |input: &[u8]| CHOSEN.2(input).unwrap_or_default());
+libfuzzer_sys::fuzz_target!(init: { _ = CHOSEN.len() }, |input: &[u8]| {
+    if let [choice, input @ ..] = input {
+        CHOSEN[usize::from(*choice) % CHOSEN.len()].2(input);
+    }
+});
 
 #[test]
 fn every_seed_is_accepted_and_keeps_the_invariants() {
     for (name, seeds, check) in TARGETS {
-        assert!(seeds().iter().all(|seed| check(seed).is_some()), "{name}");
+        for seed in seeds() {
+            assert!(check(&seed).is_some(), "{name}: {:.200}", String::from_utf8_lossy(&seed));
+        }
     }
 }

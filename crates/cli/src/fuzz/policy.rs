@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 use mcp_verify_policy::arguments::{PathRule, Selector};
 use mcp_verify_policy::network::{Grant, Host, Network};
 use mcp_verify_policy::routes::{Route, Routes, Unlisted, Verdict};
-use mcp_verify_policy::sanitize::{HiddenText, Lines, Sanitizer, Secrets};
+use mcp_verify_policy::sanitize::{HiddenText, Lines, Origin, Reach, Sanitizer, Secrets, StandIns};
 use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_policy::{Escaped, inspect};
 use serde_json::json;
@@ -109,6 +109,42 @@ pub fn sanitizer(input: &[u8]) -> Option<()> {
         assert!(text.split_inclusive('\n').all(|line| !lines.clean(line).0.contains(KNOWN_SECRET)));
     }
     assert!(!Escaped(text).to_string().contains(char::is_control));
+    Some(())
+}
+
+pub fn stand_in_seeds() -> Vec<Vec<u8>> {
+    let marks = "[[U+001B]] [[U+005B]][[mcp-verify:removed a] 0123456789ab] \"[[ ]] mark the places\"";
+    text_seeds().into_iter().chain([marks.into()]).collect()
+}
+
+/// A text that the model is shown, and writes back where it read it, is as it was.
+pub fn stand_ins(input: &[u8]) -> Option<()> {
+    let text = str::from_utf8(input).ok()?;
+    let known = KnownSecrets::new([("VALUE", KNOWN_SECRET)]);
+    let sanitizer = Sanitizer::default().known_secrets(known).images_only_from(Network::default());
+    let (mut stand_ins, mut shown) = (StandIns::new(Reach::Offline), json!(text));
+    stand_ins.clean(&sanitizer, &mut shown, &Origin::of(&json!({"path": "/a"})).into()).unwrap();
+    assert!(!shown.as_str().unwrap().contains(KNOWN_SECRET) && !shown.as_str().unwrap().contains('\u{1b}'));
+    let call = json!({"path": "/a", "content": shown});
+    assert_eq!(stand_ins.restore_arguments(&call, |_| true).unwrap().unwrap_or(call)["content"], text);
+    Some(())
+}
+
+pub fn secret_seeds() -> Vec<Vec<u8>> {
+    let variables = [
+        "DATABASE_URL\npostgres://app:s3cr3t%2Dpw@db/app?sslpassword=an0ther-0ne",
+        "SETTINGS\n{\"a\": [{\"token\": \"Bearer Zq7xK9mW2vZq7xK9mW2v\"}], \"b\": \"--password 'hunter22'\"}",
+        "API_KEY\nYWxpY2U6czNjcjN0LXB3",
+    ];
+    variables.map(Vec::from).into()
+}
+
+/// Takes a variable's name and value. Where a secret is found in the value, it is taken out.
+pub fn secrets(input: &[u8]) -> Option<()> {
+    let (name, value) = two_lines(input)?;
+    let known = KnownSecrets::new([(name, value)]);
+    known.is_in(value).then_some(())?;
+    assert!(known.replace(value, "").len() < value.len());
     Some(())
 }
 

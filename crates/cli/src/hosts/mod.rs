@@ -6,6 +6,8 @@
 mod command;
 mod document;
 mod entry;
+#[cfg(test)]
+pub mod fuzz;
 mod json;
 mod location;
 mod node;

@@ -103,7 +103,8 @@ impl FileUse {
         self.expands_tilde && !self.uses_git && self.in_home.iter().all(|path| path.as_os_str().is_empty())
     }
 
-    fn add(&mut self, file: &Path, text: &[u8]) {
+    /// Takes in the text of one file.
+    pub fn add(&mut self, file: &Path, text: &[u8]) {
         let (itself, home, writes) = (ITSELF.is_match(text), HOME.is_match(text), WRITES.is_match(text));
         self.reads = self.reads || READS.is_match(text);
         self.writes |= writes;

@@ -6,6 +6,8 @@ mod browser;
 mod challenge;
 mod client;
 mod discovery;
+#[cfg(test)]
+pub mod fuzz;
 mod logins;
 mod renewal;
 mod revocation;

@@ -3,6 +3,8 @@
 
 mod blocklist;
 mod files;
+#[cfg(test)]
+pub mod fuzz;
 mod inspectors;
 mod languages;
 

@@ -4,6 +4,8 @@ pub mod baseline;
 pub mod compile_cache;
 pub mod credentials;
 pub mod floor;
+#[cfg(test)]
+pub mod fuzz;
 pub mod grants;
 pub mod local;
 pub mod personal;

@@ -9,6 +9,8 @@
 //! so a request on a kept connection is never handed from one thread to another.
 
 mod certificates;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod request;
 mod response;
 

@@ -7,6 +7,8 @@ mod authorizer;
 mod body;
 mod dispatch;
 mod failure;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod mcp_headers;
 mod peer;
 

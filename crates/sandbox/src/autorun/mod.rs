@@ -1,6 +1,8 @@
 //! Which files other programs run without being asked to. A tool that could write one would be out of its
 //! sandbox at the person's next `git status`, `cd` or start of an editor.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod git;
 mod names;
 mod targets;

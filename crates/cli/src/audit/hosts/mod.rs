@@ -1,6 +1,8 @@
 //! Audits the server entries in a host's config.
 
 mod commands;
+#[cfg(test)]
+pub mod fuzz;
 mod guarded;
 mod runners;
 

@@ -4,6 +4,8 @@
 
 mod account;
 mod file;
+#[cfg(test)]
+pub mod fuzz;
 mod paths;
 mod sources;
 #[cfg(test)]

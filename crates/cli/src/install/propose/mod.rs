@@ -1,6 +1,8 @@
 //! Works out the grants that follow from the arguments and variables that a person gives to `add`.
 
 mod addresses;
+#[cfg(test)]
+pub mod fuzz;
 
 use std::path::{Path, PathBuf};
 

@@ -6,7 +6,7 @@ mod machine;
 mod monitor;
 pub mod mounts;
 pub mod namespaces;
-mod procfs;
+pub mod procfs;
 mod sampler;
 mod seccomp;
 mod sys;

@@ -28,8 +28,12 @@ pub fn descendants(root: Pid) -> Vec<Pid> {
 }
 
 pub fn stat(pid: Pid) -> Option<Stat> {
+    stat_in(&fs::read(format!("/proc/{pid}/stat")).ok()?)
+}
+
+/// Like [`stat`], for a file that has been read.
+pub fn stat_in(bytes: &[u8]) -> Option<Stat> {
     // The name comes first, in brackets, and the process chooses its bytes.
-    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let text = str::from_utf8(bytes.rsplit(|byte| *byte == b')').next()?).ok()?;
     let fields: Vec<_> = text.split_ascii_whitespace().collect();
     let ticks = |first: usize| {

@@ -1,4 +1,4 @@
-//! The fuzz target for unpacking a bundle.
+//! The fuzz targets for unpacking a bundle, and for the command in its manifest.
 
 use std::fs;
 use std::io::{Cursor, Write};
@@ -8,6 +8,8 @@ use walkdir::WalkDir;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
+use super::arguments;
+use super::variables::TREE;
 use crate::base::unzip::extract;
 
 /// The root lies this deep in a scratch folder, which even a faulty unpacker then cannot leave.
@@ -56,4 +58,23 @@ pub fn bundle(input: &[u8]) -> Option<()> {
     assert_eq!(outside.count(), DEPTH + 1);
     assert_eq!(fs::read_to_string(&kept).unwrap(), "as it was");
     unpacked.ok()
+}
+
+pub fn command_seeds() -> Vec<Vec<u8>> {
+    let seed = r#"[["node", "${__dirname}${/}a.js", "--b=${user_config.b}", "--read-only", "${user_config.c}", "--d",
+        "${user_config.d}"], {"b": {"default": 1}, "d": {"multiple": true, "default": ["${HOME}/e"]}}, ["f", "--d", "g"]]"#;
+    vec![seed.into()]
+}
+
+/// Takes a manifest's words and `user_config`, and a person's arguments. The signed command holds no place of the
+/// tree's, and none of the person's arguments is lost.
+pub fn command(input: &[u8]) -> Option<()> {
+    let (words, settings, given): (Vec<String>, serde_json::Value, Vec<String>) =
+        serde_json::from_slice(input).ok()?;
+    words.first()?;
+    let (signed, rest) = arguments::split(&words, &settings).ok()?;
+    assert!(!signed.is_empty() && signed.iter().all(|word| !word.contains(TREE)));
+    let filled = rest.fill(given.clone(), &mut Vec::new());
+    assert!(given.iter().all(|own| filled.iter().any(|word| word.ends_with(own))));
+    Some(())
 }
