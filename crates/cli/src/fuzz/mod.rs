@@ -34,6 +34,8 @@ const TARGETS: &[Target] = &[
     ("remote", oauth::fuzz::seeds, oauth::fuzz::challenge),
     ("registries", install::registries::fuzz::seeds, install::registries::fuzz::metadata),
     ("registries", install::ages::fuzz::seeds, install::ages::fuzz::packument),
+    ("registries", install::sources::fuzz::installer_seeds, install::sources::fuzz::installer_files),
+    ("packages", install::publisher_fuzz::seeds, install::publisher_fuzz::declarations),
     ("packages", scan::fuzz::seeds, scan::fuzz::code),
     ("bundle", install::sources::mcpb::fuzz::seeds, install::sources::mcpb::fuzz::bundle),
     ("bundle", install::sources::mcpb::fuzz::command_seeds, install::sources::mcpb::fuzz::command),

@@ -38,6 +38,8 @@ pub use candidate::{Candidate, Reach, TrialFailed, concerns};
 pub use file_use::{FileUse, OwnCode, site_packages};
 pub use pending::Pending;
 pub use programs::Programs;
+#[cfg(test)]
+pub use publisher::fuzz as publisher_fuzz;
 pub use removal::Removal;
 pub use sources::npm::{bin_entries, command_for};
 pub use update::{Current, Target, prepare_update};

@@ -3,6 +3,8 @@
 //! Every file that came with the package must be signed, and every signed file must be there. The manifest's own
 //! exclusions excuse nothing, and modes are not compared, since installers set them.
 
+#[cfg(test)]
+pub mod fuzz;
 mod npm;
 mod required;
 mod wheel;

@@ -157,8 +157,11 @@ fn as_installed(signed: &Manifest, recorded: &BTreeSet<String>) -> Files {
 
 /// Reads a distribution's `RECORD`: each file's place in the site folder, and its SHA-256 if that is given.
 fn record(site: &Path, info: &str) -> Result<Vec<(String, Option<Digest>)>> {
-    let text = files::read(&site.join(info).join("RECORD"), MAX_RECORD_MIB)?;
-    let rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(&*text);
+    parse_record(&files::read(&site.join(info).join("RECORD"), MAX_RECORD_MIB)?)
+}
+
+pub(super) fn parse_record(text: &[u8]) -> Result<Vec<(String, Option<Digest>)>> {
+    let rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text);
     let read = |row: csv::StringRecord| {
         // pip lists programs and data as they lay before it moved them into the site folder.
         let parts = row.get(0)?.split('/').filter(|part| !["", ".", ".."].contains(part));
@@ -171,7 +174,7 @@ fn record(site: &Path, info: &str) -> Result<Vec<(String, Option<Digest>)>> {
 }
 
 /// Gives the place and the Python text of each program that a signed `entry_points.txt` names.
-fn programs(text: &str) -> BTreeMap<String, String> {
+pub(super) fn programs(text: &str) -> BTreeMap<String, String> {
     let (entry, mut section) = (regex(r"^([^=/]+?)\s*=\s*([\w.]+)\s*:\s*(\w+)([\w.]*)"), "");
     let mut programs = BTreeMap::new();
     for line in text.lines().map(str::trim) {

@@ -10,7 +10,7 @@ mod installer;
 mod logins;
 mod provenance;
 pub(super) mod resolved;
-mod settings;
+pub(super) mod settings;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

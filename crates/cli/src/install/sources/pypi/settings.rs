@@ -95,7 +95,7 @@ pub fn pip_settings(python: &Path) -> Result<BTreeMap<String, String>> {
 }
 
 /// Reads one section of a `pip.conf`. A line that is indented further than its key continues the value.
-fn ini_section(text: &str, wanted: &str) -> Vec<(String, String)> {
+pub fn ini_section(text: &str, wanted: &str) -> Vec<(String, String)> {
     let (mut pairs, mut section, mut key_indent) = (Vec::<(String, String)>::new(), "", usize::MAX);
     for line in text.trim_start_matches('\u{feff}').lines() {
         let (indent, line) = (line.len() - line.trim_start().len(), line.trim());
