@@ -70,13 +70,10 @@ impl Grant {
                 value.into()
             }
             Kind::Credential => {
-                // A token has no dot or port, and must not be written down or repeated as a host.
-                let is_host =
-                    |host: &str| host.contains(['.', ':']) || host.eq_ignore_ascii_case("localhost");
                 let (variable, host) = (value.split_once('='))
                     .filter(|(variable, host)| is_variable(variable) && is_host(host))
                     .context("--credential takes VAR=HOST; set the variable's value in your host's config")?;
-                format!("{variable}={}", host.parse::<Origin>().map_err(Error::msg)?)
+                Self::credential(variable, &host.parse().map_err(Error::msg)?).value
             }
             _ => return Self::path(kind, value.as_ref()),
         };
@@ -92,12 +89,15 @@ impl Grant {
     }
 
     pub fn credential(variable: &str, host: &Origin) -> Self {
-        Self { kind: Kind::Credential, value: format!("{variable}={host}") }
+        // A name without a dot keeps its port, or the flag would not be taken again.
+        let port = if is_host(&host.to_string()) { "" } else { ":443" };
+        Self { kind: Kind::Credential, value: format!("{variable}={host}{port}") }
     }
 
     /// The variable and the host, if this is a credential.
     pub fn as_credential(&self) -> Option<(&str, &str)> {
-        self.value.split_once('=').filter(|_| self.kind == Kind::Credential)
+        let value = self.value.strip_suffix(":443").unwrap_or(&self.value);
+        value.split_once('=').filter(|_| self.kind == Kind::Credential)
     }
 
     /// The `network` entry that this grant is or implies.
@@ -262,6 +262,11 @@ impl fmt::Display for Grant {
     }
 }
 
+/// A token has no dot or port, and must not be written down or repeated as a host.
+fn is_host(text: &str) -> bool {
+    text.contains(['.', ':']) || text.eq_ignore_ascii_case("localhost")
+}
+
 /// Returns the command that gives `grants` to a tool, quoted for a shell and escaped for a terminal.
 pub fn command(home: &Home, name: &str, grants: &[Grant]) -> String {
     let flags: String = grants.iter().map(|grant| format!(" {grant}")).collect();
@@ -278,4 +283,20 @@ pub fn without_covered(grants: impl IntoIterator<Item = Grant>) -> Vec<Grant> {
         }
     }
     kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_credential_for_a_name_without_a_dot_is_taken_as_it_is_shown() {
+        for text in ["TOKEN=vault:443", "TOKEN=Vault."] {
+            let grant = Grant::new(Kind::Credential, text).unwrap();
+            assert_eq!(grant.to_string(), "--credential 'TOKEN=vault:443'");
+            assert_eq!(Grant::new(Kind::Credential, &grant.value).unwrap(), grant);
+            assert_eq!(grant.host(), Some("vault"));
+        }
+        assert!(Grant::new(Kind::Credential, "TOKEN=vault").is_err());
+    }
 }
