@@ -61,7 +61,8 @@ impl Source {
         }
         let text = text.replace(' ', "");
         let (name, version) = text.split_at(text.find(['=', '@', '<', '>', '~', '!']).unwrap_or(text.len()));
-        let exact = version.strip_prefix("==").or(version.strip_prefix('@'));
+        let exact =
+            version.strip_prefix("==").filter(|rest| !rest.starts_with('=')).or(version.strip_prefix('@'));
         Self::pypi(name, exact.or(Some(version).filter(|range| !range.is_empty())))
     }
 
@@ -198,6 +199,7 @@ mod tests {
             ("pypi:mcp-server-git==1!2.0.post1", "git", Some("1!2.0.post1")),
             ("pypi:weather[a, b] >= 1, <2", "weather", Some(">=1,<2")),
             ("pypi:weather[cli]@latest", "weather", None),
+            ("pypi:weather===1.0", "weather", Some("===1.0")),
         ] {
             let source = Source::parse(text).unwrap();
             assert_eq!(source.default_name().unwrap().as_str(), name);
