@@ -15,6 +15,7 @@ macro_rules! try_from_string {
 }
 
 pub mod arguments;
+pub mod ascii;
 pub mod budget;
 pub mod context;
 pub mod contract;

@@ -83,11 +83,8 @@ fn only_repeats<'a>(value: &Value, originals: &mut impl Iterator<Item = &'a str>
     }
 }
 
-/// This has no early exit, so that the compiler can use vector instructions.
 fn is_base64(data: &str) -> bool {
-    let is_foreign = |byte: u8| {
-        let is_mark = (byte == b'+') | (byte == b'/') | (byte == b'=') | (byte == b'\n') | (byte == b'\r');
-        !(((byte | 0x20).wrapping_sub(b'a') < 26) | (byte.wrapping_sub(b'0') < 10) | is_mark)
-    };
-    data.bytes().fold(0, |any, byte| any | u8::from(is_foreign(byte))) == 0
+    let alphabet =
+        [b'a'..=b'z', b'A'..=b'Z', b'/'..=b'9', b'+'..=b'+', b'='..=b'=', b'\n'..=b'\n', b'\r'..=b'\r'];
+    crate::ascii::all_in(data.as_bytes(), &alphabet)
 }

@@ -9,7 +9,7 @@ const BLACK_FLAG: char = '\u{1f3f4}';
 /// The only subdivision flags that Unicode recommends. Any others could spell a message.
 const FLAGS: [&str; 3] = ["gbeng", "gbsct", "gbwls"];
 
-/// Bytes that are tested together, which lets the compiler use vector instructions.
+/// Plain text is skipped this many bytes at a time.
 const BLOCK: usize = 64;
 
 /// All that lies between two visible characters.
@@ -165,11 +165,8 @@ fn is_ordinary(before: Option<char>, run: &[char], after: Option<char>) -> bool 
 fn next_invisible(text: &str, mut at: usize) -> Option<usize> {
     while at < text.len() {
         let end = text.ceil_char_boundary(at + BLOCK);
-        let unusual =
-            |byte: u8| !matches!(byte, b' '..=b'~') & (byte != b'\n') & (byte != b'\t') & (byte != b'\r');
-        let plain = text.as_bytes()[at..]
-            .first_chunk::<BLOCK>()
-            .is_some_and(|block| block.iter().fold(0, |any, &byte| any | u8::from(unusual(byte))) == 0);
+        let plain =
+            crate::ascii::all_in(&text.as_bytes()[at..end], &[b' '..=b'~', b'\t'..=b'\n', b'\r'..=b'\r']);
         if !plain && let Some(offset) = text[at..end].find(|c| !is_visible(c)) {
             return Some(at + offset);
         }

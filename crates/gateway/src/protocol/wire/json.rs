@@ -4,9 +4,10 @@
 use std::io::{self, Write};
 use std::sync::LazyLock;
 
+use mcp_verify_policy::ascii;
 use serde_json::Value;
 
-/// Bytes that are tested together, which lets the compiler use vector instructions.
+/// Bytes that are tested and copied together.
 const BLOCK: usize = 16;
 
 /// How each byte is written within a string: the bytes, padded so that one move copies them, and their number.
@@ -79,8 +80,7 @@ fn string(text: &str, output: &mut impl Write) -> io::Result<()> {
 
 #[inline]
 fn is_plain(block: &[u8; BLOCK]) -> bool {
-    let needs_escape = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    block.iter().fold(0, |any, &byte| any | u8::from(needs_escape(byte))) == 0
+    !ascii::any_in(block, &[0..=0x1f, b'"'..=b'"', b'\\'..=b'\\'])
 }
 
 #[cfg(test)]
