@@ -42,20 +42,24 @@ type Entry<'a> = Vec<(&'a str, &'a str)>;
 
 fn entries(text: &str) -> Vec<Entry<'_>> {
     let word = regex(r#""(?:\\.|[^"\\])*"|\S+"#);
-    let lines =
-        text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with('#'));
-    let mut words = lines.flat_map(|line| word.find_iter(line)).map(|found| found.as_str());
-    let mut entries = Vec::<Entry<'_>>::new();
-    while let Some(key) = words.next() {
-        match key {
-            "default" => entries.push(vec![(key, "")]),
-            "machine" => entries.extend(words.next().map(|host| vec![(key, host)])),
-            "login" | "user" | "password" | "account" => {
-                if let (Some(value), Some(entry)) = (words.next(), entries.last_mut()) {
-                    entry.push((key, value));
+    let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let (mut entries, mut pending_key) = (Vec::<Entry<'_>>::new(), None);
+    while let Some(line) = lines.find(|line| !line.starts_with('#')) {
+        for word in word.find_iter(line).map(|found| found.as_str()) {
+            match (pending_key.take(), word) {
+                (Some(key @ "machine"), host) => entries.push(vec![(key, host)]),
+                (Some(key), value) => entries.last_mut().into_iter().for_each(|it| it.push((key, value))),
+                (None, "default") => entries.push(vec![(word, "")]),
+                (None, "machine" | "login" | "user" | "password" | "account") => pending_key = Some(word),
+                // The words of a macro, which an empty line ends, and of a comment are not keys. A `default`
+                // among them would offer the password that follows to every host.
+                (None, "macdef") => {
+                    lines.find(|line| line.is_empty());
+                    break;
                 }
+                (None, _) if word.starts_with('#') => break,
+                (None, _) => {}
             }
-            _ => {}
         }
     }
     entries
@@ -81,6 +85,14 @@ mod tests {
     fn only_the_wanted_machines_are_kept_whatever_their_passwords_say() {
         let expected = "machine b\nuser me\npassword \"machine \\\"a\"\ndefault \nlogin d\n";
         assert_eq!(entries_where(TEXT, |host| host == "b"), expected);
+    }
+
+    #[test]
+    fn a_comment_or_a_macro_gives_no_password_to_another_host() {
+        let text = "machine a # my default\n login me # the user for CI\n password #secret\n\
+            macdef init\n user other\n default\n\nmachine b login you password\n own";
+        assert_eq!(entries_where(text, |host| host == "b"), "machine b\nlogin you\npassword own\n");
+        assert_eq!(authorization(text, "a"), Some(basic("me", "#secret")));
     }
 
     #[test]
