@@ -72,9 +72,28 @@ fn remove_and_a_declined_add_revoke_too() {
 }
 
 #[test]
+fn an_access_token_that_ended_with_its_refresh_token_counts_as_revoked() {
+    let lab = Lab::new();
+    let server = revoking_server(&lab, json!({"revoking_access_token": [400, "invalid_token"]}));
+    sign_in(&lab, &server);
+    lab.run("logout far").succeeds().prints("their issuer revoked them").omits("may still be valid");
+}
+
+#[test]
+fn remove_succeeds_when_the_issuer_is_gone() {
+    let lab = Lab::new();
+    let server = revoking_server(&lab, json!({}));
+    sign_in(&lab, &server);
+    server.finish();
+    lab.run("remove far --yes").succeeds().mentions("may still be valid");
+    assert!(!lab.path("home/logins/far").exists());
+}
+
+#[test]
 fn tokens_that_their_issuer_does_not_revoke_are_deleted_and_the_person_is_told() {
     for (knobs, cause) in [
         (json!({"revoking_refresh_token": [503, "busy"]}), "HTTP 503"),
+        (json!({"revoking_refresh_token": [401, "invalid_token"]}), "HTTP 401"),
         (json!({"revoking_access_token": [400, "unsupported_token_type"]}), "cannot revoke the access token"),
     ] {
         let lab = Lab::new();

@@ -72,7 +72,9 @@ fn revoke(Login { revocation, resource, issuer, client, tokens, .. }: &Login) ->
             "it cannot revoke the {}, which stays valid until it expires",
             kind.replace('_', " ")
         );
-        ensure!(answer.status().is_success(), "it answered HTTP {}", answer.status());
+        // An issuer that has ended the access token along with the refresh token may now call it invalid.
+        let has_ended = kind == "access_token" && refresh.is_some() && error["error"] == "invalid_token";
+        ensure!(answer.status().is_success() || has_ended, "it answered HTTP {}", answer.status());
     }
     Ok(true)
 }
