@@ -211,6 +211,21 @@ fn a_subscription_or_a_completion_starts_its_server_and_a_removed_one_leaves_the
 }
 
 #[test]
+fn an_idle_server_that_loses_its_trust_leaves_the_list_and_the_others_stay_idle() {
+    let lab = lab(&[], OPEN);
+    ["a", "b", "c"].into_iter().for_each(|name| add(&lab, name, json!({"tools": ["x"]})));
+    let mut host = Host::new(&lab, "serve", Era::Legacy);
+    assert_eq!(tools(&mut host), json!(["a__x", "b__x", "c__x"]));
+    lab.configure("[revoked]\nversions = ['c@*']");
+    assert_eq!(tools(&mut host), json!(["a__x", "b__x"]));
+    assert_fails(&host.call("c__x", json!({})), "revoked");
+    lab.replace(Lab::CONFIG, "[tools.b]\n", "[tools.b]\nversion = '=9.9.9'\n");
+    assert_eq!(tools(&mut host), json!(["a__x"]));
+    host.finish();
+    assert_eq!(["a", "b", "c"].map(|name| starts(&lab, name)), [0, 0, 0]);
+}
+
+#[test]
 fn a_server_that_exits_or_is_silent_on_resources_is_asked_once_and_pinned_for_every_host() {
     let lab = lab(&[], OPEN);
     let faults = [

@@ -18,7 +18,7 @@ use crate::tool::grants::Grant;
 use crate::tool::local::LocalTool;
 use crate::tool::report::Verdict;
 use crate::tool::surface::Reviewed;
-use crate::tool::{credentials, floor, rules};
+use crate::tool::{credentials, floor, revocations, rules};
 
 /// A server that waits for its first use, and the settings and the release that it was listed under.
 pub struct Idle {
@@ -26,18 +26,42 @@ pub struct Idle {
     settings: Digest,
     /// The digest that the lock pinned for it, if a lock was in force.
     pinned: Option<Digest>,
+    /// The digest of the demands under which it was last verified.
+    demands: Option<Digest>,
 }
 
 impl Idle {
-    /// Whether the config or the lock has dropped the server, or has changed what it would be started with.
+    /// Whether the server has been dropped or is now refused, or would be started with other settings.
     pub fn is_outdated(&mut self, home: &Home, name: &str, stamp: &Stamp) -> bool {
-        let differs = |config: Config| {
-            config.require_accepted(name).is_err()
-                || config.lock.as_ref().and_then(|lock| Some(lock.tools.get(name)?.digest)) != self.pinned
-                || RecordingFile::new(&config, name).is_none_or(|now| now.settings != self.settings)
-        };
-        self.stamp.advance_to(stamp) && Config::load(home.clone()).is_ok_and(differs)
+        if !self.stamp.advance_to(stamp) {
+            return false;
+        }
+        let Ok(config) = Config::load(home.clone()) else { return false };
+        config.require_accepted(name).is_err()
+            || config.lock.as_ref().and_then(|lock| Some(lock.tools.get(name)?.digest)) != self.pinned
+            || RecordingFile::new(&config, name).is_none_or(|now| now.settings != self.settings)
+            || self.is_refused(&config, name)
     }
+
+    /// Verifying reads the whole tree, so it is done again only if the demands have changed.
+    fn is_refused(&mut self, config: &Config, name: &str) -> bool {
+        let now = demands(config, name);
+        if std::mem::replace(&mut self.demands, now) == now {
+            return false;
+        }
+        let local = config.tool(name).and_then(|tool| LocalTool::new(config, tool));
+        !local.is_ok_and(|local| local.verify_for_launch().is_ok())
+    }
+}
+
+/// Returns a digest of the revocations, the floor and the settings that decide whether a release is trusted.
+fn demands(config: &Config, name: &str) -> Option<Digest> {
+    let local = config.tool(name).ok()?.1.local()?;
+    let signers: Vec<_> =
+        config.signers(local).ok()?.iter().map(|key| key.fingerprint().to_string()).collect();
+    let version = local.version.as_ref().map(ToString::to_string);
+    let (revoked, floor) = (revocations::in_force(config).ok()?, &config.floor().ok()?.written);
+    Some(Digest::of(json!([revoked, floor, signers, local.threshold, local.package, version]).to_string()))
 }
 
 /// Verifies a server that has a recording, and returns its rules. With `None` it must be started, either to be
@@ -57,6 +81,8 @@ pub fn verify(config: &Config, name: &str, stamp: Stamp) -> Result<Option<(Rules
 fn verify_recorded(config: &Config, name: &str, stamp: Stamp) -> Option<Result<(Rules, Idle), Refusal>> {
     let file = RecordingFile::new(config, name)?;
     let (recording, release) = file.read()?;
+    // This is taken first, so that a revocation that is fetched during the verification counts as a change.
+    let demands = demands(config, name);
     let local = LocalTool::new(config, config.tool(name).ok()?).ok()?;
     config.require_accepted(name).ok()?;
     credentials::seem_available(&local).then_some(())?;
@@ -79,7 +105,8 @@ fn verify_recorded(config: &Config, name: &str, stamp: Stamp) -> Option<Result<(
         && !holds_files(&profile.state);
     rules.standby = Some(new(recording, &reviewed, has_no_data));
     rules.surface = reviewed.surface();
-    Some(Ok((rules, Idle { stamp, settings: file.settings, pinned: local.pin.map(|pin| pin.digest) })))
+    let pinned = local.pin.map(|pin| pin.digest);
+    Some(Ok((rules, Idle { stamp, settings: file.settings, pinned, demands })))
 }
 
 pub fn new(recording: Recording, reviewed: &Reviewed, has_no_data: bool) -> Standby {
