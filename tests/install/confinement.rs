@@ -217,6 +217,18 @@ fn a_password_comes_from_the_address_of_the_index_or_from_a_keyring() {
 }
 
 #[test]
+fn a_registry_at_a_loopback_address_gets_its_token_and_password() {
+    let user = User::with_packages();
+    let (port, _registry) = user.company("--secret sesame");
+    let token = format!("//127.0.0.1:{port}/:_authToken=sesame\n");
+    user.set_registries(&format!("http://127.0.0.1:{port}"), &token, "");
+    user.lab.write("user/.netrc", "machine 127.0.0.1 login me password sesame\n");
+    for installer in ["npm", "pip"] {
+        user.add_by_files(installer).finish().succeeds();
+    }
+}
+
+#[test]
 fn a_proxy_of_the_settings_or_of_the_variables_is_used() {
     let user = User::with_packages();
     let (port, _proxy) = user.company("--proxy --secret sesame");

@@ -108,7 +108,10 @@ impl Network {
 
     /// Whether an entry other than `*` grants a host on any port.
     pub fn names(&self, host: &Host) -> bool {
-        self.grants.iter().any(|grant| !grant.is_any_host() && grant.hosts.covers(host))
+        // The grant that is made for a loopback address spells it `localhost`.
+        let alias = host.is_localhost().then(Host::localhost);
+        let mut named = self.grants.iter().filter(|grant| !grant.is_any_host());
+        named.any(|grant| alias.iter().chain([host]).any(|host| grant.hosts.covers(host)))
     }
 
     /// Whether a host is granted on any port.
