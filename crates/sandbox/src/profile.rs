@@ -72,10 +72,14 @@ pub struct Profile {
     pub cwd: Option<PathBuf>,
     /// The program that a bare runtime name stands for, in place of a search of `PATH`.
     pub runtime: Option<PathBuf>,
-    /// Whether the seal holds a compile cache for Node.
-    pub(crate) has_node_cache: bool,
-    /// A module in that cache for Node to load first.
-    pub(crate) node_preload: Option<PathBuf>,
+    /// The compile cache for Node that the seal holds, if any.
+    pub(crate) node_cache: Option<NodeCache>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct NodeCache {
+    /// A module in the cache for Node to load first.
+    pub preload: Option<PathBuf>,
 }
 
 impl Profile {
@@ -110,8 +114,7 @@ impl Profile {
             env: BTreeMap::new(),
             cwd: None,
             runtime: None,
-            has_node_cache: false,
-            node_preload: None,
+            node_cache: None,
         }
     }
 

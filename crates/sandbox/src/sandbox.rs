@@ -8,6 +8,7 @@ use mcp_verify_verifier::{Digest, Entry, Manifest, Mirror, Refusal, Trust, Verif
 
 use crate::event::Events;
 use crate::limits::{breach, mebibytes};
+use crate::profile::NodeCache;
 use crate::seal::{Seal, TmpfsMaker};
 use crate::{Activity, Error, Event, Layer, Profile, Running, Streams, backend};
 
@@ -88,8 +89,8 @@ impl Sandbox {
         let size = tool.manifest().size() + files.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>();
         let fits = self.profile.limits.seal_mb.is_none_or(|limit| size <= mebibytes(limit));
         if let Some((Some(seal), _)) = self.seal.get().filter(|_| fits && self.has_sealed(tool)) {
-            self.profile.has_node_cache = seal.add_node_cache(folder, files).is_ok();
-            self.profile.node_preload = preload.map(|name| Path::new(folder).join(name));
+            let preload = preload.map(|name| Path::new(folder).join(name));
+            self.profile.node_cache = seal.add_node_cache(folder, files).ok().map(|()| NodeCache { preload });
         }
         self
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_verify_policy::network::LOCALHOST;
 use mcp_verify_verifier::files;
 use reqwest::header::CACHE_CONTROL;
@@ -235,6 +236,11 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
         CertificateDer::pem_slice_iter(files::read_text(path, 4)?.as_bytes()).collect();
     let bundle = bundle.ok().filter(|bundle| !bundle.is_empty());
     bundle.with_context(|| format!("{} holds no PEM certificate", path.display()))
+}
+
+/// Returns the value of an `Authorization` header for Basic authentication.
+pub fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
 }
 
 #[cfg(test)]

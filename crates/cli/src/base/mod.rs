@@ -48,6 +48,14 @@ pub fn lock_folder(folder: &Path) -> Result<File> {
     locked.with_context(|| format!("cannot lock {}", folder.display()))
 }
 
+/// Makes a folder, and any that are missing above it, that only this account can enter.
+pub fn create_private_folder(folder: &Path) -> std::io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
 /// Gives a path as text for a config, which can hold only UTF-8.
 pub fn path_text(path: &Path) -> Result<String> {
     path.to_str().map(Into::into).with_context(|| format!("the path {} is not UTF-8", path.display()))

@@ -1,7 +1,7 @@
 //! Shows the changed lines of source between two trees.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use anyhow::Result;
 use mcp_verify_verifier::{Content, Digest, Entry, Kind, Manifest, files};
 use similar::TextDiff;
 
+use crate::base::create_private_folder;
 use crate::base::terminal::Page;
 
 /// Bundled servers are one file of some megabytes.
@@ -19,10 +20,7 @@ const KEPT: &[&str] = &[".js", ".mjs", ".cjs", ".ts", ".py", ".pth", ".sh", ".rb
 
 /// Copies a tree's sources into `folder`, each under its digest.
 pub(super) fn keep(root: &Path, manifest: &Manifest, folder: &Path) -> Result<()> {
-    let builder = &mut DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);
-    builder.create(folder)?;
+    create_private_folder(folder)?;
     let is_source = |entry: &&Entry| KEPT.iter().any(|ending| entry.path.as_str().ends_with(ending));
     for entry in manifest.entries().iter().filter(is_source) {
         if let Some(text) = text(entry, &locate(root, manifest, entry)) {

@@ -5,6 +5,7 @@
 //! then the launch.
 
 mod asked;
+mod connected;
 pub mod explain;
 pub mod live;
 mod log;

@@ -11,9 +11,9 @@ use mcp_verify_sandbox::Profile;
 use mcp_verify_verifier::Digest;
 use tempfile::TempDir;
 
+use super::connected::{self, Started};
 use super::log::LaunchLog;
 use super::mask::Mask;
-use super::server::{self, Started};
 use super::{Purpose, Request, process};
 use crate::config::{Config, Tool, ToolName};
 use crate::tool::remote::RemoteTool;
@@ -26,7 +26,7 @@ pub fn configured(
     (name, tool): (&ToolName, &Tool),
     args: &[OsString],
 ) -> Result<(Definitions, Digest, Reviewed)> {
-    let start = || server::start(config, (name, tool), Purpose::Trial, args, (false, None), |_| {});
+    let start = || connected::start(config, (name, tool), Purpose::Trial, args, (false, None), |_| {});
     let Started { connection, digest, reviewed, .. } = start()?;
     let remote_log = tool.remote().map(|_| LaunchLog::new(config, name.as_str(), Purpose::Trial));
     let shown = capture(connection, || Ok(start()?.connection), &rules::sanitizer(tool)?, remote_log);

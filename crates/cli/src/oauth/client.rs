@@ -1,8 +1,7 @@
 //! Our identity at an authorization server, and the requests for tokens that are made under it.
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+
 use oauth2::basic::{BasicClient, BasicErrorResponseType, BasicRequestTokenError};
 use oauth2::http::Request;
 use oauth2::{
@@ -15,6 +14,7 @@ use url::form_urlencoded;
 
 use super::discovery::{Provider, lists};
 use super::web::Web;
+use crate::base::http::basic;
 use crate::config::OAuth;
 
 const BASIC: &str = "client_secret_basic";
@@ -93,8 +93,7 @@ impl Client {
             Some(secret) if self.token_endpoint_auth_method.as_deref() != Some(POST) => {
                 let encoded =
                     |text: &str| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()));
-                let pair = format!("{}:{}", encoded(&self.client_id), encoded(secret));
-                request = request.header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(pair)));
+                request = request.header(AUTHORIZATION, basic(&encoded(&self.client_id), &encoded(secret)));
             }
             secret => {
                 form.append_pair("client_id", &self.client_id);

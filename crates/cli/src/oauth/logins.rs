@@ -1,7 +1,7 @@
 //! The files that hold a sign-in. They are private to the person, and no grant can show their folder.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ use super::challenge::Challenge;
 use super::client::Client;
 use super::web::MAX_ANSWER_BYTES;
 use crate::base::home::Home;
-use crate::base::{children, lock_folder};
+use crate::base::{children, create_private_folder, lock_folder};
 use crate::config::ToolName;
 
 /// A token is renewed this many seconds early, or a tenth of its life if that is less.
@@ -139,10 +139,7 @@ impl Logins {
     }
 
     fn make_folder(&self) -> Result<()> {
-        let mut builder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.folder).with_context(|| cannot_write(&self.folder))
+        create_private_folder(&self.folder).with_context(|| cannot_write(&self.folder))
     }
 
     fn draft(&self) -> PathBuf {

@@ -28,26 +28,31 @@ const PRELOAD: &str = "imports.cjs";
 const SIGNED_NAME: &str = "compile cache";
 
 pub struct CompileCache {
-    header: Header,
+    node: NodeFolder,
     bytes: Vec<u8>,
     /// Where the first file begins.
     start: usize,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Header {
-    /// A folder of Node's own cache, and the name and size of each file in it.
-    Node { folder: String, files: Vec<(String, u32)> },
+#[serde(deny_unknown_fields)]
+struct Header {
+    node: NodeFolder,
+}
+
+/// A folder of Node's own cache, and the name and size of each file in it.
+#[derive(Deserialize)]
+struct NodeFolder {
+    folder: String,
+    files: Vec<(String, u32)>,
 }
 
 impl CompileCache {
     pub fn parse(bytes: Vec<u8>) -> Option<Self> {
         let start = bytes.iter().position(|byte| *byte == b'\n')? + 1;
-        let header = serde_json::from_slice(&bytes[..start]).ok()?;
-        let Header::Node { files, .. } = &header;
-        let listed: u64 = files.iter().map(|(_, size)| u64::from(*size)).sum();
-        (listed == (bytes.len() - start) as u64).then_some(Self { header, bytes, start })
+        let Header { node } = serde_json::from_slice(&bytes[..start]).ok()?;
+        let listed: u64 = node.files.iter().map(|(_, size)| u64::from(*size)).sum();
+        (listed == (bytes.len() - start) as u64).then_some(Self { node, bytes, start })
     }
 
     /// Stores it beside the manifest of `tool`, and signs it for that tool alone.
@@ -77,7 +82,7 @@ impl CompileCache {
 
     /// Has a launch use it. `tool` must have been verified into the sandbox.
     pub fn apply(self, sandbox: Sandbox, tool: &VerifiedTool) -> Sandbox {
-        let Header::Node { folder, files } = &self.header;
+        let NodeFolder { folder, files } = &self.node;
         let mut rest = &self.bytes[self.start..];
         let split =
             files.iter().filter_map(|(name, size)| Some((name.as_str(), rest.split_off(..*size as usize)?)));

@@ -108,7 +108,7 @@ pub fn plan<'a>(
         return Err(Error::Failed(why));
     }
     let mut env = subject.command.environment(profile, &state.path, &scratch.short_path, variables);
-    if profile.has_node_cache && has(Layer::Seal) {
+    if has(Layer::Seal) {
         point_node_at(&tree.join(crate::command::NODE_CACHE), profile, &mut env);
     }
     if !profile.env.contains_key(OsStr::new("PATH")) {

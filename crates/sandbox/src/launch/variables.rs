@@ -10,6 +10,7 @@ use mcp_verify_egress as egress;
 use crate::Profile;
 use crate::process::RELAY_PORT;
 use crate::process::scratch::Scratch;
+use crate::profile::NodeCache;
 use crate::programs::Programs;
 use crate::view::{Access, View};
 
@@ -51,11 +52,11 @@ pub fn offer_programs(
     Ok(())
 }
 
-/// Has Node use the compile cache in the seal. The person's own settings for Node win.
+/// Has Node use the compile cache in the seal, if there is one. The person's own settings for Node win.
 pub fn point_node_at(cache: &Path, profile: &Profile, env: &mut BTreeMap<OsString, OsString>) {
+    let Some(NodeCache { preload }) = &profile.node_cache else { return };
     env.entry("NODE_COMPILE_CACHE".into()).or_insert(cache.into());
-    let preload =
-        profile.node_preload.as_ref().filter(|_| !profile.env.contains_key(OsStr::new("NODE_OPTIONS")));
+    let preload = preload.as_ref().filter(|_| !profile.env.contains_key(OsStr::new("NODE_OPTIONS")));
     if let Some(path) = preload.map(|name| cache.join(name)).as_deref().and_then(Path::to_str) {
         let escaped = path.replace('\\', r"\\").replace('"', r#"\""#);
         env.entry("NODE_OPTIONS".into()).or_default().push(format!(" --require \"{escaped}\""));

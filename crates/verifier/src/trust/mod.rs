@@ -107,6 +107,14 @@ impl Trust {
         Self { inspector: Some(inspector), ..self }
     }
 
+    /// Returns a digest that changes whenever a demand does, for a caller that verifies again only then. It leaves
+    /// out the inspector, and is not stable between releases.
+    pub fn demands_digest(&self) -> Digest {
+        let Self { signers, threshold, name, version, revoked, lock, flat, inspector: _ } = self;
+        let signers: BTreeSet<_> = signers.iter().map(PublicKey::fingerprint).collect();
+        Digest::of(format!("{:?}", (signers, threshold, name, version, revoked, lock, flat)))
+    }
+
     /// Verifies the folder or file at `path` against the manifest file, hashing every byte.
     pub fn verify(&self, path: &Path, manifest: &Path) -> Result<VerifiedTool, Refusal> {
         self.verify_into(path, manifest, None)

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+
 use flate2::read::GzDecoder;
 use percent_encoding::percent_decode_str;
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, HeaderValue, LOCATION};
 use reqwest::{StatusCode, Url, blocking};
 
-use crate::base::http::{self, MAX_REDIRECTS, Transport};
+use crate::base::http::{self, MAX_REDIRECTS, Transport, basic};
 use crate::config::floor::Floor;
 
 /// The largest packuments take some seconds on a slow line.
@@ -57,10 +56,6 @@ impl Registry {
     fn holds(&self, url: &Url) -> bool {
         url.origin() == self.url.origin() && url.path().starts_with(self.url.path())
     }
-}
-
-pub(super) fn basic(user: &str, password: &str) -> String {
-    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
 }
 
 impl Client {

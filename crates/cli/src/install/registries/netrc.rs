@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use mcp_verify_verifier::files;
 
-use super::client::basic;
+use crate::base::http::basic;
 use crate::base::regex;
 
 /// Gives the text of the file, which is empty if it cannot be read.

@@ -8,7 +8,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use regex::{Captures, Regex};
 
-use super::client::{Registry, basic};
+use super::client::Registry;
+use crate::base::http::basic;
 use crate::base::regex;
 
 /// npm's settings by name. They hold credentials, so this is not `Debug`.

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use url::Url;
 
-use super::client::{Client, Registry, basic};
+use super::client::{Client, Registry};
 use super::netrc;
 use super::project_page::{self, File};
-use crate::base::http::Transport;
+use crate::base::http::{Transport, basic};
 use crate::base::python::normal_name;
 
 /// The largest pages of PyPI have about 20 MiB.

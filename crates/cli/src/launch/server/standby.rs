@@ -18,7 +18,7 @@ use crate::tool::grants::Grant;
 use crate::tool::local::LocalTool;
 use crate::tool::report::Verdict;
 use crate::tool::surface::Reviewed;
-use crate::tool::{credentials, floor, revocations, rules};
+use crate::tool::{credentials, floor, rules};
 
 /// A server that waits for its first use, and the settings and the release that it was listed under.
 pub struct Idle {
@@ -45,23 +45,16 @@ impl Idle {
 
     /// Verifying reads the whole tree, so it is done again only if the demands have changed.
     fn is_refused(&mut self, config: &Config, name: &str) -> bool {
-        let now = demands(config, name);
-        if std::mem::replace(&mut self.demands, now) == now {
-            return false;
-        }
-        let local = config.tool(name).and_then(|tool| LocalTool::new(config, tool));
-        !local.is_ok_and(|local| local.verify_for_launch().is_ok())
+        let Ok(local) = config.tool(name).and_then(|tool| LocalTool::new(config, tool)) else { return true };
+        let now = demands(&local);
+        std::mem::replace(&mut self.demands, now) != now && local.verify_for_launch().is_err()
     }
 }
 
-/// Returns a digest of the revocations, the floor and the settings that decide whether a release is trusted.
-fn demands(config: &Config, name: &str) -> Option<Digest> {
-    let local = config.tool(name).ok()?.1.local()?;
-    let signers: Vec<_> =
-        config.signers(local).ok()?.iter().map(|key| key.fingerprint().to_string()).collect();
-    let version = local.version.as_ref().map(ToString::to_string);
-    let (revoked, floor) = (revocations::in_force(config).ok()?, &config.floor().ok()?.written);
-    Some(Digest::of(json!([revoked, floor, signers, local.threshold, local.package, version]).to_string()))
+/// Returns a digest of all that decides whether a release is trusted, or `None` if the floor cannot be read.
+fn demands(local: &LocalTool) -> Option<Digest> {
+    let floor = &local.config.floor().ok()?.written;
+    Some(Digest::of(json!([local.trust().demands_digest(), floor]).to_string()))
 }
 
 /// Verifies a server that has a recording, and returns its rules. With `None` it must be started, either to be
@@ -81,8 +74,6 @@ pub fn verify(config: &Config, name: &str, stamp: Stamp) -> Result<Option<(Rules
 fn verify_recorded(config: &Config, name: &str, stamp: Stamp) -> Option<Result<(Rules, Idle), Refusal>> {
     let file = RecordingFile::new(config, name)?;
     let (recording, release) = file.read()?;
-    // This is taken first, so that a revocation that is fetched during the verification counts as a change.
-    let demands = demands(config, name);
     let local = LocalTool::new(config, config.tool(name).ok()?).ok()?;
     config.require_accepted(name).ok()?;
     credentials::seem_available(&local).then_some(())?;
@@ -106,7 +97,7 @@ fn verify_recorded(config: &Config, name: &str, stamp: Stamp) -> Option<Result<(
     rules.standby = Some(new(recording, &reviewed, has_no_data));
     rules.surface = reviewed.surface();
     let pinned = local.pin.map(|pin| pin.digest);
-    Some(Ok((rules, Idle { stamp, settings: file.settings, pinned, demands })))
+    Some(Ok((rules, Idle { stamp, settings: file.settings, pinned, demands: demands(&local) })))
 }
 
 pub fn new(recording: Recording, reviewed: &Reviewed, has_no_data: bool) -> Standby {
