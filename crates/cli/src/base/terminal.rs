@@ -32,6 +32,7 @@ impl Format {
 
 /// Lines for a person to read, each escaped as it is added.
 #[derive(Default)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
 pub struct Page(String);
 
 impl Page {

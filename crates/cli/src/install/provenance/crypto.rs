@@ -60,3 +60,53 @@ impl HashContext for Hash {
         self.0.finish().as_ref().to_vec()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use sha2::{Digest, Sha256, Sha384, Sha512};
+
+    use super::*;
+
+    #[test]
+    fn each_hash_agrees_with_another_library() {
+        for (algorithm, expected) in [
+            (HashAlgorithm::Sha2256, Sha256::digest("abc").to_vec()),
+            (HashAlgorithm::Sha2384, Sha384::digest("abc").to_vec()),
+            (HashAlgorithm::Sha2512, Sha512::digest("abc").to_vec()),
+        ] {
+            let mut hash = Ring.hash(algorithm).unwrap();
+            hash.update(b"a");
+            hash.update(b"bc");
+            assert_eq!(hash.finalize(), expected);
+        }
+    }
+
+    #[test]
+    fn a_signature_holds_only_for_its_own_scheme_and_message() {
+        use SigningScheme::*;
+        let ecdsa = [EcdsaP256Sha256, EcdsaP256Sha384, EcdsaP384Sha256, EcdsaP384Sha384, EcdsaP521Sha512];
+        let rsa = [RsaPkcs1Sha256, RsaPkcs1Sha384, RsaPkcs1Sha512, RsaPssSha256, RsaPssSha384, RsaPssSha512];
+        let schemes = [&ecdsa[..], &rsa, &[Ed25519, Ed25519Ph]].concat();
+        let (mut key, mut accepted) = (Vec::new(), 0);
+        // Each public key is followed by its signatures of "abc", which Python's `cryptography` made.
+        for (name, value) in include_str!("tests/signatures.txt").lines().filter_map(|it| it.split_once(' '))
+        {
+            let value = BASE64_STANDARD.decode(value).unwrap();
+            if name == "key" {
+                key = value;
+                continue;
+            }
+            for &scheme in &schemes {
+                let holds = Ring.verify_raw(scheme, &key, b"abc", &value).is_ok();
+                assert_eq!(holds, scheme.name() == name, "{name} as {scheme:?}");
+                if holds {
+                    assert!(Ring.verify_raw(scheme, &key, b"abd", &value).is_err(), "{name}");
+                    assert!(Ring.verify_prehashed(scheme, &key, b"abc", &value).is_err(), "{name}");
+                    accepted += 1;
+                }
+            }
+        }
+        assert_eq!(accepted, 11);
+    }
+}

@@ -65,7 +65,7 @@ pub fn from_pypi(python: &registries::Python, artifact: &Artifact<'_>) -> Result
     }
     let sha256 = artifact.digest.value().to_hex();
     let is_installed = |file: &&registries::File| match &file.sha256 {
-        Some(listed) => listed.eq_ignore_ascii_case(&sha256),
+        Some(listed) => *listed == sha256,
         None => Some(&*file.name) == artifact.wheel,
     };
     let mut answer = Answer::None(NOT_LISTED);

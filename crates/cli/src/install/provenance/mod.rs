@@ -132,8 +132,10 @@ impl<'a> Check<'a> {
     pub fn unknown(&self, package: &Resolved, why: &str) -> Result<Provenance> {
         // A file that was verified before needs no attestation now, so a mirror can serve it again.
         let is_same = |it: &Resolved| {
-            let has_same_bytes =
-                if it.hash.is_some() { it.hash == package.hash } else { it.files == package.files };
+            let has_same_bytes = match it.hash {
+                Some(_) => it.hash == package.hash,
+                None => it.files.is_some() && it.files == package.files,
+            };
             (&it.name, &it.version) == (&package.name, &package.version) && has_same_bytes
         };
         let verified = (self.pinned.filter(|release| release.version == package.version))

@@ -48,14 +48,7 @@ impl Verifier {
         let mut builds = Vec::new();
         for bundle in formats::bundles(artifact.registry, answer)? {
             let (statement, build) = self.signed_statement(&bundle, &artifact.digest)?;
-            require_form(artifact.registry, &statement)?;
-            ensure!(
-                statement.subject.iter().any(|subject| artifact.is(subject)),
-                "it is for another package or version, {}",
-                statement.subject.first().map_or("", |subject| &subject.name)
-            );
-            // Another kind of statement, such as a scanner's, does not say that its signer made the file.
-            if formats::PREDICATE_TYPES.contains(&&*statement.predicate_type) {
+            if artifact.is_made_by_signer_of(&statement)? {
                 builds.push(build);
             }
         }
@@ -78,7 +71,7 @@ impl Verifier {
         Ok((serde_json::from_slice(envelope.payload.as_bytes())?, build))
     }
 
-    fn explain(&self, bundle: &Bundle, failure: &Failure) -> Error {
+    pub(super) fn explain(&self, bundle: &Bundle, failure: &Failure) -> Error {
         let has_unknown_log = (bundle.verification_material.tlog_entries.iter())
             .any(|entry| self.root.tlogs.iter().all(|log| log.log_id != entry.log_id));
         // The crate names some of these causes only in its text. They choose the message, and all are refused.
@@ -106,16 +99,24 @@ impl Verifier {
     }
 }
 
-pub(super) fn require_form(registry: Registry, statement: &Statement) -> Result<()> {
-    ensure!(STATEMENT_TYPES.contains(&&*statement.type_), "it is not an in-toto statement");
-    ensure!(
-        registry == Registry::Npm || statement.type_ == Statement::TYPE_V1 && statement.subject.len() == 1,
-        "it is not an in-toto v1 statement about one file, as PEP 740 demands"
-    );
-    Ok(())
-}
-
 impl Artifact<'_> {
+    /// Refuses a statement that is not about this file. One that is may still be of another kind than provenance,
+    /// such as a scanner's, which does not say that its signer made the file.
+    pub(super) fn is_made_by_signer_of(&self, statement: &Statement) -> Result<bool> {
+        ensure!(STATEMENT_TYPES.contains(&&*statement.type_), "it is not an in-toto statement");
+        ensure!(
+            self.registry == Registry::Npm
+                || statement.type_ == Statement::TYPE_V1 && statement.subject.len() == 1,
+            "it is not an in-toto v1 statement about one file, as PEP 740 demands"
+        );
+        ensure!(
+            statement.subject.iter().any(|subject| self.is(subject)),
+            "it is for another package or version, {}",
+            statement.subject.first().map_or("", |subject| &subject.name)
+        );
+        Ok(formats::PREDICATE_TYPES.contains(&&*statement.predicate_type))
+    }
+
     /// The digest and the name must be those of one subject, since a statement can have several.
     pub(super) fn is(&self, subject: &Subject) -> bool {
         let (sha256, sha512) = (&subject.digest.sha256, &subject.digest.sha512);

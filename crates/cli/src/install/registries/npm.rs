@@ -50,6 +50,12 @@ impl Npm {
         Self::new(settings)
     }
 
+    /// Takes these settings, and none of this machine's.
+    #[cfg(test)]
+    pub fn with_settings(settings: &[(&str, &str)]) -> Result<Self> {
+        Self::new(Settings(settings.iter().map(|&(key, value)| (key.into(), value.into())).collect()))
+    }
+
     fn new(settings: Settings) -> Result<Self> {
         let mut registries =
             vec![settings.registry(settings.get("registry").context("npm has no registry")?)?];
