@@ -47,7 +47,7 @@ pub fn config(input: &[u8]) -> Option<()> {
         let network = tool.sandbox.network().expect("the grants were validated");
         for origin in tool.credentials.values().flat_map(|credential| &credential.hosts) {
             assert_eq!(origin.to_string().parse().as_ref(), Ok(origin));
-            assert!(network.names(origin.host()) || origin.host().address().is_some());
+            assert!(network.names(origin.host()));
         }
         if let Some(remote) = tool.remote() {
             let given: BTreeMap<_, _> =

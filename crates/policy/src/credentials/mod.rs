@@ -16,7 +16,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 pub use rules::{Request, Rule};
 pub use scrub::Scrubber;
 
-use crate::network::{Grant, Host, Scheme};
+use crate::network::{Grant, Host};
 use crate::secrets::encodings;
 
 /// A shorter value would match ordinary text in responses, and could be found by trying.
@@ -37,6 +37,7 @@ const MAX_ACCOUNT_BYTES: usize = 96;
 pub struct Origin {
     host: Host,
     port: u16,
+    grant: Grant,
 }
 
 /// Where a secret may go, and what it may be used for.
@@ -72,12 +73,12 @@ impl Origin {
 
     /// The network grant that reaches it.
     pub fn grant(&self) -> Grant {
-        Grant::wanted(Some(Scheme::Https), &self.host, self.port)
+        self.grant.clone()
     }
 
     /// Whether a connection to this host and port reaches it.
     pub fn is(&self, host: &Host, port: u16) -> bool {
-        port == self.port && (*host == self.host || host.is_localhost() && self.host.is_localhost())
+        port == self.port && host.is_same_as(&self.host)
     }
 }
 
@@ -98,7 +99,7 @@ impl std::str::FromStr for Origin {
         }
         let (host, port) = Host::with_port(&entry)
             .ok_or("a credential's hosts are named one by one, since `*` may cover somebody else's")?;
-        Ok(Self { host, port: port.unwrap_or(443) })
+        Ok(Self { host, port: port.unwrap_or(443), grant })
     }
 }
 
@@ -106,7 +107,7 @@ try_from_string!(Origin);
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.grant().fmt(f)
+        self.grant.fmt(f)
     }
 }
 
@@ -136,8 +137,7 @@ impl Credential {
     /// Whether these bytes hold the real value, as it is or in a usual encoding.
     pub fn is_revealed_by(&self, bytes: &[u8]) -> bool {
         let holds = |form: String| memchr::memmem::find(bytes, form.as_bytes()).is_some();
-        bytes.len() >= self.real.len()
-            && encodings::of(&self.real).into_iter().chain(encodings::hexadecimal(&self.real)).any(holds)
+        encodings::of(&self.real).into_iter().chain(encodings::hexadecimal(&self.real)).any(holds)
     }
 
     /// Whether these bytes hold the stand-in as it is.

@@ -98,8 +98,8 @@ fn matches(pattern: &[Vec<u8>], path: &[Vec<u8>]) -> bool {
         [start @ .., last] if last == b"**" => (start, true),
         _ => (pattern, false),
     };
-    (path.len() == pattern.len() || is_open && path.len() > pattern.len())
-        && pattern.iter().zip(path).all(|(wanted, segment)| wanted == b"*" || wanted == segment)
+    let has_length = if is_open { path.len() >= pattern.len() } else { path.len() == pattern.len() };
+    has_length && pattern.iter().zip(path).all(|(wanted, segment)| wanted == b"*" || wanted == segment)
 }
 
 /// Returns `None` for a path that servers resolve in different ways: one with an empty or a dot segment.

@@ -109,10 +109,9 @@ fn forms(value: &str) -> impl Iterator<Item = String> {
     cases.into_iter().chain(encodings::hexadecimal(value)).chain(escaped).chain(encodings::of(value))
 }
 
-/// A text with each choice of [`BASE64_MARKS`] escaped in each way. The text itself comes last, so that where
-/// several forms of a real value are equal, its replacement is not escaped either.
+/// A text with each choice of [`BASE64_MARKS`] escaped in each way.
 fn with_escapes(text: String) -> impl Iterator<Item = String> {
-    let choices = ESCAPES.into_iter().flat_map(|escapes| (0..8).rev().map(move |choice| (escapes, choice)));
+    let choices = ESCAPES.into_iter().flat_map(|escapes| (0..8).map(move |choice| (escapes, choice)));
     choices.map(move |(escapes, choice)| {
         let chosen = (0..3).filter(|index| choice & (1_u8 << index) != 0);
         chosen.fold(text.clone(), |text, index: usize| text.replace(BASE64_MARKS[index], escapes[index]))

@@ -140,6 +140,7 @@ impl Pattern {
         }
     }
 
+    /// Whether the two have a host in common. A name counts as overlapping its own subdomains.
     pub fn overlaps(&self, other: &Self) -> bool {
         let reaches = |outer: &Self, inner: &Self| match inner {
             Self::Exactly(host) | Self::Below(host) => outer.covers(host),
@@ -161,14 +162,13 @@ impl FromStr for Pattern {
             );
         }
         let parsed: Host = host.parse().map_err(|_| "expected a host, such as api.example.com")?;
-        match parsed.address() {
-            Some(_) if parent.is_some() => Err("an address has no subdomains"),
-            // A reviewer would not read 010.0.0.1 as 8.0.0.1.
-            Some(_) if !host.starts_with('[') && parsed.to_string() != host => {
+        match parent {
+            Some(_) if parsed.address().is_some() => Err("an address has no subdomains"),
+            Some(_) => Ok(Self::Below(parsed)),
+            None if parsed.is_misspelt_by(host) => {
                 Err("write an IPv4 address as four decimal numbers with no leading zeros")
             }
-            _ if parent.is_some() => Ok(Self::Below(parsed)),
-            _ => Ok(Self::Exactly(parsed)),
+            None => Ok(Self::Exactly(parsed)),
         }
     }
 }

@@ -39,6 +39,12 @@ impl Host {
         self.name() == Some("localhost") || self.address().is_some_and(|own| LOCALHOST.contains(&own))
     }
 
+    /// Whether this is a subdomain of `parent`, at any depth.
+    pub fn is_below(&self, parent: &Self) -> bool {
+        let labels = self.name().zip(parent.name()).and_then(|(name, parent)| name.strip_suffix(parent));
+        labels.is_some_and(|labels| labels.ends_with('.'))
+    }
+
     /// Splits `host` or `host:port`, with IPv6 in brackets.
     pub fn with_port(authority: &str) -> Option<(Self, Option<u16>)> {
         let (host, port) = split_port(authority)?;
@@ -49,9 +55,26 @@ impl Host {
         Self(Kind::Name("localhost".into()))
     }
 
-    pub(super) fn is_below(&self, parent: &Self) -> bool {
-        let labels = self.name().zip(parent.name()).and_then(|(name, parent)| name.strip_suffix(parent));
-        labels.is_some_and(|labels| labels.ends_with('.'))
+    /// This host, and then the others whose grants cover it. A client may resolve `localhost` itself or leave that
+    /// to the relay, and must fare the same.
+    pub(super) fn aliases(&self) -> impl Iterator<Item = Self> {
+        let others = match self.address() {
+            _ if !self.is_localhost() => Vec::new(),
+            Some(_) => vec![Self::localhost()],
+            None => LOCALHOST.map(Self::from).into(),
+        };
+        std::iter::once(self.clone()).chain(others)
+    }
+
+    /// Whether the two are equal, or are both spellings of `localhost`.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self == other || self.is_localhost() && other.is_localhost()
+    }
+
+    /// Whether this is an IPv4 address that was read from an unusual `text`. Neither a reviewer nor every parser
+    /// reads 010.0.0.1 as 8.0.0.1.
+    pub(super) fn is_misspelt_by(&self, text: &str) -> bool {
+        self.address().is_some() && !text.starts_with('[') && text != self.to_string()
     }
 }
 

@@ -14,7 +14,7 @@ impl Hosts {
     }
 
     /// Whether it names a host, read as widely as a denial must be: `*.example.com` takes in `example.com`,
-    /// and each name or address of this machine's loopback takes in the others.
+    /// and `localhost` takes in every address that leads to this machine's loopback.
     pub fn denies(&self, host: &Host) -> bool {
         let is_loopback = |host: &Host| {
             host.is_localhost() || host.address().is_some_and(|it| it.is_loopback() || it.is_unspecified())
@@ -64,7 +64,12 @@ mod tests {
             ("*.paste.example", "paste.example", "www.paste.example", true),
             ("localhost", "[::1]", "127.0.0.1", false),
             ("127.0.0.2", "localhost", "127.0.0.2", false),
+            ("0.0.0.0", "localhost", "0.0.0.0", false),
+            ("localhost", "127.0.0.1", "localhost", false),
             ("localhost", "*", "localhost", true),
+            ("localhost", "paste.example", "localhost", true),
+            ("10.0.0.1", "localhost", "10.0.0.1", true),
+            ("*", "*", "paste.example", false),
         ] {
             let (network, parsed) = (network(grant, denied), host.parse().unwrap());
             assert_eq!(network.destination(&parsed, 443).is_some(), is_reached, "{host}");
@@ -89,5 +94,17 @@ mod tests {
         };
         assert!(is_void("*.a.example", "tcp://a.example:22") && is_void("*.a.example", "*.b.a.example"));
         assert!(!is_void("*.a.example", "*") && !is_void("a.example", "*.a.example") && is_void("*", "*"));
+        assert!(!is_void("*.a.example", "b.example") && !is_void("*.a.example", "*.b.example"));
+        assert!(!is_void("*", "localhost") && is_void("*", "*.a.example"));
+    }
+
+    #[test]
+    fn a_parent_is_denied_with_its_subdomains_but_not_covered_by_them() {
+        let hosts: Hosts = "*.a.example".parse().unwrap();
+        let judge = |host: &str| host.parse().map(|host| (hosts.covers(&host), hosts.denies(&host))).unwrap();
+        assert_eq!(
+            ["x.a.example", "a.example", "b.example"].map(judge),
+            [(true, true), (false, true), (false, false)]
+        );
     }
 }

@@ -108,10 +108,8 @@ impl Network {
 
     /// Whether an entry other than `*` grants a host on any port.
     pub fn names(&self, host: &Host) -> bool {
-        // The grant that is made for a loopback address spells it `localhost`.
-        let alias = host.is_localhost().then(Host::localhost);
         let mut named = self.grants.iter().filter(|grant| !grant.is_any_host());
-        named.any(|grant| alias.iter().chain([host]).any(|host| grant.hosts.covers(host)))
+        named.any(|grant| host.aliases().any(|host| grant.hosts.covers(&host)))
     }
 
     /// Whether a host is granted on any port.
@@ -124,13 +122,7 @@ impl Network {
         if self.denial(host).is_some() {
             return None;
         }
-        // A client may resolve `localhost` itself or leave that to us, and must fare the same.
-        let aliases = match host.address() {
-            _ if !host.is_localhost() => Vec::new(),
-            Some(_) => vec![Host::localhost()],
-            None => LOCALHOST.map(Host::from).into(),
-        };
-        [host.clone()].into_iter().chain(aliases).find_map(|host| {
+        host.aliases().find_map(|host| {
             let schemes: Vec<_> = self.schemes_at(&host, port).collect();
             (!schemes.is_empty()).then_some(Destination { host, port, schemes })
         })
@@ -164,21 +156,17 @@ impl Network {
             "http" | "ws" => (Scheme::Http, 80),
             _ => return Err(Malformed("does not start with https://, http://, wss:// or ws://")),
         };
-        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-        if authority.contains('@') {
-            return Err(Malformed("holds a user name or password"));
-        }
         // Old parsers read past a `?` or `#` in search of an `@`.
         if rest.split('/').next().is_some_and(|start| start.contains('@')) {
-            return Err(Malformed("holds an `@` before its path"));
+            return Err(Malformed("holds a user name, a password or another `@` before its path"));
         }
+        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
         // IDNA 2003 and 2008 map some letters to different hosts.
         if !authority.is_ascii() {
             return Err(Malformed("has a host that is not ASCII; use its xn-- form"));
         }
         let (host, port) = Host::with_port(authority).ok_or(Malformed("has no valid host and port"))?;
-        let spelling = host::split_port(authority).unwrap_or_default().0;
-        if host.address().is_some() && !spelling.starts_with('[') && spelling != host.to_string() {
+        if host.is_misspelt_by(host::split_port(authority).unwrap_or_default().0) {
             return Err(Malformed("spells an IPv4 address in an unusual way"));
         }
         if let Some(why) = self.denial(&host) {
@@ -215,7 +203,7 @@ impl Destination {
     /// Whether a TLS server name or a `Host` header means this host. TLS gives none for an address.
     pub fn is_called(&self, claimed: Option<&Host>) -> bool {
         match claimed {
-            Some(claimed) => *claimed == self.host || claimed.is_localhost() && self.host.is_localhost(),
+            Some(claimed) => claimed.is_same_as(&self.host),
             None => self.host.address().is_some() || self.host.is_localhost(),
         }
     }

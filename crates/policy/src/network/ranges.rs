@@ -23,10 +23,14 @@ const SPECIAL_V4: [Ipv4Net; 15] = [
 ];
 
 /// Where clouds serve a machine's credentials. One of these lies in a public range.
-const METADATA: [Ipv4Net; 3] = [
+const METADATA_V4: [Ipv4Net; 3] = [
     v4([169, 254, 0, 0], 16),     // most clouds
     v4([168, 63, 129, 16], 32),   // Azure's host agent
     v4([100, 100, 100, 200], 32), // Alibaba
+];
+const METADATA_V6: [Ipv6Net; 2] = [
+    v6(0xfe80, 0, 10),     // link-local
+    v6(0xfd00, 0xec2, 32), // AWS
 ];
 
 /// The loopback, unique local, link-local and multicast addresses all lie outside this range.
@@ -41,22 +45,29 @@ const SIX_TO_FOUR: Ipv6Net = v6(0x2002, 0, 16);
 
 /// Whether an address belongs to the public internet.
 pub fn is_public(address: IpAddr) -> bool {
-    let embedded = |bits: u128| is_public(Ipv4Addr::from_bits(bits as u32).into());
-    match address.to_canonical() {
-        IpAddr::V4(address) => !SPECIAL_V4.iter().chain(&METADATA).any(|range| range.contains(&address)),
-        IpAddr::V6(address) if NAT64.contains(&address) => embedded(address.to_bits()),
-        IpAddr::V6(address) if SIX_TO_FOUR.contains(&address) => embedded(address.to_bits() >> 80),
+    match innermost(address) {
+        IpAddr::V4(address) => !SPECIAL_V4.iter().chain(&METADATA_V4).any(|range| range.contains(&address)),
         IpAddr::V6(address) => {
             GLOBAL_UNICAST.contains(&address) && !SPECIAL_V6.iter().any(|range| range.contains(&address))
         }
     }
 }
 
-/// Whether an address may be a cloud's metadata service.
+/// Whether an address is link-local, or may be a cloud's metadata service.
 pub fn is_metadata(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(address) => METADATA.iter().any(|range| range.contains(&address)),
-        IpAddr::V6(address) => v6(0xfd00, 0xec2, 32).contains(&address),
+    match innermost(address) {
+        IpAddr::V4(address) => METADATA_V4.iter().any(|range| range.contains(&address)),
+        IpAddr::V6(address) => METADATA_V6.iter().any(|range| range.contains(&address)),
+    }
+}
+
+/// The IPv4 address inside a mapped, NAT64 or 6to4 address, or else the address itself.
+fn innermost(address: IpAddr) -> IpAddr {
+    let embedded = |bits: u128| Ipv4Addr::from_bits(bits as u32).into();
+    match address {
+        IpAddr::V6(address) if NAT64.contains(&address) => embedded(address.to_bits()),
+        IpAddr::V6(address) if SIX_TO_FOUR.contains(&address) => embedded(address.to_bits() >> 80),
+        _ => address.to_canonical(),
     }
 }
 

@@ -57,6 +57,12 @@ fn a_star_grants_the_web_ports_of_public_hosts_and_nothing_else() {
     }
     assert!(resolves(&any, "wiki.example:80", "10.0.0.1"));
     assert!(network(&["*"], &["*"]).is_err());
+    assert_eq!(any.allows_url("ws://a.example"), Ok(()));
+    assert_eq!(
+        network(&["*", "a.example"], &[]).unwrap().named_only().allows_url("https://a.example"),
+        Ok(())
+    );
+    assert!(!any.is_empty() && any.named_only().is_empty());
 }
 
 #[test]
@@ -75,6 +81,7 @@ fn a_bad_entry_is_told_what_to_change() {
         ("a.example:+1", "1 to 65535"),
         ("a.example:65536", "1 to 65535"),
         ("a.example/v1", "no path"),
+        ("a.example?q", "no path"),
         ("10.0.0.0/8", "address range"),
         ("::1", "in brackets"),
         ("010.0.0.1", "four decimal numbers"),
@@ -103,6 +110,10 @@ fn a_grant_covers_its_own_host_port_and_scheme() {
     assert!(web.carries(Scheme::Https) && !web.carries(Scheme::Http) && !web.carries(Scheme::Tcp));
     assert!(web.is_called(Some(web.host())) && !web.is_called(None));
     assert!(!web.is_called(Some(&"x.b.example".parse().unwrap())));
+    assert!(!web.is_called(Some(&Host::localhost())));
+    let raw = destination(&network, "10.0.0.1:5432").unwrap();
+    assert!(raw.carries(Scheme::Https) && raw.carries(Scheme::Http) && raw.is_called(None));
+    assert_eq!([web.port(), raw.port()], [443, 5432]);
     assert!(network.allows_name(web.host()) && !network.allows_name(&"b.example".parse().unwrap()));
 }
 
@@ -113,6 +124,10 @@ fn localhost_is_its_two_addresses_and_no_others() {
     assert_eq!(reached("[::1]:1").unwrap(), "localhost:1");
     assert_eq!(reached("localhost:2").unwrap(), "127.0.0.1:2");
     assert_eq!([reached("[::1]:2"), reached("127.0.0.2:1"), reached("0.0.0.0:1")], [None, None, None]);
+    let local = destination(&network, "localhost:1").unwrap();
+    let is_called = |name: &str| local.is_called(Some(&name.parse().unwrap()));
+    assert_eq!(["[::1]", "127.0.0.1", "127.0.0.2"].map(is_called), [true, true, false]);
+    assert!(local.is_called(None));
     assert!(resolves(&network, "localhost:1", "::1") && !resolves(&network, "localhost:1", "8.8.8.8"));
 }
 
@@ -153,14 +168,22 @@ fn a_granted_address_opens_only_its_own_port_to_names() {
 #[test]
 fn a_url_passes_only_if_every_parser_finds_a_granted_host() {
     let network = network(&["a.example", "*.b.example", "http://127.0.0.1:8080"], &[]).unwrap();
-    for url in ["HTTPS://A.example:443/@me?q=é#x", "wss://x.b.example", "http://127.0.0.1:8080?q"] {
+    for url in [
+        "HTTPS://A.example:443/@me?q=é#x",
+        "wss://x.b.example",
+        "http://127.0.0.1:8080?q",
+        "http://[::ffff:7f00:1]:8080",
+    ] {
         assert_eq!(network.allows_url(url), Ok(()), "{url}");
     }
     let ambiguous = r"https://a.example@c.example https://c.example@a.example https://a.example\.c.example
         https://a.example#@c.example https://a.example?@c.example https:a.example https:///a.example //a.example
         a.example file://a.example/etc https://%61.example https://ａ.example https://c.example;.b.example
         https://a.example:443:1 https://a.example: http://0x7f.1:8080 http://2130706433:8080";
-    for url in ambiguous.split_whitespace().chain(["", " https://a.example", "https://a.exam\tple"]) {
+    let in_path = ["https://a.example/a b", "https://a.example/a\\b", "https://a.example/\u{1}"];
+    for url in
+        ambiguous.split_whitespace().chain(["", " https://a.example", "https://a.exam\tple"]).chain(in_path)
+    {
         assert!(matches!(network.allows_url(url), Err(UrlRefusal::Malformed(_))), "{url}");
     }
     for (url, entry) in [
@@ -169,4 +192,106 @@ fn a_url_passes_only_if_every_parser_finds_a_granted_host() {
     ] {
         assert_eq!(network.allows_url(url), Err(UrlRefusal::Ungranted(entry.parse().unwrap())));
     }
+}
+
+#[test]
+fn a_name_is_held_to_the_lengths_and_characters_of_dns() {
+    let labels = |last: usize| format!("{0}.{0}.{0}.{1}", "a".repeat(63), "b".repeat(last));
+    // A soft hyphen takes two bytes, and is no part of the name.
+    let padded = |name: &str| format!("{name}{}", "\u{ad}".repeat(505));
+    for (good, bad) in [
+        ("a".repeat(63), "a".repeat(64)),
+        (labels(61), labels(62)),
+        (padded("ab"), padded("abc")),
+        ("_a-1.example".into(), "a$1.example".into()),
+        ("a.example".into(), "%61.example".into()),
+    ] {
+        assert!(good.parse::<Host>().is_ok(), "{good}");
+        assert_eq!(bad.parse::<Host>(), Err(InvalidHost));
+    }
+}
+
+#[test]
+fn a_host_is_named_by_any_grant_but_a_star_on_any_port() {
+    for (grant, host, is_named) in [
+        ("tcp://a.example:22", "a.example", true),
+        ("*.a.example", "x.a.example", true),
+        ("a.example", "b.example", false),
+        ("*", "a.example", false),
+        ("localhost", "127.0.0.1", true),
+        ("localhost", "[::1]", true),
+        ("[::1]", "localhost", true),
+        ("[::1]", "127.0.0.1", false),
+        ("localhost", "127.0.0.2", false),
+        ("127.0.0.1", "a.example", false),
+    ] {
+        let network = network(&["other.example", grant], &[]).unwrap();
+        assert_eq!(network.names(&host.parse().unwrap()), is_named, "{grant} {host}");
+    }
+}
+
+#[test]
+fn a_private_entry_needs_a_grant_and_opens_only_its_own_names() {
+    for (grant, private, is_accepted) in [
+        ("*.a.example", "*.a.example", true),
+        ("*.a.example", "*.db.a.example", true),
+        ("db.a.example", "*.a.example", true),
+        ("*.a.example", "*.b.example", false),
+        ("*", "localhost", false),
+    ] {
+        assert_eq!(network(&["other.example", grant], &[private]).is_ok(), is_accepted, "{grant} {private}");
+    }
+    let network = network(&["*"], &["wiki.example", "*.db.example"]).unwrap();
+    let is_open = |name: &str| resolves(&network, &format!("{name}:443"), "10.0.0.1");
+    assert_eq!(["wiki.example", "a.db.example", "db.example"].map(is_open), [true, true, false]);
+}
+
+#[test]
+fn link_local_and_metadata_addresses_are_known_in_every_form() {
+    for (v4, v6, expected) in [
+        (["169.254.0.9", "168.63.129.16", "100.100.100.200"], ["fe80::1", "fd00:ec2::254"], true),
+        (["10.0.0.1", "168.63.129.17", "100.100.100.201"], ["fec0::1", "fd00::5"], false),
+    ] {
+        for address in v4.into_iter().flat_map(forms).chain(v6.map(String::from)) {
+            assert_eq!(is_metadata(address.parse().unwrap()), expected, "{address}");
+        }
+    }
+}
+
+#[test]
+fn a_refusal_suggests_the_entries_that_would_allow_it() {
+    let host: Host = "a.example".parse().unwrap();
+    let refused = |scheme, port| RefusedHost::not_granted(scheme, &host, port, false);
+    let service = |name: &str| RefusedHost::service(&name.parse().unwrap());
+    let loopback = RefusedHost::not_granted(None, &LOCALHOST[1].into(), 80, false);
+    for (refused, entries) in [
+        (refused(None, 443), r#"network = ["a.example"]"#),
+        (refused(None, 80), r#"network = ["http://a.example"]"#),
+        (refused(None, 22), r#"network = ["tcp://a.example:22"]"#),
+        (refused(Some(Scheme::Https), 80), r#"network = ["a.example:80"]"#),
+        (loopback, r#"network = ["http://localhost"]"#),
+        (
+            RefusedHost::not_granted(None, &host, 443, true),
+            r#"network = ["a.example"] and private = ["a.example"]"#,
+        ),
+        (RefusedHost::private_address(&host, 443), r#"private = ["a.example"]"#),
+        (
+            service("_mongodb._tcp.c0.ab1cd.db.example").unwrap(),
+            r#"network = ["tcp://*.ab1cd.db.example:27017"]"#,
+        ),
+        (service("_mongodb._tcp.db.example").unwrap(), r#"network = ["tcp://*.db.example:27017"]"#),
+    ] {
+        assert_eq!(refused.to_string(), entries);
+    }
+    assert_eq!(service("_ldap._tcp.db.example"), None);
+    assert_eq!(RefusedHost::private_address(&host, 443).cause, Cause::PrivateAddress);
+}
+
+#[test]
+fn a_browsers_own_request_is_known_by_host_and_port() {
+    let is_probe = |(host, port): (&str, u16)| {
+        RefusedHost::not_granted(None, &host.parse().unwrap(), port, false).is_probe()
+    };
+    let requests = [("clients2.google.com", 80), ("clients2.google.com", 443), ("a.example", 80)];
+    assert_eq!(requests.map(is_probe), [true, false, false]);
 }
