@@ -13,6 +13,8 @@ mod certificates;
 pub(crate) mod fuzz;
 mod request;
 mod response;
+#[cfg(test)]
+mod tests;
 
 use std::future::poll_fn;
 use std::io::{self, Cursor};
@@ -31,14 +33,14 @@ use mcp_verify_policy::credentials::{Credential, Scrubber};
 use mcp_verify_policy::json_escaped;
 use mcp_verify_policy::network::Destination;
 use rustls::pki_types::ServerName;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use self::certificates::Certificates;
+use self::certificates::{Certificates, Roots};
 use self::response::Scrubbed;
 use crate::stream::{HANDSHAKE_TIMEOUT, Peer};
 use crate::traffic::Metered;
@@ -68,8 +70,12 @@ type Answer = Response<Either<Scrubbed, Full<Bytes>>>;
 impl Injector {
     /// Makes a CA that can vouch only for the credentials' hosts. Its key is never written anywhere.
     pub fn new(credentials: &[Credential]) -> io::Result<Self> {
+        Self::trusting(credentials, Roots::of_this_machine())
+    }
+
+    fn trusting(credentials: &[Credential], roots: Roots) -> io::Result<Self> {
         let hosts = credentials.iter().flat_map(|it| &it.scope().hosts).map(|origin| origin.host());
-        let certificates = Certificates::new(hosts)?;
+        let certificates = Certificates::new(hosts, roots)?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
         thread::Builder::new().name("inject".into()).spawn(move || runtime.block_on(stopped))?;
@@ -100,7 +106,14 @@ impl Injector {
         let [client, server] = [client, server].map(|peer| peer.get_ref().stream.try_clone());
         let tunnel =
             Tunnel { shared: shared.clone(), injector: self.clone(), destination: destination.clone() };
-        self.runtime.block_on(self.runtime.spawn(tunnel.run(received, client?, server?)))?
+        let adopt = |stream: std::net::TcpStream| {
+            stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream))
+        };
+        self.runtime.block_on(self.runtime.spawn(async move {
+            let (from_client, to_client) = adopt(client?)?.into_split();
+            let from_client = Cursor::new(received).chain(Metered(from_client, tunnel.shared.meter.clone()));
+            tunnel.run(tokio::io::join(from_client, to_client), adopt(server?)?).await
+        }))?
     }
 
     fn credentials_for(&self, destination: &Destination) -> impl Iterator<Item = &Credential> + Clone {
@@ -112,26 +125,19 @@ impl Injector {
 impl Tunnel {
     async fn run(
         self,
-        received: Vec<u8>,
-        client: std::net::TcpStream,
-        server: std::net::TcpStream,
+        client: impl AsyncRead + AsyncWrite + Unpin,
+        server: impl AsyncRead + AsyncWrite + Unpin,
     ) -> io::Result<()> {
-        let adopt = |stream: std::net::TcpStream| {
-            stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream))
-        };
         let (host, certificates) = (self.destination.host(), &self.injector.certificates);
         let name = host.address().map_or_else(|| ServerName::try_from(host.to_string()), |it| Ok(it.into()));
         let connector = TlsConnector::from(certificates.to_host.clone());
-        let secured = connector.connect(name.map_err(io::Error::other)?, adopt(server)?);
+        let secured = connector.connect(name.map_err(io::Error::other)?, server);
         let server = timeout(HANDSHAKE_TIMEOUT, secured).await?.map_err(|cause| {
             io::Error::other(format!(
                 "TLS failed, so no credential was sent: {cause}; a company's CA goes in SSL_CERT_FILE where \
                  mcp-verify is started"
             ))
         })?;
-        let (from_client, to_client) = adopt(client)?.into_split();
-        let from_client = Metered(from_client, self.shared.meter.clone());
-        let client = tokio::io::join(Cursor::new(received).chain(from_client), to_client);
         let accepted = TlsAcceptor::from(certificates.to_tool.clone()).accept(client);
         let Ok(client) = timeout(HANDSHAKE_TIMEOUT, accepted).await? else {
             self.report_distrust();
@@ -176,9 +182,9 @@ impl Tunnel {
         let mut sender = sender.lock().await;
         sender.ready().await?;
         let response = sender.send_request(request).await?;
-        if !is_injected && (misplaced.is_some() || response.status() == StatusCode::UNAUTHORIZED) {
-            let advice =
-                misplaced.unwrap_or_else(|| format!("if it sends one in another way, {}", self.way_out()));
+        let lacks_login = !is_injected && response.status() == StatusCode::UNAUTHORIZED;
+        let guess = || lacks_login.then(|| format!("if it sends one in another way, {}", self.way_out()));
+        if let Some(advice) = misplaced.or_else(guess) {
             self.report(format!("sent {} a request with no credential in it; {advice}", self.destination));
         }
         Ok(match response::scrub(response, &self.injector.scrubber) {

@@ -18,7 +18,7 @@ const DROPPED: &str = "connection keep-alive proxy-connection te trailer transfe
 pub fn prepare<'a>(
     request: &mut Request<impl Body>,
     destination: &Destination,
-    credentials: impl Iterator<Item = &'a Credential> + Clone,
+    mut credentials: impl Iterator<Item = &'a Credential> + Clone,
 ) -> Result<bool, String> {
     hold_to_host(request, destination)
         .ok_or_else(|| format!("may not name another host to {destination}"))?;
@@ -63,8 +63,11 @@ pub fn prepare<'a>(
         is_injected = true;
     }
     // The rules hold without the stand-in too, or the tool could write with a token that it brought along.
-    let is_allowed = is_injected || credentials.clone().any(|credential| credential.scope().allows(&asked));
-    credentials.take(1).find(|_| !is_allowed).map_or(Ok(is_injected), |first| Err(refusal(first)))
+    let is_allowed = credentials.clone().any(|credential| credential.scope().allows(&asked));
+    match credentials.next() {
+        Some(first) if !is_allowed => Err(refusal(first)),
+        _ => Ok(is_injected),
+    }
 }
 
 /// Says what to change, if a request holds a stand-in where it is not replaced.
@@ -98,9 +101,7 @@ fn hold_to_host<B>(request: &mut Request<B>, destination: &Destination) -> Optio
     let named =
         request.headers().get_all(header::HOST).iter().map(|value| value.to_str().unwrap_or_default());
     named.chain(request.uri().authority().map(|it| it.as_str())).all(is_own).then_some(())?;
-    if request.uri().authority().is_some() {
-        *request.uri_mut() = request.uri().path_and_query()?.clone().into();
-    }
+    *request.uri_mut() = request.uri().path_and_query()?.clone().into();
     let own =
         if destination.port() == 443 { destination.host().to_string() } else { destination.to_string() };
     request.headers_mut().insert(header::HOST, own.try_into().ok()?);
