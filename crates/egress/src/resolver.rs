@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use mcp_verify_policy::network::{Host, LOCALHOST, is_public};
+use mcp_verify_policy::network::{Host, LOCALHOST, is_metadata, is_public};
 use simple_dns::rdata::{OPT, RData};
 use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, RCODE, TYPE};
 
@@ -56,6 +56,10 @@ impl Resolver {
 /// Whether a name will need `private`, as far as that shows without asking a name server.
 pub fn looks_private(host: &Host) -> bool {
     static HOSTS: LazyLock<String> = LazyLock::new(|| fs::read_to_string("/etc/hosts").unwrap_or_default());
+    looks_private_with(&HOSTS, host)
+}
+
+fn looks_private_with(hosts_file: &str, host: &Host) -> bool {
     let Some(name) = host.name().filter(|_| !host.is_localhost()) else { return false };
     if METADATA_NAMES.iter().any(|first| name.split('.').next() == Some(first)) {
         return false;
@@ -64,9 +68,9 @@ pub fn looks_private(host: &Host) -> bool {
         let mut words = line.split('#').next()?.split_ascii_whitespace();
         words.next()?.parse::<IpAddr>().ok().filter(|_| words.any(|word| word.eq_ignore_ascii_case(name)))
     };
-    let listed: Vec<_> = HOSTS.lines().filter_map(address_in).collect();
+    let listed: Vec<_> = hosts_file.lines().filter_map(address_in).collect();
     if !listed.is_empty() {
-        return !listed.into_iter().any(is_public);
+        return !listed.into_iter().any(|address| is_public(address) || is_metadata(address));
     }
     let is_below = |domain: &&str| name.strip_suffix(domain).is_some_and(|labels| labels.ends_with('.'));
     !name.contains('.') || LOCAL_DOMAINS.iter().any(is_below)
@@ -121,4 +125,23 @@ pub fn records(host: &Host, kind: TYPE) -> Result<Vec<RData<'static>>, RCODE> {
     let settings = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
     let server_in = |line: &str| line.strip_prefix("nameserver")?.split_whitespace().next()?.parse().ok();
     settings.lines().filter_map(server_in).find_map(ask).unwrap_or(Err(RCODE::ServerFailure))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn private_is_suggested_for_a_local_name_but_never_for_a_metadata_service() {
+        let file = "10.0.0.5 DB.example # note.example\n11.0.0.1 open.lan\n169.254.0.9 agent.example\n";
+        let looks_private = |name: &str| looks_private_with(file, &name.parse().unwrap());
+        for name in ["wiki", "wiki.internal", "db.example"] {
+            assert!(looks_private(name), "{name}");
+        }
+        for name in
+            ["note.example", "a.plan", "open.lan", "agent.example", "metadata.cloud.internal", "localhost"]
+        {
+            assert!(!looks_private(name), "{name}");
+        }
+    }
 }
