@@ -7,8 +7,9 @@ use std::time::Duration;
 use mcp_verify_policy::network::{Destination, RefusedHost, Scheme, is_metadata};
 
 use crate::Refusal;
+use crate::open_streams::Need;
 use crate::refusal::Failure;
-use crate::stream::{HANDSHAKE_TIMEOUT, Need, Peer};
+use crate::stream::{HANDSHAKE_TIMEOUT, Peer};
 use crate::upstream_proxy::Proxy;
 use crate::{Shared, http, socks};
 

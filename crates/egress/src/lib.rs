@@ -25,6 +25,7 @@ mod http;
 mod inject;
 mod listener;
 mod live;
+mod open_streams;
 #[cfg(target_os = "linux")]
 mod redirect;
 mod refusal;
@@ -77,7 +78,7 @@ struct Shared {
     resolver: resolver::Resolver,
     pending: Mutex<PendingConnections>,
     names: Mutex<dns::NameTable>,
-    streams: stream::Streams,
+    streams: open_streams::Streams,
 }
 
 impl Relay {
@@ -149,7 +150,7 @@ impl Shared {
             resolver: resolver::Resolver::default(),
             pending: Mutex::default(),
             names: Mutex::default(),
-            streams: stream::Streams::default(),
+            streams: open_streams::Streams::default(),
         }
     }
 

@@ -1,3 +1,5 @@
+//! Why the relay refused something, as its observer is told.
+
 use std::io;
 
 use mcp_verify_policy::network::RefusedHost;

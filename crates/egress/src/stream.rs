@@ -1,38 +1,17 @@
-//! Sockets that the relay can close from outside, and the copying between them.
+//! The two sides of a connection, and the copying between them.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{IpAddr, Shutdown, TcpStream};
-use std::sync::{Arc, Mutex, Weak};
+use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use mcp_verify_policy::network::{Destination, Network, Scheme};
 use rustix::net::sockopt;
 
-use crate::lock;
 use crate::traffic::Meter;
 
 /// How long either side may take to say where a connection goes. After that nothing times out.
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// Every open socket, or `None` once the relay has closed.
-pub struct Streams(Mutex<Option<Vec<Open>>>);
-
-struct Open {
-    stream: Weak<TcpStream>,
-    need: Option<Need>,
-    /// Whether it rests on the asker's answer, and on no grant.
-    is_asked: bool,
-}
-
-/// What an open connection needs the grants to go on allowing.
-#[derive(Clone)]
-pub struct Need {
-    pub destination: Destination,
-    pub scheme: Scheme,
-    /// This is unknown behind a company proxy.
-    pub address: Option<IpAddr>,
-}
 
 /// One side of a connection. What a handshake read too much stays in the buffer for the relay.
 pub type Peer = BufReader<Socket>;
@@ -44,65 +23,13 @@ pub struct Socket {
     deadline: Option<Instant>,
 }
 
-impl Default for Streams {
-    fn default() -> Self {
-        Self(Mutex::new(Some(Vec::new())))
-    }
-}
-
-impl Streams {
-    pub fn register(&self, stream: TcpStream, need: Option<Need>) -> io::Result<Peer> {
-        stream.set_nodelay(true)?;
-        sockopt::set_socket_keepalive(&stream, true)?;
-        let stream = Arc::new(stream);
-        let mut open = lock(&self.0);
-        let open = open.as_mut().ok_or(ErrorKind::ConnectionAborted)?;
-        open.retain(|open| open.stream.strong_count() > 0);
-        open.push(Open { stream: Arc::downgrade(&stream), need, is_asked: false });
-        Ok(BufReader::with_capacity(
-            64 << 10,
-            Socket { stream, meter: None, deadline: Some(Instant::now() + HANDSHAKE_TIMEOUT) },
-        ))
-    }
-
-    pub fn close(&self) {
-        lock(&self.0).take().iter().flatten().for_each(Open::close);
-    }
-
-    pub fn set_asked(&self, socket: &Socket, is_asked: bool) {
-        let is_it = |open: &&mut Open| open.stream.as_ptr() == Arc::as_ptr(&socket.stream);
-        lock(&self.0).iter_mut().flatten().filter(is_it).for_each(|open| open.is_asked = is_asked);
-    }
-
-    pub fn close_asked(&self) {
-        lock(&self.0).iter().flatten().filter(|open| open.is_asked).for_each(Open::close);
-    }
-
-    /// Closes the connections whose need is no longer met.
-    pub fn close_unless(&self, is_met: impl Fn(&Need) -> bool) {
-        let is_revoked = |open: &&Open| open.need.as_ref().is_some_and(|need| !is_met(need));
-        lock(&self.0).iter().flatten().filter(is_revoked).for_each(Open::close);
-    }
-}
-
-impl Need {
-    pub fn is_met_by(&self, network: &Network) -> bool {
-        network.destination(self.destination.host(), self.destination.port()).is_some_and(|granted| {
-            granted.carries(self.scheme)
-                && self.address.is_none_or(|address| network.allows_address(&granted, address))
-        })
-    }
-}
-
-impl Open {
-    fn close(&self) {
-        if let Some(stream) = self.stream.upgrade() {
-            let _ = stream.shutdown(Shutdown::Both);
-        }
-    }
-}
-
 impl Socket {
+    /// Begins the handshake, and with it the time that the handshake may take.
+    pub fn peer(stream: Arc<TcpStream>) -> Peer {
+        let deadline = Some(Instant::now() + HANDSHAKE_TIMEOUT);
+        BufReader::with_capacity(64 << 10, Self { stream, meter: None, deadline })
+    }
+
     pub fn restart_handshake(&mut self) {
         self.deadline = Some(Instant::now() + HANDSHAKE_TIMEOUT);
     }

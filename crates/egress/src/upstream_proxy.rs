@@ -68,8 +68,7 @@ fn exempts(entry: &str, host: &Host, port: u16) -> bool {
     let Some((listed, listed_port)) = Host::with_port(entry.trim_start_matches(['*', '.'])) else {
         return entry == "*";
     };
-    let below = host.name().is_some_and(|name| name.ends_with(&format!(".{listed}")));
-    (below || listed == *host) && listed_port.is_none_or(|listed| listed == port)
+    (host.is_below(&listed) || listed == *host) && listed_port.is_none_or(|listed| listed == port)
 }
 
 #[cfg(test)]
