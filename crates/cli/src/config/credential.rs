@@ -1,5 +1,8 @@
 //! `[tools.NAME.credentials.VAR]`, a secret that the tool uses without holding it.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};

@@ -1,12 +1,15 @@
 //! Finds the real values of a tool's credentials. No error quotes a value, or anything that a command printed.
 
+#[cfg(all(test, unix))]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read};
 use std::num::NonZeroU64;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcp_verify_policy::credentials::{Credential, MAX_BYTES};
@@ -27,13 +30,9 @@ const UNKNOWN_VALUE: &str = "unknown0during0a0trial0launch0of0the0tool";
 pub fn resolve(local: &LocalTool<'_>, trial: Option<&BTreeMap<String, String>>) -> Result<Vec<Credential>> {
     let resolve = |variable: &String, settings: &credential::Credential| {
         refuse_planted(local, settings)?;
-        let own = || own_value(variable);
-        let value = match (&settings.command, trial) {
-            (Some(words), _) => run(&local.config.home, settings, words)?,
-            (None, Some(known)) => known.get(variable).cloned().or_else(own).unwrap_or(UNKNOWN_VALUE.into()),
-            (None, None) => own().context(
-                "it is unset or empty; set it under `env` in the host's entry, or give the credential a `command`",
-            )?,
+        let value = match &settings.command {
+            Some(words) => run(&local.config.home, settings, words)?,
+            None => from_variable(variable, env::var(variable).ok(), trial)?,
         };
         Credential::new(settings.scope(local.name, variable), &value).map_err(|why| {
             anyhow!("its value cannot be injected, since {why}; give it through `pass_env` instead")
@@ -48,17 +47,27 @@ pub fn resolve(local: &LocalTool<'_>, trial: Option<&BTreeMap<String, String>>) 
 /// Whether a launch would get every credential, as far as that shows without running a command.
 pub fn seem_available(local: &LocalTool<'_>) -> bool {
     local.tool.credentials.iter().all(|(variable, settings)| {
-        let is_usable = |value: String| Credential::new(settings.scope(local.name, variable), &value).is_ok();
         let has_value = match settings.command {
             Some(_) => settings.program(&local.config.home).is_some_and(|program| program.is_file()),
-            None => own_value(variable).is_some_and(is_usable),
+            None => env::var(variable).is_ok_and(|value| Credential::accepts(&value)),
         };
         has_value && refuse_planted(local, settings).is_ok()
     })
 }
 
-fn own_value(variable: &str) -> Option<String> {
-    std::env::var(variable).ok().filter(|value| !value.trim().is_empty())
+/// Returns the value of a credential that has no command. `own` is the variable's value in this process.
+fn from_variable(
+    variable: &str,
+    own: Option<String>,
+    trial: Option<&BTreeMap<String, String>>,
+) -> Result<String> {
+    let own = own.filter(|value| !value.trim().is_empty());
+    match trial {
+        Some(known) => Ok(known.get(variable).cloned().or(own).unwrap_or(UNKNOWN_VALUE.into())),
+        None => own.context(
+            "it is unset or empty; set it under `env` in the host's entry, or give the credential a `command`",
+        ),
+    }
 }
 
 /// Refuses a command, or roots for verifying the hosts, that some tool could have written. The check of `write`
@@ -118,6 +127,7 @@ fn run(home: &Home, settings: &credential::Credential, words: &[String]) -> Resu
         program.display()
     );
     // An agent that the command started may hold the pipe open.
-    let line = printed.recv_timeout(timeout).ok().and_then(Result::ok).filter(|line| !line.trim().is_empty());
+    let left = timeout.saturating_sub(started.elapsed());
+    let line = printed.recv_timeout(left).ok().and_then(Result::ok).filter(|line| !line.trim().is_empty());
     line.with_context(|| format!("{} printed no value on its first line", program.display()))
 }
