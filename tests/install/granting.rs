@@ -78,6 +78,8 @@ fn what_a_launch_would_refuse_changes_nothing() {
         ("--write project/.envrc", "runs unasked"),
         ("--read home/mcp-verify.toml", "no tool may read"),
         ("--read missing", "missing"),
+        ("--socket project", "is not a socket"),
+        ("--socket project/db.sock --write project", "lies in the `write` grant"),
         ("--private other.test", "does not grant this name"),
         ("--pass-env TOKEN=s3cret", "takes a variable's name"),
     ] {

@@ -151,7 +151,9 @@ impl Profile {
     pub fn check_grants(&self, tree: &Path, tool: Option<&VerifiedTool>) -> Result<(), Error> {
         let command = tool.map(|tool| Command::new(self, tool, &[])).transpose()?;
         let runtimes = command.map(|command| command.runtimes).unwrap_or_default();
-        refuse_autorun_grants(self, &View::new(self, "", tree, &runtimes, &[], &[], true)?)
+        let mut view = View::new(self, "", tree, &runtimes, &[], &[], true)?;
+        refuse_autorun_grants(self, &view)?;
+        crate::socket_grants::show(self, &mut view)
     }
 }
 
