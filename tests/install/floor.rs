@@ -85,6 +85,17 @@ fn a_repository_does_not_pass_for_the_package_that_it_names() {
 }
 
 #[test]
+fn an_install_script_cannot_make_a_package_pass_for_a_repository() {
+    let user = User::new();
+    let script = "echo abc https://a.test/allowed > ../../git-commit.txt";
+    user.publish("1.0.0", json!({"scripts": {"postinstall": script}}));
+    let outcome = user.run("add npm:greeter --install-scripts --no-surface --yes");
+    outcome.exits(2).mentions("would pass for a repository");
+    assert_nothing_added(&user.lab);
+    user.run("add npm:greeter --no-surface --yes").succeeds();
+}
+
+#[test]
 fn a_denied_dependency_is_refused_under_an_alias_before_any_script_runs() {
     let user = User::new();
     user.lab.write("packages/npm/bad/1.0.0/package.json", r#"{"name": "bad", "version": "1.0.0"}"#);

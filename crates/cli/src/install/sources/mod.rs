@@ -142,6 +142,11 @@ pub fn install_as(
         }
         Source::Path { path, command } => folder::read(task, path, command)?,
     };
+    ensure!(
+        !matches!(recipe.source, Source::Npm { .. } | Source::Pypi { .. })
+            || install.tree().join(COMMIT_FILE).symlink_metadata().is_err(),
+        "its installation wrote {COMMIT_FILE}, by which it would pass for a repository; do not use this package"
+    );
     if install.tree().exists() {
         install.remove_shared_write()?;
     }
