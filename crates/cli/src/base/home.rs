@@ -108,10 +108,9 @@ impl Home {
 
     /// Whether the config is in the default place or in the data folder, and so is not meant to be shared.
     pub fn is_personal(&self) -> bool {
-        let default =
-            Self::locate(None, Some(&self.data)).map(|home| canonical(home.config.with_file_name("")));
         let folder = canonical(self.resolve(""));
-        folder == canonical(&self.data) || default.is_ok_and(|default| default == folder)
+        let is_default = |default: Self| canonical(default.config.with_file_name("")) == folder;
+        folder == canonical(&self.data) || Self::locate(None, Some(&self.data)).is_ok_and(is_default)
     }
 
     /// The folder of this machine's records of shared configs.

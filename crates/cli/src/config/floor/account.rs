@@ -23,7 +23,7 @@ pub fn home() -> Result<PathBuf> {
 }
 
 #[cfg(unix)]
-fn home_in(accounts: &[u8], uid: &str) -> Option<PathBuf> {
+pub(super) fn home_in(accounts: &[u8], uid: &str) -> Option<PathBuf> {
     use std::os::unix::ffi::OsStrExt;
 
     accounts.split(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"#")).find_map(|line| {

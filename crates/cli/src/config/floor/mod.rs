@@ -4,11 +4,13 @@
 
 mod account;
 mod file;
+#[cfg(all(test, unix))]
+pub mod fixture;
 #[cfg(test)]
 pub mod fuzz;
 mod paths;
 mod sources;
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests;
 mod urls;
 
@@ -85,7 +87,7 @@ impl Floor {
                 .transpose()?,
             deny: entries("deny", &written.deny, SourceRule::parse)?,
             hosts: hosts.into(),
-            paths: DeniedPath::all(&written.path_deny)?,
+            paths: DeniedPath::all(&written.path_deny, account::home, dirs::home_dir())?,
             min_age: entries("min_age", written.min_age.as_slice(), |age| {
                 age.parse().map_err(anyhow::Error::msg)
             })?

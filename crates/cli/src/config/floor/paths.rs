@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use mcp_verify_sandbox::real_path;
 use mcp_verify_verifier::Refusal;
 
-use super::{Floor, account, denied, entries, rule};
+use super::{Floor, denied, entries, rule};
 
 pub(super) struct DeniedPath {
     written: String,
@@ -14,20 +14,25 @@ pub(super) struct DeniedPath {
 }
 
 impl DeniedPath {
-    /// Reads the entries. `~` stands for the account's home, and also for `HOME` where that is another folder.
-    pub fn all(list: &[String]) -> Result<Vec<Self>> {
+    /// Reads the entries. `~` stands for the account's home, and also for the `variable` `HOME` where that is
+    /// another folder.
+    pub fn all(
+        list: &[String],
+        account: impl FnOnce() -> Result<PathBuf>,
+        variable: Option<PathBuf>,
+    ) -> Result<Vec<Self>> {
         let mut homes = Vec::new();
-        if list.iter().any(|entry| entry.starts_with('~')) {
-            homes.push(account::home()?);
-            homes.extend(dirs::home_dir().filter(|other| other.is_absolute() && *other != homes[0]));
+        if list.iter().any(|entry| Path::new(entry).starts_with("~")) {
+            homes.push(account()?);
+            homes.extend(variable.filter(|other| other.is_absolute() && *other != homes[0]));
         }
         let found = entries("path_deny", list, |entry| {
             ensure!(!entry.contains(['*', '$']), "name a file or folder, with no wildcard or variable");
             let paths = match Path::new(entry).strip_prefix("~") {
                 Ok(rest) => homes.iter().map(|home| home.join(rest)).collect(),
-                Err(_) => vec![PathBuf::from(entry)],
+                Err(_) if Path::new(entry).is_absolute() => vec![PathBuf::from(entry)],
+                Err(_) => bail!("start it with / or ~/"),
             };
-            ensure!(paths.iter().all(|path| path.is_absolute()), "start it with / or ~/");
             Ok(Vec::from_iter(paths.into_iter().map(|path| Self { written: entry.into(), path })))
         })?;
         Ok(found.into_iter().flatten().collect())

@@ -3,7 +3,7 @@
 //! A doubt counts against the source both ways: `allow` matches only the plain spelling, and `deny` every one.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use url::Url;
@@ -68,10 +68,12 @@ impl SourceRule {
         let repository = |url| UrlRule::parse(url, &["https", "http", "ssh", "git"]).map(Pattern::Repository);
         let web = |url| UrlRule::parse(url, &["https", "http"]);
         let pattern = match kind.to_ascii_lowercase().as_str() {
-            _ if written.starts_with('/') => Pattern::Path(written.trim_end_matches('/').into()),
+            _ if written.starts_with('/') => {
+                Pattern::Path(PathBuf::from_iter(Path::new(written).components()).display().to_string())
+            }
             "npm" | "pypi" if rest.starts_with("git+") => repository(&rest["git+".len()..])?,
-            "npm" => Pattern::Npm(package_name(rest, rest.strip_prefix('@').unwrap_or(rest), "/")?.into()),
-            "pypi" => Pattern::Pypi(normal_name(package_name(rest, rest, "")?)),
+            "npm" => Pattern::Npm(npm_name(rest)?.into()),
+            "pypi" => Pattern::Pypi(normal_name(plain_name(rest)?)),
             "registry" => Pattern::Registry(web(rest)?),
             "https" | "http" => Pattern::Remote(web(written)?),
             kind if kind.starts_with("git+") => repository(&written["git+".len()..])?,
@@ -120,16 +122,25 @@ impl SourceRule {
     }
 }
 
-/// Returns `name` if its `bare` part has only the characters of a package's name, wildcards and `more`.
-fn package_name<'a>(name: &'a str, bare: &str, more: &str) -> Result<&'a str> {
+/// Returns `name` if some npm package could match it.
+fn npm_name(name: &str) -> Result<&str> {
+    let bare = name.strip_prefix('@').unwrap_or(name);
+    let is_whole = match bare.split_once('/') {
+        Some((scope, package)) => {
+            plain_name(scope).and(plain_name(package))?;
+            name.starts_with(['@', '*'])
+        }
+        None => plain_name(bare)? == name || name.contains('*'),
+    };
+    ensure!(is_whole, "write a scope's packages as @scope/name or @scope/*");
+    Ok(name)
+}
+
+/// Returns `name` if it has only wildcards and the characters of a package's name.
+fn plain_name(name: &str) -> Result<&str> {
     ensure!(
-        !bare.is_empty()
-            && bare.chars().all(|c| c.is_ascii_alphanumeric() || "-._*".contains(c) || more.contains(c)),
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._*".contains(c)),
         "write a package's name alone; versions go under [revoked]"
-    );
-    ensure!(
-        name.contains('*') || name.starts_with('@') == name.trim_end_matches('/').contains('/'),
-        "write a scope's packages as @scope/name or @scope/*"
     );
     Ok(name)
 }

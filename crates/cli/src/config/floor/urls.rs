@@ -12,7 +12,7 @@ pub(super) struct UrlRule {
     path: String,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Port {
     Unnamed,
     Any,
@@ -46,9 +46,9 @@ impl UrlRule {
 
     fn allows_at(&self, url: &Url, glob: &str, path: &str) -> bool {
         let is_port = match self.port {
-            Port::Unnamed => url.port().is_none(),
+            Port::Unnamed => port_of(url) == default_port(url),
             Port::Any => true,
-            Port::Only(port) => url.port_or_known_default() == Some(port),
+            Port::Only(port) => port_of(url) == Some(port),
         };
         // Parsing has resolved the plain dot segments. A server may find more by decoding, or before a `;`.
         let decoded = percent_decode_str(path).decode_utf8_lossy();
@@ -62,8 +62,7 @@ impl UrlRule {
 
     /// A denial holds for every scheme, and for every port unless it names one.
     pub fn denies(&self, url: &Url) -> bool {
-        let is_other_port =
-            matches!(self.port, Port::Only(port) if url.port_or_known_default() != Some(port));
+        let is_other_port = matches!(self.port, Port::Only(port) if port_of(url) != Some(port));
         // Folding can take away the very text that a pattern names, so the path as it is written counts too.
         let (glob, path) = (self.path.as_str(), url.path());
         let is_path = matches_path(&fold(glob), &fold(path))
@@ -89,6 +88,16 @@ fn matches_path(glob: &str, path: &str) -> bool {
 
 fn host_of(url: &Url) -> Option<Host> {
     url.host_str()?.parse().ok()
+}
+
+fn port_of(url: &Url) -> Option<u16> {
+    url.port().or(default_port(url))
+}
+
+/// The `url` crate knows no default for Git's own schemes.
+fn default_port(url: &Url) -> Option<u16> {
+    let ports = [("https", 443), ("http", 80), ("ssh", 22), ("git", 9418)];
+    ports.into_iter().find(|(scheme, _)| *scheme == url.scheme()).map(|(_, port)| port)
 }
 
 fn without_git(path: &str) -> &str {

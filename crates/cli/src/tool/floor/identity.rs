@@ -3,7 +3,7 @@
 //! The config's names play no part. An install's record is believed only as far as the signed files bear it out.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use mcp_verify_verifier::{Content, Digest, Ecosystem, Manifest, files};
@@ -39,9 +39,17 @@ fn of_source(source: &Source) -> Result<Identity> {
 fn of_repository(address: &str) -> Option<Identity> {
     let url: Url = address.parse().ok()?;
     Some(match url.scheme() {
-        "file" => Identity::Path(canonical(url.to_file_path().ok()?)),
+        "file" => Identity::Path(canonical(cloned_from(url.to_file_path().ok()?))),
         _ => Identity::Repository(url),
     })
+}
+
+/// The folder that Git clones for a path. Where the path is no repository, Git adds `.git` to it.
+fn cloned_from(path: PathBuf) -> PathBuf {
+    let mut with_suffix = path.components().as_path().as_os_str().to_owned();
+    with_suffix.push(".git");
+    let is_repository = |folder: &PathBuf| [".git", "HEAD"].iter().any(|mark| folder.join(mark).exists());
+    [path.clone(), with_suffix.into()].into_iter().find(is_repository).unwrap_or(path)
 }
 
 /// A tree whose files match this manifest.
@@ -67,12 +75,13 @@ impl Tree<'_> {
         let is_npm = self.manifest.entry(&format!("node_modules/{own}/package.json")).is_some();
         let is_pypi = self.manifest.entry("pyvenv.cfg").is_some();
         sources[0] = match &recipe.source {
+            // A bundle's author chooses all its files, so none of them says where it comes from.
+            Source::Bundle(_) => return Some(sources),
             _ if self.manifest.entry(COMMIT_FILE).is_some() => {
                 of_repository(self.text(COMMIT_FILE)?.trim_end().split_once(' ')?.1)?
             }
             Source::Npm { name, .. } if is_npm && name == own => Identity::Npm(own.into()),
             Source::Pypi { .. } if is_pypi => Identity::Pypi(own.into()),
-            Source::Bundle(_) => return Some(sources),
             _ => return None,
         };
         // npm lists what it was asked for, which is the package and those of `--with`.
@@ -146,6 +155,7 @@ fn npm_name(text: &str) -> Option<Identity> {
 fn pypi_name(text: &str) -> Option<Identity> {
     crate::base::text_file::check_toml_size(text).ok()?;
     let table: toml::Table = text.parse().ok()?;
-    let project = table.get("project").or_else(|| table.get("tool")?.get("poetry"))?;
-    Some(Identity::Pypi(project.get("name")?.as_str()?.into()))
+    let standard = table.get("project").and_then(|project| project.get("name"));
+    let name = standard.or_else(|| table.get("tool")?.get("poetry")?.get("name"))?;
+    Some(Identity::Pypi(name.as_str()?.into()))
 }

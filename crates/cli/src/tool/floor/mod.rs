@@ -1,6 +1,8 @@
 //! Holds sources, installed trees and launches to the administrator's floor.
 
 mod identity;
+#[cfg(all(test, unix))]
+mod tests;
 
 use std::path::Path;
 

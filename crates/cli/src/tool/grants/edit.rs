@@ -16,8 +16,11 @@ use crate::tool::local::LocalTool;
 /// Gives grants to a configured tool in one atomic, logged change, and returns those that it lacked. If a
 /// launch would refuse one of them, nothing is changed.
 pub fn give(home: &Home, name: &str, grants: &[Grant]) -> Result<Vec<Grant>> {
-    let mut edit = Edit::begin(home.clone())?;
-    let tool = edit.config.tool(name)?.1;
+    give_in(Edit::begin(home.clone())?, name, grants)
+}
+
+pub(super) fn give_in(mut edit: Edit, name: &str, grants: &[Grant]) -> Result<Vec<Grant>> {
+    let (home, tool) = (&edit.config.home, edit.config.tool(name)?.1);
     let floor = edit.config.floor()?;
     grants.iter().try_for_each(|grant| grant.check_floor(floor))?;
     let new = without_covered(grants.iter().filter(|grant| !grant.is_held(home, tool)).cloned());
@@ -39,8 +42,7 @@ pub fn give(home: &Home, name: &str, grants: &[Grant]) -> Result<Vec<Grant>> {
 pub fn revoke(home: &Home, name: &str, grants: &[Grant]) -> Result<Vec<Grant>> {
     let mut edit = Edit::begin(home.clone())?;
     let held = Grant::all_of(home, edit.config.tool(name)?.1);
-    let is_named =
-        |held: &Grant| grants.iter().any(|it| it.kind == held.kind && it.covers(held) && held.covers(it));
+    let is_named = |held: &Grant| grants.iter().any(|it| it.covers(held) && held.covers(it));
     let (mut gone, kept): (Vec<_>, Vec<_>) = held.into_iter().partition(is_named);
     let hosts: Vec<_> = kept.iter().filter_map(Grant::host).flat_map(str::parse).collect();
     let is_orphan = |it: &Grant| Network::new(hosts.clone(), vec![it.value.clone()]).is_err();
@@ -87,18 +89,18 @@ pub fn insert(tool: &mut Item, grant: &Grant) -> Result<()> {
     Ok(())
 }
 
-fn remove(config: &Config, tool: &mut Item, grant: &Grant) -> Result<()> {
+pub(super) fn remove(config: &Config, tool: &mut Item, grant: &Grant) -> Result<()> {
     let list = list(tool, grant)?;
     let Some((variable, host)) = grant.as_credential() else {
         remove_from(list, |entry| {
             Grant::written(&config.home, grant.kind, entry).is_ok_and(|it| it == *grant)
         });
-        match place(grant) {
-            (tables, key) if tables.is_empty() => remove_if_empty(tool, key),
-            (tables, key) => {
-                remove_if_empty(&mut tool[tables[0]], key);
-                remove_if_empty(tool, tables[0]);
-            }
+        let (tables, key) = place(grant);
+        if let Some(table) = tables.first() {
+            remove_if_empty(&mut tool[table], key);
+            remove_if_empty(tool, table);
+        } else {
+            remove_if_empty(tool, key);
         }
         return Ok(());
     };

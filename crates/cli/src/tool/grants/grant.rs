@@ -7,11 +7,11 @@ use anyhow::{Context, Error, Result, ensure};
 use mcp_verify_policy::Escaped;
 use mcp_verify_policy::credentials::Origin;
 use mcp_verify_policy::network::{self, Host, Scheme};
-use mcp_verify_sandbox::{Event, real_path};
+use mcp_verify_sandbox::{Event, Profile, real_path};
 use mcp_verify_verifier::Refusal;
 use serde::{Deserialize, Serialize};
 
-use super::risk::{self, write_risk};
+use super::risk::{self, Environment};
 use crate::base::home::Home;
 use crate::base::{path_text, terminal};
 use crate::config::credential::is_variable;
@@ -108,14 +108,20 @@ impl Grant {
 
     /// The grants that would allow what the sandbox refused, as far as a person can read and paste them.
     pub fn wanted_by(event: &Event) -> Vec<Self> {
+        Self::wanted_in(&Environment::current(), event)
+    }
+
+    pub(super) fn wanted_in(environment: &Environment, event: &Event) -> Vec<Self> {
         let grants = match event {
             Event::Read(path) => {
                 // A tool that reads one file of a repository goes on to its settings and its other files.
-                let is_modest =
-                    |folder: &&Path| Self::path(Kind::Read, folder).is_ok_and(|it| it.warning().is_none());
+                let is_modest = |folder: &&Path| environment.read_risk(folder).is_none();
                 let repository =
                     || path.ancestors().find(|folder| folder.join(".git").exists()).filter(is_modest);
-                vec![Self::path(Kind::Read, risk::settings_folder(path).or_else(repository).unwrap_or(path))]
+                vec![Self::path(
+                    Kind::Read,
+                    environment.settings_folder(path).or_else(repository).unwrap_or(path),
+                )]
             }
             Event::Write(path) => {
                 // Saving a file usually takes its folder too. Where that is too much, the tool can still make
@@ -124,11 +130,12 @@ impl Grant {
                 // Git changes its own folder first, and the files beside that next.
                 let repository =
                     existing.ancestors().find(|folder| folder.ends_with(".git")).and_then(Path::parent);
-                let existing = repository.filter(|folder| write_risk(folder).is_none()).unwrap_or(existing);
+                let existing =
+                    repository.filter(|folder| environment.write_risk(folder).is_none()).unwrap_or(existing);
                 let first_new = path.ancestors().find(|it| it.parent() == Some(existing));
                 vec![Self::path(
                     Kind::Write,
-                    first_new.filter(|_| write_risk(existing).is_some()).unwrap_or(existing),
+                    first_new.filter(|_| environment.write_risk(existing).is_some()).unwrap_or(existing),
                 )]
             }
             Event::UnixSocket(path) => vec![Self::path(Kind::Socket, path)],
@@ -200,10 +207,12 @@ impl Grant {
     }
 
     fn covers_host(&self, entry: &str) -> Option<bool> {
+        // A wildcard that covers one subdomain of a name covers them all.
+        let entry = if self.value.contains('*') { entry.replace('*', "any") } else { entry.into() };
         let (scheme, usual_port, authority) = match entry.split_once("://") {
             Some(("http", rest)) => (Scheme::Http, 80, rest),
             Some((_, rest)) => (Scheme::Tcp, 0, rest),
-            None => (Scheme::Https, 443, entry),
+            None => (Scheme::Https, 443, &*entry),
         };
         let (host, port) = Host::with_port(authority)?;
         let network = network::Network::new(vec![self.value.parse().ok()?], Vec::new()).ok()?;
@@ -213,7 +222,10 @@ impl Grant {
     /// Fails if a tool that is yet to be added, with its files in `tree`, could not be launched with this grant.
     pub fn check(&self, config: &Config, tree: &Path) -> Result<()> {
         self.check_floor(config.floor()?)?;
-        let mut profile = profile::new(config, "", config.home.states(), config.home.scratch());
+        self.check_added_to(profile::new(config, "", config.home.states(), config.home.scratch()), tree)
+    }
+
+    pub(super) fn check_added_to(&self, mut profile: Profile, tree: &Path) -> Result<()> {
         match self.kind {
             Kind::Read => profile.read.push(self.value.as_str().into()),
             Kind::Write => profile.write.push(self.value.as_str().into()),
@@ -238,10 +250,14 @@ impl Grant {
 
     /// Returns a plain warning if this grant amounts to everything.
     pub fn warning(&self) -> Option<String> {
+        self.warning_in(&Environment::current())
+    }
+
+    pub(super) fn warning_in(&self, environment: &Environment) -> Option<String> {
         let why = match self.kind {
-            Kind::Read => risk::read_risk(&self.real_path()),
-            Kind::Write => write_risk(&self.real_path()),
-            Kind::Socket => risk::socket_risk(self.value.as_ref()),
+            Kind::Read => environment.read_risk(&self.real_path()),
+            Kind::Write => environment.write_risk(&self.real_path()),
+            Kind::Socket => environment.socket_risk(self.value.as_ref()),
             Kind::Network => risk::host_risk(&self.value),
             Kind::Private | Kind::PassEnv | Kind::Credential => None,
         };
@@ -283,20 +299,4 @@ pub fn without_covered(grants: impl IntoIterator<Item = Grant>) -> Vec<Grant> {
         }
     }
     kept
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_credential_for_a_name_without_a_dot_is_taken_as_it_is_shown() {
-        for text in ["TOKEN=vault:443", "TOKEN=Vault."] {
-            let grant = Grant::new(Kind::Credential, text).unwrap();
-            assert_eq!(grant.to_string(), "--credential 'TOKEN=vault:443'");
-            assert_eq!(Grant::new(Kind::Credential, &grant.value).unwrap(), grant);
-            assert_eq!(grant.host(), Some("vault"));
-        }
-        assert!(Grant::new(Kind::Credential, "TOKEN=vault").is_err());
-    }
 }

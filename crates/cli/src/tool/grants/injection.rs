@@ -14,12 +14,16 @@ const NOT_SENT: [&str; 8] =
 /// Pairs each secret that these grants pass on with each HTTPS host that they name. That is never more than they
 /// allow already, but it is only offered: a tool that sends its secret in a body would stop working.
 pub fn injections(grants: &[Grant]) -> Vec<Grant> {
+    injections_given(grants, |name| std::env::var(name).ok())
+}
+
+pub(super) fn injections_given(grants: &[Grant], value_of: impl Fn(&str) -> Option<String>) -> Vec<Grant> {
     let hosts: Vec<Origin> = grants.iter().filter_map(Grant::host).flat_map(str::parse).collect();
     let is_token = |name: &&String| {
         holds_secret(name)
             && is_variable(name)
             && !NOT_SENT.iter().any(|word| name.to_ascii_uppercase().contains(word))
-            && std::env::var(name).ok().is_none_or(|value| Credential::accepts(&value))
+            && value_of(name).is_none_or(|value| Credential::accepts(&value))
     };
     let tokens = grants.iter().filter(|it| it.kind == Kind::PassEnv).map(|it| &it.value).filter(is_token);
     super::without_covered(tokens.flat_map(|name| hosts.iter().map(|host| Grant::credential(name, host))))

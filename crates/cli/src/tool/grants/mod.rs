@@ -5,6 +5,8 @@ mod grant;
 mod injection;
 mod refused;
 mod risk;
+#[cfg(all(test, unix))]
+mod tests;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -121,13 +123,21 @@ impl Grants {
 
 /// Offers each grant in turn on the terminal, and returns those that the person agrees to.
 pub fn offer(name: &str, grants: impl IntoIterator<Item = Grant>) -> io::Result<Vec<Grant>> {
+    choose(grants, |grant| {
+        grant.warning().into_iter().for_each(terminal::warn);
+        terminal::ask(&format!("Grant {name} {grant}?"))
+    })
+}
+
+/// Asks about each grant that no earlier yes covers.
+fn choose(
+    grants: impl IntoIterator<Item = Grant>,
+    mut agrees: impl FnMut(&Grant) -> io::Result<bool>,
+) -> io::Result<Vec<Grant>> {
     let mut agreed: Vec<Grant> = Vec::new();
     for grant in grants {
-        if !agreed.iter().any(|wider| wider.covers(&grant)) {
-            grant.warning().into_iter().for_each(terminal::warn);
-            if terminal::ask(&format!("Grant {name} {grant}?"))? {
-                agreed.push(grant);
-            }
+        if !agreed.iter().any(|wider| wider.covers(&grant)) && agrees(&grant)? {
+            agreed.push(grant);
         }
     }
     Ok(agreed)
