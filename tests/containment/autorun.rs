@@ -79,6 +79,26 @@ fn what_a_protected_file_points_to_is_refused_too() {
 }
 
 #[test]
+fn what_the_persons_own_git_config_points_to_is_refused_outside_any_repository() {
+    const PREPARE: &str = "rm -rf .git; set -- git config --file ../user/.gitconfig; mkdir -p ../user; \
+        \"$@\" include.path $PWD/more.ini; \"$@\" core.hooksPath hooks; \"$@\" core.fsmonitor \"$PWD/watch --fast\"";
+    for mode in Mode::both() {
+        let (lab, mut shell) = project(mode, PREPARE);
+        shell.run("mkdir -p src/hooks staged; echo fine >src/hooks/use.ts; echo planted >staged/pre-commit");
+        shell.is_refused("mv staged hooks");
+        cannot_write(&lab, shell, &["more.ini", "watch", "later/hooks/pre-commit"]);
+    }
+}
+
+#[test]
+fn a_git_config_that_is_too_large_to_read_stops_every_write() {
+    const PREPARE: &str = "yes '' | head -c 4200000 >>.git/config";
+    let (_lab, mut shell) = project(Mode::both().next().unwrap(), PREPARE);
+    shell.run("cat note");
+    shell.is_refused("echo two >note");
+}
+
+#[test]
 fn a_protected_file_is_not_reached_by_another_name_or_by_moving_a_folder() {
     const PREPARE: &str = "git init -q --bare store; echo old >.envrc; echo old >.git/hooks/pre-push";
     for mode in Mode::all_kernels() {
@@ -147,6 +167,7 @@ fn git_is_not_pointed_at_hooks_or_a_config_that_the_tool_wrote() {
         );
         for command in [
             "git config branch.main.remote pointer",
+            "git config core.bare true",
             "git remote add origin $HOME/store",
             "git remote add origin file://$HOME/store",
             "git remote add origin $PWD/pointer",

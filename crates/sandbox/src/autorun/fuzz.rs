@@ -1,6 +1,7 @@
 //! The fuzz targets for a repository's config, and for the names of the files that other programs run.
 
-use super::git::{Document, SAFE_KEYS, settings};
+use super::git::{Document, SAFE_KEYS};
+use super::git_config::settings;
 use super::is_autorun;
 
 pub fn config_seeds() -> Vec<Vec<u8>> {

@@ -1,11 +1,10 @@
 //! What Git runs from a repository's own folder, and which changes there add no command.
 
 use std::collections::HashSet;
-use std::iter::{self, Peekable};
 use std::path::Path;
-use std::str::Chars;
 
 use super::PathClass;
+use super::git_config::settings;
 use super::names::normalize;
 
 /// The entries of a repository's folder that can hold commands.
@@ -14,12 +13,15 @@ const COMMAND_ENTRIES: [&str; 7] =
 
 /// The keys that `init`, `clone`, `branch`, `config user.name`, `revert` and `cherry-pick` write. None of them
 /// names a program.
-pub const SAFE_KEYS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
+pub const SAFE_KEYS: &str = "core.repositoryformatversion core.filemode core.logallrefupdates \
     core.ignorecase core.symlinks core.precomposeunicode core.autocrlf extensions.objectformat \
     extensions.refstorage user.name user.email branch.merge branch.rebase branch.description \
     branch.vscode-merge-base remote.fetch remote.tagopt pull.rebase pull.ff push.default init.defaultbranch \
     options.no-commit options.edit options.signoff options.record-origin options.allow-ff options.mainline \
     options.allow-empty options.allow-empty-message options.keep-redundant-commits options.drop-redundant-commits";
+
+/// A tool may not make a config larger than this, which is far below the size at which it is no longer read.
+const MAX_CONFIG_BYTES: usize = 1 << 20;
 
 /// The steps of a rebase, less `exec`.
 const SAFE_STEPS: &str = "pick p reword r edit e squash s fixup f drop d break b label l reset t merge m \
@@ -47,7 +49,9 @@ impl Document {
                 // A changed address would redirect the person's next push, so only a first one may be set.
                 let may_add = is_own || !settings(old).any(|(key, _)| key == "remote.url");
                 let may_set = |address: &str| may_add && is_safe_address(address, is_fixed);
-                significant_lines(old, &may_set) == significant_lines(new, &may_set)
+                let is_too_large = new.len() > old.len().max(MAX_CONFIG_BYTES);
+                !is_too_large
+                    && significant_lines(old, is_own, &may_set) == significant_lines(new, is_own, &may_set)
             }
             Self::RebaseSteps => new
                 .lines()
@@ -90,83 +94,13 @@ pub fn decides_repository(path: &Path) -> bool {
         && COMMAND_ENTRIES.iter().any(|entry| holds(folder, entry))
 }
 
-/// Each `section.key` of a config, in lower case and without its subsection, with its value.
-/// A line that Git would refuse is passed over.
-pub fn settings(text: &str) -> impl Iterator<Item = (String, String)> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let (mut letters, mut section, mut found) = (text.chars().peekable(), String::new(), Vec::new());
-    while let Some(&first) = letters.peek() {
-        match first {
-            ' ' | '\t' | '\r' | '\n' => _ = letters.next(),
-            '[' => section = read_header(&mut letters),
-            _ => {
-                let key = read_name(&mut letters);
-                while letters.next_if(|letter| " \t".contains(*letter)).is_some() {}
-                if first.is_ascii_alphabetic() && letters.next_if_eq(&'=').is_some() {
-                    found.push((format!("{section}.{key}"), read_value(&mut letters)));
-                }
-                // What is left of the line is a comment, which a backslash does not continue.
-                while next_on_line(&mut letters).is_some() {}
-            }
-        }
-    }
-    found.into_iter()
-}
-
-type Letters<'a> = Peekable<Chars<'a>>;
-
-fn next_on_line(letters: &mut Letters<'_>) -> Option<char> {
-    letters.next_if(|letter| *letter != '\n')
-}
-
-fn read_name(letters: &mut Letters<'_>) -> String {
-    let name = iter::from_fn(|| letters.next_if(|letter| letter.is_ascii_alphanumeric() || *letter == '-'));
-    name.map(|letter| letter.to_ascii_lowercase()).collect()
-}
-
-/// Reads from `[` to `]`, and returns the section. A setting or another header may follow on the same line.
-fn read_header(letters: &mut Letters<'_>) -> String {
-    letters.next();
-    let (section, mut is_quoted) = (read_name(letters), false);
-    while let Some(letter) = next_on_line(letters) {
-        match letter {
-            '"' => is_quoted = !is_quoted,
-            '\\' => _ = next_on_line(letters),
-            ']' if !is_quoted => break,
-            _ => {}
-        }
-    }
-    section
-}
-
-fn read_value(letters: &mut Letters<'_>) -> String {
-    let (mut value, mut end, mut is_quoted) = (String::new(), 0, false);
-    while let Some(letter) = next_on_line(letters) {
-        match letter {
-            '#' | ';' if !is_quoted => break,
-            // Spaces outside quotes count only between other characters.
-            ' ' | '\t' | '\r' if !is_quoted => {
-                value.extend((!value.is_empty()).then_some(letter));
-                continue;
-            }
-            '"' => is_quoted = !is_quoted,
-            '\\' => value.extend(letters.next().filter(|next| *next != '\n').map(|next| match next {
-                'b' => '\u{8}',
-                'n' => '\n',
-                't' => '\t',
-                other => other,
-            })),
-            _ => value.push(letter),
-        }
-        end = value.len();
-    }
-    value.truncate(end);
-    value
-}
-
 /// Every line that is not plainly harmless, with the header above it. This does not try to parse all that
 /// Git does: a line in any unusual form is significant, and so must stay exactly as it is.
-fn significant_lines<'a>(text: &'a str, may_set: &dyn Fn(&str) -> bool) -> Vec<(&'a str, &'a str)> {
+fn significant_lines<'a>(
+    text: &'a str,
+    is_own: bool,
+    may_set: &dyn Fn(&str) -> bool,
+) -> Vec<(&'a str, &'a str)> {
     let (mut remotes, mut tracking) = (HashSet::from(["."]), Vec::new());
     let (mut header, mut is_continued, mut found) = ("", false, Vec::new());
     for line in text.lines() {
@@ -186,6 +120,8 @@ fn significant_lines<'a>(text: &'a str, may_set: &dyn Fn(&str) -> bool) -> Vec<(
                     tracking.push((header, value));
                     true
                 }
+                // It decides where a relative `core.hooksPath` starts.
+                "core.bare" => is_own,
                 key => is_listed(SAFE_KEYS, key),
             }
         } else {
@@ -247,7 +183,7 @@ fn holds(folder: &Path, name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{Document, settings};
+    use super::Document;
 
     const OLD: &str = "[core]\n\tbare = false\n\thooksPath = /dev/null\n[remote \"origin\"]\n\turl = a:b\n\
                        [alias]\n\tx = !echo \\\n  hello\n";
@@ -294,6 +230,14 @@ mod tests {
     }
 
     #[test]
+    fn only_the_tools_own_repository_may_become_bare_and_none_may_be_padded() {
+        let bare = OLD.replace("bare = false", "bare = true");
+        assert!(!permits(OLD, &bare) && Document::Config.permits(OLD, &bare, true, &|_| false));
+        let padded = |lines: usize| format!("{OLD}{}", "\n".repeat(lines));
+        assert!(permits(OLD, &padded(1000)) && !permits(OLD, &padded(1 << 20)));
+    }
+
+    #[test]
     fn white_space_hides_no_change() {
         let continued = "[core]\nhooksPath = a\\\nb\n";
         assert!(permits(continued, continued) && !permits(continued, &continued.replace("\nb", "\n b")));
@@ -301,31 +245,5 @@ mod tests {
         assert!(
             permits(old, &format!("{old}[user]\nname = a\n")) && !permits(old, &format!("{old}name = !a\n"))
         );
-    }
-
-    #[test]
-    fn settings_are_read_as_git_reads_them() {
-        let text = "# C:\\\n[user][core] hooksPath = a\"]\"\n[a \"b\\\"]\"] c = \" d\\t\" e ; f\\\n\
-                    g = h\\\\\ni = j \\\n k\n\r[l.m]\nn =\n";
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, text).unwrap();
-        let mut git = std::process::Command::new("git");
-        let listed = git.args(["config", "--null", "--list", "--file"]).arg(file.path()).output().unwrap();
-        let listed = String::from_utf8(listed.stdout).unwrap();
-        let expected = Vec::from_iter(listed.split_terminator('\0').map(|setting| {
-            let (key, value) = setting.split_once('\n').unwrap();
-            let (section, name) = (key.split('.').next().unwrap(), key.rsplit('.').next().unwrap());
-            (format!("{section}.{name}"), value.to_owned())
-        }));
-        assert_eq!(expected.len(), 5);
-        assert_eq!(Vec::from_iter(settings(text)), expected);
-    }
-
-    #[test]
-    fn settings_are_read_as_people_write_them() {
-        let text =
-            "\u{feff}[Core] HooksPath = \"my #hooks\" ; why\r\n[includeIf \"gitdir:[a]/\"]\r\npath=a\\\r\nb";
-        let expected = [("core.hookspath", "my #hooks"), ("includeif.path", "ab")];
-        assert_eq!(Vec::from_iter(settings(text)), expected.map(|(key, value)| (key.into(), value.into())));
     }
 }

@@ -4,6 +4,7 @@
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod git;
+mod git_config;
 mod names;
 mod targets;
 

@@ -90,6 +90,14 @@ impl Names {
         self.starting(name).map(|pattern| pattern.path.iter().skip(1).collect())
     }
 
+    /// Adds a relative path, unless it is among the patterns already.
+    pub fn insert(&mut self, path: &Path) {
+        let wanted = parts(path);
+        if wanted.first().is_some_and(|first| self.starting(first).all(|known| known.parts != wanted)) {
+            self.push(path, false);
+        }
+    }
+
     fn starting<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Pattern> {
         let wild = self.wild.iter().filter(move |pattern| matches(&pattern.parts[0], name));
         self.literal.get(name).into_iter().flatten().chain(wild)

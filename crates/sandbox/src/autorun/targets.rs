@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::names::{self, Names, WORKTREES, normalize};
-use super::{git, read_text};
+use super::{TEXT_LIMIT_MIB, git, git_config, read_text};
 use crate::paths;
 
 /// How many entries the search of a whole grant reads, which keeps it well under a second.
@@ -23,6 +23,10 @@ const INCLUDE_DEPTH: u8 = 10;
 pub struct Targets {
     /// Canonical paths, as normalized names.
     paths: BTreeSet<Vec<String>>,
+    /// Relative paths from the settings that hold in every repository, since any folder can become one.
+    at_any_depth: Names,
+    /// Whether a Git config was too large to read, so that every path may be a target.
+    has_unread_config: bool,
     /// The device and inode of each protected file that has a second name.
     inodes: HashSet<(u64, u64)>,
     /// When each folder is next worth reading.
@@ -46,6 +50,9 @@ impl Targets {
             }
             self.work = 0;
             self.examine(names, folder);
+            if Some(folder) == home.as_deref() {
+                self.shared_configs();
+            }
             if self.due.len() > 4096 {
                 self.due.clear();
             }
@@ -58,12 +65,15 @@ impl Targets {
     /// Whether a path is or lies in a target. One above the grant, which is its first `granted` parts, does
     /// not count.
     pub fn cover(&self, path: &[String], granted: usize) -> bool {
-        (granted..=path.len()).any(|length| self.paths.contains(&path[..length]))
+        self.has_unread_config
+            || self.at_any_depth.cover(path, granted)
+            || (granted..=path.len()).any(|length| self.paths.contains(&path[..length]))
     }
 
     /// Whether a target lies below a path.
     pub fn lie_below(&self, path: &[String]) -> bool {
-        self.paths.range(path.to_vec()..).next().is_some_and(|next| next.starts_with(path))
+        self.at_any_depth.begin_at(path)
+            || self.paths.range(path.to_vec()..).next().is_some_and(|next| next.starts_with(path))
     }
 
     /// Whether a file is a protected one under another name.
@@ -78,6 +88,7 @@ impl Targets {
                 self.add(&folder);
             }
         }
+        self.shared_configs();
         self.work = 0;
         let mut folders = VecDeque::from([grant.to_owned()]);
         while let Some(folder) = folders.pop_front().filter(|_| self.work < SEARCH_LIMIT) {
@@ -154,46 +165,71 @@ impl Targets {
             read_text(&own.join("commondir")).ok().and_then(|to| own.join(to.trim()).canonicalize().ok());
         let common = common.as_deref().unwrap_or(own);
         self.follow(&common.join("hooks"), 2);
-        let home = std::env::home_dir().unwrap_or_else(|| "/".into());
-        let settings = std::env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from);
-        let shared = ["/etc/gitconfig".into(), home.join(".gitconfig"), settings.join("git/config")];
-        let shared = shared.into_iter().chain(std::env::var_os("GIT_CONFIG_GLOBAL").map(PathBuf::from));
         let mut read = HashSet::new();
-        for config in shared.chain([common.join("config"), own.join("config.worktree")]) {
-            self.follow(&config, 0);
-            self.config(&config, top, INCLUDE_DEPTH, &mut read);
+        for config in git_config::shared_files().chain([common.join("config"), own.join("config.worktree")]) {
+            self.config(&config, Some(top), INCLUDE_DEPTH, &mut read);
         }
     }
 
-    fn config(&mut self, file: &Path, top: &Path, depth: u8, read: &mut HashSet<PathBuf>) {
+    /// Reads the person's and the machine's settings, which hold in every repository, even one that is made later.
+    fn shared_configs(&mut self) {
+        let mut read = HashSet::new();
+        git_config::shared_files().for_each(|config| self.config(&config, None, INCLUDE_DEPTH, &mut read));
+    }
+
+    /// Reads one config. A relative path in it starts at `top`, or with `None` at any folder.
+    fn config(&mut self, file: &Path, top: Option<&Path>, depth: u8, read: &mut HashSet<PathBuf>) {
+        self.follow(file, 0);
         if depth == 0 || !file.canonicalize().is_ok_and(|file| read.insert(file)) {
             return;
         }
-        for (key, value) in git::settings(&read_text(file).unwrap_or_default()) {
+        if file.metadata().is_ok_and(|found| found.len() > TEXT_LIMIT_MIB << 20) {
+            // Git still reads it, and it could point anywhere.
+            self.has_unread_config = true;
+        }
+        for (key, value) in git_config::settings(&read_text(file).unwrap_or_default()) {
             self.work += 1;
-            let from = |base: &Path| match value.strip_prefix("~/").zip(std::env::home_dir()) {
-                Some((rest, home)) => home.join(rest),
-                None => base.join(&value),
-            };
-            let targets = match &*key {
+            let paths = match &*key {
                 _ if value.is_empty() => continue,
                 "include.path" | "includeif.path" => {
-                    let included = from(file.parent().unwrap_or(top));
-                    self.config(&included, top, depth - 1, read);
-                    vec![included]
+                    for included in
+                        git_config::expand(&value).iter().map(|path| file.with_file_name("").join(path))
+                    {
+                        self.config(&included, top, depth - 1, read);
+                        self.protect(&included, top);
+                    }
+                    continue;
                 }
-                // Where the hooks lie among the sources, only they are protected.
-                "core.hookspath" if from(top).canonicalize().is_ok_and(|hooks| top.starts_with(hooks)) => {
-                    git::HOOKS.split_ascii_whitespace().map(|hook| from(top).join(hook)).collect()
+                "core.hookspath" => {
+                    git_config::expand(&value).iter().flat_map(|folder| hooks_in(folder, top)).collect()
                 }
-                "core.fsmonitor" if !value.contains('/') => continue,
-                "core.hookspath" | "core.fsmonitor" | "init.templatedir" => vec![from(top)],
+                "core.fsmonitor" => git_config::files_of_command(&value),
+                "init.templatedir" => git_config::expand(&value),
                 _ => continue,
             };
-            for target in targets {
-                self.add(&target);
-                self.follow_inside(&target, 2);
-            }
+            paths.iter().for_each(|path| self.protect(path, top));
         }
+    }
+
+    fn protect(&mut self, path: &Path, top: Option<&Path>) {
+        if top.is_none() && path.is_relative() {
+            let names = path.iter().rev().take_while(|name| *name != ".." && *name != ".");
+            let tail = PathBuf::from_iter(Vec::from_iter(names).iter().rev());
+            return self.at_any_depth.insert(&tail);
+        }
+        let target = top.unwrap_or(path).join(path);
+        self.add(&target);
+        self.follow_inside(&target, 2);
+    }
+}
+
+/// What to protect of a folder of hooks. Where it may hold sources too, that is only the hooks.
+fn hooks_in(folder: &Path, top: Option<&Path>) -> Vec<PathBuf> {
+    let may_hold_sources = top.map_or(folder.is_relative(), |top| {
+        top.join(folder).canonicalize().is_ok_and(|hooks| top.starts_with(hooks))
+    });
+    match may_hold_sources {
+        true => git::HOOKS.split_ascii_whitespace().map(|hook| folder.join(hook)).collect(),
+        false => vec![folder.into()],
     }
 }
