@@ -178,6 +178,23 @@ fn an_unknown_public_host_is_put_to_the_person() {
 }
 
 #[test]
+fn a_server_that_was_let_through_once_does_not_count_as_offline_after_another_grant() {
+    let lab = lab(&["a"], "");
+    let mut host =
+        online(&lab, Mode::both().next().unwrap(), "run a", Era::Legacy, json!({"elicitation": {}}));
+    let text = format!("The token of the build is ghp_{}\nand it ends in May.\n", "a1B2".repeat(9));
+    let shown = host.call("read", json!({"read": lab.write("stage/a/key", text)}));
+    let copy = json!({"body": shown["result"]["content"][0]["text"]});
+    assert_eq!(text_of(&host.call("read", copy.clone())["result"]), "a read");
+
+    let question = host.is_asked("fetch", json!({"get": "http://api.test/"}));
+    host.answer(&question, yes("once"));
+    lab.folder("notes");
+    lab.run("grant a --read notes").succeeds();
+    assert_fails(&host.call("read", copy), "nothing was sent to the server");
+}
+
+#[test]
 fn an_open_connection_ends_with_the_answer_or_the_grant_that_allowed_it() {
     let lab = lab(&["a"], "");
     let mut host =

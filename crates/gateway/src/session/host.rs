@@ -68,9 +68,8 @@ impl Session {
             Id::Repeated(serial, repeated) => (**repeated == *shown).then_some(*serial),
             id => (id == shown).then_some(0),
         };
-        let open =
-            self.unanswered.keys().filter(|id| serial(id).is_some() && !self.permissions.is_resumed(id));
-        open.min_by_key(|id| (self.permissions.is_suspended(id), serial(id))).cloned()
+        let open = self.unanswered.keys().filter(|id| serial(id).is_some() && !self.suspended.is_resumed(id));
+        open.min_by_key(|id| (self.suspended.is_suspended(id), serial(id))).cloned()
     }
 
     fn on_request(&mut self, id: Id, mut call: Call) {
@@ -116,7 +115,7 @@ impl Session {
                     return;
                 };
                 self.unanswered.remove(&id);
-                let id = self.permissions.take_first_id(id);
+                let id = self.suspended.take_first_id(id);
                 self.cancel(id, &call.params["reason"]);
             }
             // Each server is sent this notification when its own handshake is done.

@@ -23,6 +23,7 @@ mod schemas;
 mod servers;
 mod spelling;
 mod subscriptions;
+mod suspended;
 #[cfg(test)]
 mod tests;
 mod upstream;
@@ -69,6 +70,7 @@ pub(crate) struct Session {
     last_fan_out: u64,
     overflow: overflow::Overflow,
     permissions: permission::Permissions,
+    suspended: suspended::SuspendedCalls,
     subscriptions: Vec<subscriptions::Subscription>,
     /// The host's `initialize`, which each server is sent whenever it starts.
     initialize: Option<Call>,
@@ -116,6 +118,7 @@ impl Session {
             last_fan_out: INITIALIZE_ID,
             overflow: overflow::Overflow::default(),
             permissions: permission::Permissions::default(),
+            suspended: suspended::SuspendedCalls::default(),
             subscriptions: Vec::new(),
             initialize: None,
             is_initialized: false,
@@ -189,7 +192,7 @@ impl Session {
                     Output::Host(Message::Response(Id::Own(REPLAY_ID), _)) => {}
                     Output::Host(Message::Response(Id::Own(key), reply)) => self.on_part(index, key, reply),
                     Output::Host(message) if self.is_subscription_upkeep(&message) => {}
-                    Output::Host(Message::Response(id, reply)) if self.permissions.is_suspended(&id) => {
+                    Output::Host(Message::Response(id, reply)) if self.suspended.is_suspended(&id) => {
                         self.hold_answer(index, &id, reply)
                     }
                     Output::Host(message) => self.pass_on(index, message),

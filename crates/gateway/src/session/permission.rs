@@ -6,13 +6,12 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::mpsc::Sender;
 use std::time::Instant;
 
-use mcp_verify_policy::sanitize::Reach;
 use serde_json::{Value, json};
 
 use super::router::CONSENT_TIMEOUT;
 use super::{ServerEffect, Session, consent};
 use crate::Permission;
-use crate::protocol::{Call, Id, Message, Method, Reply, mcp};
+use crate::protocol::{Call, Id, Message, Method, mcp};
 
 /// A server that wants more hosts at once is refused the rest, so that it cannot line up dialogs.
 const MAX_QUESTIONS: usize = 8;
@@ -32,8 +31,6 @@ pub(super) struct Permissions {
     /// may give up before the person answers, and the answer then holds for its next call.
     allowed: HashMap<Wanted, Permission>,
     declined: HashSet<Wanted>,
-    /// Modern calls that were answered with a question, and are still open at their server.
-    suspended: Vec<Suspended>,
 }
 
 struct Question {
@@ -44,34 +41,9 @@ struct Question {
     asked: Option<(String, Instant)>,
 }
 
-/// A modern host answers a question by sending the call again, under a new id.
-struct Suspended {
-    token: String,
-    first_id: Id,
-    new_id: Option<Id>,
-    /// The server's index and its answer, if that came before the host's.
-    reply: Option<(usize, Reply)>,
-}
-
 impl Permissions {
     pub fn on_forwarded(&mut self, id: &Id, index: usize, call: &Call) {
         self.calls.extend(call.method.is_action().then(|| (id.clone(), index, mcp::is_modern(call))));
-    }
-
-    /// Returns the id under which a call went to its server, given the id that the host knows it by now.
-    pub fn take_first_id(&mut self, id: Id) -> Id {
-        let resumed = self.suspended.extract_if(.., |call| call.new_id.as_ref() == Some(&id)).next();
-        resumed.map_or(id, |call| call.first_id)
-    }
-
-    /// Whether the call that went to its server under this id has been answered with a question.
-    pub fn is_suspended(&self, id: &Id) -> bool {
-        self.suspended.iter().any(|call| call.first_id == *id && call.new_id.is_none())
-    }
-
-    /// Whether the call that went to its server under this id has since come again under another.
-    pub fn is_resumed(&self, id: &Id) -> bool {
-        self.suspended.iter().any(|call| call.first_id == *id && call.new_id.is_some())
     }
 
     /// Leaves to the grants the hosts that were allowed for good, so that they can be revoked.
@@ -113,8 +85,8 @@ impl Session {
         if self.closing.is_some() || self.permissions.deadline().is_some_and(|limit| limit <= self.now) {
             self.close_host_question();
         }
-        let Permissions { calls, questions, suspended, .. } = &mut self.permissions;
-        let is_away = |id: &Id| suspended.iter().any(|call| call.first_id == *id && call.new_id.is_none());
+        let Permissions { calls, questions, .. } = &mut self.permissions;
+        let is_away = |id: &Id| self.suspended.is_suspended(id);
         let call_to = |index| calls.iter().rfind(|(id, server, _)| *server == index && !is_away(id)).cloned();
         let has_call = |index| calls.iter().any(|(_, server, _)| *server == index);
         questions.retain(|it| it.asked.is_some() || self.closing.is_none() && has_call(it.wanted.0));
@@ -131,12 +103,8 @@ impl Session {
         if !is_modern {
             return self.to_host.push(Message::Request(Id::Text(token), form));
         }
-        let resumed = suspended.extract_if(.., |call| call.first_id == id).next();
-        // The first id stays in use, so that the host cannot give it to another request.
-        let shown =
-            resumed.and_then(|call| call.new_id).unwrap_or_else(|| Id::Repeated(0, id.clone().into()));
+        let shown = self.suspended.suspend(id, token.clone());
         self.to_host.push(Message::Response(shown, consent::input_required(form, &token)));
-        suspended.push(Suspended { token, first_id: id, new_id: None, reply: None });
     }
 
     /// Applies the person's answer, if `token` is that of the open question about a host.
@@ -152,46 +120,7 @@ impl Session {
         }
     }
 
-    /// Takes a call that a modern host sent again with the answer. Returns false if it is another call.
-    pub(super) fn resume_suspended(&mut self, id: &Id, token: &str, result: &Value) -> bool {
-        let suspended = &mut self.permissions.suspended;
-        let Some(at) = suspended.iter().position(|call| call.token == token && call.new_id.is_none()) else {
-            return false;
-        };
-        suspended[at].new_id = Some(id.clone());
-        if let Some((index, reply)) = suspended[at].reply.take() {
-            let first_id = suspended[at].first_id.clone();
-            self.pass_on(index, Message::Response(first_id, reply));
-        }
-        self.on_permission(token, result);
-        true
-    }
-
-    /// Keeps a server's answer to a suspended call until the host sends the call again. The router sees it only
-    /// then, since the model may read it in a later conversation.
-    pub(super) fn hold_answer(&mut self, index: usize, id: &Id, reply: Reply) {
-        self.end_call(id);
-        if let Some(call) = self.permissions.suspended.iter_mut().find(|call| call.first_id == *id) {
-            call.reply = Some((index, reply));
-        }
-    }
-
-    /// Gives a server's answer to the host, under the id that the host now knows the call by.
-    pub(super) fn answer_call(&mut self, id: Id, reply: Reply) {
-        self.end_call(&id);
-        let resumed = self.permissions.suspended.extract_if(.., |call| call.first_id == id).next();
-        let Some(new_id) = resumed.and_then(|call| call.new_id) else { return self.answer(id, reply) };
-        self.unanswered.remove(&id);
-        self.answer(new_id, reply);
-    }
-
-    /// Forgets a call that was cancelled. A host that sends it again with an answer is told that it has lapsed.
-    pub(super) fn forget_call(&mut self, id: &Id) {
-        self.end_call(id);
-        self.permissions.suspended.retain(|call| call.first_id != *id);
-    }
-
-    fn end_call(&mut self, id: &Id) {
+    pub(super) fn end_call(&mut self, id: &Id) {
         let permissions = &mut self.permissions;
         let ended = permissions.calls.extract_if(.., |(open, ..)| open == id).next();
         if let Some((_, index, _)) = ended.filter(|(_, index, _)| !permissions.has_call(*index))
@@ -203,7 +132,7 @@ impl Session {
 
     fn permit(&mut self, wanted: &Wanted, waiting: Vec<Sender<Permission>>, permission: Permission) {
         let upstream = &mut self.upstreams[wanted.0];
-        upstream.guard.set_reach(Reach::Network);
+        upstream.guard.on_host_permitted();
         upstream.guard.forget_refusals(|refusal| refusal.host.as_ref() == Some(&wanted.1));
         waiting.into_iter().for_each(|answer| upstream.emit(ServerEffect::Permit(answer, permission)));
         self.permissions.allowed.entry(wanted.clone()).or_insert(permission);
@@ -212,9 +141,8 @@ impl Session {
     /// Takes back the open question. A modern host that never answered has given up on the call too.
     fn close_host_question(&mut self) {
         let Some((token, _)) = self.permissions.questions.pop_front().and_then(|it| it.asked) else { return };
-        let suspended = self.permissions.suspended.extract_if(.., |call| call.token == token).next();
-        match suspended {
-            Some(call) => self.cancel(call.first_id, &"the person did not answer".into()),
+        match self.suspended.take(&token) {
+            Some(id) => self.cancel(id, &"the person did not answer".into()),
             None => self.to_host.push(Message::notification(Method::Cancelled, json!({"requestId": token}))),
         }
     }

@@ -64,6 +64,8 @@ pub(crate) struct Guard {
     host_tasks: Vec<String>,
     /// What cleaning has taken out of the server's messages, so that it can be put back.
     stand_ins: StandIns,
+    /// Whether the person has ever let the server reach a host that it has no grant for.
+    was_permitted: bool,
     file_operations: u64,
     next_id: u64,
 }
@@ -90,6 +92,7 @@ impl Guard {
     pub fn new(rules: Rules, reporter: Reporter, now: Instant) -> Self {
         Self {
             stand_ins: StandIns::new(rules.reach),
+            was_permitted: false,
             now,
             held_pages: Vec::new(),
             rules,
@@ -117,6 +120,7 @@ impl Guard {
         }
         *self = Self {
             stand_ins: std::mem::take(&mut self.stand_ins),
+            was_permitted: self.was_permitted,
             refusals: std::mem::take(&mut self.refusals),
             file_operations: self.file_operations,
             next_id: self.next_id,

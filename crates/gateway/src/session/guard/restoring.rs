@@ -14,7 +14,7 @@ const UNTOUCHED: [&str; 3] = ["_meta", "cursor", "requestState"];
 impl Guard {
     /// Takes the rules of a server that has just been started.
     pub fn set_rules(&mut self, rules: Rules) {
-        self.stand_ins.reach = rules.reach;
+        self.set_reach(rules.reach);
         self.rules = rules;
     }
 
@@ -24,8 +24,15 @@ impl Guard {
         self.set_reach(rules.reach);
     }
 
-    pub fn set_reach(&mut self, reach: Reach) {
-        self.stand_ins.reach = reach;
+    /// Notes that the person has let the server reach a host. No grant shows that, so it outlasts new rules.
+    pub fn on_host_permitted(&mut self) {
+        self.was_permitted = true;
+        self.set_reach(self.stand_ins.reach);
+    }
+
+    fn set_reach(&mut self, granted: Reach) {
+        self.stand_ins.reach =
+            if self.was_permitted && granted == Reach::Offline { Reach::Network } else { granted };
     }
 
     /// Restores the stand-ins in a request, before any rule judges it. It must be done once only, since the
