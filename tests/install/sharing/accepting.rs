@@ -6,6 +6,24 @@ use super::{CONFIG, LOCK, User};
 use crate::install::on_terminal;
 use crate::support::{Rpc, installs, quoted, text_of};
 
+const READER: &str = r#"
+import json, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    try:
+        text = open(request["params"]["arguments"]["path"]).read()
+    except (KeyError, OSError):
+        text = "refused"
+    result = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "a", "version": "1"}},
+        "tools/list": {"tools": [{"name": "read", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": text}]},
+    }.get(request["method"])
+    if "id" in request:
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"#;
+
 pub fn synced_pair() -> (User, User) {
     let (ada, bob) = (User::new(), User::new());
     ada.add_script("one");
@@ -92,23 +110,6 @@ fn a_revocation_by_digest_holds_on_another_machine_at_once() {
 
 #[test]
 fn a_running_server_gets_a_pulled_grant_only_after_sync() {
-    const READER: &str = r#"
-import json, sys
-for line in sys.stdin:
-    request = json.loads(line)
-    try:
-        text = open(request["params"]["arguments"]["path"]).read()
-    except (KeyError, OSError):
-        text = "refused"
-    result = {
-        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "a", "version": "1"}},
-        "tools/list": {"tools": [{"name": "read", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [{"type": "text", "text": text}]},
-    }.get(request["method"])
-    if "id" in request:
-        answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
-"#;
     let ada = User::new();
     ada.lab.write("team/reader/server.py", READER);
     let note = ada.lab.write("user/notes/todo", "buy milk");
@@ -120,4 +121,21 @@ for line in sys.stdin:
     assert!(read().contains("refused"));
     ada.team("sync --yes").succeeds();
     assert_eq!(read(), "buy milk");
+}
+
+#[test]
+fn a_running_release_is_stopped_by_its_digest_in_the_lock_after_an_update_has_replaced_it() {
+    let ada = User::new();
+    ada.lab.write("team/reader/server.py", READER);
+    ada.team(&format!("add team/reader --runtime {} --yes", quoted(installs::python()))).succeeds();
+    let digest = ada.team("check --format json").json()["tools"][0]["digest"].to_string();
+    let mut server = Rpc::initialized(ada.in_team("run reader"));
+    let mut read = || text_of(&server.call("read", json!({}))["result"]);
+    assert_eq!(read(), "refused");
+
+    ada.lab.write("team/reader/server.py", READER.replace("refused", "denied"));
+    ada.team("update reader --yes").succeeds();
+    assert_eq!(read(), "refused");
+    append(&ada, &format!("[revoked]\ndigests = [{digest}]"));
+    assert_eq!(read(), "denied");
 }

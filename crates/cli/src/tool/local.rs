@@ -66,7 +66,7 @@ impl<'a> LocalTool<'a> {
         let settings = Self::settings_of((name, tool))?;
         config.require_synced(name.as_str(), settings).map_err(Error::Refused)?;
         let (path, manifest) = (config.home.resolve(&settings.path), config.home.resolve(&settings.manifest));
-        let mut trust = demands(config, name, settings, signers)?;
+        let mut trust = demands(name, settings, signers).revoke(&revocations::in_force(config)?);
         if settings.code.is_set() {
             trust = trust.inspected_by(Arc::new(Blocker(settings.code.clone())));
         }
@@ -195,15 +195,14 @@ impl<'a> LocalTool<'a> {
     }
 }
 
-/// Adds to the trusted `signers` what a tool's settings and the revocations demand of its manifest.
-pub fn demands(config: &Config, name: &ToolName, settings: &Local, signers: Trust) -> Result<Trust> {
+/// Adds to the trusted `signers` what a tool's settings demand of its manifest.
+pub fn demands(name: &ToolName, settings: &Local, signers: Trust) -> Trust {
     let package = settings.package.as_deref().unwrap_or(name.as_str());
-    let mut trust =
-        signers.threshold(settings.threshold).name(package).revoke(&revocations::in_force(config)?);
+    let mut trust = signers.threshold(settings.threshold).name(package);
     if let Some(requirement) = &settings.version {
         trust = trust.version(requirement.clone());
     }
-    Ok(if settings.flat { trust.flat() } else { trust })
+    if settings.flat { trust.flat() } else { trust }
 }
 
 fn replace_names(text: &str, folders: &[(&str, PathBuf)]) -> OsString {

@@ -14,12 +14,24 @@ pub fn in_force(config: &Config) -> Result<Revocations> {
     let mut revoked = Store::new(config.home.registry()).revocations()?;
     revoked.merge(&config.written_revocations);
     revoked.merge(&config.floor()?.revoked);
+    add_implied(config, &mut revoked);
+    Ok(revoked)
+}
+
+/// Returns what is revoked `now` for a server that runs under the config `started`. Only that config may still
+/// name its install and its keys.
+pub fn in_force_since(started: &Config, now: &Config) -> Result<Revocations> {
+    let mut revoked = in_force(now)?;
+    add_implied(started, &mut revoked);
+    Ok(revoked)
+}
+
+fn add_implied(config: &Config, revoked: &mut Revocations) {
     if !revoked.keys.is_empty() || !revoked.digests.is_empty() {
         for path in config.file.keys.values() {
             // A key that cannot be read verifies nothing, and is reported where it is needed.
             let _ = revoked.recognise_key(&config.home.resolve(path));
         }
-        store::add_revoked_installs(config, &mut revoked);
+        store::add_revoked_installs(config, revoked);
     }
-    Ok(revoked)
 }

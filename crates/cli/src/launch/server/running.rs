@@ -11,7 +11,7 @@ use crate::config::{Config, Local, Remote, Tool, ToolName};
 use crate::launch::live::Live;
 use crate::tool::remote::RemoteTool;
 use crate::tool::report::Verdict;
-use crate::tool::{floor, local};
+use crate::tool::{floor, local, revocations};
 
 /// One run of a server.
 pub struct Run {
@@ -82,8 +82,10 @@ impl Run {
             Some(local) => now.signers(local),
             None => self.config.signers(settings),
         };
-        let demands =
-            signers.and_then(|keys| local::demands(now, name, current.unwrap_or(settings), Trust::new(keys)));
+        let demands = signers.and_then(|keys| {
+            let revoked = revocations::in_force_since(&self.config, now)?;
+            Ok(local::demands(name, current.unwrap_or(settings), Trust::new(keys)).revoke(&revoked))
+        });
         let mut trust = demands.map_err(|cause| Finding::new(Code::Unreadable, format!("{cause:#}")))?;
         if let Some(lock) = &now.lock {
             trust = trust
