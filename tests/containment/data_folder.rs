@@ -47,7 +47,11 @@ fn the_default_folders_are_kept_from_a_tool_that_is_launched_from_others() {
             "user/.local/share/todo",
         ];
         assert_eq!(readable(mode, &lab, &files), ["user/.local/share/todo"]);
-        lab.run("grant cat --write user/.local/share/mcp-verify/keys").exits(2).mentions("trust rests on");
+        for name in ["keys", "bin", "store"] {
+            let folder = format!("user/.local/share/mcp-verify/{name}");
+            lab.folder(&folder);
+            lab.run(&format!("grant cat --write {folder}")).exits(2).mentions("trust rests on");
+        }
     }
 }
 

@@ -93,6 +93,11 @@ impl Home {
         Self::locate(None, None).into_iter().chain(Self::usual())
     }
 
+    /// The files and folders whose content decides what runs, apart from the installs.
+    pub fn trusted_paths(&self) -> [PathBuf; 5] {
+        [self.config.clone(), self.lock(), self.program(), self.registry(), self.advisories()]
+    }
+
     fn usual() -> Option<Self> {
         let (config, data) = (dirs::config_dir()?, dirs::data_local_dir()?);
         Some(Self { config: config.join("mcp-verify/mcp-verify.toml"), data: data.join("mcp-verify") })

@@ -18,7 +18,7 @@ pub fn trust_files(config: &Config) -> Vec<PathBuf> {
     let contracts = config.file.tools.values().flat_map(|tool| tool.guard.contract_files());
     let named = config.file.keys.values().chain(manifests).chain(contracts).map(|path| home.resolve(path));
     let credentials = config.file.tools.values().flat_map(|tool| tool.credentials.values());
-    [home.config.clone(), home.lock(), home.program(), home.registry(), home.advisories()]
+    home.trusted_paths()
         .into_iter()
         .chain(named)
         .chain(config.file.log.programs(&config.home))

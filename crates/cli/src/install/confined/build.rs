@@ -10,6 +10,7 @@ use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::Draft;
 
 use super::{MEMORY_MB, network_flags, private_address, read_last};
+use crate::base::canonical;
 use crate::base::terminal;
 use crate::config::{Config, ToolName};
 use crate::install::installer;
@@ -40,7 +41,8 @@ impl Job<'_> {
         let mut profile =
             profile::new(config, "install", home.path().join("state"), home.path().join("scratch"));
         // The folder is in the store, but nothing trusts it yet.
-        profile.protected.retain(|path| *path != config.home.store());
+        let store = canonical(config.home.store());
+        profile.protected.retain(|path| canonical(path) != store);
         (profile.read, profile.write) = (self.read, [self.write, vec![self.folder.into()]].concat());
         profile.network = self.network;
         (profile.cwd, profile.runtime) = (Some(self.folder.into()), Some(self.runtime.into()));
