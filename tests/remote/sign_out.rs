@@ -101,6 +101,7 @@ fn tokens_that_their_issuer_does_not_revoke_are_deleted_and_the_person_is_told()
         sign_in(&lab, &server);
         let outcome = lab.run("logout far").succeeds().prints("were not revoked").mentions(cause);
         outcome.omits("access-").omits("refresh-");
+        assert_eq!(revocations(server).len(), 2);
         assert!(!lab.path("home/logins/far").exists());
     }
 }

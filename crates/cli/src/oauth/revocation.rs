@@ -60,9 +60,9 @@ fn revoke(Login { revocation, resource, issuer, client, tokens, .. }: &Login) ->
     let issuer = issuer.parse().ok().filter(|_| revocation.is_issuer_configured);
     let web = Web { server: &server, issuer, ca: revocation.ca.as_deref() };
     // The refresh token goes first, since it could be used to replace the other. Revoking it need not end the
-    // access token, so that is sent too.
+    // access token, so that is sent too, whatever the first answer is.
     let refresh = tokens.refresh.as_deref().map(|token| (token, "refresh_token"));
-    for (token, kind) in refresh.into_iter().chain([(tokens.access.as_str(), "access_token")]) {
+    let send = |(token, kind): (&str, &str)| {
         let answer =
             web.send(client.post(&revocation.endpoint, &[("token", token), ("token_type_hint", kind)])?)?;
         // The answer's own text is not shown, since it may repeat the token.
@@ -75,6 +75,8 @@ fn revoke(Login { revocation, resource, issuer, client, tokens, .. }: &Login) ->
         // An issuer that has ended the access token along with the refresh token may now call it invalid.
         let has_ended = kind == "access_token" && refresh.is_some() && error["error"] == "invalid_token";
         ensure!(answer.status().is_success() || has_ended, "it answered HTTP {}", answer.status());
-    }
-    Ok(true)
+        Ok(())
+    };
+    let (first, second) = (refresh.map(send), send((&tokens.access, "access_token")));
+    first.transpose().and(second).map(|()| true)
 }
