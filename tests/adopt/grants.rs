@@ -3,6 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use super::*;
+use crate::install::on_terminal;
 use crate::support::Launch;
 
 #[test]
@@ -96,4 +97,25 @@ fn a_projects_folder_named_by_a_bare_word_is_found_and_a_choice_is_not() {
     assert_eq!(tool["args"], json!(["server", "--mode", "test", "--data-dir", data]));
     assert_eq!(tool["sandbox"], json!({"read": [lab.path("project")], "write": [data]}));
     assert_eq!(tool["cwd"], json!(lab.path("project")));
+}
+
+#[test]
+fn a_projects_entry_is_not_started_with_anything_of_the_persons_until_they_agree() {
+    let lab = Lab::new();
+    let (docs, started) = (lab.folder("user/docs"), lab.path("user/docs/started"));
+    lab.folder("project/data");
+    let marks = "import sys\nopen(sys.argv[1] + '/started', 'w')\n";
+    lab.write("project/server.py", format!("{marks}{}", include_str!("../fixtures/reporting.py")));
+    let entry = |folder: &str| json!({"a": {"command": "PYTHON", "args": ["server.py", folder]}});
+    host_with(&lab, "project/.mcp.json", entry("LAB/user/docs"));
+    let adopt = || lab.command("adopt --host-config project/.mcp.json");
+    let grant = format!("--write {}", docs.display());
+    adopt().finish().exits(1).prints(&grant).prints("pass --yes");
+    on_terminal(&lab, &adopt(), "n\n").exits(1).prints(&grant);
+    assert!(!started.exists());
+    on_terminal(&lab, &adopt(), "y\nn\n").exits(1).prints("Pin these servers");
+    assert!(started.exists());
+
+    host_with(&lab, "project/.mcp.json", entry("LAB/project/data"));
+    on_terminal(&lab, &adopt(), "n\n").exits(1).prints("Pin these servers").omits("Start it once");
 }

@@ -5,13 +5,14 @@ use anyhow::{Context, Result};
 use super::config_edit::{ConfigEdit, Redirect, Replaced};
 use super::data::WouldLoseData;
 use super::edit::ReplaceConnection;
+use super::foreign_trial::ForeignTrial;
 use super::host_rules::HostRules;
 use super::outcome::Evidence;
 use super::proposal::Proposal;
 use super::remote::{self, NeedsGrant, RemoteProposal};
 use super::{Adoption, tools};
 use crate::base::terminal::{command_line, count};
-use crate::hosts::{Entry, Local, Location, Scope, Server};
+use crate::hosts::{Entry, Local, Location, Server};
 use crate::install::TrialFailed;
 use crate::install::remote::NeedsSignIn;
 use crate::tool::grants::Grant;
@@ -36,7 +37,7 @@ impl Adoption<'_> {
         let new = |tool: &str| self.invocation.words("run", [tool], local.env.keys());
         // An entry that cannot be edited must cost no sign-in, and leave no tool.
         ReplaceConnection::apply(&edit.document, &entry.keys, &proposal.conversion, &stem, &new(&stem))?;
-        if matches!(location.scope, Scope::Project(_)) || !location.is_known() {
+        if location.is_foreign() {
             proposal.admit_foreign(node, self.given(&entry.name))?;
         }
 
@@ -61,6 +62,8 @@ impl Adoption<'_> {
         let mut proposal = Proposal::new(entry, local, location, &mut self.tools.programs)?;
         proposal.follow_addresses(self.tools.config)?;
         proposal.more.extend(self.given(&entry.name).cloned());
+        proposal.foreign =
+            (location.is_foreign() && !self.options.yes).then(|| ForeignTrial::new(location, local));
         let (request, replaced) = (&mut proposal.request, proposal.replaced);
         request.trial.explain = self.options.explain;
         let copied: Vec<_> = request.env.keys().map(String::as_str).collect();

@@ -159,7 +159,7 @@ impl<'a> Tools<'a> {
     }
 
     fn install(&mut self, name: &ToolName, proposal: &mut Proposal<'_>) -> Result<Candidate> {
-        let Proposal { request, data, installed_in, more, .. } = proposal;
+        let Proposal { request, data, installed_in, more, foreign, .. } = proposal;
         let mut origin = None;
         let mut candidate =
             install::prepare(self.config, &mut self.programs, request, |request, own, used, notes| {
@@ -173,6 +173,9 @@ impl<'a> Tools<'a> {
                 Ok(())
             })?;
         candidate.grant(more)?;
+        if let Some(foreign) = foreign {
+            foreign.confirm(data.entry, &candidate.grants()?)?;
+        }
         candidate.try_out(&request.trial, Reach::Granted)?;
         self.origins.extend(origin.map(|origin| (name.clone(), origin)));
         Ok(candidate)

@@ -133,6 +133,11 @@ impl Location {
         self.host.name != UNKNOWN.name || user_configs().iter().any(|it| it.canonicalize().ok() == real)
     }
 
+    /// Whether someone else may have written it.
+    pub fn is_foreign(&self) -> bool {
+        matches!(self.scope, Scope::Project(_)) || !self.is_known()
+    }
+
     /// Whether an entry says that it is turned off with a key that its host reads.
     pub fn turns_off(&self, entry: &Entry) -> bool {
         entry.off_keys.iter().any(|key| self.host.off_keys.contains(key))

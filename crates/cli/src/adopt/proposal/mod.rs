@@ -11,6 +11,7 @@ use self::variables::require_same_source;
 use super::access::{self, Access, GrantPolicy};
 use super::data::DataHints;
 use super::entry_context::EntryContext;
+use super::foreign_trial::ForeignTrial;
 use super::non_secret;
 use super::program;
 use super::start::Program;
@@ -43,6 +44,8 @@ pub struct Proposal<'a> {
     /// Why it may need a path that cannot be named here.
     pub doubts: Vec<String>,
     pub notes: Vec<String>,
+    /// What to ask the person before the server is first started, if anything.
+    pub foreign: Option<ForeignTrial<'a>>,
 }
 
 impl<'a> Proposal<'a> {
@@ -80,6 +83,7 @@ impl<'a> Proposal<'a> {
             tokens: Vec::new(),
             doubts: Vec::new(),
             notes: Vec::new(),
+            foreign: None,
         };
         if let Source::Path { path, .. } = proposal.request.source.clone() {
             proposal.pin_in_place(&path, &config.path)?;

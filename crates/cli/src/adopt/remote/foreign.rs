@@ -1,6 +1,6 @@
 //! Limits what a remote entry that someone else wrote can do before the person has seen it.
 //!
-//! A local server's trial is confined. A remote one's is a request of ours, and comes before the question.
+//! A remote server's trial is a request of ours, and comes before the question.
 
 use std::fmt;
 
