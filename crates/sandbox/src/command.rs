@@ -9,6 +9,7 @@ use mcp_verify_verifier::{Code, Content, Digest, Entry, Finding, Kind, Refusal, 
 
 use crate::error::Context;
 use crate::paths::{self, Resolved};
+use crate::shebang::{Interpreter, Shebang};
 use crate::{Error, Profile, runtime};
 
 /// The folder at the top of a sealed tree that holds Node's compile cache.
@@ -126,18 +127,13 @@ impl Command {
         };
         let executable = matches!(entry.content, Content::File { executable: true, .. });
         let line = interpreter_line(entry, &target.path)?;
-        let mut words = line.iter().flat_map(|line| line.split_ascii_whitespace()).peekable();
-        let mut command = match (words.next(), &profile.runtime) {
-            (Some(env), _) if env.ends_with("/env") => {
-                words.next_if_eq(&"-S");
-                match words.next().unwrap_or(env) {
-                    program if program.contains('/') => {
-                        Self::of_interpreter(profile, tree, tree.0.root().join(program))?
-                    }
-                    name => Self::of_runtime(profile, name)?,
-                }
-            }
-            (Some(program), _) if program.starts_with('/') => {
+        let interpreter = line.as_ref().map(Shebang::interpreter);
+        let mut command = match (&interpreter, &profile.runtime) {
+            (Some(Interpreter { program, is_from_env: true, .. }), _) => match program.contains('/') {
+                true => Self::of_interpreter(profile, tree, tree.0.root().join(program))?,
+                false => Self::of_runtime(profile, program)?,
+            },
+            (Some(Interpreter { program, .. }), _) if program.starts_with('/') => {
                 Self::of_interpreter(profile, tree, program.into())?
             }
             (None, _) if executable => Self::plain(None::<OsString>),
@@ -150,7 +146,9 @@ impl Command {
                 )));
             }
         };
-        command.argv.extend(words.map(OsString::from).chain([file.into()]));
+        command
+            .argv
+            .extend(interpreter.iter().flat_map(|it| it.args).map(OsString::from).chain([file.into()]));
         Ok(command)
     }
 
@@ -253,7 +251,7 @@ impl Tree<'_> {
 }
 
 /// What follows `#!` in a script. It chooses what runs, so it is read from bytes that are hashed again.
-fn interpreter_line(entry: &Entry, path: &Path) -> Result<Option<String>, Error> {
+fn interpreter_line(entry: &Entry, path: &Path) -> Result<Option<Shebang>, Error> {
     let mut start = Vec::new();
     let opened = files::open_regular(path).and_then(|file| file.take(2).read_to_end(&mut start));
     opened.context(format_args!("read {}", path.display()))?;
@@ -262,10 +260,7 @@ fn interpreter_line(entry: &Entry, path: &Path) -> Result<Option<String>, Error>
         return Ok(None);
     }
     match files::read(path, (size >> 20) + 1) {
-        Ok(script) if Digest::of(&script) == *sha256 => {
-            let line = script.split(|byte| *byte == b'\n').next().and_then(|line| line.strip_prefix(b"#!"));
-            Ok(line.map(|line| String::from_utf8_lossy(line).into_owned()))
-        }
+        Ok(script) if Digest::of(&script) == *sha256 => Ok(Shebang::parse(&script)),
         _ => {
             let finding = Finding::new(Code::FileModified, "it changed during the launch");
             Err(Refusal::from(finding.at(entry.path.as_str())).into())

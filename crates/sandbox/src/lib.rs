@@ -35,6 +35,7 @@ mod running;
 mod runtime;
 mod sandbox;
 mod seal;
+mod shebang;
 #[cfg(unix)]
 mod socket_grants;
 #[cfg(unix)]
@@ -54,6 +55,7 @@ pub use profile::Profile;
 pub use running::{Exit, Handle, Running, Streams, Usage};
 pub use runtime::SYSTEM_PATH;
 pub use sandbox::Sandbox;
+pub use shebang::Shebang;
 
 /// A system without a sandbox has no list of the files that other programs run, so any file may be one.
 #[cfg(not(unix))]

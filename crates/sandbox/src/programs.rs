@@ -12,6 +12,7 @@ use mcp_verify_verifier::files;
 use crate::Profile;
 use crate::paths::{self, Resolved};
 use crate::runtime::{self, SYSTEM_PATH};
+use crate::shebang::{Interpreter, Shebang};
 use crate::view::{Access, View};
 
 #[derive(Default)]
@@ -60,17 +61,14 @@ impl Programs {
     /// Shares the known runtime that a script names, and the npm package or virtual environment that it starts.
     fn add_interpreter(&mut self, profile: &Profile, script: &Path) -> Option<()> {
         let mut start = Vec::new();
-        files::open_regular(script).ok()?.take(256).read_to_end(&mut start).ok()?;
-        let line = str::from_utf8(start.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?).ok()?;
-        let mut words = line.split_ascii_whitespace().filter(|word| !word.starts_with('-'));
-        let (first, mut anywhere) = (Path::new(words.next()?), profile.search_path());
-        let named = match first.ends_with("env") {
-            true => words.next().and_then(|name| {
-                anywhere.find_map(|folder| {
-                    Some(folder.join(name)).filter(|it| it.is_file() && !folder.ends_with("shims"))
-                })
+        files::open_regular(script).ok()?.take(Shebang::MAX_BYTES).read_to_end(&mut start).ok()?;
+        let line = Shebang::parse(&start)?;
+        let Interpreter { program, is_from_env, .. } = line.interpreter();
+        let named = match is_from_env {
+            true => profile.search_path().find_map(|folder| {
+                Some(folder.join(program)).filter(|it| it.is_file() && !folder.ends_with("shims"))
             })?,
-            false => Some(first.to_owned()).filter(|path| path.is_absolute())?,
+            false => Some(PathBuf::from(program)).filter(|path| path.is_absolute())?,
         };
         let interpreter = runtime::named_by_tool(profile, paths::resolve(&named).ok()?).ok()?;
         let environment = named.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file());
@@ -80,7 +78,7 @@ impl Programs {
         self.add_parts(&named, parts);
         self.add_parts(&interpreter.path, runtime::libraries(&interpreter.path));
         self.needed.extend(runtime::package(script).map(Into::into));
-        if first.ends_with("env") && !SYSTEM_PATH.iter().any(|system| named.starts_with(system)) {
+        if is_from_env && !SYSTEM_PATH.iter().any(|system| named.starts_with(system)) {
             self.named.entry(named.file_name()?.into()).or_insert(interpreter.path);
         }
         self.needed.push(named);

@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use mcp_verify_sandbox::Shebang;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::{Hint, Match};
@@ -52,10 +53,9 @@ impl Language {
     }
 
     pub fn of_shebang(bytes: &[u8]) -> Option<Self> {
-        let line = bytes.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?;
-        let names = [("node", Self::JavaScript), ("bun", Self::JavaScript), ("python", Self::Python)];
-        let line = std::str::from_utf8(line).ok()?;
-        names.into_iter().find_map(|(name, language)| line.contains(name).then_some(language))
+        let known = [("node", Self::JavaScript), ("bun", Self::JavaScript), ("python", Self::Python)];
+        let of_name = |name: &str| known.iter().find(|(part, _)| name.contains(part)).map(|it| it.1);
+        Shebang::parse(bytes)?.names().find_map(of_name)
     }
 
     /// Finds the first match of each wanted rule.
@@ -97,7 +97,8 @@ fn is_import(before: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Language::{JavaScript, Python};
+    use super::Language;
+    use Language::{JavaScript, Python};
 
     #[test]
     fn uses_are_told_from_names_that_only_look_like_them() {
@@ -128,5 +129,12 @@ mod tests {
             let found: Vec<_> = matches.iter().map(|found| found.hint.to_string()).collect();
             assert_eq!(found.join(" "), expected, "{source}");
         }
+    }
+
+    #[test]
+    fn only_the_interpreters_own_name_tells_a_scripts_language() {
+        assert!(Language::of_shebang(b"#!/home/ubuntu/bin/python3\n") == Some(Language::Python));
+        assert!(Language::of_shebang(b"#!/usr/bin/env node --title=\xff\n") == Some(Language::JavaScript));
+        assert!(Language::of_shebang(b"#!/opt/node/bin/sh\n").is_none());
     }
 }

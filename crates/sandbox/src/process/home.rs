@@ -58,7 +58,7 @@ fn granted(profile: &Profile, home: &Path) -> BTreeSet<PathBuf> {
 }
 
 /// The tool can forge a record, so only a path that stays in its state folder is believed.
-fn unflatten(name: &OsString) -> Option<PathBuf> {
+pub fn unflatten(name: &OsString) -> Option<PathBuf> {
     let mut pieces = name.as_bytes().split(|byte| *byte == b'%');
     let mut path = pieces.next()?.to_owned();
     for piece in pieces {
