@@ -1,10 +1,14 @@
 //! Fuzz targets for what a host or a server sends. `scripts/fuzz` runs them.
 
+use mcp_verify_policy::sanitize::{HiddenText, Lines, Sanitizer, Secrets};
+use mcp_verify_policy::secrets::KnownSecrets;
 use mcp_verify_policy::surface::Scratch;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use crate::protocol::{self, Incoming, Message, Reader, Recorder, Recording};
-use crate::remote;
+use crate::session::names;
+use crate::{filter, remote};
 
 /// A target's name, seeds, and a check that panics on a broken invariant and gives `None` for refused input.
 pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
@@ -14,6 +18,8 @@ pub const TARGETS: &[Target] = &[
     ("framing", protocol::fuzz::seeds, protocol::fuzz::framing),
     ("remote", remote::fuzz::seeds, remote::fuzz::headers),
     ("stored", recording_seeds, recording),
+    ("scripts", || vec!["ui://mcp-b+c__d:e".into(), "é_".repeat(40).into()], name),
+    ("scripts", || vec![b"a\x1b[0m\r\n\xff\xe6\x96".into(), "!文文 \u{200b}文".into()], error_stream),
 ];
 
 #[test]
@@ -65,4 +71,30 @@ fn recording(input: &[u8]) -> Option<()> {
     assert!(replies.iter().flatten().all(|result| result.is_object()));
     assert_eq!(replies, replay(recorder.recording));
     replies.first().map(drop)
+}
+
+/// Whatever a server calls a thing, the name that the host sees leads back to that server and that thing.
+fn name(input: &[u8]) -> Option<()> {
+    let own = str::from_utf8(input).ok()?;
+    for field in ["name", "taskId", "uri"] {
+        assert_eq!(names::split(field, &names::qualified("a", field, own)), Some(("a", own.into())));
+        _ = names::split(field, own);
+    }
+    let tool = names::of_tool("a", own);
+    assert!(tool.starts_with("a__") && tool.chars().count() <= 64);
+    Some(())
+}
+
+/// Takes a server's standard error, which comes out as UTF-8 and without the secret on its next line. An input
+/// that starts with `!` is put where a long line is divided.
+fn error_stream(input: &[u8]) -> Option<()> {
+    let secret = format!("secret{}", base16ct::lower::encode_string(&Sha256::digest(input)));
+    let known = KnownSecrets::new([("VALUE", secret.clone())]);
+    let sanitizer = Sanitizer::new(HiddenText::Strip, Secrets::Redact).known_secrets(known);
+    let padding =
+        if input.starts_with(b"!") { (4 * Lines::OVERLAP).saturating_sub(input.len() / 2) } else { 0 };
+    let (stream, mut output) = ([&vec![b'!'; padding], input, b"\n", secret.as_bytes()].concat(), Vec::new());
+    filter(&*stream, &mut output, &sanitizer).unwrap();
+    assert!(!String::from_utf8(output).unwrap().contains(&secret));
+    Some(())
 }

@@ -12,7 +12,7 @@ mod guard;
 mod handshake;
 mod host;
 mod merge;
-mod names;
+pub(crate) mod names;
 mod overflow;
 mod permission;
 mod queue;

@@ -14,7 +14,7 @@ const MAX_TOOL_NAME: usize = 64;
 
 /// The name that the host sees for a tool. One that is too long ends in a hash of the tool's own name, so
 /// it is the same in every connection, whichever other tools there are.
-pub(super) fn of_tool(server: &str, own: &str) -> String {
+pub(crate) fn of_tool(server: &str, own: &str) -> String {
     let name = qualified(server, "name", own);
     if name.chars().count() <= MAX_TOOL_NAME {
         return name;
@@ -37,7 +37,7 @@ pub(super) fn restore_tool(guard: &Guard, call: &mut Call) {
 }
 
 /// The name that the host sees for the value of a field.
-pub(super) fn qualified(server: &str, field: &str, own: &str) -> String {
+pub(crate) fn qualified(server: &str, field: &str, own: &str) -> String {
     match field {
         "name" => format!("{server}__{own}"),
         "taskId" => format!("{server}:{own}"),
@@ -51,7 +51,7 @@ pub(super) fn qualified(server: &str, field: &str, own: &str) -> String {
 }
 
 /// Reverses [`qualified`], and returns the server with its own name for the thing.
-pub(super) fn split<'a>(field: &str, shown: &'a str) -> Option<(&'a str, String)> {
+pub(crate) fn split<'a>(field: &str, shown: &'a str) -> Option<(&'a str, String)> {
     let (scheme, (server, own)) = match field {
         "name" => ("", shown.split_once("__")?),
         "taskId" => ("", shown.split_once(':')?),
