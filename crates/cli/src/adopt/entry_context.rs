@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use mcp_verify_verifier::files;
 
 use super::access::excludes_home;
+use super::env_file;
 use crate::hosts::{self, Entry, Local, Location};
 
 pub struct EntryContext<'a> {
@@ -98,13 +99,6 @@ impl<'a> EntryContext<'a> {
     fn variables_in(&self, file: &str) -> Result<BTreeMap<String, String>> {
         let path = self.path(file).context("only the host knows where its `envFile` is")?;
         let text = files::read_text(&path, 1).context("its `envFile` cannot be read")?;
-        let assignment = |line: &str| {
-            let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
-            // The lines of a quoted key can end in `=`, and are no names.
-            let is_name = name.trim().chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            let value = value.trim().trim_matches(['"', '\'']);
-            (is_name && !value.trim_matches('=').is_empty()).then(|| (name.trim().into(), value.into()))
-        };
-        Ok(text.lines().filter_map(assignment).collect())
+        Ok(env_file::parse(&text))
     }
 }

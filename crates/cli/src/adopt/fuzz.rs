@@ -1,7 +1,14 @@
-//! The fuzz target for reading a host's config, rewriting it and undoing that.
+//! The fuzz targets for reading a host's config, rewriting it and undoing that, and for what else `adopt` reads.
+
+use mcp_verify_verifier::Digest;
+use serde_json::json;
 
 use super::edit::{Conversion, GuardedEntry, MergePlan, Moved, ReplaceConnection, RewriteCommand, Step};
-use crate::hosts::{CommandKind, Document, Server, Syntax};
+use super::env_file;
+use super::host_rules::{HostRules, header_words};
+use super::remote::{RemoteProposal, arguments_from};
+use crate::hosts::fuzz::entry_at;
+use crate::hosts::{CommandKind, Document, Node, Server, Syntax};
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let configs = [
@@ -74,4 +81,101 @@ pub fn host_config(input: &[u8]) -> Option<()> {
     assert!(names.is_empty(), "{names:?} differ in {}", document.text);
     assert_eq!(document.comments.len(), before.comments.len());
     steps.first().map(drop)
+}
+
+pub fn rule_seeds() -> Vec<Vec<u8>> {
+    let files = [
+        r#"{"permissions": {"deny": ["Bash(git *)", "mcp__a*"]}, "projects": {"/a": {"mcp": [{"command": ["b", 1]}]}}}"#,
+        "permissions.deny = ['Mcp(a:*)']\n[[rule]]\ntoolName = 'é?'",
+        "---\nname: a\ntools: [Bash, 'b/*']\nmcpServers:\n  - cd\n---\ne",
+    ];
+    files.map(Vec::from).into()
+}
+
+/// Reads the input as a host's settings, as an agent's definition and as a server's name. No rule that denies is
+/// missed, and line ends make no difference to a definition.
+pub fn host_rules(input: &[u8]) -> Option<()> {
+    let text = str::from_utf8(input).ok()?;
+    let read = |file: &str, text: String| {
+        let mut rules = HostRules::default();
+        rules.add_text(file.as_ref(), text, None).ok().map(|()| rules)
+    };
+    for (file, syntax) in [("a.json", Syntax::Json), ("a.toml", Syntax::Toml)] {
+        let Some(rules) = read(file, text.into()) else { continue };
+        let document = Document::parse(syntax, text.into()).unwrap();
+        let denied = document.at(&["permissions".into(), "deny".into()]).and_then(Node::items);
+        for name in denied.unwrap_or_default().iter().filter_map(Node::word) {
+            assert!(rules.is_listed(&[name], None));
+        }
+        _ = rules.file_naming(&["a", "é b"], None);
+    }
+    assert!(header_words(text).eq(header_words(&text.replace('\n', "\r\n"))));
+    let agent = read("a.md", format!("---\ntools: a,\tmcp__notes__b\n{text}")).unwrap();
+    assert!(agent.is_listed(&["a".into()], None) && agent.file_naming(&["notes"], None).is_some());
+    let settings = read("a.json", json!({"deny": [format!("mcp__{text}__a")]}).to_string())?;
+    assert!(settings.file_naming(&[text], None).is_some());
+    Some(())
+}
+
+pub fn wrapper_seeds() -> Vec<Vec<u8>> {
+    let lines = [
+        "https://a.test/mcp\n--header\nX-Key:Basic ${KEY}\n--header\nAccept: a\n--header\nX-B: é\n--debug",
+        "--transport\nhttp-only\nhttp://localhost:1/sse\n--allow-http\n--ignore-tool\na",
+        "https://a.test\n3334\n--host\n127.0.0.1\n--static-oauth-client-info\n{\"client_id\":\"a\"}\n\
+         --static-oauth-client-metadata\n{\"scope\":\"a b\"}",
+    ];
+    lines.map(Vec::from).into()
+}
+
+/// Takes one argument of `mcp-remote` on each line, and puts a secret header before them. That secret gets into
+/// no error, no setting and no record, and the change to the entry can be undone. No record holds a client's secret.
+pub fn wrapper(input: &[u8]) -> Option<()> {
+    let (text, secret) = (str::from_utf8(input).ok()?, Digest::of(input).to_string());
+    let header = format!("Authorization: Bearer {secret}");
+    let args: Vec<_> =
+        ["-y", "mcp-remote", "--header", &header].into_iter().chain(text.split('\n')).collect();
+    let client = json!({"client_secret": secret}).to_string();
+    let with_client = [&args[..4], &["--static-oauth-client-info", &client], &args[4..]].concat();
+    let keys = ["s".to_owned(), "a".to_owned()];
+    let propose = |args: &[&str]| {
+        let config = json!({"s": {"a": {"command": "npx", "args": args, "env": {"KEY": "b"}}}});
+        let document = Document::parse(Syntax::Json, config.to_string()).ok()?;
+        let entry = entry_at(&document, &keys);
+        let Server::Local(local) = &entry.server else { return None };
+        let proposal = RemoteProposal::of_wrapper(
+            &entry,
+            document.at(&keys)?,
+            local,
+            arguments_from(&local.words)?,
+            "a",
+        );
+        Some((proposal.inspect_err(|cause| assert!(!format!("{cause:#}").contains(&secret))).ok()?, document))
+    };
+    assert!(propose(&with_client).is_none());
+    let (proposal, before) = propose(&args)?;
+    assert!(proposal.access.header.iter().all(|header| !header.contains(&secret)));
+    assert!(proposal.variables.values().any(|value| value.contains(&secret)));
+    let new = ["mcp-verify", "run", "a"].map(String::from);
+    let (edited, step) = ReplaceConnection::apply(&before, &keys, &proposal.conversion, "a", &new).ok()?;
+    assert!(!serde_json::to_string(&step).unwrap().contains(&secret));
+    let undone = Step::Remote(step).undo(&edited).unwrap().expect("the step is still in force");
+    assert!(entry_at(&undone, &keys).server == entry_at(&before, &keys).server);
+    Some(())
+}
+
+pub fn variable_seeds() -> Vec<Vec<u8>> {
+    vec!["# a\nexport A=b # c\nB = \"d 'e'\"\nC='f\nZm8='".into()]
+}
+
+/// Takes an `envFile`. Line ends make no difference, nothing hides a later line, and a quoted value reads back.
+pub fn variables(input: &[u8]) -> Option<()> {
+    let text = str::from_utf8(input).ok()?;
+    let found = env_file::parse(text);
+    assert_eq!(env_file::parse(&text.replace('\n', "\r\n")), found);
+    assert_eq!(env_file::parse(&format!("{text}\nNODE_OPTIONS=a"))["NODE_OPTIONS"], "a");
+    for (name, value) in found.iter().filter(|(_, value)| !value.contains('\'')) {
+        assert!(!name.is_empty());
+        assert_eq!(&env_file::parse(&format!("{name}='{value}' # a"))[name], value);
+    }
+    found.keys().next().map(drop)
 }

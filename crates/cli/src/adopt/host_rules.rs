@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcp_verify_verifier::files;
 
 use crate::base::{canonical, children};
@@ -46,6 +46,9 @@ const FOLDERS: &[(&str, &[&str])] = &[
 const FILES: &[&str] =
     &["settings", "config", "permission", "enablement", "requirements", "defaults", "cli", "hooks"];
 const SUBFOLDERS: &[&str] = &["policies", "agents", "agent", "managed-settings.d"];
+
+/// The most text in the keys that lead to a table or list. Each of its values gets a copy of them.
+const MAX_KEY_BYTES: usize = 1024;
 
 #[derive(Default)]
 pub struct HostRules {
@@ -109,7 +112,8 @@ impl HostRules {
             roots.flat_map(|(root, project)| known.clone().map(move |it| (root.join(it), project.clone())));
         for (folder, project) in folders.chain(beside_configs) {
             for file in settings_files(&folder).filter(|file| seen.insert(canonical(file))) {
-                let added = found.add_file(&file, project.clone());
+                let text = files::read_text(&file, 16).map_err(Into::into);
+                let added = text.and_then(|text| found.add_text(&file, text, project.clone()));
                 found.unreadable.extend(added.err());
             }
         }
@@ -147,12 +151,17 @@ impl HostRules {
         if let Some(file) = self.other_server(config, &entry.keys, entry.project.as_deref()) {
             bail!("{} has a server of the same name, and one of them hides the other", file.display());
         }
-        let names: Vec<_> = [&entry.name].into_iter().chain(tools).collect();
-        for rule in self.applying_to(entry.project.as_deref()) {
-            let (file, is_named) = (rule.file.display(), names.iter().any(|name| rule.may_refer_to(name)));
-            ensure!(!is_named, "a rule in {file} names it or one of its tools, and would no longer match");
+        let names: Vec<_> = [&entry.name].into_iter().chain(tools).map(String::as_str).collect();
+        if let Some(file) = self.file_naming(&names, entry.project.as_deref()) {
+            bail!("a rule in {} names it or one of its tools, and would no longer match", file.display());
         }
         Ok(())
+    }
+
+    /// The file of the first rule that may refer to one of these servers or tools.
+    pub(super) fn file_naming<'a>(&'a self, names: &[&str], project: Option<&'a Path>) -> Option<&'a Path> {
+        let is_named = |rule: &&Rule| names.iter().any(|name| rule.may_refer_to(name));
+        self.applying_to(project).find(is_named).map(|rule| rule.file.as_path())
     }
 
     /// Whether a rule, or a server in another scope, already has a meaning for the last of these keys.
@@ -179,17 +188,10 @@ impl HostRules {
         self.rules.iter().filter(move |rule| overlap(rule.project.as_deref(), project))
     }
 
-    fn add_file(&mut self, file: &Path, project: Option<PathBuf>) -> Result<()> {
-        let text = files::read_text(file, 16)?;
+    pub(super) fn add_text(&mut self, file: &Path, text: String, project: Option<PathBuf>) -> Result<()> {
         let extension = file.extension().unwrap_or_default();
         if extension == "md" {
-            // An agent's definition lists its tools in a header between two lines of dashes.
-            let header =
-                text.strip_prefix("---").and_then(|rest| rest.split("\n---").next()).unwrap_or_default();
-            let lines =
-                header.lines().filter(|line| !line.starts_with("description") && !line.starts_with("name"));
-            let words =
-                lines.flat_map(|line| line.split([' ', ',', '[', ']', '"', '\''])).filter(|it| it.len() > 1);
+            let words = header_words(&text);
             self.rules.extend(words.map(|word| Rule::new(file, &project, "tools", vec![word.into()])));
             return Ok(());
         }
@@ -205,6 +207,11 @@ impl HostRules {
         let is_list = file.file_name().is_some_and(|name| name.to_string_lossy().contains("enablement"));
         let mut pending = vec![(Vec::<String>::new(), &document.root)];
         while let Some((keys, node)) = pending.pop() {
+            let has_values = node.members().is_some() || node.items().is_some();
+            if has_values && keys.iter().map(String::len).sum::<usize>() > MAX_KEY_BYTES {
+                self.unreadable.push(anyhow!("{} has keys of over {MAX_KEY_BYTES} bytes", file.display()));
+                continue;
+            }
             let (project, below) = match keys.as_slice() {
                 [first, folder, below @ ..] if first == "projects" => (Some(folder.into()), below),
                 all => (project.clone(), all),
@@ -260,6 +267,14 @@ impl Rule {
     }
 }
 
+/// The words of an agent's definition that may name its tools, which are in a header between two lines of dashes.
+pub(super) fn header_words(text: &str) -> impl Iterator<Item = &str> {
+    let header = text.strip_prefix("---").and_then(|rest| rest.split("\n---").next()).unwrap_or_default();
+    let lines = header.lines().filter(|line| !line.starts_with("description:") && !line.starts_with("name:"));
+    let words = lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || ",[]\"'".contains(c)));
+    words.filter(|word| word.contains(char::is_alphanumeric))
+}
+
 /// Hosts put `_` in the place of characters that a model's API does not take.
 fn normalize(text: &str) -> String {
     text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_")
@@ -280,4 +295,21 @@ fn settings_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
     };
     let more = SUBFOLDERS.iter().flat_map(move |name| children(&folder.join(name)));
     children(folder).filter(is_settings).chain(more.filter(move |file| has(file, &["json", "toml", "md"])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_unreadable_if_a_very_long_key_leads_to_its_rules() {
+        for (length, is_read) in [(MAX_KEY_BYTES - 4, true), (MAX_KEY_BYTES, false)] {
+            let (mut rules, key) = (HostRules::default(), "k".repeat(length));
+            rules.add_text("a.json".as_ref(), format!(r#"{{"{key}": {{"deny": ["a"]}}}}"#), None).unwrap();
+            assert_eq!(
+                (rules.is_listed(&["a".into()], None), rules.unreadable.is_empty()),
+                (is_read, is_read)
+            );
+        }
+    }
 }

@@ -7,6 +7,7 @@ mod config_edit;
 mod data;
 mod edit;
 mod entry_context;
+mod env_file;
 mod foreign_trial;
 #[cfg(test)]
 pub mod fuzz;

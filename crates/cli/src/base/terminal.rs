@@ -56,6 +56,11 @@ impl Page {
         values.into_iter().fold(self, |page, value| page.field(label, value))
     }
 
+    #[cfg(test)]
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

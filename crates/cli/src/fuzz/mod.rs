@@ -39,6 +39,7 @@ const TARGETS: &[Target] = &[
     ("packages", scan::fuzz::seeds, scan::fuzz::code),
     ("bundle", install::sources::mcpb::fuzz::seeds, install::sources::mcpb::fuzz::bundle),
     ("bundle", install::sources::mcpb::fuzz::command_seeds, install::sources::mcpb::fuzz::command),
+    ("bundle", install::sources::mcpb::fuzz::variable_seeds, install::sources::mcpb::fuzz::variable),
     ("osv-record", advisories::fuzz::seeds, advisories::fuzz::record),
     ("attestations", install::provenance::fuzz::seeds, install::provenance::fuzz::attestations),
     ("host-config", adopt::fuzz::seeds, adopt::fuzz::host_config),
@@ -46,6 +47,12 @@ const TARGETS: &[Target] = &[
     ("command-lines", audit::fuzz::seeds, audit::fuzz::command),
     ("command-lines", source::seeds, source::source),
     ("command-lines", install::propose::fuzz::seeds, install::propose::fuzz::address),
+    ("command-lines", adopt::fuzz::wrapper_seeds, adopt::fuzz::wrapper),
+    ("scripts", adopt::fuzz::rule_seeds, adopt::fuzz::host_rules),
+    ("scripts", adopt::fuzz::variable_seeds, adopt::fuzz::variables),
+    ("scripts", audit::fuzz::script_seeds, audit::fuzz::script),
+    ("scripts", install::sources::fuzz::output_seeds, install::sources::fuzz::installer_output),
+    ("scripts", install::sources::fuzz::program_seeds, install::sources::fuzz::program),
 ];
 
 /// The checks of the chosen target, whose seeds it writes to `FUZZ_CORPUS`. With no target chosen, it lists them

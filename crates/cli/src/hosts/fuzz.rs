@@ -2,7 +2,7 @@
 
 use super::search::{Contents, Search};
 use super::table::UNKNOWN;
-use super::{Document, Server, Syntax, yaml};
+use super::{Document, Entry, Server, Syntax, yaml};
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let configs = [
@@ -28,4 +28,9 @@ pub fn entries(input: &[u8]) -> Option<()> {
         assert!(is_unreadable || all.iter().any(|entry| entry.server == known.server));
     }
     all.first().map(drop)
+}
+
+/// The entry at these keys, for the checks of other modules.
+pub fn entry_at(document: &Document, keys: &[String]) -> Entry {
+    Entry::new(keys.into(), 1, None, document.at(keys).unwrap())
 }

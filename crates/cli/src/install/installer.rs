@@ -14,7 +14,7 @@ use crate::base::terminal::{self, Page};
 use crate::store::Install;
 
 /// How much of a failed installer's output is shown. Its last lines name the cause.
-const SHOWN_LINES: usize = 25;
+pub const SHOWN_LINES: usize = 25;
 
 /// Says what is going on until it is dropped: a spinner on a terminal, else one line.
 pub fn progress(step: impl Display) -> ProgressBar {
@@ -46,8 +46,14 @@ pub fn run(install: &Install, command: &mut Command) -> Result<String> {
 }
 
 pub fn show_last_lines(output: &[u8]) {
+    last_lines(output).print_to_stderr();
+}
+
+pub fn last_lines(output: &[u8]) -> Page {
     let text = String::from_utf8_lossy(output);
     let lines: Vec<_> = text.lines().collect();
     let last = lines.iter().skip(lines.len().saturating_sub(SHOWN_LINES));
-    Page::default().lines(last.map(|line| format!("  | {line}"))).print_to_stderr();
+    let mut page = Page::default();
+    page.lines(last.map(|line| format!("  | {line}")));
+    page
 }

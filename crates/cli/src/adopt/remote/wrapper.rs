@@ -1,6 +1,10 @@
 //! Reads the command line of `mcp-remote`, which connects hosts that only start programs.
 
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
+use serde_json::Value;
 
 use super::{RemoteProposal, is_variable, placeholders, refuse_preloading};
 use crate::adopt::entry_context::EntryContext;
@@ -9,6 +13,11 @@ use crate::hosts::{CommandKind, Entry, Local, Node};
 use crate::install::non_secret;
 
 const WRAPPER: &str = "mcp-remote";
+
+static HEADER: LazyLock<Regex> = LazyLock::new(|| regex(r"^(([A-Za-z0-9_-]+):\s*)(.*)$"));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| regex(r"\$\{\w+\}"));
+/// A value that is one variable, perhaps after a scheme such as `Bearer`.
+static ONE_VARIABLE: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:[A-Za-z]{1,8} )?\$\{(\w+)\}$"));
 
 /// If a command starts `mcp-remote`, returns where its arguments start among the words.
 pub fn arguments_from(words: &[String]) -> Option<usize> {
@@ -44,7 +53,7 @@ impl RemoteProposal {
             [url, port] if port.parse::<u16>().is_ok() => (url, Some(port)),
             _ => bail!("its {WRAPPER} is not given one URL"),
         };
-        let (mut proposal, mut host, mut client) = (Self::new(url, stem)?, "localhost", None);
+        let (mut proposal, mut host, mut client) = (Self::new(url, stem)?, "localhost", None::<Value>);
         for (flag, (at, value)) in options {
             let json = || {
                 serde_json::from_str(value)
@@ -64,7 +73,10 @@ impl RemoteProposal {
                 "--host" => host = value,
                 "--ignore-tool" if !value.contains('*') => proposal.access.deny.push(value.into()),
                 "--static-oauth-client-metadata" => proposal.take_oauth(&json()?)?,
-                "--static-oauth-client-info" => client = Some(json()?),
+                "--static-oauth-client-info" => {
+                    // Only one is examined for a secret.
+                    ensure!(client.replace(json()?).is_none(), "it has {flag} twice")
+                }
                 _ if non_secret::is_flag(flag) => {
                     bail!("its {flag} cannot be carried over; `mcp-verify add URL` can guard it")
                 }
@@ -88,12 +100,10 @@ impl RemoteProposal {
         place: Option<(&str, usize)>,
         context: &EntryContext<'_>,
     ) -> Result<()> {
-        let parts = regex(r"^(([A-Za-z0-9_-]+):\s*)(.*)$")
-            .captures(text)
-            .context("its --header is not 'Name: value'")?;
+        let parts = HEADER.captures(text).context("its --header is not 'Name: value'")?;
         let (start, name, value) = (&parts[1], &parts[2], &parts[3]);
         // The wrapper fills in `${NAME}` from its own environment, and so do we.
-        let named = regex(r"^(?:[A-Za-z]{1,8} )?\$\{(\w+)\}$").captures(value);
+        let named = ONE_VARIABLE.captures(value);
         if let Some(variable) = named
             .as_ref()
             .map(|named| &named[1])
@@ -103,7 +113,7 @@ impl RemoteProposal {
             self.personal.extend(placeholders(context.written.get(variable).map_or(value, String::as_str)));
             return self.use_variable(variable, context.variable(variable));
         }
-        ensure!(!regex(r"\$\{\w+\}").is_match(value), "its header {name} mixes a variable with other text");
+        ensure!(!VARIABLE.is_match(value), "its header {name} mixes a variable with other text");
         let (list, index) = place.context("its `command` holds a header; put the arguments in `args`")?;
         self.move_header(name, value, [list, &index.to_string()], start, context)
     }

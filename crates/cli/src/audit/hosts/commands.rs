@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use mcp_verify_sandbox::Shebang;
 use mcp_verify_verifier::files;
 
 use super::runners::{file_name, is_runner, program};
@@ -13,6 +14,7 @@ use crate::hosts::{expand, has_placeholder};
 const SHELLS: &[&str] =
     &["sh", "bash", "zsh", "dash", "ash", "ksh", "fish", "csh", "tcsh", "nu", "cmd", "powershell", "pwsh"];
 const SCRIPT_ENDINGS: &[&str] = &[".sh", ".bash", ".zsh", ".fish", ".ps1", ".bat"];
+const SEPARATORS: [char; 6] = [';', '|', '&', '`', '(', ')'];
 
 /// The most words after a shell's name in which its script is looked for.
 const MAX_SHELL_OPTIONS: usize = 8;
@@ -89,11 +91,11 @@ impl Follower {
         });
         self.found.has_shell |= shell.is_some() && origin == Origin::Entry;
         self.found.has_pipe |= origin == Origin::Entry && words.iter().any(|word| word == "|");
+        let is_powershell = shell.is_some_and(|at| program(&words[at]).starts_with('p'));
         for (at, word) in words.iter().enumerate() {
             let follows_shell = shell.is_some_and(|shell| at > shell);
             let flag = at.checked_sub(1).map(|at| words[at].to_ascii_lowercase()).unwrap_or_default();
             let is_code = follows_shell && is_code_flag(&flag);
-            let is_powershell = shell.is_some_and(|at| program(&words[at]).starts_with('p'));
             let is_encoded = flag == "-ec" || flag.len() > 1 && "-encodedcommand".starts_with(&flag);
             if follows_shell && is_powershell && is_encoded {
                 self.found.unknown = Some("its script is encoded");
@@ -123,10 +125,10 @@ impl Follower {
             self.found.has_pipe |=
                 text.replace("||", "").contains(['|', '`']) || text.contains("$(") || text.contains("<(");
         }
-        let text = text.replace("\\\r\n", " ").replace("\\\n", " ");
+        let text = join_continued_lines(text);
         let lines = text.lines().filter(|line| origin != Origin::File || !line.trim_start().starts_with('#'));
         // A separator inside quotes splits too. That can add a false command, but hides no real one.
-        for part in lines.flat_map(|line| line.split([';', '|', '&', '`', '(', ')'])) {
+        for part in lines.flat_map(|line| line.split(SEPARATORS)) {
             if !self.is_within_limits(COMMAND_BYTES, depth) {
                 return;
             }
@@ -159,11 +161,13 @@ impl Follower {
             return;
         }
         let is_script = |path: &&PathBuf| must_read || has_script_ending(word) || starts_a_shell(path);
-        match path.as_ref().filter(is_script).and_then(|path| files::read_text(path, 1).ok()) {
-            Some(text) if !text.contains('\0') => {
+        match path.as_ref().filter(is_script).and_then(|path| files::read(path, 1).ok()) {
+            Some(bytes) if !bytes.contains(&0) => {
                 self.scripts.extend(path);
                 self.found.has_shell = true;
-                self.script(&text, Origin::File, depth + 1);
+                // A shell runs a script in any encoding.
+                let text = String::from_utf8_lossy(&bytes);
+                self.script(text.trim_start_matches('\u{feff}'), Origin::File, depth + 1);
             }
             _ if must_read => self.found.unknown = Some("the script that starts it cannot be read"),
             _ => {}
@@ -192,6 +196,21 @@ pub fn resolve(word: &str, base: Option<&Path>) -> Option<PathBuf> {
     }
 }
 
+/// Joins each line that ends in a backslash to the next, unless that backslash is escaped or in a comment.
+fn join_continued_lines(text: &str) -> String {
+    let has_comment = |line: &str| {
+        // Only in a comment does one more word change nothing.
+        let line = line.replace(SEPARATORS, " ");
+        shlex::split(&line).is_some_and(|words| shlex::split(&format!("{line} a")) == Some(words))
+    };
+    let is_continued = |start: &&str| {
+        (start.len() - start.trim_end_matches('\\').len()).is_multiple_of(2) && !has_comment(start)
+    };
+    let parts =
+        |line| str::strip_suffix(line, '\\').filter(is_continued).map_or([line, "\n"], |start| [start, " "]);
+    text.lines().flat_map(parts).collect()
+}
+
 fn is_assignment(word: &str) -> bool {
     word.split_once('=')
         .is_some_and(|(name, _)| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_'))
@@ -214,8 +233,27 @@ fn has_script_ending(word: &str) -> bool {
 fn starts_a_shell(path: &Path) -> bool {
     use std::io::Read;
     let mut start = Vec::new();
-    let is_read = files::open_regular(path).and_then(|file| file.take(128).read_to_end(&mut start)).is_ok();
-    let start = String::from_utf8_lossy(&start);
-    let line = start.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
-    is_read && line.split_whitespace().any(|word| SHELLS.contains(&&*program(word)))
+    let read =
+        files::open_regular(path).and_then(|file| file.take(Shebang::MAX_BYTES).read_to_end(&mut start));
+    let line = read.ok().and_then(|_| Shebang::parse(&start));
+    line.is_some_and(|line| line.names().any(|name| SHELLS.contains(&&*program(name))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backslash_continues_a_line_only_where_a_shell_would() {
+        for (text, joined) in [
+            ("a\\\nb", "a b\n"),
+            ("a '#'\\\r\nb", "a '#' b\n"),
+            ("a \"b #\\\nc\"", "a \"b # c\"\n"),
+            ("# a\\\nb", "# a\\\nb\n"),
+            ("a;# b\\\nc", "a;# b\\\nc\n"),
+            ("a\\\\\nb", "a\\\\\nb\n"),
+        ] {
+            assert_eq!(join_continued_lines(text), joined);
+        }
+    }
 }

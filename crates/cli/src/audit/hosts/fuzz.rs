@@ -1,4 +1,4 @@
-//! The fuzz target for the command line of a host's entry.
+//! The fuzz targets for the command line of a host's entry, and for a script that it starts.
 
 use super::commands::Follower;
 use super::runners::fetches;
@@ -46,5 +46,35 @@ pub fn command(input: &[u8]) -> Option<()> {
             _ = (fetches(&command), secrets::in_command(&command));
         }
     }
+    Some(())
+}
+
+pub fn script_seeds() -> Vec<Vec<u8>> {
+    let scripts: [&[u8]; 3] = [
+        b"a \\\n# b \\\nA=`c` exec npx -y \\\n  d@1 'e f' | sh -c \"uvx g\"",
+        b"caf\xe9\nif a; then echo b\\\\\nfi\\",
+        b"@echo off\ncmd -c (pwsh -command a)",
+    ];
+    scripts.map(Vec::from).into()
+}
+
+/// Takes a script file. Its line ends and a byte order mark make no difference, and nothing in it hides a later
+/// command. Nor does its first line, as a comment.
+pub fn script(input: &[u8]) -> Option<()> {
+    // Without these characters no word leads to another file.
+    let input = Some(input).filter(|input| !input.iter().any(|byte| b"/~$\r".contains(byte)))?;
+    let file = tempfile::Builder::new().suffix(".sh").tempfile().unwrap();
+    let follow = |script: &[u8]| {
+        std::fs::write(file.path(), script).unwrap();
+        let found = Follower::default().follow(&[file.path().to_str()?.into()], None);
+        found.unknown.is_none().then_some(found.all)
+    };
+    let lines: Vec<_> = input.split(|byte| *byte == b'\n').collect();
+    for before in [[input, b"\n"].concat(), [b"# ", lines[0]].concat()] {
+        let found = follow(&[&before[..], b"\nnpx last"].concat());
+        assert!(found.is_none_or(|all| all.last().unwrap() == &["npx", "last"]));
+    }
+    let found = follow(input)?;
+    assert_eq!(follow(&["\u{feff}".as_bytes(), &lines.join(&b"\r\n"[..])].concat())?, found);
     Some(())
 }

@@ -1,6 +1,9 @@
 //! Holds what an installer delivered to what the lock says was reviewed.
 
+use std::sync::LazyLock;
+
 use anyhow::Error;
+use regex::Regex;
 
 use crate::base::regex;
 use crate::config::{Packages, Release, Resolved};
@@ -45,12 +48,18 @@ pub(super) fn compare(
 /// Names the packages whose hashes a failed installer expected. Any other failure is passed on.
 pub(super) fn explain(release: &Release, cause: Error) -> Error {
     let stderr = cause.downcast_ref::<Failed>().map(|failed| &*failed.stderr).unwrap_or_default();
+    let faults = faults_in(stderr, release);
+    if faults.is_empty() { cause } else { Differs(faults).into() }
+}
+
+pub(super) fn faults_in(stderr: &str, release: &Release) -> Vec<String> {
+    static UNLISTED: LazyLock<Regex> = LazyLock::new(|| regex(UNPINNED));
     let is_quoted = |hash: &String| hash.len() > 16 && stderr.contains(hash.trim_start_matches("sha256:"));
     let named = release.packages.values().filter(|package| package.hashes().any(is_quoted));
     let mut faults: Vec<_> = named.map(|it| format!("{} {} {OTHER_ARTIFACT}", it.name, it.version)).collect();
-    let unlisted = regex(UNPINNED).captures(stderr).map(|found| format!("{} is not in the lock", &found[1]));
+    let unlisted = UNLISTED.captures(stderr).map(|found| format!("{} is not in the lock", &found[1]));
     faults.extend(unlisted);
-    if faults.is_empty() { cause } else { Differs(faults).into() }
+    faults
 }
 
 /// Matches what newer and older releases of uv say of a dependency that has no line among the requirements.

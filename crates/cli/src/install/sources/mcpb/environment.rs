@@ -68,10 +68,13 @@ const LOADERS: &[&str] = &[
     "--loader",
     "--module-path",
     "--openssl-config",
+    "--patch-module",
     "--preload",
     "--require",
     "--snapshot-blob",
+    "--upgrade-module-path",
     "-I",
+    "-Mlib",
     "-XX:Flags",
     "-XX:VMOptionsFile",
     "-Xbootclasspath",
@@ -87,6 +90,10 @@ const LOADERS: &[&str] = &[
 const SAFEGUARDS: &[&str] = &["PYTHONNOUSERSITE", "PYTHONSAFEPATH"];
 
 pub fn set(tree: &mut InstalledTree, name: &str, expansion: Option<Expansion>) {
+    // A program would read what stands before the first `=` as the name.
+    if name.is_empty() || name.contains(['=', '\0']) {
+        return tree.notes.push(format!("the bundle's `{name}` is no name of a variable, and is left out"));
+    }
     let is_personal = expansion.as_ref().is_some_and(|expansion| expansion.is_personal);
     let values = expansion.and_then(|expansion| expansion.values);
     let Some([value]) = values.as_deref() else {
@@ -104,7 +111,7 @@ pub fn set(tree: &mut InstalledTree, name: &str, expansion: Option<Expansion>) {
 }
 
 /// The value to set, or `None` if it would lead to code that the signature does not cover.
-fn safe_value(name: &str, value: &str) -> Option<String> {
+pub(super) fn safe_value(name: &str, value: &str) -> Option<String> {
     if SEARCH_PATHS.contains(&name) {
         let place = |place: &str| match place {
             _ if is_inside(place) || name == "PATH" && SYSTEM_PATH.contains(&place) => Some(place.into()),
@@ -133,9 +140,15 @@ fn safe_value(name: &str, value: &str) -> Option<String> {
 }
 
 fn loads_only_from_inside(options: &str) -> bool {
+    // To Node, a tab or a second `=` before a path is the start of another, relative path.
+    let is_odd =
+        |word: &str| word.starts_with('=') || word.contains("==") || word.contains(char::is_whitespace);
+    if options.split(' ').any(is_odd) {
+        return false;
+    }
     // Java takes a list of paths in one word.
     let is_one_path = |word: &str| is_inside(word) && !word.contains(':');
-    let mut words = options.split(|c: char| c.is_whitespace() || c == '=').filter(|word| !word.is_empty());
+    let mut words = options.split([' ', '=']).filter(|word| !word.is_empty());
     while let Some(word) = words.next() {
         // Node reads `_` in an option's name as `-`.
         let option = word.replace('_', "-");
@@ -163,13 +176,27 @@ fn is_inside(path: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::safe_value;
+    use super::super::variables::expand;
+    use super::{InstalledTree, safe_value, set};
+
+    #[test]
+    fn a_name_cannot_hold_another_variables_value() {
+        for (name, is_set) in [("NODE_OPTIONS=-r hook --title", false), ("", false), ("TITLE", true)] {
+            let mut tree = InstalledTree::default();
+            set(&mut tree, name, Some(expand("a", &serde_json::Value::Null)));
+            assert_eq!((tree.env.contains_key(name), tree.notes.is_empty()), (is_set, is_set));
+        }
+    }
 
     #[test]
     fn no_spelling_leads_a_runtime_out_of_the_bundle() {
         for (name, value) in [
             ("NODE_OPTIONS", "--require hook"),
             ("NODE_OPTIONS", "-r hook"),
+            ("NODE_OPTIONS", "-r =${tree}/hook.js"),
+            ("NODE_OPTIONS", "-r \t${tree}/hook.js"),
+            ("NODE_OPTIONS", "--require==${tree}/hook.js"),
+            ("PERL5OPT", "-Mlib=hooks"),
             ("NODE_OPTIONS", "--experimental_loader=hook"),
             ("NODE_OPTIONS", r#"--re"qui"re hook"#),
             ("NODE_OPTIONS", r#"--require ${tree}/".."/hook.js"#),

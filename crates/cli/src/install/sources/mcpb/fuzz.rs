@@ -1,16 +1,18 @@
-//! The fuzz targets for unpacking a bundle, and for the command in its manifest.
+//! The fuzz targets for unpacking a bundle, and for the command and variables in its manifest.
 
 use std::fs;
 use std::io::{Cursor, Write};
 use std::path::Path;
 
+use mcp_verify_sandbox::SYSTEM_PATH;
 use walkdir::WalkDir;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::arguments;
-use super::variables::TREE;
+use super::variables::{TREE, expand};
+use super::{arguments, environment};
 use crate::base::unzip::extract;
+use crate::install::sources::InstalledTree;
 
 /// The root lies this deep in a scratch folder, which even a faulty unpacker then cannot leave.
 const DEPTH: usize = 3;
@@ -76,5 +78,44 @@ pub fn command(input: &[u8]) -> Option<()> {
     assert!(!signed.is_empty() && signed.iter().all(|word| !word.contains(TREE)));
     let filled = rest.fill(given.clone(), &mut Vec::new());
     assert!(given.iter().all(|own| filled.iter().any(|word| word.ends_with(own))));
+    Some(())
+}
+
+pub fn variable_seeds() -> Vec<Vec<u8>> {
+    let seeds = [
+        "PATH\n${__dirname}${/}bin:$PATH:/usr/bin",
+        "PYTHONPATH\nlib:${PYTHONPATH}:${user_config.a}",
+        "LD_PRELOAD\nliba.so ${__dirname}/b.so",
+        "NODE_OPTIONS\n--no-warnings -r ${__dirname}/a.js --import=${__dirname}/b.mjs",
+    ];
+    seeds.map(Vec::from).into()
+}
+
+/// Takes a variable's name, and its value on the next line. It is set or named in a note, a value that is set
+/// would be set again as it is, and none has a runtime look for code outside the bundle.
+pub fn variable(input: &[u8]) -> Option<()> {
+    let (name, written) = str::from_utf8(input).ok()?.split_once('\n')?;
+    let settings = serde_json::json!({"a": {"default": "${__dirname}/a"}, "b": {"default": ["..", "/"]}});
+    let mut tree = InstalledTree::default();
+    environment::set(&mut tree, name, Some(expand(written, &settings)));
+    assert!(tree.env.contains_key(name) || tree.notes.iter().any(|note| note.contains(name)));
+    let value = tree.env.get(name)?;
+    assert!(!name.contains('='));
+    assert_eq!(environment::safe_value(name, value).as_ref(), Some(value));
+    let is_inside =
+        |path: &str| Path::new(path).starts_with(TREE) && path.split('/').all(|part| part != "..");
+    match name {
+        "PATH" => assert!(value.split(':').all(|place| is_inside(place) || SYSTEM_PATH.contains(&place))),
+        "NODE_PATH" | "PYTHONPATH" | "LD_LIBRARY_PATH" => {
+            assert!(value.is_empty() || value.split(':').all(is_inside))
+        }
+        "NODE_OPTIONS" => {
+            let mut words = value.split(' ').filter(|word| !word.is_empty());
+            while words.any(|word| ["-r", "--require", "--import"].contains(&word)) {
+                assert!(words.next().is_some_and(|path| path.starts_with(TREE)));
+            }
+        }
+        _ => {}
+    }
     Some(())
 }

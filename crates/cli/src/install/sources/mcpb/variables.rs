@@ -7,6 +7,9 @@ use serde_json::Value;
 /// What `${__dirname}` becomes. The config expands it at each launch.
 pub const TREE: &str = "${tree}";
 
+/// The longest argument or variable that Linux takes. A manifest could repeat a long default without end.
+const MAX_BYTES: usize = 128 << 10;
+
 /// A text of the manifest with its variables filled in.
 pub struct Expansion {
     /// Usually one value. A list setting gives one for each item, and a setting with no default
@@ -60,6 +63,9 @@ fn substitute(mut text: &str, settings: &Value, found: &mut Expansion) -> Option
             _ => format!("${{{name}}}"),
         };
         result.extend([before, &value]);
+        if result.len() > MAX_BYTES {
+            return None;
+        }
         text = after;
     }
     Some(result + text)
@@ -81,5 +87,18 @@ pub fn scalar(value: &Value) -> Option<String> {
         Value::String(text) => Some(text.clone()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_default_is_not_repeated_beyond_what_a_program_can_be_given() {
+        let settings = serde_json::json!({"a": {"default": "b".repeat(1024)}});
+        let values = |times| expand(&"${user_config.a}".repeat(times), &settings).values;
+        assert_eq!(values(128), Some(vec!["b".repeat(MAX_BYTES)]));
+        assert_eq!(values(129), None);
     }
 }

@@ -10,11 +10,14 @@ mod scripts;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
+use mcp_verify_sandbox::Shebang;
 use mcp_verify_verifier::files;
+use regex::Regex;
 use serde_json::Value;
 
 use super::{InstalledTree, Task, choose_program, locked, more_packages};
@@ -186,17 +189,24 @@ impl<'a> Npm<'a> {
             .with_context(|| format!("cannot install {what}"))?;
         lock::check_origins(self.task.config.floor()?, folder)
             .with_context(|| format!("{what} is refused"))?;
-        let warnings = String::from_utf8_lossy(&output.stderr);
-        let found =
-            regex(WRONG_NODE).captures_iter(&warnings).map(|found| found.extract().1).collect::<Vec<_>>();
-        // The tool's own package says best what it needs.
-        let is_own =
-            |[package, ..]: &&[&str; 3]| package.rsplit_once('@').is_some_and(|it| what.starts_with(it.0));
-        let note = found.iter().find(is_own).or(found.first()).map(|[package, wanted, used]| {
-            format!("{package} needs Node {wanted}, and this one is {used}; if it fails, choose another with --runtime")
-        });
+        let note = wrong_node(&String::from_utf8_lossy(&output.stderr), what);
         Ok(note.filter(|_| self.bun.is_none()).into_iter().collect())
     }
+}
+
+/// Gives a note if npm's `warnings` say that a package needs another Node. `what` is being installed.
+pub(super) fn wrong_node(warnings: &str, what: &str) -> Option<String> {
+    static WARNING: LazyLock<Regex> = LazyLock::new(|| regex(WRONG_NODE));
+    let found: Vec<_> = WARNING.captures_iter(warnings).map(|found| found.extract().1).collect();
+    // The tool's own package says best what it needs.
+    let is_own = |[package, ..]: &&[&str; 3]| {
+        let rest = package.rsplit_once('@').and_then(|(name, _)| what.strip_prefix(name));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['@', ' ']))
+    };
+    let [package, wanted, used] = found.iter().find(is_own).or(found.first())?;
+    Some(format!(
+        "{package} needs Node {wanted}, and this one is {used}; if it fails, choose another with --runtime"
+    ))
 }
 
 /// The `bin` of a `package.json`: paths by program name.
@@ -218,19 +228,41 @@ pub fn bin_entries(manifest: &Value) -> BTreeMap<String, String> {
 pub fn command_for(root: &Path, program: &str) -> Result<Vec<String>> {
     let file = files::open_regular(&root.join(program))
         .with_context(|| format!("cannot read the program {program}"))?;
-    let mut line = Vec::new();
-    BufReader::new(file.take(256)).read_until(b'\n', &mut line)?;
-    let line = String::from_utf8_lossy(&line);
-    let mut words: Vec<String> = match line.strip_prefix("#!") {
-        Some(line) => line
-            .split_whitespace()
-            .map(|word| word.rsplit_once('/').filter(|_| word.starts_with('/')).map_or(word, |path| path.1))
-            .skip_while(|word| !["node", "bun"].contains(word))
-            .map(Into::into)
-            .collect(),
+    let mut start = Vec::new();
+    file.take(Shebang::MAX_BYTES).read_to_end(&mut start)?;
+    Ok(command_of_script(&start, program))
+}
+
+pub(super) fn command_of_script(start: &[u8], program: &str) -> Vec<String> {
+    let mut words: Vec<String> = match Shebang::parse(start) {
+        Some(line) => {
+            // A relative path leads to a program of the package's own.
+            let is_runtime = |(word, name): &(&String, &str)| {
+                ["node", "bun"].contains(name) && (word == name || word.starts_with('/'))
+            };
+            let mut rest = line.words().iter().zip(line.names()).skip_while(|it| !is_runtime(it));
+            let runtime = rest.next().map(|(_, name)| name.to_owned());
+            runtime.into_iter().chain(rest.map(|(word, _)| word.clone())).collect()
+        }
         None if [".js", ".mjs", ".cjs"].iter().any(|ending| program.ends_with(ending)) => vec!["node".into()],
         None => Vec::new(),
     };
     words.push(program.into());
-    Ok(words)
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scripts_runtime_is_named_and_its_options_stay_as_written() {
+        for (start, expected) in [
+            ("#!/usr/bin/env -S node --import /opt/a.mjs\r\n", "node --import /opt/a.mjs b"),
+            ("#!/opt/bin/bun\n", "bun b"),
+            ("#!/bin/sh\nnode", "b"),
+        ] {
+            assert_eq!(command_of_script(start.as_bytes(), "b").join(" "), expected);
+        }
+    }
 }
