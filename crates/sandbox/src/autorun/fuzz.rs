@@ -6,7 +6,7 @@ use super::is_autorun;
 
 pub fn config_seeds() -> Vec<Vec<u8>> {
     let edits = [
-        "[core]\n\thooksPath = a\\\n b\n|\tbare = true\n|[user]\r\n\tname = \"b\" # c\n|[alias] a = !b\n",
+        "[core]\n\thooksPath = a\\\n b\n|\tfilemode = true\n|[user]\r\n\tname = \"b\" # c\n|[alias] a = !b\n",
         "[remote \"a\"]\nurl = a:b\n[user]\n||[branch \"c\"]\nremote = a\n[user]\n|email = d\n; e\n",
     ];
     edits.map(Vec::from).into()
