@@ -128,6 +128,7 @@ fn file(home: &Home, name: &str) -> PathBuf {
     home.pending().join(name).with_extension("json")
 }
 
+/// Hashes the entries as a manifest stores them, so that a later release computes the same digest.
 fn content(manifest: &Manifest) -> Digest {
-    Digest::of(format!("{:?}", manifest.entries()))
+    Digest::of(serde_json::to_vec(manifest.entries()).expect("its keys are strings"))
 }
