@@ -4,12 +4,35 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use crate::log::wait_for;
 use crate::support::{Lab, Launch, Rpc, installs};
 
 fn stored_home() -> Lab {
     let lab = Lab::new();
     lab.shell("rm -r home");
     lab.program("cp", "-RP").arg(installs::repository("tests/formats/1")).arg("home").finish().succeeds();
+    lab
+}
+
+/// Adds the other files that the same release stored. They were written by following its code, and not by its binary.
+fn stored_home_with_state() -> Lab {
+    let lab = stored_home();
+    lab.shell("mv home/log/security.jsonl home/log/security.000001.jsonl");
+    lab.program("cp", "-RP")
+        .arg(installs::repository("tests/formats/1-state/."))
+        .arg(".")
+        .finish()
+        .succeeds();
+    lab
+}
+
+fn shared_home() -> Lab {
+    let lab = Lab::new();
+    lab.shell("rm -r home");
+    lab.program("cp", "-RP").arg(installs::repository("tests/formats/2")).arg("home").finish().succeeds();
+    // A record is named for the full path of its config.
+    let digest = "$(printf %s \"$(pwd -P)/home/team/mcp-verify.toml\" | sha256sum | cut -c1-32)";
+    lab.shell(&format!("mv home/synced/*.json home/synced/{digest}.json"));
     lab
 }
 
@@ -31,12 +54,7 @@ fn config_lock_manifests_and_installs_of_format_1_open() {
 
 #[test]
 fn a_shared_config_with_a_lock_of_format_2_opens_and_stays_synced() {
-    let lab = Lab::new();
-    lab.shell("rm -r home");
-    lab.program("cp", "-RP").arg(installs::repository("tests/formats/2")).arg("home").finish().succeeds();
-    // A record is named for the full path of its config.
-    let digest = "$(printf %s \"$(pwd -P)/home/team/mcp-verify.toml\" | sha256sum | cut -c1-32)";
-    lab.shell(&format!("mv home/synced/*.json home/synced/{digest}.json"));
+    let lab = shared_home();
     let run = |arguments: &str| lab.run(&format!("--config home/team/mcp-verify.toml {arguments}"));
     run("exec echo").succeeds().prints("hello from format 2");
     run("sync").succeeds().prints("ok: greeter 1.0.0").omits("installed");
@@ -46,6 +64,67 @@ fn a_shared_config_with_a_lock_of_format_2_opens_and_stays_synced() {
     assert_eq!(lab.read("home/team/mcp-verify.lock"), lock);
     lab.shell("sed -i 's/\"format\":1/\"format\":2/' home/synced/*.json");
     run("check").exits(2).mentions("upgrade mcp-verify");
+}
+
+#[test]
+fn the_sources_release_pin_and_origin_of_a_shared_install_are_used() {
+    let lab = shared_home();
+    let run = |arguments: &str| lab.run(&format!("--config home/team/mcp-verify.toml {arguments}"));
+    lab.replace("home/team/echo/main.sh", "format 2", "a change");
+    run("update echo --full").exits(1).prints("-echo hello from format 2");
+
+    // The stored home has no pin from another machine and no origin, so these two are written as they are stored.
+    let pin = "7".repeat(64);
+    lab.write("home/store/greeter-YF8CWQ/pin.sha256", &pin);
+    run("check greeter").succeeds();
+    lab.shell(&format!("printf '[revoked]\\ndigests = [\"{pin}\"]' >> home/team/mcp-verify.toml"));
+    run("check greeter").exits(1).mentions("revoked");
+    let origin = "[installs.greeter.origin]\nissuer = 'a'\nrepository = 'b'\nworkflow = 'c'\n\
+        repository_id = '1'\nowner_id = '2'";
+    lab.write("home/team/mcp-verify.lock", lab.read("home/team/mcp-verify.lock") + origin);
+    run("list").prints("c in b via a");
+}
+
+#[test]
+fn an_adoption_by_the_first_release_is_undone_to_the_byte() {
+    let lab = stored_home_with_state();
+    lab.replace("home/adopted/undo.json", "/tmp/lab/host.json", lab.path("host.json").to_str().unwrap());
+    lab.run("adopt --undo --yes").succeeds().prints("Restored 2 servers");
+    assert_eq!(lab.read("host.json"), lab.read("host.before.json"));
+}
+
+#[test]
+fn a_definition_that_the_first_release_withheld_can_be_approved() {
+    let lab = stored_home_with_state();
+    lab.run("approve notes --yes").succeeds().prints("shown only after a call");
+    assert!(lab.read("home/mcp-verify.lock").contains("tool:later"));
+}
+
+#[test]
+fn a_rotated_log_and_an_alerts_count_of_the_first_release_go_on() {
+    let lab = stored_home_with_state();
+    lab.configure(
+        "[[log.alert]]\non = 'hash-mismatch'\ncount = 2\nwindow_ms = 3000000000000\n\
+         command = ['/bin/sh', '-c', 'cat > alerted']",
+    );
+    // One event is stored for `notes`, and none for `echo`.
+    for (tool, tree) in [("echo", "store/echo-ZLYWqG/tree"), ("notes", "tools/notes")] {
+        assert!(!lab.path("home/alerted").exists());
+        lab.write(format!("home/{tree}/added"), "");
+        lab.check(tool).exits(1);
+    }
+    let line = || std::fs::read_to_string(lab.path("home/alerted")).ok().filter(|it| it.ends_with('\n'));
+    assert!(wait_for("the alert", line).contains(r#""tool":"notes""#));
+    assert_eq!(lab.run("log verify --format json").succeeds().json()["lines"], 9);
+}
+
+#[test]
+fn a_lock_that_the_first_release_left_staged_comes_into_force() {
+    let lab = stored_home();
+    let lock = lab.read("home/mcp-verify.lock");
+    lab.shell("cd home; mv mcp-verify.lock mcp-verify.lock.next.$(sha256sum mcp-verify.toml | cut -c1-32)");
+    lab.run("check").succeeds();
+    assert_eq!(lab.read("home/mcp-verify.lock"), lock);
 }
 
 #[test]

@@ -58,5 +58,7 @@ mod seal;
 #[cfg(target_os = "linux")]
 mod serve;
 mod signing;
+#[cfg(target_os = "linux")]
+mod stored_state;
 mod tampering;
 mod trust;
