@@ -198,3 +198,20 @@ fn a_fetch_shows_the_difference_and_keeps_the_manifest_that_works() {
     site.lab.shell(&format!("cp {MANIFEST}.previous {MANIFEST}"));
     site.lab.check("notes").succeeds();
 }
+
+#[test]
+fn a_tool_that_add_signed_gets_the_revocations_and_keeps_its_manifest() {
+    let site = Site::new();
+    let lab = &site.lab;
+    lab.run("add tools/notes --name mine --command 'sh main.sh' --no-surface --yes").succeeds();
+    let manifest = || lab.shell("cat home/store/mine-*/manifest.json").stdout;
+    let before = manifest();
+    site.release("1.1.0");
+    lab.run("fetch mine").succeeds().prints("ok: mine").prints("revocations were stored");
+
+    let digest = lab.check("mine").json()["tools"][0]["digest"].to_string();
+    site.publish(&format!("--allow-unmatched --revoke {digest}")).succeeds();
+    lab.run("fetch mine").exits(1).prints("revoked");
+    lab.run("exec mine").exits(126);
+    assert_eq!(manifest(), before);
+}

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use mcp_verify_verifier::Digest;
+use mcp_verify_verifier::{Digest, PublicKey};
 
 use super::canonical;
 use super::terminal::command_line;
@@ -96,6 +96,11 @@ impl Home {
     /// The files and folders whose content decides what runs, apart from the installs.
     pub fn trusted_paths(&self) -> [PathBuf; 5] {
         [self.config.clone(), self.lock(), self.program(), self.registry(), self.advisories()]
+    }
+
+    /// Whether a key is the local one, or was before its private half was lost.
+    pub fn is_local_key(&self, key: &PublicKey) -> bool {
+        self.local_keys().iter().any(|file| PublicKey::load(file).is_ok_and(|local| local == *key))
     }
 
     fn usual() -> Option<Self> {

@@ -3,17 +3,12 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use mcp_verify_verifier::{PublicKey, SigningKey, files};
+use mcp_verify_verifier::{SigningKey, files};
 use zeroize::Zeroizing;
 
 use crate::base::home::Home;
 use crate::base::lock_folder;
 use crate::release::keys;
-
-/// Whether a key is the local one, or was before its private half was lost.
-pub fn is_local(home: &Home, key: &PublicKey) -> bool {
-    home.local_keys().iter().any(|file| PublicKey::load(file).is_ok_and(|local| local == *key))
-}
 
 /// Loads the key, and makes it on first use. Both halves appear in one step, as their folder is renamed.
 pub fn load(home: &Home) -> Result<SigningKey> {

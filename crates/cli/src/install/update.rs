@@ -9,7 +9,7 @@ use super::candidate::{Candidate, Reach};
 use super::config_table::Change;
 use super::programs::Programs;
 use super::publisher::Check;
-use super::{Trial, local_key, provenance, source_lines, sources};
+use super::{Trial, provenance, source_lines, sources};
 use crate::advisories::refuse_malware;
 use crate::base::terminal::{self, Page};
 use crate::config::{Config, Tool, ToolName};
@@ -44,7 +44,7 @@ impl Current {
         let settings = tool.local().context("it is a remote server")?;
         config.require_synced(name.as_str(), settings)?;
         let signers = config.signers(settings)?;
-        if settings.flat || !signers.iter().all(|key| local_key::is_local(home, key)) {
+        if settings.flat || !signers.iter().all(|key| home.is_local_key(key)) {
             return Ok(None);
         }
         // The difference is shown against this manifest, so it must be the one that was accepted.

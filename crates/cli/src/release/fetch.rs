@@ -9,13 +9,14 @@ use mcp_verify_verifier::{Code, Envelope, Finding, Manifest, Pin, Refusal};
 use serde_json::json;
 
 use super::diff::Diff;
+use crate::base::is_within;
 use crate::base::log::record_or_warn;
 use crate::base::package::unverified_manifest;
 use crate::base::status::Status;
 use crate::base::terminal::{self, Page};
 use crate::config::Config;
 use crate::tool::local::LocalTool;
-use crate::tool::report::Verdict;
+use crate::tool::report::{Report, Verdict};
 use crate::tool::revocations;
 
 /// Fetches, and says what was stored. A manifest is saved only if it meets the tool's trust.
@@ -32,8 +33,14 @@ pub fn fetch(config: &Config, name: &str) -> Result<Status> {
     let store = remembered.lock()?;
     let known = remembered.revocations()?;
     let package = tool.package.as_deref().unwrap_or(name);
-    let resolution = match client.fetch(&store, package, tool.version.as_ref(), local.trust(), download) {
-        Ok(resolution) => resolution,
+    let fetched = match is_signed_here(&local)? {
+        true => client.fetch_revocations(&store, download).map(|revoked| (revoked, None)),
+        false => client
+            .fetch(&store, package, tool.version.as_ref(), local.trust(), download)
+            .map(|resolution| (resolution.revoked.clone(), Some(resolution))),
+    };
+    let (revoked, resolution) = match fetched {
+        Ok(fetched) => fetched,
         Err(Failure::Error(cause)) => return Err(cause.into()),
         Err(failure) => {
             Verdict::refused(name, &refusal_of(&failure)).record_or_warn(&config.log());
@@ -41,10 +48,14 @@ pub fn fetch(config: &Config, name: &str) -> Result<Status> {
             return Ok(Status::REFUSED);
         }
     };
-    let new = &resolution.revoked.items() - &known.items();
+    let new = &revoked.items() - &known.items();
     if !new.is_empty() {
         record_or_warn(&config.log(), Event::Trust, name, json!({"change": "revoked", "revoked": new}));
     }
+    let Some(resolution) = resolution else {
+        drop(store);
+        return check_after_fetch(config, name);
+    };
     for finding in &resolution.withdrawn {
         terminal::warn(format_args!("passed over: {}", finding.message));
     }
@@ -84,6 +95,26 @@ pub fn fetch(config: &Config, name: &str) -> Result<Status> {
     }
     page.lines(next_steps(config, name, &offered, is_new)).print()?;
     Ok(Status::PASSED)
+}
+
+/// Whether `add` or `sync` made a tool's manifest on this machine, so that no published one can take its place.
+fn is_signed_here(local: &LocalTool<'_>) -> Result<bool> {
+    let home = &local.config.home;
+    let signers = local.config.signers(local.settings)?;
+    Ok(is_within(&local.path, &home.store()) || signers.iter().all(|key| home.is_local_key(key)))
+}
+
+/// Judges a tool under the revocations that were just stored.
+fn check_after_fetch(config: &Config, name: &str) -> Result<Status> {
+    let verdict = match LocalTool::new(config, config.tool(name)?)?.verify() {
+        Ok(tool) => Verdict::passed(name, &tool),
+        Err(refusal) => Verdict::refused(name, &refusal),
+    };
+    let report = Report::new(vec![verdict]);
+    let done =
+        format!("The registry's revocations were stored. Only `update` changes the release of {name}.");
+    report.page().line(done).print()?;
+    Ok(report.status())
 }
 
 /// Copies the manifest that is about to be replaced, and returns the copy. A manifest whose files were never

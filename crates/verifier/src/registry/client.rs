@@ -39,13 +39,7 @@ impl Client {
         trust: &Trust,
         download: impl Fn(&str, u64) -> Result<Vec<u8>, Error>,
     ) -> Result<Resolution, Failure> {
-        let mut revoked = locked.store.revocations()?;
-        let json = download(INDEX_FILE, index::MAX_MIB)?;
-        let fetched =
-            VerifiedIndex::open(&json, &self.signers.clone().revoke(&revoked)).map_err(Failure::Index)?;
-        locked.require_fresh(&self.address, &fetched)?;
-        revoked.merge(&fetched.index.revoked);
-
+        let (fetched, revoked) = self.open_index(locked, &download)?;
         let trust = trust.clone().revoke(&revoked);
         let (mut newest, mut withdrawn) = (None, Vec::new());
         for release in fetched.index.candidates(name, requirement) {
@@ -82,6 +76,31 @@ impl Client {
             Err(Refusal { signed_as: None, findings })
         });
         Ok(Resolution { release, withdrawn, revoked })
+    }
+
+    /// Like [`Self::fetch`], and looks for no release. Returns all that is revoked now.
+    pub fn fetch_revocations(
+        &self,
+        locked: &LockedStore<'_>,
+        download: impl Fn(&str, u64) -> Result<Vec<u8>, Error>,
+    ) -> Result<Revocations, Failure> {
+        let (fetched, revoked) = self.open_index(locked, download)?;
+        locked.record(&self.address, &fetched)?;
+        Ok(revoked)
+    }
+
+    fn open_index(
+        &self,
+        locked: &LockedStore<'_>,
+        download: impl Fn(&str, u64) -> Result<Vec<u8>, Error>,
+    ) -> Result<(VerifiedIndex, Revocations), Failure> {
+        let mut revoked = locked.store.revocations()?;
+        let json = download(INDEX_FILE, index::MAX_MIB)?;
+        let fetched =
+            VerifiedIndex::open(&json, &self.signers.clone().revoke(&revoked)).map_err(Failure::Index)?;
+        locked.require_fresh(&self.address, &fetched)?;
+        revoked.merge(&fetched.index.revoked);
+        Ok((fetched, revoked))
     }
 }
 
