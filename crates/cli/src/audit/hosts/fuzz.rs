@@ -33,7 +33,11 @@ pub fn command(input: &[u8]) -> Option<()> {
         );
         assert!(package.args_from <= words.len());
         let may_have_commit = text.split(|c: char| !c.is_ascii_hexdigit()).any(|run| run.len() >= 40);
-        let is_plain = words[0].bytes().all(|byte| byte.is_ascii_lowercase());
+        // `audit` also reads scripts, so it takes such a word for a shell's operator. No package starts with one.
+        let is_operator =
+            |word: &String| word.trim_start_matches(['1', '2']).starts_with(['|', '&', ';', '<', '>']);
+        let is_plain =
+            words[0].bytes().all(|byte| byte.is_ascii_lowercase()) && !words.iter().any(is_operator);
         assert!(package.is_exact() || may_have_commit || !is_plain || !unpinned.is_empty());
     }
     for secret in secrets::in_words(&words) {

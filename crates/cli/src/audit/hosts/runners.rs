@@ -166,10 +166,7 @@ fn runner(words: &[String]) -> Vec<Fetch> {
 }
 
 fn package(words: &[String], runner: String) -> Option<Fetch> {
-    // The rest of a pipeline is cut off, or the words would be taken for a shell's command.
-    let end =
-        words.iter().position(|word| word.starts_with(['|', '&', ';', '<', '>']) || word.starts_with("2>"));
-    let words = &words[..end.unwrap_or(words.len())];
+    let words = &without_shell_syntax(words)[..];
     let CommandKind::Package(package) = CommandKind::of(words) else {
         let asks = words[1..].iter().all(|word| ["--version", "-v", "--help"].contains(&word.as_str()));
         return (!asks).then_some(Fetch::Opaque { runner });
@@ -181,6 +178,23 @@ fn package(words: &[String], runner: String) -> Option<Fetch> {
     // Smithery's runner may be pinned, and still fetches the server that it is given by name.
     (package.name.as_deref() == Some("@smithery/cli"))
         .then(|| Fetch::Opaque { runner: "@smithery/cli".into() })
+}
+
+/// Drops a command's redirections and the rest of its pipeline, or the words would be taken for a shell's command.
+fn without_shell_syntax(words: &[String]) -> Vec<String> {
+    let (mut rest, mut kept) = (words.iter(), Vec::new());
+    while let Some(word) = rest.next() {
+        if word.strip_prefix(['1', '2', '&']).unwrap_or(word).starts_with(['<', '>']) {
+            if word.ends_with(['<', '>', '&']) {
+                rest.next();
+            }
+        } else if word.starts_with(['|', '&', ';']) {
+            break;
+        } else {
+            kept.push(word.clone());
+        }
+    }
+    kept
 }
 
 fn image(words: &[String], runner: String) -> Option<Fetch> {
@@ -273,6 +287,18 @@ pub fn file_name(word: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_redirection_hides_no_package_and_is_none() {
+        let fetches = |line: &str| fetches(&Vec::from_iter(line.split(' ').map(String::from)));
+        for line in ["npx >log a", "npx 2> log a | b", "npx &>log a", "npx a 2>&1"] {
+            assert!(
+                fetches(line) == [Fetch::Unpinned { runner: "npx".into(), name: Some("a".into()) }],
+                "{line}"
+            );
+        }
+        assert!(fetches("which npx > log && b").is_empty());
+    }
 
     #[test]
     fn an_option_before_the_subcommand_hides_no_package() {
