@@ -93,3 +93,13 @@ fn a_server_that_runs_unconfined_again_is_logged() {
     let line = lab.run("log show --last 1 --format json").succeeds().json();
     assert_eq!(json!([line["event"], line["tool"], line["change"]]), json!(["trust", "a", "released"]));
 }
+
+#[test]
+fn remove_names_an_entry_that_still_starts_the_tool() {
+    let lab = Lab::new();
+    host_with(&lab, CURSOR, json!({"a": reporting(&[], json!({})), "b": reporting(&["b"], json!({}))}));
+    lab.run(ADOPT).succeeds();
+    lab.run("remove a --yes").succeeds().mentions("the entry a in").mentions(".cursor/mcp.json");
+    lab.run(UNDO).succeeds();
+    lab.run("remove b --yes").succeeds().omits("the entry");
+}

@@ -89,4 +89,5 @@ fn an_account_that_the_password_file_lacks_is_asked_of_getent() {
     lab.write("getent", format!("#!/bin/sh\nexec /bin/cat {}\n", quoted(lab.path("accounts"))));
     lab.write("etc.sh", "chmod +x getent; mount --bind getent /usr/bin/getent");
     run(&lab, "grant echo --read real/.ssh").exits(2).mentions(RULE);
+    lab.run("log show --event denial --tool echo").succeeds().prints("floor-refused");
 }

@@ -143,7 +143,7 @@ fn sync_installs_nothing_that_the_floor_refuses() {
     ] {
         let outcome = user.run_under(&floor, sync);
         assert!(!outcome.status.success(), "{outcome}");
-        outcome.mentions(words);
+        outcome.mentions(words).omits("unreadable");
         assert_eq!(super::installs_kept(&user.lab), 0, "{floor}");
     }
     user.run_under(&allowing("'npm:greeter'"), sync).succeeds();

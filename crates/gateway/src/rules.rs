@@ -61,8 +61,10 @@ pub struct Rules {
     pub turn_limit: Option<u64>,
     /// Tools whose results count as a source of their own.
     pub untrusted: Vec<String>,
-    /// What comes before and after the flags in the command that gives this server a grant.
-    pub grant_command: (String, String),
+    /// The command that gives this server a grant, up to its flags.
+    pub grant_command: String,
+    /// What ends every command that a message suggests, so that it finds the same config and data folder.
+    pub command_end: String,
 }
 
 impl Rules {

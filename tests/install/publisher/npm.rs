@@ -180,6 +180,9 @@ fn every_update_is_held_to_the_key_until_the_person_names_another() {
     lab.replace(Lab::CONFIG, &format!("\"{first}\""), "");
     update("--rollback --signer keys/first.pem").succeeds();
     assert_eq!(greeting(lab, "greeter"), "Hello, Ada, from 1.0.0.");
+
+    lab.replace(Lab::CONFIG, "[revoked]", "[revoked]\nversions = ['greeter@1.0.0']");
+    refused(update("--to 1.0.0"), "revoked").mentions("Choose another release").omits("NEW.pem");
 }
 
 #[test]

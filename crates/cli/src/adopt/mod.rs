@@ -40,6 +40,7 @@ use crate::base::terminal::{self, Page, count};
 use crate::config::Config;
 use crate::hosts::{CommandKind, Entry, Location, Scope, Server, discover};
 use crate::install::{access, non_secret};
+use crate::tool::floor;
 use crate::tool::grants::Grant;
 use config_edit::{ConfigEdit, MergeContext, Redirect};
 use host_rules::HostRules;
@@ -152,7 +153,10 @@ impl Adoption<'_> {
                         moves.push((self.rows.len() - 1, change));
                         continue;
                     }
-                    Err(cause) => self.reason(location, name, &cause),
+                    Err(cause) => {
+                        floor::log_refusal(self.tools.config, &tools::stem(name), "install", &cause);
+                        self.reason(location, name, &cause)
+                    }
                 },
             };
             self.left += usize::from(!entry.disabled);

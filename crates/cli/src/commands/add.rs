@@ -20,7 +20,7 @@ pub struct Args {
     source: String,
     /// Your name for the tool [default: from the source's]
     #[arg(long, value_name = "N", value_parser = |name: &str| ToolName::try_from(name.to_owned()))]
-    name: Option<ToolName>,
+    pub name: Option<ToolName>,
     /// A variable to set, written to the config; for a secret, use --pass-env
     #[arg(long, value_name = "VAR=VALUE")]
     env: Vec<String>,

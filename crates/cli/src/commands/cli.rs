@@ -10,6 +10,7 @@ use crate::base::terminal::{self, Format};
 use crate::commands::*;
 use crate::config::Config;
 use crate::release::fetch::fetch;
+use crate::tool::floor;
 
 /// Sign and pin MCP tools, verify them before every launch, and confine what they reach.
 #[derive(Parser)]
@@ -124,10 +125,22 @@ impl Cli {
         if let Ok(Err(cause)) = home().map(|home| own_program::upgrade_copy(&home)) {
             terminal::warn(format_args!("{cause:#}"));
         }
+        let log_refusal = |tool: &str, action, cause: &anyhow::Error| {
+            if let Ok(config) = home().and_then(Config::load_or_empty) {
+                floor::log_refusal(&config, tool, action, cause);
+            }
+        };
         match self.command {
-            Command::Add(args) => add::run(&home()?, *args),
-            Command::Grant(args) => grant::run(&home()?, &args),
-            Command::Update(args) => update::run(home()?, &args),
+            Command::Add(args) => {
+                let name = args.name.as_ref().map(ToString::to_string).unwrap_or_default();
+                add::run(&home()?, *args).inspect_err(|cause| log_refusal(&name, "install", cause))
+            }
+            Command::Grant(args) => {
+                grant::run(&home()?, &args).inspect_err(|cause| log_refusal(&args.name, "grant", cause))
+            }
+            Command::Update(args) => {
+                update::run(home()?, &args).inspect_err(|cause| log_refusal(&args.name, "install", cause))
+            }
             Command::Sync(args) => sync::run(&home()?, &args),
             Command::List(args) => list::run(home()?, &args),
             Command::Remove(args) => remove::run(home()?, &args),

@@ -17,7 +17,7 @@ use crate::tool::grants::{self, Grant, Grants, Kind};
 #[command(mut_arg("waive", |arg| arg.hide(true)))]
 pub struct Args {
     /// The tool; with no grant, lists what it was refused and offers each in turn
-    name: String,
+    pub name: String,
     /// Take these grants away
     #[arg(long)]
     revoke: bool,

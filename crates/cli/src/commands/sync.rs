@@ -12,6 +12,7 @@ use crate::config::sharing::Record;
 use crate::config::{Config, Edit, Tool, ToolName};
 use crate::install::sync;
 use crate::store;
+use crate::tool::floor;
 use crate::tool::grants::Grant;
 use crate::tool::report::{Report, Verdict};
 
@@ -122,6 +123,9 @@ fn sync_one(config: &mut Config, name: &ToolName, runtime: Option<&PathBuf>) -> 
             }
             Verdict::passed(name.as_str(), &tool)
         }
-        Err(cause) => Verdict::unchecked(name.as_str(), &cause),
+        Err(cause) => {
+            floor::log_refusal(config, name.as_str(), "install", &cause);
+            Verdict::not_installed(name.as_str(), &cause)
+        }
     })
 }

@@ -15,7 +15,7 @@ use crate::tool::surface::Reviewed;
 #[derive(clap::Args)]
 pub struct Args {
     /// The configured tool
-    name: String,
+    pub name: String,
     /// The version to move to, a repository's branch, tag or commit, a bundle's new file, or a remote server's new URL [default: the latest]
     #[arg(long, value_name = "V")]
     to: Option<String>,

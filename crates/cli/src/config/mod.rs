@@ -200,7 +200,8 @@ impl Config {
     pub fn tool(&self, name: &str) -> Result<(&ToolName, &Tool)> {
         self.file.tools.get_key_value(name).with_context(|| {
             let known: Vec<_> = self.file.tools.keys().map(ToolName::as_str).collect();
-            format!("{} has no tool {name}; it has: {}", self.home.config.display(), known.join(", "))
+            let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+            format!("{} has no tool {name}; it has: {known}", self.home.config.display())
         })
     }
 

@@ -24,6 +24,17 @@ pub struct Entry {
     pub settings: Vec<(String, String)>,
 }
 
+impl Entry {
+    /// The tools that it has mcp-verify start, if it starts mcp-verify. `serve` with none starts them all.
+    pub fn guarded_tools(&self) -> Option<Vec<String>> {
+        let Server::Local(local) = &self.server else { return None };
+        let super::CommandKind::Guarded { command, tools, .. } = super::CommandKind::of(&local.words) else {
+            return None;
+        };
+        (!self.disabled && (command == "serve" || !tools.is_empty())).then_some(tools)
+    }
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub enum Server {
     Local(Local),

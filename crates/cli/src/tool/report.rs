@@ -119,15 +119,23 @@ impl Verdict {
 
     /// The verdict on a tool that could not be checked, for example because one of its keys is missing.
     pub fn unchecked(name: &str, cause: &anyhow::Error) -> Self {
+        Self::failed(name, cause, Code::Unreadable, "could not be checked")
+    }
+
+    /// The verdict on a tool that `sync` could not install.
+    pub fn not_installed(name: &str, cause: &anyhow::Error) -> Self {
+        match cause.downcast_ref() {
+            Some(refusal) => Self::refused(name, refusal),
+            None => Self::failed(name, cause, Code::NotSynced, "could not be installed"),
+        }
+    }
+
+    fn failed(name: &str, cause: &anyhow::Error, code: Code, summary: &str) -> Self {
         if let Some(mcp_verify_sandbox::Error::Refused(refusal)) = cause.downcast_ref() {
             return Self::refused(name, refusal);
         }
-        let refusal = Finding::new(Code::Unreadable, format!("{cause:#}")).into();
-        Self {
-            summary: "could not be checked".into(),
-            status: Status::ERROR,
-            ..Self::refused(name, &refusal)
-        }
+        let refusal = Finding::new(code, format!("{cause:#}")).into();
+        Self { summary: summary.into(), status: Status::ERROR, ..Self::refused(name, &refusal) }
     }
 
     /// The members of its log line, with only as many findings as a line should hold.

@@ -20,7 +20,7 @@ pub fn for_server(config: &Config, name: &str, tool: &Tool) -> Result<Rules> {
     let (guard, sandbox) = (&tool.guard, &tool.sandbox);
     let limits = guard.limits(sandbox.preset);
     let mut rules = Rules::default();
-    rules.grant_command = (format!("mcp-verify grant {name}"), config.home.flags());
+    (rules.grant_command, rules.command_end) = (format!("mcp-verify grant {name}"), config.home.flags());
     for (name, named) in &guard.contracts {
         let load = |file: &PathBuf| {
             let path = config.home.resolve(file);

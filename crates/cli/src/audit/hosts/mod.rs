@@ -55,7 +55,7 @@ pub fn audit(home: &Home, location: &Location) -> (Subject, Launches) {
                         .findings
                         .push(Finding { line: Some(entry.line), ..found.of(&entry.name).in_file(path) });
                 }
-                launches.groups.extend(guarded_tools(&entry));
+                launches.groups.extend(entry.guarded_tools());
             }
         }
         Err(cause) => {
@@ -70,12 +70,6 @@ pub fn audit(home: &Home, location: &Location) -> (Subject, Launches) {
 fn unreadable(why: impl ToString) -> Finding {
     let fix = "Mend it, or review its servers yourself and waive this.";
     Finding::new("host-config-unreadable", Severity::High, why, fix)
-}
-
-fn guarded_tools(entry: &Entry) -> Option<Vec<String>> {
-    let Server::Local(local) = &entry.server else { return None };
-    let CommandKind::Guarded { command, tools, .. } = CommandKind::of(&local.words) else { return None };
-    (!entry.disabled && (command == "serve" || !tools.is_empty())).then_some(tools)
 }
 
 fn findings(home: &Home, location: &Location, entry: &Entry, follower: &mut Follower) -> Vec<Finding> {

@@ -20,6 +20,7 @@ pub use self::verdict::Verdict;
 pub use self::versions::{Range, Version};
 use super::installer::progress;
 use crate::base::terminal::count;
+use crate::config::floor::refusal;
 use crate::config::{Age, Config};
 use crate::store::Options;
 
@@ -85,14 +86,14 @@ impl Rule {
 
     /// Refuses, under the administrator's floor, something whose age cannot be known.
     pub fn refuse_under_floor(&self, what: &str) -> Result<()> {
-        self.floor.as_ref().map_or(Ok(()), |(_, floor)| Err(anyhow!("{what}, and {floor}")))
+        self.floor.as_ref().map_or(Ok(()), |(_, floor)| Err(refusal(format!("{what}, and {floor}")).into()))
     }
 
     /// The error for a package whose age should be known and is not.
     pub fn unchecked(&self, name: &str, why: &str) -> Error {
         let problem = format!("the age of {name} cannot be checked ({why})");
         match &self.floor {
-            Some((_, floor)) => anyhow!("{problem}, and {floor}"),
+            Some((_, floor)) => refusal(format!("{problem}, and {floor}")).into(),
             None => {
                 anyhow!("{problem}. To install it unchecked, give `add` or `update` the flag --min-age 0d")
             }
@@ -121,7 +122,8 @@ impl Rule {
     fn too_young(&self, releases: &str, newest: Option<Timestamp>) -> Error {
         match &self.floor {
             Some((_, floor)) if newest > self.floor_cutoff() => {
-                anyhow!("too young to install: {releases}; {floor}")
+                let way = "Wait, or choose older releases. For a shared tool, run `update` under this floor, and commit";
+                refusal(format!("too young to install: {releases}; {floor}. {way}")).into()
             }
             floor => anyhow!(
                 "nothing older than min_age ({}) will do in place of {releases}. Wait, or give `add` or `update` \

@@ -164,7 +164,10 @@ impl<'a> Check<'a> {
             false => "--signer NEW.pem".into(),
         };
         lines.push(match findings[0].code {
-            Code::SignerUntrusted | Code::Revoked => format!(
+// A refusal names the release only if its signature held, so the key is not what is revoked.
+Code::Revoked if refusal.signed_as().is_some() => "Nothing was changed. Choose another release. One that you name, \
+    as with `update --to VERSION`, need not wait for the cool-down.".into(),
+Code::SignerUntrusted | Code::Revoked => format!(
                 "Nothing was changed. If the publisher has a new key, confirm it by another channel, then use: {command}"
             ),
             _ => "Nothing was changed. Choose another release, or tell the publisher.".into(),

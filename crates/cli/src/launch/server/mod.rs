@@ -137,7 +137,8 @@ impl ConfiguredServer {
             terminal::error(format_args!("{name}: {cause:#}"));
             Status::LAUNCH_ERROR
         });
-        let why = format!("its launch {why} `mcp-verify run {name}` says why in full");
+        let why =
+            format!("its launch {why} `mcp-verify run {name}{}` says why in full", self.config.home.flags());
         let failure = Some(format!("the server {name} is not running: {why}"));
         *self.state.lock() = State { status: Some(status), failure, ..State::default() };
         why

@@ -7,11 +7,14 @@ mod tests;
 use std::path::Path;
 
 use anyhow::Result;
+use mcp_verify_log::Event;
 use mcp_verify_sandbox::{Layer, Profile};
 use mcp_verify_verifier::{Code, Finding, Manifest, Refusal, VerifiedTool};
+use serde_json::json;
 
 use self::identity::Tree;
 use crate::base::canonical;
+use crate::base::log::record_or_warn;
 use crate::config::floor::{self, Floor, Identity};
 use crate::config::{Config, Remote, Tool};
 use crate::store::{Install, Recipe};
@@ -112,6 +115,15 @@ pub fn check_layers(floor: &Floor) -> Result<(), Refusal> {
         let missing = |why| floor::refusal(format!("the {layer} layer is not available ({why}), and {rule}"));
         layer.probe().map(drop).map_err(missing)
     })
+}
+
+/// Logs the error of an `action`, such as an install or a grant, if it is the floor that refused.
+pub fn log_refusal(config: &Config, tool: &str, action: &str, cause: &anyhow::Error) {
+    let findings = cause.downcast_ref::<Refusal>().into_iter().flat_map(Refusal::findings);
+    for found in findings.filter(|found| found.code == Code::FloorRefused) {
+        let fields = json!({"rule": found.code, "action": action, "reason": found.message});
+        record_or_warn(&config.log(), Event::Denial, tool, fields);
+    }
 }
 
 /// Adds the floor's rule to a refusal for a revocation that is the floor's.

@@ -317,6 +317,7 @@ impl Guard {
     }
 
     fn how_to_approve(&self) -> String {
-        format!("Review it with `mcp-verify approve {}`, then restart the server", self.reporter.name)
+        let (name, end) = (&self.reporter.name, &self.rules.command_end);
+        format!("Review it with `mcp-verify approve {name}{end}`, then restart the server")
     }
 }

@@ -94,7 +94,7 @@ impl Guard {
 
     /// The lines that end a failure, with the command that gives the server the grants of these flags.
     pub(super) fn remedy(&self, flags: &str) -> String {
-        let (start, end) = &self.rules.grant_command;
+        let (start, end) = (&self.rules.grant_command, &self.rules.command_end);
         let how = "If the person wants to allow that, they can run this in a terminal, and then try again:";
         format!("\n{how}\n{start} {flags}{end}")
     }

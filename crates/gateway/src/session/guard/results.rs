@@ -94,10 +94,11 @@ impl Guard {
     fn vet_instructions(&mut self, result: &mut Value) {
         let instructions = result.get_mut("instructions").filter(|instructions| !instructions.is_null());
         if instructions.is_some_and(|instructions| !self.admit(Kind::Instructions, "", instructions)) {
-            let name = &self.reporter.name;
-            result["instructions"] =
-                format!("mcp-verify withheld this server's instructions; see `mcp-verify approve {name}`.")
-                    .into();
+            let (name, end) = (&self.reporter.name, &self.rules.command_end);
+            result["instructions"] = format!(
+                "mcp-verify withheld this server's instructions; see `mcp-verify approve {name}{end}`."
+            )
+            .into();
         }
         self.rules.surface.close(Kind::Instructions);
     }
