@@ -1,7 +1,7 @@
 //! The fuzz targets for a repository's config, and for the names of the files that other programs run.
 
 use super::git::{Document, SAFE_KEYS};
-use super::git_config::settings;
+use super::git_config::{expand, files_of_command, settings};
 use super::is_autorun;
 
 pub fn config_seeds() -> Vec<Vec<u8>> {
@@ -26,6 +26,18 @@ pub fn config(input: &[u8]) -> Option<()> {
     };
     let fixed = |text| Vec::from_iter(settings(text).filter(|(key, _)| !may_change(key)));
     assert_eq!(fixed(&old), fixed(&new));
+    Some(())
+}
+
+pub fn command_seeds() -> Vec<Vec<u8>> {
+    ["~/a/b --c 'd e'", "sh ~f/g", "h/i"].map(Vec::from).into()
+}
+
+/// A setting with a slash may be one path with spaces in it, and is protected as such however it splits into words.
+pub fn command(input: &[u8]) -> Option<()> {
+    let text = str::from_utf8(input).ok()?;
+    let files = files_of_command(text);
+    assert!(!text.contains('/') || expand(text).iter().all(|whole| files.contains(whole)));
     Some(())
 }
 
