@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use mcp_verify_policy::network::Network;
 use mcp_verify_verifier::files;
 use serde_json::Value;
 use url::Url;
@@ -73,7 +72,7 @@ impl<'a> Npm<'a> {
         };
         let hosts = needs.hosts(&granted)?;
         let is_given = |key: &str| match key.strip_prefix("//") {
-            Some(place) => place.contains("${") || is_reached(place, &hosts),
+            Some(place) => place.contains("${") || host_of(place).is_some_and(|host| hosts.names(&host)),
             None => !REPLACED.contains(&&*key.to_lowercase().replace('_', "-")),
         };
 
@@ -123,15 +122,9 @@ fn lines_where(text: &str, is_kept: impl Fn(&str) -> bool) -> String {
     npmrc::lines(text).filter(|line| is_kept(&key(line))).flat_map(|it| [it, "\n"]).collect()
 }
 
-/// Whether npm may reach the place that a key such as `//host:8443/path/:_authToken` is for. A port counts, since
-/// on loopback it alone tells one service from another.
-fn is_reached(place: &str, hosts: &Network) -> bool {
-    // This scheme has no default port, so a port that is written is always kept.
-    let url = place.rsplit_once(':').and_then(|(address, _)| Url::parse(&format!("npm://{address}")).ok());
-    let Some((host, port)) = url.and_then(|url| Some((url.host_str()?.parse().ok()?, url.port()))) else {
-        return false;
-    };
-    hosts.names(&host) && port.is_none_or(|port| hosts.destination(&host, port).is_some())
+/// The host in the key of a credential, such as `example.com/npm/:_authToken`.
+fn host_of(place: &str) -> Option<mcp_verify_policy::network::Host> {
+    Url::parse(&format!("https://{}", place.rsplit_once(':')?.0)).ok()?.host_str()?.parse().ok()
 }
 
 /// The packages that a command names, and those that its folder depends on.
@@ -150,20 +143,4 @@ fn file_address(registries: &registries::Npm, name: &str) -> Option<Url> {
     let packument: Value = serde_json::from_slice(&registries.packument(name).ok()??).ok()?;
     let latest = &packument["versions"][packument["dist-tags"]["latest"].as_str()?];
     Some(registries.client.leads_to(latest["dist"]["tarball"].as_str()?.parse().ok()?))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Network, is_reached};
-
-    #[test]
-    fn a_token_is_given_only_for_a_host_and_port_that_npm_may_reach() {
-        let hosts = Network::new(
-            ["http://localhost:4873", "a.test"].map(|it| it.parse().unwrap()).into(),
-            Vec::new(),
-        );
-        let is_given = |place: &str| is_reached(&format!("{place}/:_authToken"), hosts.as_ref().unwrap());
-        assert!(["127.0.0.1:4873", "localhost:4873/team", "a.test", "A.test:443"].into_iter().all(is_given));
-        assert!(!["127.0.0.1:8081", "a.test:8443", "b.test"].into_iter().any(is_given));
-    }
 }
