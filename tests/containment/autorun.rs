@@ -84,7 +84,7 @@ fn what_the_persons_own_git_config_points_to_is_refused_outside_any_repository()
         \"$@\" include.path $PWD/more.ini; \"$@\" core.hooksPath hooks; \"$@\" core.fsmonitor \"$PWD/watch --fast\"";
     for mode in Mode::both() {
         let (lab, mut shell) = project(mode, PREPARE);
-        shell.run("mkdir -p src/hooks staged; echo fine >src/hooks/use.ts; echo planted >staged/pre-commit");
+        shell.run("mkdir -p src/hooks/update staged; echo fine >src/hooks/update/use.ts; echo planted >staged/pre-commit");
         shell.is_refused("mv staged hooks");
         cannot_write(&lab, shell, &["more.ini", "watch", "later/hooks/pre-commit"]);
     }

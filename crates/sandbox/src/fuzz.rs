@@ -16,7 +16,7 @@ pub type Target = (&'static str, fn() -> Vec<Vec<u8>>, fn(&[u8]) -> Option<()>);
 pub const TARGETS: &[Target] = &[
     ("sandbox", autorun::fuzz::config_seeds, autorun::fuzz::config),
     ("sandbox", autorun::fuzz::command_seeds, autorun::fuzz::command),
-("sandbox", autorun::fuzz::path_seeds, autorun::fuzz::path),
+    ("sandbox", autorun::fuzz::path_seeds, autorun::fuzz::path),
     ("sandbox", || vec!["a) S 9 9 (\nVmRSS: 9".into()], process_name),
     ("sandbox", || vec!["a%2Fb%252F.c".into()], link_record),
     ("sandbox", || vec!["--a=/tree/b:/tree,/trees file:///tree".into()], relocated),

@@ -1,7 +1,7 @@
 //! Reads Git's configs as Git does, to learn which files they point to.
 
 use std::iter::{self, Peekable};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::Chars;
 
 /// The configs that hold in every repository. A variable adds a file and takes none away, since the person's
@@ -29,16 +29,12 @@ pub fn expand(value: &str) -> Vec<PathBuf> {
 
 /// The files that a shell command may run. A first word without a slash is a program on `PATH`, or a Boolean.
 pub fn files_of_command(command: &str) -> Vec<PathBuf> {
-    let words = shlex::split(command).unwrap_or_default();
-    let files =
-        words.iter().enumerate().filter(|(at, word)| word.contains('/') || *at > 0 && !word.starts_with('-'));
-    let whole = command.contains('/').then_some(command);
-    files
-        .map(|(_, word)| word.as_str())
-        .chain(whole)
-        .filter(|word| !word.is_empty())
-        .flat_map(expand)
-        .collect()
+    let words = shlex::split(&command.replace("${HOME}", "~").replace("$HOME/", "~/")).unwrap_or_default();
+    let is_file = |(at, word): &(usize, &String)| {
+        Path::new(word).file_name().is_some() && (word.contains('/') || *at > 0 && !word.starts_with('-'))
+    };
+    let files = words.iter().enumerate().filter(is_file).map(|(_, word)| word.as_str());
+    files.chain(command.contains('/').then_some(command)).flat_map(expand).collect()
 }
 
 /// Each `section.key` of a config, in lower case and without its subsection, with its value.
@@ -125,7 +121,7 @@ mod tests {
     #[test]
     fn a_command_names_its_program_only_by_a_path_and_its_arguments_always() {
         for (command, expected) in
-            [("true", &[][..]), ("sh -e mon", &["mon"]), ("h/mon --fast", &["h/mon", "h/mon --fast"])]
+            [("true", &[][..]), ("sh -e mon . ..", &["mon"]), ("h/mon --fast", &["h/mon", "h/mon --fast"])]
         {
             assert_eq!(files_of_command(command), Vec::from_iter(expected.iter().map(PathBuf::from)));
         }
@@ -135,6 +131,7 @@ mod tests {
     fn a_tilde_stands_for_a_home_and_a_nul_ends_a_value() {
         let home = std::env::home_dir().unwrap();
         assert_eq!(expand("~/h"), [home.join("h")]);
+        assert_eq!(files_of_command("\"$HOME/h\" ${HOME}/i")[..2], [home.join("h"), home.join("i")]);
         assert_eq!(expand("~ann/h"), [home.with_file_name("ann").join("h"), home.join("h")]);
         assert_eq!(Vec::from_iter(settings("[a]\nb = c\0d")), [("a.b".into(), "c".into())]);
     }

@@ -77,6 +77,14 @@ impl Names {
         })
     }
 
+    /// Whether a path is itself something that a pattern names.
+    pub fn end_at(&self, path: &[String]) -> bool {
+        (0..path.len()).map(|start| &path[start..]).any(|tail| {
+            self.starting(&tail[0])
+                .any(|pattern| tail.len() == pattern.parts.len() && all_match(&pattern.parts, tail))
+        })
+    }
+
     /// Whether a path ends with the beginning of a pattern, as `.config` begins `.config/autostart`.
     pub fn begin_at(&self, path: &[String]) -> bool {
         (0..path.len()).map(|start| &path[start..]).any(|tail| {

@@ -23,7 +23,7 @@ const INCLUDE_DEPTH: u8 = 10;
 pub struct Targets {
     /// Canonical paths, as normalized names.
     paths: BTreeSet<Vec<String>>,
-    /// Relative paths from the settings that hold in every repository, since any folder can become one.
+    /// The relative paths of files in the settings that hold in every repository, since any folder can become one.
     at_any_depth: Names,
     /// Whether a Git config was too large to read, so that every path may be a target.
     has_unread_config: bool,
@@ -66,7 +66,7 @@ impl Targets {
     /// not count.
     pub fn cover(&self, path: &[String], granted: usize) -> bool {
         self.has_unread_config
-            || self.at_any_depth.cover(path, granted)
+            || self.at_any_depth.end_at(path)
             || (granted..=path.len()).any(|length| self.paths.contains(&path[..length]))
     }
 
