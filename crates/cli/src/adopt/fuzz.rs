@@ -18,6 +18,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         r#"{"s": {"a": {"command": " ''", "args": ["a"]}, "b": {"command": "'/no such/b'"}}}"#,
         "[s]\na = { command = 'a', env = { A = 'b' } }\nb.command = 'b'\nc.url = 'https://a.test'",
         r#"{"s": {"a": {"headers": {"A": "b"}, /* c */ "type": "sse", "url": "u", "env": {},}}}"#,
+        r#"{"s": {"a": {"headers": {"A": "b"}, "url": "u", "envs": {"B": "c"}}}}"#,
         "[s.a]\nurl = 'u' # c\nenv.B = 'c'\n[s.a.headers]\nA = \"it's\"",
     ];
     configs.map(Vec::from).into()

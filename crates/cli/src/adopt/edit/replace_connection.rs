@@ -117,17 +117,10 @@ impl ReplaceConnection {
         let (spans, anchor) = (spans.into_iter().collect::<Option<Vec<_>>>(), anchor(&edited, keys)?);
         let reverse =
             spans.map(|spans| splice::reverse(document, &splices, anchor, &spans)).unwrap_or_default();
-        Ok((
-            edited,
-            Self {
-                keys: keys.into(),
-                tool: tool.into(),
-                old,
-                moved: change.moved.clone(),
-                added_table,
-                reverse,
-            },
-        ))
+        let (keys, moved) = (keys.into(), change.moved.clone());
+        let step = Self { keys, tool: tool.into(), old, moved, added_table, reverse };
+        step.undo(&edited).context("its change could not be undone")?;
+        Ok((edited, step))
     }
 
     pub(super) fn undo(&self, document: &Document) -> Result<Option<Document>> {
@@ -180,7 +173,7 @@ fn command_settings(
     let settings = WRITTEN.into_iter().zip([kind, Some(command), args, forwarded]);
     (
         settings.filter_map(|(key, value)| Some((key.into(), value?))).collect(),
-        if is_list { "environment" } else { "env" },
+        if is_list { "environment" } else { entry.env_key() },
     )
 }
 
