@@ -118,4 +118,9 @@ fn a_projects_entry_is_not_started_with_anything_of_the_persons_until_they_agree
 
     host_with(&lab, "project/.mcp.json", entry("LAB/project/data"));
     on_terminal(&lab, &adopt(), "n\n").exits(1).prints("Pin these servers").omits("Start it once");
+
+    let mut with_variable = entry("LAB/project/data");
+    with_variable["a"]["env"] = json!({"DB_PATH": "./data/${MINE}.db"});
+    host_with(&lab, "project/.mcp.json", with_variable);
+    adopt().env("MINE", "abc123").finish().exits(1).prints("your MINE").omits("starting");
 }

@@ -1,6 +1,7 @@
 //! Models the folder, variables and placeholders that a host would give an entry when starting it.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -17,13 +18,20 @@ pub struct EntryContext<'a> {
     search: Option<&'a str>,
     /// The entry's variables as it writes them, with those of its `envFile` and those that the host forwards.
     pub written: BTreeMap<String, String>,
+    /// The person's variables whose values have been filled in so far.
+    pub own_variables: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> EntryContext<'a> {
     pub fn new(entry: &'a Entry, local: &'a Local) -> Result<Self> {
         let search = local.env.get("PATH").map(String::as_str);
-        let mut context =
-            Self { project: entry.project.as_deref(), cwd: None, search, written: BTreeMap::new() };
+        let mut context = Self {
+            project: entry.project.as_deref(),
+            cwd: None,
+            search,
+            written: BTreeMap::new(),
+            own_variables: RefCell::default(),
+        };
         if let Some(cwd) = &local.cwd {
             let folder = context.path(cwd).filter(|folder| folder.is_dir());
             context.cwd = Some(folder.context("its `cwd` is no folder, or one that only the host knows")?);
@@ -66,7 +74,9 @@ impl<'a> EntryContext<'a> {
             "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" => text_of(self.project?),
             "workspaceFolderBasename" => text_of(self.project?.file_name()?.as_ref()),
             "pathSeparator" | "/" => Some("/".into()),
-            variable => std::env::var(variable).ok(),
+            variable => std::env::var(variable)
+                .ok()
+                .inspect(|_| _ = self.own_variables.borrow_mut().insert(variable.into())),
         })
     }
 

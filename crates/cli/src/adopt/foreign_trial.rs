@@ -2,6 +2,7 @@
 //!
 //! The trial launch comes before `adopt` asks whether to change anything, and a no does not undo what it did.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
@@ -9,36 +10,31 @@ use anyhow::{Result, ensure};
 
 use super::access::excludes_home;
 use crate::base::{canonical, terminal};
-use crate::hosts::{Local, Location, Scope, has_placeholder};
+use crate::hosts::{Location, Scope};
 use crate::tool::grants::{Grant, Kind};
 
 pub struct ForeignTrial<'a> {
     /// The folder whose author wrote the entry, and which its server may use without a question.
     project: Option<&'a Path>,
-    has_placeholders: bool,
 }
 
 impl<'a> ForeignTrial<'a> {
-    pub fn new(location: &'a Location, entry: &Local) -> Self {
+    pub fn new(location: &'a Location) -> Self {
         let project =
             if let Scope::Project(folder) = &location.scope { Some(folder.as_path()) } else { None };
-        Self {
-            project: project.filter(|folder| excludes_home(folder)),
-            has_placeholders: entry.words.iter().any(|word| has_placeholder(word)),
-        }
+        Self { project: project.filter(|folder| excludes_home(folder)) }
     }
 
     /// Fails unless the server would get nothing of the person's, or they agree.
-    pub fn confirm(&self, entry: &str, grants: &[Grant]) -> Result<()> {
+    pub fn confirm(&self, entry: &str, grants: &[Grant], own_variables: &BTreeSet<String>) -> Result<()> {
         let is_in_project = |grant: &&Grant| {
             matches!(grant.kind, Kind::Read | Kind::Write)
                 && self.project.is_some_and(|project| canonical(&grant.value).starts_with(canonical(project)))
         };
         let mut given: Vec<_> =
             grants.iter().filter(|grant| !is_in_project(grant)).map(Grant::to_string).collect();
-        given.extend(
-            self.has_placeholders.then(|| "your values for the placeholders in its arguments".into()),
-        );
+        let may_be_secret = |name: &&String| !["HOME", "PATH"].contains(&name.as_str());
+        given.extend(own_variables.iter().filter(may_be_secret).map(|name| format!("your {name}")));
         if given.is_empty() {
             return Ok(());
         }

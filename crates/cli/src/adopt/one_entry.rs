@@ -62,8 +62,7 @@ impl Adoption<'_> {
         let mut proposal = Proposal::new(entry, local, location, &mut self.tools.programs)?;
         proposal.follow_addresses(self.tools.config)?;
         proposal.more.extend(self.given(&entry.name).cloned());
-        proposal.foreign =
-            (location.is_foreign() && !self.options.yes).then(|| ForeignTrial::new(location, local));
+        proposal.foreign = (location.is_foreign() && !self.options.yes).then(|| ForeignTrial::new(location));
         let (request, replaced) = (&mut proposal.request, proposal.replaced);
         request.trial.explain = self.options.explain;
         let copied: Vec<_> = request.env.keys().map(String::as_str).collect();

@@ -159,7 +159,7 @@ impl<'a> Tools<'a> {
     }
 
     fn install(&mut self, name: &ToolName, proposal: &mut Proposal<'_>) -> Result<Candidate> {
-        let Proposal { request, data, installed_in, more, foreign, .. } = proposal;
+        let Proposal { request, data, installed_in, more, own_variables, foreign, .. } = proposal;
         let mut origin = None;
         let mut candidate =
             install::prepare(self.config, &mut self.programs, request, |request, own, used, notes| {
@@ -174,7 +174,7 @@ impl<'a> Tools<'a> {
             })?;
         candidate.grant(more)?;
         if let Some(foreign) = foreign {
-            foreign.confirm(data.entry, &candidate.grants()?)?;
+            foreign.confirm(data.entry, &candidate.grants()?, own_variables)?;
         }
         candidate.try_out(&request.trial, Reach::Granted)?;
         self.origins.extend(origin.map(|origin| (name.clone(), origin)));

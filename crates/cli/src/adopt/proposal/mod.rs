@@ -2,6 +2,7 @@
 
 mod variables;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -44,6 +45,8 @@ pub struct Proposal<'a> {
     /// Why it may need a path that cannot be named here.
     pub doubts: Vec<String>,
     pub notes: Vec<String>,
+    /// The person's variables whose values its placeholders take.
+    pub own_variables: BTreeSet<String>,
     /// What to ask the person before the server is first started, if anything.
     pub foreign: Option<ForeignTrial<'a>>,
 }
@@ -83,6 +86,7 @@ impl<'a> Proposal<'a> {
             tokens: Vec::new(),
             doubts: Vec::new(),
             notes: Vec::new(),
+            own_variables: BTreeSet::new(),
             foreign: None,
         };
         if let Source::Path { path, .. } = proposal.request.source.clone() {
@@ -93,6 +97,7 @@ impl<'a> Proposal<'a> {
         }
         proposal.take_arguments(&local.words[replaced..], &context, &policy)?;
         proposal.take_variables(&context, &policy)?;
+        proposal.own_variables = context.own_variables.take();
         Ok(proposal)
     }
 
