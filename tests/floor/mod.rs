@@ -98,6 +98,8 @@ fn a_folder_is_allowed_by_its_real_path_and_never_by_what_it_calls_itself() {
     run(&lab, "audit").exits(1).prints("floor-refused");
     run(&lab, "add allowed/good --name again --yes").exits(2).mentions("not under `allow`");
     lab.run("log show --event denial --tool again").succeeds().prints("floor-refused").prints("install");
+    run(&lab, "add npm:@a/server-mail --yes").exits(2);
+    lab.run("log show --event denial --tool mail").succeeds().prints("floor-refused");
     let sign = "sign tools/good --key keys/release.key --out signed.json --surface -- sh main.sh";
     run(&lab, sign).exits(2).mentions("not under `allow`");
     lab.run("log show").succeeds().prints("floor-refused");

@@ -20,7 +20,7 @@ pub struct Args {
     source: String,
     /// Your name for the tool [default: from the source's]
     #[arg(long, value_name = "N", value_parser = |name: &str| ToolName::try_from(name.to_owned()))]
-    pub name: Option<ToolName>,
+    name: Option<ToolName>,
     /// A variable to set, written to the config; for a secret, use --pass-env
     #[arg(long, value_name = "VAR=VALUE")]
     env: Vec<String>,
@@ -54,6 +54,19 @@ pub struct Args {
     options: Options,
     #[command(flatten)]
     access: Access,
+}
+
+impl Args {
+    /// The tool's name in the log, for a refusal that comes before the tool has one.
+    pub fn logged_name(&self) -> String {
+        let of_url = || install::remote::default_name(&self.source.parse().ok()?);
+        let name = self
+            .name
+            .clone()
+            .or_else(of_url)
+            .or_else(|| Source::parse(&self.source).ok()?.default_name().ok());
+        name.map_or("unnamed".into(), |name| name.to_string())
+    }
 }
 
 pub fn run(home: &Home, args: Args) -> Result<Status> {

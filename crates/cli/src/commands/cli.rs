@@ -132,7 +132,7 @@ impl Cli {
         };
         match self.command {
             Command::Add(args) => {
-                let name = args.name.as_ref().map(ToString::to_string).unwrap_or_default();
+                let name = args.logged_name();
                 add::run(&home()?, *args).inspect_err(|cause| log_refusal(&name, "install", cause))
             }
             Command::Grant(args) => {

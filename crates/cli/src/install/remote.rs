@@ -281,7 +281,7 @@ impl Change {
 }
 
 /// Derives a tool's name from a URL, such as `linear` for `mcp.linear.app`.
-fn default_name(url: &Endpoint) -> Option<ToolName> {
+pub fn default_name(url: &Endpoint) -> Option<ToolName> {
     let (labels, _) = url.url().domain()?.rsplit_once('.')?;
     labels.split('.').find(|label| !["api", "mcp", "www"].contains(label))?.to_owned().try_into().ok()
 }

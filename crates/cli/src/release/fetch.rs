@@ -106,7 +106,7 @@ fn is_signed_here(local: &LocalTool<'_>) -> Result<bool> {
 
 /// Judges a tool under the revocations that were just stored.
 fn check_after_fetch(config: &Config, name: &str) -> Result<Status> {
-    let verdict = match LocalTool::new(config, config.tool(name)?)?.verify() {
+    let verdict = match LocalTool::new(config, config.tool(name)?)?.verify_for_launch() {
         Ok(tool) => Verdict::passed(name, &tool),
         Err(refusal) => Verdict::refused(name, &refusal),
     };

@@ -163,15 +163,18 @@ impl<'a> Check<'a> {
             true => format!("mcp-verify update {} --signer NEW.pem", self.tool),
             false => "--signer NEW.pem".into(),
         };
-        lines.push(match findings[0].code {
-// A refusal names the release only if its signature held, so the key is not what is revoked.
-Code::Revoked if refusal.signed_as().is_some() => "Nothing was changed. Choose another release. One that you name, \
-    as with `update --to VERSION`, need not wait for the cool-down.".into(),
-Code::SignerUntrusted | Code::Revoked => format!(
-                "Nothing was changed. If the publisher has a new key, confirm it by another channel, then use: {command}"
-            ),
-            _ => "Nothing was changed. Choose another release, or tell the publisher.".into(),
-        });
+        let advice = match findings[0].code {
+            // A refusal names the release only if its signature held, so the key is not what is revoked.
+            Code::Revoked if refusal.signed_as().is_some() => {
+                "Choose another release. One that you name, as with `update --to`, skips the cool-down."
+                    .into()
+            }
+            Code::SignerUntrusted | Code::Revoked => {
+                format!("If the publisher has a new key, confirm it by another channel, then use: {command}")
+            }
+            _ => "Choose another release, or tell the publisher.".into(),
+        };
+        lines.push(format!("Nothing was changed. {advice}"));
         anyhow!(Refused(lines))
     }
 }
