@@ -54,9 +54,8 @@ fn protect(mut profile: Profile, config: &Config, user: User) -> Profile {
         .extend(config.file.keys.values().map(|public| home.resolve(public).with_extension("key")));
 
     profile.protected = [trust_files(config), user.host_configs].concat();
-    profile
-        .protected
-        .extend(homes.iter().flat_map(|home| home.trusted_paths().into_iter().chain([home.store()])));
+    profile.protected.extend(homes[1..].iter().flat_map(Home::trusted_paths));
+    profile.protected.extend(homes.iter().map(Home::store));
     let code = config.file.local_tools().flat_map(|tool| tool.runtime.iter().chain([&tool.path]));
     profile.protected.extend(code.map(|path| home.resolve(path)));
     profile.home = user.home;

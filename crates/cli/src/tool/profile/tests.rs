@@ -67,7 +67,8 @@ fn no_grant_changes_what_decides_a_verdict_or_runs_outside_the_sandbox() {
         &folder,
         "data/mcp-verify.toml data/mcp-verify.lock data/bin/mcp-verify data/registry data/advisories data/store \
          data/release.pem data/manifest.json data/ca.pem data/input.json data/output.json data/alert data/token \
-         host.json tree node",
+         host.json tree node usual/config/c.toml usual/config/mcp-verify.lock usual/data/bin/mcp-verify usual/data/registry \
+         usual/data/advisories usual/data/store",
     );
     expected.push(std::env::current_exe().unwrap());
     expected.sort();
