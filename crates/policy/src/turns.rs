@@ -115,6 +115,7 @@ impl Tokens {
 
     /// Starts a new conversation, in which no earlier token works.
     pub fn reset(&mut self) {
+        // #[gamma::skip(stmt, reason = "The next line alone ends the earlier tokens.")]
         (self.conversation, self.issued) = (self.conversation + 1, 0);
         self.outstanding.clear();
     }
@@ -173,6 +174,26 @@ mod tests {
         let unanswered = tokens.issue(7, b"send");
         tokens.reset();
         assert_eq!(tokens.redeem(&unanswered, b"send"), None);
+    }
+
+    #[test]
+    fn calls_since_a_question_still_count_after_its_answer_and_under_another_limit() {
+        let mut turns = Turns::new(None);
+        (0..3).for_each(|_| turns.count());
+        let asked_at = turns.total();
+        (0..2).for_each(|_| turns.count());
+        turns.renew_from(asked_at);
+        turns.set_limit(Some(2));
+        assert_eq!((asked_at, turns.calls(), turns.is_spent()), (3, 2, true));
+    }
+
+    #[test]
+    fn an_unanswered_token_does_not_get_in_the_way_of_the_next_conversation() {
+        let mut tokens = Tokens::new();
+        tokens.issue(1, b"send");
+        tokens.reset();
+        let token = tokens.issue(2, b"send");
+        assert_eq!(tokens.redeem(&token, b"send"), Some(2));
     }
 
     #[test]

@@ -12,6 +12,8 @@ use crate::{Digest, Error, Manifest, PublicKey, SigningKey, bounded, files};
 
 const IN_TOTO: &str = "application/vnd.in-toto+json";
 pub(crate) const MAX_MIB: u64 = 128;
+/// Base64 adds a third, and a MiB is kept for the signatures.
+const MAX_PAYLOAD_BYTES: u64 = ((MAX_MIB - 1) << 20) / 4 * 3;
 /// Every signature is tried against every trusted key, so their number bounds the work.
 pub(crate) const MAX_SIGNATURES: usize = 32;
 
@@ -56,8 +58,8 @@ impl Envelope {
     /// Wraps a manifest, with no signature yet.
     pub fn new(manifest: &Manifest) -> Result<Self, Error> {
         let payload = manifest.to_payload()?;
-        // Base64 adds a third, and a MiB is kept for the signatures.
-        if payload.len() as u64 / 3 * 4 > (MAX_MIB - 1) << 20 {
+        // #[gamma::skip(cond.always_false, relational.gt_to_ge, reason = "Untested: it takes a 95 MiB manifest.")]
+        if payload.len() as u64 > MAX_PAYLOAD_BYTES {
             return Err(invalid!("the manifest would pass the limit of {MAX_MIB} MiB; sign a smaller tree"));
         }
         Ok(Self::wrap(IN_TOTO, &payload))

@@ -77,6 +77,7 @@ impl Revocations {
 
     /// The revoked digest that is the `sha256sum` of this manifest's file, as it is saved now or as
     /// it was before a countersignature.
+    // #[gamma::skip(cond.always_false, reason = "The early return only saves time.")]
     pub(crate) fn of_saved(&self, envelope: &Envelope) -> Option<Digest> {
         if self.digests.is_empty() {
             return None;
@@ -85,6 +86,7 @@ impl Revocations {
     }
 
     /// The digest of this file, if that is revoked.
+    // #[gamma::skip(cond.always_false, reason = "The early return only saves time.")]
     pub(crate) fn of_file(&self, path: &Path) -> Option<Digest> {
         if self.digests.is_empty() {
             return None;
@@ -107,6 +109,7 @@ impl Revocations {
             matches.push(Match::new(digest, format!("the manifest {digest} is revoked")));
         }
         // The subject of a single file is that file's digest, which is matched with the entries.
+        // #[gamma::skip(logical.and_remove_left, reason = "The first condition only saves time.")]
         if !self.digests.is_empty()
             && manifest.kind() == Kind::Tree
             && let Some(subject) = self.digests.get(&manifest.subject())

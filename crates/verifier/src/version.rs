@@ -67,6 +67,7 @@ impl Requirement {
         self.covers(version).unwrap_or_else(|| {
             let neighbours = NormalizedVersion::of(version).neighbours();
             // A bound that is itself a prerelease can lie between the neighbours.
+            // #[gamma::skip(iter, reason = "Both neighbours have the same major and minor.")]
             let is_near_prerelease = |bound: &Comparator| {
                 !bound.pre.is_empty()
                     && neighbours
@@ -142,6 +143,7 @@ fn within(bound: &Comparator, version: &Version) -> bool {
             &bound.pre,
         )),
     };
+    // #[gamma::skip(match_arm, reason = "The last arm gives the same answer for `>=`.")]
     match bound.op {
         Op::Exact | Op::Wildcard => order.is_eq(),
         Op::Greater => order.is_gt(),
@@ -224,6 +226,8 @@ mod tests {
             ("1.0.0", "1.0.post0", Some(false)),
             ("=1.4.1, =1.4.2", "1.4.1", Some(true)),
             ("=1.4.1, =1.4.2", "1.4.3", Some(false)),
+            ("=1.4.1, <1", "1.4.1", Some(false)),
+            ("== 1.0.post1", "1.0.post1", Some(true)),
             ("nightly", "Nightly", Some(true)),
             ("=1.4", "1.4.7-rc.1", Some(true)),
             ("=1.4", "1.40.0", Some(false)),
@@ -253,6 +257,9 @@ mod tests {
             ("<2.9.0", "2.9.0rc1", true),
             (">=3", "2.9.0rc1", false),
             (">2.9.0-b.1, <2.9.0-rc.2", "2.9.0rc1", true),
+            (">2.9.0-b.1, <2.9.0", "2.9.0rc1", true),
+            ("<2.1.0-rc.1", "2.9.0rc1", false),
+            ("<1.9.0-rc.1", "2.9.0rc1", false),
             ("<4.8", "4.8.0.76", false),
             ("<2", "1!3.0", true),
         ] {
@@ -267,6 +274,8 @@ mod tests {
     #[test]
     fn only_bounds_that_exclude_each_other_are_contradictory() {
         for (range, expected) in [
+            ("*", false),
+            ("<0", false),
             ("<1, >2", true),
             (">1.2, <1.2.5", true),
             (">1.2.3, <1.2.5", false),

@@ -101,13 +101,16 @@ fn run(home: &Home, settings: &credential::Credential, words: &[String]) -> Resu
     let mut child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
     let (mut output, (send, printed)) =
         (BufReader::new(child.stdout.take().context("no pipe")?), mpsc::channel());
+    // #[gamma::skip(stmt, reason = "Without it the tests hang.")]
     thread::spawn(move || {
         let mut line = String::new();
+        // #[gamma::skip(arith, reason = "Any limit above the longest value will do.")]
         let _ = send.send(output.by_ref().take(2 * MAX_BYTES as u64).read_line(&mut line).map(|_| line));
         io::copy(&mut output, &mut io::sink())
     });
     let limit = settings.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, NonZeroU64::get);
     let (started, timeout) = (Instant::now(), Duration::from_millis(limit));
+    // #[gamma::skip(relational.lt_to_le, reason = "One instant makes no difference.")]
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,

@@ -95,6 +95,7 @@ impl Injector {
     }
 
     /// Serves a connection to its end. `hello` is what has been read from the client.
+    // #[gamma::skip(fn_value, reason = "It needs the relay's sockets, so tests/credentials tests it.")]
     pub(crate) fn serve(
         self: &Arc<Self>,
         shared: &Arc<Shared>,

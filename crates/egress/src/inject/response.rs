@@ -65,6 +65,7 @@ pub fn scrub(
         head.extensions.remove::<ReasonPhrase>();
     }
     let is_chunked = head.headers.remove(header::TRANSFER_ENCODING).is_some();
+    // #[gamma::skip(cond.always_false, stmt, reason = "hyper drops that header too, but does not promise to.")]
     if is_chunked {
         head.headers.remove(header::CONTENT_LENGTH);
     }
@@ -96,6 +97,7 @@ impl Body for Scrubbed {
                 Some(Err(cause)) => return Poll::Ready(Some(Err(cause))),
                 None => true,
             };
+            // #[gamma::skip(cond.always_false, stmt.delete_assign, reason = "With either change the tests hang.")]
             let settled = if has_ended {
                 this.body = None;
                 this.scrubber.scrub(&mut this.kept);

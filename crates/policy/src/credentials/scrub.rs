@@ -51,6 +51,7 @@ impl Scrubber {
             }
         }
         let has_other_marks = !pairs.keys().flat_map(|form| form.bytes()).all(is_token_byte);
+        // #[gamma::skip(relational, reason = "It only trades memory for speed.")]
         let is_large = pairs.keys().map(String::len).sum::<usize>() > MAX_DFA_BYTES;
         let search = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
@@ -113,6 +114,7 @@ fn forms(value: &str) -> impl Iterator<Item = String> {
 fn with_escapes(text: String) -> impl Iterator<Item = String> {
     let choices = ESCAPES.into_iter().flat_map(|escapes| (0..8).map(move |choice| (escapes, choice)));
     choices.map(move |(escapes, choice)| {
+        // #[gamma::skip(relational, reason = "The opposite choice is made too.")]
         let chosen = (0..3).filter(|index| choice & (1_u8 << index) != 0);
         chosen.fold(text.clone(), |text, index: usize| text.replace(BASE64_MARKS[index], escapes[index]))
     })

@@ -353,3 +353,14 @@ fn rules_hold_however_a_server_reads_the_request() {
         assert!(rule.parse::<Rule>().is_err(), "{rule}");
     }
 }
+
+#[test]
+fn a_stream_keeps_back_no_part_of_a_value_that_it_has_replaced() {
+    let scrubber = Scrubber::new(&[credential(REAL)]);
+    let second = REAL.len() + 1..2 * REAL.len() + 1;
+    for length in 0..400 {
+        let mut bytes = format!("{REAL} {REAL}{}", "a".repeat(length)).into_bytes();
+        let settled = scrubber.scrub_stream(&mut bytes);
+        assert!(settled == second.start || settled >= second.end, "{length}");
+    }
+}

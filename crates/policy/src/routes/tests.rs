@@ -1,4 +1,4 @@
-use super::{Conversation, Route, Routes, Unlisted, Verdict};
+use super::{Conversation, Decision, Reason, Route, Routes, Unlisted, Verdict};
 
 fn routes(allow: &str, ask: &str, unlisted: Unlisted) -> Routes {
     let parse = |list: &str| list.split_whitespace().map(|route| route.parse().unwrap()).collect::<Vec<_>>();
@@ -184,4 +184,56 @@ fn a_route_that_could_not_match_as_it_reads_is_an_error() {
     }
     assert_eq!(Route::exact("a", "b", "*"), None);
     assert_eq!(Route::exact("a/t::c", "b", "x"), None);
+}
+
+#[test]
+fn a_call_to_an_untrusted_tool_forgets_where_its_server_was_carried() {
+    let routes = routes("a::b::x b::c::y b::a::* a/fetch::c::y", "", Unlisted::Deny);
+    assert_eq!(play(&routes, "a.r b.x c.y"), "Allow Allow Allow");
+    assert_eq!(play(&routes, "a.r b.x a.fetch c.y"), "Allow Allow Allow Deny");
+}
+
+#[test]
+fn a_servers_ask_route_holds_for_its_untrusted_tool_even_where_calls_are_only_observed() {
+    assert_eq!(play(&routes("", "a::b::x", Unlisted::Observe), "a.fetch b.y b.x"), "Allow Allow Ask");
+}
+
+#[test]
+fn consent_is_the_reason_for_its_source_and_does_not_outrank_a_denial() {
+    let reasons = |decision: &Decision| {
+        Vec::from_iter(decision.reasons().map(|(source, why)| (source.to_owned(), why.clone())))
+    };
+    let mut conversation = Conversation::default();
+    conversation.add_source("a");
+    let asked = conversation.decide(&routes("", "*::b::x", Unlisted::Ask), "b", "x");
+    assert_eq!(reasons(&asked), [("a".into(), Reason::Asked("*::b::x".parse().unwrap()))]);
+
+    conversation.remember(&conversation.decide(&Routes::default(), "b", "x"));
+    assert_eq!(
+        reasons(&conversation.decide(&Routes::default(), "b", "x")),
+        [("a".into(), Reason::Consented)]
+    );
+    assert_eq!(conversation.decide(&routes("", "", Unlisted::Deny), "b", "x").verdict, Verdict::Deny);
+}
+
+#[test]
+fn routes_are_found_by_their_target_and_an_ask_route_is_added_once() {
+    let mut routes = routes("a::b::x a::c::x", "a::*::y", Unlisted::Ask);
+    assert_eq!([(); 2].map(|()| routes.add_ask("a::b::z".parse().unwrap())), [true, false]);
+    assert_eq!(Vec::from_iter(routes.to("b").map(Route::to_string)), ["a::b::x", "a::b::z"]);
+    assert_eq!(Vec::from_iter(routes.asking_about("b").map(Route::to_string)), ["a::b::z", "a::*::y"]);
+}
+
+#[test]
+fn reach_takes_a_wildcard_target_for_every_server_and_lists_a_route_once() {
+    for (source, allow, ask, expected) in [
+        ("a", "a::*::x b::c::y b/u::d::z", "", "a::*::x Allow, b::c::y Allow"),
+        ("a", "*::*::x", "", "*::*::x Allow"),
+        ("a", "a::b::x", "a::b::x", "a::b::x Ask"),
+        ("a/u", "a/u::*::x a/u::b::y", "a::*::*", "a/u::*::x Allow, a/u::b::y Ask"),
+    ] {
+        let reached = routes(allow, ask, Unlisted::Deny).reach(source);
+        let shown = reached.iter().map(|reach| format!("{} {:?}", reach.route, reach.verdict));
+        assert_eq!(Vec::from_iter(shown).join(", "), expected);
+    }
 }

@@ -156,3 +156,14 @@ fn an_inspector_can_refuse_a_file_that_matches() {
     assert_eq!(codes(verdict("exec")), []);
     assert_eq!(lines(verdict("eval")), ["pattern-blocked: eval.js: eval"]);
 }
+
+#[test]
+fn a_manifest_compares_itself_with_a_tree_and_says_how_a_mode_changed() {
+    let tool = Tool::of(&["a"]);
+    let set_mode = |mode| fs::set_permissions(tool.root.join("a"), Permissions::from_mode(mode)).unwrap();
+    set_mode(0o755);
+    let manifest = draft().scan(&tool.root).unwrap();
+    assert_eq!(codes(manifest.compare(&tool.root)), []);
+    set_mode(0o644);
+    assert_eq!(lines(manifest.compare(&tool.root)), ["mode-changed: a: it is no longer executable"]);
+}

@@ -1,7 +1,8 @@
-//! Each trust decision, stated once and quickly: `cargo mutants` runs these for every mutant.
+//! Each trust decision, stated once and quickly: the mutation tests run these for every mutant.
 
 mod files;
 mod manifests;
+mod revocations;
 mod signatures;
 
 use std::fs;

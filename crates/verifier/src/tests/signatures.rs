@@ -142,3 +142,11 @@ fn a_flat_manifest_passes_only_where_it_is_asked_for() {
     tool.write("a", "b");
     assert_eq!(codes(flat.verify(&file, &manifest)), [FileModified]);
 }
+
+#[test]
+fn a_broken_signature_of_a_trusted_key_is_named_before_a_strangers() {
+    let tool = Tool::of(&["a"]);
+    let mut envelope = tool.signed_by(draft(), &[&tool.key, &key()]);
+    envelope.signatures[0].bytes[0] ^= 1;
+    assert_eq!(codes(tool.trust().verify_manifest(&envelope)), [SignatureInvalid]);
+}

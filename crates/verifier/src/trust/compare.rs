@@ -60,7 +60,9 @@ pub(crate) fn compare(
         found.into_iter().map(|finding| finding.at(path)).collect::<Vec<_>>()
     };
     // One file cannot be split between cores, so the largest start first and small ones fill the gaps.
+    // #[gamma::skip(relational, reason = "It changes only the order of hashing.")]
     let mut large: Vec<_> = present.extract_if(.., |(entry, _)| entry.size() >= LARGE_BYTES).collect();
+    // #[gamma::skip(iter, reason = "It changes only the order of hashing.")]
     large.sort_by_key(|(entry, _)| Reverse(entry.size()));
     let (large, small) = rayon::join(
         || large.iter().par_bridge().map(judge).collect::<Vec<_>>(),
@@ -125,6 +127,7 @@ fn differences(
         (&Content::File { size, sha256, executable }, Node::File) => {
             let mut findings = Vec::new();
             let mut file = listing.open(name)?;
+            // #[gamma::skip(logical.and_remove_left, reason = "The digest would differ too.")]
             let intact = file.metadata.len() == size && {
                 let copy = mirror.map(|mirror| mirror.create(entry)).transpose()?;
                 let (digest, kept) = file.hash(copy.as_ref(), inspector.map_or(0, |it| it.wanted(name)))?;

@@ -165,6 +165,7 @@ impl Trust {
             }
             _ => self.revoked.of_file(manifest).filter(|_| self.flat),
         };
+        // #[gamma::skip(cond.always_false, reason = "It only saves time.")]
         let revoked_file = if self.revoked.digests.is_empty() { None } else { saved() };
         let mut findings = self.manifest_findings(&Signed { revoked_file, ..tool.signed.clone() });
 
@@ -308,6 +309,7 @@ impl Trust {
             let message = format!("version {} does not meet the requirement {required}", manifest.version());
             findings.push(Finding::new(Code::VersionRefused, message));
         }
+        // #[gamma::skip(relational.le_to_lt, reason = "One instant makes no difference.")]
         if let Some(expiry) = manifest.expires().filter(|expiry| *expiry <= Timestamp::now()) {
             findings.push(Finding::new(Code::Expired, format!("the manifest expired at {expiry}")));
         }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 /// A static binary cannot load the modules that know a directory service's accounts, so the system's own
 /// `getent` is asked about those that `/etc/passwd` lacks.
+// #[gamma::skip(fn_value, reason = "It reads this machine, so tests/floor tests it.")]
 #[cfg(unix)]
 pub fn home() -> Result<PathBuf> {
     use anyhow::Context;

@@ -65,6 +65,7 @@ pub struct Written {
 }
 
 impl Floor {
+    // #[gamma::skip(fn_value, reason = "It reads this machine, so tests/floor tests it.")]
     pub fn load() -> Result<Self> {
         let load =
             || file::read(PATH.as_ref())?.map_or_else(|| Ok(Self::default()), |text| Self::parse(&text));

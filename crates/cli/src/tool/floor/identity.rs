@@ -78,6 +78,7 @@ impl Tree<'_> {
             // A bundle's author chooses all its files, so none of them says where it comes from.
             Source::Bundle(_) => return Some(sources),
             _ if self.manifest.entry(COMMIT_FILE).is_some() => {
+                // #[gamma::skip(string, reason = "The URL's parser drops a line end too.")]
                 of_repository(self.text(COMMIT_FILE)?.trim_end().split_once(' ')?.1)?
             }
             Source::Npm { name, .. } if is_npm && name == own => Identity::Npm(own.into()),

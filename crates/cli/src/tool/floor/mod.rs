@@ -56,6 +56,7 @@ pub fn check_folder(floor: &Floor, root: &Path, manifest: &Manifest) -> Result<(
 /// Refuses a configured tool by where its verified files come from, and by what they hold.
 pub fn check_installed(config: &Config, tool: &Tool, verified: &VerifiedTool) -> Result<(), Refusal> {
     let (floor, root, manifest) = (in_force(config)?, verified.root(), verified.manifest());
+    // #[gamma::skip(cond.always_false, reason = "It only saves time.")]
     if !floor.judges_sources() {
         return Ok(());
     }
@@ -110,6 +111,7 @@ fn rests_on(layer: Layer, waived: Layer) -> bool {
 
 /// Refuses if this machine lacks a layer that the floor requires. Trying the layers takes time, so a launch
 /// asks only once it has failed.
+// #[gamma::skip(fn_value, reason = "It reads this machine, so tests/floor tests it.")]
 pub fn check_layers(floor: &Floor) -> Result<(), Refusal> {
     floor.layers().into_iter().try_for_each(|(layer, rule)| {
         let missing = |why| floor::refusal(format!("the {layer} layer is not available ({why}), and {rule}"));

@@ -295,3 +295,15 @@ fn only_a_revocation_of_the_floors_is_put_down_to_the_floor() {
         assert_eq!(codes, [&[Code::FileModified, code], added].concat());
     }
 }
+
+#[test]
+fn only_an_error_that_the_floor_caused_is_logged_as_its_denial() {
+    let folder = Folder::with("data");
+    let config = folder.config("", "");
+    let revoked: Refusal = Finding::new(Code::Revoked, "first").into();
+    for cause in [revoked.into(), anyhow::anyhow!("second"), floor::refusal("third".into()).into()] {
+        log_refusal(&config, "a", "install", &cause);
+    }
+    let log = std::fs::read_to_string(folder.at("data/log/security.jsonl")).unwrap();
+    assert_eq!(["first", "second", "third"].map(|reason| log.contains(reason)), [false, false, true]);
+}

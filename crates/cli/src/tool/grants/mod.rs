@@ -122,6 +122,7 @@ impl Grants {
 }
 
 /// Offers each grant in turn on the terminal, and returns those that the person agrees to.
+// #[gamma::skip(fn_value, stmt, reason = "It needs a terminal, so tests/install/granting.rs tests it.")]
 pub fn offer(name: &str, grants: impl IntoIterator<Item = Grant>) -> io::Result<Vec<Grant>> {
     choose(grants, |grant| {
         grant.warning().into_iter().for_each(terminal::warn);

@@ -67,6 +67,7 @@ fn a_response_that_could_hide_the_value_is_refused() {
         ("200 OK|Content-Encoding: ||a", "200 OK|Content-Encoding: identity|Content-Encoding: br||a"),
         ("304 Same|Content-Encoding: gzip||", "200 OK|Transfer-Encoding: gzip, chunked||0||"),
         ("200 OK|Content-Type: a/b; Charset=\"UTF-8\"||a", "200 OK|Content-Type: a/b; Charset=\"UTF-16\"||a"),
+        ("200 OK|Content-Type: a/b;charset=iso-8859-1||a", "200 OK|Content-Type: a/b;charset=x-utf-8||a"),
         ("200 OK|Content-Type: a/b;charset=||a", "200 OK|Content-Type: a/b;charset=utf-8;charset=cp037||a"),
         (
             "204 None|Content-Type: a/b;charset=utf-16||",

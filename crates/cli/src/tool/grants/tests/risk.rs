@@ -138,3 +138,13 @@ fn a_refused_connection_suggests_what_is_missing_if_that_can_be_shown() {
         assert_eq!(Grant::wanted_by(&event), list(wanted));
     }
 }
+
+#[test]
+fn an_ordinary_folder_is_no_risk_on_this_machine_and_the_root_is_one() {
+    let folder = Folder::with("notes");
+    for (path, is_ordinary) in [(folder.at("notes"), true), ("/".into(), false)] {
+        assert_eq!(crate::tool::grants::risk::write_risk(&path).is_none(), is_ordinary);
+        assert_eq!(crate::tool::grants::risk::excludes_home(&path), is_ordinary);
+        assert_eq!(Grant::path(Kind::Write, &path).unwrap().warning().is_none(), is_ordinary);
+    }
+}
