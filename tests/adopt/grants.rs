@@ -119,6 +119,10 @@ fn a_projects_entry_is_not_started_with_anything_of_the_persons_until_they_agree
     host_with(&lab, "project/.mcp.json", entry("LAB/project/data"));
     on_terminal(&lab, &adopt(), "n\n").exits(1).prints("Pin these servers").omits("Start it once");
 
+    symlink(&docs, lab.path("project/link")).unwrap();
+    host_with(&lab, "project/.mcp.json", entry("LAB/project/link/new.db"));
+    adopt().finish().exits(1).prints("pass --yes").omits("starting");
+
     let mut with_variable = entry("LAB/project/data");
     with_variable["a"]["env"] = json!({"DB_PATH": "./data/${MINE}.db"});
     host_with(&lab, "project/.mcp.json", with_variable);

@@ -7,6 +7,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use mcp_verify_sandbox::real_path;
 
 use super::access::excludes_home;
 use crate::base::{canonical, terminal};
@@ -28,8 +29,10 @@ impl<'a> ForeignTrial<'a> {
     /// Fails unless the server would get nothing of the person's, or they agree.
     pub fn confirm(&self, entry: &str, grants: &[Grant], own_variables: &BTreeSet<String>) -> Result<()> {
         let is_in_project = |grant: &&Grant| {
-            matches!(grant.kind, Kind::Read | Kind::Write)
-                && self.project.is_some_and(|project| canonical(&grant.value).starts_with(canonical(project)))
+            // The project's author may have put a link on the way to a path that does not exist yet.
+            let real =
+                real_path(grant.value.as_ref()).filter(|_| matches!(grant.kind, Kind::Read | Kind::Write));
+            real.zip(self.project).is_some_and(|(real, project)| real.starts_with(canonical(project)))
         };
         let mut given: Vec<_> =
             grants.iter().filter(|grant| !is_in_project(grant)).map(Grant::to_string).collect();

@@ -1,7 +1,6 @@
 //! Our identity at an authorization server, and the requests for tokens that are made under it.
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-
 use oauth2::basic::{BasicClient, BasicErrorResponseType, BasicRequestTokenError};
 use oauth2::http::Request;
 use oauth2::{

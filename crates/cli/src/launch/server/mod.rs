@@ -12,7 +12,6 @@ use anyhow::Result;
 use mcp_verify_gateway::{Connection, Recording, Regrant, Rules, SandboxEvents, Server, Stamp};
 use mcp_verify_policy::Escaped;
 use mcp_verify_sandbox::{Error, Exit};
-
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -29,7 +28,6 @@ use crate::base::status::Status;
 use crate::base::terminal;
 use crate::config::Config;
 use crate::tool::grants::Grant;
-
 use crate::tool::report::Verdict;
 use crate::tool::rules;
 use crate::tool::surface::Withheld;
