@@ -59,6 +59,16 @@ fn an_edit_to_any_line_is_found_at_that_line() {
 }
 
 #[test]
+fn a_hash_in_another_letter_case_is_an_edit() {
+    let lab = logged(3);
+    rewrite(&lab, |lines| {
+        let (start, hash) = lines[1].rsplit_once(':').unwrap();
+        lines[1] = format!("{start}:{}", hash.to_uppercase());
+    });
+    assert_eq!(findings(&lab, ""), ["line-edited 2"]);
+}
+
+#[test]
 fn an_edit_with_a_fresh_hash_breaks_the_next_link() {
     let lab = logged(4);
     rewrite(&lab, |lines| {

@@ -92,9 +92,10 @@ pub fn head(line: &[u8]) -> io::Result<Option<Head>> {
 
 /// The head that a line follows and its own, if it matches its hash.
 pub fn link(line: &[u8]) -> Option<(Head, Head)> {
-    let (head, (covered, _)) = (head(line).ok()??, split_hash(trim(line))?);
+    let (head, (covered, written)) = (head(line).ok()??, split_hash(trim(line))?);
     let (rest, previous) = covered.strip_suffix(b"\"")?.split_last_chunk::<64>()?;
-    let is_intact = rest.ends_with(PREV_KEY) && Sha256::digest(covered) == head.hash;
+    // No hash covers the line's own, so that is compared as it is spelt.
+    let is_intact = rest.ends_with(PREV_KEY) && hex(&Sha256::digest(covered).into()) == *written;
     Some((Head::new(head.seq.checked_sub(1)?, previous)?, head)).filter(|_| is_intact)
 }
 

@@ -103,9 +103,9 @@ fn significant_lines<'a>(
 ) -> Vec<(&'a str, &'a str)> {
     let (mut remotes, mut tracking) = (HashSet::from(["."]), Vec::new());
     let (mut header, mut is_continued, mut found) = ("", false, Vec::new());
-    for line in text.lines() {
-        // Spaces at the start of a continued line are part of a value.
-        let line = if is_continued { line } else { line.trim_matches([' ', '\t']) };
+    for written in text.lines() {
+        // Spaces can be part of a value, or decide whether a backslash continues it, so a line is compared as written.
+        let line = if is_continued { written } else { written.trim_matches([' ', '\t']) };
         let is_simple = !is_continued && !line.contains(['\\', '\r', '\0']);
         let is_harmless = if line.trim_start().starts_with('[') {
             header = if is_simple { line } else { "" };
@@ -128,7 +128,7 @@ fn significant_lines<'a>(
             is_simple && line.is_empty()
         };
         if !is_harmless {
-            found.push((header, line));
+            found.push((header, written));
         }
         is_continued = line.ends_with('\\');
     }
@@ -241,6 +241,7 @@ mod tests {
     fn white_space_hides_no_change() {
         let continued = "[core]\nhooksPath = a\\\nb\n";
         assert!(permits(continued, continued) && !permits(continued, &continued.replace("\nb", "\n b")));
+        assert!(!permits(&continued.replace("\\\n", "\\ \n"), continued));
         let old = "[user]\n\r[alias]\n";
         assert!(
             permits(old, &format!("{old}[user]\nname = a\n")) && !permits(old, &format!("{old}name = !a\n"))
