@@ -173,19 +173,23 @@ fn a_read_grant_on_the_root_lists_it() {
 
 #[test]
 fn a_tool_starts_while_entries_of_its_grant_come_and_go() {
-    let lab = Lab::new();
-    // The folder holds mcp-verify's home, so it is shared entry by entry.
-    lab.write("kept", "steady");
-    let script = format!("cat {}", lab.path("kept").display());
-    lab.tool("reader").shell(&script).reads(lab.path("")).install();
-    let passing: Vec<_> = (0..20).map(|number| lab.path(format!("passing-{number}"))).collect();
-    std::thread::scope(|scope| {
-        let launches =
-            scope.spawn(|| (0..10).for_each(|_| _ = lab.run("exec reader").succeeds().prints("steady")));
-        while !launches.is_finished() {
-            passing.iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
-            std::thread::sleep(std::time::Duration::from_millis(5));
-            passing.iter().for_each(|folder| std::fs::remove_dir(folder).unwrap());
-        }
-    });
+    for mode in Mode::all() {
+        let lab = Lab::new();
+        // The folder holds mcp-verify's home, so it is shared entry by entry.
+        lab.write("kept", "steady");
+        let script = format!("cat {}", lab.path("kept").display());
+        lab.tool("reader").shell(&script).reads(lab.path("")).install();
+        let mut launch = mode.command(&lab, "exec reader");
+        let passing: Vec<_> = (0..20).map(|number| lab.path(format!("passing-{number}"))).collect();
+        std::thread::scope(|scope| {
+            let launches =
+                scope.spawn(|| (0..10).for_each(|_| _ = launch.finish().succeeds().prints("steady")));
+            while !launches.is_finished() {
+                for change in [std::fs::create_dir, std::fs::remove_dir] {
+                    passing.iter().for_each(|folder| change(folder).unwrap());
+                    std::thread::sleep(std::time::Duration::from_millis(2));
+                }
+            }
+        });
+    }
 }

@@ -65,7 +65,8 @@ impl Files {
             }
         }
         match request.map_or(Ok(Answer::Proceed), |request| redirect::open(broker, call, request))? {
-            Answer::Proceed if !broker.view.grants.is_empty() => {}
+            // Until its first `execve` the tool is a copy of the launcher, whose namespaces only root could open.
+            Answer::Proceed if self.is_running && !broker.view.grants.is_empty() => {}
             answer => return Ok(answer),
         }
         let temporary = self.writes.as_mut().map(|writes| writes.sidecars.temporary());
