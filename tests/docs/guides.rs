@@ -1,12 +1,13 @@
 //! The README and the guides for users, each from top to bottom on a machine that is set up as it describes.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
 use super::transcript::Transcript;
 use super::{blocks, commands};
-use crate::support::floor::under_floor;
+use crate::support::floor::{FLOOR, under_floor};
 use crate::support::installs::{self, repository};
 use crate::support::{Lab, Launch, Rpc};
 
@@ -76,12 +77,19 @@ fn the_security_leads_guide_shows_what_happens() {
     lab.shell("mkdir user/.ssh; cd user/team; git init -q; git add .; git commit -qm Start");
     lab.write_dumps("user/osv", &[]);
 
-    // A test does not reach OSV. It is root already, in a namespace that has an `/etc` of its own.
-    let install = "install -D -m 644 ~/policy.toml /etc/mcp-verify/policy.toml";
-    let guide = Transcript::of(page)
+    // A test does not reach OSV, or write `/etc`. From the floor on, each command gets an `/etc` of its own.
+    let wrapper = under_floor(&lab, &Command::new("env"));
+    let words =
+        [wrapper.get_program()].into_iter().chain(wrapper.get_args()).map(|word| word.to_str().unwrap());
+    let install = format!(
+        r#"install -D -m 644 ~/policy.toml ~/../{FLOOR}
+        mcp-verify() {{ env -C ~/.. {} -C "$PWD" mcp-verify "$@"; }}"#,
+        shlex::try_join(words).unwrap()
+    );
+    Transcript::of(page)
         .replacing("mcp-verify advisories refresh", "mcp-verify advisories refresh --from ~/osv")
-        .replacing(&format!("sudo {install}"), install);
-    guide.follow(&lab, under_floor(&lab, &guide.terminal(&lab, &lab.online(""))));
+        .replacing("sudo install -D -m 644 ~/policy.toml /etc/mcp-verify/policy.toml", &install)
+        .run(&lab, &lab.online(""));
     let tools = tools_of_shown_entry(&lab, page);
     assert!(tools.contains(&"files__write_file".into()) && tools.contains(&"memory__read_graph".into()));
 }

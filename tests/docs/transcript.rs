@@ -66,8 +66,7 @@ impl Transcript {
         self.follow(lab, self.terminal(lab, like));
     }
 
-    /// The command that `run` starts, for a test that wraps it and then calls `follow`.
-    pub fn terminal(&self, lab: &Lab, like: &Command) -> Command {
+    fn terminal(&self, lab: &Lab, like: &Command) -> Command {
         const TERMINAL: &str = "import pty, sys; pty.spawn(sys.argv[1:])";
         std::os::unix::fs::symlink(BINARY, lab.folder("user/.cargo/bin").join("mcp-verify")).unwrap();
         let mut script = String::from("stty -echo; cd; PATH=~/.cargo/bin:$PATH; echo ready\n");
@@ -82,7 +81,7 @@ impl Transcript {
     }
 
     #[track_caller]
-    pub fn follow(&self, lab: &Lab, mut terminal: Command) {
+    fn follow(&self, lab: &Lab, mut terminal: Command) {
         let mut terminal = terminal.start();
         // The answers wait until the terminal has stopped echoing them.
         assert_eq!(terminal.line().trim_end(), "ready");
